@@ -1,0 +1,96 @@
+# Pod Security refuses a privileged pod, but only warns of a template for one. This refuses both.
+{{ include "breakfix.policy" (list $ "breakfix-episode-pods") }}
+  matchConstraints:
+    namespaceSelector: { matchLabels: { breakfix.dev/episode: "true" } }
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods] }
+      - { apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments, statefulsets, replicasets] }
+      - { apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs, cronjobs] }
+  variables:
+    - name: holder
+      expression: "request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate : dyn(object)"
+    - name: pod
+      expression: "request.kind.kind == 'Pod' ? dyn(object) : variables.holder.spec.template"
+    - name: spec
+      expression: variables.pod.spec
+    - name: containers
+      expression: variables.spec.containers + variables.spec.?initContainers.orValue([])
+  validations:
+    - message: an episode's pods may not be privileged, add capabilities, or use the host's namespaces, ports or files
+      expression: >-
+        !variables.spec.?hostNetwork.orValue(false) && !variables.spec.?hostPID.orValue(false) &&
+        !variables.spec.?hostIPC.orValue(false) && variables.spec.?volumes.orValue([]).all(v, !has(v.hostPath)) &&
+        variables.containers.all(c, !c.?securityContext.?privileged.orValue(false) &&
+          !c.?securityContext.?allowPrivilegeEscalation.orValue(false) &&
+          c.?securityContext.?capabilities.?add.orValue([]).all(name, name == 'NET_BIND_SERVICE') &&
+          c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0))
+    - message: an episode's pods may not name their node, or tolerate the control plane
+      expression: >-
+        (variables.spec.?nodeName.orValue('') == '' || (request.kind.kind == 'Pod' && request.operation == 'UPDATE')) &&
+        variables.spec.?tolerations.orValue([]).all(t,
+          !(t.?key.orValue('') in ['', 'node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master']))
+    # A cluster's default class is filled in on a pod before this runs, and the controllers' pods must pass with it.
+    - message: an episode may not choose a priority class, which could evict other pods
+      expression: >-
+        variables.spec.?priorityClassName.orValue('') == '' || (request.kind.kind == 'Pod' &&
+          (request.operation == 'UPDATE' || !{{ include "breakfix.isEpisodeAccount" $ }}))
+    - message: an episode's pods must be able to go, so templates take no finalizers and at most 120 s to stop
+      expression: >-
+        variables.spec.?terminationGracePeriodSeconds.orValue(0) <= 120 &&
+        (request.kind.kind == 'Pod' || !variables.pod.?metadata.?finalizers.hasValue()) &&
+        !dyn(object).spec.?jobTemplate.?metadata.?finalizers.hasValue() &&
+        dyn(object).spec.?volumeClaimTemplates.orValue([]).all(claim, !claim.?metadata.?finalizers.hasValue())
+---
+{{ include "breakfix.policy" (list $ "breakfix-episode-services") }}
+  matchConstraints:
+    namespaceSelector: { matchLabels: { breakfix.dev/episode: "true" } }
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [services] }
+  validations:
+    - message: an episode's Services must be of type ClusterIP, with no external IPs
+      expression: object.spec.?type.orValue('ClusterIP') == 'ClusterIP' && object.spec.?externalIPs.orValue([]).size() == 0
+---
+{{ include "breakfix.policy" (list $ "breakfix-episode-accounts") }}
+  matchConstraints:
+    namespaceSelector: { matchLabels: { breakfix.dev/episode: "true" } }
+    resourceRules:
+      - { apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: ["*"], scope: Namespaced }
+  matchConditions:
+    - name: an-episodes-account
+      expression: {{ include "breakfix.isEpisodeAccount" $ }}
+  variables:
+    - name: finalizers
+      expression: "oldObject == null ? [] : oldObject.metadata.?finalizers.orValue([])"
+  validations:
+    - message: the quota named guard may not be changed
+      expression: request.resource.resource != 'resourcequotas' || request.name != 'guard'
+    - message: an episode may not add finalizers, which would keep its namespace from going
+      expression: >-
+        object == null || object.metadata.?finalizers.orValue([]).all(name,
+          name in variables.finalizers || name == 'kubernetes.io/pvc-protection')
+    - message: an episode's claims may not name a volume, which could be someone else's
+      expression: >-
+        object == null || (request.resource.resource == 'persistentvolumeclaims' ?
+          object.spec.?volumeName.orValue('') == (oldObject == null ? '' : oldObject.spec.?volumeName.orValue('')) :
+          object.?spec.?volumeClaimTemplates.orValue([]).all(claim, !claim.?spec.?volumeName.hasValue()))
+---
+{{ include "breakfix.policy" (list $ "breakfix-episode-nodes") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes] }
+  matchConditions:
+    - name: an-episodes-account-or-the-server
+      expression: >-
+        {{ include "breakfix.isEpisodeAccount" $ }} ||
+        request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:breakfix'
+  validations:
+    - message: only a worker labelled breakfix.dev/expendable=true may be changed, and it must stay one
+      expression: >-
+        [object, oldObject].all(node, node.metadata.?labels[?'breakfix.dev/expendable'].orValue('') == 'true' &&
+          !('node-role.kubernetes.io/control-plane' in node.metadata.labels))
+    - message: only a node's labels, taints and spec.unschedulable may be changed
+      expression: >-
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.spec.?providerID == oldObject.spec.?providerID && object.spec.?podCIDRs == oldObject.spec.?podCIDRs

@@ -1,0 +1,51 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "breakfix.homeMetadata" (list $ "breakfix") }}
+---
+# RBAC cannot select namespaces by label. The policy breakfix-server confines these writes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "breakfix.metadata" (list $ "breakfix") }}
+rules:
+  # Observing
+  - { apiGroups: [""], resources: [nodes, pods, services, configmaps, events], verbs: [get, list, watch] }
+  - { apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch] }
+  - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch] }
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch] }
+  - { apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list] }
+  - { apiGroups: [""], resources: [nodes/metrics], verbs: [get] }
+  # Knowing callers
+  - { apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create] }
+  - { apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create] }
+  # Making an episode's namespace, app and identity
+  - { apiGroups: [""], resources: [namespaces], verbs: [get, create, delete] }
+  - { apiGroups: [""], resources: [resourcequotas], verbs: [get, create] }
+  - { apiGroups: [""], resources: [serviceaccounts], resourceNames: [default], verbs: [get] }
+  - { apiGroups: [""], resources: [secrets], verbs: [create] }
+  - { apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, clusterrolebindings], verbs: [create, delete] }
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [breakfix-episode, breakfix-episode-node-reader, breakfix-episode-node-writer]
+    verbs: [bind]
+  # The same, and injecting and undoing faults
+  - { apiGroups: [""], resources: [services, configmaps], verbs: [create, patch, update] }
+  - { apiGroups: [apps], resources: [deployments, statefulsets], verbs: [create, patch, update] }
+  - { apiGroups: [""], resources: [nodes], verbs: [patch] }
+  # Its own resources
+  - { apiGroups: [breakfix.dev], resources: [scenarios], verbs: [get, list, watch, create, patch] }
+  - { apiGroups: [breakfix.dev], resources: [faults], verbs: [get, list, watch, patch] }
+  - { apiGroups: [breakfix.dev], resources: [scenarios/status, faults/status], verbs: [update] }
+---
+{{ include "breakfix.binding" (list $ "breakfix" "ClusterRole") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "breakfix.homeMetadata" (list $ "breakfix") }}
+rules:
+  - { apiGroups: [breakfix.dev], resources: [episodes], verbs: [get, list, watch, patch, delete] }
+  - { apiGroups: [breakfix.dev], resources: [episodes/status, episodes/finalizers], verbs: [update] }
+  - { apiGroups: [breakfix.dev], resources: [faults], verbs: [create, delete] }
+  - { apiGroups: [""], resources: [serviceaccounts, serviceaccounts/token], verbs: [create] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update] }
+---
+{{ include "breakfix.binding" (list $ "breakfix" "Role") }}

@@ -1,0 +1,38 @@
+apiVersion: breakfix.dev/v1alpha1
+kind: Scenario
+metadata:
+  name: oom-killed
+spec:
+  difficulty: easy
+  description: A memory limit below the working set. The kernel kills the container each time it starts.
+  variables:
+    tier: [api, frontend]
+    limit: [24Mi, 28Mi, 32Mi]
+  app: { builtin: sample }
+  faults:
+    - type: patch
+      target: { kind: Deployment, name: "${tier}" }
+      patch:
+        spec:
+          template:
+            spec:
+              containers:
+                - name: main
+                  resources:
+                    requests: { memory: "${limit}" }
+                    limits: { memory: "${limit}" }
+  symptom:
+    pod: { workload: "${tier}", status: OOMKilled }
+    requestsFail: true
+  repair:
+    - action_type: patch
+      resource_type: deployment
+      name: ${tier}
+      patch:
+        spec:
+          template:
+            spec:
+              containers:
+                - name: main
+                  resources:
+                    limits: { memory: 128Mi }

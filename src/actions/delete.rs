@@ -1,0 +1,14 @@
+//! `delete` and `delete_pod`
+
+use kube::api::{DeleteParams, Preconditions};
+
+use super::{Actor, Output};
+use crate::{cluster::caches::Write, model::kinds::Kind};
+
+pub async fn run(actor: &mut Actor<'_>, kind: Kind, name: &str) -> Output {
+    let metadata = actor.find(kind, name).await?.metadata;
+    let only_this = Preconditions { uid: metadata.uid.clone(), resource_version: None };
+    actor.api(kind).delete(name, &DeleteParams::background().preconditions(only_this)).await?;
+    actor.writes.push(Write { kind, metadata, deleted: true });
+    Ok(format!("{kind}/{name} deleted"))
+}

@@ -1,0 +1,66 @@
+//! `logs`
+
+use std::time::Duration;
+
+use futures::AsyncReadExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, api::LogParams};
+
+use super::{Actor, Error, MAX_OUTPUT_CHARS, Output};
+use crate::{
+    health::{node, pod},
+    input,
+    model::{action::Logs, kinds},
+};
+
+/// A cut-off kubelet never answers, and its node takes some seconds to read NotReady.
+const KUBELET_LIMIT: Duration = Duration::from_secs(8);
+const MAX_BYTES_READ: i64 = 4 << 20;
+
+pub async fn run(actor: &Actor<'_>, action: &Logs) -> Output {
+    let name = &action.pod_name;
+    let found: Pod =
+        actor.find(kinds::POD, name).await?.try_parse().map_err(|error| Error::Unavailable(error.to_string()))?;
+    let all = found.spec.iter().flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
+    let names: Vec<&String> = all.map(|container| &container.name).collect();
+    let container = action.container.as_ref().or(names.first().copied()).cloned().unwrap_or_default();
+    if !names.contains(&&container) {
+        return Err(Error::Refused(input::unknown("container", &container, &names)));
+    }
+    let Some(node) = pod::node_name(&found) else {
+        return Err(Error::Refused(format!("pod {name} has no log: it has not been scheduled")));
+    };
+    if actor.cluster.caches.nodes.get("", node).is_some_and(|found| !node::is_ready(&found)) {
+        return Err(Error::Refused(format!("the log of {name} cannot be read: its node {node} is NotReady")));
+    }
+
+    let api = Api::<Pod>::namespaced(actor.client.clone(), actor.namespace);
+    let is_down = pod::container_statuses(&found).any(|status| status.name == container && !pod::is_running(status));
+    let previous = action.previous.unwrap_or(false);
+    let params = |previous| LogParams {
+        container: Some(container.clone()),
+        previous,
+        tail_lines: Some(action.tail.unwrap_or(200).into()),
+        limit_bytes: Some(MAX_BYTES_READ),
+        ..LogParams::default()
+    };
+    match read(&api, name, params(previous)).await {
+        // While a container is down, the kubelet may have dropped the run before, and the crash is in the plain log.
+        Err(_) if previous && is_down => read(&api, name, params(false)).await,
+        outcome => outcome,
+    }
+}
+
+async fn read(api: &Api<Pod>, name: &str, params: LogParams) -> Output {
+    let mut bytes = Vec::new();
+    let reading = async {
+        let mut stream = api.log_stream(name, &params).await?;
+        stream.read_to_end(&mut bytes).await.map_err(|error| Error::Refused(format!("reading the log: {error}")))
+    };
+    let silent = |_| Error::Refused(format!("the kubelet that runs {name} does not answer"));
+    tokio::time::timeout(KUBELET_LIMIT, reading).await.map_err(silent)??;
+    // The end of a log matters most.
+    let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_OUTPUT_CHARS)..]).into_owned();
+    // The kubelet sends this with status 200.
+    if text.starts_with("unable to retrieve container logs") { Err(Error::Refused(text)) } else { Ok(text) }
+}

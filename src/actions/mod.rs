@@ -1,0 +1,156 @@
+//! Carries out actions in one namespace, with the caller's own client: Kubernetes is the guard.
+
+mod apply;
+mod cordon;
+mod delete;
+mod describe;
+mod drain;
+mod list;
+mod logs;
+mod patch;
+mod revisions;
+mod rollout;
+mod scale;
+mod set_hpa;
+
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DynamicObject, ListParams, Patch, PatchParams, ValidationDirective},
+};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::{
+    clock::Time,
+    cluster::{
+        self, Cluster,
+        caches::{Stale, Write},
+    },
+    input,
+    model::{
+        action::Action,
+        kinds::{self, Kind},
+        labels,
+    },
+};
+
+const FIELD_MANAGER: &str = "breakfix-agent";
+const MAX_OUTPUT_CHARS: usize = 64 * 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The cluster or a guard said no. That is the agent's to learn from.
+    #[error("{0}")]
+    Refused(String),
+    /// The cluster did not answer. That is not the agent's fault.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match cluster::refusal_code(&error) {
+            None | Some(502..=504) => Self::Unavailable(cluster::explain(&error)),
+            Some(_) => Self::Refused(cluster::explain(&error)),
+        }
+    }
+}
+
+impl From<Stale> for Error {
+    fn from(stale: Stale) -> Self {
+        Self::Unavailable(stale.to_string())
+    }
+}
+
+type Output = Result<String, Error>;
+
+/// Who acts, where, and what they have written so far.
+pub struct Actor<'a> {
+    pub cluster: &'a Cluster,
+    pub client: Client,
+    pub namespace: &'a str,
+    pub may_write_nodes: bool,
+    /// Earlier events are not this caller's concern.
+    pub since: Time,
+    pub deadline: Instant,
+    /// Kept when an action fails part of the way.
+    pub writes: Vec<Write>,
+}
+
+impl Actor<'_> {
+    pub async fn perform(&mut self, action: &Action) -> Output {
+        let deadline = self.deadline;
+        let work = async {
+            match action {
+                Action::Scale(action) => scale::run(self, action).await,
+                Action::DeletePod(action) => delete::run(self, kinds::POD, &action.pod_name).await,
+                Action::Patch(action) => patch::run(self, action).await,
+                Action::RolloutRestart(action) => rollout::restart(self, action).await,
+                Action::SetHpa(action) => set_hpa::run(self, action).await,
+                Action::DrainNode(action) => drain::run(self, action).await,
+                Action::Describe(action) => describe::run(self, action).await,
+                Action::RolloutUndo(action) => rollout::undo(self, action).await,
+                Action::Logs(action) => logs::run(self, action).await,
+                Action::List(action) => list::run(self, action).await,
+                Action::Delete(action) => delete::run(self, action.resource_type, &action.name).await,
+                Action::Apply(action) => apply::run(self, action).await,
+                Action::CordonNode(action) => cordon::run(self, &action.node_name, true).await,
+                Action::UncordonNode(action) => cordon::run(self, &action.node_name, false).await,
+                // These ask nothing of the cluster. What they mean is the episode's business.
+                Action::Wait(_) | Action::Submit(_) => Ok(String::new()),
+            }
+        };
+        let timed_out = |_| Err(Error::Unavailable("the cluster did not answer in time".to_owned()));
+        let output = tokio::time::timeout_at(deadline, work).await.unwrap_or_else(timed_out)?;
+        Ok(input::clip(&output, MAX_OUTPUT_CHARS))
+    }
+
+    fn api(&self, kind: Kind) -> Api<DynamicObject> {
+        cluster::dynamic(&self.client, kind, self.namespace)
+    }
+
+    /// The first of the kinds that has this name. Failing that, the error says which names exist.
+    async fn find_among(&self, kinds: &[Kind], name: &str) -> Result<(Kind, DynamicObject), Error> {
+        for &kind in kinds.iter().filter(|_| labels::is_object_name(name)) {
+            if let Some(object) = self.api(kind).get_opt(name).await? {
+                return Ok((kind, object));
+            }
+        }
+        let mut names = Vec::new();
+        for &kind in kinds {
+            names.extend(
+                self.api(kind)
+                    .list_metadata(&ListParams::default().limit(100))
+                    .await?
+                    .iter()
+                    .map(ResourceExt::name_any),
+            );
+        }
+        let what = kinds.iter().map(Kind::to_string).collect::<Vec<String>>().join(" or ");
+        Err(Error::Refused(input::unknown(&what, name, &names)))
+    }
+
+    async fn find(&self, kind: Kind, name: &str) -> Result<DynamicObject, Error> {
+        Ok(self.find_among(&[kind], name).await?.1)
+    }
+
+    async fn find_workload(&self, name: &str) -> Result<(Kind, DynamicObject), Error> {
+        self.find_among(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET], name).await
+    }
+
+    /// Strictly: a misspelt field that was silently dropped would look like a repair that did nothing.
+    async fn patch(&mut self, kind: Kind, name: &str, patch: &Patch<Value>) -> Result<DynamicObject, Error> {
+        let params = PatchParams { force: matches!(patch, Patch::Apply(_)), ..patch_params() };
+        let patched = self.api(kind).patch(name, &params, patch).await?;
+        self.writes.push(Write { kind, metadata: patched.metadata.clone(), deleted: false });
+        Ok(patched)
+    }
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams {
+        field_manager: Some(FIELD_MANAGER.to_owned()),
+        field_validation: Some(ValidationDirective::Strict),
+        ..PatchParams::default()
+    }
+}

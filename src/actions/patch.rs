@@ -1,0 +1,32 @@
+//! `patch`
+
+use kube::api::Patch;
+use serde_json::Value;
+
+use super::{Actor, Error, Output, cordon};
+use crate::model::{action, kinds};
+
+pub async fn run(actor: &mut Actor<'_>, action::Patch { resource_type: kind, name, patch }: &action::Patch) -> Output {
+    let before = actor.find(*kind, name).await?;
+    let patch = Value::Object(patch.clone());
+    if *kind == kinds::NODE {
+        let adds_taints = patch["spec"]["taints"].as_array().into_iter().flatten().any(|taint| {
+            let mut present = before.data["spec"]["taints"].as_array().into_iter().flatten();
+            !present.any(|old| old["key"] == taint["key"] && old["effect"] == taint["effect"])
+        });
+        cordon::guard(actor, name, adds_taints || patch["spec"]["unschedulable"] == true).await?;
+    }
+    let after =
+        actor.patch(*kind, name, &Patch::Strategic(patch)).await.map_err(|error| without_object(*kind, error))?;
+    let unchanged = after.metadata.resource_version == before.metadata.resource_version;
+    Ok(format!("{kind}/{name} patched{}", if unchanged { " (no change)" } else { "" }))
+}
+
+/// When it refuses a patch, the API server quotes the whole patched object: noise, and for a Secret its values.
+fn without_object(kind: kinds::Kind, error: Error) -> Error {
+    let Error::Refused(message) = error else { return error };
+    Error::Refused(match message.split_once("patch: Invalid value: ").and_then(|(_, rest)| rest.rsplit_once("\": ")) {
+        Some((_, cause)) => format!("the patch is invalid for a {kind}: {cause}"),
+        None => message,
+    })
+}

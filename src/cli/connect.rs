@@ -1,0 +1,41 @@
+//! `connect`
+
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use tokio::net::TcpListener;
+
+use super::{BadInput, output};
+use crate::{
+    client::{Credentials, HOME_NAMESPACE, Role, Tunnel, proxy},
+    cluster::connection::Target,
+    signals,
+};
+
+#[derive(Args)]
+pub struct Connect {
+    /// The port on 127.0.0.1; 0 picks a free one
+    #[arg(long, default_value_t = 8000)]
+    port: u16,
+    /// Add a token that can only start episodes, so that an agent cannot read their answers
+    #[arg(long)]
+    agent: bool,
+    /// Where breakfix is installed
+    #[arg(short, long, default_value = HOME_NAMESPACE, value_parser = super::name)]
+    namespace: String,
+}
+
+impl Connect {
+    pub async fn run(self, target: &Target) -> Result<()> {
+        let connection = target.connect().await?;
+        let tunnel = Tunnel::open(&connection.client, &self.namespace).await?;
+        let credentials =
+            Credentials::new(&connection, &self.namespace, if self.agent { Role::Agent } else { Role::Operator });
+        credentials.token().await?;
+        let taken = || BadInput(format!("cannot listen on port {}: choose another with --port", self.port));
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port)).await.with_context(taken)?;
+        output::note(&format!("context {} is at http://{}", connection.context, listener.local_addr()?));
+        tokio::select! { served = proxy::serve(listener, tunnel, credentials) => served, stopped = signals::stop() => stopped }
+    }
+}

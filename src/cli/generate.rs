@@ -1,0 +1,55 @@
+//! `generate`: the files that are made from the types.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{Verdict, output};
+use crate::{api, crd};
+
+const NOTICE: &str = "# Generated from the Rust types by `make generate`.\n";
+
+#[derive(Args)]
+pub struct Generate {
+    /// The checkout
+    root: PathBuf,
+    /// Write nothing, and exit 1 if a file is out of date
+    #[arg(long)]
+    check: bool,
+}
+
+impl Generate {
+    pub fn run(self) -> Result<Verdict> {
+        let mut current = true;
+        for (name, text) in files()? {
+            let path = self.root.join(&name);
+            if std::fs::read_to_string(&path).is_ok_and(|old| old == text) {
+                continue;
+            }
+            if self.check {
+                output::note(&format!("{name} is out of date: run `make generate`"));
+                current = false;
+            } else {
+                std::fs::write(&path, text).with_context(|| format!("writing {}", path.display()))?;
+            }
+        }
+        Ok(current)
+    }
+}
+
+fn files() -> Result<Vec<(String, String)>> {
+    let mut files = vec![("docs/openapi.json".to_owned(), serde_json::to_string_pretty(&api::openapi())? + "\n")];
+    // Templates, because Helm never upgrades what is in a chart's own crds folder.
+    let mut template = NOTICE.to_owned();
+    for mut definition in crd::definitions() {
+        let yaml = |definition: &_| serde_saphyr::to_string(&json!(definition));
+        files.push((format!("crds/{}.yaml", definition.spec.names.plural), NOTICE.to_owned() + &yaml(&definition)?));
+        definition.annotations_mut().insert("helm.sh/resource-policy".to_owned(), "keep".to_owned());
+        template += &format!("---\n{}", yaml(&definition)?);
+    }
+    files.push(("charts/breakfix/templates/crds.yaml".to_owned(), template));
+    Ok(files)
+}

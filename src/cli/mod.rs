@@ -1,0 +1,138 @@
+//! Commands and wiring. Data goes to standard output, and progress to standard error.
+
+mod connect;
+mod eval;
+mod generate;
+mod health;
+mod local;
+mod output;
+mod serve;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use crate::{clock::Time, cluster::connection::Target, model::labels, node_helper, sample_app};
+
+const EXIT_FAILED_VERDICT: u8 = 1;
+const EXIT_BAD_INPUT: u8 = 2;
+const EXIT_CLUSTER_FAILURE: u8 = 3;
+const EXIT_INTERRUPTED: u8 = 130;
+
+#[derive(Parser)]
+#[command(
+    version,
+    about,
+    after_help = "Exit codes: 0 success, 1 a failed verdict, 2 bad usage or input, 3 a cluster or harness failure."
+)]
+struct Cli {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+struct ClusterArgs {
+    /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context [default: the current one; for eval, kind-breakfix]
+    #[arg(long, global = true)]
+    context: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Create the local kind cluster and install breakfix; safe to repeat
+    Up(local::Up),
+    /// Delete the local kind cluster
+    Down(local::Name),
+    /// Check that this machine can run the cluster
+    Doctor(local::Doctor),
+    /// Open the API on a loopback port
+    Connect(connect::Connect),
+    /// Play episodes with a built-in agent, and print the results
+    Eval(eval::Eval),
+    /// Print the health of workloads, from a cluster or from files
+    Health(health::Health),
+    /// Pack this binary as a container image archive
+    Image(local::Pack),
+    /// Run the API and the controllers; the chart does this
+    Serve(serve::Serve),
+    /// Run one tier of the sample app
+    #[command(hide = true)]
+    SampleApp { role: sample_app::Role },
+    /// Cut this node off; a Fault's helper pod does this
+    #[command(hide = true)]
+    NodeHelper {
+        #[arg(long)]
+        pod: String,
+        /// Unix time in milliseconds
+        #[arg(long)]
+        until: i64,
+        #[arg(long, required = true)]
+        port: Vec<u16>,
+    },
+    /// Write the CRDs and the OpenAPI file into a checkout
+    #[command(hide = true)]
+    Generate(generate::Generate),
+}
+
+/// The user's mistake, as opposed to the cluster's failure.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadInput(String);
+
+/// Whether what a command judged was good.
+type Verdict = bool;
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let mut runtime = match cli.command {
+        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let outcome = runtime.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // Dropping it would wait for any DNS lookup that still hangs.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(EXIT_FAILED_VERDICT),
+        Err(error) => {
+            output::note(&format!("error: {error:#}"));
+            ExitCode::from(match () {
+                () if error.is::<BadInput>() => EXIT_BAD_INPUT,
+                () if error.is::<crate::eval::Interrupted>() => EXIT_INTERRUPTED,
+                () => EXIT_CLUSTER_FAILURE,
+            })
+        }
+    }
+}
+
+async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
+    let target = Target { kubeconfig: cluster.kubeconfig, context: cluster.context };
+    match command {
+        Command::Up(up) => up.run(target).await?,
+        Command::Down(name) => local::down(&name, target).await?,
+        Command::Connect(connect) => connect.run(&target).await?,
+        Command::Image(pack) => pack.run().await?,
+        Command::Serve(serve) => serve.run(&target).await?,
+        Command::NodeHelper { pod, until, port } => node_helper::run(&pod, &port, Time::from_millis(until)).await?,
+        Command::Doctor(doctor) => return doctor.run().await,
+        Command::Eval(eval) => return eval.run(target).await,
+        Command::Health(health) => return health.run(&target).await,
+        Command::SampleApp { role } => return Ok(sample_app::run(role).await),
+        Command::Generate(generate) => return generate.run(),
+    }
+    Ok(true)
+}
+
+/// For clap: a namespace's or a cluster's name.
+fn name(text: &str) -> Result<String, &'static str> {
+    labels::is_object_name(text).then(|| text.to_owned()).ok_or("use lower-case letters, digits and '-'")
+}

@@ -1,0 +1,59 @@
+//! The token that a command sends on the user's behalf.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::Api;
+use secrecy::ExposeSecret;
+use tokio::sync::Mutex;
+
+use crate::{
+    clock::Time,
+    cluster::connection::{self, Connection},
+};
+
+const LIFETIME: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Starts episodes, plays any of them, and reads their answers.
+    Operator,
+    /// Only starts episodes.
+    Agent,
+}
+
+pub struct Credentials {
+    /// The kubeconfig's own token, where it has one.
+    own: Option<String>,
+    accounts: Api<ServiceAccount>,
+    account: &'static str,
+    /// With the wall-clock time, which unlike a monotonic clock goes on while a laptop sleeps.
+    minted: Mutex<Option<(Time, String)>>,
+}
+
+impl Credentials {
+    pub fn new(connection: &Connection, namespace: &str, role: Role) -> Self {
+        let own = connection.config.auth_info.token.as_ref().filter(|_| role == Role::Operator);
+        Self {
+            own: own.map(|token| token.expose_secret().to_owned()),
+            accounts: Api::namespaced(connection.client.clone(), namespace),
+            account: if role == Role::Agent { "breakfix-agent" } else { "breakfix-operator" },
+            minted: Mutex::default(),
+        }
+    }
+
+    pub async fn token(&self) -> Result<String> {
+        if let Some(own) = &self.own {
+            return Ok(own.clone());
+        }
+        let mut minted = self.minted.lock().await;
+        if let Some((_, token)) = minted.as_ref().filter(|(at, _)| Time::now().since(*at) < LIFETIME / 2) {
+            return Ok(token.clone());
+        }
+        let token = connection::mint_token(&self.accounts, self.account, LIFETIME).await;
+        let token = token.context("the kubeconfig has no token to send, so one must be minted")?;
+        *minted = Some((Time::now(), token.clone()));
+        Ok(token)
+    }
+}

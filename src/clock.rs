@@ -1,0 +1,78 @@
+//! Wall-clock time. The only module that names chrono or jiff, so that either can be replaced here.
+
+use std::{borrow::Cow, fmt, ops::Add, time::Duration};
+
+use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1 as meta, jiff};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize, Serializer};
+
+/// A moment, written in RFC 3339 to the millisecond. The default is the Unix epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct Time(DateTime<Utc>);
+
+impl Time {
+    pub fn now() -> Self {
+        Self::from_millis(Utc::now().timestamp_millis())
+    }
+
+    pub fn from_millis(millis: i64) -> Self {
+        Self(DateTime::from_timestamp_millis(millis).unwrap_or_default())
+    }
+
+    pub fn millis(self) -> i64 {
+        self.0.timestamp_millis()
+    }
+
+    /// Zero when `earlier` is not earlier.
+    pub fn since(self, earlier: Self) -> Duration {
+        (self.0 - earlier.0).to_std().unwrap_or_default()
+    }
+
+    pub fn to_micro_time(self) -> meta::MicroTime {
+        meta::MicroTime(jiff::Timestamp::from_millisecond(self.millis()).unwrap_or_default())
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        let later = TimeDelta::from_std(duration).ok().and_then(|delta| self.0.checked_add_signed(delta));
+        Self(later.unwrap_or(DateTime::<Utc>::MAX_UTC))
+    }
+}
+
+impl From<&meta::Time> for Time {
+    fn from(time: &meta::Time) -> Self {
+        Self::from_millis(time.0.as_millisecond())
+    }
+}
+
+impl From<&meta::MicroTime> for Time {
+    fn from(time: &meta::MicroTime) -> Self {
+        Self::from_millis(time.0.as_millisecond())
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl JsonSchema for Time {
+    fn schema_name() -> Cow<'static, str> {
+        "Time".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "format": "date-time"})
+    }
+}

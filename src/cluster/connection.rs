@@ -1,0 +1,95 @@
+//! Clients: the user's, the server's, and one for each caller's token.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use http::{HeaderValue, Request, header::AUTHORIZATION};
+use k8s_openapi::api::{
+    authentication::v1::{TokenRequest, TokenRequestSpec},
+    core::v1::ServiceAccount,
+};
+use kube::{
+    Api, Client, Config,
+    api::PostParams,
+    client::Body,
+    config::{AuthInfo, KubeConfigOptions, Kubeconfig},
+};
+
+use super::Doing;
+
+/// Which cluster a command means.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+pub struct Connection {
+    pub client: Client,
+    pub config: Config,
+    pub context: String,
+}
+
+impl Target {
+    /// Fails, in one line that says what to do, unless the cluster answers.
+    pub async fn connect(&self) -> Result<Connection> {
+        let advice = "run `breakfix up`, or name a cluster with --kubeconfig and --context";
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        let kubeconfig = kubeconfig.map_err(|error| anyhow!("no usable kubeconfig ({error}): {advice}"))?;
+        let context = self.context.clone().or(kubeconfig.current_context.clone()).filter(|name| !name.is_empty());
+        let context = context.ok_or_else(|| anyhow!("the kubeconfig has no current context: {advice}"))?;
+        let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
+        let mut config = (Config::from_custom_kubeconfig(kubeconfig, &options).await)
+            .map_err(|error| anyhow!("cannot use context {context} ({error}): {advice}"))?;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        let client = client(config.clone())?;
+        let cause = match tokio::time::timeout(Duration::from_secs(10), client.apiserver_version()).await {
+            Ok(Ok(_)) => return Ok(Connection { client, config, context }),
+            Ok(Err(error)) => super::explain(&error),
+            Err(_) => "the cluster did not answer in 10 s".to_owned(),
+        };
+        Err(anyhow!("cannot reach context {context} at {} ({cause}): {advice}", config.cluster_url))
+    }
+}
+
+/// Without kube's retries, which would hide a disruption budget's 429 and outlast every deadline here.
+pub fn client(mut config: Config) -> Result<Client> {
+    config.default_retry = false;
+    Client::try_from(config).context("making a Kubernetes client")
+}
+
+/// Makes clients that act with a caller's token. They share one pool of connections.
+pub struct Callers {
+    anonymous: Client,
+}
+
+impl Callers {
+    pub fn new(mut config: Config) -> Result<Self> {
+        config.auth_info = AuthInfo::default();
+        Ok(Self { anonymous: client(config)? })
+    }
+
+    pub fn with_token(&self, token: &str) -> Result<Client> {
+        let mut bearer = HeaderValue::try_from(format!("Bearer {token}")).context("the token is not plain text")?;
+        bearer.set_sensitive(true);
+        let anonymous = self.anonymous.clone();
+        let service = tower::service_fn(move |mut request: Request<Body>| {
+            request.headers_mut().insert(AUTHORIZATION, bearer.clone());
+            let anonymous = anonymous.clone();
+            async move { anonymous.send(request).await }
+        });
+        Ok(Client::new(service, "default"))
+    }
+}
+
+pub async fn mint_token(accounts: &Api<ServiceAccount>, name: &str, lifetime: Duration) -> Result<String> {
+    // Kubernetes refuses less than ten minutes.
+    let expiration_seconds = Some(lifetime.as_secs().clamp(600, 1 << 31) as i64);
+    let request =
+        TokenRequest { spec: TokenRequestSpec { expiration_seconds, ..Default::default() }, ..Default::default() };
+    let minted = accounts.create_token_request(name, &PostParams::default(), &request).await;
+    Ok(minted.doing(&format!("minting a token for {name}"))?.status.context("the cluster gave no token")?.token)
+}

@@ -1,0 +1,132 @@
+//! The connection to Kubernetes: clients, watch caches, usage samples and the lease.
+
+pub mod caches;
+pub mod connection;
+pub mod lease;
+mod store;
+pub mod usage;
+
+use std::{fmt::Debug, sync::Arc, time::Duration};
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::{Instant, sleep};
+
+use self::{caches::Caches, connection::Callers, usage::Sampler};
+use crate::{model::kinds::Kind, web};
+
+/// How this server was installed.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// breakfix's own namespace, where Episodes and their Faults live.
+    pub namespace: String,
+    pub node: String,
+    pub image: String,
+    /// Where privileged helpers run. `None` when the chart has them off.
+    pub helper_namespace: Option<String>,
+    pub max_episodes: usize,
+    /// How long a finished Episode, and so its result and its token, is kept.
+    pub retention: Duration,
+}
+
+/// The server's view of its cluster.
+pub struct Cluster {
+    pub client: Client,
+    pub callers: Callers,
+    pub caches: Arc<Caches>,
+    pub usage: Arc<Sampler>,
+    pub settings: Settings,
+}
+
+impl Cluster {
+    /// In breakfix's own namespace.
+    pub fn home<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.settings.namespace)
+    }
+}
+
+pub fn dynamic(client: &Client, kind: Kind, namespace: &str) -> Api<DynamicObject> {
+    let gvk = GroupVersionKind::gvk(kind.group(), kind.version(), kind.name);
+    let resource = ApiResource::from_gvk_with_plural(&gvk, kind.plural);
+    if kind.is_namespaced() {
+        Api::namespaced_with(client.clone(), namespace, &resource)
+    } else {
+        Api::all_with(client.clone(), &resource)
+    }
+}
+
+/// The HTTP status with which the API server refused, if it answered at all.
+pub fn refusal_code(error: &kube::Error) -> Option<u16> {
+    match error {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+/// The API server's own words, or the root cause when it was not reached.
+pub fn explain(error: &kube::Error) -> String {
+    if let kube::Error::Api(status) = error {
+        return status.message.trim().to_owned();
+    }
+    format!("the cluster did not answer: {}", web::root_cause(error))
+}
+
+pub trait Doing<T> {
+    /// Names what was being done, for an error that fits one line.
+    fn doing(self, what: &str) -> anyhow::Result<T>;
+
+    /// The same, but a refusal with this status is no error.
+    fn doing_unless(self, code: u16, what: &str) -> anyhow::Result<Option<T>>;
+}
+
+impl<T> Doing<T> for kube::Result<T> {
+    fn doing(self, what: &str) -> anyhow::Result<T> {
+        self.map_err(|error| anyhow::anyhow!("{what}: {}", explain(&error)))
+    }
+
+    fn doing_unless(self, code: u16, what: &str) -> anyhow::Result<Option<T>> {
+        match self {
+            Err(error) if refusal_code(&error) == Some(code) => Ok(None),
+            other => other.doing(what).map(Some),
+        }
+    }
+}
+
+/// Writes the object's status, unless the object has changed since it was read.
+pub async fn write_status<K>(api: &Api<K>, object: &K) -> kube::Result<K>
+where
+    K: Resource + Clone + Serialize + DeserializeOwned + Debug,
+{
+    api.replace_status(object.meta().name.as_deref().unwrap_or_default(), &PostParams::default(), object).await
+}
+
+/// Waits until `check` gives a value. At the deadline, gives what it was last waiting for.
+pub async fn until<T, E>(deadline: Instant, mut check: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+    loop {
+        match check() {
+            Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(20)).await,
+            outcome => return outcome,
+        }
+    }
+}
+
+/// The same, for a check that asks the API server.
+pub async fn poll<T, E, F>(deadline: Instant, every: Duration, mut check: impl FnMut() -> F) -> Result<T, E>
+where
+    F: Future<Output = Result<T, E>>,
+{
+    loop {
+        match check().await {
+            Err(_) if Instant::now() + every < deadline => sleep(every).await,
+            outcome => return outcome,
+        }
+    }
+}
+
+pub fn after(seconds: u64) -> Instant {
+    Instant::now() + Duration::from_secs(seconds)
+}

@@ -1,0 +1,110 @@
+//! One kind's watch cache, indexed by namespace.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt::Debug,
+    pin::pin,
+    time::Duration,
+};
+
+use futures::StreamExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::{
+    Api, Resource, ResourceExt,
+    runtime::{watcher, watcher::Event},
+};
+use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
+
+use crate::model::snapshot::{Seen, Shared};
+
+/// Cluster-scoped objects are under the empty namespace.
+type Index<K> = HashMap<String, BTreeMap<String, Shared<K>>>;
+
+struct Contents<K> {
+    index: Index<K>,
+    /// False until the first list, and from a watch error until the next.
+    fresh: bool,
+}
+
+pub struct Store<K>(RwLock<Contents<K>>);
+
+impl<K> Default for Store<K> {
+    fn default() -> Self {
+        Self(RwLock::new(Contents { index: Index::new(), fresh: false }))
+    }
+}
+
+/// What can be asked of a store without knowing its kind.
+pub trait AnyStore {
+    fn is_fresh(&self) -> bool;
+    fn metadata(&self, namespace: &str, name: &str) -> Option<ObjectMeta>;
+}
+
+impl<K: Resource> AnyStore for Store<K> {
+    fn is_fresh(&self) -> bool {
+        self.0.read().fresh
+    }
+
+    fn metadata(&self, namespace: &str, name: &str) -> Option<ObjectMeta> {
+        self.get(namespace, name).map(|seen| seen.meta().clone())
+    }
+}
+
+impl<K: Resource> Store<K> {
+    /// By name.
+    pub fn list(&self, namespace: &str) -> Vec<Shared<K>> {
+        self.0.read().index.get(namespace).into_iter().flat_map(BTreeMap::values).cloned().collect()
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Shared<K>> {
+        self.0.read().index.get(namespace)?.get(name).cloned()
+    }
+
+    /// Runs for ever. `open` gives the object inside what was watched, or nothing for one that can't be decoded.
+    pub async fn follow<W>(&self, api: Api<W>, open: fn(W) -> Option<K>)
+    where
+        W: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let mut delay = Duration::ZERO;
+        loop {
+            // A new watcher after each error: one that resumes does not say when it has caught up.
+            let mut events = pin!(watcher(api.clone(), watcher::Config::default()));
+            let mut listed = Index::new();
+            while let Some(event) = events.next().await {
+                match event {
+                    Ok(Event::Init) => listed.clear(),
+                    Ok(Event::InitApply(watched)) => put(&mut listed, key(&watched), open(watched)),
+                    Ok(Event::InitDone) => {
+                        *self.0.write() = Contents { index: std::mem::take(&mut listed), fresh: true };
+                        delay = Duration::ZERO;
+                    }
+                    Ok(Event::Apply(watched)) => put(&mut self.0.write().index, key(&watched), open(watched)),
+                    Ok(Event::Delete(watched)) => put(&mut self.0.write().index, key(&watched), None),
+                    Err(error) => {
+                        tracing::warn!(resource = api.resource_url(), %error, "watch failed");
+                        break;
+                    }
+                }
+            }
+            self.0.write().fresh = false;
+            delay = (delay * 2).clamp(Duration::from_millis(200), Duration::from_secs(3));
+            tokio::time::sleep(delay).await;
+        }
+    }
+}
+
+fn key(object: &impl Resource) -> (String, String) {
+    (object.namespace().unwrap_or_default(), object.name_any())
+}
+
+fn put<K: Resource>(index: &mut Index<K>, (namespace, name): (String, String), object: Option<K>) {
+    let objects = index.entry(namespace.clone()).or_default();
+    match object {
+        Some(object) => objects.insert(name, Seen::share(object)),
+        None => objects.remove(&name),
+    };
+    if objects.is_empty() {
+        index.remove(&namespace);
+    }
+}

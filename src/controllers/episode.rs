@@ -1,0 +1,88 @@
+//! Prepares Episodes, ends those that run out of time or lose their fault, cleans up and prunes.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use kube::{ResourceExt, api::DeleteParams, runtime::controller::Action};
+
+use super::{RETRY_AFTER, set_finalizer};
+use crate::{
+    clock::Time,
+    cluster::Doing,
+    crd::episode::{CLEANED_UP, Episode},
+    episodes::{
+        Episodes, Play,
+        cleanup::{self, Ending},
+        prepare,
+    },
+    model::episode::Phase,
+};
+
+/// This controller's watch on Faults may run ahead of the cache that it reads them from.
+const RECHECK_EVERY: Duration = Duration::from_secs(2);
+
+pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Action> {
+    if let Some(quiet) = nothing_to_do_for(&cached, &episodes) {
+        return Ok(Action::requeue(quiet));
+    }
+    let (id, api) = (cached.name_any(), episodes.api());
+    let _turn = episodes.lock(&id).await;
+    let Some(episode) = api.get_opt(&id).await.doing("reading the episode")? else { return Ok(Action::await_change()) };
+    if let Some(quiet) = nothing_to_do_for(&episode, &episodes) {
+        return Ok(Action::requeue(quiet));
+    }
+    let deleted = episode.metadata.deletion_timestamp.is_some();
+    match episode.phase() {
+        Phase::Finished => return after_the_end(episode, &episodes).await,
+        _ if deleted => drop(cleanup::end(&episodes, &episode, Ending::Abandoned).await?),
+        Phase::Pending => {
+            if !prepare::run(&episodes, &set_finalizer(&api, episode, true).await?).await? {
+                return Ok(Action::requeue(RETRY_AFTER));
+            }
+        }
+        // Preparing begins and ends within one reconcile.
+        Phase::Preparing => drop(episodes.fail(&episode, "the preparation was interrupted").await?),
+        Phase::Running => match episodes.lapse(Play::of(&episode)?) {
+            Some(why) => drop(episodes.fail(&episode, &format!("the fault lapsed: {why}")).await?),
+            None => drop(cleanup::end(&episodes, &episode, Ending::OutOfTime).await?),
+        },
+    }
+    Ok(Action::await_change())
+}
+
+/// For an episode that is being played, or is only being kept. It takes no lock, so it holds up no step.
+fn nothing_to_do_for(episode: &Episode, episodes: &Episodes) -> Option<Duration> {
+    let status = episode.status.as_ref().filter(|_| episode.metadata.deletion_timestamp.is_none())?;
+    let left = match status.phase {
+        Phase::Running => {
+            let play = Play::of(episode).ok().filter(|play| episodes.lapse(*play).is_none())?;
+            episodes.prober(play);
+            status.deadline?.since(Time::now()).min(RECHECK_EVERY)
+        }
+        Phase::Finished if episode.is_cleaned_up() && !super::has_finalizer(episode) => {
+            (status.finished_at? + episodes.cluster.settings.retention).since(Time::now())
+        }
+        _ => return None,
+    };
+    Some(left).filter(|left| !left.is_zero())
+}
+
+async fn after_the_end(episode: Episode, episodes: &Episodes) -> Result<Action> {
+    let api = episodes.api();
+    if !episode.is_cleaned_up() {
+        let waiting = cleanup::run(episodes, &episode).await?;
+        let (reason, message) = waiting.as_deref().map_or(("Done", "nothing is left"), |what| ("Waiting", what));
+        episodes
+            .update(&episode, |status| {
+                status.conditions.set(CLEANED_UP, waiting.is_none(), reason, message, Time::now())
+            })
+            .await?;
+        return Ok(Action::requeue(Duration::from_millis(500)));
+    }
+    if super::has_finalizer(&episode) {
+        set_finalizer(&api, episode, false).await?;
+    } else {
+        api.delete_opt(&episode.name_any(), &DeleteParams::background()).await.doing("pruning the episode")?;
+    }
+    Ok(Action::await_change())
+}

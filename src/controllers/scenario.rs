@@ -1,0 +1,49 @@
+//! Installs the built-in Scenarios, and says of each Scenario whether it is valid.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams},
+    runtime::controller::Action,
+};
+
+use crate::{
+    clock::Time,
+    cluster::{self, Cluster, Doing, caches},
+    crd::scenario::{Scenario, VALID},
+    scenario::{self, library},
+};
+
+/// By the server and not the chart, because Helm cannot install a resource in the release that defines its kind.
+pub async fn install_library(cluster: &Cluster) -> Result<()> {
+    let api = Api::<Scenario>::all(cluster.client.clone());
+    for scenario in library::scenarios()? {
+        let name = scenario.name_any();
+        let applied = api.patch(&name, &PatchParams::apply("breakfix").force(), &Patch::Apply(&scenario)).await;
+        let version = caches::version(&applied.doing(&format!("installing Scenario {name}"))?.metadata);
+        let shown =
+            || cluster.caches.scenarios.get("", &name).filter(|seen| caches::version(&seen.metadata) >= version);
+        cluster::until(cluster::after(10), || shown().ok_or(caches::Stale)).await?;
+    }
+    Ok(())
+}
+
+pub async fn reconcile(mut scenario: Scenario, cluster: Arc<Cluster>) -> Result<Action> {
+    let mut status = scenario.status.clone().unwrap_or_default();
+    if status.observed_generation == scenario.metadata.generation {
+        return Ok(Action::await_change());
+    }
+    status.observed_generation = scenario.metadata.generation;
+    match scenario::validate(&scenario.name_any(), &scenario.spec) {
+        Ok(()) => status.conditions.set(VALID, true, "Planned", "", Time::now()),
+        Err(invalid) => {
+            status.conditions.set(VALID, false, "Invalid", &invalid.within("spec").to_string(), Time::now())
+        }
+    }
+    scenario.status = Some(status);
+    let written = cluster::write_status(&Api::all(cluster.client.clone()), &scenario).await;
+    written.doing_unless(409, "recording the scenario's status")?;
+    Ok(Action::await_change())
+}

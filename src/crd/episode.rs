@@ -1,0 +1,145 @@
+//! `Episode`: one attempt at a scenario. Its status holds all that a restarted server needs to go on.
+
+use std::collections::BTreeMap;
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    any_objects,
+    condition::Conditions,
+    scenario::{Symptom, Traffic},
+};
+use crate::{
+    clock::Time,
+    model::episode::{EpisodeResult, InvalidActions, MAX_STEPS, Phase, StatusSet, StepRecord},
+    units::Span,
+};
+
+pub const READY: &str = "Ready";
+pub const CLEANED_UP: &str = "CleanedUp";
+
+/// The scenario, the seed and the reset options.
+#[derive(Clone, Debug, PartialEq, CustomResource, Serialize, Deserialize, KubeSchema)]
+#[kube(
+    group = "breakfix.dev",
+    version = "v1alpha1",
+    kind = "Episode",
+    namespaced,
+    status = "EpisodeStatus",
+    category = "breakfix",
+    doc = "One attempt at a scenario, in a namespace of its own.",
+    printcolumn(name = "Scenario", type_ = "string", json_path = ".spec.scenario"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Outcome", type_ = "string", json_path = ".status.result.outcome"),
+    printcolumn(name = "Score", type_ = "number", json_path = ".status.result.score"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[x_kube(
+    validation = Rule::new("self == oldSelf").message("an Episode's spec is immutable"),
+    validation = Rule::new("!has(self.timeLimit) || (duration(self.timeLimit) >= duration('1s') && duration(self.timeLimit) <= duration('90m'))")
+        .message("timeLimit must be from 1s to 90m")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct EpisodeSpec {
+    #[schemars(length(max = 253))]
+    pub scenario: String,
+    #[schemars(range(min = 0))]
+    pub seed: i64,
+    /// The scenario's by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MAX_STEPS))]
+    pub max_steps: Option<i32>,
+    /// The scenario's by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<Span>,
+    #[serde(default = "yes")]
+    pub settle: bool,
+    #[serde(default)]
+    pub invalid_actions: InvalidActions,
+    #[serde(default)]
+    pub status_set: StatusSet,
+}
+
+fn yes() -> bool {
+    true
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct EpisodeStatus {
+    pub phase: Phase,
+    /// Also the name of the episode's ServiceAccount.
+    pub namespace: Option<String>,
+    pub rules: Option<Rules>,
+    /// How the nodes were before an exclusive episode.
+    pub nodes: Vec<NodeRecord>,
+    pub started_at: Option<Time>,
+    pub deadline: Option<Time>,
+    /// A record that was stored before the fault, and must still be there at the end.
+    pub canary: Option<String>,
+    /// Health score times the share of probes that succeed, at the start.
+    pub first_potential: f64,
+    /// The same after the last step.
+    pub potential: f64,
+    /// Whether any action has changed something.
+    pub written: bool,
+    pub steps: Vec<StepRecord>,
+    pub result: Option<EpisodeResult>,
+    pub finished_at: Option<Time>,
+    pub conditions: Conditions,
+}
+
+/// The scenario as the seed resolved it, so that editing the Scenario changes no episode under way.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rules {
+    pub objective: String,
+    pub max_steps: i32,
+    pub time_limit: Span,
+    pub hold: Span,
+    pub exclusive: bool,
+    /// Each workload's size before the fault.
+    pub workloads: BTreeMap<String, i32>,
+    pub traffic: Traffic,
+    pub symptom: Symptom,
+    pub faults: i32,
+    #[schemars(schema_with = "any_objects")]
+    pub repair: Vec<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NodeRecord {
+    pub name: String,
+    pub unschedulable: bool,
+    pub labels: BTreeMap<String, String>,
+    #[schemars(schema_with = "any_objects")]
+    pub taints: Vec<Value>,
+}
+
+impl Episode {
+    pub fn phase(&self) -> Phase {
+        self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+    }
+
+    pub fn is_cleaned_up(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.conditions.holds(CLEANED_UP))
+    }
+}
+
+impl EpisodeSpec {
+    /// With every option at its default.
+    pub fn new(scenario: &str, seed: i64) -> Self {
+        Self {
+            scenario: scenario.to_owned(),
+            seed,
+            max_steps: None,
+            time_limit: None,
+            settle: yes(),
+            invalid_actions: InvalidActions::default(),
+            status_set: StatusSet::default(),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! The custom resources, where all durable state lives.
+//!
+//! ```text
+//! Scenario ──(seed)──▶ Episode ──owns──▶ Fault, ServiceAccount
+//!                         └─────names──▶ its namespace
+//! ```
+
+#![expect(clippy::duplicated_attributes, reason = "two printer columns may well have the same type")]
+
+pub mod condition;
+pub mod episode;
+pub mod fault;
+pub mod scenario;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use schemars::{Schema, SchemaGenerator, json_schema};
+
+pub fn definitions() -> Vec<CustomResourceDefinition> {
+    vec![episode::Episode::crd(), fault::Fault::crd(), scenario::Scenario::crd()]
+}
+
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+fn any_objects(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "items": any_object(generator)})
+}

@@ -1,0 +1,164 @@
+//! `Scenario`: an app, its faults, the objective, the checks and a reference repair.
+//!
+//! The parts that may hold `${variables}` have no fixed schema. They get their types once a seed has filled them in.
+
+use std::collections::BTreeMap;
+
+use kube::{CustomResource, KubeSchema};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{any_object, any_objects, condition::Conditions};
+use crate::{
+    model::{
+        episode::{Difficulty, MAX_STEPS},
+        observation::{NodeStatus, PodStatus},
+    },
+    units::Span,
+};
+
+pub const VALID: &str = "Valid";
+
+/// An app, what breaks it and what mends it.
+#[derive(Clone, Debug, PartialEq, CustomResource, Serialize, Deserialize, KubeSchema)]
+#[kube(
+    group = "breakfix.dev",
+    version = "v1alpha1",
+    kind = "Scenario",
+    status = "ScenarioStatus",
+    category = "breakfix",
+    doc = "A failure that episodes can play.",
+    printcolumn(name = "Difficulty", type_ = "string", json_path = ".spec.difficulty"),
+    printcolumn(name = "Valid", type_ = "string", json_path = ".status.conditions[?(@.type=='Valid')].status"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[x_kube(
+    validation = Rule::new("duration(self.timeLimit) >= duration('1s') && duration(self.timeLimit) <= duration('90m')")
+        .message("timeLimit must be from 1s to 90m"),
+    validation = Rule::new("duration(self.hold) >= duration('1s') && duration(self.hold) <= duration('15s')")
+        .message("hold must be from 1s to 15s")
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ScenarioSpec {
+    pub difficulty: Difficulty,
+    /// For people who choose a scenario. No episode shows it.
+    #[serde(default)]
+    pub description: String,
+    /// What the agent is told. Scenarios that share the default cannot be told apart by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objective: Option<String>,
+    #[serde(default = "default_max_steps")]
+    #[schemars(range(min = 1, max = MAX_STEPS))]
+    pub max_steps: i32,
+    #[serde(default = "default_time_limit")]
+    pub time_limit: Span,
+    /// How long a repair must hold.
+    #[serde(default = "default_hold")]
+    pub hold: Span,
+    /// For each name, the values among which the seed chooses.
+    #[serde(default)]
+    #[schemars(schema_with = "choices")]
+    pub variables: BTreeMap<String, Vec<Value>>,
+    /// `builtin: sample`, or `servers` and `traffic`.
+    #[schemars(schema_with = "any_object")]
+    pub app: Value,
+    /// The Deployment that gets the worker `${node}` to itself. By default the seed picks one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub isolate: Option<String>,
+    /// Fault specs, without a duration or a namespace.
+    #[schemars(schema_with = "any_objects")]
+    pub faults: Vec<Value>,
+    /// What must be seen before the episode starts.
+    #[schemars(schema_with = "any_object")]
+    pub symptom: Value,
+    /// The reference repair's actions.
+    #[schemars(schema_with = "any_objects")]
+    pub repair: Vec<Value>,
+}
+
+fn default_max_steps() -> i32 {
+    20
+}
+
+fn default_time_limit() -> Span {
+    Span::seconds(30 * 60)
+}
+
+fn default_hold() -> Span {
+    Span::seconds(5)
+}
+
+fn choices(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "additionalProperties": {
+        "type": "array", "minItems": 1, "items": {"x-kubernetes-preserve-unknown-fields": true}}})
+}
+
+impl ScenarioSpec {
+    /// An episode that touches a node takes the cluster alone.
+    pub fn is_exclusive(&self) -> bool {
+        self.faults.iter().any(|fault| fault["target"]["kind"] == "Node")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScenarioStatus {
+    pub observed_generation: Option<i64>,
+    #[serde(default)]
+    pub conditions: Conditions,
+}
+
+/// Every part that is given must be in the observation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Symptom {
+    pub pod: Option<PodSymptom>,
+    pub node: Option<NodeSymptom>,
+    /// The round trip through the app keeps failing.
+    #[serde(default)]
+    pub requests_fail: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PodSymptom {
+    pub workload: String,
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NodeSymptom {
+    pub name: String,
+    pub status: NodeStatus,
+}
+
+/// The requests that the prober sends for as long as an episode runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Traffic {
+    /// A nonce is PUT here, under a new last path segment.
+    pub write: ServiceRequest,
+    /// And must come back from a GET of the same segment, sent to the workload's own pods.
+    pub read: PodRequest,
+    /// GETs that only measure other Services' error rate and latency.
+    #[serde(default)]
+    pub sample: Vec<ServiceRequest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ServiceRequest {
+    pub service: String,
+    pub port: i32,
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PodRequest {
+    pub workload: String,
+    pub port: i32,
+    pub path: String,
+}

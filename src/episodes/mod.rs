@@ -1,0 +1,205 @@
+//! An episode's life, shared by its controller and the API.
+//!
+//! ```text
+//! Pending ──admitted──▶ Preparing ──symptom seen──▶ Running ──graded──▶ Finished ──▶ cleaned up ──▶ pruned
+//! ```
+//!
+//! Only locks and probers are kept in memory, and a restarted server makes both anew.
+
+pub mod cleanup;
+pub mod judge;
+pub mod prepare;
+mod sandbox;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use kube::{Api, ResourceExt, api::ListParams, core::DeserializeGuard};
+use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
+
+use crate::{
+    clock::Time,
+    cluster::{self, Cluster, Doing, caches, caches::Stale},
+    crd::{
+        episode::{Episode, EpisodeStatus, READY, Rules},
+        fault::{Fault, FaultPhase},
+    },
+    model::{
+        episode::{EpisodeResult, Phase},
+        observation::Observation,
+        snapshot::Shared,
+    },
+    observation,
+    safety::admission::{self, Admission, Tenant},
+    traffic::Prober,
+};
+
+type Turn = Arc<tokio::sync::Mutex<()>>;
+
+pub struct Episodes {
+    pub cluster: Arc<Cluster>,
+    /// Held while deciding who gets a place, and taking it.
+    pub door: tokio::sync::Mutex<()>,
+    turns: Mutex<HashMap<String, Turn>>,
+    probers: Mutex<HashMap<String, Arc<Prober>>>,
+}
+
+/// The parts of an Episode that exist once it is being prepared.
+#[derive(Clone, Copy)]
+pub struct Play<'a> {
+    pub episode: &'a Episode,
+    pub status: &'a EpisodeStatus,
+    pub namespace: &'a str,
+    pub rules: &'a Rules,
+}
+
+impl<'a> Play<'a> {
+    pub fn of(episode: &'a Episode) -> Result<Self> {
+        let parts = episode
+            .status
+            .as_ref()
+            .and_then(|status| Some((status, status.namespace.as_ref()?, status.rules.as_ref()?)));
+        let (status, namespace, rules) = parts.context("the episode has not been prepared")?;
+        Ok(Self { episode, status, namespace, rules })
+    }
+
+    pub fn fault_names(self) -> impl Iterator<Item = String> {
+        (0..self.rules.faults).map(move |index| format!("{}-{index}", self.namespace))
+    }
+
+    pub fn is_out_of_time(self) -> bool {
+        self.status.deadline.is_some_and(|deadline| Time::now() >= deadline)
+    }
+
+    /// Kubernetes keeps whole seconds, so this is the creation time as events know it.
+    pub fn created(self) -> Time {
+        self.episode.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default()
+    }
+}
+
+impl Episodes {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self { cluster, door: tokio::sync::Mutex::default(), turns: Mutex::default(), probers: Mutex::default() }
+    }
+
+    pub fn api(&self) -> Api<Episode> {
+        self.cluster.home()
+    }
+
+    /// Whoever changes an episode holds its lock, and reads it live after taking it.
+    pub async fn lock(&self, id: &str) -> OwnedMutexGuard<()> {
+        let turn = {
+            let mut turns = self.turns.lock();
+            turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+            turns.entry(id.to_owned()).or_default().clone()
+        };
+        turn.lock_owned().await
+    }
+
+    /// Starts the episode's prober if this server has not yet.
+    pub fn prober(&self, play: Play<'_>) -> Arc<Prober> {
+        let start = || Arc::new(Prober::start(self.cluster.caches.clone(), play.namespace, play.rules.traffic.clone()));
+        self.probers.lock().entry(play.episode.name_any()).or_insert_with(start).clone()
+    }
+
+    /// Stops the probers of episodes that are over, or whose resource has gone.
+    fn stop_idle_probers(&self) {
+        let home = &self.cluster.settings.namespace;
+        let is_live = |episode: Shared<Episode>| episode.phase() != Phase::Finished;
+        self.probers.lock().retain(|id, _| self.cluster.caches.episodes.get(home, id).is_some_and(is_live));
+    }
+
+    /// With every pod status, whatever the episode's `status_set`.
+    pub fn observe(&self, play: Play<'_>) -> Result<Observation, Stale> {
+        let snapshot = self.cluster.caches.snapshot(play.namespace)?;
+        let seen =
+            observation::build(&snapshot, &self.cluster.usage.latest(), &self.prober(play).recent(), play.created());
+        Ok(Observation { step: play.status.steps.len() as u32, objective: play.rules.objective.clone(), ..seen })
+    }
+
+    /// Changes the status, and returns once the cache shows it. The caller holds the episode's lock.
+    pub async fn update(&self, episode: &Episode, change: impl Fn(&mut EpisodeStatus)) -> Result<Episode> {
+        let (id, mut episode) = (episode.name_any(), episode.clone());
+        for _ in 0..5 {
+            let status = episode.status.clone();
+            change(episode.status.get_or_insert_default());
+            let written = cluster::write_status(&self.api(), &episode).await;
+            if let Some(written) = written.doing_unless(409, "recording the episode")? {
+                let cached = || self.cluster.caches.episodes.get(&self.cluster.settings.namespace, &id);
+                let shown =
+                    || cached().filter(|now| caches::version(&now.metadata) >= caches::version(&written.metadata));
+                // The write stands even if the cache lags. Readers then say that it is stale.
+                let _ = cluster::until(cluster::after(2), || shown().ok_or(())).await;
+                return Ok(written);
+            }
+            // A label or a deletion is no reason to lose a step. Another writer of the status is.
+            episode = self.api().get(&id).await.doing("reading the episode")?;
+            if episode.status != status {
+                break;
+            }
+        }
+        bail!("something else changed the episode at the same time")
+    }
+
+    pub async fn fail(&self, episode: &Episode, reason: &str) -> Result<Episode> {
+        tracing::warn!(episode = episode.name_any(), reason, "harness error");
+        self.update(episode, |status| finish(status, EpisodeResult::harness_error(reason, status.steps.len() as i32)))
+            .await
+    }
+
+    /// Why a fault of the episode is no longer in force, if one is not.
+    pub fn lapse(&self, play: Play<'_>) -> Option<String> {
+        self.cluster.caches.check_fresh().ok()?;
+        play.fault_names().find_map(|name| {
+            let Some(fault) = self.cluster.caches.faults.get(&self.cluster.settings.namespace, &name) else {
+                return Some("the fault was deleted".to_owned());
+            };
+            stopped(&fault)
+        })
+    }
+
+    /// Whether an episode could start now. `waiting` counts those that have asked for a place and not yet got one.
+    pub async fn admit(&self, exclusive: bool, waiting: bool) -> Result<Admission> {
+        let listed = self.cluster.home::<DeserializeGuard<Episode>>().list(&ListParams::default()).await;
+        let tenants: Vec<Tenant> = (listed.doing("listing episodes")?.into_iter().filter_map(|guard| guard.0.ok()))
+            .filter(|episode| !episode.is_cleaned_up() && (waiting || episode.phase() != Phase::Pending))
+            .map(|episode| Tenant {
+                exclusive: self.is_exclusive(&episode),
+                leaving: episode.phase() == Phase::Finished,
+            })
+            .collect();
+        Ok(admission::admit(exclusive, &tenants, self.cluster.settings.max_episodes))
+    }
+
+    fn is_exclusive(&self, episode: &Episode) -> bool {
+        match Play::of(episode) {
+            Ok(play) => play.rules.exclusive,
+            Err(_) => self
+                .cluster
+                .caches
+                .scenarios
+                .get("", &episode.spec.scenario)
+                .is_some_and(|found| found.spec.is_exclusive()),
+        }
+    }
+
+    /// How long an episode's token must last: until its Episode is pruned.
+    pub fn token_lifetime(&self, play: Play<'_>) -> Duration {
+        play.rules.time_limit.0 + self.cluster.settings.retention
+    }
+}
+
+fn stopped(fault: &Fault) -> Option<String> {
+    let status = fault.status.as_ref()?;
+    let in_force = matches!(status.phase, FaultPhase::Pending | FaultPhase::Injecting | FaultPhase::Active);
+    (!in_force).then(|| status.failure.clone().unwrap_or_else(|| "the fault was ended".to_owned()))
+}
+
+pub fn finish(status: &mut EpisodeStatus, result: EpisodeResult) {
+    let now = Time::now();
+    status.conditions.set(READY, false, "Finished", &result.reason, now);
+    status.phase = Phase::Finished;
+    status.finished_at = Some(now);
+    status.result = Some(result);
+}

@@ -1,0 +1,9 @@
+//! Grades by outcome, never by method: readings of the app, the hold window, and the reward.
+
+mod hold;
+mod reading;
+mod reward;
+
+pub use hold::Hold;
+pub use reading::{Reading, read};
+pub use reward::{reward, score};

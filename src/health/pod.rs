@@ -1,0 +1,196 @@
+//! What a pod's status says: the symptom, and kubectl's STATUS column.
+
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
+
+use crate::model::{
+    kinds::{self, Kind},
+    labels,
+    observation::PodStatus,
+};
+
+pub fn phase(pod: &Pod) -> &str {
+    pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending")
+}
+
+pub fn has_finished(pod: &Pod) -> bool {
+    matches!(phase(pod), "Succeeded" | "Failed")
+}
+
+pub fn is_terminating(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some()
+}
+
+/// Neither finished nor on its way out.
+pub fn is_active(pod: &Pod) -> bool {
+    !is_terminating(pod) && !has_finished(pod)
+}
+
+pub fn node_name(pod: &Pod) -> Option<&str> {
+    pod.spec.as_ref()?.node_name.as_deref()
+}
+
+fn condition<'a>(pod: &'a Pod, name: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == name)
+}
+
+fn holds(pod: &Pod, name: &str) -> bool {
+    condition(pod, name).is_some_and(|condition| condition.status == "True")
+}
+
+/// By the condition: on a lost node the containers go on claiming to be ready.
+pub fn is_ready(pod: &Pod) -> bool {
+    holds(pod, "Ready")
+}
+
+fn init_statuses(pod: &Pod) -> &[ContainerStatus] {
+    pod.status.as_ref().and_then(|status| status.init_container_statuses.as_deref()).unwrap_or_default()
+}
+
+fn main_statuses(pod: &Pod) -> &[ContainerStatus] {
+    pod.status.as_ref().and_then(|status| status.container_statuses.as_deref()).unwrap_or_default()
+}
+
+pub fn container_statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    init_statuses(pod).iter().chain(main_statuses(pod))
+}
+
+pub fn restarts(pod: &Pod) -> u32 {
+    container_statuses(pod).map(|status| status.restart_count.unsigned_abs()).fold(0, u32::saturating_add)
+}
+
+pub fn waiting_reason(container: &ContainerStatus) -> Option<&str> {
+    container.state.as_ref()?.waiting.as_ref()?.reason.as_deref().filter(|reason| !reason.is_empty())
+}
+
+pub fn terminated(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    container.state.as_ref()?.terminated.as_ref()
+}
+
+pub fn is_running(container: &ContainerStatus) -> bool {
+    container.state.as_ref().is_some_and(|state| state.running.is_some())
+}
+
+pub fn last_termination(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    terminated(container).or_else(|| container.last_state.as_ref()?.terminated.as_ref())
+}
+
+/// The Deployment or StatefulSet above the pod. A ReplicaSet's name is its Deployment's plus the template's hash.
+pub fn workload(pod: &Pod) -> Option<(Kind, &str)> {
+    let owner = pod.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
+    match owner.kind.as_str() {
+        "StatefulSet" => Some((kinds::STATEFUL_SET, &owner.name)),
+        "ReplicaSet" => {
+            let hash = labels::label(&pod.metadata, "pod-template-hash")?;
+            Some((kinds::DEPLOYMENT, owner.name.strip_suffix(hash)?.strip_suffix('-')?))
+        }
+        _ => None,
+    }
+}
+
+pub fn backs_off(pod: &Pod) -> bool {
+    container_statuses(pod).any(|container| waiting_reason(container) == Some("CrashLoopBackOff"))
+}
+
+fn is_down_for_memory(pod: &Pod) -> bool {
+    container_statuses(pod).any(|container| {
+        !is_running(container)
+            && last_termination(container).is_some_and(|end| end.reason.as_deref() == Some("OOMKilled"))
+    })
+}
+
+/// A crash loop mostly shows as `terminated`: the kubelet reports the back-off only now and then.
+fn is_down_again(pod: &Pod) -> bool {
+    let failed = |container: &ContainerStatus| terminated(container).is_some_and(|end| end.exit_code != 0);
+    backs_off(pod) || container_statuses(pod).any(|container| container.restart_count > 0 && failed(container))
+}
+
+pub fn is_crashing(pod: &Pod) -> bool {
+    is_active(pod)
+        && (backs_off(pod)
+            || is_down_for_memory(pod)
+            || container_statuses(pod).filter_map(terminated).any(|end| end.exit_code != 0))
+}
+
+/// Crashing, unschedulable, or unable to start for a reason that waiting does not cure.
+pub fn is_failing(pod: &Pod) -> bool {
+    let unschedulable = condition(pod, "PodScheduled").is_some_and(|scheduled| scheduled.status == "False");
+    let cannot_start = container_statuses(pod)
+        .filter_map(waiting_reason)
+        .any(|reason| !matches!(reason, "ContainerCreating" | "PodInitializing"));
+    is_crashing(pod) || is_active(pod) && (unschedulable || cannot_start)
+}
+
+pub fn status(pod: &Pod) -> PodStatus {
+    match phase(pod) {
+        _ if is_terminating(pod) => PodStatus::Terminating,
+        "Succeeded" => PodStatus::Succeeded,
+        _ if is_down_for_memory(pod) => PodStatus::OomKilled,
+        "Failed" => PodStatus::Failed,
+        _ if is_down_again(pod) => PodStatus::CrashLoopBackOff,
+        "Running" => PodStatus::Running,
+        "Pending" => PodStatus::Pending,
+        _ => PodStatus::Unknown,
+    }
+}
+
+/// kubectl's STATUS column.
+pub fn reason(pod: &Pod) -> String {
+    let stated = pod.status.as_ref().and_then(|status| status.reason.as_deref()).filter(|reason| !reason.is_empty());
+    if is_terminating(pod) && stated == Some("NodeLost") {
+        return "Unknown".to_owned();
+    }
+    if is_terminating(pod) && !has_finished(pod) {
+        return "Terminating".to_owned();
+    }
+    let gated = condition(pod, "PodScheduled").and_then(|scheduled| scheduled.reason.as_deref());
+    let general = gated.filter(|reason| *reason == "SchedulingGated").or(stated).unwrap_or(phase(pod));
+    match init_reason(pod) {
+        Some(initializing) if !holds(pod, "Initialized") => initializing,
+        initializing => main_reason(pod).or(initializing).unwrap_or_else(|| general.to_owned()),
+    }
+}
+
+pub fn is_sidecar(pod: &Pod, name: &str) -> bool {
+    let mut containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+    containers.any(|container| container.name == name && container.restart_policy.as_deref() == Some("Always"))
+}
+
+fn init_reason(pod: &Pod) -> Option<String> {
+    let finished = |container: &ContainerStatus| {
+        terminated(container).is_some_and(|end| end.exit_code == 0)
+            || is_sidecar(pod, &container.name) && container.started == Some(true)
+    };
+    let (index, container) = init_statuses(pod).iter().enumerate().find(|(_, container)| !finished(container))?;
+    let total = pod.spec.as_ref().and_then(|spec| spec.init_containers.as_ref()).map_or(0, Vec::len);
+    let stopped = stop_reason(container).filter(|reason| reason != "PodInitializing");
+    Some(format!("Init:{}", stopped.unwrap_or_else(|| format!("{index}/{total}"))))
+}
+
+fn main_reason(pod: &Pod) -> Option<String> {
+    let containers = || main_statuses(pod).iter();
+    let first = containers().find_map(stop_reason)?;
+    if first != "Completed" {
+        return Some(first);
+    }
+    let serving = containers().any(|container| container.ready && is_running(container));
+    let error = containers().find(|container| terminated(container).is_some_and(|end| end.exit_code != 0));
+    match error.and_then(stop_reason) {
+        _ if serving && is_ready(pod) => Some("Running".to_owned()),
+        Some(error) => Some(error),
+        None if serving => Some("NotReady".to_owned()),
+        None => Some(first),
+    }
+}
+
+/// Why the container is not running.
+pub fn stop_reason(container: &ContainerStatus) -> Option<String> {
+    waiting_reason(container).map(str::to_owned).or_else(|| terminated(container).map(termination_reason))
+}
+
+pub fn termination_reason(end: &ContainerStateTerminated) -> String {
+    match (end.reason.as_deref(), end.signal) {
+        (Some(reason), _) if !reason.is_empty() => reason.to_owned(),
+        (_, Some(signal)) if signal != 0 => format!("Signal:{signal}"),
+        _ => format!("ExitCode:{}", end.exit_code),
+    }
+}

@@ -1,0 +1,280 @@
+//! What an agent can do: flat objects told apart by `action_type`.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::kinds::Kind;
+use crate::input::{self, Invalid};
+
+pub const MAX_WAIT_SECONDS: f64 = 30.0;
+pub const MAX_LOG_LINES: u16 = 2000;
+
+/// Declares each action's fields, and from them the `Action` enum and its parser.
+macro_rules! actions {
+    ($(#[doc = $doc:literal] $tag:literal => $name:ident { $($fields:tt)* })*) => {
+        $(
+            #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+            #[serde(deny_unknown_fields)]
+            #[schemars(inline, !deny_unknown_fields)]
+            pub struct $name { $($fields)* }
+        )*
+
+        #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+        #[serde(tag = "action_type")]
+        pub enum Action { $(#[doc = $doc] #[serde(rename = $tag)] $name($name)),* }
+
+        impl Action {
+            pub fn action_type(&self) -> &'static str {
+                match self { $(Self::$name(_) => $tag),* }
+            }
+
+            // serde's own tagged enums lose the path of a wrong field.
+            fn decode(action_type: &str, fields: &Value) -> Result<Self, Invalid> {
+                match action_type {
+                    $($tag => input::decode(fields).map(Self::$name),)*
+                    wrong => Err(Invalid::new("action_type", input::unknown("action", wrong, &[$($tag),*]))),
+                }
+            }
+        }
+    };
+}
+
+actions! {
+    /// Sets the replica count of a Deployment or StatefulSet.
+    "scale" => Scale { pub deployment: String, pub replicas: u16 }
+    /// Deletes one pod.
+    "delete_pod" => DeletePod { pub pod_name: String }
+    /// Applies a strategic merge patch, as `kubectl patch` does.
+    "patch" => Patch { pub resource_type: Kind, pub name: String, pub patch: Map<String, Value> }
+    /// Replaces a workload's pods, as `kubectl rollout restart` does.
+    "rollout_restart" => RolloutRestart { pub deployment: String }
+    /// Creates or changes a workload's HorizontalPodAutoscaler.
+    "set_hpa" => SetHpa {
+        pub deployment: String,
+        #[schemars(range(min = 1))]
+        pub min_replicas: u16,
+        #[schemars(range(min = 1))]
+        pub max_replicas: u16,
+        #[schemars(range(min = 1))]
+        pub cpu_target_percent: u16,
+    }
+    /// Cordons a node and evicts the namespace's pods from it.
+    "drain_node" => DrainNode {
+        pub node_name: String,
+        /// Also evict pods that nothing would recreate.
+        #[serde(default)]
+        pub force: bool,
+        /// Also evict pods whose emptyDir data would be lost.
+        #[serde(default)]
+        pub delete_emptydir_data: bool,
+    }
+    /// Shows an object, its events and, for a workload, its revisions.
+    "describe" => Describe { pub resource_type: Kind, pub name: String }
+    /// Returns a workload to an earlier revision: by default the previous one, healthy or not.
+    "rollout_undo" => RolloutUndo { pub deployment: String, pub revision: Option<u32> }
+    /// Reads a container's log.
+    "logs" => Logs {
+        pub pod_name: String,
+        pub container: Option<String>,
+        /// The log of the container's last run.
+        pub previous: Option<bool>,
+        /// Lines from the end; 200 by default.
+        #[schemars(range(min = 1, max = MAX_LOG_LINES))]
+        pub tail: Option<u16>,
+    }
+    /// Lists the objects of a kind, as `kubectl get -o wide` does.
+    "list" => List { pub resource_type: Kind }
+    /// Deletes an object.
+    "delete" => Delete { pub resource_type: Kind, pub name: String }
+    /// Creates or updates objects by server-side apply.
+    "apply" => Apply {
+        /// An object, a List, or YAML text with one or more documents.
+        #[schemars(extend("type" = ["object", "string"]))]
+        pub manifest: Value,
+    }
+    /// Marks a node unschedulable.
+    "cordon_node" => CordonNode { pub node_name: String }
+    /// Marks a node schedulable.
+    "uncordon_node" => UncordonNode { pub node_name: String }
+    /// Lets time pass.
+    "wait" => Wait {
+        /// 5 by default.
+        #[schemars(range(min = 0, max = MAX_WAIT_SECONDS))]
+        pub seconds: Option<f64>,
+    }
+    /// Ends the episode and has it graded.
+    "submit" => Submit {}
+}
+
+/// The agent's account of what is wrong. It is kept with the step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Diagnosis {
+    /// As `Kind/name`.
+    #[schemars(length(max = 300))]
+    pub object: String,
+    #[schemars(length(max = 300))]
+    pub cause: String,
+}
+
+/// An action, with what any action may carry.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Move {
+    #[serde(flatten)]
+    pub action: Action,
+    pub diagnosis: Option<Diagnosis>,
+}
+
+impl Move {
+    pub fn parse(value: &Value) -> Result<Self, Invalid> {
+        let mut fields = value.as_object().ok_or_else(|| Invalid::new("", "expected an object"))?.clone();
+        let Some(Value::String(action_type)) = fields.remove("action_type") else {
+            return Err(Invalid::new("action_type", "this field is required, and is a string"));
+        };
+        // OpenEnv's clients add this to every action.
+        fields.remove("metadata");
+        let diagnosis = fields.remove("diagnosis").filter(|diagnosis| !diagnosis.is_null());
+        let diagnosis = diagnosis.map(|diagnosis| Diagnosis::parse(&diagnosis)).transpose()?;
+        let action = Action::decode(&action_type, &Value::Object(fields))?;
+        action.validate()?;
+        Ok(Self { action, diagnosis })
+    }
+}
+
+impl Diagnosis {
+    fn parse(value: &Value) -> Result<Self, Invalid> {
+        let diagnosis: Self = input::decode(value).map_err(|invalid| invalid.within("diagnosis"))?;
+        if diagnosis.object.chars().count().max(diagnosis.cause.chars().count()) > 300 {
+            return Err(Invalid::new("diagnosis", "object and cause are at most 300 characters each"));
+        }
+        Ok(diagnosis)
+    }
+}
+
+impl Action {
+    fn validate(&self) -> Result<(), Invalid> {
+        match self {
+            Self::SetHpa(hpa) if hpa.min_replicas == 0 => Err(Invalid::new("min_replicas", "must be at least 1")),
+            Self::SetHpa(hpa) if hpa.max_replicas < hpa.min_replicas => {
+                Err(Invalid::new("max_replicas", "must not be below min_replicas"))
+            }
+            Self::SetHpa(hpa) if hpa.cpu_target_percent == 0 => {
+                Err(Invalid::new("cpu_target_percent", "must be at least 1"))
+            }
+            Self::Logs(Logs { tail: Some(tail), .. }) if !(1..=MAX_LOG_LINES).contains(tail) => {
+                Err(Invalid::new("tail", format!("must be from 1 to {MAX_LOG_LINES}")))
+            }
+            Self::Wait(Wait { seconds: Some(seconds) }) if !(0.0..=MAX_WAIT_SECONDS).contains(seconds) => {
+                Err(Invalid::new("seconds", format!("must be from 0 to {MAX_WAIT_SECONDS}")))
+            }
+            Self::Apply(apply) => apply.objects().map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// A few words for the episode's record. Never a patch or a manifest, which may hold a Secret's values.
+    pub fn summary(&self) -> String {
+        let fields = serde_json::to_value(self).unwrap_or_default();
+        let named = ["resource_type", "name", "deployment", "pod_name", "node_name", "replicas", "revision"];
+        let words = named.into_iter().filter_map(|field| match &fields[field] {
+            Value::Null => None,
+            Value::String(text) => Some(input::clip(text, 80)),
+            other => Some(other.to_string()),
+        });
+        std::iter::once(self.action_type().to_owned()).chain(words).collect::<Vec<String>>().join(" ")
+    }
+}
+
+impl Wait {
+    pub fn duration(&self) -> Duration {
+        Duration::try_from_secs_f64(self.seconds.unwrap_or(5.0)).unwrap_or_default()
+    }
+}
+
+/// One object of an `apply`.
+pub struct Manifest {
+    pub kind: Kind,
+    pub name: String,
+    pub object: Value,
+}
+
+impl Apply {
+    const MAX_OBJECTS: usize = 20;
+
+    pub fn objects(&self) -> Result<Vec<Manifest>, Invalid> {
+        let documents = match &self.manifest {
+            Value::String(text) => input::documents(text.as_bytes()).map_err(|invalid| invalid.within("manifest"))?,
+            other => vec![other.clone()],
+        };
+        let objects = input::flatten_lists(documents);
+        if !(1..=Self::MAX_OBJECTS).contains(&objects.len()) {
+            return Err(Invalid::new("manifest", format!("must hold from 1 to {} objects", Self::MAX_OBJECTS)));
+        }
+        objects
+            .into_iter()
+            .map(|object| Manifest::parse(object).map_err(|invalid| invalid.within("manifest")))
+            .collect()
+    }
+}
+
+impl Manifest {
+    pub fn parse(object: Value) -> Result<Self, Invalid> {
+        let required = |field: &str, text: &Value| {
+            text.as_str().map(str::to_owned).ok_or_else(|| Invalid::new(field, "this field is required"))
+        };
+        let kind = required("kind", &object["kind"])?.parse().map_err(|message| Invalid::new("kind", message))?;
+        Ok(Self { kind, name: required("metadata.name", &object["metadata"]["name"])?, object })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_malformed_action_names_the_field() {
+        for (action, field) in [
+            (json!("scale"), ""),
+            (json!({}), "action_type"),
+            (json!({"action_type": "scael"}), "action_type"),
+            (json!({"action_type": "scale", "deployment": "api"}), "replicas"),
+            (json!({"action_type": "scale", "deployment": "api", "replicas": -1}), "replicas"),
+            (json!({"action_type": "scale", "deployment": "api", "replicas": "2"}), "replicas"),
+            (json!({"action_type": "submit", "namespace": "x"}), "namespace"),
+            (json!({"action_type": "list", "resource_type": "namespaces"}), "resource_type"),
+            (json!({"action_type": "patch", "resource_type": "po", "name": "a", "patch": []}), "patch"),
+            (json!({"action_type": "wait", "seconds": 31}), "seconds"),
+            (json!({"action_type": "logs", "pod_name": "a", "tail": 0}), "tail"),
+            (json!({"action_type": "apply", "manifest": "kind: Pod"}), "manifest.metadata.name"),
+            (json!({"action_type": "apply", "manifest": ""}), "manifest"),
+            (json!({"action_type": "submit", "diagnosis": {"object": "a"}}), "diagnosis.cause"),
+            (
+                json!({"action_type": "set_hpa", "deployment": "a", "min_replicas": 3, "max_replicas": 2,
+                    "cpu_target_percent": 50}),
+                "max_replicas",
+            ),
+        ] {
+            assert_eq!(Move::parse(&action).unwrap_err().field, field, "{action}");
+        }
+    }
+
+    #[test]
+    fn any_action_may_carry_a_diagnosis_and_metadata() {
+        let parsed = Move::parse(&json!({"action_type": "submit", "metadata": {},
+            "diagnosis": {"object": "Deployment/api", "cause": "memory-limit"}}))
+        .unwrap();
+        assert_eq!(parsed.diagnosis.unwrap().cause, "memory-limit");
+    }
+
+    #[test]
+    fn a_summary_leaves_out_the_patch() {
+        let patch = json!({"action_type": "patch", "resource_type": "secret", "name": "db",
+            "patch": {"stringData": {"password": "hunter2"}}});
+        assert_eq!(Move::parse(&patch).unwrap().action.summary(), "patch Secret db");
+    }
+}

@@ -1,0 +1,43 @@
+//! The labels and names that breakfix and its chart agree on.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+
+/// On a namespace: faults may change it.
+pub const ENABLED: &str = "breakfix.dev/enabled";
+/// On a node: faults and node episodes may change it.
+pub const EXPENDABLE: &str = "breakfix.dev/expendable";
+/// On a namespace that breakfix made for an episode.
+pub const EPISODE: &str = "breakfix.dev/episode";
+pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+
+/// Writes an episode's app and its faults alike, so that `managedFields` cannot tell them apart.
+pub const DEPLOYER: &str = "deployer";
+pub const GUARD_QUOTA: &str = "guard";
+
+pub fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.labels.as_ref()?.get(key).map(String::as_str)
+}
+
+pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+pub fn is_true(metadata: &ObjectMeta, key: &str) -> bool {
+    label(metadata, key) == Some("true")
+}
+
+pub fn selects(selector: &LabelSelector, metadata: &ObjectMeta) -> bool {
+    use kube::core::{Selector, SelectorExt};
+    let none = BTreeMap::new();
+    Selector::try_from(selector.clone())
+        .is_ok_and(|selector| selector.matches(metadata.labels.as_ref().unwrap_or(&none)))
+}
+
+/// Whether the text could be an object's name, and so is safe in a URL's path.
+pub fn is_object_name(text: &str) -> bool {
+    text.len() <= 253
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.')
+}

@@ -1,0 +1,91 @@
+//! One namespace at one moment: all that the pure rules are given.
+
+use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
+
+use k8s_openapi::api::{
+    apps::v1::{Deployment, StatefulSet},
+    autoscaling::v2::HorizontalPodAutoscaler,
+    core::v1::{ConfigMap, Event, Node, Pod, Service},
+    discovery::v1::EndpointSlice,
+};
+use kube::Resource;
+
+use crate::clock::Time;
+
+/// An object without its `managedFields`, and the time of the last write that they recorded.
+#[derive(Debug)]
+pub struct Seen<K> {
+    pub object: K,
+    pub last_updated: Time,
+}
+
+pub type Shared<K> = Arc<Seen<K>>;
+
+impl<K: Resource> Seen<K> {
+    pub fn share(mut object: K) -> Shared<K> {
+        let metadata = object.meta_mut();
+        let writes = metadata.managed_fields.take().unwrap_or_default();
+        let times = writes.iter().filter_map(|write| write.time.as_ref()).chain(&metadata.creation_timestamp);
+        let last_updated = times.map(Time::from).max().unwrap_or_default();
+        Arc::new(Self { object, last_updated })
+    }
+}
+
+impl<K> Deref for Seen<K> {
+    type Target = K;
+
+    fn deref(&self) -> &K {
+        &self.object
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub nodes: Vec<Shared<Node>>,
+    pub pods: Vec<Shared<Pod>>,
+    pub deployments: Vec<Shared<Deployment>>,
+    pub statefulsets: Vec<Shared<StatefulSet>>,
+    pub services: Vec<Shared<Service>>,
+    pub endpoint_slices: Vec<Shared<EndpointSlice>>,
+    pub configmaps: Vec<Shared<ConfigMap>>,
+    pub hpas: Vec<Shared<HorizontalPodAutoscaler>>,
+    /// The namespace's events, and the nodes'.
+    pub events: Vec<Shared<Event>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub cores: f64,
+    pub bytes: f64,
+    pub measured_at: Time,
+}
+
+/// The latest usage of every node and container that reported any.
+#[derive(Debug, Default)]
+pub struct UsageSamples {
+    pub nodes: HashMap<String, Usage>,
+    /// By namespace and pod, then by container.
+    pub pods: HashMap<(String, String), HashMap<String, Usage>>,
+}
+
+/// One real request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Probe {
+    pub sent_at: Time,
+    pub latency: Duration,
+    pub failure: Option<String>,
+}
+
+/// The recent requests to a namespace, oldest first.
+#[derive(Clone, Debug, Default)]
+pub struct Probes {
+    pub services: HashMap<String, Vec<Probe>>,
+    /// A nonce written through the front of the app and read from its store.
+    pub round_trips: Vec<Probe>,
+}
+
+/// The share of the probes that succeeded, or `None` without any.
+pub fn success_share(probes: &[Probe]) -> Option<f64> {
+    let succeeded = probes.iter().filter(|probe| probe.failure.is_none()).count();
+    (!probes.is_empty()).then(|| succeeded as f64 / probes.len() as f64)
+}

@@ -1,0 +1,47 @@
+//! Which namespace a Fault may reach.
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::ResourceExt;
+
+use crate::{
+    crd::fault::{Fault, TargetKind},
+    model::labels,
+};
+
+/// The target's namespace, or `None` for a node. `home` is breakfix's own.
+pub fn target_namespace(fault: &Fault, home: &str) -> Result<Option<String>, String> {
+    let own = fault.namespace().unwrap_or_default();
+    let target = &fault.spec.target;
+    let wanted = (target.kind != TargetKind::Node).then(|| target.namespace.clone().unwrap_or_else(|| own.clone()));
+    if own != home && wanted.as_ref() != Some(&own) {
+        return Err(format!("only a Fault in {home} may name a node or another namespace"));
+    }
+    Ok(wanted)
+}
+
+pub fn may_change(namespace: &Namespace) -> Result<(), String> {
+    if [labels::ENABLED, labels::EPISODE].iter().any(|key| labels::is_true(&namespace.metadata, key)) {
+        return Ok(());
+    }
+    Err(format!("namespace {} is not labelled {}=true", namespace.name_any(), labels::ENABLED))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn only_a_fault_at_home_reaches_beyond_its_namespace() {
+        let reach = |namespace: &str, target: &Value| {
+            let fault = json!({"metadata": {"namespace": namespace}, "spec": {"type": "patch", "target": target}});
+            target_namespace(&crate::testing::object(fault), "home")
+        };
+        let node = json!({"kind": "Node", "name": "n"});
+        let other = json!({"kind": "Service", "name": "s", "namespace": "b"});
+        assert_eq!(reach("a", &json!({"kind": "Service", "name": "s"})), Ok(Some("a".to_owned())));
+        assert!(reach("a", &node).is_err() && reach("a", &other).is_err());
+        assert_eq!((reach("home", &node), reach("home", &other)), (Ok(None), Ok(Some("b".to_owned()))));
+    }
+}

@@ -1,0 +1,120 @@
+//! The frontend and the api. Each passes records to its upstream, and keeps the recent ones in a fixed cache.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use axum::{
+    Router,
+    body::Bytes,
+    extract::State,
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use http::{Method, Request, StatusCode, Uri, header::AUTHORIZATION};
+use parking_lot::Mutex;
+use tracing::info;
+
+use super::{
+    Role, failure,
+    settings::{self, Size},
+};
+use crate::{units::Span, web};
+
+const SLOT_BYTES: usize = 4096;
+const WARM_STEP_BYTES: usize = 4 << 20;
+/// A runtime can miss an OOM kill that comes in a container's first instant, and then reports a plain error.
+const WARM_STEP_PAUSE: Duration = Duration::from_millis(25);
+
+struct Relay {
+    upstream: String,
+    timeout: Duration,
+    password: Option<String>,
+    cache: Mutex<Cache>,
+}
+
+/// Each slot holds a length, then a path and its record.
+struct Cache(Vec<Box<[u8]>>);
+
+pub async fn routes(role: Role) -> Result<Router> {
+    let upstream: Uri = settings::required("UPSTREAM_URL")?;
+    ensure!(upstream.scheme_str() == Some("http"), "UPSTREAM_URL is invalid: it must start with http://");
+    let Span(timeout) = settings::optional("UPSTREAM_TIMEOUT", Span::seconds(1))?;
+    let password = (role == Role::Api).then(|| settings::required("STORE_PASSWORD")).transpose()?;
+    let Size(size) = settings::optional("CACHE_SIZE", Size(0))?;
+    let upstream = upstream.to_string().trim_end_matches('/').to_owned();
+    info!(upstream, ?timeout, "configured");
+    let relay = Relay { upstream, timeout, password, cache: Mutex::new(Cache::warm(size).await) };
+    Ok(Router::new()
+        .route("/records/{key}", get(pass).put(pass))
+        .route("/stats", get(pass))
+        .with_state(Arc::new(relay)))
+}
+
+async fn pass(State(relay): State<Arc<Relay>>, method: Method, uri: Uri, body: Bytes) -> Response {
+    let path = uri.path();
+    if method == Method::GET
+        && let Some(record) = relay.cache.lock().get(path)
+    {
+        return record.into_response();
+    }
+    let mut request = Request::builder().method(&method).uri(format!("{}{path}", relay.upstream));
+    if let Some(password) = &relay.password {
+        request = request.header(AUTHORIZATION, format!("Bearer {password}"));
+    }
+    match web::send(request, body.clone(), relay.timeout).await {
+        Ok((status, reply)) if status.is_success() || status == StatusCode::NOT_FOUND && method == Method::GET => {
+            if method == Method::PUT {
+                relay.cache.lock().put(path, &body);
+            }
+            (status, reply).into_response()
+        }
+        Ok((status, reply)) => failure(
+            StatusCode::BAD_GATEWAY,
+            format!("{} answered {status}: {}", relay.upstream, String::from_utf8_lossy(&reply)),
+        ),
+        Err(cause) => failure(StatusCode::BAD_GATEWAY, format!("{} is unreachable: {cause}", relay.upstream)),
+    }
+}
+
+impl Cache {
+    /// Writes to every page, so that the whole cache counts against the container's memory from the start.
+    async fn warm(size: usize) -> Self {
+        info!("warming the cache: {} MiB (CACHE_SIZE)", size >> 20);
+        let mut slots = Vec::new();
+        for count in 1..=size / SLOT_BYTES {
+            slots.push(vec![0xFF; SLOT_BYTES].into_boxed_slice());
+            if (count * SLOT_BYTES).is_multiple_of(WARM_STEP_BYTES) {
+                info!("cache at {} of {} MiB", (count * SLOT_BYTES) >> 20, size >> 20);
+                tokio::time::sleep(WARM_STEP_PAUSE).await;
+            }
+        }
+        Self(slots)
+    }
+
+    fn slot(&mut self, path: &str) -> Option<&mut Box<[u8]>> {
+        let mut hasher = DefaultHasher::new();
+        path.hash(&mut hasher);
+        let index = (hasher.finish() as usize).checked_rem(self.0.len())?;
+        self.0.get_mut(index)
+    }
+
+    fn put(&mut self, path: &str, record: &[u8]) {
+        let entry = [path.as_bytes(), b"\n", record].concat();
+        let Some((length, room)) = self.slot(path).and_then(|slot| slot.split_first_chunk_mut()) else { return };
+        *length = u16::try_from(entry.len()).unwrap_or(u16::MAX).to_be_bytes();
+        if let Some(room) = room.get_mut(..entry.len()) {
+            room.copy_from_slice(&entry);
+        }
+    }
+
+    /// A length that does not fit the slot marks it empty.
+    fn get(&mut self, path: &str) -> Option<Vec<u8>> {
+        let (length, room) = self.slot(path)?.split_first_chunk()?;
+        let entry = room.get(..u16::from_be_bytes(*length).into())?;
+        Some(entry.strip_prefix(path.as_bytes())?.strip_prefix(b"\n")?.to_vec())
+    }
+}

@@ -1,0 +1,148 @@
+//! Who a token belongs to, and what they may do. Kubernetes answers both, and its answers are kept briefly.
+
+use std::{collections::HashMap, hash::Hash, time::Duration};
+
+use k8s_openapi::api::{
+    authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
+    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+};
+use kube::{Api, api::PostParams};
+use parking_lot::Mutex;
+use ring::digest;
+use tokio::time::Instant;
+
+use super::{Error, Service};
+use crate::{cluster::Doing, crd::episode::Episode};
+
+const KEPT_FOR: Duration = Duration::from_secs(5);
+const MOST_KEPT: usize = 4096;
+
+#[derive(Clone)]
+pub struct Caller {
+    pub(super) token: String,
+    /// Stands for the token in the caches, which so hold no credentials.
+    digest: Vec<u8>,
+    user: UserInfo,
+}
+
+impl Caller {
+    pub fn name(&self) -> &str {
+        self.user.username.as_deref().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Right<'a> {
+    StartEpisodes,
+    ListScenarios,
+    /// To act in the episode as its own account would.
+    Play(&'a str),
+    /// To read the resource, which tells the scenario and the seed.
+    ReadEpisode(&'a str),
+    ReadPods(&'a str),
+}
+
+impl Right<'_> {
+    fn attributes(self, home: &str) -> ResourceAttributes {
+        let (verb, group, resource, subresource, namespace, name) = match self {
+            Self::StartEpisodes => ("create", "breakfix.dev", "episodes", "", home, ""),
+            Self::ListScenarios => ("list", "breakfix.dev", "scenarios", "", "", ""),
+            Self::Play(id) => ("create", "breakfix.dev", "episodes", "play", home, id),
+            Self::ReadEpisode(id) => ("get", "breakfix.dev", "episodes", "", home, id),
+            Self::ReadPods(namespace) => ("list", "", "pods", "", namespace, ""),
+        };
+        let [verb, group, resource, subresource, namespace, name] =
+            [verb, group, resource, subresource, namespace, name].map(|text| Some(text.to_owned()));
+        ResourceAttributes { verb, group, resource, subresource, namespace, name, ..ResourceAttributes::default() }
+    }
+}
+
+struct Brief<K, V>(Mutex<HashMap<K, (Instant, V)>>);
+
+impl<K, V> Default for Brief<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Brief<K, V> {
+    async fn get_or(&self, key: K, ask: impl Future<Output = Result<V, Error>>) -> Result<V, Error> {
+        if let Some((_, value)) = self.0.lock().get(&key).filter(|(at, _)| at.elapsed() < KEPT_FOR) {
+            return Ok(value.clone());
+        }
+        let value = tokio::time::timeout(KEPT_FOR, ask)
+            .await
+            .map_err(|_| anyhow::anyhow!("the cluster did not review the token in time"))??;
+        let mut kept = self.0.lock();
+        if kept.len() >= MOST_KEPT {
+            kept.clear();
+        }
+        kept.insert(key, (Instant::now(), value.clone()));
+        Ok(value)
+    }
+}
+
+#[derive(Default)]
+pub struct Reviews {
+    users: Brief<Vec<u8>, Option<UserInfo>>,
+    rights: Brief<(Vec<u8>, String), bool>,
+}
+
+impl Service {
+    pub async fn authenticate(&self, token: &str) -> Result<Caller, Error> {
+        let digest = digest::digest(&digest::SHA256, token.as_bytes()).as_ref().to_vec();
+        let review = async {
+            let spec = TokenReviewSpec { token: Some(token.to_owned()), audiences: None };
+            let review = TokenReview { spec, ..TokenReview::default() };
+            let api = Api::<TokenReview>::all(self.cluster().client.clone());
+            let status = api.create(&PostParams::default(), &review).await.doing("reviewing the token")?.status;
+            Ok(status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user))
+        };
+        match self.reviews.users.get_or(digest.clone(), review).await? {
+            Some(user) => Ok(Caller { token: token.to_owned(), digest, user }),
+            None => {
+                Err(Error::Unauthenticated("the cluster does not accept this token: it may have expired".to_owned()))
+            }
+        }
+    }
+
+    pub(super) async fn may(&self, caller: &Caller, right: Right<'_>) -> Result<bool, Error> {
+        let review = async {
+            let UserInfo { username, uid, groups, extra } = caller.user.clone();
+            let resource_attributes = Some(right.attributes(&self.cluster().settings.namespace));
+            let spec = SubjectAccessReviewSpec {
+                user: username,
+                uid,
+                groups,
+                extra,
+                resource_attributes,
+                ..Default::default()
+            };
+            let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+            let api = Api::<SubjectAccessReview>::all(self.cluster().client.clone());
+            let status = api.create(&PostParams::default(), &review).await.doing("reviewing access")?.status;
+            Ok(status.is_some_and(|status| status.allowed))
+        };
+        self.reviews.rights.get_or((caller.digest.clone(), format!("{right:?}")), review).await
+    }
+
+    pub(super) async fn require(&self, caller: &Caller, right: Right<'_>) -> Result<(), Error> {
+        if self.may(caller, right).await? {
+            return Ok(());
+        }
+        let ResourceAttributes { verb, resource, .. } = right.attributes("");
+        Err(Error::Forbidden(format!(
+            "{} may not {} {}",
+            caller.name(),
+            verb.unwrap_or_default(),
+            resource.unwrap_or_default()
+        )))
+    }
+
+    pub(super) fn is_its_agent(&self, caller: &Caller, episode: &Episode) -> bool {
+        let account = episode.status.as_ref().and_then(|status| status.namespace.as_ref());
+        account.is_some_and(|name| {
+            caller.name() == format!("system:serviceaccount:{}:{name}", self.cluster().settings.namespace)
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! What the API can do, and who may. Transports add nothing to these rules.
+
+mod access;
+mod reset;
+mod step;
+
+use std::{sync::Arc, time::Duration};
+
+pub use access::Caller;
+use kube::ResourceExt;
+use tokio::time::Instant;
+
+use self::access::{Reviews, Right};
+use crate::{
+    cluster::{self, Cluster, Doing, caches::Stale},
+    crd::{
+        episode::Episode,
+        scenario::{Scenario, VALID},
+    },
+    episodes::{
+        Episodes, Play,
+        cleanup::{self, Ending},
+        prepare,
+    },
+    input::Invalid,
+    model::{
+        episode::{Answer, EpisodeView, Phase, ScenarioList, ScenarioSummary},
+        observation::Observation,
+        snapshot::Shared,
+    },
+};
+
+/// Clients commonly give up after a minute. Reset and step answer within 50 s, and this leaves time to do so.
+const ANSWER_WITHIN: Duration = Duration::from_secs(48);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(#[from] Invalid),
+    #[error("{0}")]
+    Unauthenticated(String),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// The episode or the cluster is not in a state that allows it.
+    #[error("{0}")]
+    Conflict(String),
+    /// It would have to queue.
+    #[error("{0}")]
+    Busy(String),
+    /// The cluster or the harness failed.
+    #[error("{0:#}")]
+    Unavailable(#[from] anyhow::Error),
+}
+
+impl From<Stale> for Error {
+    fn from(stale: Stale) -> Self {
+        Self::Unavailable(stale.into())
+    }
+}
+
+pub struct Service {
+    episodes: Arc<Episodes>,
+    reviews: Reviews,
+}
+
+impl Service {
+    pub fn new(episodes: Arc<Episodes>) -> Self {
+        Self { episodes, reviews: Reviews::default() }
+    }
+
+    fn cluster(&self) -> &Cluster {
+        &self.episodes.cluster
+    }
+
+    pub fn check_ready(&self) -> Result<(), Error> {
+        Ok(self.cluster().caches.check_fresh()?)
+    }
+
+    /// A watch that has only just broken is usually back within a moment.
+    async fn await_fresh(&self) -> Result<(), Error> {
+        cluster::until(cluster::after(3), || self.check_ready()).await
+    }
+
+    pub async fn scenarios(&self, caller: &Caller) -> Result<ScenarioList, Error> {
+        if !self.may(caller, Right::StartEpisodes).await? {
+            self.require(caller, Right::ListScenarios).await?;
+        }
+        self.await_fresh().await?;
+        let summary = |scenario: &Shared<Scenario>| ScenarioSummary {
+            name: scenario.name_any(),
+            difficulty: scenario.spec.difficulty,
+            description: scenario.spec.description.clone(),
+            max_steps: scenario.spec.max_steps,
+            time_limit: scenario.spec.time_limit,
+            exclusive: scenario.spec.is_exclusive(),
+            unavailable: self.unavailable(scenario),
+        };
+        Ok(ScenarioList { items: self.cluster().caches.scenarios.list("").iter().map(summary).collect() })
+    }
+
+    fn unavailable(&self, scenario: &Scenario) -> Option<String> {
+        let status =
+            scenario.status.as_ref().filter(|status| status.observed_generation == scenario.metadata.generation);
+        let invalid =
+            status.filter(|status| !status.conditions.holds(VALID)).and_then(|status| status.conditions.get(VALID));
+        invalid.map(|condition| condition.message.clone()).or_else(|| prepare::unsupported(self.cluster(), scenario))
+    }
+
+    /// The episode, if the caller holds its token or has the right to any episode.
+    async fn episode(&self, caller: &Caller, id: &str) -> Result<Shared<Episode>, Error> {
+        self.await_fresh().await?;
+        let found = self.cluster().caches.episodes.get(&self.cluster().settings.namespace, id);
+        let episode = found.ok_or_else(|| not_found(id))?;
+        if !self.is_its_agent(caller, &episode) && !self.may(caller, Right::Play(id)).await? {
+            return Err(Error::Forbidden(format!(
+                "this token is not episode {id}'s: send the one that its reset returned"
+            )));
+        }
+        Ok(episode)
+    }
+
+    pub async fn view(&self, caller: &Caller, id: &str) -> Result<EpisodeView, Error> {
+        Ok(view(&self.episode(caller, id).await?.object))
+    }
+
+    pub async fn observation(&self, caller: &Caller, id: &str) -> Result<Observation, Error> {
+        let episode = self.episode(caller, id).await?;
+        let play = running(&episode)?;
+        if self.is_its_agent(caller, &episode) {
+            self.require(caller, Right::ReadPods(play.namespace)).await?;
+        }
+        Ok(shown(self.episodes.observe(play)?, &episode))
+    }
+
+    pub async fn answer(&self, caller: &Caller, id: &str) -> Result<Answer, Error> {
+        self.require(caller, Right::ReadEpisode(id)).await?;
+        let episode = self.episode(caller, id).await?;
+        let repair = Play::of(&episode).map(|play| play.rules.repair.clone()).unwrap_or_default();
+        Ok(Answer { scenario: episode.spec.scenario.clone(), seed: episode.spec.seed, repair })
+    }
+
+    /// Ends the episode if it has not ended. Its controller then cleans up.
+    pub async fn end(&self, caller: &Caller, id: &str) -> Result<EpisodeView, Error> {
+        self.episode(caller, id).await?;
+        Ok(view(&abandon(&self.episodes, id).await?))
+    }
+}
+
+async fn abandon(episodes: &Episodes, id: &str) -> Result<Episode, Error> {
+    let _turn = episodes.lock(id).await;
+    Ok(cleanup::end(episodes, &read_live(episodes, id).await?, Ending::Abandoned).await?)
+}
+
+async fn read_live(episodes: &Episodes, id: &str) -> Result<Episode, Error> {
+    episodes.api().get_opt(id).await.doing("reading the episode")?.ok_or_else(|| not_found(id))
+}
+
+/// For work whose own waits end sooner, in case the API server takes a request and never answers.
+async fn in_time<T>(arrived: Instant, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let late = |_| Err(anyhow::anyhow!("the cluster did not answer in time").into());
+    tokio::time::timeout_at(arrived + ANSWER_WITHIN + Duration::from_millis(1500), work).await.unwrap_or_else(late)
+}
+
+fn not_found(id: &str) -> Error {
+    Error::NotFound(format!("no episode {:?}", crate::input::clip(id, 80)))
+}
+
+fn running(episode: &Episode) -> Result<Play<'_>, Error> {
+    let id = episode.name_any();
+    match episode.status.as_ref().and_then(|status| status.result.as_ref()) {
+        Some(result) => Err(Error::Conflict(format!(
+            "episode {id} has ended ({}: {}); its result is at GET /v1/episodes/{id}",
+            result.outcome.as_str(),
+            result.reason
+        ))),
+        None if episode.phase() == Phase::Running => Ok(Play::of(episode)?),
+        None => Err(Error::Conflict(format!("episode {id} has not started yet"))),
+    }
+}
+
+fn shown(mut observation: Observation, episode: &Episode) -> Observation {
+    for pod in &mut observation.pods {
+        pod.status = episode.spec.status_set.show(pod.status);
+    }
+    observation
+}
+
+fn view(episode: &Episode) -> EpisodeView {
+    let status = episode.status.clone().unwrap_or_default();
+    EpisodeView {
+        id: episode.name_any(),
+        namespace: status.namespace,
+        phase: status.phase,
+        max_steps: status.rules.map(|rules| rules.max_steps),
+        deadline: status.deadline,
+        steps: status.steps,
+        result: status.result,
+    }
+}

@@ -1,0 +1,222 @@
+//! One step: take the episode's lock, record the intent, act, watch, and record what came of it.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::anyhow;
+use kube::Client;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::{ANSWER_WITHIN, Caller, Error, Service, in_time, read_live, running, shown};
+use crate::{
+    actions::{self, Actor},
+    clock::Time,
+    cluster::{self, caches::Stale, connection},
+    crd::episode::Episode,
+    episodes::{
+        self, Play,
+        cleanup::{self, Ending},
+        judge::{self, Verdict},
+    },
+    grading,
+    input::{self, Invalid},
+    model::{
+        action::{Action, Move},
+        episode::{InvalidActions, Outcome, StepInfo, StepRecord, Stepped},
+    },
+};
+
+/// Beyond this a queued step would have too little of its 50 s left to be graded fairly.
+const AWAIT_TURN: Duration = Duration::from_secs(12);
+const ACTION_LIMIT: Duration = Duration::from_secs(18);
+/// Kept back from watching, for the last check and the last write.
+const TO_CONCLUDE: Duration = Duration::from_secs(3);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Body {
+    action: Value,
+}
+
+/// What the action came to.
+#[derive(Default)]
+struct Deed {
+    info: StepInfo,
+    wrote: bool,
+}
+
+impl Service {
+    pub async fn step(
+        self: Arc<Self>,
+        caller: Caller,
+        id: String,
+        body: Result<Value, Invalid>,
+    ) -> Result<Stepped, Error> {
+        let arrived = Instant::now();
+        // In a task of its own, so that a client that hangs up does not leave half a step.
+        let task = tokio::spawn(async move { in_time(arrived, self.take_turn(&caller, &id, body, arrived)).await });
+        task.await.map_err(|error| anyhow!("the step failed: {error}"))?
+    }
+
+    async fn take_turn(
+        &self,
+        caller: &Caller,
+        id: &str,
+        body: Result<Value, Invalid>,
+        arrived: Instant,
+    ) -> Result<Stepped, Error> {
+        let cached = self.episode(caller, id).await?;
+        running(&cached)?;
+        let parsed = body.and_then(|body| {
+            Move::parse(&input::decode::<Body>(&body)?.action).map_err(|invalid| invalid.within("action"))
+        });
+        if let (Err(invalid), InvalidActions::Error) = (&parsed, cached.spec.invalid_actions) {
+            return Err(invalid.clone().into());
+        }
+        let busy = |_| Error::Busy(format!("episode {id} is still taking another step"));
+        let _turn = timeout(AWAIT_TURN, self.episodes.lock(id)).await.map_err(busy)?;
+        let mut episode = read_live(&self.episodes, id).await?;
+        let play = running(&episode)?;
+        // The last step's result can be lost with the server. It is graded now, and no further step is taken.
+        if play.status.steps.len() as i32 >= play.rules.max_steps {
+            return self.conclude_step(&episode, None, Deed::default(), arrived).await;
+        }
+        if play.is_out_of_time() {
+            episode = cleanup::end(&self.episodes, &episode, Ending::OutOfTime).await?;
+        }
+        let client = self.agent_client(caller, running(&episode)?).await?;
+
+        let chosen = parsed.as_ref().ok();
+        let intent = StepRecord {
+            at: Time::now(),
+            action: chosen.map_or("invalid".to_owned(), |chosen| chosen.action.summary()),
+            diagnosis: chosen.and_then(|chosen| chosen.diagnosis.clone()),
+            error: None,
+            reward: None,
+        };
+        let episode = self.episodes.update(&episode, |status| status.steps.push(intent.clone())).await?;
+        let deed = match &parsed {
+            Ok(chosen) => self.act(&episode, client, &chosen.action).await?,
+            Err(invalid) => {
+                Deed { info: StepInfo { error: Some(invalid.to_string()), ..StepInfo::default() }, wrote: false }
+            }
+        };
+        tracing::info!(episode = id, caller = caller.name(), action = ?intent.action, refused = deed.info.error.is_some(), "step");
+        self.conclude_step(&episode, chosen.map(|chosen| &chosen.action), deed, arrived).await
+    }
+
+    /// Whoever plays, the episode's own account acts, so that every player has the same reach.
+    async fn agent_client(&self, caller: &Caller, play: Play<'_>) -> Result<Client, Error> {
+        let token = if self.is_its_agent(caller, play.episode) {
+            caller.token.clone()
+        } else {
+            connection::mint_token(&self.cluster().home(), play.namespace, ANSWER_WITHIN).await?
+        };
+        Ok(self.cluster().callers.with_token(&token)?)
+    }
+
+    async fn act(&self, episode: &Episode, client: Client, action: &Action) -> Result<Deed, Error> {
+        let (cluster, play) = (self.cluster(), Play::of(episode)?);
+        let mut actor = Actor {
+            cluster,
+            client,
+            namespace: play.namespace,
+            may_write_nodes: play.rules.exclusive,
+            since: play.created(),
+            deadline: Instant::now() + ACTION_LIMIT,
+            writes: Vec::new(),
+        };
+        let mut info = StepInfo::default();
+        match actor.perform(action).await {
+            Ok(output) => info.output = Some(output),
+            Err(actions::Error::Refused(why)) => info.error = Some(input::clip(&why, 4000)),
+            Err(actions::Error::Unavailable(why)) => {
+                // Not the agent's doing, so the step is given back where the cluster allows.
+                self.episodes.update(episode, |status| drop(status.steps.pop())).await?;
+                return Err(anyhow!("{why}; the step was not counted, and may or may not have taken effect").into());
+            }
+        }
+        // An object can be deleted before the cache shows the write, so this wait may rightly run out.
+        let shown = || actor.writes.iter().all(|write| cluster.caches.shows(write)).then_some(()).ok_or(());
+        let _ = cluster::until(cluster::after(2), shown).await;
+        Ok(Deed { info, wrote: !actor.writes.is_empty() })
+    }
+
+    async fn conclude_step(
+        &self,
+        episode: &Episode,
+        action: Option<&Action>,
+        deed: Deed,
+        arrived: Instant,
+    ) -> Result<Stepped, Error> {
+        let (Deed { mut info, wrote }, play) = (deed, Play::of(episode)?);
+        let submitted = matches!(action, Some(Action::Submit(_)));
+        let out_of_steps = play.status.steps.len() as i32 >= play.rules.max_steps;
+        let deadline = arrived + ANSWER_WITHIN - TO_CONCLUDE;
+        let is_last = submitted || out_of_steps;
+        let mut verdict = self.judge(play, action, wrote, is_last, deadline).await?;
+        let out_of_time = play.is_out_of_time();
+        if out_of_time && !is_last && !verdict.held() {
+            // The limit passed during this step, and a repair made before it still gets its hold window.
+            verdict = judge::watch(&self.episodes, play, Duration::ZERO, deadline).await?;
+        }
+
+        let endings = [
+            (submitted, "the agent submitted"),
+            (verdict.held(), "the repair held"),
+            (out_of_steps, "the steps ran out"),
+            (out_of_time, "the time limit passed"),
+            (self.episodes.lapse(play).is_some(), "the fault lapsed"),
+        ];
+        if let Some((_, reason)) = endings.into_iter().find(|(ended, _)| *ended) {
+            info.result = Some(judge::conclude(&self.episodes, play, &verdict, reason).await);
+            info.truncated = Some(!submitted && !verdict.held());
+        }
+        let outcome = info.result.as_ref().map(|result| result.outcome);
+        let reward = grading::reward(play.status.potential, verdict.potential, play.rules.max_steps, outcome);
+        // Before the result is stored, which sets the clean-up going.
+        let observation = shown(self.episodes.observe(play)?, episode);
+        self.episodes
+            .update(episode, |status| {
+                status.written |= wrote;
+                if outcome != Some(Outcome::HarnessError) {
+                    status.potential = verdict.potential;
+                }
+                if let Some(record) = status.steps.last_mut() {
+                    record.reward = Some(reward);
+                    record.error = info.error.as_deref().map(|error| input::clip(error, 300));
+                }
+                if let Some(result) = &info.result {
+                    episodes::finish(status, result.clone());
+                }
+            })
+            .await?;
+        Ok(Stepped { observation, reward, done: outcome.is_some(), info })
+    }
+
+    async fn judge(
+        &self,
+        play: Play<'_>,
+        action: Option<&Action>,
+        wrote: bool,
+        is_last: bool,
+        deadline: Instant,
+    ) -> Result<Verdict, Stale> {
+        let pause = match action {
+            Some(Action::Wait(wait)) => Some(wait.duration()),
+            _ => None,
+        };
+        let settles = play.episode.spec.settle && (wrote || pause.is_some() && play.status.written);
+        let patience = match (is_last, pause) {
+            (true, _) => judge::BEFORE_A_VERDICT.max(pause.unwrap_or_default()),
+            (false, Some(pause)) if settles => pause,
+            (false, None) if settles => judge::AFTER_A_WRITE,
+            (false, pause) => {
+                sleep_until((Instant::now() + pause.unwrap_or_default()).min(deadline)).await;
+                return judge::glance(&self.episodes, play);
+            }
+        };
+        judge::watch(&self.episodes, play, patience, deadline).await
+    }
+}

@@ -1,0 +1,198 @@
+//! The prober: real requests to each episode's app, for its error rate, its latency and its grade.
+//!
+//! Addresses come from the caches, never from DNS or a reply, so requests stay inside the episode's namespace.
+
+use std::{
+    collections::HashMap,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::future::join_all;
+use http::{Request, StatusCode};
+use parking_lot::Mutex;
+use tokio::{
+    task::AbortHandle,
+    time::{Instant, MissedTickBehavior},
+};
+
+use crate::{
+    clock::Time,
+    cluster::caches::Caches,
+    crd::scenario::{PodRequest, ServiceRequest, Traffic},
+    health::pod,
+    input,
+    model::snapshot::{Probe, Probes},
+    web,
+};
+
+const EVERY: Duration = Duration::from_millis(250);
+const REQUEST_LIMIT: Duration = Duration::from_secs(2);
+const WINDOW: Duration = Duration::from_secs(5);
+
+/// Sends requests until it is dropped.
+pub struct Prober {
+    target: Arc<Target>,
+    task: AbortHandle,
+}
+
+struct Target {
+    caches: Arc<Caches>,
+    namespace: String,
+    traffic: Traffic,
+    recent: Mutex<Probes>,
+}
+
+/// What the store's own pods say of a record.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Stored {
+    Yes,
+    /// Every one of them answered, and none has it.
+    No,
+    Unknown(String),
+}
+
+impl Drop for Prober {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Prober {
+    pub fn start(caches: Arc<Caches>, namespace: &str, traffic: Traffic) -> Self {
+        let target = Arc::new(Target { caches, namespace: namespace.to_owned(), traffic, recent: Mutex::default() });
+        let task = tokio::spawn(target.clone().run()).abort_handle();
+        Self { target, task }
+    }
+
+    pub fn recent(&self) -> Probes {
+        self.target.recent.lock().clone()
+    }
+
+    /// Drops all but the last few probes, so that rates start from the outage and not from before it.
+    pub fn keep_last(&self, count: usize) {
+        let Probes { services, round_trips } = &mut *self.target.recent.lock();
+        for probes in services.values_mut().chain([round_trips]) {
+            probes.drain(..probes.len().saturating_sub(count));
+        }
+    }
+
+    /// Stores a new record through the app, and returns its key.
+    pub async fn store_record(&self) -> Result<String, String> {
+        let nonce = nonce();
+        self.target.write(&nonce).await?;
+        self.target.confirm(&nonce).await.map(|()| nonce)
+    }
+
+    pub async fn find_record(&self, key: &str) -> Stored {
+        self.target.find(key).await
+    }
+}
+
+fn nonce() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}
+
+async fn timed(request: impl Future<Output = Result<(), String>>) -> Probe {
+    let (sent_at, started) = (Time::now(), Instant::now());
+    let failure = request.await.err();
+    Probe { sent_at, latency: started.elapsed(), failure }
+}
+
+fn remember(probes: &mut Vec<Probe>, probe: Probe) {
+    probes.retain(|old| probe.sent_at.since(old.sent_at) < WINDOW);
+    probes.push(probe);
+}
+
+impl Target {
+    async fn run(self: Arc<Self>) {
+        let mut ticks = tokio::time::interval(EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            let get = |service| timed(self.call(Request::get, service, String::new()));
+            let (written, sampled) = tokio::join!(self.round_trip(), join_all(self.traffic.sample.iter().map(get)));
+            let mut recent = self.recent.lock();
+            let services = [&self.traffic.write].into_iter().chain(&self.traffic.sample);
+            for (request, probe) in services.zip([written.0].into_iter().chain(sampled)) {
+                remember(recent.services.entry(request.service.clone()).or_default(), probe);
+            }
+            remember(&mut recent.round_trips, written.1);
+        }
+    }
+
+    /// The write alone, and the write with its read.
+    async fn round_trip(&self) -> (Probe, Probe) {
+        let nonce = nonce();
+        let write = timed(self.write(&nonce)).await;
+        let failure = match &write.failure {
+            None => self.confirm(&nonce).await.err(),
+            failed => failed.clone(),
+        };
+        (write.clone(), Probe { failure, ..write })
+    }
+
+    async fn write(&self, nonce: &str) -> Result<(), String> {
+        let request =
+            ServiceRequest { path: format!("{}/{nonce}", self.traffic.write.path), ..self.traffic.write.clone() };
+        self.call(Request::put, &request, nonce.to_owned()).await
+    }
+
+    async fn call(
+        &self,
+        method: fn(String) -> http::request::Builder,
+        request: &ServiceRequest,
+        body: String,
+    ) -> Result<(), String> {
+        let name = &request.service;
+        let service = self.caches.services.get(&self.namespace, name).ok_or_else(|| format!("no Service {name}"))?;
+        let ip = service.spec.as_ref().and_then(|spec| spec.cluster_ip.as_deref());
+        let url = url(ip, request.port, &request.path).ok_or_else(|| format!("Service {name} has no cluster IP"))?;
+        match web::send(method(url), body, REQUEST_LIMIT).await {
+            Ok((status, _)) if status.is_success() => Ok(()),
+            Ok((status, body)) => Err(format!(
+                "Service {name} answered {status}: {}",
+                input::clip(String::from_utf8_lossy(&body).trim(), 200)
+            )),
+            Err(cause) => Err(format!("Service {name}: {cause}")),
+        }
+    }
+
+    async fn confirm(&self, nonce: &str) -> Result<(), String> {
+        match self.find(nonce).await {
+            Stored::Yes => Ok(()),
+            Stored::No => {
+                Err(format!("the write was acknowledged, but {} does not have it", self.traffic.read.workload))
+            }
+            Stored::Unknown(why) => Err(why),
+        }
+    }
+
+    async fn find(&self, key: &str) -> Stored {
+        let PodRequest { workload, port, path } = &self.traffic.read;
+        let urls: HashMap<String, String> = (self.caches.pods.list(&self.namespace).iter())
+            .filter(|seen| pod::workload(seen).is_some_and(|(_, name)| name == workload) && pod::is_active(seen))
+            .filter_map(|seen| {
+                let ip = seen.status.as_ref()?.pod_ip.as_deref();
+                Some((seen.metadata.name.clone()?, url(ip, *port, &format!("{path}/{key}"))?))
+            })
+            .collect();
+        let replies = join_all(urls.values().map(|url| web::send(Request::get(url), "", REQUEST_LIMIT))).await;
+        let mut verdict = if urls.is_empty() { Stored::Unknown(format!("{workload} has no pods")) } else { Stored::No };
+        for (name, reply) in urls.keys().zip(replies) {
+            match reply {
+                Ok((StatusCode::OK, body)) if body == key => return Stored::Yes,
+                Ok((StatusCode::OK | StatusCode::NOT_FOUND, _)) => {}
+                Ok((status, _)) => verdict = Stored::Unknown(format!("pod {name} answered {status}")),
+                Err(cause) => verdict = Stored::Unknown(format!("pod {name}: {cause}")),
+            }
+        }
+        verdict
+    }
+}
+
+fn url(ip: Option<&str>, port: i32, path: &str) -> Option<String> {
+    let address = SocketAddr::new(ip?.parse::<IpAddr>().ok()?, port.try_into().ok()?);
+    Some(format!("http://{address}/{}", path.trim_start_matches('/')))
+}
