@@ -23,6 +23,7 @@ use netlink_bindings::{
         VerdictCode,
     },
     traits::Pusher,
+    utils::push_header,
 };
 use netlink_socket2::NetlinkSocket;
 
@@ -37,6 +38,8 @@ const REGISTER: u32 = Registers::Reg1 as u32;
 const NFPROTO_INET: u8 = 1;
 const NF_INET_LOCAL_OUT: u32 = 3;
 const NFNL_SUBSYS_NFTABLES: u16 = 10;
+const NFTA_LOOKUP_SREG: u16 = 2;
+const NFTA_SET_ELEM_TIMEOUT: u16 = 4;
 const IPPROTO_TCP: u8 = 6;
 const TYPE_INET_SERVICE: u32 = 13;
 
@@ -64,10 +67,10 @@ impl Cut {
         self.commit(|batch| {
             batch.request().op_delsetelem_do(&inet()).encode().push_table(TABLE).push_set(SET);
             for port in ports {
-                (batch.request().set_create().op_newsetelem_do(&inet()).encode().push_table(TABLE).push_set(SET))
-                    .nested_elements()
-                    .nested_elem()
-                    .push_timeout(life.as_millis() as u64)
+                let mut request = batch.request().set_create().op_newsetelem_do(&inet());
+                let element = request.encode().push_table(TABLE).push_set(SET).nested_elements().nested_elem();
+                let millis = life.as_millis() as u64;
+                attribute(element, NFTA_SET_ELEM_TIMEOUT, &millis.to_be_bytes())
                     .nested_key()
                     .push_value(&port.to_be_bytes());
             }
@@ -118,6 +121,14 @@ impl Cut {
     }
 }
 
+/// For two attributes that netlink-bindings 0.3 gets wrong: it misnumbers a lookup's register, and writes an
+/// element's timeout in the host's byte order.
+fn attribute<P: Pusher>(mut parent: P, number: u16, value: &[u8]) -> P {
+    push_header(parent.as_vec_mut(), number, value.len() as u16);
+    parent.as_vec_mut().extend_from_slice(value);
+    parent
+}
+
 type Rule<P> = PushExprListAttrs<P>;
 
 fn meta_is<P: Pusher>(rule: Rule<P>, key: MetaKeys, value: &[u8]) -> Rule<P> {
@@ -131,7 +142,8 @@ fn port_in_set<P: Pusher>(rule: Rule<P>, offset: u32) -> Rule<P> {
     let load =
         rule.nested_elem().nested_data_payload().push_dreg(REGISTER).push_base(PayloadBase::TransportHeader as u32);
     let loaded = load.push_offset(offset).push_len(2).end_nested().end_nested();
-    loaded.nested_elem().nested_data_lookup().push_set(SET).push_sreg(REGISTER).end_nested().end_nested()
+    let lookup = loaded.nested_elem().nested_data_lookup().push_set(SET);
+    attribute(lookup, NFTA_LOOKUP_SREG, &REGISTER.to_be_bytes()).end_nested().end_nested()
 }
 
 fn decide<P: Pusher>(rule: Rule<P>, verdict: VerdictCode) {
