@@ -100,37 +100,42 @@ async fn timed(request: impl Future<Output = Result<(), String>>) -> Probe {
     Probe { sent_at, latency: started.elapsed(), failure }
 }
 
+async fn repeat<F: Future<Output = ()>>(probe: impl Fn() -> F) {
+    let mut ticks = tokio::time::interval(EVERY);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        probe().await;
+    }
+}
+
 fn remember(probes: &mut Vec<Probe>, probe: Probe) {
     probes.retain(|old| probe.sent_at.since(old.sent_at) < WINDOW);
     probes.push(probe);
 }
 
 impl Target {
+    /// Each Service at its own pace, so that one that hangs does not thin out the others' samples.
     async fn run(self: Arc<Self>) {
-        let mut ticks = tokio::time::interval(EVERY);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            ticks.tick().await;
-            let get = |service| timed(self.call(Request::get, service, String::new()));
-            let (written, sampled) = tokio::join!(self.round_trip(), join_all(self.traffic.sample.iter().map(get)));
-            let mut recent = self.recent.lock();
-            let services = [&self.traffic.write].into_iter().chain(&self.traffic.sample);
-            for (request, probe) in services.zip([written.0].into_iter().chain(sampled)) {
-                remember(recent.services.entry(request.service.clone()).or_default(), probe);
-            }
-            remember(&mut recent.round_trips, written.1);
-        }
+        let samples = self.traffic.sample.iter().map(|request| repeat(|| self.sample(request)));
+        tokio::join!(repeat(|| self.round_trip()), join_all(samples));
     }
 
-    /// The write alone, and the write with its read.
-    async fn round_trip(&self) -> (Probe, Probe) {
+    async fn sample(&self, request: &ServiceRequest) {
+        let probe = timed(self.call(Request::get, request, String::new())).await;
+        remember(self.recent.lock().services.entry(request.service.clone()).or_default(), probe);
+    }
+
+    async fn round_trip(&self) {
         let nonce = nonce();
         let write = timed(self.write(&nonce)).await;
         let failure = match &write.failure {
             None => self.confirm(&nonce).await.err(),
             failed => failed.clone(),
         };
-        (write.clone(), Probe { failure, ..write })
+        let mut recent = self.recent.lock();
+        remember(recent.services.entry(self.traffic.write.service.clone()).or_default(), write.clone());
+        remember(&mut recent.round_trips, Probe { failure, ..write });
     }
 
     async fn write(&self, nonce: &str) -> Result<(), String> {

@@ -60,7 +60,13 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, target: &Target) -> Result<()> {
-        tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false).with_writer(std::io::stderr).init();
+        tracing_subscriber::fmt()
+            .json()
+            .flatten_event(true)
+            .with_span_list(false)
+            .with_current_span(false)
+            .with_writer(std::io::stderr)
+            .init();
         let (listen, pod) = (self.listen, self.pod.clone());
         let cluster = Arc::new(self.connect(target).await?);
         // A failure to listen for signals is as good a reason to stop as a signal.

@@ -15,7 +15,12 @@ use super::{
     image::{self, Image},
     tools, unpack,
 };
-use crate::{client::{HOME_NAMESPACE, SERVER_LABELS}, cluster::Doing, health::pod, model::labels::CONTROL_PLANE};
+use crate::{
+    client::{HOME_NAMESPACE, SERVER_LABELS},
+    cluster::Doing,
+    health::pod,
+    model::labels::CONTROL_PLANE,
+};
 
 pub struct Options {
     /// A ready image, in place of this binary's.
@@ -138,9 +143,11 @@ async fn server_failure(pods: &Api<Pod>) -> String {
     loop {
         if let Ok(servers) = pods.list(&ListParams::default().labels(SERVER_LABELS)).await {
             let earlier = earlier.get_or_insert_with(|| servers.iter().map(ResourceExt::uid).collect());
-            let mut failing = servers.iter().filter(|server| !earlier.contains(&server.uid()) && pod::is_failing(server));
+            let mut failing =
+                servers.iter().filter(|server| !earlier.contains(&server.uid()) && pod::is_failing(server));
             if let Some(container) = failing.find_map(|server| pod::container_statuses(server).next()) {
-                let words = pod::last_termination(container).and_then(|end| end.message.as_deref()?.lines().next_back());
+                let words =
+                    pod::last_termination(container).and_then(|end| end.message.as_deref()?.lines().next_back());
                 return words.map(str::to_owned).or_else(|| pod::stop_reason(container)).unwrap_or_default();
             }
         }

@@ -102,7 +102,13 @@ impl Service {
                 Deed { info: StepInfo { error: Some(invalid.to_string()), ..StepInfo::default() }, wrote: false }
             }
         };
-        tracing::info!(episode = id, caller = caller.name(), action = ?intent.action, refused = deed.info.error.is_some(), "step");
+        tracing::info!(
+            episode = id,
+            caller = caller.name(),
+            action = intent.action,
+            refused = deed.info.error.is_some(),
+            "step"
+        );
         self.conclude_step(&episode, chosen.map(|chosen| &chosen.action), deed, arrived).await
     }
 
