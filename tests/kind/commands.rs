@@ -1,0 +1,62 @@
+//! The commands that need a cluster.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn health_judges_a_live_namespace_as_it_judges_kubectls_output() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "crash-loop"}));
+    let verdicts = |ran: Ran| {
+        assert_eq!(ran.code, 1, "{}", ran.stderr);
+        json!(
+            items(&ran.json()).iter().map(|row| [&row["name"], &row["namespace"], &row["healthy"]]).collect::<Vec<_>>()
+        )
+    };
+    let expected =
+        json!(["api", "frontend", "store"].map(|name| json!([name, episode.namespace, name != episode.broken()])));
+    assert_eq!(verdicts(breakfix(&format!("health -n {} -o json", episode.namespace))), expected);
+    let listed = kubectl(&format!("get all -n {} -o yaml", episode.namespace)).ok();
+    assert_eq!(verdicts(run(&mut breakfix_command("health -f - -o json"), &listed)), expected);
+    assert!(breakfix("health -n kube-system").ok().contains("coredns"));
+    assert_eq!(breakfix("health -n no-such-namespace").code, 2);
+}
+
+#[test]
+fn eval_refuses_an_unknown_scenario() {
+    let _cluster = Cluster::shared();
+    let ran = breakfix("eval --scenario oom");
+    assert_eq!(ran.code, 2);
+    ran.fails_with("crash-loop, node-not-ready, oom-killed");
+}
+
+#[test]
+fn up_changes_nothing_twice_and_reloads_a_changed_binary_from_anywhere() {
+    let _cluster = Cluster::alone();
+    let folder = tempfile::tempdir().unwrap();
+    let installed = folder.path().join("breakfix");
+    let up = || {
+        run(Command::new(&installed).args(["up", "--name", &cluster_name()]).current_dir(&folder), "").ok();
+        let servers = get(&format!("pods -n {HOME} -l app.kubernetes.io/component=server"));
+        (servers["items"][0]["metadata"]["uid"].clone(), servers["items"][0]["spec"]["containers"][0]["image"].clone())
+    };
+    // Written by another process: a file that this one held open for writing could not be run while it forks.
+    let install = |trailer: &str| {
+        let mut copy = Command::new("sh");
+        run(
+            copy.args(["-c", r#"cat "$0" - >"$1" && chmod +x "$1""#, env!("CARGO_BIN_EXE_breakfix")]).arg(&installed),
+            trailer,
+        )
+        .ok();
+    };
+    install("");
+    let first = up();
+    assert_eq!(up(), first);
+    install("changed");
+    let changed = up();
+    assert!(changed.0 != first.0 && changed.1 != first.1, "{changed:?}");
+    Door::connect("").call("GET", "/readyz", None, "").ok();
+}

@@ -1,0 +1,140 @@
+//! The reset options, the ways in which an episode ends, and the death of the server.
+
+use std::{io::Write, net::TcpStream};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn finished(episode: &Episode) -> Value {
+    eventually(90, || episode.view(), |view| view["phase"] == "Finished")["result"].clone()
+}
+
+#[test]
+fn penalize_makes_nonsense_cost_a_step_and_running_out_of_steps_submits() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "crash-loop", "max_steps": 2, "invalid_actions": "penalize"}));
+    let first = episode.step(json!({"action_type": "reboot"}));
+    assert_has(&first["info"]["error"], "action.action_type");
+    assert!(first["done"] == false && first["reward"].as_f64().unwrap() < 0.0, "{}", first["reward"]);
+    let last = episode.call("POST", "/step", "not JSON").ok();
+    let info = &last["info"];
+    assert_eq!(
+        json!([last["done"], info["truncated"], info["result"]["outcome"], info["result"]["steps"]]),
+        json!([true, true, "unresolved", 2])
+    );
+}
+
+#[test]
+fn without_settle_only_a_submit_ends_a_repaired_episode() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false}));
+    assert_eq!(episode.act(episode.repair())["done"], false);
+    eventually(
+        60,
+        || episode.observe()["services"].clone(),
+        |services| find(services, "name", "frontend")["error_rate"] == 0.0,
+    );
+    let waited = episode.act(json!({"action_type": "wait", "seconds": 6}));
+    assert!(waited["done"] == false && waited["reward"].as_f64().unwrap() > 0.0, "{}", waited["reward"]);
+    assert_eq!(episode.submit()["outcome"], "resolved");
+}
+
+#[test]
+fn an_abandoned_episode_expires() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "oom-killed", "time_limit": 2}));
+    let result = finished(&episode);
+    assert_eq!((&result["outcome"], &result["reason"]), (&json!("unresolved"), &json!("the time limit passed")));
+    goes(&format!("namespace {}", episode.namespace));
+}
+
+#[test]
+fn a_fault_that_lapses_is_a_harness_error_and_no_repair() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "crash-loop"}));
+    kubectl(&format!("delete fault {}-0 -n {HOME}", episode.namespace)).ok();
+    assert_eq!(finished(&episode)["outcome"], "harness_error");
+}
+
+#[test]
+fn two_steps_at_once_take_turns() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "oom-killed"}));
+    let step = || episode.act(json!({"action_type": "wait", "seconds": 0.5}))["observation"]["step"].as_u64();
+    let mut steps =
+        std::thread::scope(|scope| [scope.spawn(step), scope.spawn(step)].map(|thread| thread.join().unwrap()));
+    steps.sort();
+    assert_eq!(steps, [Some(1), Some(2)]);
+}
+
+#[test]
+fn a_reset_whose_client_hangs_up_gives_its_place_back() {
+    let cluster = Cluster::shared();
+    let seed = fastrand::i64(1 << 20..1 << 30);
+    let body = json!({"scenario": "oom-killed", "seed": seed}).to_string();
+    let mut client = TcpStream::connect(&cluster.door.address).unwrap();
+    write!(client, "POST /v1/episodes HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+        .unwrap();
+    let phase = || {
+        let all = get(&format!("episodes -n {HOME}"));
+        items(&all["items"])
+            .iter()
+            .find(|found| found["spec"]["seed"] == seed)
+            .map(|found| found["status"]["phase"].clone())
+    };
+    eventually(60, phase, Option::is_some);
+    drop(client);
+    eventually(90, phase, |phase| *phase == Some(json!("Finished")));
+}
+
+#[test]
+fn a_users_scenario_plays_and_a_broken_one_says_where() {
+    let cluster = Cluster::shared();
+    let mut scenario = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": "wrong-port"},
+        "spec": {"difficulty": "medium", "app": {"builtin": "sample"}, "symptom": {"requestFail": true},
+            "faults": [{"type": "patch", "target": {"kind": "Service", "name": "api"},
+                "patch": {"spec": {"ports": [{"port": 80, "targetPort": 8081}]}}}],
+            "repair": [{"action_type": "patch", "resource_type": "service", "name": "api",
+                "patch": {"spec": {"ports": [{"port": 80, "targetPort": 8080}]}}}]}});
+    let unavailable = || {
+        let listed = cluster.door.call("GET", "/v1/scenarios", None, "").ok();
+        items(&listed["items"])
+            .iter()
+            .find(|found| found["name"] == "wrong-port")
+            .map(|found| found["unavailable"].clone())
+    };
+    kubectl_with("apply", &scenario).ok();
+    eventually(30, unavailable, |why| why.as_ref().is_some_and(Value::is_string));
+    cluster
+        .door
+        .call("POST", "/v1/episodes", None, r#"{"scenario": "wrong-port"}"#)
+        .is_problem(409, "spec.symptom.requestFail");
+
+    scenario["spec"]["symptom"] = json!({"requestsFail": true});
+    kubectl_with("apply", &scenario).ok();
+    eventually(30, unavailable, |why| *why == Some(Value::Null));
+    let episode = cluster.reset(json!({"scenario": "wrong-port"}));
+    kubectl("delete scenario wrong-port").ok();
+    assert_eq!(episode.act(episode.repair())["info"]["result"]["outcome"], "resolved");
+}
+
+#[test]
+fn killing_the_server_in_mid_episode_loses_nothing() {
+    let cluster = Cluster::alone();
+    let episode = cluster.reset(json!({"scenario": "oom-killed"}));
+    let servers = format!("pods -n {HOME} -l app.kubernetes.io/component=server");
+    let list = json!({"action_type": "list", "resource_type": "pods"});
+    episode.act(list.clone());
+
+    kubectl(&format!("delete {servers} --force --grace-period 0")).ok();
+    eventually(90, || episode.call("GET", "", "").status, |status| *status == 200);
+    assert_eq!(episode.act(list)["observation"]["step"], 2);
+
+    on_node(&format!("{}-control-plane", cluster_name()), "pkill -KILL -f ^/breakfix.serve").ok();
+    let container = || get(&servers)["items"][0]["status"]["containerStatuses"][0].clone();
+    eventually(90, container, |status| status["restartCount"] == 1 && status["ready"] == true);
+    let result = episode.act(episode.repair())["info"]["result"].clone();
+    assert_eq!((&result["outcome"], &result["steps"]), (&json!("resolved"), &json!(3)), "{result}");
+    goes(&format!("namespace {}", episode.namespace));
+}

@@ -1,0 +1,16 @@
+//! The product as a user meets it, on the kind cluster that `breakfix up` made. Without one, these fail.
+//!
+//! kubectl is the oracle: what breakfix says of the cluster is checked against what kubectl says.
+#![cfg(test)]
+
+mod support;
+
+mod actions;
+mod bad_input;
+mod commands;
+mod faults;
+mod guards;
+mod lifecycle;
+mod nodes;
+mod observation;
+mod scenarios;

@@ -1,0 +1,93 @@
+//! Node episodes: the drain, the guards on nodes, and the ways in which a cut ends.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn lost_node(episode: &Episode) -> String {
+    text(&find(&episode.first["nodes"], "status", "NotReady")["name"]).to_owned()
+}
+
+fn is_cut(node: &str) -> bool {
+    on_node(node, "nft list tables").ok().contains("breakfix")
+}
+
+#[test]
+fn a_drain_behaves_as_kubectls_and_the_nodes_are_put_back() {
+    let cluster = Cluster::alone();
+    let episode = cluster.reset(json!({"scenario": "node-not-ready", "seed": 5, "settle": false, "max_steps": 40}));
+    let (lost, tier) = (lost_node(&episode), episode.broken());
+    let spare = text(&find(&episode.first["pods"], "name", "store-0")["node"]);
+    let on = |action_type: &str, node: &str| json!({"action_type": action_type, "node_name": node});
+    let refused = cluster.door.call("POST", "/v1/episodes", None, r#"{"scenario": "oom-killed"}"#);
+    refused.is_problem(429, "has the cluster to itself");
+    assert!(refused.headers.contains_key("retry-after"));
+
+    episode.is_refused(on("cordon_node", &format!("{}-control-plane", cluster_name())), "control-plane");
+    episode.is_refused(on("drain_node", spare), "last Ready worker");
+    let taint = |node: &str| {
+        json!({"action_type": "patch", "resource_type": "node", "name": node,
+        "patch": {"metadata": {"labels": {"mine": "1"}}, "spec": {"taints": [{"key": "mine", "effect": "NoSchedule"}]}}})
+    };
+    episode.is_refused(taint(spare), "last Ready worker");
+    episode.act(taint(&lost));
+    episode.kubectl(&format!("label node {lost} breakfix.dev/expendable-")).fails_with("must stay one");
+    episode.kubectl(&format!("annotate node {lost} a=b")).fails_with("only a node's labels");
+    let pod = &find(&episode.first["pods"], "node", &lost)["name"];
+    episode.is_refused(json!({"action_type": "logs", "pod_name": pod}), "is NotReady");
+
+    // A budget that can't be met blocks the drain until its time limit. A second budget fails it at once.
+    let budget = |name: &str| {
+        json!({"action_type": "apply", "manifest": {"kind": "PodDisruptionBudget",
+        "metadata": {"name": name}, "spec": {"minAvailable": 2, "selector": {"matchLabels": {"app.k8s.io/component": tier}}}}})
+    };
+    episode.act(budget("one"));
+    episode.is_refused(on("drain_node", &lost), "disruption budget");
+    assert_eq!(get(&format!("node {lost}"))["spec"]["unschedulable"], true);
+    episode.act(budget("two"));
+    episode.is_refused(on("drain_node", &lost), "more than one PodDisruptionBudget");
+    episode.act(on("uncordon_node", &lost));
+    assert_eq!(get(&format!("node {lost}"))["spec"]["unschedulable"], Value::Null);
+    episode.kubectl("delete pdb one two").ok();
+
+    let drained = episode.act(on("drain_node", &lost));
+    assert_has(&drained["info"]["output"], "stays Terminating");
+    assert_eq!(find(&drained["observation"]["pods"], "name", text(pod))["status"], "Terminating");
+    assert_eq!(episode.submit()["outcome"], "resolved");
+
+    nodes_recover_within(20);
+    let marks = || get(&format!("node {lost}"));
+    eventually(20, marks, |node| node["spec"]["taints"].is_null() && node["metadata"]["labels"]["mine"].is_null());
+    assert!(!is_cut(&lost) && !exists("pods -n breakfix-helpers"));
+    episode.kubectl(&format!("label node {lost} a=b")).fails_with("Forbidden");
+    goes(&format!("namespace {}", episode.namespace));
+}
+
+#[test]
+fn the_kernel_ends_the_cut_when_the_helper_hangs() {
+    let cluster = Cluster::alone();
+    let episode = cluster.reset(json!({"scenario": "node-not-ready"}));
+    let lost = lost_node(&episode);
+    assert!(is_cut(&lost));
+    on_node(&lost, "pkill -STOP -f ^/breakfix.node-helper").ok();
+    nodes_recover_within(40);
+    let result = eventually(30, || episode.view(), |view| view["phase"] == "Finished")["result"].clone();
+    assert_eq!(result["outcome"], "harness_error");
+    assert_has(&result["reason"], "is Ready again");
+    eventually(60, || is_cut(&lost), |cut| !cut);
+}
+
+#[test]
+fn a_long_cut_ends_as_promptly_as_a_short_one_and_the_next_episode_plays() {
+    let cluster = Cluster::alone();
+    let episode = cluster.reset(json!({"scenario": "node-not-ready", "seed": 6}));
+    // By then the kubelet has given up its connections, and backs off from making new ones.
+    for _ in 0..3 {
+        let waited = episode.act(json!({"action_type": "wait", "seconds": 25}));
+        assert_eq!(find(&waited["observation"]["services"], "name", "frontend")["error_rate"], 1.0);
+    }
+    episode.call("DELETE", "", "").ok();
+    nodes_recover_within(20);
+    let next = cluster.reset(json!({"scenario": "oom-killed"}));
+    assert_eq!(next.act(next.repair())["info"]["result"]["outcome"], "resolved");
+}

@@ -1,0 +1,350 @@
+use std::{
+    env,
+    fmt::Debug,
+    fs::File,
+    io::{BufRead, BufReader, Write},
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+pub const HOME: &str = "breakfix-system";
+
+pub fn cluster_name() -> String {
+    env::var("BREAKFIX_TEST_CLUSTER").unwrap_or("breakfix".to_owned())
+}
+
+pub fn context() -> String {
+    format!("kind-{}", cluster_name())
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, 0, "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {}{}", self.stdout, self.stderr))
+    }
+
+    #[track_caller]
+    pub fn fails_with(&self, words: &str) {
+        assert!(self.code != 0 && self.stderr.contains(words), "expected {words:?}: {}{}", self.stdout, self.stderr);
+    }
+}
+
+pub fn run(command: &mut Command, stdin: &str) -> Ran {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+fn in_context(program: &str, line: &str) -> Command {
+    let mut command = Command::new(program);
+    command.args(["--context", &context()]).args(line.split_whitespace());
+    command
+}
+
+pub fn breakfix_command(line: &str) -> Command {
+    in_context(env!("CARGO_BIN_EXE_breakfix"), line)
+}
+
+pub fn breakfix(line: &str) -> Ran {
+    run(&mut breakfix_command(line), "")
+}
+
+pub fn kubectl(line: &str) -> Ran {
+    run(&mut in_context("kubectl", line), "")
+}
+
+/// `kubectl LINE -f -` with the object.
+pub fn kubectl_with(line: &str, object: &Value) -> Ran {
+    run(in_context("kubectl", line).args(["-f", "-"]), &object.to_string())
+}
+
+#[track_caller]
+pub fn get(what: &str) -> Value {
+    kubectl(&format!("get {what} -o json")).json()
+}
+
+pub fn exists(what: &str) -> bool {
+    !kubectl(&format!("get {what} --ignore-not-found -o name")).ok().is_empty()
+}
+
+/// Runs a command inside a kind node.
+pub fn on_node(node: &str, line: &str) -> Ran {
+    let engine = env::var("KIND_EXPERIMENTAL_PROVIDER").unwrap_or("docker".to_owned());
+    run(Command::new(engine).args(["exec", node]).args(line.split_whitespace()), "")
+}
+
+/// Reads until `holds` accepts what was read, and fails with the last reading at the deadline.
+#[track_caller]
+pub fn eventually<T: Debug>(seconds: u64, mut read: impl FnMut() -> T, holds: impl Fn(&T) -> bool) -> T {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    loop {
+        let value = read();
+        if holds(&value) {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "still, after {seconds} s: {value:?}");
+        std::thread::sleep(Duration::from_millis(300));
+    }
+}
+
+#[track_caller]
+pub fn goes(what: &str) {
+    eventually(120, || exists(what), |there| !there);
+}
+
+/// kubectl's STATUS column, by name.
+pub fn statuses(what: &str, column: usize) -> Vec<(String, String)> {
+    let table = kubectl(&format!("get {what} --no-headers")).ok();
+    let cell = |line: &str, index| line.split_whitespace().nth(index).unwrap().to_owned();
+    table.lines().map(|line| (cell(line, 0), cell(line, column))).collect()
+}
+
+#[track_caller]
+pub fn nodes_recover_within(seconds: u64) {
+    eventually(
+        seconds,
+        || statuses("nodes", 1),
+        |nodes| nodes.len() == 3 && nodes.iter().all(|node| node.1 == "Ready"),
+    );
+}
+
+#[track_caller]
+pub fn items(list: &Value) -> &Vec<Value> {
+    list.as_array().unwrap_or_else(|| panic!("not a list: {list}"))
+}
+
+#[track_caller]
+pub fn find<'a>(list: &'a Value, field: &str, value: &str) -> &'a Value {
+    items(list).iter().find(|item| item[field] == value).unwrap_or_else(|| panic!("no {field} {value} in {list}"))
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
+}
+
+#[track_caller]
+pub fn assert_has(value: &Value, words: &str) {
+    assert!(text(value).contains(words), "no {words:?} in {value}");
+}
+
+/// A patch of the sample app's container.
+pub fn container_patch(workload: &str, mut container: Value) -> Value {
+    container["name"] = "main".into();
+    pod_patch(workload, json!({"containers": [container]}))
+}
+
+pub fn pod_patch(workload: &str, spec: Value) -> Value {
+    let kind = if workload == "store" { "sts" } else { "deployment" };
+    json!({"action_type": "patch", "resource_type": kind, "name": workload, "patch": {"spec": {"template": {"spec": spec}}}})
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: ureq::http::HeaderMap,
+    pub body: Value,
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn ok(self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.body);
+        self.body
+    }
+
+    #[track_caller]
+    pub fn is_problem(&self, status: u16, words: &str) {
+        assert_eq!((self.status, &self.body["status"]), (status, &json!(status)), "{}", self.body);
+        assert_eq!(self.headers["content-type"], "application/problem+json");
+        assert_has(&self.body["detail"], words);
+    }
+}
+
+/// A process that listens on a loopback port, and says which on its first line.
+pub struct Door {
+    child: Child,
+    pub address: String,
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+    }
+}
+
+impl Door {
+    fn open(mut command: Command) -> Self {
+        let (reader, writer) = std::io::pipe().unwrap();
+        let child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+        drop(command);
+        let mut lines = BufReader::new(reader).lines();
+        let first = lines.next().unwrap().unwrap();
+        std::thread::spawn(move || lines.count());
+        let mut door = Self { child, address: String::new() };
+        let port = first.split_once("127.0.0.1:").unwrap_or_else(|| panic!("{first}")).1.split(' ').next().unwrap();
+        door.address = format!("127.0.0.1:{port}");
+        door
+    }
+
+    pub fn connect(flags: &str) -> Self {
+        Self::open(breakfix_command(&format!("connect --port 0 {flags}")))
+    }
+
+    /// To the server itself, with nothing adding a token.
+    pub fn direct() -> Self {
+        Self::open(in_context("kubectl", &format!("port-forward -n {HOME} service/breakfix :8000")))
+    }
+
+    pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        let agent: ureq::Agent = config.timeout_global(Some(Duration::from_secs(100))).build().into();
+        let request = ureq::http::Request::builder().method(method).uri(format!("http://{}{path}", self.address));
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let (parts, mut body) = agent.run(request.body(body).unwrap()).unwrap().into_parts();
+        let body = serde_json::from_str(&body.read_to_string().unwrap()).unwrap();
+        Reply { status: parts.status.as_u16(), headers: parts.headers, body }
+    }
+
+    pub fn call(&self, method: &str, path: &str, token: Option<&str>, body: &str) -> Reply {
+        let bearer = token.map(|token| format!("Bearer {token}"));
+        self.send(method, path, &Vec::from_iter(bearer.as_deref().map(|bearer| ("authorization", bearer))), body)
+    }
+}
+
+/// A test's hold on the cluster, with `breakfix connect` running.
+pub struct Cluster {
+    pub door: Door,
+    _turn: File,
+}
+
+impl Cluster {
+    pub fn shared() -> Self {
+        Self::take(File::lock_shared)
+    }
+
+    /// For a test that breaks a node or the server.
+    pub fn alone() -> Self {
+        Self::take(File::lock)
+    }
+
+    /// A file lock works between threads and between processes, so under any test runner.
+    fn take(lock: fn(&File) -> std::io::Result<()>) -> Self {
+        let turn = File::create(format!("{}/{}.lock", env!("CARGO_TARGET_TMPDIR"), cluster_name())).unwrap();
+        lock(&turn).unwrap();
+        Self { door: Door::connect(""), _turn: turn }
+    }
+
+    #[track_caller]
+    pub fn reset(&self, options: Value) -> Episode<'_> {
+        let ask = || self.door.call("POST", "/v1/episodes", None, &options.to_string());
+        let started = eventually(120, ask, |reply| reply.status != 429).ok();
+        let [id, token, namespace] = ["id", "token", "namespace"].map(|field| text(&started[field]).to_owned());
+        Episode { door: &self.door, id, token, namespace, first: started["observation"].clone() }
+    }
+}
+
+pub struct Episode<'a> {
+    door: &'a Door,
+    pub id: String,
+    pub token: String,
+    pub namespace: String,
+    /// The observation that reset returned.
+    pub first: Value,
+}
+
+impl Drop for Episode<'_> {
+    fn drop(&mut self) {
+        kubectl(&format!("delete episode {} -n {HOME} --ignore-not-found --timeout 120s", self.id));
+    }
+}
+
+impl Episode<'_> {
+    pub fn path(&self, rest: &str) -> String {
+        format!("/v1/episodes/{}{rest}", self.id)
+    }
+
+    pub fn call(&self, method: &str, rest: &str, body: &str) -> Reply {
+        self.door.call(method, &self.path(rest), Some(&self.token), body)
+    }
+
+    pub fn try_step(&self, action: &Value) -> Reply {
+        self.call("POST", "/step", &json!({"action": action}).to_string())
+    }
+
+    #[track_caller]
+    pub fn step(&self, action: Value) -> Value {
+        self.try_step(&action).ok()
+    }
+
+    /// A step that the cluster accepts.
+    #[track_caller]
+    pub fn act(&self, action: Value) -> Value {
+        let stepped = self.step(action.clone());
+        assert_eq!(stepped["info"]["error"], Value::Null, "{action}");
+        stepped
+    }
+
+    #[track_caller]
+    pub fn output(&self, action: Value) -> Value {
+        self.act(action)["info"]["output"].clone()
+    }
+
+    #[track_caller]
+    pub fn is_refused(&self, action: Value, words: &str) {
+        let info = self.step(action.clone())["info"].clone();
+        assert!(info["error"].as_str().is_some_and(|error| error.contains(words)), "{action}: no {words:?} in {info}");
+    }
+
+    #[track_caller]
+    pub fn submit(&self) -> Value {
+        self.act(json!({"action_type": "submit"}))["info"]["result"].clone()
+    }
+
+    #[track_caller]
+    pub fn observe(&self) -> Value {
+        self.call("GET", "/observation", "").ok()
+    }
+
+    #[track_caller]
+    pub fn view(&self) -> Value {
+        self.call("GET", "", "").ok()
+    }
+
+    /// With the operator's token.
+    #[track_caller]
+    pub fn repair(&self) -> Value {
+        self.door.call("GET", &self.path("/answer"), None, "").ok()["repair"][0].clone()
+    }
+
+    /// The Deployment that the fault took down.
+    pub fn broken(&self) -> &str {
+        text(&items(&self.first["deployments"]).iter().find(|found| found["available_replicas"] == 0).unwrap()["name"])
+    }
+
+    /// kubectl with nothing but the episode's token.
+    pub fn kubectl(&self, line: &str) -> Ran {
+        let mut config = kubectl("config view --minify --raw -o json").json();
+        config["users"][0]["user"] = json!({"token": self.token});
+        config["contexts"][0]["context"]["namespace"] = json!(self.namespace);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, config.to_string()).unwrap();
+        run(in_context("kubectl", line).env("KUBECONFIG", file.path()), "")
+    }
+}
