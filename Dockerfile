@@ -1,0 +1,14 @@
+# For machines that do not run Linux. On Linux, `breakfix image` packs the binary with no engine or registry.
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked
+
+FROM debian:bookworm-slim AS libraries
+COPY --from=build /src/target/release/breakfix /image/breakfix
+RUN ldd /image/breakfix | grep -o '/[^ ]*' | xargs cp --parents --dereference --target-directory /image
+
+FROM scratch
+COPY --from=libraries /image /
+USER 65532:65532
+ENTRYPOINT ["/breakfix"]

@@ -1,0 +1,38 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+BREAKFIX := $(or $(CARGO_TARGET_DIR),target)/debug/breakfix
+# Installs what is missing, and puts it on PATH for the rest of the recipe's line.
+TOOLS := tools=$$(hack/setup) && eval "$$tools"
+
+.PHONY: demo test lint build generate
+
+demo: build
+	@hack/setup >/dev/null
+	@$(BREAKFIX) up
+	@$(BREAKFIX) eval --agent reference --fail-under 1
+	@printf '%s\n' '' \
+	  'To connect an agent, run this and leave it running:' \
+	  '  $(BREAKFIX) connect --agent --context kind-breakfix' \
+	  'Then start an episode, and go on as docs/api.md says:' \
+	  "  curl localhost:8000/v1/episodes -d '{\"scenario\": \"oom-killed\"}'" \
+	  'When you are done:' \
+	  '  $(BREAKFIX) down'
+
+test: lint
+	cargo test --locked --lib --test cli --test layers
+	cargo test --locked --no-run --test kind
+	$(TOOLS) && hack/with-cluster $(BREAKFIX) cargo test --locked --test kind -- --test-threads 3
+
+lint: build
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(BREAKFIX) generate --check .
+	$(TOOLS) && helm lint --strict charts/breakfix && helm lint --strict charts/breakfix --set helper.enabled=true
+
+build:
+	cargo build --locked
+
+# The chart is embedded, so the binary is built again with the new CRDs.
+generate: build
+	$(BREAKFIX) generate .
+	cargo build --locked
