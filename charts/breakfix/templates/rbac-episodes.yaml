@@ -15,8 +15,8 @@ rules:
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: {{ $write }} }
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
   # Read only: endpoints could aim the prober at any address, and an Ingress could claim any host.
-  - { apiGroups: [""], resources: [pods/log, events, endpoints], verbs: [get, list, watch] }
-  - { apiGroups: [apps], resources: [controllerrevisions], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [pods/log, events, endpoints, replicationcontrollers], verbs: [get, list, watch] }
+  - { apiGroups: [apps], resources: [controllerrevisions, daemonsets], verbs: [get, list, watch] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch] }
   - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, list, watch] }
 ---
