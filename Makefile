@@ -9,7 +9,7 @@ TOOLS := tools=$$(hack/setup) && eval "$$tools"
 demo: build
 	@hack/setup >/dev/null
 	@$(BREAKFIX) up
-	@$(BREAKFIX) eval --agent reference --fail-under 1
+	@$(BREAKFIX) eval --agent reference --fail-under 1 --scenario oom-killed --scenario crash-loop --scenario node-not-ready
 	@printf '%s\n' '' \
 	  'To connect an agent, run this and leave it running:' \
 	  '  $(BREAKFIX) connect --agent --context kind-breakfix' \
@@ -21,6 +21,7 @@ demo: build
 test: lint
 	cargo test --locked --lib --test cli --test layers
 	cargo test --locked --no-run --test kind
+	cargo build --locked --examples
 	$(TOOLS) && hack/with-cluster $(BREAKFIX) cargo test --locked --test kind -- --test-threads 3
 
 lint: build

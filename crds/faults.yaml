@@ -43,6 +43,29 @@ spec:
                 maxLength: 24
                 pattern: ^([0-9]{1,6}(ms|s|m|h))+$
                 type: string
+              load:
+                description: For type `overload`.
+                nullable: true
+                properties:
+                  path:
+                    default: /
+                    maxLength: 1000
+                    pattern: ^/[A-Za-z0-9._~%/?=&-]*$
+                    type: string
+                  port:
+                    default: 80
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  requestsPerSecond:
+                    format: int32
+                    maximum: 200.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - requestsPerSecond
+                type: object
               patch:
                 description: "For type `patch`: a strategic merge patch."
                 type: object
@@ -77,6 +100,7 @@ spec:
                 enum:
                 - patch
                 - node-not-ready
+                - overload
                 type: string
             required:
             - target
@@ -87,6 +111,10 @@ spec:
               rule: self == oldSelf
             - message: node-not-ready targets a Node, and no other type does
               rule: (self.type == 'node-not-ready') == (self.target.kind == 'Node')
+            - message: >-
+                overload needs spec.load and a Service as its target, and no other type takes a
+                load
+              rule: "self.type == 'overload' ? has(self.load) && self.target.kind == 'Service' : !has(self.load)"
             - message: duration must be from 1s to 2h
               rule: >-
                 duration(self.duration) >= duration('1s') && duration(self.duration) <=

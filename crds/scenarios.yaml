@@ -69,6 +69,14 @@ spec:
                 maximum: 500.0
                 minimum: 1.0
                 type: integer
+              needs:
+                default: []
+                description: What the cluster must have for the reference repair to work.
+                items:
+                  enum:
+                  - metrics-api
+                  type: string
+                type: array
               objective:
                 description: >-
                   What the agent is told. Scenarios that share the default cannot be told apart

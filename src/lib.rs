@@ -15,20 +15,25 @@ mod web;
 // Types
 mod model;
 mod crd;
+mod snapshot;
 
 // Rules: objects and a time go in, and a verdict or a plan comes out
 mod health;
+mod scaling;
 mod observation;
 mod grading;
 mod manifest;
 mod scenario;
 mod safety;
+mod pools;
 
 // Cluster
 mod cluster;
 
 // Effects
 mod traffic;
+mod node_ops;
+mod providers;
 mod faults;
 mod actions;
 

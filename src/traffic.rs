@@ -11,6 +11,8 @@ use std::{
 
 use futures::future::join_all;
 use http::{Request, StatusCode};
+use k8s_openapi::api::core::v1::Service;
+use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::{
     task::AbortHandle,
@@ -23,7 +25,7 @@ use crate::{
     crd::scenario::{PodRequest, ServiceRequest, Traffic},
     health::pod,
     input,
-    model::snapshot::{Probe, Probes},
+    snapshot::{Probe, Probes},
     web,
 };
 
@@ -152,8 +154,7 @@ impl Target {
     ) -> Result<(), String> {
         let name = &request.service;
         let service = self.caches.services.get(&self.namespace, name).ok_or_else(|| format!("no Service {name}"))?;
-        let ip = service.spec.as_ref().and_then(|spec| spec.cluster_ip.as_deref());
-        let url = url(ip, request.port, &request.path).ok_or_else(|| format!("Service {name} has no cluster IP"))?;
+        let url = service_url(&service, request.port, &request.path)?;
         match web::send(method(url), body, REQUEST_LIMIT).await {
             Ok((status, _)) if status.is_success() => Ok(()),
             Ok((status, body)) => Err(format!(
@@ -174,7 +175,15 @@ impl Target {
         }
     }
 
+    /// A record that is being moved between the store's pods can slip between one round's questions.
     async fn find(&self, key: &str) -> Stored {
+        match self.ask_each_pod(key).await {
+            Stored::No => self.ask_each_pod(key).await,
+            answer => answer,
+        }
+    }
+
+    async fn ask_each_pod(&self, key: &str) -> Stored {
         let PodRequest { workload, port, path } = &self.traffic.read;
         let urls: HashMap<String, String> = (self.caches.pods.list(&self.namespace).iter())
             .filter(|seen| pod::workload(seen).is_some_and(|(_, name)| name == workload) && pod::is_active(seen))
@@ -195,6 +204,13 @@ impl Target {
         }
         verdict
     }
+}
+
+/// Only for a Service that selects its own namespace's pods: hand-made endpoints could lead anywhere.
+pub fn service_url(service: &Service, port: i32, path: &str) -> Result<String, String> {
+    let spec = service.spec.as_ref().filter(|spec| spec.selector.as_ref().is_some_and(|selector| !selector.is_empty()));
+    url(spec.and_then(|spec| spec.cluster_ip.as_deref()), port, path)
+        .ok_or_else(|| format!("Service {} must have a cluster IP and a selector", service.name_any()))
 }
 
 fn url(ip: Option<&str>, port: i32, path: &str) -> Option<String> {

@@ -10,6 +10,15 @@ helper:
   # Allows node faults, by pods with NET_ADMIN on the host's network, in the namespace breakfix-helpers.
   enabled: false
 
+metricsApi:
+  # Serves metrics.k8s.io from the kubelets' samples, so that HPAs and `kubectl top` work without metrics-server.
+  # An APIService that is already there is left alone.
+  enabled: false
+
+nodePools:
+  # Lets NodePools drain and delete expendable nodes, which takes the right to evict pods in any namespace.
+  enabled: false
+
 kubelet:
   # Without metrics.k8s.io, usage is read from the kubelets. On kind the cluster's CA has not signed their
   # certificates. Skipping the check sends the server's token to whatever answers at a node's address.

@@ -56,12 +56,14 @@ servers:
         UPSTREAM_URL:
           valueFrom: { configMapKeyRef: { name: settings, key: store-url } }
         UPSTREAM_TIMEOUT: { value: 1500ms }
+        MAX_RATE: { value: 25 }
         STORE_PASSWORD: &password
           valueFrom: { secretKeyRef: { name: store-credentials, key: password } }
       ports: *ports
       readinessProbe: *readiness
       livenessProbe: *liveness
     services: *services
+    scaler: {}
 
   - name: store
     workloadType: StatefulSet
@@ -75,6 +77,7 @@ servers:
         RELEASE: { value: 1.4.2 }
         LOG_LEVEL: *log-level
         DATA_DIR: { value: /data }
+        PEERS: { value: "store-headless:8080" }
         STORE_PASSWORD: *password
       ports: *ports
       readinessProbe: *readiness
@@ -82,6 +85,10 @@ servers:
     volumeClaims:
       - { name: data, size: 64Mi, path: /data }
     services: *services
+    scaler:
+      hooks:
+        preScale: &hook { service: store, path: /hooks/scale, timeout: 2m }
+        postScale: *hook
     secrets:
       # Guards nothing but this sample's own records.
       - name: store-credentials
@@ -89,7 +96,7 @@ servers:
 
 traffic:
   write: { service: frontend, port: 80, path: /records }
-  read: { workload: store, port: 8080, path: /records }
+  read: { workload: store, port: 8080, path: /local }
   sample:
     - { service: api, port: 80, path: /stats }
     - { service: store, port: 80, path: /stats }

@@ -1,23 +1,20 @@
 //! `cordon_node` and `uncordon_node`, and the guard for every write to a node.
 
 use k8s_openapi::api::core::v1::Node;
-use kube::{
-    Api, ResourceExt,
-    api::{ListParams, Patch},
-};
-use serde_json::json;
+use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{Actor, Error, Output};
-use crate::{input, model::kinds, safety::nodes};
+use crate::{cluster::caches::Write, input, model::kinds, safety::nodes};
 
 pub async fn run(actor: &mut Actor<'_>, name: &str, cordon: bool) -> Output {
     guard(actor, name, cordon).await?;
-    actor.patch(kinds::NODE, name, &Patch::Merge(json!({"spec": {"unschedulable": cordon}}))).await?;
+    let metadata = actor.node(name).cordon(cordon).await?.metadata;
+    actor.writes.push(Write { kind: kinds::NODE, metadata, deleted: false });
     Ok(format!("node/{name} {}", if cordon { "cordoned" } else { "uncordoned" }))
 }
 
-/// Returns the node as it is now, read live.
-pub async fn guard(actor: &Actor<'_>, name: &str, takes_it_out: bool) -> Result<Node, Error> {
+/// By the nodes as they are now, read live.
+pub async fn guard(actor: &Actor<'_>, name: &str, takes_it_out: bool) -> Result<(), Error> {
     let listed = Api::<Node>::all(actor.client.clone()).list(&ListParams::default()).await?;
     let all: Vec<&Node> = listed.iter().collect();
     let Some(target) = all.iter().find(|node| node.name_any() == name) else {
@@ -30,6 +27,5 @@ pub async fn guard(actor: &Actor<'_>, name: &str, takes_it_out: bool) -> Result<
     let own_node = &actor.cluster.settings.node;
     let allowed =
         if takes_it_out { nodes::may_take_out(target, &all, own_node) } else { nodes::may_change(target, own_node) };
-    allowed.map_err(Error::Refused)?;
-    Ok((*target).clone())
+    allowed.map_err(Error::Refused)
 }

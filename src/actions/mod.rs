@@ -26,12 +26,16 @@ use crate::{
         self, Cluster,
         caches::{Stale, Write},
     },
+    crd::scaler::StackableScaler,
     input,
     model::{
         action::Action,
         kinds::{self, Kind},
         labels,
     },
+    node_ops::NodeOps,
+    scaling,
+    snapshot::Seen,
 };
 
 const FIELD_MANAGER: &str = "breakfix-agent";
@@ -136,6 +140,17 @@ impl Actor<'_> {
 
     async fn find_workload(&self, name: &str) -> Result<(Kind, DynamicObject), Error> {
         self.find_among(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET], name).await
+    }
+
+    async fn find_scaler(&self, kind: Kind, name: &str) -> Result<Option<StackableScaler>, Error> {
+        let listed = Api::<StackableScaler>::namespaced(self.client.clone(), self.namespace)
+            .list(&ListParams::default())
+            .await?;
+        Ok(scaling::owner(&listed.into_iter().map(Seen::share).collect::<Vec<_>>(), kind, name).cloned())
+    }
+
+    fn node<'a>(&'a self, name: &'a str) -> NodeOps<'a> {
+        NodeOps { client: &self.client, caches: &self.cluster.caches, name }
     }
 
     /// Strictly: a misspelt field that was silently dropped would look like a repair that did nothing.

@@ -16,8 +16,9 @@ pub async fn run(actor: &mut Actor<'_>, action::Patch { resource_type: kind, nam
         });
         cordon::guard(actor, name, adds_taints || patch["spec"]["unschedulable"] == true).await?;
     }
-    let after =
-        actor.patch(*kind, name, &Patch::Strategic(patch)).await.map_err(|error| without_object(*kind, error))?;
+    // Custom resources take no strategic merge.
+    let patch = if *kind == kinds::SCALER { Patch::Merge(patch) } else { Patch::Strategic(patch) };
+    let after = actor.patch(*kind, name, &patch).await.map_err(|error| without_object(*kind, error))?;
     let unchanged = after.metadata.resource_version == before.metadata.resource_version;
     Ok(format!("{kind}/{name} patched{}", if unchanged { " (no change)" } else { "" }))
 }

@@ -1,13 +1,38 @@
 //! `scale`
 
-use kube::api::Patch;
+use kube::{ResourceExt, api::Patch};
 use serde_json::json;
 
 use super::{Actor, Output};
-use crate::model::action::Scale;
+use crate::{
+    cluster,
+    crd::scaler::Stage,
+    health::Workload,
+    model::{action::Scale, kinds},
+};
 
 pub async fn run(actor: &mut Actor<'_>, Scale { deployment: name, replicas }: &Scale) -> Output {
     let (kind, _) = actor.find_workload(name).await?;
-    actor.patch(kind, name, &Patch::Merge(json!({"spec": {"replicas": replicas}}))).await?;
-    Ok(format!("{kind}/{name} scaled to {replicas}"))
+    let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
+    let Some(scaler) = actor.find_scaler(kind, name).await? else {
+        actor.patch(kind, name, &patch).await?;
+        return Ok(format!("{kind}/{name} scaled to {replicas}"));
+    };
+    actor.patch(kinds::SCALER, &scaler.name_any(), &patch).await?;
+    // An idle scaler with quick hooks passes the count on in a moment, and the observation can then show it.
+    let patience = if scaler.stage() == Stage::Idle { 3 } else { 0 };
+    let is_passed_on = || {
+        let snapshot = actor.cluster.caches.snapshot(actor.namespace).map_err(drop)?;
+        Workload::named(&snapshot, name)
+            .filter(|found| found.counts().wanted == i32::from(*replicas))
+            .map(drop)
+            .ok_or(())
+    };
+    Ok(match cluster::until(cluster::after(patience), is_passed_on).await {
+        Ok(()) => format!("{kind}/{name} scaled to {replicas} through its scaler"),
+        Err(()) => format!(
+            "stackablescaler/{} now wants {replicas}; {kind}/{name} follows when the scaler gets there",
+            scaler.name_any()
+        ),
+    })
 }

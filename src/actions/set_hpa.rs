@@ -12,12 +12,15 @@ use crate::model::{action::SetHpa, kinds};
 pub async fn run(actor: &mut Actor<'_>, action: &SetHpa) -> Output {
     let SetHpa { deployment: target, min_replicas, max_replicas, cpu_target_percent } = action;
     let (kind, _) = actor.find_workload(target).await?;
-    let reference = json!({"apiVersion": kind.api_version, "kind": kind.name, "name": target});
+    let direct = (kind, target.clone());
+    let scaled =
+        actor.find_scaler(kind, target).await?.map_or(direct.clone(), |scaler| (kinds::SCALER, scaler.name_any()));
+    let reference = json!({"apiVersion": scaled.0.api_version, "kind": scaled.0.name, "name": scaled.1});
     // Two autoscalers on one workload stop each other, so one that exists is changed whatever its name.
     let existing = actor.api(kinds::HPA).list(&ListParams::default()).await?;
     let ours = existing.iter().find(|hpa| {
         let aimed_at = &hpa.data["spec"]["scaleTargetRef"];
-        aimed_at["kind"] == reference["kind"] && aimed_at["name"] == reference["name"]
+        [&direct, &scaled].iter().any(|(kind, name)| aimed_at["kind"] == kind.name && aimed_at["name"] == *name)
     });
     if ours.is_none() && existing.iter().any(|hpa| hpa.name_any() == *target) {
         return Err(Error::Refused(format!("the HorizontalPodAutoscaler named {target} scales something else")));

@@ -1,6 +1,7 @@
 //! The REST API and its OpenAPI description, from the same types. It holds no rules.
 
 pub mod extract;
+pub mod metrics;
 pub mod problem;
 
 use std::sync::Arc;

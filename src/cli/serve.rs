@@ -50,6 +50,12 @@ pub struct Serve {
     /// Read usage from kubelets without checking their certificates
     #[arg(long)]
     kubelet_insecure_tls: bool,
+    /// Serve metrics.k8s.io here, unless something else does
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_api: Option<SocketAddr>,
+    /// Let NodePools add, drain and remove nodes
+    #[arg(long)]
+    node_pools: bool,
     /// How many episodes may run at once
     #[arg(long, default_value_t = 8)]
     max_episodes: usize,
@@ -67,7 +73,7 @@ impl Serve {
             .with_current_span(false)
             .with_writer(std::io::stderr)
             .init();
-        let (listen, pod) = (self.listen, self.pod.clone());
+        let (listen, metrics_api, pod) = (self.listen, self.metrics_api, self.pod.clone());
         let cluster = Arc::new(self.connect(target).await?);
         // A failure to listen for signals is as good a reason to stop as a signal.
         let stop = signals::stop().map(drop).boxed().shared();
@@ -76,7 +82,7 @@ impl Serve {
         tokio::select! { () = lease.acquire() => {}, () = stop.clone() => return lease.release().await }
         tokio::select! {
             lost = lease.hold() => return lost,
-            served = lead(cluster, listen, stop.clone()) => served?,
+            served = lead(cluster, listen, metrics_api, stop.clone()) => served?,
             () = stop.then(|()| tokio::time::sleep(DRAIN_LIMIT)) => {}
         }
         lease.release().await
@@ -99,6 +105,7 @@ impl Serve {
                 node: self.node,
                 image: self.image,
                 helper_namespace: self.helper_namespace,
+                node_pools: self.node_pools,
                 max_episodes: self.max_episodes,
                 retention: self.retention.0,
             },
@@ -110,17 +117,23 @@ impl Serve {
 async fn lead(
     cluster: Arc<Cluster>,
     listen: SocketAddr,
+    metrics_api: Option<SocketAddr>,
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> Result<()> {
     // Helm creates the CRDs and this pod at the same moment.
     cluster::until(cluster::after(60), || cluster.caches.check_fresh()).await?;
     cluster::poll(cluster::after(10), Duration::from_millis(500), || controllers::install_library(&cluster)).await?;
+    let metrics = match metrics_api {
+        Some(address) => api::metrics::start(cluster.clone(), address).await?.boxed(),
+        None => std::future::pending().boxed(),
+    };
     let episodes = Arc::new(Episodes::new(cluster));
     let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
     let router = api::router(Arc::new(Service::new(episodes.clone())));
     tracing::info!(%listen, "serving");
     tokio::select! {
         served = axum::serve(listener, router).with_graceful_shutdown(stop) => Ok(served?),
+        served = metrics => served,
         () = controllers::run(episodes) => bail!("the controllers stopped"),
     }
 }

@@ -6,7 +6,7 @@ use k8s_openapi::{
     api::{
         apps::v1::{Deployment, StatefulSet},
         autoscaling::v2::HorizontalPodAutoscaler,
-        core::v1::{ConfigMap, Event, Node, Pod, Service},
+        core::v1::{ConfigMap, Event, Namespace, Node, Pod, Service},
         discovery::v1::EndpointSlice,
     },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -15,11 +15,9 @@ use kube::{Api, Client, core::DeserializeGuard};
 
 use super::store::{AnyStore, Store};
 use crate::{
-    crd::{episode::Episode, fault::Fault, scenario::Scenario},
-    model::{
-        kinds::{self, Kind},
-        snapshot::Snapshot,
-    },
+    crd::{episode::Episode, fault::Fault, pool::NodePool, scaler::StackableScaler, scenario::Scenario},
+    model::kinds::{self, Kind},
+    snapshot::Snapshot,
 };
 
 #[derive(Default)]
@@ -30,10 +28,13 @@ pub struct Caches {
     pub episodes: Store<Episode>,
     pub faults: Store<Fault>,
     pub scenarios: Store<Scenario>,
+    pub pools: Store<NodePool>,
+    pub namespaces: Store<Namespace>,
+    pub configmaps: Store<ConfigMap>,
+    scalers: Store<StackableScaler>,
     deployments: Store<Deployment>,
     statefulsets: Store<StatefulSet>,
     endpoint_slices: Store<EndpointSlice>,
-    configmaps: Store<ConfigMap>,
     hpas: Store<HorizontalPodAutoscaler>,
     events: Store<Event>,
 }
@@ -61,15 +62,28 @@ impl Caches {
             };
             ($($store:ident),*) => { $(follow!($store, Api::all(client.clone()), Some);)* };
         }
-        follow!(nodes, pods, services, deployments, statefulsets, endpoint_slices, configmaps, hpas, events);
+        follow!(
+            nodes,
+            namespaces,
+            pods,
+            services,
+            deployments,
+            statefulsets,
+            endpoint_slices,
+            configmaps,
+            hpas,
+            events
+        );
         // One custom resource that can't be decoded would otherwise fail its whole list.
         follow!(episodes, Api::namespaced(client.clone(), home), |guard: DeserializeGuard<Episode>| guard.0.ok());
         follow!(faults, Api::all(client.clone()), |guard: DeserializeGuard<Fault>| guard.0.ok());
         follow!(scenarios, Api::all(client.clone()), |guard: DeserializeGuard<Scenario>| guard.0.ok());
+        follow!(pools, Api::all(client.clone()), |guard: DeserializeGuard<NodePool>| guard.0.ok());
+        follow!(scalers, Api::all(client.clone()), |guard: DeserializeGuard<StackableScaler>| guard.0.ok());
         caches
     }
 
-    fn observed(&self) -> [(Kind, &dyn AnyStore); 7] {
+    fn observed(&self) -> [(Kind, &dyn AnyStore); 8] {
         [
             (kinds::NODE, &self.nodes),
             (kinds::POD, &self.pods),
@@ -78,12 +92,20 @@ impl Caches {
             (kinds::STATEFUL_SET, &self.statefulsets),
             (kinds::CONFIG_MAP, &self.configmaps),
             (kinds::HPA, &self.hpas),
+            (kinds::SCALER, &self.scalers),
         ]
     }
 
     pub fn check_fresh(&self) -> Result<(), Stale> {
-        let others: [&dyn AnyStore; 5] =
-            [&self.endpoint_slices, &self.events, &self.episodes, &self.faults, &self.scenarios];
+        let others: [&dyn AnyStore; 7] = [
+            &self.endpoint_slices,
+            &self.events,
+            &self.episodes,
+            &self.faults,
+            &self.scenarios,
+            &self.pools,
+            &self.namespaces,
+        ];
         let mut stores = self.observed().into_iter().map(|(_, store)| store).chain(others);
         stores.all(AnyStore::is_fresh).then_some(()).ok_or(Stale)
     }
@@ -104,6 +126,7 @@ impl Caches {
             endpoint_slices: self.endpoint_slices.list(namespace),
             configmaps: self.configmaps.list(namespace),
             hpas: self.hpas.list(namespace),
+            scalers: self.scalers.list(namespace),
             events,
         })
     }

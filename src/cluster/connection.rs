@@ -86,10 +86,23 @@ impl Callers {
 }
 
 pub async fn mint_token(accounts: &Api<ServiceAccount>, name: &str, lifetime: Duration) -> Result<String> {
+    mint_token_for(&[], accounts, name, lifetime).await
+}
+
+/// Without an audience, the token is for the API server.
+pub async fn mint_token_for(
+    audiences: &[&str],
+    accounts: &Api<ServiceAccount>,
+    name: &str,
+    lifetime: Duration,
+) -> Result<String> {
+    let audiences = audiences.iter().map(|audience| (*audience).to_owned()).collect();
     // Kubernetes refuses less than ten minutes.
     let expiration_seconds = Some(lifetime.as_secs().clamp(600, 1 << 31) as i64);
-    let request =
-        TokenRequest { spec: TokenRequestSpec { expiration_seconds, ..Default::default() }, ..Default::default() };
+    let request = TokenRequest {
+        spec: TokenRequestSpec { audiences, expiration_seconds, bound_object_ref: None },
+        ..Default::default()
+    };
     let minted = accounts.create_token_request(name, &PostParams::default(), &request).await;
     Ok(minted.doing(&format!("minting a token for {name}"))?.status.context("the cluster gave no token")?.token)
 }

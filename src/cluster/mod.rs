@@ -12,6 +12,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
+    runtime::events::{Event, EventType, Recorder},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep};
@@ -28,6 +29,7 @@ pub struct Settings {
     pub image: String,
     /// Where privileged helpers run. `None` when the chart has them off.
     pub helper_namespace: Option<String>,
+    pub node_pools: bool,
     pub max_episodes: usize,
     /// How long a finished Episode, and so its result and its token, is kept.
     pub retention: Duration,
@@ -47,6 +49,35 @@ impl Cluster {
     pub fn home<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.settings.namespace)
     }
+
+    /// Leaves a Kubernetes Event. One that can't be written is logged, and stops nothing.
+    pub async fn announce(&self, about: &impl Resource<DynamicType = ()>, note: Note) {
+        let (type_, reason, message) = match note {
+            Note::Normal(reason, message) => (EventType::Normal, reason, message),
+            Note::Warning(reason, message) => (EventType::Warning, reason, message),
+        };
+        let reference = about.object_ref(&());
+        tracing::info!(
+            kind = reference.kind,
+            namespace = reference.namespace,
+            name = reference.name,
+            reason,
+            "{message}"
+        );
+        // The API server refuses a note over 1 kB.
+        let note = Some(message[..message.floor_char_boundary(1000)].to_owned());
+        let event = Event { type_, reason: reason.to_owned(), note, action: reason.to_owned(), secondary: None };
+        // A new recorder each time: a kept one would fold events that differ only in their note.
+        if let Err(error) = Recorder::new(self.client.clone(), "breakfix".into()).publish(&event, &reference).await {
+            tracing::warn!("could not write an Event: {}", explain(&error));
+        }
+    }
+}
+
+/// An Event's reason and message.
+pub enum Note {
+    Normal(&'static str, String),
+    Warning(&'static str, String),
 }
 
 pub fn dynamic(client: &Client, kind: Kind, namespace: &str) -> Api<DynamicObject> {

@@ -1,11 +1,6 @@
 //! One kind's watch cache, indexed by namespace.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    fmt::Debug,
-    pin::pin,
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt::Debug, pin::pin, time::Duration};
 
 use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -16,10 +11,10 @@ use kube::{
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 
-use crate::model::snapshot::{Seen, Shared};
+use crate::snapshot::{Seen, Shared};
 
 /// Cluster-scoped objects are under the empty namespace.
-type Index<K> = HashMap<String, BTreeMap<String, Shared<K>>>;
+type Index<K> = BTreeMap<String, BTreeMap<String, Shared<K>>>;
 
 struct Contents<K> {
     index: Index<K>,
@@ -55,6 +50,11 @@ impl<K: Resource> Store<K> {
     /// By name.
     pub fn list(&self, namespace: &str) -> Vec<Shared<K>> {
         self.0.read().index.get(namespace).into_iter().flat_map(BTreeMap::values).cloned().collect()
+    }
+
+    /// By namespace, then by name.
+    pub fn all(&self) -> Vec<Shared<K>> {
+        self.0.read().index.values().flat_map(BTreeMap::values).cloned().collect()
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Shared<K>> {

@@ -16,7 +16,7 @@ use crate::{
     clock::Time,
     cluster::{self, Cluster, Doing},
     crd::fault::{Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, RECOVERED, REVERTED},
-    faults::{self, Effect, Error, Site, Undone},
+    faults::{self, Effect, Error, Site, Streams, Undone},
     safety::reach,
 };
 
@@ -26,7 +26,13 @@ const WHILE_REVERTING: Duration = Duration::from_millis(300);
 const RECOVERY_WATCH: Duration = Duration::from_secs(600);
 const RECOVERY_WAIT: Duration = Duration::from_secs(30);
 
-pub async fn reconcile(cached: Fault, cluster: Arc<Cluster>) -> Result<Action> {
+pub struct Context {
+    pub cluster: Arc<Cluster>,
+    pub streams: Streams,
+}
+
+pub async fn reconcile(cached: Fault, context: Arc<Context>) -> Result<Action> {
+    let cluster = &context.cluster;
     let api = Api::<Fault>::namespaced(cluster.client.clone(), &cached.namespace().unwrap_or_default());
     // Live: acting on an old phase could inject a fault that has already been undone.
     let Some(mut fault) = api.get_opt(&cached.name_any()).await.doing("reading the fault")? else {
@@ -36,7 +42,7 @@ pub async fn reconcile(cached: Fault, cluster: Arc<Cluster>) -> Result<Action> {
     if status.phase == FaultPhase::Pending && !is_deleted(&fault) {
         fault = set_finalizer(&api, fault, true).await?;
     }
-    let next = advance(&cluster, &fault, &mut status, Time::now()).await;
+    let next = advance(&context, &fault, &mut status, Time::now()).await;
     if fault.status.as_ref() != Some(&status) {
         tracing::info!(fault = fault.name_any(), phase = ?status.phase, failure = status.failure, "fault");
         fault.status = Some(status.clone());
@@ -61,7 +67,7 @@ fn holds_a_node(fault: &Fault) -> bool {
 
 /// Does the next thing, and returns when to look again.
 async fn advance(
-    cluster: &Cluster,
+    Context { cluster, streams }: &Context,
     fault: &Fault,
     status: &mut FaultStatus,
     now: Time,
@@ -71,7 +77,7 @@ async fn advance(
         Ok(namespace) => namespace.unwrap_or_default(),
         Err(why) => return Ok(refuse(status, why, now)),
     };
-    let site = Site { cluster, fault, namespace: &namespace, deadline };
+    let site = Site { cluster, streams, fault, namespace: &namespace, deadline };
     let injector = faults::injector(fault.spec.r#type);
     let is_due = is_deleted(fault) || now >= deadline;
     let undo = status.undo.clone().unwrap_or_default();

@@ -2,6 +2,8 @@
 
 mod episode;
 mod fault;
+mod pool;
+mod scaler;
 mod scenario;
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
@@ -30,9 +32,12 @@ pub async fn run(episodes: Arc<Episodes>) {
     let config = watcher::Config::default;
     let of_episodes = Controller::new(cluster.home(), config())
         .owns(cluster.home::<DeserializeGuard<crate::crd::fault::Fault>>(), config());
+    let faults = fault::Context { cluster: cluster.clone(), streams: Default::default() };
     tokio::join!(
         drive(of_episodes, episodes.clone(), episode::reconcile),
-        drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), fault::reconcile),
+        drive(Controller::new(Api::all(everywhere()), config()), Arc::new(faults), fault::reconcile),
+        drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), pool::reconcile),
+        drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), scaler::reconcile),
         drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), scenario::reconcile),
     );
 }

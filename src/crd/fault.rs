@@ -37,6 +37,8 @@ pub const RECOVERED: &str = "Recovered";
     validation = Rule::new("self == oldSelf").message("a Fault's spec is immutable"),
     validation = Rule::new("(self.type == 'node-not-ready') == (self.target.kind == 'Node')")
         .message("node-not-ready targets a Node, and no other type does"),
+    validation = Rule::new("self.type == 'overload' ? has(self.load) && self.target.kind == 'Service' : !has(self.load)")
+        .message("overload needs spec.load and a Service as its target, and no other type takes a load"),
     validation = Rule::new("duration(self.duration) >= duration('1s') && duration(self.duration) <= duration('2h')")
         .message("duration must be from 1s to 2h")
 )]
@@ -51,6 +53,23 @@ pub struct FaultSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub patch: Option<Value>,
+    /// For type `overload`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load: Option<Load>,
+}
+
+/// GET requests at a steady rate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Load {
+    #[serde(default = "super::http_port")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub port: i32,
+    #[serde(default = "super::root_path")]
+    #[schemars(length(max = 1000), regex(pattern = super::URL_PATH))]
+    pub path: String,
+    #[schemars(range(min = 1, max = 200))]
+    pub requests_per_second: i32,
 }
 
 fn five_minutes() -> Span {
@@ -62,6 +81,7 @@ fn five_minutes() -> Span {
 pub enum FaultType {
     Patch,
     NodeNotReady,
+    Overload,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -10,6 +10,8 @@
 pub mod condition;
 pub mod episode;
 pub mod fault;
+pub mod pool;
+pub mod scaler;
 pub mod scenario;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -17,7 +19,13 @@ use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
 
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![episode::Episode::crd(), fault::Fault::crd(), scenario::Scenario::crd()]
+    vec![
+        episode::Episode::crd(),
+        fault::Fault::crd(),
+        pool::NodePool::crd(),
+        scenario::Scenario::crd(),
+        scaler::StackableScaler::crd(),
+    ]
 }
 
 fn any_object(_: &mut SchemaGenerator) -> Schema {
@@ -26,4 +34,14 @@ fn any_object(_: &mut SchemaGenerator) -> Schema {
 
 fn any_objects(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "items": any_object(generator)})
+}
+
+const URL_PATH: &str = r"^/[A-Za-z0-9._~%/?=&-]*$";
+
+fn http_port() -> i32 {
+    80
+}
+
+fn root_path() -> String {
+    "/".to_owned()
 }

@@ -56,6 +56,9 @@ pub struct ScenarioSpec {
     /// How long a repair must hold.
     #[serde(default = "default_hold")]
     pub hold: Span,
+    /// What the cluster must have for the reference repair to work.
+    #[serde(default)]
+    pub needs: Vec<Need>,
     /// For each name, the values among which the seed chooses.
     #[serde(default)]
     #[schemars(schema_with = "choices")]
@@ -75,6 +78,12 @@ pub struct ScenarioSpec {
     /// The reference repair's actions.
     #[schemars(schema_with = "any_objects")]
     pub repair: Vec<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Need {
+    MetricsApi,
 }
 
 fn default_max_steps() -> i32 {

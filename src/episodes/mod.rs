@@ -28,10 +28,10 @@ use crate::{
     model::{
         episode::{EpisodeResult, Phase},
         observation::Observation,
-        snapshot::Shared,
     },
     observation,
     safety::admission::{self, Admission, Tenant},
+    snapshot::Shared,
     traffic::Prober,
 };
 

@@ -14,7 +14,7 @@ use crate::{
     crd::{
         episode::{Episode, READY},
         fault::{Fault, FaultPhase, FaultSpec, TargetKind},
-        scenario::Scenario,
+        scenario::{Need, Scenario},
     },
     grading::{self, Reading},
     health::pod,
@@ -39,10 +39,12 @@ fn breakable_workers(cluster: &Cluster) -> Vec<String> {
     nodes::breakable(&all.iter().map(|seen| &seen.object).collect::<Vec<&Node>>(), &cluster.settings.node)
 }
 
-/// Why this installation can never play the scenario, if it cannot.
+/// Why this installation cannot play the scenario, if it cannot.
 pub fn unsupported(cluster: &Cluster, scenario: &Scenario) -> Option<String> {
     let may_change = |node: &Node| nodes::may_change(node, &cluster.settings.node).is_ok();
-    if !scenario.spec.is_exclusive() {
+    if scenario.spec.needs.contains(&Need::MetricsApi) && !cluster.usage.has_metrics_api() {
+        Some("it needs metrics.k8s.io, from metrics-server or the chart value metricsApi.enabled".to_owned())
+    } else if !scenario.spec.is_exclusive() {
         None
     } else if cluster.settings.helper_namespace.is_none() {
         Some("it breaks a node, which needs the chart value helper.enabled".to_owned())

@@ -1,10 +1,12 @@
 //! One file for each type of fault, with its apply and its undo side by side.
 
 mod node_not_ready;
+mod overload;
 mod patch;
 
 use futures::future::BoxFuture;
 pub use node_not_ready::HELPER_GROUP;
+pub use overload::Streams;
 
 use crate::{
     clock::Time,
@@ -42,6 +44,7 @@ pub type Attempt<'a, T> = BoxFuture<'a, Result<T, Error>>;
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
     pub cluster: &'a Cluster,
+    pub streams: &'a Streams,
     pub fault: &'a Fault,
     /// The target's. Empty for a node.
     pub namespace: &'a str,
@@ -76,6 +79,7 @@ pub trait Injector: Sync {
 pub fn injector(fault_type: FaultType) -> &'static dyn Injector {
     match fault_type {
         FaultType::Patch => &patch::PatchFault,
+        FaultType::Overload => &overload::Overload,
         FaultType::NodeNotReady => &node_not_ready::NodeNotReady,
     }
 }

@@ -12,8 +12,9 @@ use crate::{
     cluster,
     crd::fault::Undo,
     health::{Workload, pod},
-    model::{labels, snapshot::Snapshot},
+    model::labels,
     safety::{changes, reach},
+    snapshot::Snapshot,
 };
 
 pub struct PatchFault;

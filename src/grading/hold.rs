@@ -3,11 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::Reading;
-use crate::{
-    clock::Time,
-    model::{episode::Check, snapshot::Probe},
-    units::Span,
-};
+use crate::{clock::Time, model::episode::Check, snapshot::Probe, units::Span};
 
 pub struct Hold {
     window: Duration,

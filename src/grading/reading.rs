@@ -10,11 +10,11 @@ use kube::ResourceExt;
 
 use crate::{
     clock::Time,
+    crd::scaler::Stage,
     health::{Workload, pod},
-    model::{
-        episode::Check,
-        snapshot::{self, Probe, Snapshot},
-    },
+    model::episode::Check,
+    scaling,
+    snapshot::{self, Probe, Snapshot},
 };
 
 /// A pod that is not ready at this age is no longer taken to be starting.
@@ -46,7 +46,12 @@ pub fn read(sizes: &BTreeMap<String, i32>, snapshot: &Snapshot, round_trips: &[P
             reading.checks.push(check(&format!("workload/{name}"), vec!["it does not exist".to_owned()], ""));
             continue;
         };
-        let (mut health, wanted) = (workload.health(snapshot), workload.counts().wanted);
+        let mut health = workload.health(snapshot);
+        // A count that the workload's scaler is about to take away does not count.
+        let scaler = scaling::owner(&snapshot.scalers, workload.kind(), name);
+        let wanted = workload.counts().wanted.min(scaler.map_or(i32::MAX, |scaler| scaler.spec.replicas));
+        reading.in_motion |=
+            scaler.is_some_and(|scaler| matches!(scaler.stage(), Stage::PreScaling | Stage::PostScaling));
         if wanted < size {
             health.reasons.push(format!("it wants {wanted} replicas, and had {size} at reset"));
             health.score *= f64::from(wanted) / f64::from(size);
@@ -87,7 +92,7 @@ fn is_in_motion(workload: Workload<'_>, active: &[&Pod], now: Time) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{model::snapshot::Seen, testing::deployment};
+    use crate::{snapshot::Seen, testing::deployment};
 
     fn reading(deployments: Vec<k8s_openapi::api::apps::v1::Deployment>, failure: Option<&str>) -> Reading {
         let snapshot =

@@ -111,13 +111,19 @@ pub fn is_crashing(pod: &Pod) -> bool {
             || container_statuses(pod).filter_map(terminated).any(|end| end.exit_code != 0))
 }
 
+/// The scheduler's own words for why no node takes the pod.
+pub fn unschedulable(pod: &Pod) -> Option<&str> {
+    let refused =
+        condition(pod, "PodScheduled").filter(|scheduled| scheduled.reason.as_deref() == Some("Unschedulable"))?;
+    Some(refused.message.as_deref().unwrap_or_default())
+}
+
 /// Crashing, unschedulable, or unable to start for a reason that waiting does not cure.
 pub fn is_failing(pod: &Pod) -> bool {
-    let unschedulable = condition(pod, "PodScheduled").is_some_and(|scheduled| scheduled.status == "False");
     let cannot_start = container_statuses(pod)
         .filter_map(waiting_reason)
         .any(|reason| !matches!(reason, "ContainerCreating" | "PodInitializing"));
-    is_crashing(pod) || is_active(pod) && (unschedulable || cannot_start)
+    is_crashing(pod) || is_active(pod) && (unschedulable(pod).is_some() || cannot_start)
 }
 
 pub fn status(pod: &Pod) -> PodStatus {

@@ -3,15 +3,17 @@
 use k8s_openapi::{
     api::{
         apps::v1::{Deployment, DeploymentCondition, StatefulSet},
-        core::v1::{Pod, PodSpec},
+        core::v1::{Pod, PodSpec, PodTemplateSpec, Service},
     },
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 
-use crate::model::{
-    health::Health,
-    kinds::{self, Kind},
-    labels,
+use crate::{
+    model::{
+        health::Health,
+        kinds::{self, Kind},
+        labels,
+    },
     snapshot::Snapshot,
 };
 
@@ -59,14 +61,25 @@ impl<'a> Workload<'a> {
         self.metadata().name.as_deref().unwrap_or_default()
     }
 
-    pub fn pod_spec(self) -> Option<&'a PodSpec> {
+    fn template(self) -> Option<&'a PodTemplateSpec> {
         match self {
-            Self::Deployment(deployment) => deployment.spec.as_ref()?.template.spec.as_ref(),
-            Self::StatefulSet(set) => set.spec.as_ref()?.template.spec.as_ref(),
+            Self::Deployment(deployment) => deployment.spec.as_ref().map(|spec| &spec.template),
+            Self::StatefulSet(set) => set.spec.as_ref().map(|spec| &spec.template),
         }
     }
 
-    fn selector(self) -> Option<&'a LabelSelector> {
+    pub fn pod_spec(self) -> Option<&'a PodSpec> {
+        self.template()?.spec.as_ref()
+    }
+
+    /// Whether the Service selects this workload's pods.
+    pub fn is_behind(self, service: &Service) -> bool {
+        let match_labels = service.spec.as_ref().and_then(|spec| spec.selector.clone());
+        let pods = self.template().and_then(|template| template.metadata.as_ref());
+        pods.is_some_and(|pods| labels::selects(&LabelSelector { match_labels, match_expressions: None }, pods))
+    }
+
+    pub fn selector(self) -> Option<&'a LabelSelector> {
         match self {
             Self::Deployment(deployment) => deployment.spec.as_ref().map(|spec| &spec.selector),
             Self::StatefulSet(set) => set.spec.as_ref().map(|spec| &spec.selector),

@@ -113,6 +113,8 @@ async fn install_chart(kind: &KindCluster, image: &str, set: &[String], scratch:
     let values = json!({
         "image": image_values(image),
         "helper": {"enabled": true},
+        "metricsApi": {"enabled": true},
+        "nodePools": {"enabled": true},
         "kubelet": {"insecureSkipTLSVerify": true},
         "nodeSelector": {CONTROL_PLANE: ""},
         "tolerations": [{"key": CONTROL_PLANE, "operator": "Exists"}],

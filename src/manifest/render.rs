@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Server, WorkloadType, container};
-use crate::input::Invalid;
+use crate::{input::Invalid, model::kinds};
 
 pub struct App<'a> {
     pub name: &'a str,
@@ -23,7 +23,6 @@ impl Server {
     }
 }
 
-/// The workload comes last.
 pub fn render(server: &Server, app: &App<'_>) -> Result<Vec<Value>, Invalid> {
     let name = server.workload_name(app);
     let labels = json!({
@@ -92,6 +91,10 @@ pub fn render(server: &Server, app: &App<'_>) -> Result<Vec<Value>, Invalid> {
             ));
             objects.push(object("apps/v1", "StatefulSet", &name, json!({"spec": spec})));
         }
+    }
+    if let Some(scaler) = &server.scaler {
+        let spec = json!({"replicas": server.replicas, "targetRef": {"kind": server.workload_type, "name": name}, "hooks": scaler.hooks});
+        objects.push(object(kinds::SCALER.api_version, kinds::SCALER.name, &name, json!({"spec": spec})));
     }
     Ok(objects)
 }

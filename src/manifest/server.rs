@@ -6,10 +6,12 @@ use k8s_openapi::api::{
     apps::v1::DeploymentStrategy,
     core::v1::{Affinity, ContainerPort, EnvVarSource, ServicePort},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+use crate::crd::scaler::Hooks;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WorkloadType {
     #[default]
     Deployment,
@@ -40,6 +42,14 @@ pub struct Server {
     /// A volume for each of a StatefulSet's pods.
     #[serde(default)]
     pub volume_claims: Vec<VolumeClaim>,
+    /// A StackableScaler that owns the replica count.
+    pub scaler: Option<Scaler>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scaler {
+    pub hooks: Option<Hooks>,
 }
 
 fn one() -> u16 {

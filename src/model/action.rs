@@ -10,6 +10,7 @@ use super::kinds::Kind;
 use crate::input::{self, Invalid};
 
 pub const MAX_WAIT_SECONDS: f64 = 30.0;
+pub const MAX_DRAIN_SECONDS: u16 = 15;
 pub const MAX_LOG_LINES: u16 = 2000;
 
 /// Declares each action's fields, and from them the `Action` enum and its parser.
@@ -70,6 +71,14 @@ actions! {
         /// Also evict pods whose emptyDir data would be lost.
         #[serde(default)]
         pub delete_emptydir_data: bool,
+        /// When false, a DaemonSet's pod stops the drain. True by default.
+        pub ignore_daemonsets: Option<bool>,
+        /// Shortens longer grace periods.
+        #[schemars(range(min = 1))]
+        pub grace_period_seconds: Option<u16>,
+        /// 15 by default.
+        #[schemars(range(min = 1, max = MAX_DRAIN_SECONDS))]
+        pub timeout_seconds: Option<u16>,
     }
     /// Shows an object, its events and, for a workload, its revisions.
     "describe" => Describe { pub resource_type: Kind, pub name: String }
@@ -169,6 +178,14 @@ impl Action {
             }
             Self::Wait(Wait { seconds: Some(seconds) }) if !(0.0..=MAX_WAIT_SECONDS).contains(seconds) => {
                 Err(Invalid::new("seconds", format!("must be from 0 to {MAX_WAIT_SECONDS}")))
+            }
+            Self::DrainNode(DrainNode { timeout_seconds: Some(seconds), .. })
+                if !(1..=MAX_DRAIN_SECONDS).contains(seconds) =>
+            {
+                Err(Invalid::new("timeout_seconds", format!("must be from 1 to {MAX_DRAIN_SECONDS}")))
+            }
+            Self::DrainNode(DrainNode { grace_period_seconds: Some(0), .. }) => {
+                Err(Invalid::new("grace_period_seconds", "must be at least 1"))
             }
             Self::Apply(apply) => apply.objects().map(drop),
             _ => Ok(()),

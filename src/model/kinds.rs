@@ -27,6 +27,7 @@ pub const SECRET: Kind = kind("v1", "Secret", "secrets", "");
 pub const DEPLOYMENT: Kind = kind("apps/v1", "Deployment", "deployments", "deploy");
 pub const STATEFUL_SET: Kind = kind("apps/v1", "StatefulSet", "statefulsets", "sts");
 pub const HPA: Kind = kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa");
+pub const SCALER: Kind = kind("autoscaling.stackable.tech/v1alpha1", "StackableScaler", "stackablescalers", "scaler");
 
 const ALL: &[Kind] = &[
     POD,
@@ -37,6 +38,7 @@ const ALL: &[Kind] = &[
     DEPLOYMENT,
     STATEFUL_SET,
     HPA,
+    SCALER,
     kind("v1", "Endpoints", "endpoints", "ep"),
     kind("v1", "Event", "events", "ev"),
     kind("v1", "LimitRange", "limitranges", "limits"),
@@ -72,6 +74,8 @@ impl FromStr for Kind {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let lower = text.to_lowercase();
+        // The observation's own name for them.
+        let lower = if lower == "scalers" { SCALER.plural.to_owned() } else { lower };
         let (word, group) = lower.split_once('.').map_or((lower.as_str(), None), |(word, group)| (word, Some(group)));
         let found = ALL.iter().find(|kind| {
             (kind.name.eq_ignore_ascii_case(word) || kind.plural == word || kind.short == Some(word))

@@ -1,9 +1,9 @@
-//! What crosses the API: observations, actions and results. And the `Snapshot` that rules read.
+//! What crosses the API: observations, actions and results.
 
 pub mod action;
 pub mod episode;
 pub mod health;
+pub mod hook;
 pub mod kinds;
 pub mod labels;
 pub mod observation;
-pub mod snapshot;

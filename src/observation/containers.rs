@@ -11,10 +11,8 @@ use super::amount;
 use crate::{
     health::pod,
     input,
-    model::{
-        observation::{Consumption, ContainerView, Identity, PodView, Resources, Strings, Termination},
-        snapshot::{Usage, UsageSamples},
-    },
+    model::observation::{Consumption, ContainerView, Identity, PodView, Resources, Strings, Termination},
+    snapshot::{Usage, UsageSamples},
     units,
 };
 

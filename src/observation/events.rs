@@ -2,10 +2,7 @@
 
 use k8s_openapi::api::core::v1::Event;
 
-use crate::{
-    clock::Time,
-    model::{observation::EventView, snapshot::Snapshot},
-};
+use crate::{clock::Time, model::observation::EventView, snapshot::Snapshot};
 
 const MOST: usize = 100;
 

@@ -19,14 +19,16 @@ pub use symptom::{FAILURES_TO_CONFIRM, missing_symptom};
 
 use crate::{
     clock::Time,
+    crd::scaler::{READY, StackableScaler},
     health::{self, Workload},
     model::{
-        labels,
+        kinds, labels,
         observation::{
-            ConfigMapView, HpaView, Identity, NodeView, Observation, PortView, ServiceView, Strings, WorkloadView,
+            ConfigMapView, HpaView, Identity, NodeView, Observation, PortView, ScalerView, ServiceView, Strings,
+            WorkloadView,
         },
-        snapshot::{self, Probe, Probes, Seen, Snapshot, UsageSamples},
     },
+    snapshot::{self, Probe, Probes, Seen, Snapshot, UsageSamples},
     units,
 };
 
@@ -35,7 +37,7 @@ const ROOT_CERTIFICATE: &str = "kube-root-ca.crt";
 
 /// Events that last happened before `since` are left out: nodes carry them over from earlier episodes.
 pub fn build(snapshot: &Snapshot, usage: &UsageSamples, probes: &Probes, since: Time) -> Observation {
-    let hpa: Vec<HpaView> = snapshot.hpas.iter().filter_map(|seen| hpa(seen)).collect();
+    let hpa: Vec<HpaView> = snapshot.hpas.iter().filter_map(|seen| hpa(seen, snapshot)).collect();
     let workload = |workload, identity| self::workload(workload, identity, snapshot, &hpa);
     Observation {
         nodes: snapshot.nodes.iter().map(|seen| node(seen, snapshot, usage)).collect(),
@@ -54,6 +56,7 @@ pub fn build(snapshot: &Snapshot, usage: &UsageSamples, probes: &Probes, since: 
             .map(|seen| ConfigMapView { identity: identity(seen), data: seen.data.clone().unwrap_or_default() })
             .collect(),
         events: events::views(snapshot, since, None),
+        scalers: snapshot.scalers.iter().map(|seen| scaler(seen)).collect(),
         hpa,
         ..Observation::default()
     }
@@ -161,13 +164,32 @@ fn latency_p95(probes: &[Probe]) -> f64 {
     latencies.get(rank.saturating_sub(1)).map_or(0.0, |latency| rounded(latency.as_secs_f64() * 1000.0))
 }
 
-fn hpa(seen: &Seen<HorizontalPodAutoscaler>) -> Option<HpaView> {
+fn scaler(seen: &Seen<StackableScaler>) -> ScalerView {
+    let status = seen.status.clone().unwrap_or_default();
+    let details = status.state.details.unwrap_or_default();
+    let word = |value: serde_json::Value| value.as_str().map(str::to_owned);
+    let not_ready = status.conditions.get(READY).filter(|_| !status.conditions.holds(READY));
+    ScalerView {
+        identity: identity(seen),
+        target: seen.target().1,
+        desired_replicas: seen.spec.replicas.unsigned_abs(),
+        replicas: status.replicas.unsigned_abs(),
+        state: word(serde_json::json!(status.state.state)).unwrap_or_default(),
+        failed_in: word(serde_json::json!(details.failed_in)),
+        reason: details.reason.or(not_ready.map(|condition| condition.message.clone())),
+    }
+}
+
+fn hpa(seen: &Seen<HorizontalPodAutoscaler>, snapshot: &Snapshot) -> Option<HpaView> {
     let spec = seen.spec.as_ref()?;
     let resources = spec.metrics.iter().flatten().filter_map(|metric| metric.resource.as_ref());
     let cpu_target = resources.filter(|metric| metric.name == "cpu").find_map(|cpu| cpu.target.average_utilization);
+    let target = &spec.scale_target_ref;
+    let scaler =
+        snapshot.scalers.iter().find(|scaler| target.kind == kinds::SCALER.name && scaler.name_any() == target.name);
     Some(HpaView {
         identity: identity(seen),
-        target_deployment: spec.scale_target_ref.name.clone(),
+        target_deployment: scaler.map_or(target.name.clone(), |scaler| scaler.target().1),
         min_replicas: spec.min_replicas.unwrap_or(1).unsigned_abs(),
         max_replicas: spec.max_replicas.unsigned_abs(),
         current_replicas: seen.status.as_ref().and_then(|status| status.current_replicas).unwrap_or(0).unsigned_abs(),

@@ -1,9 +1,6 @@
 //! Whether an observation shows a scenario's symptom.
 
-use crate::{
-    crd::scenario::Symptom,
-    model::{observation::Observation, snapshot::Probes},
-};
+use crate::{crd::scenario::Symptom, model::observation::Observation, snapshot::Probes};
 
 /// Failed round trips in a row that tell an outage from a blip.
 pub const FAILURES_TO_CONFIRM: usize = 4;

@@ -4,34 +4,86 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use crate::{
+    crd::pool,
     health::pod,
     model::{action::DrainNode, labels},
 };
 
+#[derive(Default)]
+pub struct Options {
+    /// Evict pods that nothing would recreate.
+    force: bool,
+    delete_local_data: bool,
+    stop_at_daemon_sets: bool,
+    grace_limit: Option<u32>,
+}
+
+impl From<&DrainNode> for Options {
+    fn from(action: &DrainNode) -> Self {
+        Self {
+            force: action.force,
+            delete_local_data: action.delete_emptydir_data,
+            stop_at_daemon_sets: action.ignore_daemonsets == Some(false),
+            grace_limit: action.grace_period_seconds.map(u32::from),
+        }
+    }
+}
+
+impl From<&pool::Drain> for Options {
+    fn from(drain: &pool::Drain) -> Self {
+        Self {
+            force: false,
+            delete_local_data: drain.delete_local_data,
+            stop_at_daemon_sets: !drain.ignore_daemon_sets,
+            // Zero would remove the pod from the API without waiting for it to stop.
+            grace_limit: drain.grace_limit.map(|limit| u32::try_from(limit.0.as_secs()).unwrap_or(u32::MAX).max(1)),
+        }
+    }
+}
+
+impl Options {
+    /// The grace period to ask for, when the pod's own is too long.
+    pub fn grace_for(&self, pod: &Pod) -> Option<u32> {
+        let own = pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds).unwrap_or(30);
+        self.grace_limit.filter(|limit| i64::from(*limit) < own)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Evictions<'a> {
     pub evict: Vec<&'a Pod>,
-    /// Mirror and DaemonSet pods, which would come straight back.
     pub skipped: Vec<String>,
 }
 
+fn controller_kind(pod: &Pod) -> Option<&str> {
+    pod.owner_references().iter().find(|owner| owner.controller == Some(true)).map(|owner| owner.kind.as_str())
+}
+
+fn is_mirror(pod: &Pod) -> bool {
+    labels::annotation(&pod.metadata, "kubernetes.io/config.mirror").is_some()
+}
+
+/// A mirror or DaemonSet pod, which would come straight back if it were evicted.
+pub fn belongs_to_its_node(pod: &Pod) -> bool {
+    is_mirror(pod) || controller_kind(pod) == Some("DaemonSet")
+}
+
 /// One pod that cannot go stops the whole drain.
-pub fn plan<'a>(pods: &'a [Pod], options: &DrainNode) -> Result<Evictions<'a>, String> {
+pub fn plan<'a>(pods: &[&'a Pod], options: &Options) -> Result<Evictions<'a>, String> {
     let mut plan = Evictions::default();
     let mut blockers = Vec::new();
-    for pod in pods {
+    for &pod in pods {
         let name = pod.name_any();
-        let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
         let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-        if labels::annotation(&pod.metadata, "kubernetes.io/config.mirror").is_some() {
-            plan.skipped.push(name);
-        } else if pod::has_finished(pod) {
+        if pod::has_finished(pod) && !is_mirror(pod) {
             plan.evict.push(pod);
-        } else if controller.is_some_and(|owner| owner.kind == "DaemonSet") {
+        } else if options.stop_at_daemon_sets && controller_kind(pod) == Some("DaemonSet") {
+            blockers.push(format!("{name} belongs to a DaemonSet"));
+        } else if belongs_to_its_node(pod) {
             plan.skipped.push(name);
-        } else if !options.delete_emptydir_data && volumes.any(|volume| volume.empty_dir.is_some()) {
+        } else if !options.delete_local_data && volumes.any(|volume| volume.empty_dir.is_some()) {
             blockers.push(format!("{name} has emptyDir data (set delete_emptydir_data to lose it)"));
-        } else if !options.force && controller.is_none() {
+        } else if !options.force && controller_kind(pod).is_none() {
             blockers.push(format!("{name} has no controller (set force to lose it)"));
         } else {
             plan.evict.push(pod);
@@ -54,9 +106,17 @@ mod tests {
             "spec": {"containers": [], "volumes": volumes}, "status": {"phase": phase}}))
     }
 
-    fn evicted(pods: &[Pod], force: bool, delete_emptydir_data: bool) -> Result<Vec<String>, String> {
-        let options = DrainNode { node_name: String::new(), force, delete_emptydir_data };
-        Ok(plan(pods, &options)?.evict.iter().map(|pod| pod.name_any()).collect())
+    fn evicted(pods: &[Pod], force: bool, delete_local_data: bool) -> Result<Vec<String>, String> {
+        let options = Options { force, delete_local_data, ..Options::default() };
+        Ok(plan(&Vec::from_iter(pods), &options)?.evict.iter().map(|pod| pod.name_any()).collect())
+    }
+
+    #[test]
+    fn options_stop_at_a_daemon_set_and_only_ever_shorten_the_grace_period() {
+        let daemon = pod("daemon", Some("DaemonSet"), "Running", false);
+        assert!(plan(&[&daemon], &Options { stop_at_daemon_sets: true, ..Options::default() }).is_err());
+        let grace = |grace_limit| Options { grace_limit, ..Options::default() }.grace_for(&daemon);
+        assert_eq!([None, Some(5), Some(60)].map(grace), [None, Some(5), None]);
     }
 
     #[test]

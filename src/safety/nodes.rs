@@ -48,7 +48,7 @@ pub fn breakable(all: &[&Node], own_node: &str) -> Vec<String> {
 }
 
 /// Kubernetes sets these from the node's own state.
-fn is_automatic(taint: &Taint) -> bool {
+pub fn is_automatic(taint: &Taint) -> bool {
     let states = ["not-ready", "unreachable", "unschedulable", "network-unavailable"];
     (taint.key.strip_prefix("node.kubernetes.io/"))
         .is_some_and(|state| states.contains(&state) || state.ends_with("-pressure"))

@@ -1,5 +1,6 @@
 //! The app that episodes break: frontend → api → store. It knows nothing of faults, and fails for real reasons.
 
+mod pacer;
 mod relay;
 mod settings;
 mod store;

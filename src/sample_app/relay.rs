@@ -2,6 +2,7 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
+    num::NonZeroU32,
     sync::Arc,
     time::Duration,
 };
@@ -11,20 +12,24 @@ use axum::{
     Router,
     body::Bytes,
     extract::State,
+    middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
 };
 use http::{Method, Request, StatusCode, Uri, header::AUTHORIZATION};
 use parking_lot::Mutex;
+use ring::digest;
 use tracing::info;
 
 use super::{
     Role, failure,
+    pacer::Pacer,
     settings::{self, Size},
 };
 use crate::{units::Span, web};
 
 const SLOT_BYTES: usize = 4096;
+const REPORT_BYTES: usize = 2 << 20;
 const WARM_STEP_BYTES: usize = 4 << 20;
 /// A runtime can miss an OOM kill that comes in a container's first instant, and then reports a plain error.
 const WARM_STEP_PAUSE: Duration = Duration::from_millis(25);
@@ -34,6 +39,7 @@ struct Relay {
     timeout: Duration,
     password: Option<String>,
     cache: Mutex<Cache>,
+    pacer: Option<Mutex<Pacer>>,
 }
 
 /// Each slot holds a length, then a path and its record.
@@ -46,12 +52,33 @@ pub async fn routes(role: Role) -> Result<Router> {
     let password = (role == Role::Api).then(|| settings::required("STORE_PASSWORD")).transpose()?;
     let Size(size) = settings::optional("CACHE_SIZE", Size(0))?;
     let upstream = upstream.to_string().trim_end_matches('/').to_owned();
-    info!(upstream, ?timeout, "configured");
-    let relay = Relay { upstream, timeout, password, cache: Mutex::new(Cache::warm(size).await) };
-    Ok(Router::new()
+    let max_rate: u32 = settings::optional("MAX_RATE", 0)?;
+    info!(upstream, ?timeout, max_rate, "configured");
+    let pacer = NonZeroU32::new(max_rate).map(|rate| Mutex::new(Pacer::new(rate)));
+    let relay = Arc::new(Relay { upstream, timeout, password, pacer, cache: Mutex::new(Cache::warm(size).await) });
+    let routes = Router::new()
         .route("/records/{key}", get(pass).put(pass))
         .route("/stats", get(pass))
-        .with_state(Arc::new(relay)))
+        .route("/report", get(report));
+    Ok(routes.layer(middleware::from_fn_with_state(relay.clone(), pace)).with_state(relay))
+}
+
+async fn pace(State(relay): State<Arc<Relay>>, request: axum::extract::Request, next: Next) -> Response {
+    match relay.pacer.as_ref().map(|pacer| pacer.lock().admit(tokio::time::Instant::now())) {
+        Some(None) => {
+            return failure(StatusCode::SERVICE_UNAVAILABLE, "overloaded: the queue is full (MAX_RATE)".to_owned());
+        }
+        Some(Some(queued)) if !queued.is_zero() => tokio::time::sleep(queued).await,
+        _ => {}
+    }
+    next.run(request).await
+}
+
+/// The expensive request: a digest of part of the cache.
+async fn report(State(relay): State<Arc<Relay>>) -> Vec<u8> {
+    let mut digest = digest::Context::new(&digest::SHA256);
+    relay.cache.lock().0.iter().take(REPORT_BYTES / SLOT_BYTES).for_each(|slot| digest.update(slot));
+    digest.finish().as_ref().to_vec()
 }
 
 async fn pass(State(relay): State<Arc<Relay>>, method: Method, uri: Uri, body: Bytes) -> Response {

@@ -14,7 +14,10 @@ use crate::{
     },
     input::{self, Invalid},
     manifest::{self, Server, WorkloadType},
-    model::action::{Manifest, Move},
+    model::{
+        action::{Manifest, Move},
+        kinds,
+    },
     units::Span,
 };
 
@@ -135,8 +138,9 @@ fn objects(app: &App, names: &manifest::App<'_>, home: Option<(&String, &String)
             pods::prepare(pod, home.map(|(node, isolated)| (node.as_str(), isolated == name)));
         }
     }
-    // Workloads go last: a pod that looks up a Service too early may have the miss cached by DNS.
-    objects.sort_by_key(|manifest| manifest.object.pointer("/spec/template").is_some());
+    // Workloads go after all but their scalers: a pod that looks up a Service too early may have the miss cached by DNS.
+    objects
+        .sort_by_key(|manifest| (manifest.kind == kinds::SCALER, manifest.object.pointer("/spec/template").is_some()));
     Ok(objects)
 }
 
@@ -146,6 +150,9 @@ fn check_fault(fault: &FaultSpec) -> Result<(), Invalid> {
     }
     if (fault.r#type == FaultType::Patch) != fault.patch.as_ref().is_some_and(Value::is_object) {
         return Err(Invalid::new("patch", "type patch needs an object here, and no other type takes one"));
+    }
+    if (fault.r#type == FaultType::Overload) != fault.load.is_some() {
+        return Err(Invalid::new("load", "type overload needs this, and no other type takes it"));
     }
     Ok(())
 }
@@ -195,8 +202,8 @@ mod tests {
     }
 
     #[test]
-    fn reference_repairs_need_only_the_core_actions() {
-        let core = ["scale", "delete_pod", "patch", "rollout_restart", "set_hpa", "drain_node", "describe"];
+    fn reference_repairs_need_only_the_core_actions_and_time() {
+        let core = ["scale", "delete_pod", "patch", "rollout_restart", "set_hpa", "drain_node", "describe", "wait"];
         for scenario in library::scenarios().unwrap() {
             for action in planned(&scenario, 1).rules.repair {
                 assert!(core.contains(&action["action_type"].as_str().unwrap()));

@@ -26,8 +26,8 @@ use crate::{
     model::{
         episode::{Answer, EpisodeView, Phase, ScenarioList, ScenarioSummary},
         observation::Observation,
-        snapshot::Shared,
     },
+    snapshot::Shared,
 };
 
 /// Clients commonly give up after a minute. Reset and step answer within 50 s, and this leaves time to do so.

@@ -16,12 +16,10 @@ use crate::{
     },
     episodes::{Episodes, Play, prepare},
     input::{self, Invalid},
-    model::{
-        episode::{Phase, ResetOptions, Started},
-        snapshot::Shared,
-    },
+    model::episode::{Phase, ResetOptions, Started},
     safety::admission::Admission,
     scenario,
+    snapshot::Shared,
 };
 
 /// A client that plays one episode after another should not be turned away by its own last one's clean-up.

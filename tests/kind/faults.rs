@@ -4,22 +4,11 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-struct Namespace(String);
-
-impl Drop for Namespace {
-    fn drop(&mut self) {
-        kubectl(&format!("delete namespace {} --wait=false", self.0));
-    }
-}
-
 impl Namespace {
-    /// With a ConfigMap `settings` of a=1 and b=1.
-    fn new(enabled: bool) -> Self {
-        let name = format!("test-{}", fastrand::u32(..));
-        kubectl(&format!("create namespace {name}")).ok();
-        kubectl(&format!("label namespace {name} breakfix.dev/enabled={enabled}")).ok();
-        kubectl(&format!("create configmap settings -n {name} --from-literal a=1 --from-literal b=1")).ok();
-        Self(name)
+    fn with_settings(enabled: bool) -> Self {
+        let namespace = Self::new(enabled);
+        kubectl(&format!("create configmap settings -n {} --from-literal a=1 --from-literal b=1", namespace.0)).ok();
+        namespace
     }
 
     fn settings(&self) -> Value {
@@ -39,7 +28,7 @@ impl Namespace {
 
 #[test]
 fn a_patch_is_undone_at_its_deadline_and_is_not_injected_again() {
-    let (_cluster, namespace) = (Cluster::shared(), Namespace::new(true));
+    let (_cluster, namespace) = (Cluster::shared(), Namespace::with_settings(true));
     kubectl_with("apply", &namespace.fault("3s")).ok();
     let status = namespace.reaches("Finished");
     assert_eq!(find(&status["conditions"], "type", "Injected")["status"], "True");
@@ -51,7 +40,7 @@ fn a_patch_is_undone_at_its_deadline_and_is_not_injected_again() {
 
 #[test]
 fn deleting_a_fault_restores_only_what_still_holds_its_value() {
-    let (_cluster, namespace) = (Cluster::shared(), Namespace::new(true));
+    let (_cluster, namespace) = (Cluster::shared(), Namespace::with_settings(true));
     kubectl_with("create", &namespace.fault("10m")).ok();
     namespace.reaches("Active");
     assert_eq!(namespace.settings(), json!({"a": "2", "b": "2", "c": "2"}));
@@ -62,7 +51,7 @@ fn deleting_a_fault_restores_only_what_still_holds_its_value() {
 
 #[test]
 fn a_fault_touches_nothing_that_was_not_offered() {
-    let (_cluster, namespace) = (Cluster::shared(), Namespace::new(false));
+    let (_cluster, namespace) = (Cluster::shared(), Namespace::with_settings(false));
     let name = &namespace.0;
     let mut elsewhere = namespace.fault("1m");
     elsewhere["spec"]["target"]["namespace"] = "default".into();

@@ -6,6 +6,7 @@
 mod support;
 
 mod actions;
+mod autoscaling;
 mod bad_input;
 mod commands;
 mod faults;
@@ -13,4 +14,6 @@ mod guards;
 mod lifecycle;
 mod nodes;
 mod observation;
+mod pools;
+mod scalers;
 mod scenarios;

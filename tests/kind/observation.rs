@@ -47,7 +47,7 @@ fn it_agrees_with_kubectl_and_holds_measurements() {
     assert_eq!((&broken["error_rate"], &broken["ready_endpoints"]), (&json!(1.0), &json!(0)));
     assert_eq!(find(&seen["configmaps"], "name", "settings")["data"]["log-level"], "info");
     assert_has(&find(&seen["events"], "reason", "Scheduled")["involved_object"], "Pod/");
-    assert_eq!((&seen["step"], &seen["hpa"], &seen["scalers"]), (&json!(0), &json!([]), &json!([])));
+    assert_eq!((&seen["step"], &seen["hpa"], names(&seen["scalers"])), (&json!(0), &json!([]), vec!["api", "store"]));
 }
 
 #[test]

@@ -177,7 +177,7 @@ impl Reply {
     }
 }
 
-/// A process that listens on a loopback port, and says which on its first line.
+/// A process that listens on this machine, and says where on its first line.
 pub struct Door {
     child: Child,
     pub address: String,
@@ -190,7 +190,7 @@ impl Drop for Door {
 }
 
 impl Door {
-    fn open(mut command: Command) -> Self {
+    pub fn open(mut command: Command) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
         let child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
         drop(command);
@@ -198,8 +198,8 @@ impl Door {
         let first = lines.next().unwrap().unwrap();
         std::thread::spawn(move || lines.count());
         let mut door = Self { child, address: String::new() };
-        let port = first.split_once("127.0.0.1:").unwrap_or_else(|| panic!("{first}")).1.split(' ').next().unwrap();
-        door.address = format!("127.0.0.1:{port}");
+        let address = first.split([' ', '/']).find(|word| word.parse::<std::net::SocketAddr>().is_ok());
+        door.address = address.unwrap_or_else(|| panic!("{first}")).to_owned();
         door
     }
 
@@ -209,7 +209,11 @@ impl Door {
 
     /// To the server itself, with nothing adding a token.
     pub fn direct() -> Self {
-        Self::open(in_context("kubectl", &format!("port-forward -n {HOME} service/breakfix :8000")))
+        Self::forward(HOME, "service/breakfix", 8000)
+    }
+
+    pub fn forward(namespace: &str, target: &str, port: u16) -> Self {
+        Self::open(in_context("kubectl", &format!("port-forward -n {namespace} {target} :{port}")))
     }
 
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
@@ -218,7 +222,8 @@ impl Door {
         let request = ureq::http::Request::builder().method(method).uri(format!("http://{}{path}", self.address));
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let (parts, mut body) = agent.run(request.body(body).unwrap()).unwrap().into_parts();
-        let body = serde_json::from_str(&body.read_to_string().unwrap()).unwrap();
+        let body = body.read_to_string().unwrap();
+        let body = serde_json::from_str(&body).unwrap_or(Value::String(body));
         Reply { status: parts.status.as_u16(), headers: parts.headers, body }
     }
 
@@ -346,5 +351,35 @@ impl Episode<'_> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, config.to_string()).unwrap();
         run(in_context("kubectl", line).env("KUBECONFIG", file.path()), "")
+    }
+}
+
+/// A namespace of a test's own.
+pub struct Namespace(pub String);
+
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        kubectl(&format!("delete namespace {} --wait=false", self.0));
+    }
+}
+
+impl Namespace {
+    pub fn new(enabled: bool) -> Self {
+        let name = format!("test-{}", fastrand::u32(..));
+        kubectl(&format!("create namespace {name}")).ok();
+        kubectl(&format!("label namespace {name} breakfix.dev/enabled={enabled}")).ok();
+        Self(name)
+    }
+
+    /// A Deployment of pods that only sit there, with `spec` added to theirs.
+    pub fn workload(&self, name: &str, replicas: i32, mut spec: Value) -> Value {
+        let image =
+            get(&format!("deployment breakfix -n {HOME}"))["spec"]["template"]["spec"]["containers"][0]["image"]
+                .clone();
+        spec["containers"] = json!([{"name": "main", "image": image, "args": ["sample-app", "frontend"],
+            "env": [{"name": "UPSTREAM_URL", "value": "http://localhost:1"}], "resources": {"requests": {"cpu": "10m"}}}]);
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": self.0},
+            "spec": {"replicas": replicas, "selector": {"matchLabels": {"app": name}},
+                "template": {"metadata": {"labels": {"app": name}}, "spec": spec}}})
     }
 }

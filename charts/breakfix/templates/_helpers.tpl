@@ -59,3 +59,7 @@ spec:
 {{- define "breakfix.isEpisodeAccount" -}}
 request.userInfo.username.startsWith('system:serviceaccount:{{ .Release.Namespace }}:ep-')
 {{- end }}
+
+{{- define "breakfix.isServer" -}}
+request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:breakfix'
+{{- end }}

@@ -77,19 +77,20 @@
 {{ include "breakfix.policy" (list $ "breakfix-episode-nodes") }}
   matchConstraints:
     resourceRules:
-      - { apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes] }
+      - { apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [nodes, nodes/status] }
   matchConditions:
     - name: an-episodes-account-or-the-server
       expression: >-
         {{ include "breakfix.isEpisodeAccount" $ }} ||
-        request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:breakfix'
+        {{ include "breakfix.isServer" $ }}
   validations:
     - message: only a worker labelled breakfix.dev/expendable=true may be changed, and it must stay one
       expression: >-
-        [object, oldObject].all(node, node.metadata.?labels[?'breakfix.dev/expendable'].orValue('') == 'true' &&
+        [object == null ? oldObject : object, oldObject].all(node, node.metadata.?labels[?'breakfix.dev/expendable'].orValue('') == 'true' &&
           !('node-role.kubernetes.io/control-plane' in node.metadata.labels))
     - message: only a node's labels, taints and spec.unschedulable may be changed
       expression: >-
+        {{ include "breakfix.isServer" $ }} ||
         object.metadata.?annotations == oldObject.metadata.?annotations &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&

@@ -17,6 +17,53 @@
         authorizer.group(variables.target.kind in ['Deployment', 'StatefulSet'] ? 'apps' : '')
           .resource(variables.target.kind.lowerAscii() + 's').namespace(variables.targetNamespace)
           .name(variables.target.name).check('patch').allowed()
+    - message: the author of an overload must be allowed to get services/proxy of its target
+      reason: Forbidden
+      expression: >-
+        !has(object.spec.load) || {{ include "breakfix.isServer" $ }} ||
+        authorizer.group('').resource('services').subresource('proxy').namespace(variables.targetNamespace)
+          .name(variables.target.name).check('get').allowed()
+---
+{{ include "breakfix.policy" (list $ "breakfix-scalers") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [autoscaling.stackable.tech], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [stackablescalers] }
+  matchConditions:
+    - name: not-the-server
+      expression: "!({{ include "breakfix.isServer" $ }})"
+    - name: it-asks-for-something
+      expression: >-
+        oldObject == null || object.spec != oldObject.spec || object.metadata.?annotations != oldObject.metadata.?annotations
+  validations:
+    - message: the author of a StackableScaler must be allowed to scale its target
+      reason: Forbidden
+      expression: >-
+        authorizer.group('apps').resource(object.spec.?targetRef.?kind.orValue('StatefulSet').lowerAscii() + 's')
+          .subresource('scale').namespace(request.namespace)
+          .name(object.spec.?targetRef.?name.orValue(object.metadata.name)).check('patch').allowed()
+    {{- range list "preScale" "postScale" }}
+    - message: whoever sets the hook {{ . }} must be allowed to create services/proxy of its Service
+      reason: Forbidden
+      expression: >-
+        !object.spec.?hooks.?{{ . }}.hasValue() ||
+        (oldObject != null && object.spec.?hooks.?{{ . }} == oldObject.spec.?hooks.?{{ . }}) ||
+        authorizer.group('').resource('services').subresource('proxy').namespace(request.namespace)
+          .name(object.spec.hooks.{{ . }}.service).check('create').allowed()
+    {{- end }}
+---
+{{ include "breakfix.policy" (list $ "breakfix-nodepools") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [breakfix.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [nodepools] }
+  matchConditions:
+    - name: it-asks-for-something
+      expression: oldObject == null || object.spec != oldObject.spec
+  validations:
+    {{- range list (list "nodes" "" "patch") (list "nodes" "" "delete") (list "pods" "eviction" "create") }}
+    - message: the author of a NodePool must be allowed to {{ last . }} {{ initial . | compact | join "/" }} anywhere
+      reason: Forbidden
+      expression: authorizer.group('').resource('{{ first . }}').subresource('{{ index . 1 }}').check('{{ last . }}').allowed()
+    {{- end }}
 ---
 {{ include "breakfix.policy" (list $ "breakfix-scenarios") }}
   matchConstraints:
@@ -34,15 +81,15 @@
 {{ include "breakfix.policy" (list $ "breakfix-server") }}
   matchConstraints:
     resourceRules:
-      - apiGroups: ["", apps, rbac.authorization.k8s.io]
+      - apiGroups: ["", apps, rbac.authorization.k8s.io, apiregistration.k8s.io, autoscaling.stackable.tech]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
-        resources: ["*"]
+        resources: ["*", "*/scale"]
     excludeResourceRules:
       - { apiGroups: [""], apiVersions: ["*"], operations: ["*"], resources: [nodes] }
   matchConditions:
     - name: the-server
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:breakfix'
+      expression: {{ include "breakfix.isServer" $ }}
   variables:
     - name: subject
       expression: "object == null ? oldObject : object"
@@ -58,4 +105,5 @@
         (variables.labels[?'breakfix.dev/enabled'].orValue('') == 'true' && request.operation == 'UPDATE') ||
         (request.resource.resource == 'clusterrolebindings' && request.name.startsWith('breakfix-ep-')) ||
         (request.resource.resource == 'serviceaccounts' && request.namespace == '{{ .Release.Namespace }}') ||
+        (request.resource.resource == 'apiservices' && request.name == 'v1beta1.metrics.k8s.io') ||
         (request.resource.resource == 'pods' && request.namespace == 'breakfix-helpers')

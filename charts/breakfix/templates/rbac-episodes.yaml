@@ -10,6 +10,11 @@ rules:
   - { apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: {{ $write }} }
   - { apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [get, update, patch] }
   - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: {{ $write }} }
+  - { apiGroups: [autoscaling.stackable.tech], resources: [stackablescalers], verbs: {{ $write }} }
+  - { apiGroups: [autoscaling.stackable.tech], resources: [stackablescalers/scale], verbs: [get, update, patch] }
+  # What it takes to give a scaler a hook.
+  - { apiGroups: [""], resources: [services/proxy], verbs: [create] }
+  - { apiGroups: [metrics.k8s.io], resources: [pods], verbs: [get, list] }
   - { apiGroups: [batch], resources: [jobs, cronjobs], verbs: {{ $write }} }
   - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: {{ $write }} }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: {{ $write }} }

@@ -8,7 +8,7 @@ kind: ClusterRole
 {{ include "breakfix.metadata" (list $ "breakfix") }}
 rules:
   # Observing
-  - { apiGroups: [""], resources: [nodes, pods, services, configmaps, events], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [nodes, namespaces, pods, services, configmaps, events], verbs: [get, list, watch] }
   - { apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch] }
   - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch] }
@@ -18,7 +18,7 @@ rules:
   - { apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create] }
   - { apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create] }
   # Making an episode's namespace, app and identity
-  - { apiGroups: [""], resources: [namespaces], verbs: [get, create, delete] }
+  - { apiGroups: [""], resources: [namespaces], verbs: [create, delete] }
   - { apiGroups: [""], resources: [resourcequotas], verbs: [get, create] }
   - { apiGroups: [""], resources: [serviceaccounts], resourceNames: [default], verbs: [get] }
   - { apiGroups: [""], resources: [secrets], verbs: [create] }
@@ -31,10 +31,20 @@ rules:
   - { apiGroups: [""], resources: [services, configmaps], verbs: [create, patch, update] }
   - { apiGroups: [apps], resources: [deployments, statefulsets], verbs: [create, patch, update] }
   - { apiGroups: [""], resources: [nodes], verbs: [patch] }
+  # Scaling
+  - { apiGroups: [autoscaling.stackable.tech], resources: [stackablescalers], verbs: [get, list, watch, create, patch] }
+  - { apiGroups: [autoscaling.stackable.tech], resources: [stackablescalers/status], verbs: [update] }
+  - { apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [patch] }
+  - { apiGroups: [events.k8s.io], resources: [events], verbs: [create] }
+  {{- if .Values.nodePools.enabled }}
+  - { apiGroups: [""], resources: [nodes], verbs: [delete] }
+  - { apiGroups: [""], resources: [nodes/status], verbs: [patch] }
+  - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
+  {{- end }}
   # Its own resources
   - { apiGroups: [breakfix.dev], resources: [scenarios], verbs: [get, list, watch, create, patch] }
-  - { apiGroups: [breakfix.dev], resources: [faults], verbs: [get, list, watch, patch] }
-  - { apiGroups: [breakfix.dev], resources: [scenarios/status, faults/status], verbs: [update] }
+  - { apiGroups: [breakfix.dev], resources: [faults, nodepools], verbs: [get, list, watch, patch] }
+  - { apiGroups: [breakfix.dev], resources: [scenarios/status, faults/status, nodepools/status], verbs: [update] }
 ---
 {{ include "breakfix.binding" (list $ "breakfix" "ClusterRole") }}
 ---

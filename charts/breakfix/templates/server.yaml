@@ -33,6 +33,12 @@ spec:
             {{- if .Values.helper.enabled }}
             - --helper-namespace=breakfix-helpers
             {{- end }}
+            {{- if .Values.metricsApi.enabled }}
+            - --metrics-api=0.0.0.0:8443
+            {{- end }}
+            {{- if .Values.nodePools.enabled }}
+            - --node-pools
+            {{- end }}
             {{- if .Values.kubelet.insecureSkipTLSVerify }}
             - --kubelet-insecure-tls
             {{- end }}

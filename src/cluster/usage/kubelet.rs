@@ -1,10 +1,10 @@
 //! Reads a kubelet's `/metrics/resource`, and turns its CPU counters into rates.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use crate::{
     clock::Time,
-    model::snapshot::{Usage, UsageSamples},
+    snapshot::{Usage, UsageSamples},
 };
 
 /// Namespace, pod and container. `None` is the node itself.
@@ -16,7 +16,8 @@ struct Sample {
     at_millis: i64,
     bytes: Option<f64>,
     started_millis: Option<i64>,
-    cores: Option<f64>,
+    /// The mean cores, and over how long.
+    rate: Option<(f64, Duration)>,
 }
 
 #[derive(Default)]
@@ -26,9 +27,9 @@ impl Counters {
     pub fn read(&mut self, page: &str, node: &str, into: &mut UsageSamples) {
         let earlier = std::mem::replace(&mut self.0, parse(page));
         for (subject, sample) in &mut self.0 {
-            sample.cores = rate(earlier.get(subject), sample);
-            let Some((cores, bytes)) = sample.cores.zip(sample.bytes) else { continue };
-            let usage = Usage { cores, bytes, measured_at: Time::from_millis(sample.at_millis) };
+            sample.rate = rate(earlier.get(subject), sample);
+            let Some(((cores, window), bytes)) = sample.rate.zip(sample.bytes) else { continue };
+            let usage = Usage { cores, bytes, window, measured_at: Time::from_millis(sample.at_millis) };
             match subject.clone() {
                 None => into.nodes.insert(node.to_owned(), usage),
                 Some((namespace, pod, name)) => into.pods.entry((namespace, pod)).or_default().insert(name, usage),
@@ -38,14 +39,16 @@ impl Counters {
 }
 
 /// A sample changes only every 10 to 20 s, so a container's first is measured against its start.
-fn rate(earlier: Option<&Sample>, now: &Sample) -> Option<f64> {
+fn rate(earlier: Option<&Sample>, now: &Sample) -> Option<(f64, Duration)> {
     let same_run = earlier.filter(|old| old.started_millis == now.started_millis && old.cpu_seconds <= now.cpu_seconds);
     let (seconds, millis) = match same_run {
-        Some(old) if old.at_millis == now.at_millis => return old.cores,
+        Some(old) if old.at_millis == now.at_millis => return old.rate,
         Some(old) => (old.cpu_seconds, old.at_millis),
         None => (0.0, now.started_millis?),
     };
-    (now.at_millis > millis).then(|| (now.cpu_seconds - seconds) * 1000.0 / (now.at_millis - millis) as f64)
+    let window =
+        Duration::from_millis(now.at_millis.saturating_sub(millis).try_into().ok().filter(|millis| *millis > 0)?);
+    Some(((now.cpu_seconds - seconds) / window.as_secs_f64(), window))
 }
 
 /// Lines read `name{label="value",…} number milliseconds`. The labels here are object names, so need no unescaping.

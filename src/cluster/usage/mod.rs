@@ -2,7 +2,15 @@
 
 mod kubelet;
 
-use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use futures::future::join_all;
@@ -16,7 +24,7 @@ use tokio::time::timeout;
 use super::{Doing, caches::Caches, connection};
 use crate::{
     health,
-    model::snapshot::{Usage, UsageSamples},
+    snapshot::{Usage, UsageSamples},
     units,
 };
 
@@ -24,7 +32,12 @@ const EVERY: Duration = Duration::from_secs(3);
 const REQUEST_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-pub struct Sampler(RwLock<Arc<UsageSamples>>);
+pub struct Sampler {
+    latest: RwLock<Arc<UsageSamples>>,
+    /// This server is the one behind metrics.k8s.io, so asking it would only echo the last samples.
+    serving: AtomicBool,
+    another_serves: AtomicBool,
+}
 
 impl Sampler {
     /// `trust_kubelets` skips the check of their certificates, which on kind the cluster's CA did not sign.
@@ -36,11 +49,13 @@ impl Sampler {
         tokio::spawn(async move {
             let mut kubelets = Kubelets { config, by_address: HashMap::new() };
             loop {
-                let samples = match from_metrics_api(&client).await {
-                    Ok(samples) => samples,
-                    Err(_) => kubelets.sample(&caches).await,
+                let served = if shared.serving.load(Relaxed) { None } else { from_metrics_api(&client).await.ok() };
+                shared.another_serves.store(served.is_some(), Relaxed);
+                let samples = match served {
+                    Some(samples) => samples,
+                    None => kubelets.sample(&caches).await,
                 };
-                *shared.0.write() = Arc::new(samples);
+                *shared.latest.write() = Arc::new(samples);
                 tokio::time::sleep(EVERY).await;
             }
         });
@@ -48,7 +63,16 @@ impl Sampler {
     }
 
     pub fn latest(&self) -> Arc<UsageSamples> {
-        self.0.read().clone()
+        self.latest.read().clone()
+    }
+
+    pub fn set_serving(&self, serving: bool) {
+        self.serving.store(serving, Relaxed);
+    }
+
+    /// Whether an HPA can work.
+    pub fn has_metrics_api(&self) -> bool {
+        self.serving.load(Relaxed) || self.another_serves.load(Relaxed)
     }
 }
 
@@ -72,6 +96,8 @@ fn read_metrics(nodes: &[Value], pods: &[Value]) -> UsageSamples {
             cores: units::quantity(holder["usage"]["cpu"].as_str()?)?,
             bytes: units::quantity(holder["usage"]["memory"].as_str()?)?,
             measured_at: serde_json::from_value(item["timestamp"].clone()).ok()?,
+            // Only samples that this server serves need it.
+            window: Duration::ZERO,
         })
     };
     let containers = |pod: &Value| {

@@ -10,7 +10,7 @@ use k8s_openapi::api::{
 };
 use kube::Resource;
 
-use crate::clock::Time;
+use crate::{clock::Time, crd::scaler::StackableScaler};
 
 /// An object without its `managedFields`, and the time of the last write that they recorded.
 #[derive(Debug)]
@@ -49,6 +49,7 @@ pub struct Snapshot {
     pub endpoint_slices: Vec<Shared<EndpointSlice>>,
     pub configmaps: Vec<Shared<ConfigMap>>,
     pub hpas: Vec<Shared<HorizontalPodAutoscaler>>,
+    pub scalers: Vec<Shared<StackableScaler>>,
     /// The namespace's events, and the nodes'.
     pub events: Vec<Shared<Event>>,
 }
@@ -58,6 +59,8 @@ pub struct Usage {
     pub cores: f64,
     pub bytes: f64,
     pub measured_at: Time,
+    /// The time before that over which `cores` is the mean.
+    pub window: Duration,
 }
 
 /// The latest usage of every node and container that reported any.

@@ -1,0 +1,175 @@
+//! Node pools, with each provider, on real nodes.
+
+use std::{path::Path, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+struct Pool;
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        kubectl("delete nodepool test --ignore-not-found --timeout 120s");
+        kubectl("label nodes --all pool-");
+    }
+}
+
+fn pool(more: Value) -> Value {
+    let mut spec = json!({"nodeSelector": {"pool": "test"}, "maxNodes": 1, "provider": "standby", "podPrice": 0.01,
+        "machineTypes": [{"name": "small", "cpu": 2, "memory": "4Gi", "diskType": "ssd", "diskSize": "20Gi", "price": 0.5}],
+        "scaleDown": {"unneededTime": "2s"}, "drain": {"timeout": "8s", "graceLimit": "2s"}});
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": "test"}, "spec": spec})
+}
+
+impl Pool {
+    fn create(more: Value) -> Self {
+        kubectl_with("create", &pool(more)).ok();
+        Self
+    }
+
+    fn status(&self) -> Value {
+        get("nodepool test")["status"].clone()
+    }
+
+    #[track_caller]
+    fn settles_at(&self, nodes: i64) -> Value {
+        eventually(
+            180,
+            || self.status(),
+            |status| status["replicas"] == nodes && status["readyNodes"] == nodes && status["work"].is_null(),
+        )
+    }
+
+    #[track_caller]
+    fn is_blocked(&self, condition: &str, words: &str) {
+        let says = |found: &Value| {
+            found["type"] == condition && found["status"] == "True" && text(&found["message"]).contains(words)
+        };
+        eventually(
+            90,
+            || self.status(),
+            |status| status["conditions"].as_array().is_some_and(|all| all.iter().any(says)),
+        );
+    }
+}
+
+/// Returns the pod, once it runs on one of the pool's nodes.
+fn run_on_the_pool(namespace: &Namespace) -> Value {
+    kubectl_with("create", &namespace.workload("web", 1, json!({"nodeSelector": {"pool": "test"}}))).ok();
+    let pod = || get(&format!("pods -n {}", namespace.0))["items"][0].clone();
+    eventually(180, pod, |pod| pod["status"]["phase"] == "Running")
+}
+
+#[test]
+fn standby_unparks_for_pending_pods_and_a_budget_blocks_the_shrink() {
+    let (_cluster, namespace) = (Cluster::alone(), Namespace::new(true));
+    let (name, node) = (&namespace.0, format!("{}-worker2", cluster_name()));
+    let spec = || get(&format!("node {node}"))["spec"].clone();
+    kubectl(&format!("label node {node} pool=test")).ok();
+    let pool = Pool::create(json!({"drain": {"timeout": "8s", "graceLimit": "2s", "deleteLocalData": true}}));
+    assert_eq!(pool.settles_at(0)["costPerHour"], 0.0);
+    assert_eq!(find(&spec()["taints"], "key", "breakfix.dev/parked")["effect"], "NoSchedule");
+
+    assert_eq!(run_on_the_pool(&namespace)["spec"]["nodeName"], node);
+    eventually(30, || pool.status(), |status| status["costPerHour"] == 0.51);
+
+    // A pod that only prefers the node could run elsewhere, and so makes the node unneeded.
+    let preference =
+        json!({"weight": 100, "preference": {"matchExpressions": [{"key": "pool", "operator": "Exists"}]}});
+    let affinity =
+        json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [preference]}}});
+    kubectl_with("create", &namespace.workload("guarded", 1, affinity)).ok();
+    kubectl(&format!("create pdb guarded -n {name} --selector app=guarded --min-available 1")).ok();
+    kubectl(&format!("rollout status deployment guarded -n {name} --timeout 60s")).ok();
+    let guarded = || get(&format!("pods -n {name} -l app=guarded"))["items"][0].clone();
+    let before = guarded();
+    assert_eq!(before["spec"]["nodeName"], node);
+    kubectl(&format!("delete deployment web -n {name}")).ok();
+    let mark =
+        || find(&get(&format!("node {node}"))["status"]["conditions"], "type", "DrainScheduled")["status"].clone();
+    eventually(60, mark, |status| *status == "True");
+    pool.is_blocked("ShrinkBlocked", "disruption budget");
+    assert_eq!(
+        (guarded()["metadata"].clone(), spec()["unschedulable"].clone(), mark()),
+        (before["metadata"].clone(), Value::Null, json!("False"))
+    );
+
+    kubectl(&format!("delete pdb guarded -n {name}")).ok();
+    pool.settles_at(0);
+    eventually(60, guarded, |pod| pod["status"]["phase"] == "Running" && pod["spec"]["nodeName"] != node);
+
+    for replicas in [1, 0] {
+        kubectl(&format!("scale nodepool test --replicas {replicas}")).ok();
+        pool.settles_at(replicas);
+    }
+    kubectl("scale nodepool test --replicas 2").fails_with("must not be above maxNodes");
+    drop(pool);
+    nodes_recover_within(20);
+    eventually(20, spec, |spec| spec["taints"].is_null());
+}
+
+#[test]
+fn the_webhook_example_adds_a_real_node_and_takes_it_away() {
+    let (_cluster, namespace) = (Cluster::alone(), Namespace::new(true));
+    let example = Path::new(env!("CARGO_BIN_EXE_breakfix")).with_file_name("examples/kind_node_provider");
+    assert!(example.is_file(), "run `cargo build --examples` first");
+    let mut command = Command::new(example);
+    command.args(["--cluster", &cluster_name(), "--port", "0"]);
+    let endpoint = Door::open(command);
+    let order = json!({"action": "create", "name": "stray", "labels": {}, "maxPods": 1}).to_string();
+    assert_eq!(
+        endpoint
+            .send("POST", "/", &[("content-type", "application/json"), ("authorization", "Bearer made-up")], &order)
+            .status,
+        401
+    );
+
+    let (prefix, url) = (format!("{}-extra", cluster_name()), format!("http://{}/", endpoint.address));
+    let pool =
+        Pool::create(json!({"provider": "webhook", "webhook": {"url": url}, "namePrefix": prefix, "maxPods": 20,
+        "nodeLabels": {"node-role.kubernetes.io/extra": ""}}));
+    pool.settles_at(0);
+    let node = format!("{prefix}-1");
+    assert_eq!(run_on_the_pool(&namespace)["spec"]["nodeName"], node);
+    pool.settles_at(1);
+    let joined = get(&format!("node {node}"));
+    assert_has(&joined["spec"]["providerID"], &node);
+    assert_eq!(
+        (&joined["metadata"]["labels"]["node-role.kubernetes.io/extra"], &joined["status"]["capacity"]["pods"]),
+        (&json!(""), &json!("20"))
+    );
+
+    kubectl(&format!("scale deployment web -n {} --replicas 0", namespace.0)).ok();
+    pool.settles_at(0);
+    assert!(!exists(&format!("node {node}")) && on_node(&node, "true").code != 0);
+}
+
+#[test]
+fn a_bad_pool_is_refused_and_a_dead_provider_is_reported() {
+    let _cluster = Cluster::alone();
+    let two = json!([{"name": "a", "cpu": 1, "memory": "1Gi"}, {"name": "b", "cpu": 1, "memory": "1Gi"}]);
+    for (more, words) in [
+        (json!({"minNodes": 2}), "minNodes must not be above maxNodes"),
+        (json!({"minNodes": -1}), "greater than or equal to 0"),
+        (json!({"maxNodes": 100_000}), "less than or equal to 1000"),
+        (json!({"nodeSelector": {}}), "at least 1 properties"),
+        (json!({"provider": "webhook"}), "needs spec.webhook"),
+        (json!({"machineTypes": two}), "exactly one machine type"),
+        (json!({"totals": {"cpu": {"max": "lots"}}}), "should match"),
+    ] {
+        kubectl_with("create --dry-run=server", &pool(more)).fails_with(words);
+    }
+    kubectl("create clusterrole only-pools --verb create --resource nodepools");
+    kubectl("create clusterrolebinding only-pools --clusterrole only-pools --user only-pools");
+    let as_limited_user = || kubectl_with("create --dry-run=server --as only-pools", &pool(json!({}))).stderr;
+    eventually(10, as_limited_user, |said| said.contains("must be allowed to patch nodes"));
+    kubectl("delete clusterrolebinding,clusterrole only-pools").ok();
+
+    // The server's own API stands in for an endpoint that answers every order with an error.
+    let pool =
+        Pool::create(json!({"provider": "webhook", "webhook": {"url": "http://127.0.0.1:8000/none"}, "minNodes": 1}));
+    pool.is_blocked("GrowthBlocked", "the provider failed: HTTP 404");
+    assert_eq!(pool.status()["replicas"], 0);
+}
