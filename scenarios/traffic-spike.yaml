@@ -9,8 +9,8 @@ spec:
   # A restart empties the queues, and requests succeed for the five seconds or so that they take to fill again.
   hold: 12s
   variables:
-    # Each api pod serves 25 a second.
-    rate: [70, 75, 80]
+    # Each api pod serves 25 a second, and the prober adds 12. So three pods are clearly too few, and four are enough.
+    rate: [80, 82, 84]
   app: { builtin: sample }
   faults:
     - type: overload

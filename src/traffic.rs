@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use http::{Request, StatusCode};
 use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
@@ -80,20 +80,25 @@ impl Prober {
         }
     }
 
-    /// Stores a new record through the app, and returns its key.
+    /// Stores a new record through the app, and returns its nonce.
     pub async fn store_record(&self) -> Result<String, String> {
         let nonce = nonce();
         self.target.write(&nonce).await?;
         self.target.confirm(&nonce).await.map(|()| nonce)
     }
 
-    pub async fn find_record(&self, key: &str) -> Stored {
-        self.target.find(key).await
+    pub async fn find_record(&self, nonce: &str) -> Stored {
+        self.target.find(nonce).await
     }
 }
 
 fn nonce() -> String {
     format!("{:032x}", fastrand::u128(..))
+}
+
+/// The key is only half of the nonce, so that a store that echoes what it is asked for does not pass.
+fn key(nonce: &str) -> &str {
+    nonce.get(..16).unwrap_or(nonce)
 }
 
 async fn timed(request: impl Future<Output = Result<(), String>>) -> Probe {
@@ -132,7 +137,11 @@ impl Target {
         let nonce = nonce();
         let write = timed(self.write(&nonce)).await;
         let failure = match &write.failure {
-            None => self.confirm(&nonce).await.err(),
+            None => {
+                let required =
+                    self.traffic.require.iter().map(|request| self.call(Request::get, request, String::new()));
+                tokio::try_join!(self.confirm(&nonce), try_join_all(required)).err()
+            }
             failed => failed.clone(),
         };
         let mut recent = self.recent.lock();
@@ -141,8 +150,10 @@ impl Target {
     }
 
     async fn write(&self, nonce: &str) -> Result<(), String> {
-        let request =
-            ServiceRequest { path: format!("{}/{nonce}", self.traffic.write.path), ..self.traffic.write.clone() };
+        let request = ServiceRequest {
+            path: format!("{}/{}", self.traffic.write.path, key(nonce)),
+            ..self.traffic.write.clone()
+        };
         self.call(Request::put, &request, nonce.to_owned()).await
     }
 
@@ -176,27 +187,27 @@ impl Target {
     }
 
     /// A record that is being moved between the store's pods can slip between one round's questions.
-    async fn find(&self, key: &str) -> Stored {
-        match self.ask_each_pod(key).await {
-            Stored::No => self.ask_each_pod(key).await,
+    async fn find(&self, nonce: &str) -> Stored {
+        match self.ask_each_pod(nonce).await {
+            Stored::No => self.ask_each_pod(nonce).await,
             answer => answer,
         }
     }
 
-    async fn ask_each_pod(&self, key: &str) -> Stored {
+    async fn ask_each_pod(&self, nonce: &str) -> Stored {
         let PodRequest { workload, port, path } = &self.traffic.read;
         let urls: HashMap<String, String> = (self.caches.pods.list(&self.namespace).iter())
             .filter(|seen| pod::workload(seen).is_some_and(|(_, name)| name == workload) && pod::is_active(seen))
             .filter_map(|seen| {
                 let ip = seen.status.as_ref()?.pod_ip.as_deref();
-                Some((seen.metadata.name.clone()?, url(ip, *port, &format!("{path}/{key}"))?))
+                Some((seen.metadata.name.clone()?, url(ip, *port, &format!("{path}/{}", key(nonce)))?))
             })
             .collect();
         let replies = join_all(urls.values().map(|url| web::send(Request::get(url), "", REQUEST_LIMIT))).await;
         let mut verdict = if urls.is_empty() { Stored::Unknown(format!("{workload} has no pods")) } else { Stored::No };
         for (name, reply) in urls.keys().zip(replies) {
             match reply {
-                Ok((StatusCode::OK, body)) if body == key => return Stored::Yes,
+                Ok((StatusCode::OK, body)) if body == nonce => return Stored::Yes,
                 Ok((StatusCode::OK | StatusCode::NOT_FOUND, _)) => {}
                 Ok((status, _)) => verdict = Stored::Unknown(format!("pod {name} answered {status}")),
                 Err(cause) => verdict = Stored::Unknown(format!("pod {name}: {cause}")),

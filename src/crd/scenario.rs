@@ -151,6 +151,9 @@ pub struct Traffic {
     pub write: ServiceRequest,
     /// And must come back from a GET of the same segment, sent to the workload's own pods.
     pub read: PodRequest,
+    /// GETs that must succeed too, for a round trip to count.
+    #[serde(default)]
+    pub require: Vec<ServiceRequest>,
     /// GETs that only measure other Services' error rate and latency.
     #[serde(default)]
     pub sample: Vec<ServiceRequest>,

@@ -85,11 +85,11 @@ fn verdict(Reading { mut checks, potential, .. }: Reading, hold: &Hold) -> Verdi
 /// The episode's result. `reason` says why it ended.
 pub async fn conclude(episodes: &Episodes, play: Play<'_>, verdict: &Verdict, reason: &str) -> EpisodeResult {
     let mut checks = verdict.checks.clone();
-    let (prober, key) = (episodes.prober(play), play.status.canary.as_deref().unwrap_or_default());
-    let mut canary = prober.find_record(key).await;
+    let (prober, nonce) = (episodes.prober(play), play.status.canary.as_deref().unwrap_or_default());
+    let mut canary = prober.find_record(nonce).await;
     if verdict.held() && matches!(canary, Stored::Unknown(_)) {
         // The store has just answered for a whole window. One lost request must not decide the grade.
-        canary = prober.find_record(key).await;
+        canary = prober.find_record(nonce).await;
     }
     let detail = match &canary {
         Stored::Yes => "a record from before the fault is still in the store".to_owned(),

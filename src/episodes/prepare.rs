@@ -121,7 +121,7 @@ fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
         .map_err(|invalid| anyhow!("the Scenario is invalid: {invalid}"))
 }
 
-/// Returns the canary's key and the first potential.
+/// Returns the canary's nonce and the first potential.
 async fn stage(episodes: &Episodes, episode: &Episode, plan: Plan, deadline: Instant) -> Result<(String, f64)> {
     let (cluster, play) = (&episodes.cluster, Play::of(episode)?);
     sandbox::open(cluster, play, deadline).await?;

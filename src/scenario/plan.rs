@@ -10,7 +10,7 @@ use crate::{
     crd::{
         episode::{EpisodeSpec, Rules},
         fault::{FaultSpec, FaultType, TargetKind},
-        scenario::{ScenarioSpec, Symptom, Traffic},
+        scenario::{ScenarioSpec, ServiceRequest, Symptom, Traffic},
     },
     input::{self, Invalid},
     manifest::{self, Server, WorkloadType},
@@ -83,6 +83,15 @@ pub fn plan(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>) -> 
     if !scenario.is_exclusive() && faults.iter().any(|fault| fault.target.kind == TargetKind::Node) {
         return Err(Invalid::new("faults", "write `kind: Node` out: it decides whether the episode runs alone"));
     }
+    // An overload's requests stand for users'. Turning them away is no repair.
+    let mut traffic = app.traffic.clone();
+    traffic.require.extend(faults.iter().filter_map(|FaultSpec { target, load, .. }| {
+        load.as_ref().map(|load| ServiceRequest {
+            service: target.name.clone(),
+            port: load.port,
+            path: load.path.clone(),
+        })
+    }));
     let objective = variables.fill_text(scenario.objective.as_deref().unwrap_or(OBJECTIVE));
     let rules = Rules {
         objective: objective.map_err(|invalid| invalid.within("objective"))?,
@@ -91,7 +100,7 @@ pub fn plan(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>) -> 
         hold: scenario.hold,
         exclusive: scenario.is_exclusive(),
         workloads: app.servers.iter().map(|server| (server.workload_name(&names), server.replicas.into())).collect(),
-        traffic: app.traffic.clone(),
+        traffic,
         symptom: symptom(&scenario.symptom, &variables).map_err(|invalid| invalid.within("symptom"))?,
         faults: faults.len() as i32,
         repair: each("repair", &scenario.repair, |template| {

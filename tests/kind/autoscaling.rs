@@ -59,6 +59,26 @@ fn an_hpa_drives_the_scaler_out_of_a_traffic_spike_and_a_restart_does_not() {
 }
 
 #[test]
+fn turning_the_load_away_is_no_repair_of_a_traffic_spike() {
+    let cluster = Cluster::alone();
+    metrics_are_served();
+    let episode = cluster.reset(json!({"scenario": "traffic-spike", "settle": false}));
+    let api = get(&format!("service api -n {}", episode.namespace));
+    let spec = json!({"selector": api["spec"]["selector"], "ports": api["spec"]["ports"]});
+    episode.act(
+        json!({"action_type": "apply", "manifest": {"kind": "Service", "metadata": {"name": "quiet"}, "spec": spec}}),
+    );
+    episode.act(json!({"action_type": "delete", "resource_type": "service", "name": "api"}));
+    episode.act(container_patch(
+        "frontend",
+        json!({"env": [{"name": "UPSTREAM_URL", "value": "http://quiet", "valueFrom": null}]}),
+    ));
+    let result = episode.submit();
+    assert_eq!(result["outcome"], "unresolved");
+    assert_eq!(find(&result["checks"], "name", "round_trip")["detail"], "no Service api");
+}
+
+#[test]
 fn uninstalling_removes_our_api_service_and_installing_spares_another() {
     let cluster = Cluster::alone();
     eventually(
