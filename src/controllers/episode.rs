@@ -22,6 +22,7 @@ use crate::{
 const RECHECK_EVERY: Duration = Duration::from_secs(2);
 
 pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Action> {
+    episodes.stop_idle_probers();
     if let Some(quiet) = nothing_to_do_for(&cached, &episodes) {
         return Ok(Action::requeue(quiet));
     }
@@ -44,7 +45,10 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
         Phase::Preparing => drop(episodes.fail(&episode, "the preparation was interrupted").await?),
         Phase::Running => match episodes.lapse(Play::of(&episode)?) {
             Some(why) => drop(episodes.fail(&episode, &format!("the fault lapsed: {why}")).await?),
-            None => drop(cleanup::end(&episodes, &episode, Ending::OutOfTime).await?),
+            None if Play::of(&episode)?.is_out_of_time() => {
+                drop(cleanup::end(&episodes, &episode, Ending::OutOfTime).await?)
+            }
+            None => return Ok(Action::requeue(RETRY_AFTER)),
         },
     }
     Ok(Action::await_change())

@@ -148,5 +148,5 @@ fn watch_recovery(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result
     }
     let Some(recovered) = faults::injector(site.fault.spec.r#type).has_recovered(site)? else { return Ok(None) };
     status.conditions.set(RECOVERED, recovered, if recovered { "Healthy" } else { "Unhealthy" }, "", now);
-    Ok((!recovered).then_some(WHILE_REVERTING))
+    Ok((!recovered).then_some(CHECK_EVERY))
 }

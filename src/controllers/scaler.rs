@@ -35,7 +35,7 @@ const CALL_LIMIT: Duration = Duration::from_secs(10);
 pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result<Action> {
     let namespace = cached.namespace().unwrap_or_default();
     let snapshot = cluster.caches.snapshot(&namespace)?;
-    let allowed = may_act(&cluster, &snapshot, &cached)?;
+    let Some(allowed) = may_act(&cluster, &snapshot, &cached) else { return Ok(Action::requeue(LOOK_EVERY)) };
     let (kind, name) = cached.target();
     let seen = Workload::all(&snapshot).find(|workload| workload.kind() == kind && workload.name() == name);
     let target = |found: Option<Target>| {
@@ -86,12 +86,16 @@ pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result
     Ok(Action::requeue(LOOK_EVERY))
 }
 
-fn may_act(cluster: &Cluster, snapshot: &Snapshot, scaler: &StackableScaler) -> Result<Result<(), Obstacle>> {
-    let namespace =
-        cluster.caches.namespaces.get("", &scaler.namespace().unwrap_or_default()).ok_or(cluster::caches::Stale)?;
+/// `None` while the caches have yet to see the scaler, and when its namespace is on its way out.
+fn may_act(cluster: &Cluster, snapshot: &Snapshot, scaler: &StackableScaler) -> Option<Result<(), Obstacle>> {
+    let namespace = cluster
+        .caches
+        .namespaces
+        .get("", &scaler.namespace()?)
+        .filter(|found| found.metadata.deletion_timestamp.is_none())?;
     let (kind, name) = scaler.target();
-    let owner = scaling::owner(&snapshot.scalers, kind, &name).ok_or(cluster::caches::Stale)?.name_any();
-    Ok(match reach::may_change(&namespace) {
+    let owner = scaling::owner(&snapshot.scalers, kind, &name)?.name_any();
+    Some(match reach::may_change(&namespace) {
         Err(why) => Err(("NamespaceNotEnabled", why)),
         Ok(()) if owner != scaler.name_any() => {
             Err(("TargetTaken", format!("StackableScaler {owner} owns {kind} {name}")))

@@ -44,7 +44,6 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
 
 /// Returns what it is still waiting for. It is safe to call again.
 pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Option<String>> {
-    episodes.stop_idle_probers();
     let Ok(play) = Play::of(episode) else { return Ok(None) };
     let cluster = &episodes.cluster;
     // First, so that no undo starts pods that nobody wants, and the agent cannot change a node again.

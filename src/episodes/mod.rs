@@ -104,7 +104,7 @@ impl Episodes {
     }
 
     /// Stops the probers of episodes that are over, or whose resource has gone.
-    fn stop_idle_probers(&self) {
+    pub fn stop_idle_probers(&self) {
         let home = &self.cluster.settings.namespace;
         let is_live = |episode: Shared<Episode>| episode.phase() != Phase::Finished;
         self.probers.lock().retain(|id, _| self.cluster.caches.episodes.get(home, id).is_some_and(is_live));
