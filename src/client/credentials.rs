@@ -43,6 +43,10 @@ impl Credentials {
         }
     }
 
+    pub async fn forget(&self) {
+        *self.minted.lock().await = None;
+    }
+
     pub async fn token(&self) -> Result<String> {
         if let Some(own) = &self.own {
             return Ok(own.clone());

@@ -9,6 +9,7 @@ use axum::{
     extract::{Request, State},
     response::Response,
 };
+use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header, uri::Authority};
 use tokio::net::TcpListener;
 
@@ -27,14 +28,25 @@ async fn forward(State(state): State<Arc<(Tunnel, Credentials)>>, request: Reque
     for hop_by_hop in [header::CONNECTION, header::TRANSFER_ENCODING, header::EXPECT, header::UPGRADE] {
         parts.headers.remove(hop_by_hop);
     }
+    let request = http::Request::from_parts(parts, Bytes::from(body));
+    let with_our_token = async || {
+        let mut request = request.clone();
+        request
+            .headers_mut()
+            .insert(header::AUTHORIZATION, HeaderValue::try_from(format!("Bearer {}", credentials.token().await?))?);
+        tunnel.send(request).await
+    };
     let exchange = async {
-        if !parts.headers.contains_key(header::AUTHORIZATION) {
-            parts.headers.insert(
-                header::AUTHORIZATION,
-                HeaderValue::try_from(format!("Bearer {}", credentials.token().await?))?,
-            );
+        if request.headers().contains_key(header::AUTHORIZATION) {
+            return tunnel.send(request.clone()).await;
         }
-        tunnel.send(http::Request::from_parts(parts, body.into())).await
+        let response = with_our_token().await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        // A token dies with its account, as when breakfix is installed anew.
+        credentials.forget().await;
+        with_our_token().await
     };
     let response = exchange.await.map_err(|error| Problem::new(StatusCode::BAD_GATEWAY, format!("{error:#}")))?;
     Ok(response.map(Body::from))
