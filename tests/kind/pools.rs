@@ -104,6 +104,11 @@ fn standby_unparks_for_pending_pods_and_a_budget_blocks_the_shrink() {
         kubectl(&format!("scale nodepool test --replicas {replicas}")).ok();
         pool.settles_at(replicas);
     }
+    assert!(
+        kubectl("get events --field-selector involvedObject.kind=NodePool")
+            .ok()
+            .contains(&format!("added node {node}"))
+    );
     kubectl("scale nodepool test --replicas 2").fails_with("must not be above maxNodes");
     drop(pool);
     nodes_recover_within(20);

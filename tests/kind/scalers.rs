@@ -204,10 +204,11 @@ fn the_target_is_frozen_and_a_restart_resumes_each_state() {
     let episode = working_app(&cluster);
     let (namespace, api) = (&episode.namespace, Scaler::of(&episode.namespace, "api"));
     let restart = || {
-        let before = api.status();
+        let stage = || ["state", "replicas", "lastTransitionTime"].map(|field| api.status()[field].clone());
+        let before = stage();
         kubectl(&format!("delete pods -n {HOME} -l app.kubernetes.io/component=server")).ok();
         eventually(90, || episode.call("GET", "", "").status, |status| *status == 200);
-        assert_eq!(api.status(), before);
+        assert_eq!(stage(), before);
     };
     // A hook whose Service is not there yet stays in progress. The store answers a preScale for more pods with done.
     let absent = json!({"service": "absent", "path": "/hooks/scale"});

@@ -86,7 +86,8 @@
         operations: [CREATE, UPDATE, DELETE]
         resources: ["*", "*/scale"]
     excludeResourceRules:
-      - { apiGroups: [""], apiVersions: ["*"], operations: ["*"], resources: [nodes] }
+      # Nodes have a policy of their own.
+      - { apiGroups: ["", events.k8s.io], apiVersions: ["*"], operations: ["*"], resources: [nodes, events] }
   matchConditions:
     - name: the-server
       expression: {{ include "breakfix.isServer" $ }}
