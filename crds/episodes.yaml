@@ -314,6 +314,24 @@ spec:
                         - port
                         - workload
                         type: object
+                      require:
+                        default: []
+                        description: GETs that must succeed too, for a round trip to count.
+                        items:
+                          properties:
+                            path:
+                              type: string
+                            port:
+                              format: int32
+                              type: integer
+                            service:
+                              type: string
+                          required:
+                          - path
+                          - port
+                          - service
+                          type: object
+                        type: array
                       sample:
                         default: []
                         description: GETs that only measure other Services' error rate and latency.

@@ -7,6 +7,8 @@ use serde_json::Value;
 
 /// Room for `kubectl get -A -o yaml` of a few thousand pods.
 pub const MAX_FILE_BYTES: usize = 64 * 1024 * 1024;
+/// For a file that a person writes.
+const MAX_WRITTEN_BYTES: usize = 4 * 1024 * 1024;
 const MAX_MESSAGE_CHARS: usize = 600;
 
 /// What is wrong with an input, and where. An empty `field` means the input as a whole.
@@ -89,10 +91,7 @@ pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
 
 /// Every non-empty document of a YAML or JSON file.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Invalid> {
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(Invalid::new("", format!("larger than {} MiB", MAX_FILE_BYTES >> 20)));
-    }
-    let text = text(bytes)?;
+    let text = text(bytes, MAX_FILE_BYTES)?;
     // `kubectl get -o json` run twice into one file gives JSON values back to back, which is not YAML.
     let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
     let mut documents = as_json.or_else(|_| yaml(&text))?;
@@ -119,20 +118,62 @@ pub fn flatten_lists(documents: Vec<Value>) -> Vec<Value> {
     objects
 }
 
-fn yaml(text: &str) -> Result<Vec<Value>, Invalid> {
+/// The same, read straight into `T`: so an error has its line, and an unquoted `1.10` stays that text.
+pub fn typed_documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, Invalid> {
+    Ok(yaml::<Option<T>>(&text(bytes, MAX_WRITTEN_BYTES)?)?.into_iter().flatten().collect())
+}
+
+/// As `decode`, but a number or a boolean may stand where text is wanted, as it may in a YAML file.
+pub fn decode_as_yaml<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
+    let (text, mut path) = (value.to_string(), String::new());
+    let decoded = serde_saphyr::with_deserializer_from_str_with_options(&text, yaml_options(&text), |yaml| {
+        serde_path_to_error::deserialize(yaml).map_err(|error| {
+            path = error.path().to_string();
+            error.into_inner()
+        })
+    });
+    decoded.map_err(|error| Invalid::new(path.trim_start_matches('.'), complaint(&error)))
+}
+
+/// Without its position.
+fn complaint(error: &serde_saphyr::Error) -> String {
+    match error {
+        serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => unknown("field", field, expected),
+        serde_saphyr::Error::DuplicateMappingKey { key, .. } => {
+            format!("the key {} is given twice", key.as_deref().unwrap_or("here"))
+        }
+        other => other.to_string().split(" at line ").next().unwrap_or_default().to_owned(),
+    }
+}
+
+/// Reads each item, and puts its place in the list on any complaint.
+pub fn each<T, U>(field: &str, items: &[T], read: impl Fn(&T) -> Result<U, Invalid>) -> Result<Vec<U>, Invalid> {
+    let read = |(index, item)| read(item).map_err(|invalid| invalid.within(&format!("{field}[{index}]")));
+    items.iter().enumerate().map(read).collect()
+}
+
+fn yaml_options(text: &str) -> serde_saphyr::Options {
     // No honest file has more nodes than bytes, so this bound stops runaway aliases and nothing else.
     let nodes = text.len() + 100_000;
-    let options = serde_saphyr::options! {
+    serde_saphyr::options! {
         with_snippet: false,
         strict_booleans: true,
         budget: serde_saphyr::budget! { max_nodes: nodes, max_events: 2 * nodes, max_documents: 100_000 },
-    };
-    serde_saphyr::from_str_multiple_with_options(text, options)
-        .map_err(|error| Invalid::new("", format!("not valid YAML or JSON: {error}")))
+    }
+}
+
+fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Invalid> {
+    serde_saphyr::from_str_multiple_with_options(text, yaml_options(text)).map_err(|error| {
+        let line = error.location().map(|location| format!("line {}: ", location.line())).unwrap_or_default();
+        Invalid::new("", line + &complaint(&error))
+    })
 }
 
 /// PowerShell's `>` writes UTF-16 with a byte order mark.
-fn text(bytes: &[u8]) -> Result<String, Invalid> {
+fn text(bytes: &[u8], limit: usize) -> Result<String, Invalid> {
+    if bytes.len() > limit {
+        return Err(Invalid::new("", format!("larger than {} MiB", limit >> 20)));
+    }
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<u16>>()).ok()
     };

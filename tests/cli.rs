@@ -98,6 +98,8 @@ fn health_refuses_bad_input_in_one_line_with_exit_2() {
         ("a: [1,\nb: 2", "line"),
         ("kind: Deployment\nmetadata: {name: a}\nspec: {replicas: two}", "spec.replicas"),
         ("kind: Deployment", "metadata.name"),
+        ("kind: deployment\nmetadata: {name: a}", "did you mean \"Deployment\""),
+        ("kind: Pod\nkind: Pod", "line 2: the key kind is given twice"),
     ] {
         let ran = breakfix(&["health", "-f", "-"], input.as_bytes());
         assert_eq!((ran.code, ran.stderr.lines().count(), &*ran.stdout), (2, 1, ""), "{input}: {}", ran.stderr);
@@ -166,4 +168,25 @@ fn a_stale_generated_file_fails_the_check() {
     assert_eq!((breakfix(&["generate", root], b"").code, breakfix(&["generate", root, "--check"], b"").code), (0, 0));
     fs::write(folder.path().join("crds/faults.yaml"), "").unwrap();
     assert_eq!(breakfix(&["generate", root, "--check"], b"").code, 1);
+}
+
+#[test]
+fn render_lower_cases_derived_names_and_reads_files_as_people_save_them() {
+    let render =
+        |input: &str| breakfix(&["render", "-f", "-", "--app", "Shop", "--env", "QA", "-o", "json"], input.as_bytes());
+    let clean = render("image: nginx\nmainContainer:\n  env: {A: {value: '1'}, B: {value: '1'}}\n").stdout;
+    let workload = &serde_json::from_str::<Value>(&clean).unwrap()["items"][1]["metadata"];
+    assert_eq!(*workload, json!({"name": "shop-qa", "namespace": "sampleappns-qa"}));
+    for saved in [
+        "\u{FEFF}---\r\n# note\r\n---\r\nimage: nginx\r\nmainContainer:\r\n  env: {A: &one {value: 1}, B: *one}\r\n---\r\n",
+        r#"{"image": "nginx", "mainContainer": {"env": {"A": {"value": 1}, "B": {"value": "1"}}}}"#,
+    ] {
+        assert_eq!(render(saved).stdout, clean);
+    }
+    for (input, cause) in
+        [("", "holds no Server"), ("name: a", "image"), (&"#".repeat((4 << 20) + 1), "larger than 4 MiB")]
+    {
+        let ran = render(input);
+        assert!(ran.code == 2 && ran.stderr.contains(cause), "{}", ran.stderr);
+    }
 }

@@ -1,10 +1,6 @@
 //! `health`
 
-use std::{
-    collections::BTreeMap,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -26,6 +22,8 @@ use crate::{
     input::{self, Invalid},
     model::{self, labels},
 };
+
+const JUDGED: [&str; 3] = ["Deployment", "StatefulSet", "Pod"];
 
 #[derive(Args)]
 pub struct Health {
@@ -107,7 +105,7 @@ impl Health {
         let mut objects = Objects::default();
         for path in &self.files {
             let in_file = |why: String| BadInput(format!("{}: {why}", path.display()));
-            let bytes = read(path).map_err(|error| in_file(error.to_string()))?;
+            let bytes = super::read_file(path)?;
             let documents = input::documents(&bytes).map_err(|invalid| in_file(invalid.to_string()))?;
             for (index, object) in input::flatten_lists(documents).into_iter().enumerate() {
                 self.keep(object, &mut objects)
@@ -137,6 +135,13 @@ impl Health {
             Some("Deployment") => into.deployments.push(decode(&object)?),
             Some("StatefulSet") => into.statefulsets.push(decode(&object)?),
             Some("Pod") => into.pods.push(decode(&object)?),
+            // A workload that was passed over for a slip in its kind would read as a healthy namespace.
+            Some(other)
+                if !other.chars().all(|c| c.is_ascii_alphanumeric())
+                    || JUDGED.iter().any(|kind| kind.eq_ignore_ascii_case(other)) =>
+            {
+                return Err(Invalid::new("kind", input::unknown("kind", other, &JUDGED)));
+            }
             Some(_) => {}
             None => return Err(Invalid::new("", "not a Kubernetes object: it has no kind")),
         }
@@ -177,13 +182,4 @@ impl Health {
         rows.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         rows
     }
-}
-
-/// One byte past the limit is enough to refuse a file, however large it is.
-fn read(path: &Path) -> std::io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path.as_os_str() == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(input::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

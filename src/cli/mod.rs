@@ -6,9 +6,14 @@ mod generate;
 mod health;
 mod local;
 mod output;
+mod render;
 mod serve;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
@@ -57,6 +62,8 @@ enum Command {
     Eval(eval::Eval),
     /// Print the health of workloads, from a cluster or from files
     Health(health::Health),
+    /// Print the manifests of a Server description
+    Render(render::Render),
     /// Pack this binary as a container image archive
     Image(local::Pack),
     /// Run the API and the controllers; the chart does this
@@ -121,6 +128,7 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Down(name) => local::down(&name, target).await?,
         Command::Connect(connect) => connect.run(&target).await?,
         Command::Image(pack) => pack.run().await?,
+        Command::Render(render) => render.run()?,
         Command::Serve(serve) => serve.run(&target).await?,
         Command::NodeHelper { pod, until, port } => node_helper::run(&pod, &port, Time::from_millis(until)).await?,
         Command::Doctor(doctor) => return doctor.run().await,
@@ -130,6 +138,18 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Generate(generate) => return generate.run(),
     }
     Ok(true)
+}
+
+/// `-` is standard input. One byte past the largest limit is enough to refuse a file, however large it is.
+fn read_file(path: &Path) -> Result<Vec<u8>, BadInput> {
+    let mut bytes = Vec::new();
+    let mut read = |source: &mut dyn Read| source.take(crate::input::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
+    let outcome = if path.as_os_str() == "-" {
+        read(&mut std::io::stdin())
+    } else {
+        std::fs::File::open(path).and_then(|mut file| read(&mut file))
+    };
+    outcome.map(|_| bytes).map_err(|error| BadInput(format!("{}: {error}", path.display())))
 }
 
 /// For clap: a namespace's or a cluster's name.

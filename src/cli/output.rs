@@ -32,10 +32,15 @@ impl Format {
             Self::Yaml => serde_saphyr::to_string(data)?,
             Self::Table => table::render([header.map(str::to_owned)].into_iter().chain(rows).map(Vec::from)),
         };
-        match std::io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        }
+        write(&text)
+    }
+}
+
+/// A reader that has had enough, as `head` has, is no failure.
+pub fn write(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
     }
 }
 

@@ -120,7 +120,9 @@ impl<'a> Workload<'a> {
                 set.spec.as_ref().and_then(|spec| spec.replicas),
                 set.status.as_ref().map(|now| {
                     let available = now.available_replicas.or(now.ready_replicas);
-                    [Some(now.replicas), now.updated_replicas, now.ready_replicas, available]
+                    // Old versions of Kubernetes counted a finished update's pods as current only.
+                    let finished = now.current_replicas.filter(|_| now.current_revision == now.update_revision);
+                    [Some(now.replicas), now.updated_replicas.max(finished), now.ready_replicas, available]
                 }),
             ),
         };

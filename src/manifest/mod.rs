@@ -1,74 +1,87 @@
 //! The Server model: one short description becomes a workload and all that it needs.
 
-mod container;
+mod pod;
 mod render;
+mod resources;
 mod server;
+mod strict;
+#[cfg(test)]
+mod tests;
 
-pub use render::{App, render};
+use serde_json::Value;
 pub use server::{Server, WorkloadType};
 
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
+use crate::{
+    input::{self, Invalid},
+    model::labels,
+};
 
-    use super::*;
-    use crate::{input, testing};
+/// What a Server is rendered for.
+pub struct App<'a> {
+    pub name: &'a str,
+    pub environment: &'a str,
+    pub namespace: &'a str,
+    pub cluster: Option<&'a str>,
+}
 
-    const APP: App<'static> = App { name: "sampleapp", environment: "prod", namespace: "sampleappns-prod" };
-
-    fn rendered(server: Value) -> Result<Vec<Value>, input::Invalid> {
-        render(&input::decode(&server)?, &APP)
+impl App<'_> {
+    pub fn instance(&self) -> String {
+        format!("{}-{}", self.name, self.environment).to_lowercase()
     }
+}
 
-    #[test]
-    fn it_renders_what_konfig_renders() {
-        let Some(folder) = testing::reference("server") else { return };
-        for case in [
-            "appops-guestbook-prod",
-            "edge-default",
-            "server-app-affinity",
-            "server-app-config-map",
-            "server-app-deployment-strategy",
-            "server-app-service",
-            "server-app-stateful-set",
-        ] {
-            let read = |file: &str| input::documents(&std::fs::read(folder.join(case).join(file)).unwrap()).unwrap();
-            let ours: Vec<Value> =
-                read("server.yaml").into_iter().flat_map(|server| rendered(server).unwrap()).collect();
-            let mut expected = read("expected.yaml");
-            expected.retain(|object| object["kind"] != "Namespace");
-            assert_eq!(ours.len(), expected.len(), "{case}");
-            for mut object in expected {
-                if let Some(container) = object.pointer_mut("/spec/template/spec/containers/0") {
-                    container.as_object_mut().unwrap().remove("volumeMounts");
-                }
-                assert!(ours.contains(&object), "{case}: no {object:#} in {:#}", json!(ours));
-            }
+/// The objects of all the Servers. They may share a Namespace, and nothing else.
+pub fn render(servers: &[Server], app: &App<'_>) -> Result<Vec<Value>, Invalid> {
+    let mut objects: Vec<Value> = Vec::new();
+    let mut seen = std::collections::HashSet::new();
+    for object in input::each("servers", servers, |server| render::render(server, app))?.into_iter().flatten() {
+        let (kind, metadata) = (object["kind"].as_str().unwrap_or_default(), &object["metadata"]);
+        if seen.insert(format!("{kind} {} {}", metadata["namespace"], metadata["name"])) || metadata["name"].is_null() {
+            objects.push(object);
+        } else if kind != "Namespace" {
+            return Err(Invalid::new("servers", format!("two objects of kind {kind} are named {}", metadata["name"])));
         }
     }
+    Ok(objects)
+}
 
-    #[test]
-    fn a_stateful_set_keeps_its_headless_service_beside_one_of_its_own_name() {
-        let objects = rendered(json!({"name": "db", "workloadType": "StatefulSet", "image": "x", "mainContainer": {},
-            "services": [{"ports": [{"port": 80}]}]}))
-        .unwrap();
-        let headless = objects.iter().find(|object| object["spec"]["clusterIP"] == "None").unwrap();
-        assert_eq!(headless["metadata"]["name"], "db-headless");
-        assert_eq!(objects.last().unwrap()["spec"]["serviceName"], "db-headless");
-    }
-
-    #[test]
-    fn a_range_sets_request_and_limit_and_must_not_be_inverted() {
-        let resources = |text: &str| {
-            let server = json!({"image": "x", "mainContainer": {}, "schedulingStrategy": {"resource": text}});
-            rendered(server).map(|objects| objects[0]["spec"]["template"]["spec"]["containers"][0]["resources"].clone())
-        };
-        assert_eq!(
-            resources("10m<cpu<1, memory=64Mi").unwrap(),
-            json!({"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "64Mi"}})
-        );
-        for bad in ["2<cpu<1", "cpu=lots", "gpu=1", "cpu"] {
-            assert_eq!(resources(bad).unwrap_err().field, "schedulingStrategy.resource", "{bad}");
+/// What konfig renders, and so is rendered here too, although the API server refuses it.
+pub fn warnings(objects: &[Value]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for object in objects {
+        if object["metadata"]["name"].is_null() && object["metadata"]["generateName"].is_null() {
+            warnings.push(format!("an extra resource of kind {} has no name", object["kind"]));
         }
+        for container in object["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten() {
+            let too_high = ["livenessProbe", "startupProbe"]
+                .into_iter()
+                .filter(|probe| container[probe]["successThreshold"].as_u64() > Some(1));
+            warnings.extend(
+                too_high.map(|probe| format!("{probe}.successThreshold of container {} must be 1", container["name"])),
+            );
+        }
+    }
+    warnings
+}
+
+/// A name of the strictest kind, which most of these objects need.
+fn label_name<'a>(field: &str, name: &'a str) -> Result<&'a str, Invalid> {
+    let fits = labels::is_object_name(name) && labels::is_label_value(name) && !name.contains('.');
+    fits.then_some(name).ok_or_else(|| {
+        Invalid::new(field, format!("{name:?} is not a name: use up to 63 lower-case letters, digits and '-'"))
+    })
+}
+
+/// Drops null fields and empty lists, at any depth.
+fn without_unset(value: Value) -> Value {
+    let is_set = |value: &Value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty());
+    match value {
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, value)| is_set(value))
+            .map(|(key, value)| (key, without_unset(value)))
+            .collect(),
+        Value::Array(items) => items.into_iter().map(without_unset).collect(),
+        scalar => scalar,
     }
 }

@@ -1,21 +1,16 @@
 //! A Server's objects, in an order that is safe to create them in.
 
+use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use super::{Server, WorkloadType, container};
-use crate::{input::Invalid, model::kinds};
+use super::{App, Server, WorkloadType, label_name, pod, server::Service, without_unset};
+use crate::{
+    input::{Invalid, each},
+    model::{kinds, labels, observation::Strings},
+    units,
+};
 
-pub struct App<'a> {
-    pub name: &'a str,
-    pub environment: &'a str,
-    pub namespace: &'a str,
-}
-
-impl App<'_> {
-    pub fn instance(&self) -> String {
-        format!("{}-{}", self.name, self.environment).to_lowercase()
-    }
-}
+const COMPONENT: &str = "app.k8s.io/component";
 
 impl Server {
     pub fn workload_name(&self, app: &App<'_>) -> String {
@@ -23,100 +18,203 @@ impl Server {
     }
 }
 
+/// What all of one Server's objects share.
+struct Frame<'a> {
+    server: &'a Server,
+    name: String,
+    namespace: &'a str,
+    selector: Strings,
+}
+
 pub fn render(server: &Server, app: &App<'_>) -> Result<Vec<Value>, Invalid> {
-    let name = server.workload_name(app);
-    let labels = json!({
-        "app.kubernetes.io/name": app.name,
-        "app.kubernetes.io/env": app.environment,
-        "app.kubernetes.io/instance": app.instance(),
-        "app.k8s.io/component": name,
-    });
-    // Unnamed objects take the workload's name, numbered when there are several.
-    let name_of = |given: &Option<String>, index: usize, count: usize| {
-        given.clone().unwrap_or_else(|| if count > 1 { format!("{name}-{index}") } else { name.clone() })
-    };
-    let object = |api_version: &str, kind: &str, name: &str, mut body: Value| {
-        body["apiVersion"] = api_version.into();
-        body["kind"] = kind.into();
-        body["metadata"] = json!({"name": name, "namespace": app.namespace});
-        without_unset(body)
-    };
+    let name = label_name("name", &server.workload_name(app))?.to_owned();
+    let namespace = label_name("namespace", server.namespace.as_deref().unwrap_or(app.namespace))?;
+    let (selector, pod_labels) = selector_and_labels(server, app, &name)?;
+    let frame = Frame { server, name, namespace, selector };
 
-    let mut objects = Vec::new();
-    for (index, map) in server.config_maps.iter().enumerate() {
-        let name = name_of(&map.name, index, server.config_maps.len());
-        objects.push(object("v1", "ConfigMap", &name, json!({"data": map.data})));
-    }
-    for (index, secret) in server.secrets.iter().enumerate() {
-        let body = json!({"type": secret.r#type, "data": secret.data, "stringData": secret.string_data});
-        objects.push(object("v1", "Secret", &name_of(&secret.name, index, server.secrets.len()), body));
-    }
-    let mut headless = name.clone();
-    for (index, service) in server.services.iter().enumerate() {
-        let service_name = name_of(&service.name, index, server.services.len());
-        if service_name == name {
-            headless = format!("{name}-headless");
+    let mut objects = Vec::from_iter(
+        server
+            .need_namespace
+            .then(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})),
+    );
+    objects.extend(frame.surroundings()?);
+    let mut pod = pod::spec(server, app)?;
+    pod["serviceAccountName"] =
+        json!(server.service_account.as_ref().map(|account| account.name.as_ref().unwrap_or(&frame.name)));
+    let template =
+        json!({"metadata": {"labels": pod_labels, "annotations": server.pod_metadata.annotations}, "spec": pod});
+    let takes_the_name =
+        objects.iter().any(|object| object["kind"] == "Service" && object["metadata"]["name"] == frame.name);
+    objects.extend(frame.workload(template, takes_the_name)?);
+    objects.extend(server.scaler.as_ref().map(|scaler| {
+        let spec = json!({"replicas": server.replicas, "targetRef": {"kind": server.workload_type, "name": frame.name}, "hooks": scaler.hooks});
+        frame.object(kinds::SCALER.api_version, kinds::SCALER.name, &frame.name, json!({"spec": spec}))
+    }));
+    for (key, extra) in &server.extra_resources {
+        if !extra["apiVersion"].is_string() || !extra["kind"].is_string() {
+            return Err(Invalid::new(&format!("extraResources.{key}"), "needs an apiVersion and a kind"));
         }
-        let spec = json!({"type": service.r#type, "ports": service.ports, "selector": labels});
-        objects.push(object("v1", "Service", &service_name, json!({"spec": spec})));
-    }
-
-    let mut spec = json!({
-        "replicas": server.replicas,
-        "selector": {"matchLabels": labels},
-        "template": {
-            "metadata": {"labels": labels},
-            "spec": {"containers": [container::main_container(server, app)?], "affinity": server.affinity},
-        },
-    });
-    match server.workload_type {
-        WorkloadType::Deployment if !server.volume_claims.is_empty() => {
-            return Err(Invalid::new("volumeClaims", "only a StatefulSet has these"));
-        }
-        WorkloadType::StatefulSet if server.deployment_strategy.is_some() => {
-            return Err(Invalid::new("deploymentStrategy", "only a Deployment has this"));
-        }
-        WorkloadType::Deployment => {
-            spec["strategy"] = json!(server.deployment_strategy);
-            objects.push(object("apps/v1", "Deployment", &name, json!({"spec": spec})));
-        }
-        WorkloadType::StatefulSet => {
-            spec["serviceName"] = headless.as_str().into();
-            spec["volumeClaimTemplates"] = claim_templates(server);
-            objects.push(object(
-                "v1",
-                "Service",
-                &headless,
-                json!({"spec": {"clusterIP": "None", "selector": labels}}),
-            ));
-            objects.push(object("apps/v1", "StatefulSet", &name, json!({"spec": spec})));
-        }
-    }
-    if let Some(scaler) = &server.scaler {
-        let spec = json!({"replicas": server.replicas, "targetRef": {"kind": server.workload_type, "name": name}, "hooks": scaler.hooks});
-        objects.push(object(kinds::SCALER.api_version, kinds::SCALER.name, &name, json!({"spec": spec})));
+        objects.push(extra.clone());
     }
     Ok(objects)
 }
 
-fn claim_templates(server: &Server) -> Value {
-    let claims = server.volume_claims.iter().map(|claim| {
-        json!({"metadata": {"name": claim.name},
-            "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": claim.size}}}})
-    });
-    claims.collect()
+/// The selector always matches the pods: they get its labels, and it follows their overrides of the built-in ones.
+fn selector_and_labels(server: &Server, app: &App<'_>, name: &str) -> Result<(Strings, Strings), Invalid> {
+    let own = &server.pod_metadata.labels;
+    if let Some((key, _)) =
+        server.selector.iter().find(|(key, value)| own.get(*key).is_some_and(|label| label != *value))
+    {
+        return Err(Invalid::new(&format!("selector.{key}"), "podMetadata.labels gives this label another value"));
+    }
+    let instance = app.instance();
+    let built_in = [
+        ("app.kubernetes.io/name", Some(app.name)),
+        ("app.kubernetes.io/env", Some(app.environment)),
+        ("app.kubernetes.io/instance", Some(&instance)),
+        ("cluster.x-k8s.io/cluster-name", app.cluster),
+        (COMPONENT, Some(name)),
+    ];
+    // An empty selector would match every pod, so the component stays when nothing else is given.
+    let is_kept = |key: &str| server.use_built_in_labels || key == COMPONENT && server.selector.is_empty();
+    let built_in = built_in.into_iter().filter(|(key, _)| is_kept(key));
+    let mut selector: Strings = built_in
+        .filter_map(|(key, value)| Some((key.to_owned(), own.get(key).map(String::as_str).or(value)?.to_owned())))
+        .collect();
+    selector.extend(server.selector.clone());
+    let labels: Strings = selector.clone().into_iter().chain(own.clone()).collect();
+    match labels.iter().find(|(_, value)| !labels::is_label_value(value)) {
+        Some((key, value)) => Err(Invalid::new("", format!("{value:?} cannot be the value of the label {key}"))),
+        None => Ok((selector, labels)),
+    }
 }
 
-/// Drops null fields and empty lists, at any depth.
-fn without_unset(value: Value) -> Value {
-    let is_set = |value: &Value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty());
-    match value {
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| is_set(value))
-            .map(|(key, value)| (key, without_unset(value)))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(without_unset).collect(),
-        scalar => scalar,
+impl Frame<'_> {
+    fn object(&self, api_version: &str, kind: &str, name: &str, mut body: Value) -> Value {
+        body["apiVersion"] = api_version.into();
+        body["kind"] = kind.into();
+        body["metadata"]["name"] = name.into();
+        body["metadata"]["namespace"] = self.namespace.into();
+        without_unset(body)
     }
+
+    /// One object for each item. An unnamed one takes the workload's name and its own number.
+    fn several<T>(
+        &self,
+        field: &str,
+        (api_version, kind): (&str, &str),
+        items: &[T],
+        body: impl Fn(&T) -> Result<(Option<String>, Value), Invalid>,
+    ) -> Result<Vec<Value>, Invalid> {
+        let numbered: Vec<(usize, &T)> = items.iter().enumerate().collect();
+        each(field, &numbered, |(index, item)| {
+            let (given, body) = body(item)?;
+            // Others call a workload's only Service by the workload's name.
+            let derived = if kind == "Service" && items.len() == 1 {
+                self.name.clone()
+            } else {
+                format!("{}-{index}", self.name)
+            };
+            let name = given.unwrap_or(derived);
+            if kind == "Service" || !labels::is_object_name(&name) {
+                label_name("name", &name)?;
+            }
+            Ok(self.object(api_version, kind, &name, body))
+        })
+    }
+
+    /// Everything that the workload uses or is reached by.
+    fn surroundings(&self) -> Result<Vec<Value>, Invalid> {
+        let server = self.server;
+        let account = server.service_account.iter().map(|account| {
+            let name = label_name("serviceAccount.name", account.name.as_ref().unwrap_or(&self.name))?;
+            Ok(self.object("v1", "ServiceAccount", name, json!({"metadata": {"annotations": account.annotations}})))
+        });
+        Ok([
+            account.collect::<Result<Vec<Value>, Invalid>>()?,
+            self.several("configMaps", ("v1", "ConfigMap"), &server.config_maps, |map| {
+                Ok((map.name.clone(), json!({"data": map.data})))
+            })?,
+            self.several("secrets", ("v1", "Secret"), &server.secrets, |secret| {
+                let is_base64 = |value: &String| serde_json::from_value::<ByteString>(json!(value)).is_ok();
+                if let Some((key, _)) = secret.data.iter().flatten().find(|(_, value)| !is_base64(value)) {
+                    return Err(Invalid::new(
+                        &format!("data.{key}"),
+                        "not padded base64: plain text goes in stringData",
+                    ));
+                }
+                Ok((
+                    secret.name.clone(),
+                    json!({"type": secret.r#type, "data": secret.data, "stringData": secret.string_data}),
+                ))
+            })?,
+            self.several("services", ("v1", "Service"), &server.services, |service| {
+                Ok((
+                    service.name.clone(),
+                    json!({"spec": {"type": service.r#type, "ports": ports(service)?, "selector": self.selector}}),
+                ))
+            })?,
+            self.several("ingresses", ("networking.k8s.io/v1", "Ingress"), &server.ingresses, |ingress| {
+                let spec =
+                    json!({"ingressClassName": ingress.ingress_class_name, "rules": ingress.rules, "tls": ingress.tls});
+                Ok((ingress.name.clone(), json!({"metadata": {"annotations": ingress.annotations}, "spec": spec})))
+            })?,
+        ]
+        .concat())
+    }
+
+    fn workload(&self, template: Value, service_has_the_name: bool) -> Result<Vec<Value>, Invalid> {
+        let server = self.server;
+        let only_for = |kind, field| Err(Invalid::new(field, format!("only a {kind} has this")));
+        let mut body = json!({
+            "metadata": {"labels": server.labels, "annotations": server.annotations},
+            "spec": {"replicas": server.replicas, "selector": {"matchLabels": self.selector}, "template": template},
+        });
+        match server.workload_type {
+            WorkloadType::Deployment if !server.volume_claims.is_empty() => only_for("StatefulSet", "volumeClaims"),
+            WorkloadType::Deployment if server.update_strategy.is_some() => only_for("StatefulSet", "updateStrategy"),
+            WorkloadType::StatefulSet if server.deployment_strategy.is_some() => {
+                only_for("Deployment", "deploymentStrategy")
+            }
+            WorkloadType::Deployment => {
+                body["spec"]["strategy"] = json!(server.deployment_strategy);
+                Ok(vec![self.object("apps/v1", "Deployment", &self.name, body)])
+            }
+            WorkloadType::StatefulSet => {
+                let headless = if service_has_the_name { format!("{}-headless", self.name) } else { self.name.clone() };
+                body["spec"]["serviceName"] = label_name("name", &headless)?.into();
+                body["spec"]["updateStrategy"] = json!(server.update_strategy);
+                body["spec"]["volumeClaimTemplates"] = json!(claim_templates(server)?);
+                let service = json!({"spec": {"clusterIP": "None", "selector": self.selector}});
+                Ok(vec![
+                    self.object("v1", "Service", &headless, service),
+                    self.object("apps/v1", "StatefulSet", &self.name, body),
+                ])
+            }
+        }
+    }
+}
+
+/// Kubernetes wants a name on each of several ports.
+fn ports(service: &Service) -> Result<Vec<Value>, Invalid> {
+    if service.ports.is_empty() || service.ports.iter().any(|port| !(1..=65535).contains(&port.0.port)) {
+        return Err(Invalid::new("ports", "give at least one, each with a port from 1 to 65535"));
+    }
+    let named = service.ports.iter().map(|written| {
+        let mut port = written.0.clone();
+        if service.ports.len() > 1 && port.name.is_none() {
+            port.name = Some(format!("{}-{}", port.protocol.as_deref().unwrap_or("tcp").to_lowercase(), port.port));
+        }
+        json!(port)
+    });
+    Ok(named.collect())
+}
+
+fn claim_templates(server: &Server) -> Result<Vec<Value>, Invalid> {
+    each("volumeClaims", &server.volume_claims, |claim| {
+        units::quantity(&claim.size)
+            .ok_or_else(|| Invalid::new("size", format!("{:?} is not a quantity", claim.size)))?;
+        Ok(json!({"metadata": {"name": label_name("name", &claim.name)?},
+            "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": claim.size}}}}))
+    })
 }

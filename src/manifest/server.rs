@@ -3,13 +3,18 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::{
-    apps::v1::DeploymentStrategy,
-    core::v1::{Affinity, ContainerPort, EnvVarSource, ServicePort},
+    apps::v1::{DeploymentStrategy, StatefulSetUpdateStrategy},
+    core::v1::{
+        Affinity, CSIVolumeSource, ConfigMapVolumeSource, ContainerPort, DownwardAPIVolumeSource, EmptyDirVolumeSource,
+        EnvVarSource, HostPathVolumeSource, SecretVolumeSource, SecurityContext, ServicePort,
+    },
+    networking::v1::{IngressRule, IngressTLS},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::crd::scaler::Hooks;
+use super::strict::Strict;
+use crate::{crd::scaler::Hooks, model::observation::Strings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WorkloadType {
@@ -18,11 +23,14 @@ pub enum WorkloadType {
     StatefulSet,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Server {
     /// `<app>-<environment>` by default.
     pub name: Option<String>,
+    pub namespace: Option<String>,
+    #[serde(default = "yes")]
+    pub need_namespace: bool,
     #[serde(default)]
     pub workload_type: WorkloadType,
     #[serde(default = "one")]
@@ -30,109 +38,247 @@ pub struct Server {
     pub image: String,
     #[serde(default)]
     pub scheduling_strategy: SchedulingStrategy,
+    #[serde(default)]
     pub main_container: Container,
-    pub deployment_strategy: Option<DeploymentStrategy>,
-    pub affinity: Option<Affinity>,
+    #[serde(default)]
+    pub sidecar_containers: Vec<Container>,
+    #[serde(default)]
+    pub init_containers: Vec<Container>,
+    #[serde(default = "yes")]
+    pub use_built_in_labels: bool,
+    /// On the workload itself.
+    pub labels: Option<Strings>,
+    pub annotations: Option<Strings>,
+    #[serde(default)]
+    pub selector: Strings,
+    #[serde(default)]
+    pub pod_metadata: PodMetadata,
+    pub deployment_strategy: Option<Strict<DeploymentStrategy>>,
+    pub update_strategy: Option<Strict<StatefulSetUpdateStrategy>>,
+    pub affinity: Option<Strict<Affinity>>,
+    #[serde(default)]
+    pub volumes: Vec<Volume>,
+    /// A volume for each of a StatefulSet's pods.
+    #[serde(default)]
+    pub volume_claims: Vec<VolumeClaim>,
     #[serde(default)]
     pub services: Vec<Service>,
+    #[serde(default)]
+    pub ingresses: Vec<Ingress>,
     #[serde(default)]
     pub config_maps: Vec<ConfigMap>,
     #[serde(default)]
     pub secrets: Vec<Secret>,
-    /// A volume for each of a StatefulSet's pods.
-    #[serde(default)]
-    pub volume_claims: Vec<VolumeClaim>,
+    pub service_account: Option<ServiceAccount>,
     /// A StackableScaler that owns the replica count.
     pub scaler: Option<Scaler>,
+    /// Passed on as they are. The keys only tell them apart.
+    #[serde(default)]
+    pub extra_resources: BTreeMap<String, Value>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Scaler {
-    pub hooks: Option<Hooks>,
+fn yes() -> bool {
+    true
 }
 
 fn one() -> u16 {
     1
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SchedulingStrategy {
     /// An object, or text such as `cpu=1,64Mi<memory<128Mi`.
     pub resource: Option<Value>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PodMetadata {
+    #[serde(default)]
+    pub labels: Strings,
+    pub annotations: Option<Strings>,
+}
+
+#[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Container {
+    /// `main` by default for the main container. The others need one.
     pub name: Option<String>,
+    /// The Server's by default.
+    pub image: Option<String>,
+    pub image_pull_policy: Option<PullPolicy>,
+    /// For the main container, `schedulingStrategy.resource` by default.
+    pub resource: Option<Value>,
     pub command: Option<Vec<String>>,
     pub args: Option<Vec<String>>,
-    /// Adds `APP_NAME`, `ENVIRONMENT` and `INSTANCE`.
+    pub working_dir: Option<String>,
     #[serde(default)]
     pub use_built_in_env: bool,
     #[serde(default)]
     pub env: BTreeMap<String, Env>,
-    pub ports: Option<Vec<ContainerPort>>,
+    #[serde(default)]
+    pub env_from: Vec<EnvFrom>,
+    #[serde(default)]
+    pub ports: Vec<Strict<ContainerPort>>,
     pub liveness_probe: Option<Probe>,
     pub readiness_probe: Option<Probe>,
+    pub startup_probe: Option<Probe>,
+    pub lifecycle: Option<Lifecycle>,
+    pub security_context: Option<Strict<SecurityContext>>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum PullPolicy {
+    Always,
+    IfNotPresent,
+    Never,
+}
+
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Env {
-    /// An unquoted number or boolean reads as its text.
-    pub value: Option<Value>,
-    pub value_from: Option<EnvVarSource>,
+    pub value: Option<String>,
+    pub value_from: Option<Strict<EnvVarSource>>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct EnvFrom {
+    pub config_map_ref: Option<String>,
+    pub secret_ref: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Probe {
-    pub handler: HttpHandler,
+    pub handler: Handler,
     pub initial_delay_seconds: Option<u16>,
     pub timeout_seconds: Option<u16>,
     pub period_seconds: Option<u16>,
+    pub success_threshold: Option<u16>,
     pub failure_threshold: Option<u16>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HttpHandler {
-    pub path: String,
-    pub port: u16,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Service {
-    pub name: Option<String>,
-    pub r#type: Option<String>,
-    pub ports: Vec<ServicePort>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ConfigMap {
-    pub name: Option<String>,
-    pub data: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
+/// A `command`; or a `path` and a `port`; or a `tcpSocket`.
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Secret {
-    pub name: Option<String>,
-    pub r#type: Option<String>,
-    pub data: Option<BTreeMap<String, String>>,
-    pub string_data: Option<BTreeMap<String, String>>,
+pub struct Handler {
+    pub command: Option<Vec<String>>,
+    pub path: Option<String>,
+    pub port: Option<u16>,
+    pub scheme: Option<Scheme>,
+    pub tcp_socket: Option<u16>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Lifecycle {
+    pub post_start: Option<Handler>,
+    pub pre_stop: Option<Handler>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Volume {
+    pub name: String,
+    pub volume_source: VolumeSource,
+    #[serde(default)]
+    pub mounts: Vec<Mount>,
+}
+
+/// Exactly one, as Kubernetes writes it.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct VolumeSource {
+    empty_dir: Option<Strict<EmptyDirVolumeSource>>,
+    secret: Option<Strict<SecretVolumeSource>>,
+    config_map: Option<Strict<ConfigMapVolumeSource>>,
+    host_path: Option<Strict<HostPathVolumeSource>>,
+    #[serde(rename = "downwardAPI")]
+    downward_api: Option<Strict<DownwardAPIVolumeSource>>,
+    csi: Option<Strict<CSIVolumeSource>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Mount {
+    /// A container's name. `*`, or none, is every container.
+    pub container: Option<String>,
+    pub path: String,
+    pub sub_path: Option<String>,
+    #[serde(default)]
+    pub read_only: bool,
+}
+
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct VolumeClaim {
     pub name: String,
     pub size: String,
     /// Where the main container mounts it.
     pub path: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum ServiceType {
+    #[serde(rename = "ClusterIP")]
+    ClusterIp,
+    NodePort,
+    LoadBalancer,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Service {
+    pub name: Option<String>,
+    pub r#type: Option<ServiceType>,
+    pub ports: Vec<Strict<ServicePort>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Ingress {
+    pub name: Option<String>,
+    pub annotations: Option<Strings>,
+    pub ingress_class_name: Option<String>,
+    pub rules: Vec<Strict<IngressRule>>,
+    #[serde(default)]
+    pub tls: Vec<Strict<IngressTLS>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigMap {
+    pub name: Option<String>,
+    pub data: Strings,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Secret {
+    pub name: Option<String>,
+    pub r#type: Option<String>,
+    pub data: Option<Strings>,
+    pub string_data: Option<Strings>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServiceAccount {
+    pub name: Option<String>,
+    pub annotations: Option<Strings>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scaler {
+    pub hooks: Option<Hooks>,
 }

@@ -41,3 +41,11 @@ pub fn is_object_name(text: &str) -> bool {
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.')
 }
+
+pub fn is_label_value(text: &str) -> bool {
+    let is_inner = |c: char| "-_.".contains(c);
+    text.len() <= 63
+        && !text.starts_with(is_inner)
+        && !text.ends_with(is_inner)
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || is_inner(c))
+}

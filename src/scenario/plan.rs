@@ -12,11 +12,11 @@ use crate::{
         fault::{FaultSpec, FaultType, TargetKind},
         scenario::{ScenarioSpec, ServiceRequest, Symptom, Traffic},
     },
-    input::{self, Invalid},
+    input::{self, Invalid, each},
     manifest::{self, Server, WorkloadType},
     model::{
         action::{Manifest, Move},
-        kinds,
+        kinds::{self, Kind},
     },
     units::Span,
 };
@@ -26,6 +26,10 @@ const OBJECTIVE: &str = "The app in this namespace is failing its users. Find th
 
 /// Covers the preparation before the time limit starts, and the grading after it.
 const FAULT_MARGIN: Duration = Duration::from_secs(5 * 60);
+
+/// What the chart lets the server create.
+const DEPLOYABLE: [Kind; 6] =
+    [kinds::CONFIG_MAP, kinds::SECRET, kinds::SERVICE, kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::SCALER];
 
 /// Where the episode will run.
 pub struct Site<'a> {
@@ -60,7 +64,7 @@ pub fn plan(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>) -> 
     }
 
     let app = load_app(&scenario.app, &variables).map_err(|invalid| invalid.within("app"))?;
-    let names = manifest::App { name: &app.name, environment: "prod", namespace: site.namespace };
+    let names = manifest::App { name: &app.name, environment: "prod", namespace: site.namespace, cluster: None };
     let stateless = app.servers.iter().filter(|server| server.workload_type == WorkloadType::Deployment);
     let stateless: Vec<String> = stateless.map(|server| server.workload_name(&names)).collect();
     let isolated = match &scenario.isolate {
@@ -121,27 +125,30 @@ fn filled<T: DeserializeOwned>(template: &Value, variables: &Variables) -> Resul
     input::decode(&variables.fill(template)?)
 }
 
-fn each<T, U>(field: &str, items: &[T], read: impl Fn(&T) -> Result<U, Invalid>) -> Result<Vec<U>, Invalid> {
-    let read = |(index, item)| read(item).map_err(|invalid| invalid.within(&format!("{field}[{index}]")));
-    items.iter().enumerate().map(read).collect()
-}
-
 fn load_app(written: &Value, variables: &Variables) -> Result<App, Invalid> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Builtin {
         builtin: String,
     }
-    match written.get("builtin") {
-        Some(_) => filled(&library::app(&input::decode::<Builtin>(written)?.builtin)?, variables),
-        None => filled(written, variables),
+    let template = match written.get("builtin") {
+        Some(_) => library::app(&input::decode::<Builtin>(written)?.builtin)?,
+        None => written.clone(),
+    };
+    let mut app: App = input::decode_as_yaml(&variables.fill(&template)?)?;
+    if app.servers.iter().any(|server| server.namespace.is_some()) {
+        return Err(Invalid::new("servers", "a Server takes no namespace here: each episode has its own"));
     }
+    app.servers.iter_mut().for_each(|server| server.need_namespace = false);
+    Ok(app)
 }
 
 fn objects(app: &App, names: &manifest::App<'_>, home: Option<(&String, &String)>) -> Result<Vec<Manifest>, Invalid> {
-    let rendered = each("app.servers", &app.servers, |server| manifest::render(server, names))?;
-    let mut objects =
-        rendered.into_iter().flatten().map(Manifest::parse).collect::<Result<Vec<Manifest>, Invalid>>()?;
+    let rendered = manifest::render(&app.servers, names).map_err(|invalid| invalid.within("app"))?;
+    let mut objects = each("app.objects", &rendered, |object| Manifest::parse(object.clone()))?;
+    if let Some(other) = objects.iter().find(|manifest| !DEPLOYABLE.contains(&manifest.kind)) {
+        return Err(Invalid::new("app", format!("an episode cannot deploy a {}", other.kind.name)));
+    }
     for Manifest { name, object, .. } in &mut objects {
         if let Some(pod) = object.pointer_mut("/spec/template/spec") {
             pods::prepare(pod, home.map(|(node, isolated)| (node.as_str(), isolated == name)));

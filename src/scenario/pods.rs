@@ -16,10 +16,13 @@ pub fn prepare(pod: &mut Value, home: Option<(&str, bool)>) {
     pod["tolerations"] = (["unreachable", "not-ready"].into_iter())
         .map(|state| json!({"key": format!("node.kubernetes.io/{state}"), "operator": "Exists", "effect": "NoExecute"}))
         .collect();
-    for container in pod["containers"].as_array_mut().into_iter().flatten() {
-        container["securityContext"] = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
-        // Puts the end of a crashed container's log where `describe` finds it.
-        container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
+    for list in ["containers", "initContainers"] {
+        for container in pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            container["securityContext"]["allowPrivilegeEscalation"] = false.into();
+            container["securityContext"]["capabilities"]["drop"] = json!(["ALL"]);
+            // Puts the end of a crashed container's log where `describe` finds it.
+            container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
+        }
     }
     // Preferred, not required, so that a drain can move the pods.
     if let Some((node, lives_there)) = home {

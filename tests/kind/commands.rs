@@ -60,3 +60,35 @@ fn up_changes_nothing_twice_and_reloads_a_changed_binary_from_anywhere() {
     assert!(changed.0 != first.0 && changed.1 != first.1, "{changed:?}");
     Door::connect("").call("GET", "/readyz", None, "").ok();
 }
+
+#[test]
+fn the_api_server_accepts_what_render_prints() {
+    let (_cluster, namespace) = (Cluster::shared(), Namespace::new(false));
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let cases = std::fs::read_dir(root.join("../shared/reference/server"))
+        .inspect_err(|_| eprintln!("skipped: no reference data"));
+    let cases = cases.into_iter().flatten().map(|case| case.unwrap().path().join("server.yaml"));
+    for file in cases.chain([root.join("examples/server.yaml")]) {
+        let ran = run(breakfix_command("render -f").arg(&file), "");
+        if ran.code == 2
+            && ["edge-inverted", "server-app-secret"].iter().any(|defect| file.parent().unwrap().ends_with(defect))
+        {
+            continue;
+        }
+        // A dry run makes no namespace, so the objects are tried in one that exists.
+        let moved = ["sampleappns-prod", "shop"].iter().fold(ran.stdout, |yaml, name| {
+            yaml.replace(&format!("namespace: {name}"), &format!("namespace: {}", namespace.0))
+        });
+        let tried = run(
+            Command::new("kubectl").args(["--context", &context(), "create", "--dry-run=server", "-f", "-"]),
+            &moved,
+        );
+        assert_eq!(
+            (ran.code, tried.code == 0),
+            (0, !ran.stderr.contains("warning")),
+            "{file:?}: {}{}",
+            ran.stderr,
+            tried.stderr
+        );
+    }
+}
