@@ -1,0 +1,105 @@
+//! Stores what a NodePool should do, then has it done.
+
+mod resize;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use kube::{Api, ResourceExt, runtime::controller::Action};
+
+use super::set_finalizer;
+use crate::{
+    clock::Time,
+    cluster::{self, Cluster, Doing, Note},
+    crd::pool::{GROWTH_BLOCKED, NodePool, PoolStatus, SHRINK_BLOCKED, Work},
+    episodes::Play,
+    model::labels,
+    pools::{self, World},
+};
+
+const CYCLE: Duration = Duration::from_secs(2);
+/// After a failure, so that a broken provider or a budget is not hammered.
+const BACK_OFF: Duration = Duration::from_secs(30);
+
+pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action> {
+    let api = Api::<NodePool>::all(cluster.client.clone());
+    // Live: old work that was done again could remove a node that has since been added back.
+    let Some(mut pool) = api.get_opt(&cached.name_any()).await.doing("reading the pool")? else {
+        return Ok(Action::await_change());
+    };
+    cluster.caches.check_fresh()?;
+    let work = pool.status.as_ref().and_then(|status| status.work.clone());
+    match work {
+        Some(work) => {
+            let outcome = resize::perform(&cluster, &pool, &work).await;
+            // The work may have taken minutes, and the spec may have changed meanwhile.
+            pool = api.get(&pool.name_any()).await.doing("reading the pool")?;
+            record(pool.status.get_or_insert_default(), &work, &outcome, Time::now());
+            cluster::write_status(&api, &pool).await.doing("recording the pool")?;
+            cluster
+                .announce(
+                    &pool,
+                    outcome.map_or_else(
+                        |error| Note::Warning("Failed", format!("{error:#}")),
+                        |done| Note::Normal("Resized", done),
+                    ),
+                )
+                .await;
+        }
+        None if pool.metadata.deletion_timestamp.is_some() => {
+            resize::release(&cluster, &pool).await?;
+            set_finalizer(&api, pool, false).await?;
+        }
+        None => {
+            pool = set_finalizer(&api, pool, true).await?;
+            let status = plan(&cluster, &pool);
+            if pool.status.replace(status.clone()) != Some(status) {
+                cluster::write_status(&api, &pool).await.doing_unless(409, "recording the pool")?;
+            }
+        }
+    }
+    Ok(Action::requeue(CYCLE))
+}
+
+fn plan(cluster: &Cluster, pool: &NodePool) -> PoolStatus {
+    let (caches, own_node) = (&cluster.caches, cluster.settings.node.as_str());
+    let (nodes, pods) = (caches.nodes.list(""), caches.pods.all());
+    let mut namespaces = caches.namespaces.list("");
+    namespaces.retain(|namespace| labels::is_true(&namespace.metadata, labels::EPISODE));
+    let world = World {
+        nodes: nodes.iter().map(|seen| &seen.object).collect(),
+        pods: pods.iter().map(|seen| &seen.object).collect(),
+        own_node,
+        episode_namespaces: namespaces.iter().map(|namespace| namespace.name_any()).collect(),
+        now: Time::now(),
+    };
+    let seniority = |pool: &NodePool| (pool.creation_timestamp(), pool.name_any());
+    let shares_a_node = |other: &NodePool| {
+        world.nodes.iter().any(|node| [pool, other].iter().all(|pool| pools::is_member(&pool.spec, node, own_node)))
+    };
+    let rival =
+        caches.pools.list("").into_iter().find(|other| seniority(other) < seniority(pool) && shares_a_node(other));
+    // Such an episode puts the nodes back as it found them, which would undo the pool's work.
+    let has_the_nodes =
+        |episode: &_| Play::of(episode).is_ok_and(|play| play.rules.exclusive && !play.episode.is_cleaned_up());
+    let obstacle = if !cluster.settings.node_pools {
+        Some(("Unsupported", "node pools need the chart value nodePools.enabled".to_owned()))
+    } else if caches.episodes.list(&cluster.settings.namespace).iter().any(|seen| has_the_nodes(&seen.object)) {
+        Some(("Paused", "an episode has the nodes to itself".to_owned()))
+    } else {
+        rival
+            .map(|rival| ("Overlap", format!("the older NodePool {} selects some of the same nodes", rival.name_any())))
+    };
+    pools::plan(pool, &world, obstacle)
+}
+
+fn record(status: &mut PoolStatus, work: &Work, outcome: &Result<String>, now: Time) {
+    status.work = None;
+    let condition = if work.remove.is_some() { SHRINK_BLOCKED } else { GROWTH_BLOCKED };
+    let Err(error) = outcome else { return status.conditions.set(condition, false, "Free", "", now) };
+    status.conditions.set(condition, true, "Failed", &format!("{error:#}"), now);
+    match status.nodes.iter_mut().find(|state| Some(&state.name) == work.remove.as_ref()) {
+        Some(state) => state.unneeded_since = Some(now + BACK_OFF),
+        None => status.no_growth_before = Some(now + BACK_OFF),
+    }
+}
