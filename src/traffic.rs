@@ -25,6 +25,7 @@ use crate::{
     crd::scenario::{PodRequest, ServiceRequest, Traffic},
     health::pod,
     input,
+    observation::FAILURES_TO_CONFIRM,
     snapshot::{Probe, Probes},
     web,
 };
@@ -116,9 +117,11 @@ async fn repeat<F: Future<Output = ()>>(probe: impl Fn() -> F) {
     }
 }
 
+/// The last few stay however old they are: requests that time out are too far apart to fill the window.
 fn remember(probes: &mut Vec<Probe>, probe: Probe) {
-    probes.retain(|old| probe.sent_at.since(old.sent_at) < WINDOW);
+    let old = probes.iter().take_while(|earlier| probe.sent_at.since(earlier.sent_at) >= WINDOW).count();
     probes.push(probe);
+    probes.drain(..old.min(probes.len().saturating_sub(FAILURES_TO_CONFIRM)));
 }
 
 impl Target {
@@ -227,4 +230,23 @@ pub fn service_url(service: &Service, port: i32, path: &str) -> Result<String, S
 fn url(ip: Option<&str>, port: i32, path: &str) -> Option<String> {
     let address = SocketAddr::new(ip?.parse::<IpAddr>().ok()?, port.try_into().ok()?);
     Some(format!("http://{address}/{}", path.trim_start_matches('/')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_window_keeps_enough_slow_probes_to_confirm_an_outage() {
+        for (apart, kept) in [(EVERY, 20), (REQUEST_LIMIT, FAILURES_TO_CONFIRM)] {
+            let mut probes = Vec::new();
+            for count in 0..50 {
+                remember(
+                    &mut probes,
+                    Probe { sent_at: Time::default() + apart * count, latency: apart, failure: None },
+                );
+            }
+            assert_eq!(probes.len(), kept);
+        }
+    }
 }

@@ -20,7 +20,7 @@ pub async fn run(actor: &mut Actor<'_>, Scale { deployment: name, replicas }: &S
     };
     actor.patch(kinds::SCALER, &scaler.name_any(), &patch).await?;
     // An idle scaler with quick hooks passes the count on in a moment, and the observation can then show it.
-    let patience = if scaler.stage() == Stage::Idle { 3 } else { 0 };
+    let patience = if scaler.stage() == Stage::Idle { 5 } else { 0 };
     let is_passed_on = || {
         let snapshot = actor.cluster.caches.snapshot(actor.namespace).map_err(drop)?;
         Workload::named(&snapshot, name)

@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn reads_show_the_cause_and_undo_follows_kubectl() {
     let cluster = Cluster::shared();
-    let episode = cluster.reset(json!({"scenario": "crash-loop", "seed": 1}));
+    let episode = cluster.reset(json!({"scenario": "crash-loop", "seed": 1, "max_steps": 60}));
     let name = episode.broken();
     let pod = &find(&episode.first["pods"], "status", "CrashLoopBackOff")["name"];
     for previous in [false, true] {

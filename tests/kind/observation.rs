@@ -17,6 +17,8 @@ fn it_agrees_with_kubectl_and_holds_measurements() {
     // The app's cache alone is 40 MiB.
     let measured = |seen: &Value| {
         find(&seen["pods"], "deployment", working)["mem_usage"].as_u64().unwrap() >= 40
+            && items(&seen["pods"]).len() == 5
+            && find(&seen["services"], "name", episode.broken())["error_rate"] == 1.0
             && items(&seen["nodes"]).iter().all(|node| node["cpu_usage"].as_f64().unwrap() > 0.0)
     };
     let seen = eventually(90, || episode.observe(), measured);
