@@ -12,6 +12,7 @@ use crate::{
 };
 
 pub const RETRY: &str = "autoscaling.stackable.tech/retry";
+pub const MAX_REPLICAS: i32 = 65535;
 pub const READY: &str = "Ready";
 pub const CONTESTED: &str = "Contested";
 
@@ -39,7 +40,7 @@ pub const CONTESTED: &str = "Contested";
     .message("targetRef is immutable"))]
 #[serde(rename_all = "camelCase")]
 pub struct StackableScalerSpec {
-    #[schemars(range(min = 0, max = 65535))]
+    #[schemars(range(min = 0, max = MAX_REPLICAS))]
     pub replicas: i32,
     /// By default the StatefulSet of the scaler's name.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -15,7 +15,8 @@ use kube::{ResourceExt, core::Selector};
 use crate::{
     clock::Time,
     crd::scaler::{
-        CONTESTED, Details, FailedIn, Operation, PutBack, READY, RETRY, ScalerStatus, StackableScaler, Stage, State,
+        CONTESTED, Details, FailedIn, MAX_REPLICAS, Operation, PutBack, READY, RETRY, ScalerStatus, StackableScaler,
+        Stage, State,
     },
     health::Workload,
     model::{
@@ -115,6 +116,12 @@ fn advance(scaler: &StackableScaler, status: &mut ScalerStatus, target: &Target,
     status.selector = Some(target.selector.clone());
     if status.target_uid.as_ref() != Some(&target.uid) {
         fail(status, "the workload was replaced", now);
+        // A hook is told every ordinal between the two counts.
+        if target.replicas > MAX_REPLICAS {
+            let message = format!("the workload has more than {MAX_REPLICAS} replicas");
+            status.conditions.set(READY, false, "TargetTooLarge", &message, now);
+            return Step::Rest;
+        }
         (status.target_uid, status.replicas) = (Some(target.uid.clone()), target.replicas);
         (status.operation, status.put_back) = (None, Vec::new());
         return Step::Rest;

@@ -184,6 +184,17 @@ fn a_workload_that_goes_or_is_replaced_fails_the_operation() {
     assert_eq!((status.state.state, status.replicas, status.operation), (Stage::Failed, 7, None));
 }
 
+#[test]
+fn a_workload_beyond_the_largest_count_is_not_adopted() {
+    let mut world = World::new();
+    world.target = Target { uid: "huge".into(), replicas: i32::MAX, ..world.target };
+    world.run(Reply::Done);
+    assert_eq!(
+        (world.status().conditions.get(READY).unwrap().reason.as_str(), world.done.len()),
+        ("TargetTooLarge", 0)
+    );
+}
+
 fn event() -> impl Strategy<Value = Event> {
     prop_oneof![
         12 => Just(Event::Reconcile(Reply::Done)),

@@ -139,6 +139,17 @@ fn load_app(written: &Value, variables: &Variables) -> Result<App, Invalid> {
     if app.servers.iter().any(|server| server.namespace.is_some()) {
         return Err(Invalid::new("servers", "a Server takes no namespace here: each episode has its own"));
     }
+    if app
+        .servers
+        .iter()
+        .flat_map(|server| server.extra_resources.values())
+        .any(|extra| extra.pointer("/spec/template").is_some())
+    {
+        return Err(Invalid::new(
+            "servers",
+            "a workload must be a Server, not an extra resource, or it would go ungraded",
+        ));
+    }
     app.servers.iter_mut().for_each(|server| server.need_namespace = false);
     Ok(app)
 }
@@ -240,7 +251,17 @@ mod tests {
     #[test]
     fn a_mistake_in_a_scenario_is_named_by_its_path() {
         let good = library::scenarios().unwrap().remove(0).spec;
+        let with_server = |fields: Value| {
+            let mut app = library::app("sample").unwrap();
+            app["servers"][0].as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+            ScenarioSpec { app, ..good.clone() }
+        };
+        let odd = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a"}, "spec": {"template": {"spec": 1}}});
         for (bad, field) in [
+            (with_server(json!({"replica": 1})), "app.servers[0].replica"),
+            (with_server(json!({"namespace": "default"})), "app.servers"),
+            (with_server(json!({"extraResources": {"a": odd}})), "app.servers"),
+            (with_server(json!({"serviceAccount": {}})), "app"),
             (ScenarioSpec { app: json!({"builtin": "smaple"}), ..good.clone() }, "app.builtin"),
             (ScenarioSpec { isolate: Some("store".into()), ..good.clone() }, "isolate"),
             (ScenarioSpec { symptom: json!({}), ..good.clone() }, "symptom"),

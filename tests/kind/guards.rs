@@ -37,6 +37,7 @@ fn no_action_leaves_the_namespace_or_gains_a_privilege() {
         (pod_patch("api", json!({"terminationGracePeriodSeconds": 3600})), "must be able to go"),
         (patch("deploy", "api", json!({"spec": {"template": finalizer}})), "must be able to go"),
         (patch("cm", "settings", finalizer.clone()), "may not add finalizers"),
+        (patch("deploy", "api", json!({"spec": {"replicas": 65536}})), "at most 65535 replicas"),
         (apply(claim), "may not name a volume"),
         (patch("svc", "api", json!({"spec": {"type": "NodePort"}})), "must be of type ClusterIP"),
         (patch("svc", "api", json!({"spec": {"externalIPs": ["192.0.2.1"]}})), "no external IPs"),
@@ -52,6 +53,7 @@ fn no_action_leaves_the_namespace_or_gains_a_privilege() {
     }
 
     episode.kubectl("scale deployment api --replicas 3").ok();
+    episode.kubectl("scale deployment frontend --replicas 65536").fails_with("at most 65535 replicas");
     episode.kubectl("get pods -n kube-system").fails_with("Forbidden");
     episode
         .kubectl(&format!("label namespace {} pod-security.kubernetes.io/enforce-", episode.namespace))

@@ -152,7 +152,7 @@ fn the_webhook_example_adds_a_real_node_and_takes_it_away() {
 }
 
 #[test]
-fn a_bad_pool_is_refused_and_a_dead_provider_is_reported() {
+fn a_bad_pool_is_refused_and_a_failing_provider_is_reported() {
     let _cluster = Cluster::alone();
     let two = json!([{"name": "a", "cpu": 1, "memory": "1Gi"}, {"name": "b", "cpu": 1, "memory": "1Gi"}]);
     for (more, words) in [
@@ -172,9 +172,10 @@ fn a_bad_pool_is_refused_and_a_dead_provider_is_reported() {
     eventually(10, as_limited_user, |said| said.contains("must be allowed to patch nodes"));
     kubectl("delete clusterrolebinding,clusterrole only-pools").ok();
 
-    // The server's own API stands in for an endpoint that answers every order with an error.
-    let pool =
-        Pool::create(json!({"provider": "webhook", "webhook": {"url": "http://127.0.0.1:8000/none"}, "minNodes": 1}));
-    pool.is_blocked("GrowthBlocked", "the provider failed: HTTP 404");
+    // The cluster's own API server stands in for an https endpoint that refuses every order.
+    let authority = get(&format!("configmap kube-root-ca.crt -n {HOME}"))["data"]["ca.crt"].clone();
+    let webhook = json!({"url": "https://kubernetes.default.svc/orders", "caBundle": authority});
+    let pool = Pool::create(json!({"provider": "webhook", "webhook": webhook, "minNodes": 1}));
+    pool.is_blocked("GrowthBlocked", "the provider failed: HTTP 401");
     assert_eq!(pool.status()["replicas"], 0);
 }

@@ -41,6 +41,19 @@
         !dyn(object).spec.?jobTemplate.?metadata.?finalizers.hasValue() &&
         dyn(object).spec.?volumeClaimTemplates.orValue([]).all(claim, !claim.?metadata.?finalizers.hasValue())
 ---
+# The quota bounds the pods, but not what Kubernetes' own controllers set aside for a count in the billions.
+{{ include "breakfix.policy" (list $ "breakfix-episode-replicas") }}
+  matchConstraints:
+    namespaceSelector: { matchLabels: { breakfix.dev/episode: "true" } }
+    resourceRules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [deployments, statefulsets, replicasets, deployments/scale, statefulsets/scale]
+  validations:
+    - message: an episode's workloads may want at most 65535 replicas
+      expression: object.?spec.?replicas.orValue(0) <= 65535
+---
 {{ include "breakfix.policy" (list $ "breakfix-episode-services") }}
   matchConstraints:
     namespaceSelector: { matchLabels: { breakfix.dev/episode: "true" } }
