@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
-use http::{Method, Request, Response};
+use http::{Request, Response, header::HOST};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
@@ -21,6 +21,8 @@ use crate::{
 const SERVER_PORT: u16 = 8000;
 /// Long enough for a killed server's lease to run out and its successor to start.
 const AWAIT_SERVER_SECONDS: u64 = 45;
+const RETRY_EVERY: Duration = Duration::from_millis(250);
+const PING_LIMIT: Duration = Duration::from_secs(3);
 const REPLY_LIMIT: Duration = Duration::from_secs(60);
 
 type Link = SendRequest<Full<Bytes>>;
@@ -42,30 +44,27 @@ impl Tunnel {
     }
 
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
+        let mut link = cluster::poll(cluster::after(AWAIT_SERVER_SECONDS), RETRY_EVERY, || self.living_link()).await?;
+        let response = exchange(&mut link, request, REPLY_LIMIT).await?;
+        self.idle.lock().push(link);
+        Ok(response)
+    }
+
+    /// A forwarded port looks open for a while after its server has died, and a step must not be sent twice.
+    /// So each link first carries a request that can be lost.
+    async fn living_link(&self) -> Result<Link> {
         loop {
             let kept = self.idle.lock().pop();
-            let was_kept = kept.is_some();
+            let is_new = kept.is_none();
             let mut link = match kept {
                 Some(link) => link,
-                None => {
-                    cluster::poll(cluster::after(AWAIT_SERVER_SECONDS), Duration::from_millis(250), || self.link())
-                        .await?
-                }
+                None => self.link().await?,
             };
-            if link.ready().await.is_err() && was_kept {
-                continue;
-            }
-            let sent = tokio::time::timeout(REPLY_LIMIT, link.try_send_request(request.clone().map(Full::new))).await;
-            match sent.context("the server did not answer in time")? {
-                Ok(response) => {
-                    let (parts, body) = response.into_parts();
-                    let body = body.collect().await.context("the server's answer was cut short")?.to_bytes();
-                    self.idle.lock().push(link);
-                    return Ok(Response::from_parts(parts, body));
-                }
-                // A kept link dies with its pod. A step is sent again only if it surely never left.
-                Err(error) if was_kept && (error.message().is_some() || request.method() == Method::GET) => {}
-                Err(error) => return Err(error.into_error()).context("the connection to the server was lost"),
+            let ping = Request::get("/health").header(HOST, "breakfix").body(Bytes::new())?;
+            match exchange(&mut link, ping, PING_LIMIT).await {
+                Ok(_) => return Ok(link),
+                Err(error) if is_new => return Err(error),
+                Err(_) => {}
             }
         }
     }
@@ -86,4 +85,14 @@ impl Tunnel {
         });
         Ok(link)
     }
+}
+
+async fn exchange(link: &mut Link, request: Request<Bytes>, limit: Duration) -> Result<Response<Bytes>> {
+    let exchanged = async {
+        link.ready().await?;
+        let (parts, body) = link.send_request(request.map(Full::new)).await?.into_parts();
+        hyper::Result::Ok(Response::from_parts(parts, body.collect().await?.to_bytes()))
+    };
+    let in_time = tokio::time::timeout(limit, exchanged).await.context("the server did not answer in time")?;
+    in_time.context("the connection to the server was lost")
 }

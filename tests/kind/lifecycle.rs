@@ -127,13 +127,12 @@ fn killing_the_server_in_mid_episode_loses_nothing() {
     let list = json!({"action_type": "list", "resource_type": "pods"});
     episode.act(list.clone());
 
-    kubectl(&format!("delete {servers} --force --grace-period 0")).ok();
-    eventually(90, || episode.call("GET", "", "").status, |status| *status == 200);
+    // Each next step is sent once, while no server is there to take it.
+    kubectl(&format!("delete {servers}")).ok();
     assert_eq!(episode.act(list)["observation"]["step"], 2);
 
     on_node(&format!("{}-control-plane", cluster_name()), "pkill -KILL -f ^/breakfix.serve").ok();
-    let container = || get(&servers)["items"][0]["status"]["containerStatuses"][0].clone();
-    eventually(90, container, |status| status["restartCount"] == 1 && status["ready"] == true);
+    kubectl(&format!("delete {servers} --force --grace-period 0")).ok();
     let result = episode.act(episode.repair())["info"]["result"].clone();
     assert_eq!((&result["outcome"], &result["steps"]), (&json!("resolved"), &json!(3)), "{result}");
     goes(&format!("namespace {}", episode.namespace));
