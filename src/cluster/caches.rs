@@ -134,17 +134,6 @@ impl Caches {
     /// True as well for a kind that no observation shows.
     pub fn shows(&self, write: &Write) -> bool {
         let Some((_, store)) = self.observed().into_iter().find(|(kind, _)| *kind == write.kind) else { return true };
-        let written = &write.metadata;
-        let cached = store
-            .metadata(written.namespace.as_deref().unwrap_or_default(), written.name.as_deref().unwrap_or_default());
-        if write.deleted {
-            return cached.is_none_or(|cached| cached.uid != written.uid || cached.deletion_timestamp.is_some());
-        }
-        cached.is_some_and(|cached| version(&cached) >= version(written))
+        if write.deleted { store.shows_deleted(&write.metadata) } else { store.shows(&write.metadata) }
     }
-}
-
-/// Within one kind, resource versions are numbers that only grow.
-pub fn version(metadata: &ObjectMeta) -> u128 {
-    metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }

@@ -17,6 +17,7 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep};
 
+pub use self::store::AnyStore;
 use self::{caches::Caches, connection::Callers, usage::Sampler};
 use crate::{model::kinds::Kind, web};
 

@@ -33,7 +33,9 @@ impl<K> Default for Store<K> {
 /// What can be asked of a store without knowing its kind.
 pub trait AnyStore {
     fn is_fresh(&self) -> bool;
-    fn metadata(&self, namespace: &str, name: &str) -> Option<ObjectMeta>;
+    /// Whether the cache has this version of the object, or a later one.
+    fn shows(&self, written: &ObjectMeta) -> bool;
+    fn shows_deleted(&self, deleted: &ObjectMeta) -> bool;
 }
 
 impl<K: Resource> AnyStore for Store<K> {
@@ -41,9 +43,19 @@ impl<K: Resource> AnyStore for Store<K> {
         self.0.read().fresh
     }
 
-    fn metadata(&self, namespace: &str, name: &str) -> Option<ObjectMeta> {
-        self.get(namespace, name).map(|seen| seen.meta().clone())
+    fn shows(&self, written: &ObjectMeta) -> bool {
+        self.of_the_same_name(written).is_some_and(|cached| version(cached.meta()) >= version(written))
     }
+
+    fn shows_deleted(&self, deleted: &ObjectMeta) -> bool {
+        let cached = self.of_the_same_name(deleted);
+        cached.is_none_or(|cached| cached.meta().uid != deleted.uid || cached.meta().deletion_timestamp.is_some())
+    }
+}
+
+/// Within one kind, resource versions are numbers that only grow.
+fn version(metadata: &ObjectMeta) -> u128 {
+    metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }
 
 impl<K: Resource> Store<K> {
@@ -59,6 +71,10 @@ impl<K: Resource> Store<K> {
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Shared<K>> {
         self.0.read().index.get(namespace)?.get(name).cloned()
+    }
+
+    fn of_the_same_name(&self, metadata: &ObjectMeta) -> Option<Shared<K>> {
+        self.get(metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
     }
 
     /// Runs for ever. `open` gives the object inside what was watched, or nothing for one that can't be decoded.

@@ -37,7 +37,7 @@ pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result
     let snapshot = cluster.caches.snapshot(&namespace)?;
     let Some(allowed) = may_act(&cluster, &snapshot, &cached) else { return Ok(Action::requeue(LOOK_EVERY)) };
     let (kind, name) = cached.target();
-    let seen = Workload::all(&snapshot).find(|workload| workload.kind() == kind && workload.name() == name);
+    let seen = Workload::find(&snapshot, kind, &name);
     let target = |found: Option<Target>| {
         allowed.clone().and(found.ok_or(("TargetNotFound", format!("there is no {kind} {name}"))))
     };

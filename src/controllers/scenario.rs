@@ -11,7 +11,7 @@ use kube::{
 
 use crate::{
     clock::Time,
-    cluster::{self, Cluster, Doing, caches},
+    cluster::{self, AnyStore, Cluster, Doing, caches},
     crd::scenario::{Scenario, VALID},
     scenario::{self, library},
 };
@@ -22,9 +22,8 @@ pub async fn install_library(cluster: &Cluster) -> Result<()> {
     for scenario in library::scenarios()? {
         let name = scenario.name_any();
         let applied = api.patch(&name, &PatchParams::apply("breakfix").force(), &Patch::Apply(&scenario)).await;
-        let version = caches::version(&applied.doing(&format!("installing Scenario {name}"))?.metadata);
-        let shown =
-            || cluster.caches.scenarios.get("", &name).filter(|seen| caches::version(&seen.metadata) >= version);
+        let written = applied.doing(&format!("installing Scenario {name}"))?.metadata;
+        let shown = || cluster.caches.scenarios.shows(&written).then_some(());
         cluster::until(cluster::after(10), || shown().ok_or(caches::Stale)).await?;
     }
     Ok(())

@@ -20,7 +20,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::{
     clock::Time,
-    cluster::{self, Cluster, Doing, caches, caches::Stale},
+    cluster::{self, AnyStore, Cluster, Doing, caches::Stale},
     crd::{
         episode::{Episode, EpisodeStatus, READY, Rules},
         fault::{Fault, FaultPhase},
@@ -126,9 +126,7 @@ impl Episodes {
             change(episode.status.get_or_insert_default());
             let written = cluster::write_status(&self.api(), &episode).await;
             if let Some(written) = written.doing_unless(409, "recording the episode")? {
-                let cached = || self.cluster.caches.episodes.get(&self.cluster.settings.namespace, &id);
-                let shown =
-                    || cached().filter(|now| caches::version(&now.metadata) >= caches::version(&written.metadata));
+                let shown = || self.cluster.caches.episodes.shows(&written.metadata).then_some(());
                 // The write stands even if the cache lags. Readers then say that it is stale.
                 let _ = cluster::until(cluster::after(2), || shown().ok_or(())).await;
                 return Ok(written);

@@ -96,7 +96,7 @@ fn api(site: Site<'_>) -> Api<DynamicObject> {
 
 fn workload<'a>(site: Site<'_>, snapshot: &'a Snapshot) -> Option<Workload<'a>> {
     let target = &site.fault.spec.target;
-    Workload::all(snapshot).find(|workload| workload.kind() == target.kind.kind() && workload.name() == target.name)
+    Workload::find(snapshot, target.kind.kind(), &target.name)
 }
 
 /// The target, unless it has gone or another object has taken its name.

@@ -34,13 +34,17 @@ pub struct Counts {
 }
 
 impl<'a> Workload<'a> {
-    pub fn all(snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
+    fn all(snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
         let deployments = snapshot.deployments.iter().map(|seen| Self::Deployment(seen));
         deployments.chain(snapshot.statefulsets.iter().map(|seen| Self::StatefulSet(seen)))
     }
 
     pub fn named(snapshot: &'a Snapshot, name: &str) -> Option<Self> {
         Self::all(snapshot).find(|workload| workload.name() == name)
+    }
+
+    pub fn find(snapshot: &'a Snapshot, kind: Kind, name: &str) -> Option<Self> {
+        Self::all(snapshot).find(|workload| workload.kind() == kind && workload.name() == name)
     }
 
     pub fn kind(self) -> Kind {

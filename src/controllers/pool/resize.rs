@@ -10,13 +10,10 @@ use tokio::time::Instant;
 
 use crate::{
     clock::Time,
-    cluster::{
-        self, Cluster, Doing, Note,
-        caches::{Stale, Write},
-    },
+    cluster::{self, AnyStore, Cluster, Doing, Note, caches::Stale},
     crd::pool::{Addition, MACHINE_TYPE, NodePool, PARKED, Work},
     health::pod,
-    model::{kinds, labels},
+    model::labels,
     node_ops::NodeOps,
     pools,
     providers::{self, Order},
@@ -67,8 +64,8 @@ async fn add(
 
 /// The next plan must count what this work did.
 async fn await_cache(cluster: &Cluster, written: &Node) -> Result<()> {
-    let write = Write { kind: kinds::NODE, metadata: written.metadata.clone(), deleted: false };
-    Ok(cluster::until(cluster::after(10), || cluster.caches.shows(&write).then_some(()).ok_or(Stale)).await?)
+    Ok(cluster::until(cluster::after(10), || cluster.caches.nodes.shows(&written.metadata).then_some(()).ok_or(Stale))
+        .await?)
 }
 
 async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
