@@ -28,6 +28,7 @@ mod safety;
 mod pools;
 
 // Cluster
+mod telemetry;
 mod cluster;
 
 // Effects

@@ -1,5 +1,8 @@
 //! The REST API and its OpenAPI description, from the same types. It holds no rules.
 
+pub mod agents;
+mod diagnosis;
+mod episodes;
 pub mod extract;
 pub mod metrics;
 pub mod problem;
@@ -7,10 +10,7 @@ pub mod problem;
 use std::sync::Arc;
 
 use aide::{
-    axum::{
-        ApiRouter,
-        routing::{get_with, post_with},
-    },
+    axum::{ApiRouter, routing::get_with},
     openapi::{OpenApi, SecurityScheme},
     transform::TransformOperation,
 };
@@ -19,27 +19,11 @@ use http::{StatusCode, Uri};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use self::{
-    extract::{Body, Id},
-    problem::Problem,
-};
-use crate::{
-    model::{
-        action::Move,
-        episode::{Answer, EpisodeView, ResetOptions, ScenarioList, Started, Stepped},
-        observation::Observation,
-    },
-    service::{self, Caller, Service},
-};
+use self::problem::Problem;
+use crate::service::{self, Service};
 
 type Shared = State<Arc<Service>>;
 type Reply<T> = Result<Json<T>, Problem>;
-
-#[derive(JsonSchema, Serialize)]
-#[serde(deny_unknown_fields)]
-struct StepRequest {
-    action: Move,
-}
 
 /// The server's own state.
 #[derive(JsonSchema, Serialize)]
@@ -51,6 +35,7 @@ pub fn router(service: Arc<Service>) -> Router {
     let (router, openapi) = documented();
     let openapi = Json(serde_json::json!(openapi));
     router
+        .merge(agents::routes(&service))
         .route("/openapi.json", get(move || async move { openapi }))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
@@ -66,9 +51,6 @@ pub fn openapi() -> OpenApi {
 }
 
 fn documented() -> (Router<Arc<Service>>, OpenApi) {
-    fn about(id: &'static str, summary: &'static str) -> impl FnOnce(TransformOperation<'_>) -> TransformOperation<'_> {
-        move |operation| operation.id(id).summary(summary)
-    }
     let bearer = SecurityScheme::Http {
         scheme: "bearer".to_owned(),
         bearer_format: None,
@@ -77,19 +59,8 @@ fn documented() -> (Router<Arc<Service>>, OpenApi) {
     };
     let mut openapi = OpenApi::default();
     let router = ApiRouter::new()
-        .api_route("/v1/scenarios", get_with(scenarios, about("list_scenarios", "List the scenarios")))
-        .api_route("/v1/episodes", post_with(reset, about("reset", "Start an episode, and wait for its symptom")))
-        .api_route(
-            "/v1/episodes/{id}",
-            get_with(view, about("get_episode", "Read an episode's phase, steps and result"))
-                .delete_with(end, about("end_episode", "End an episode and clean up")),
-        )
-        .api_route("/v1/episodes/{id}/observation", get_with(observation, about("observe", "Observe, at no cost")))
-        .api_route("/v1/episodes/{id}/step", post_with(step, about("step", "Take one action")))
-        .api_route(
-            "/v1/episodes/{id}/answer",
-            get_with(answer, about("get_answer", "Read the scenario, seed and repair")),
-        )
+        .merge(episodes::routes())
+        .merge(diagnosis::routes())
         .api_route("/health", get_with(async || Json(ServerStatus { status: "healthy" }), about("health", "Liveness")))
         .api_route("/readyz", get_with(ready, about("ready", "Whether the caches are current")))
         .finish_api_with(&mut openapi, |api| {
@@ -99,36 +70,12 @@ fn documented() -> (Router<Arc<Service>>, OpenApi) {
     (router, openapi)
 }
 
+fn about(id: &'static str, summary: &'static str) -> impl FnOnce(TransformOperation<'_>) -> TransformOperation<'_> {
+    move |operation| operation.id(id).summary(summary)
+}
+
 fn reply<T>(outcome: Result<T, service::Error>) -> Reply<T> {
     outcome.map(Json).map_err(Problem::from)
-}
-
-async fn scenarios(State(service): Shared, caller: Caller) -> Reply<ScenarioList> {
-    reply(service.scenarios(&caller).await)
-}
-
-async fn reset(State(service): Shared, caller: Caller, body: Body<ResetOptions>) -> Reply<Started> {
-    reply(service.reset(&caller, &body.json.map_err(service::Error::from)?).await)
-}
-
-async fn view(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<EpisodeView> {
-    reply(service.view(&caller, &id).await)
-}
-
-async fn end(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<EpisodeView> {
-    reply(service.end(&caller, &id).await)
-}
-
-async fn observation(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Observation> {
-    reply(service.observation(&caller, &id).await)
-}
-
-async fn step(State(service): Shared, caller: Caller, Id { id }: Id, body: Body<StepRequest>) -> Reply<Stepped> {
-    reply(service.step(caller, id, body.json).await)
-}
-
-async fn answer(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Answer> {
-    reply(service.answer(&caller, &id).await)
 }
 
 async fn ready(State(service): Shared) -> Reply<ServerStatus> {

@@ -40,7 +40,7 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Eval {
-    pub async fn run(self, mut target: Target) -> Result<Verdict> {
+    pub async fn run(self, mut target: Target, _contexts: &[String]) -> Result<Verdict> {
         // Never the current context by default: that may be a cluster that someone cares about.
         target.context.get_or_insert("kind-breakfix".to_owned());
         let connection = target.connect().await?;

@@ -43,13 +43,12 @@ impl Generate {
 fn files() -> Result<Vec<(String, String)>> {
     let mut files = vec![("docs/openapi.json".to_owned(), serde_json::to_string_pretty(&api::openapi())? + "\n")];
     // Templates, because Helm never upgrades what is in a chart's own crds folder.
-    let mut template = NOTICE.to_owned();
     for mut definition in crd::definitions() {
         let yaml = |definition: &_| serde_saphyr::to_string(&json!(definition));
         files.push((format!("crds/{}.yaml", definition.spec.names.plural), NOTICE.to_owned() + &yaml(&definition)?));
         definition.annotations_mut().insert("helm.sh/resource-policy".to_owned(), "keep".to_owned());
-        template += &format!("---\n{}", yaml(&definition)?);
+        let template = format!("charts/breakfix/templates/crd-{}.yaml", definition.spec.names.plural);
+        files.push((template, NOTICE.to_owned() + &yaml(&definition)?));
     }
-    files.push(("charts/breakfix/templates/crds.yaml".to_owned(), template));
     Ok(files)
 }

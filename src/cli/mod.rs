@@ -1,12 +1,16 @@
 //! Commands and wiring. Data goes to standard output, and progress to standard error.
 
 mod connect;
+mod diagnose;
 mod eval;
 mod generate;
 mod health;
 mod local;
+mod mcp;
 mod output;
 mod render;
+mod report;
+mod scenarios;
 mod serve;
 
 use std::{
@@ -43,9 +47,9 @@ struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context [default: the current one; for eval, kind-breakfix]
+    /// The kubeconfig context; eval takes several [default: the current one; for eval and scenarios, kind-breakfix]
     #[arg(long, global = true)]
-    context: Option<String>,
+    context: Vec<String>,
 }
 
 #[derive(Subcommand)]
@@ -58,8 +62,17 @@ enum Command {
     Doctor(local::Doctor),
     /// Open the API on a loopback port
     Connect(connect::Connect),
-    /// Play episodes with a built-in agent, and print the results
-    Eval(eval::Eval),
+    /// Play episodes with an agent, and print the results
+    Eval(Box<eval::Eval>),
+    /// Compare runs of eval on the same seeds
+    Report(report::Report),
+    /// Speak MCP on standard input and output
+    Mcp(mcp::Mcp),
+    /// List the scenarios, or prove their grading on the cluster
+    #[command(subcommand)]
+    Scenarios(scenarios::Scenarios),
+    /// Find what is wrong in a namespace, and propose repairs
+    Diagnose(diagnose::Diagnose),
     /// Print the health of workloads, from a cluster or from files
     Health(health::Health),
     /// Print the manifests of a Server description
@@ -122,7 +135,10 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
-    let target = Target { kubeconfig: cluster.kubeconfig, context: cluster.context };
+    if cluster.context.len() > 1 && !matches!(command, Command::Eval(_)) {
+        return Err(BadInput("only eval takes more than one --context".to_owned()).into());
+    }
+    let target = Target { kubeconfig: cluster.kubeconfig, context: cluster.context.first().cloned() };
     match command {
         Command::Up(up) => up.run(target).await?,
         Command::Down(name) => local::down(&name, target).await?,
@@ -132,7 +148,11 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Serve(serve) => serve.run(&target).await?,
         Command::NodeHelper { pod, until, port } => node_helper::run(&pod, &port, Time::from_millis(until)).await?,
         Command::Doctor(doctor) => return doctor.run().await,
-        Command::Eval(eval) => return eval.run(target).await,
+        Command::Eval(eval) => return eval.run(target, &cluster.context).await,
+        Command::Report(report) => return report.run(),
+        Command::Mcp(mcp) => mcp.run(&target).await?,
+        Command::Scenarios(scenarios) => return scenarios.run(target).await,
+        Command::Diagnose(diagnose) => return diagnose.run(&target).await,
         Command::Health(health) => return health.run(&target).await,
         Command::SampleApp { role } => return Ok(sample_app::run(role).await),
         Command::Generate(generate) => return generate.run(),

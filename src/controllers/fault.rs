@@ -9,7 +9,10 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use kube::{Api, ResourceExt, runtime::controller::Action};
+use kube::{
+    Api, ResourceExt,
+    runtime::{Controller, controller::Action, watcher},
+};
 
 use super::set_finalizer;
 use crate::{
@@ -26,12 +29,17 @@ const WHILE_REVERTING: Duration = Duration::from_millis(300);
 const RECOVERY_WATCH: Duration = Duration::from_secs(600);
 const RECOVERY_WAIT: Duration = Duration::from_secs(30);
 
-pub struct Context {
-    pub cluster: Arc<Cluster>,
-    pub streams: Streams,
+struct Context {
+    cluster: Arc<Cluster>,
+    streams: Streams,
 }
 
-pub async fn reconcile(cached: Fault, context: Arc<Context>) -> Result<Action> {
+pub async fn run(cluster: Arc<Cluster>) {
+    let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
+    super::drive(controller, Arc::new(Context { cluster, streams: Streams::default() }), reconcile).await;
+}
+
+async fn reconcile(cached: Fault, context: Arc<Context>) -> Result<Action> {
     let cluster = &context.cluster;
     let api = Api::<Fault>::namespaced(cluster.client.clone(), &cached.namespace().unwrap_or_default());
     // Live: acting on an old phase could inject a fault that has already been undone.

@@ -32,10 +32,9 @@ pub async fn run(episodes: Arc<Episodes>) {
     let config = watcher::Config::default;
     let of_episodes = Controller::new(cluster.home(), config())
         .owns(cluster.home::<DeserializeGuard<crate::crd::fault::Fault>>(), config());
-    let faults = fault::Context { cluster: cluster.clone(), streams: Default::default() };
     tokio::join!(
         drive(of_episodes, episodes.clone(), episode::reconcile),
-        drive(Controller::new(Api::all(everywhere()), config()), Arc::new(faults), fault::reconcile),
+        fault::run(cluster.clone()),
         drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), pool::reconcile),
         drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), scaler::reconcile),
         drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), scenario::reconcile),

@@ -212,12 +212,21 @@ pub struct Answer {
     pub repair: Vec<Value>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Difficulty {
     Easy,
     Medium,
     Hard,
+}
+
+/// Train on one half of the library, and test on the other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Split {
+    #[default]
+    Train,
+    Test,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -227,8 +236,13 @@ pub struct ScenarioSummary {
     pub description: String,
     pub max_steps: i32,
     pub time_limit: Span,
-    /// It breaks a node, and so takes the cluster alone.
+    /// It changes a node, and so takes the cluster alone.
     pub exclusive: bool,
+    /// The seven core actions are enough to repair it.
+    #[serde(default)]
+    pub core_actions: bool,
+    #[serde(default)]
+    pub split: Split,
     /// Why this cluster cannot play it.
     pub unavailable: Option<String>,
 }

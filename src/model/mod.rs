@@ -6,4 +6,6 @@ pub mod health;
 pub mod hook;
 pub mod kinds;
 pub mod labels;
+pub mod live;
 pub mod observation;
+pub mod overview;

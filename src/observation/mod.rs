@@ -3,6 +3,7 @@
 mod containers;
 mod events;
 mod symptom;
+pub mod text;
 
 use std::collections::BTreeMap;
 

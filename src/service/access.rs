@@ -40,6 +40,13 @@ pub enum Right<'a> {
     /// To read the resource, which tells the scenario and the seed.
     ReadEpisode(&'a str),
     ReadPods(&'a str),
+    /// A verb on a resource of a group, in a namespace or, if that is empty, anywhere.
+    On {
+        verb: &'a str,
+        group: &'a str,
+        resource: &'a str,
+        namespace: &'a str,
+    },
 }
 
 impl Right<'_> {
@@ -50,6 +57,7 @@ impl Right<'_> {
             Self::Play(id) => ("create", "breakfix.dev", "episodes", "play", home, id),
             Self::ReadEpisode(id) => ("get", "breakfix.dev", "episodes", "", home, id),
             Self::ReadPods(namespace) => ("list", "", "pods", "", namespace, ""),
+            Self::On { verb, group, resource, namespace } => (verb, group, resource, "", namespace, ""),
         };
         let [verb, group, resource, subresource, namespace, name] =
             [verb, group, resource, subresource, namespace, name].map(|text| Some(text.to_owned()));

@@ -1,6 +1,8 @@
 //! What the API can do, and who may. Transports add nothing to these rules.
 
 mod access;
+pub mod live;
+pub mod overview;
 mod reset;
 mod step;
 
@@ -95,6 +97,8 @@ impl Service {
             max_steps: scenario.spec.max_steps,
             time_limit: scenario.spec.time_limit,
             exclusive: scenario.spec.is_exclusive(),
+            core_actions: true,
+            split: Default::default(),
             unavailable: self.unavailable(scenario),
         };
         Ok(ScenarioList { items: self.cluster().caches.scenarios.list("").iter().map(summary).collect() })

@@ -6,6 +6,7 @@
 mod support;
 
 mod actions;
+mod agents;
 mod autoscaling;
 mod bad_input;
 mod commands;
@@ -17,3 +18,4 @@ mod observation;
 mod pools;
 mod scalers;
 mod scenarios;
+mod staging;

@@ -1,5 +1,7 @@
 //! Plays episodes through the public API, as any agent would, and collects their results.
 
+mod rules;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};

@@ -1,0 +1,445 @@
+# Generated from the Rust types by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: episodes.breakfix.dev
+spec:
+  group: breakfix.dev
+  names:
+    categories:
+    - breakfix
+    kind: Episode
+    plural: episodes
+    singular: episode
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.scenario
+      name: Scenario
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.result.outcome
+      name: Outcome
+      type: string
+    - jsonPath: .status.result.score
+      name: Score
+      type: number
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One attempt at a scenario, in a namespace of its own.
+        properties:
+          spec:
+            description: The scenario, the seed and the reset options.
+            properties:
+              invalidActions:
+                default: error
+                enum:
+                - error
+                - penalize
+                type: string
+              maxSteps:
+                description: The scenario's by default.
+                format: int32
+                maximum: 500.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              scenario:
+                maxLength: 253
+                type: string
+              seed:
+                format: int64
+                minimum: 0.0
+                type: integer
+              settle:
+                default: true
+                type: boolean
+              statusSet:
+                default: full
+                enum:
+                - full
+                - symptoms
+                - phases
+                type: string
+              timeLimit:
+                description: The scenario's by default.
+                maxLength: 24
+                nullable: true
+                pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                type: string
+            required:
+            - scenario
+            - seed
+            type: object
+            x-kubernetes-validations:
+            - message: an Episode's spec is immutable
+              rule: self == oldSelf
+            - message: timeLimit must be from 1s to 90m
+              rule: "!has(self.timeLimit) || (duration(self.timeLimit) >= duration('1s') && duration(self.timeLimit) <= duration('90m'))"
+          status:
+            nullable: true
+            properties:
+              canary:
+                description: A record that was stored before the fault, and must still be there at the end.
+                nullable: true
+                type: string
+              conditions:
+                default: []
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              deadline:
+                format: date-time
+                nullable: true
+                type: string
+              finishedAt:
+                format: date-time
+                nullable: true
+                type: string
+              firstPotential:
+                default: 0.0
+                description: Health score times the share of probes that succeed, at the start.
+                format: double
+                type: number
+              namespace:
+                description: Also the name of the episode's ServiceAccount.
+                nullable: true
+                type: string
+              nodes:
+                default: []
+                description: How the nodes were before an exclusive episode.
+                items:
+                  properties:
+                    labels:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    name:
+                      type: string
+                    taints:
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    unschedulable:
+                      type: boolean
+                  required:
+                  - labels
+                  - name
+                  - taints
+                  - unschedulable
+                  type: object
+                type: array
+              phase:
+                default: Pending
+                enum:
+                - Pending
+                - Preparing
+                - Running
+                - Finished
+                type: string
+              potential:
+                default: 0.0
+                description: The same after the last step.
+                format: double
+                type: number
+              result:
+                nullable: true
+                properties:
+                  checks:
+                    items:
+                      properties:
+                        detail:
+                          type: string
+                        name:
+                          type: string
+                        passed:
+                          type: boolean
+                      required:
+                      - detail
+                      - name
+                      - passed
+                      type: object
+                    type: array
+                  outcome:
+                    enum:
+                    - resolved
+                    - unresolved
+                    - unsafe
+                    - harness_error
+                    type: string
+                  reason:
+                    description: Why the episode ended.
+                    type: string
+                  score:
+                    description: From 0 to 1.
+                    format: double
+                    type: number
+                  steps:
+                    format: int32
+                    type: integer
+                  time_to_repair:
+                    description: >-
+                      Seconds from the start of the episode to the start of the hold window that
+                      resolved it.
+                    format: double
+                    nullable: true
+                    type: number
+                required:
+                - checks
+                - outcome
+                - reason
+                - score
+                - steps
+                type: object
+              rules:
+                description: >-
+                  The scenario as the seed resolved it, so that editing the Scenario changes no
+                  episode under way.
+                nullable: true
+                properties:
+                  exclusive:
+                    type: boolean
+                  faults:
+                    format: int32
+                    type: integer
+                  hold:
+                    maxLength: 24
+                    pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                    type: string
+                  maxSteps:
+                    format: int32
+                    type: integer
+                  objective:
+                    type: string
+                  repair:
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  symptom:
+                    description: Every part that is given must be in the observation.
+                    properties:
+                      node:
+                        nullable: true
+                        properties:
+                          name:
+                            type: string
+                          status:
+                            enum:
+                            - Ready
+                            - NotReady
+                            - SchedulingDisabled
+                            type: string
+                        required:
+                        - name
+                        - status
+                        type: object
+                      pod:
+                        nullable: true
+                        properties:
+                          status:
+                            enum:
+                            - Running
+                            - Pending
+                            - CrashLoopBackOff
+                            - OOMKilled
+                            - Terminating
+                            - Succeeded
+                            - Failed
+                            - Unknown
+                            type: string
+                          workload:
+                            type: string
+                        required:
+                        - status
+                        - workload
+                        type: object
+                      requestsFail:
+                        default: false
+                        description: The round trip through the app keeps failing.
+                        type: boolean
+                    type: object
+                  timeLimit:
+                    maxLength: 24
+                    pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                    type: string
+                  traffic:
+                    description: The requests that the prober sends for as long as an episode runs.
+                    properties:
+                      read:
+                        description: >-
+                          And must come back from a GET of the same segment, sent to the workload's own
+                          pods.
+                        properties:
+                          path:
+                            type: string
+                          port:
+                            format: int32
+                            type: integer
+                          workload:
+                            type: string
+                        required:
+                        - path
+                        - port
+                        - workload
+                        type: object
+                      require:
+                        default: []
+                        description: GETs that must succeed too, for a round trip to count.
+                        items:
+                          properties:
+                            path:
+                              type: string
+                            port:
+                              format: int32
+                              type: integer
+                            service:
+                              type: string
+                          required:
+                          - path
+                          - port
+                          - service
+                          type: object
+                        type: array
+                      sample:
+                        default: []
+                        description: GETs that only measure other Services' error rate and latency.
+                        items:
+                          properties:
+                            path:
+                              type: string
+                            port:
+                              format: int32
+                              type: integer
+                            service:
+                              type: string
+                          required:
+                          - path
+                          - port
+                          - service
+                          type: object
+                        type: array
+                      write:
+                        description: A nonce is PUT here, under a new last path segment.
+                        properties:
+                          path:
+                            type: string
+                          port:
+                            format: int32
+                            type: integer
+                          service:
+                            type: string
+                        required:
+                        - path
+                        - port
+                        - service
+                        type: object
+                    required:
+                    - read
+                    - write
+                    type: object
+                  workloads:
+                    additionalProperties:
+                      format: int32
+                      type: integer
+                    description: Each workload's size before the fault.
+                    type: object
+                required:
+                - exclusive
+                - faults
+                - hold
+                - maxSteps
+                - objective
+                - repair
+                - symptom
+                - timeLimit
+                - traffic
+                - workloads
+                type: object
+              startedAt:
+                format: date-time
+                nullable: true
+                type: string
+              steps:
+                default: []
+                items:
+                  properties:
+                    action:
+                      type: string
+                    at:
+                      format: date-time
+                      type: string
+                    diagnosis:
+                      description: The agent's account of what is wrong. It is kept with the step.
+                      nullable: true
+                      properties:
+                        cause:
+                          maxLength: 300
+                          type: string
+                        object:
+                          description: As `Kind/name`.
+                          maxLength: 300
+                          type: string
+                      required:
+                      - cause
+                      - object
+                      type: object
+                    error:
+                      nullable: true
+                      type: string
+                    reward:
+                      description: Null while the step is under way, or if the server died during it.
+                      format: double
+                      nullable: true
+                      type: number
+                  required:
+                  - action
+                  - at
+                  type: object
+                type: array
+              written:
+                default: false
+                description: Whether any action has changed something.
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: Episode
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

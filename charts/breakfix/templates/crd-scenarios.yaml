@@ -1,0 +1,170 @@
+# Generated from the Rust types by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: scenarios.breakfix.dev
+spec:
+  group: breakfix.dev
+  names:
+    categories:
+    - breakfix
+    kind: Scenario
+    plural: scenarios
+    singular: scenario
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.difficulty
+      name: Difficulty
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Valid')].status
+      name: Valid
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A failure that episodes can play.
+        properties:
+          spec:
+            description: An app, what breaks it and what mends it.
+            properties:
+              app:
+                description: "`builtin: sample`, or `servers` and `traffic`."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              description:
+                default: ""
+                description: For people who choose a scenario. No episode shows it.
+                type: string
+              difficulty:
+                enum:
+                - easy
+                - medium
+                - hard
+                type: string
+              faults:
+                description: Fault specs, without a duration or a namespace.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              hold:
+                default: 5s
+                description: How long a repair must hold.
+                maxLength: 24
+                pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                type: string
+              isolate:
+                description: >-
+                  The Deployment that gets the worker `${node}` to itself. By default the seed
+                  picks one.
+                nullable: true
+                type: string
+              maxSteps:
+                default: 20
+                format: int32
+                maximum: 500.0
+                minimum: 1.0
+                type: integer
+              needs:
+                default: []
+                description: What the cluster must have for the reference repair to work.
+                items:
+                  enum:
+                  - metrics-api
+                  type: string
+                type: array
+              objective:
+                description: >-
+                  What the agent is told. Scenarios that share the default cannot be told apart
+                  by it.
+                nullable: true
+                type: string
+              repair:
+                description: The reference repair's actions.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              symptom:
+                description: What must be seen before the episode starts.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              timeLimit:
+                default: 30m
+                maxLength: 24
+                pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                type: string
+              variables:
+                additionalProperties:
+                  items:
+                    x-kubernetes-preserve-unknown-fields: true
+                  minItems: 1
+                  type: array
+                default: {}
+                description: For each name, the values among which the seed chooses.
+                type: object
+            required:
+            - app
+            - difficulty
+            - faults
+            - repair
+            - symptom
+            type: object
+            x-kubernetes-validations:
+            - message: timeLimit must be from 1s to 90m
+              rule: >-
+                duration(self.timeLimit) >= duration('1s') && duration(self.timeLimit) <=
+                duration('90m')
+            - message: hold must be from 1s to 15s
+              rule: duration(self.hold) >= duration('1s') && duration(self.hold) <= duration('15s')
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Scenario
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,1 @@
+//! The requests and replies of a live namespace's routes.

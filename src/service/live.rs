@@ -1,0 +1,1 @@
+//! A live namespace, with the caller's own rights.

@@ -1,0 +1,1 @@
+//! Chaos and the live API, on workloads that know nothing of breakfix.
