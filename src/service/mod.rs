@@ -1,9 +1,11 @@
 //! What the API can do, and who may. Transports add nothing to these rules.
 
 mod access;
+mod kubeconfig;
 pub mod live;
 pub mod overview;
 mod reset;
+pub mod seats;
 mod step;
 
 use std::{sync::Arc, time::Duration};

@@ -1,0 +1,1 @@
+//! Which episode a caller is playing.
