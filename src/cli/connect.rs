@@ -1,6 +1,6 @@
 //! `connect`
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, sync::Arc};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 
 use super::{BadInput, output};
 use crate::{
-    client::{Credentials, HOME_NAMESPACE, Role, Tunnel, proxy},
+    client::{Address, Credentials, HOME_NAMESPACE, Role, Tunnel, proxy::Proxy},
     cluster::connection::Target,
     signals,
 };
@@ -36,6 +36,8 @@ impl Connect {
         let taken = || BadInput(format!("cannot listen on port {}: choose another with --port", self.port));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port)).await.with_context(taken)?;
         output::note(&format!("context {} is at http://{}", connection.context, listener.local_addr()?));
-        tokio::select! { served = proxy::serve(listener, tunnel, credentials) => served, stopped = signals::stop() => stopped }
+        let address = Address::of(&connection.config);
+        let proxy = Proxy { tunnel: Arc::new(tunnel), address, credentials: Some(credentials), on_step: None };
+        tokio::select! { served = proxy.serve(listener) => served, stopped = signals::stop() => stopped }
     }
 }

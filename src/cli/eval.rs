@@ -1,33 +1,58 @@
 //! `eval`
 
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     BadInput, Verdict,
-    output::{self, Format, Progress},
+    output::{self, Board, Format},
 };
 use crate::{
-    client::{Credentials, HOME_NAMESPACE, Role, Tunnel},
+    client::HOME_NAMESPACE,
     cluster::connection::Target,
-    eval::{Agent, Played, Report, Runner},
+    eval::{Agent, Endpoint, Folder, Interrupted, Job, Played, Run, Settings, Site, Skipped, Summary},
     input,
-    model::episode::{Outcome, ScenarioSummary},
+    local::tools,
+    model::episode::{Difficulty, ScenarioSummary, Split},
+    signals,
+    units::Span,
 };
 
 #[derive(Args)]
 pub struct Eval {
-    #[arg(long, value_enum, default_value = "reference")]
+    /// reference (the scenario's own repair), idle (only submits), rules, exec:COMMAND or openai:MODEL
+    #[arg(long, default_value = "reference")]
     agent: Agent,
-    /// A scenario to play; repeatable [default: all that the cluster can play]
-    #[arg(long = "scenario", value_name = "NAME")]
-    scenarios: Vec<String>,
-    /// The same seed gives the same episodes [default: random]
+    #[command(flatten)]
+    choice: Choice,
+    /// The same seed gives the same episodes [default: random, or that of the run in --out]
     #[arg(long, value_parser = clap::value_parser!(i64).range(0..))]
     seed: Option<i64>,
+    /// Play each scenario this many times, with seeds that count up from --seed
+    #[arg(long, value_name = "K", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    repeat: u16,
+    /// Episodes at a time on each cluster
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    parallel: u16,
+    /// Stop the agent after this long in an episode, such as 90s or 5m, and submit [default: the scenario's limit]
+    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    timeout: Option<Span>,
+    /// Write trajectories, summary.json, junit.xml and report.html here; the same folder again resumes
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     /// Exit 1 if the share of resolved episodes is below this, from 0 to 1
     #[arg(long, value_name = "RATE", default_value_t = 0.0, value_parser = rate)]
     fail_under: f64,
+    /// Where openai:MODEL is served; its key is read from OPENAI_API_KEY
+    #[arg(long, value_name = "URL", env = "OPENAI_BASE_URL", hide_env_values = true, default_value = OPENAI)]
+    base_url: String,
     /// Where breakfix is installed
     #[arg(short, long, default_value = HOME_NAMESPACE, value_parser = super::name)]
     namespace: String,
@@ -35,74 +60,236 @@ pub struct Eval {
     output: Format,
 }
 
+const OPENAI: &str = "https://api.openai.com/v1";
+
+/// A scenario is played if it meets every filter.
+#[derive(Args)]
+struct Choice {
+    /// A scenario to play; repeatable [default: all that the cluster can play]
+    #[arg(long = "scenario", value_name = "NAME")]
+    scenarios: Vec<String>,
+    /// Only scenarios of this difficulty; repeatable
+    #[arg(long, value_enum, value_delimiter = ',')]
+    difficulty: Vec<Difficulty>,
+    /// Only scenarios that these actions can repair
+    #[arg(long, value_enum, default_value = "all")]
+    actions: Actions,
+    /// Only this part of the library
+    #[arg(long, value_enum)]
+    split: Option<Split>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Actions {
+    All,
+    Core,
+}
+
 fn rate(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|rate| (0.0..=1.0).contains(rate)).ok_or("give a number from 0 to 1")
 }
 
+/// A bare number is seconds.
+fn timeout(text: &str) -> Result<Span, String> {
+    let span = text.parse::<u32>().map(|seconds| Span::seconds(seconds.into())).or_else(|_| text.parse())?;
+    if span.0.is_zero() { Err("it must be more than 0".to_owned()) } else { Ok(span) }
+}
+
 impl Eval {
-    pub async fn run(self, mut target: Target, _contexts: &[String]) -> Result<Verdict> {
-        // Never the current context by default: that may be a cluster that someone cares about.
-        target.context.get_or_insert("kind-breakfix".to_owned());
-        let connection = target.connect().await?;
-        let runner = Runner {
-            tunnel: Tunnel::open(&connection.client, &self.namespace).await?,
-            credentials: Credentials::new(&connection, &self.namespace, Role::Operator),
-            agent: self.agent,
-        };
-        let chosen = self.choose(runner.scenarios().await?.items)?;
-        let seed = self.seed.unwrap_or_else(|| fastrand::i64(0..1_000_000));
-        output::note(&format!("playing in context {} with seed {seed}", connection.context));
+    pub async fn run(self, target: Target, contexts: &[String]) -> Result<Verdict> {
+        let settings = self.settings()?;
+        let drawn = fastrand::i64(0..1_000_000);
+        let folder = self.out.as_ref().map(|out| Folder::open(out, &self.agent, self.seed, drawn)).transpose();
+        let folder = folder.map_err(|error| self.bad_folder(&error))?;
+        let seed = folder.as_ref().map_or(self.seed.unwrap_or(drawn), Folder::seed);
+        let last_seed = seed.checked_add(i64::from(self.repeat) - 1);
+        let last_seed = last_seed.ok_or(BadInput("--seed is too large to count up from".to_owned()))?;
 
-        let progress = Progress::start();
+        let sites = self.open_sites(target, contexts).await?;
+        let (chosen, skipped) =
+            self.choice.among(&sites.iter().flat_map(|site| &site.scenarios).collect::<Vec<_>>())?;
+        let jobs = Job::plan(&chosen, seed..=last_seed);
         let mut episodes = Vec::new();
-        for (index, ScenarioSummary { name, .. }) in chosen.iter().enumerate() {
-            let say = |stage: &str| progress.say(&format!("[{}/{}] {name}: {stage}", index + 1, chosen.len()));
-            episodes.push(runner.play(name, seed, &say).await?);
+        if let Some(folder) = &folder {
+            for job in &jobs {
+                episodes.extend(folder.finished(job).map_err(|error| self.bad_folder(&error))?);
+            }
+            folder.claim()?;
         }
-        drop(progress);
+        let contexts: Vec<&str> = sites.iter().map(|site| site.context.as_str()).collect();
+        output::note(&format!("playing in context {} with seed {seed}", contexts.join(", ")));
+        if !episodes.is_empty() {
+            output::note(&format!("resuming: {} of {} episodes are done", episodes.len(), jobs.len()));
+        }
 
-        let report = Report::new(self.agent, episodes);
-        let header = ["SCENARIO", "SEED", "OUTCOME", "SCORE", "STEPS", "RESET", "REPAIR", "NOTE"];
-        self.output.print(&report, header, report.episodes.iter().map(row))?;
-        ensure!(
-            report.harness_errors == 0,
-            "{} of {} episodes ended in a harness error",
-            report.harness_errors,
-            chosen.len()
-        );
-        Ok(report.pass_rate.is_some_and(|rate| rate >= self.fail_under))
+        let run = Run {
+            agent: &self.agent,
+            settings: &settings,
+            sites: &sites,
+            parallel: self.parallel.into(),
+            folder: folder.as_ref(),
+            watcher: Arc::new(Board::start(episodes.len(), jobs.len())),
+            stop: CancellationToken::new(),
+        };
+        let left = jobs.iter().filter(|job| !episodes.iter().any(|played| job.is(played))).cloned().collect();
+        episodes.extend(play_until_stopped(run, left).await?);
+        episodes.sort_by_cached_key(|played| jobs.iter().position(|job| job.is(played)));
+        self.conclude(&Summary::new(self.agent.to_string(), jobs.len(), skipped, episodes), folder.as_ref())
     }
 
-    /// Node episodes go last, so that no other waits for a node to recover.
-    fn choose(&self, mut all: Vec<ScenarioSummary>) -> Result<Vec<ScenarioSummary>> {
-        let names: Vec<String> = all.iter().map(|scenario| scenario.name.clone()).collect();
-        if let Some(wrong) = self.scenarios.iter().find(|name| !names.contains(name)) {
-            bail!(BadInput(input::unknown("scenario", wrong, &names)));
-        }
-        all.retain(|scenario| match &scenario.unavailable {
-            _ if !self.scenarios.is_empty() => self.scenarios.contains(&scenario.name),
-            Some(why) => {
-                output::note(&format!("skipping {}: {why}", scenario.name));
-                false
+    fn settings(&self) -> Result<Settings, BadInput> {
+        // A variable that is set for another tool must not stop an agent that has no use for it.
+        let base_url = if matches!(self.agent, Agent::OpenAi(_)) { &self.base_url } else { OPENAI };
+        Ok(Settings {
+            timeout: self.timeout.map(|limit| limit.0),
+            endpoint: Endpoint::new(base_url, std::env::var("OPENAI_API_KEY").ok()).map_err(BadInput)?,
+            tools: tools::find("kubectl").ok().and_then(|kubectl| kubectl.parent().map(Path::to_owned)),
+        })
+    }
+
+    fn bad_folder(&self, error: &anyhow::Error) -> BadInput {
+        BadInput(format!("--out {}: {error:#}", self.out.clone().unwrap_or_default().display()))
+    }
+
+    async fn open_sites(&self, target: Target, contexts: &[String]) -> Result<Vec<Site>> {
+        // Never the current context by default: that may be a cluster that someone cares about.
+        let default = ["kind-breakfix".to_owned()];
+        let mut sites: Vec<Site> = Vec::new();
+        for context in if contexts.is_empty() { &default } else { contexts } {
+            if sites.iter().all(|site| site.context != *context) {
+                let target = Target { context: Some(context.clone()), ..target.clone() };
+                sites.push(Site::open(&target, &self.namespace).await?);
             }
-            None => true,
-        });
-        all.sort_by_key(|scenario| scenario.exclusive);
-        Ok(all)
+        }
+        Ok(sites)
+    }
+
+    fn conclude(&self, summary: &Summary, folder: Option<&Folder>) -> Result<Verdict> {
+        if let Some((folder, out)) = folder.zip(self.out.as_ref()) {
+            folder.write_reports(summary)?;
+            output::note(&format!("the report is {}", out.join(Folder::REPORT).display()));
+        }
+        let Summary { planned, figures, episodes, .. } = summary;
+        ensure!(episodes.len() == *planned, Interrupted);
+        let header = ["SCENARIO", "SEED", "OUTCOME", "SCORE", "STEPS", "RESET", "REPAIR", "NOTE"];
+        self.output.print(summary, header, episodes.iter().map(row))?;
+        figures.lines().iter().for_each(|line| output::note(line));
+        ensure!(
+            figures.harness_errors == 0,
+            "{} of {planned} episodes ended in a harness error",
+            figures.harness_errors
+        );
+        Ok(figures.pass_rate.is_some_and(|rate| rate >= self.fail_under))
     }
 }
 
-fn row(Played { scenario, seed, result, reset_seconds, .. }: &Played) -> [String; 8] {
-    let seconds = |value: Option<f64>| value.map_or("-".to_owned(), |seconds| format!("{seconds:.1}s"));
-    let failed = result.checks.iter().find(|check| !check.passed).filter(|_| result.outcome != Outcome::HarnessError);
+/// The first Ctrl-C ends the episodes under way. A second does not wait for that.
+async fn play_until_stopped(run: Run<'_>, jobs: Vec<Job>) -> Result<Vec<Played>> {
+    let stopped_twice = async {
+        signals::stop().await?;
+        run.stop.cancel();
+        run.watcher.warn("interrupted", "ending the episodes under way");
+        signals::stop().await?;
+        bail!(Interrupted)
+    };
+    tokio::select! { biased; stopped = stopped_twice => stopped, played = run.play_all(jobs) => played }
+}
+
+impl Choice {
+    /// `offered` has a scenario once for each cluster. One that is asked for by name is never skipped, since a gate
+    /// must not pass without it.
+    fn among<'a>(&self, offered: &[&'a ScenarioSummary]) -> Result<(Vec<&'a ScenarioSummary>, Vec<Skipped>), BadInput> {
+        let mut all = BTreeMap::new();
+        for scenario in offered {
+            if scenario.unavailable.is_none() || !all.contains_key(&scenario.name) {
+                all.insert(&scenario.name, *scenario);
+            }
+        }
+        if let Some(wrong) = self.scenarios.iter().find(|name| !all.contains_key(name)) {
+            return Err(BadInput(input::unknown("scenario", wrong, &Vec::from_iter(all.keys()))));
+        }
+        let (mut chosen, mut skipped) = (Vec::new(), Vec::new());
+        for scenario in all.into_values().filter(|scenario| self.wants(scenario)) {
+            match scenario.unavailable.clone().filter(|_| self.scenarios.is_empty()) {
+                Some(reason) => {
+                    output::note(&format!("skipping {}: {reason}", scenario.name));
+                    skipped.push(Skipped { scenario: scenario.name.clone(), reason });
+                }
+                None => chosen.push(scenario),
+            }
+        }
+        if chosen.is_empty() {
+            return Err(BadInput(
+                "no scenario that can be played meets the filters: see `breakfix scenarios list`".into(),
+            ));
+        }
+        Ok((chosen, skipped))
+    }
+
+    fn wants(&self, scenario: &ScenarioSummary) -> bool {
+        (self.scenarios.is_empty() || self.scenarios.contains(&scenario.name))
+            && (self.difficulty.is_empty() || self.difficulty.contains(&scenario.difficulty))
+            && (self.actions == Actions::All || scenario.core_actions)
+            && self.split.is_none_or(|split| split == scenario.split)
+    }
+}
+
+fn row(played @ Played { scenario, seed, result, reset_seconds, .. }: &Played) -> [String; 8] {
     [
         scenario.clone(),
         seed.to_string(),
         result.outcome.as_str().to_owned(),
         format!("{:.2}", result.score),
         result.steps.to_string(),
-        seconds(*reset_seconds),
-        seconds(result.time_to_repair),
-        failed.map_or(result.reason.clone(), |check| format!("{}: {}", check.name, input::clip(&check.detail, 80))),
+        output::seconds(*reset_seconds),
+        output::seconds(result.time_to_repair),
+        played.note(),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use serde_json::json;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        choice: Choice,
+    }
+
+    /// The names that are played, and after a slash those that are skipped.
+    fn choose(flags: &str) -> Result<String, String> {
+        let offered = [
+            ("a", "easy", true, "train", None),
+            ("b", "hard", false, "test", Some("not on the first cluster")),
+            ("c", "hard", true, "test", Some("on no cluster")),
+            ("b", "hard", false, "test", None),
+        ];
+        let offered: [ScenarioSummary; 4] = offered.map(|(name, difficulty, core, split, unavailable)| {
+            crate::testing::object(json!({"name": name, "difficulty": difficulty, "core_actions": core, "split": split,
+                "unavailable": unavailable, "exclusive": false, "description": "", "max_steps": 1, "time_limit": 1}))
+        });
+        let line = Line::parse_from(format!("eval {flags}").split_whitespace());
+        let (chosen, skipped) = line.choice.among(&offered.each_ref()).map_err(|error| error.0)?;
+        let skipped = skipped.iter().map(|skipped| skipped.scenario.as_str());
+        Ok(chosen.iter().map(|scenario| scenario.name.as_str()).chain(["/"]).chain(skipped).collect())
+    }
+
+    #[test]
+    fn filters_narrow_together_and_only_an_unnamed_scenario_is_skipped() {
+        for (flags, expected) in [
+            ("", "ab/c"),
+            ("--difficulty easy", "a/"),
+            ("--difficulty easy,hard --actions core", "a/c"),
+            ("--split test", "b/c"),
+            ("--scenario c --scenario a", "ac/"),
+        ] {
+            assert_eq!(choose(flags).unwrap(), expected, "{flags}");
+        }
+        assert!(choose("--scenario a --split test").unwrap_err().contains("meets the filters"));
+        assert!(choose("--scenario d").unwrap_err().ends_with("there are: a, b, c"));
+    }
 }

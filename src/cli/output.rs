@@ -1,16 +1,17 @@
 //! Results on standard output, and progress on standard error.
 
 use std::{
+    collections::HashMap,
     io::{ErrorKind, IsTerminal, Write},
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use indicatif::ProgressBar;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::table;
+use crate::{eval::Watcher, table};
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum Format {
@@ -34,6 +35,14 @@ impl Format {
         };
         write(&text)
     }
+}
+
+pub fn or_dash(cell: Option<impl ToString>) -> String {
+    cell.map_or("-".to_owned(), |cell| cell.to_string())
+}
+
+pub fn seconds(cell: Option<f64>) -> String {
+    or_dash(cell.map(|seconds| format!("{seconds:.1}s")))
 }
 
 /// A reader that has had enough, as `head` has, is no failure.
@@ -84,5 +93,74 @@ impl Drop for Progress {
             self.say("");
             spinner.finish_and_clear();
         }
+    }
+}
+
+/// Several episodes at once: a bar for the run and a spinner for each on a terminal, and plain lines elsewhere.
+pub struct Board {
+    bars: Option<MultiProgress>,
+    run: ProgressBar,
+    playing: Mutex<HashMap<String, ProgressBar>>,
+}
+
+impl Board {
+    pub fn start(done: usize, total: usize) -> Self {
+        let bars = std::io::stderr().is_terminal().then(MultiProgress::new);
+        let run = ProgressBar::hidden().with_style(style("{bar:32} {pos}/{len} episodes, {elapsed}"));
+        run.set_length(total as u64);
+        run.set_position(done as u64);
+        if let Some(bars) = &bars {
+            bars.add(run.clone()).enable_steady_tick(Duration::from_millis(500));
+        }
+        Self { bars, run, playing: Mutex::default() }
+    }
+
+    fn line(&self, episode: &str, text: &str) {
+        let line = format!("[{}/{}] {episode}: {text}", self.run.position(), self.run.length().unwrap_or(0));
+        match &self.bars {
+            Some(bars) => bars.suspend(|| note(&line)),
+            None => note(&line),
+        }
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
+}
+
+impl Watcher for Board {
+    fn stage(&self, episode: &str, stage: &str) {
+        let message = format!("{episode}: {stage}").replace(char::is_control, " ");
+        let mut playing = self.playing.lock();
+        let spinner = playing.entry(episode.to_owned()).or_insert_with(|| {
+            let spinner = ProgressBar::hidden().with_style(style("{spinner} {wide_msg}"));
+            if let Some(bars) = &self.bars {
+                bars.insert_before(&self.run, spinner.clone()).enable_steady_tick(Duration::from_millis(100));
+            }
+            spinner
+        });
+        if self.bars.is_none() && spinner.message() != message {
+            self.line(episode, stage);
+        }
+        spinner.set_message(message);
+    }
+
+    fn warn(&self, episode: &str, warning: &str) {
+        self.line(episode, warning);
+    }
+
+    fn finished(&self, episode: &str, outcome: &str) {
+        if let Some(spinner) = self.playing.lock().remove(episode) {
+            spinner.finish_and_clear();
+            self.bars.iter().for_each(|bars| bars.remove(&spinner));
+        }
+        self.run.inc(1);
+        self.line(episode, outcome);
+    }
+}
+
+impl Drop for Board {
+    fn drop(&mut self) {
+        self.playing.get_mut().values().chain([&self.run]).for_each(ProgressBar::finish_and_clear);
     }
 }

@@ -14,6 +14,7 @@ use crate::{
 };
 
 const LIFETIME: Duration = Duration::from_secs(600);
+const SOCKET_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -55,9 +56,21 @@ impl Credentials {
         if let Some((_, token)) = minted.as_ref().filter(|(at, _)| Time::now().since(*at) < LIFETIME / 2) {
             return Ok(token.clone());
         }
-        let token = connection::mint_token(&self.accounts, self.account, LIFETIME).await;
-        let token = token.context("the kubeconfig has no token to send, so one must be minted")?;
+        let token = self.mint(LIFETIME).await?;
         *minted = Some((Time::now(), token.clone()));
         Ok(token)
+    }
+
+    /// A WebSocket shows its token once, and may start episodes with it for as long as a training run lasts.
+    pub async fn socket_token(&self) -> Result<String> {
+        match &self.own {
+            Some(own) => Ok(own.clone()),
+            None => self.mint(SOCKET_LIFETIME).await,
+        }
+    }
+
+    async fn mint(&self, lifetime: Duration) -> Result<String> {
+        let token = connection::mint_token(&self.accounts, self.account, lifetime).await;
+        token.context("the kubeconfig has no token to send, so one must be minted")
     }
 }

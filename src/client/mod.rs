@@ -1,6 +1,7 @@
 //! Reaches the in-cluster server from outside, with nothing but a kubeconfig.
 
 mod credentials;
+mod kubeconfig;
 pub mod proxy;
 mod tunnel;
 
@@ -8,6 +9,7 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 pub use credentials::{Credentials, Role};
 use http::{Method, Request, header};
+pub use kubeconfig::Address;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use tunnel::Tunnel;
@@ -39,4 +41,9 @@ impl Tunnel {
         }
         Err(serde_json::from_slice::<Problem>(response.body()).with_context(unreadable)?.into())
     }
+}
+
+/// The status with which the server refused a `call`, if it did.
+pub fn refusal_status(error: &anyhow::Error) -> Option<u16> {
+    error.downcast_ref::<Problem>().map(|problem| problem.status)
 }

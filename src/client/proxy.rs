@@ -1,45 +1,47 @@
-//! `breakfix connect`: the API on a loopback port, with a token added to requests that have none.
+//! The API on a loopback port: for `connect`, which adds a token to requests that have none, and for `eval`'s agents.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use axum::{
     Router,
-    body::Body,
+    body::{self, Body},
     extract::{Request, State},
     response::Response,
 };
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header, uri::Authority};
+use hyper::upgrade::OnUpgrade;
+use serde_json::Value;
 use tokio::net::TcpListener;
 
-use super::{Credentials, Tunnel};
+use super::{Address, Credentials, Tunnel};
 use crate::api::{extract, problem::Problem};
 
-pub async fn serve(listener: TcpListener, tunnel: Tunnel, credentials: Credentials) -> Result<()> {
-    Ok(axum::serve(listener, Router::new().fallback(forward).with_state(Arc::new((tunnel, credentials)))).await?)
+/// Is told the body of each step that the server took, and of its reply.
+pub type StepWatcher = Box<dyn Fn(&[u8], &[u8]) + Send + Sync>;
+
+pub struct Proxy {
+    pub tunnel: Arc<Tunnel>,
+    pub address: Address,
+    pub credentials: Option<Credentials>,
+    pub on_step: Option<StepWatcher>,
 }
 
-async fn forward(State(state): State<Arc<(Tunnel, Credentials)>>, request: Request) -> Result<Response, Problem> {
-    let (tunnel, credentials) = &*state;
-    let (mut parts, body) = request.into_parts();
-    check_local(&parts.headers).map_err(|why| Problem::new(StatusCode::FORBIDDEN, why))?;
-    let body = extract::read_limited(body).await?;
-    for hop_by_hop in [header::CONNECTION, header::TRANSFER_ENCODING, header::EXPECT, header::UPGRADE] {
-        parts.headers.remove(hop_by_hop);
+impl Proxy {
+    pub async fn serve(self, listener: TcpListener) -> Result<()> {
+        Ok(axum::serve(listener, Router::new().fallback(forward).with_state(Arc::new(self))).await?)
     }
-    let request = http::Request::from_parts(parts, Bytes::from(body));
-    let with_our_token = async || {
-        let mut request = request.clone();
-        request
-            .headers_mut()
-            .insert(header::AUTHORIZATION, HeaderValue::try_from(format!("Bearer {}", credentials.token().await?))?);
-        tunnel.send(request).await
-    };
-    let exchange = async {
-        if request.headers().contains_key(header::AUTHORIZATION) {
-            return tunnel.send(request.clone()).await;
-        }
+
+    async fn relay(&self, request: &http::Request<Bytes>, upgrade: Option<OnUpgrade>) -> Result<Response> {
+        let lender = self.credentials.as_ref().filter(|_| !request.headers().contains_key(header::AUTHORIZATION));
+        let Some(credentials) = lender else { return self.tunnel.stream(request.clone(), upgrade).await };
+        let with_our_token = async || {
+            let token = if upgrade.is_some() { credentials.socket_token().await? } else { credentials.token().await? };
+            let mut request = request.clone();
+            request.headers_mut().insert(header::AUTHORIZATION, HeaderValue::try_from(format!("Bearer {token}"))?);
+            self.tunnel.stream(request, upgrade.clone()).await
+        };
         let response = with_our_token().await?;
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(response);
@@ -47,9 +49,44 @@ async fn forward(State(state): State<Arc<(Tunnel, Credentials)>>, request: Reque
         // A token dies with its account, as when breakfix is installed anew.
         credentials.forget().await;
         with_our_token().await
-    };
-    let response = exchange.await.map_err(|error| Problem::new(StatusCode::BAD_GATEWAY, format!("{error:#}")))?;
-    Ok(response.map(Body::from))
+    }
+
+    /// Replies pass as they are, but for the two that this side has something to do with.
+    async fn inspect(&self, request: &http::Request<Bytes>, response: Response) -> Result<Response> {
+        let path: Vec<&str> = request.uri().path().split('/').collect();
+        let (["", "v1", "episodes", _, route @ ("step" | "kubeconfig")], StatusCode::OK) =
+            (&path[..], response.status())
+        else {
+            return Ok(response);
+        };
+        let (mut parts, body) = response.into_parts();
+        let mut reply = body::to_bytes(body, usize::MAX).await?;
+        if *route == "step" {
+            self.on_step.iter().for_each(|watcher| watcher(request.body(), &reply));
+        } else if !reply.is_empty() {
+            reply = self.address.put_into(serde_json::from_slice::<Value>(&reply)?).to_string().into();
+            parts.headers.remove(header::CONTENT_LENGTH);
+        }
+        Ok(Response::from_parts(parts, Body::from(reply)))
+    }
+}
+
+async fn forward(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Response, Problem> {
+    let (mut parts, body) = request.into_parts();
+    check_local(&parts.headers).map_err(|why| Problem::new(StatusCode::FORBIDDEN, why))?;
+    let body = extract::read_limited(body).await?;
+    let is_socket =
+        parts.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let upgrade = parts.extensions.remove::<OnUpgrade>().filter(|_| is_socket);
+    parts.headers.remove(header::TRANSFER_ENCODING);
+    parts.headers.remove(header::EXPECT);
+    if upgrade.is_none() {
+        parts.headers.remove(header::CONNECTION);
+        parts.headers.remove(header::UPGRADE);
+    }
+    let request = http::Request::from_parts(parts, Bytes::from(body));
+    let exchange = async { proxy.inspect(&request, proxy.relay(&request, upgrade).await?).await };
+    exchange.await.map_err(|error| Problem::new(StatusCode::BAD_GATEWAY, format!("{error:#}")))
 }
 
 /// Any web page can make a browser send requests to a loopback port, and this one lends them the user's rights.

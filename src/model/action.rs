@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::kinds::Kind;
 use crate::input::{self, Invalid};
@@ -13,9 +13,9 @@ pub const MAX_WAIT_SECONDS: f64 = 30.0;
 pub const MAX_DRAIN_SECONDS: u16 = 15;
 pub const MAX_LOG_LINES: u16 = 2000;
 
-/// Declares each action's fields, and from them the `Action` enum and its parser.
+/// Declares each action's fields and an example, and from them the `Action` enum and its parser.
 macro_rules! actions {
-    ($(#[doc = $doc:literal] $tag:literal => $name:ident { $($fields:tt)* })*) => {
+    ($(#[doc = $doc:literal] $tag:literal => $name:ident { $($fields:tt)* } like $example:tt)*) => {
         $(
             #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
             #[serde(deny_unknown_fields)]
@@ -32,6 +32,15 @@ macro_rules! actions {
                 match self { $(Self::$name(_) => $tag),* }
             }
 
+            /// One of each action, in the order of the schema's alternatives.
+            pub fn examples() -> Vec<Value> {
+                vec![$({
+                    let mut example = json!($example);
+                    example["action_type"] = $tag.into();
+                    example
+                }),*]
+            }
+
             // serde's own tagged enums lose the path of a wrong field.
             fn decode(action_type: &str, fields: &Value) -> Result<Self, Invalid> {
                 match action_type {
@@ -46,12 +55,16 @@ macro_rules! actions {
 actions! {
     /// Sets the replica count of a Deployment or StatefulSet.
     "scale" => Scale { pub deployment: String, pub replicas: u16 }
+    like {"deployment": "api", "replicas": 3}
     /// Deletes one pod.
     "delete_pod" => DeletePod { pub pod_name: String }
+    like {"pod_name": "store-0"}
     /// Applies a strategic merge patch, as `kubectl patch` does.
     "patch" => Patch { pub resource_type: Kind, pub name: String, pub patch: Map<String, Value> }
+    like {"resource_type": "configmap", "name": "settings", "patch": {"data": {"log-level": "debug"}}}
     /// Replaces a workload's pods, as `kubectl rollout restart` does.
     "rollout_restart" => RolloutRestart { pub deployment: String }
+    like {"deployment": "api"}
     /// Creates or changes a workload's HorizontalPodAutoscaler.
     "set_hpa" => SetHpa {
         pub deployment: String,
@@ -62,6 +75,7 @@ actions! {
         #[schemars(range(min = 1))]
         pub cpu_target_percent: u16,
     }
+    like {"deployment": "api", "min_replicas": 2, "max_replicas": 6, "cpu_target_percent": 60}
     /// Cordons a node and evicts the namespace's pods from it.
     "drain_node" => DrainNode {
         pub node_name: String,
@@ -80,10 +94,13 @@ actions! {
         #[schemars(range(min = 1, max = MAX_DRAIN_SECONDS))]
         pub timeout_seconds: Option<u16>,
     }
+    like {"node_name": "breakfix-worker"}
     /// Shows an object, its events and, for a workload, its revisions.
     "describe" => Describe { pub resource_type: Kind, pub name: String }
+    like {"resource_type": "deployment", "name": "api"}
     /// Returns a workload to an earlier revision: by default the previous one, healthy or not.
     "rollout_undo" => RolloutUndo { pub deployment: String, pub revision: Option<u32> }
+    like {"deployment": "api"}
     /// Reads a container's log.
     "logs" => Logs {
         pub pod_name: String,
@@ -94,28 +111,36 @@ actions! {
         #[schemars(range(min = 1, max = MAX_LOG_LINES))]
         pub tail: Option<u16>,
     }
+    like {"pod_name": "store-0", "tail": 50}
     /// Lists the objects of a kind, as `kubectl get -o wide` does.
     "list" => List { pub resource_type: Kind }
+    like {"resource_type": "pods"}
     /// Deletes an object.
     "delete" => Delete { pub resource_type: Kind, pub name: String }
+    like {"resource_type": "hpa", "name": "api"}
     /// Creates or updates objects by server-side apply.
     "apply" => Apply {
         /// An object, a List, or YAML text with one or more documents.
         #[schemars(extend("type" = ["object", "string"]))]
         pub manifest: Value,
     }
+    like {"manifest": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "notes"}, "data": {"a": "b"}}}
     /// Marks a node unschedulable.
     "cordon_node" => CordonNode { pub node_name: String }
+    like {"node_name": "breakfix-worker"}
     /// Marks a node schedulable.
     "uncordon_node" => UncordonNode { pub node_name: String }
+    like {"node_name": "breakfix-worker"}
     /// Lets time pass.
     "wait" => Wait {
         /// 5 by default.
         #[schemars(range(min = 0, max = MAX_WAIT_SECONDS))]
         pub seconds: Option<f64>,
     }
+    like {"seconds": 2}
     /// Ends the episode and has it graded.
     "submit" => Submit {}
+    like {}
 }
 
 /// The agent's account of what is wrong. It is kept with the step.
@@ -131,6 +156,7 @@ pub struct Diagnosis {
 
 /// An action, with what any action may carry.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(extend("examples" = Action::examples()))]
 pub struct Move {
     #[serde(flatten)]
     pub action: Action,
@@ -161,6 +187,49 @@ impl Diagnosis {
         }
         Ok(diagnosis)
     }
+}
+
+/// One action as a function that a language model can call.
+pub struct ActionTool {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema of the fields beside `action_type`, with no references.
+    pub parameters: Value,
+}
+
+impl ActionTool {
+    pub fn all() -> Vec<Self> {
+        let (schema, diagnosis) = (inlined_schema::<Action>(), inlined_schema::<Diagnosis>());
+        let tool = |alternative: &Value| {
+            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            let mut properties = alternative["properties"].as_object().cloned().unwrap_or_default();
+            let tag = properties.remove("action_type").unwrap_or_default();
+            properties.insert("diagnosis".to_owned(), diagnosis.clone());
+            let required = alternative["required"].as_array().into_iter().flatten();
+            let required: Vec<&Value> = required.filter(|field| *field != "action_type").collect();
+            Self {
+                name: text(&tag["const"]),
+                description: text(&alternative["description"]),
+                parameters: json!({"type": "object", "properties": properties, "required": required}),
+            }
+        };
+        schema["oneOf"].as_array().into_iter().flatten().map(tool).collect()
+    }
+
+    pub fn only_reads(&self) -> bool {
+        matches!(self.name.as_str(), "describe" | "logs" | "list" | "wait")
+    }
+}
+
+/// A schema that stands alone, since not every model's API follows `$ref`.
+pub fn inlined_schema<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::default().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    schema.to_value()
 }
 
 impl Action {
@@ -249,9 +318,21 @@ impl Manifest {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+
+    #[test]
+    fn every_action_is_a_tool_whose_example_parses() {
+        let (tools, examples) = (ActionTool::all(), Action::examples());
+        assert_eq!(tools.len(), examples.len());
+        for (tool, example) in tools.iter().zip(examples) {
+            assert_eq!(Move::parse(&example).unwrap().action.action_type(), tool.name);
+            assert!(!tool.description.is_empty() && !tool.parameters.to_string().contains("$ref"), "{}", tool.name);
+            for field in example.as_object().unwrap().keys() {
+                assert_eq!(tool.parameters["properties"].get(field).is_some(), field != "action_type", "{field}");
+            }
+        }
+        assert_eq!(tools[0].parameters["required"], json!(["deployment", "replicas"]));
+    }
 
     #[test]
     fn a_malformed_action_names_the_field() {

@@ -28,6 +28,27 @@ pub struct Observation {
     pub objective: String,
 }
 
+/// An observation in two numbers, each from 0 to 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Vitals {
+    /// The mean of the workloads' health scores, or 0 without any.
+    pub health: f64,
+    /// The share of requests that succeed at the Service that fares worst. Null when none is probed.
+    pub requests_ok: Option<f64>,
+}
+
+impl Observation {
+    pub fn vitals(&self) -> Vitals {
+        let scores: Vec<f64> =
+            self.deployments.iter().chain(&self.statefulsets).map(|workload| workload.health.score).collect();
+        let probed = self.services.iter().filter(|service| service.requests_sampled > 0);
+        Vitals {
+            health: if scores.is_empty() { 0.0 } else { scores.iter().sum::<f64>() / scores.len() as f64 },
+            requests_ok: probed.map(|service| 1.0 - service.error_rate).min_by(f64::total_cmp),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
     pub name: String,

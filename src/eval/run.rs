@@ -1,0 +1,217 @@
+//! Deals episodes out to clusters, and sees each one through. Whatever goes wrong costs only that episode.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use futures::{
+    FutureExt,
+    future::{join_all, pending},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Agent, FORMAT_VERSION, Folder, Played, Settings, Site,
+    agent::AgentError,
+    seat::Seat,
+    trajectory::{Record, Writer},
+};
+use crate::{
+    client::refusal_status,
+    clock::Time,
+    model::episode::{Difficulty, EpisodeResult, ScenarioSummary},
+    units::Span,
+};
+
+/// For an agent to notice that its episode has ended, and to say its last words.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// One episode to play.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub scenario: String,
+    pub seed: i64,
+    pub difficulty: Difficulty,
+    pub exclusive: bool,
+}
+
+impl Job {
+    /// Each scenario with each seed. A seed's round goes first, so that a run that is cut short covers the library.
+    /// Node episodes go last, so that no other waits for a node to recover.
+    pub fn plan(scenarios: &[&ScenarioSummary], seeds: impl Iterator<Item = i64>) -> Vec<Self> {
+        let round = |seed| {
+            scenarios.iter().map(move |scenario| Self {
+                scenario: scenario.name.clone(),
+                seed,
+                difficulty: scenario.difficulty,
+                exclusive: scenario.exclusive,
+            })
+        };
+        let mut jobs: Vec<Self> = seeds.flat_map(round).collect();
+        jobs.sort_by_key(|job| job.exclusive);
+        jobs
+    }
+
+    pub fn is(&self, played: &Played) -> bool {
+        (&self.scenario, self.seed) == (&played.scenario, played.seed)
+    }
+
+    fn label(&self) -> String {
+        format!("{} (seed {})", self.scenario, self.seed)
+    }
+}
+
+/// Whoever shows a run's progress.
+pub trait Watcher: Send + Sync {
+    fn stage(&self, episode: &str, stage: &str);
+    fn warn(&self, episode: &str, warning: &str);
+    fn finished(&self, episode: &str, outcome: &str);
+}
+
+pub struct Run<'a> {
+    pub agent: &'a Agent,
+    pub settings: &'a Settings,
+    pub sites: &'a [Site],
+    /// Episodes at a time on each cluster.
+    pub parallel: usize,
+    pub folder: Option<&'a Folder>,
+    pub watcher: Arc<dyn Watcher>,
+    /// Ends the episodes under way, which then have no result, and starts no more.
+    pub stop: CancellationToken,
+}
+
+impl Run<'_> {
+    /// Fails only if a trajectory cannot be written.
+    pub async fn play_all(&self, jobs: Vec<Job>) -> Result<Vec<Played>> {
+        self.end_orphans(&jobs).await;
+        let (queue, results) = (Mutex::new(VecDeque::from(jobs)), Mutex::new(Vec::new()));
+        let work = async |site: &Site, exclusive: bool| {
+            while let Some(job) = self.take(&queue, site, exclusive) {
+                let played = self.play(site, &job).await;
+                results.lock().extend(played.inspect_err(|_| self.stop.cancel()).transpose());
+            }
+        };
+        let on_each = self.sites.iter().map(async |site| {
+            join_all((0..self.parallel).map(|_| work(site, false))).await;
+            work(site, true).await;
+        });
+        join_all(on_each).await;
+        results.into_inner().into_iter().collect()
+    }
+
+    /// A job that no cluster can play goes to any, whose refusal is then its result.
+    fn take(&self, queue: &Mutex<VecDeque<Job>>, site: &Site, exclusive: bool) -> Option<Job> {
+        let suits = |name| site.can_play(name) || !self.sites.iter().any(|other| other.can_play(name));
+        let mut queue = queue.lock();
+        let index = queue.iter().position(|job| job.exclusive == exclusive && suits(&job.scenario))?;
+        queue.remove(index).filter(|_| !self.stop.is_cancelled())
+    }
+
+    /// A run that was killed outright left its episodes running, and they would hold their places until they expire.
+    async fn end_orphans(&self, jobs: &[Job]) {
+        for (job, (context, id)) in jobs.iter().filter_map(|job| Some((job, self.folder?.orphan(job)?))) {
+            if let Some(site) = self.sites.iter().find(|site| site.context == context) {
+                self.end(site, job, &id).await;
+            }
+        }
+    }
+
+    async fn end(&self, site: &Site, job: &Job, id: &str) {
+        if let Err(error) = site.end(id).await {
+            self.watcher.warn(&job.label(), &format!("could not end {id}, which will expire by itself: {error:#}"));
+        }
+    }
+
+    async fn play(&self, site: &Site, job: &Job) -> Result<Option<Played>> {
+        let trajectory = Arc::new(Writer::create(self.folder.map(|folder| folder.trajectory(job)).as_deref()));
+        let mut played = Played::unplayed(job, &site.context);
+        let outcome = self.stop.run_until_cancelled(self.reset_and_act(site, job, &trajectory, &mut played)).await;
+        if let Some(id) = &played.id {
+            if !matches!(outcome, Some(Ok(_))) {
+                self.end(site, job, id).await;
+            }
+            site.playing.fetch_sub(1, Ordering::Relaxed);
+        }
+        let Some(outcome) = outcome else { return Ok(None) };
+        played.result = outcome.unwrap_or_else(|error| EpisodeResult::harness_error(&format!("{error:#}"), 0));
+        trajectory.write(&Record::End { version: FORMAT_VERSION, played: Box::new(played.clone()) });
+        self.watcher.finished(&job.label(), &played.verdict());
+        trajectory.check().map(|()| Some(played))
+    }
+
+    async fn reset_and_act(
+        &self,
+        site: &Site,
+        job: &Job,
+        trajectory: &Arc<Writer>,
+        played: &mut Played,
+    ) -> Result<EpisodeResult> {
+        let (watcher, label) = (self.watcher.clone(), job.label());
+        let say = move |stage: &str| watcher.stage(&label, stage);
+        say("deploying the app and breaking it");
+        let (started, took) = site.reset(&job.scenario, job.seed, &say).await?;
+        (played.id, played.reset_seconds) = (Some(started.id.clone()), Some(took.as_secs_f64()));
+        site.playing.fetch_add(1, Ordering::Relaxed);
+        trajectory.write(&Record::Start {
+            version: FORMAT_VERSION,
+            agent: self.agent.to_string(),
+            scenario: job.scenario.clone(),
+            seed: job.seed,
+            context: site.context.clone(),
+            id: started.id.clone(),
+            at: Time::now(),
+            observation: json!(started.observation),
+        });
+        say("the agent plays");
+        let seat = Arc::new(Seat::new(started, site.tunnel.clone(), trajectory.clone(), Box::new(say)));
+        let watching = async {
+            seat.watch().await;
+            sleep(GRACE).await;
+        };
+        let mut watching = Box::pin(watching.fuse());
+        let acted = tokio::select! { acted = self.act(site, &seat) => acted, () = &mut watching => Ok(()) };
+        played.tokens = *seat.tokens.lock();
+        match acted {
+            Err(error) if error.is::<AgentError>() => played.agent_error = Some(error.to_string()),
+            // The episode ran out of time under the agent.
+            Err(error) if refusal_status(&error) == Some(409) => {}
+            acted => acted?,
+        }
+        let view = tokio::select! { view = seat.conclude() => view?, never = watching.then(|()| pending()) => never };
+        played.seconds = Some(seat.seconds());
+        played.total_reward = view.steps.iter().filter_map(|step| step.reward).fold(0.0, |sum, reward| sum + reward);
+        played.refused_actions = view.steps.iter().filter(|step| step.error.is_some()).count();
+        view.result.context("the episode gave no result")
+    }
+
+    async fn act(&self, site: &Site, seat: &Arc<Seat>) -> Result<()> {
+        let playing = self.agent.play(site, seat, self.settings);
+        let Some(limit) = self.settings.timeout else { return playing.await };
+        let late = |_| Err(AgentError(format!("it was stopped after {}", Span(limit))).into());
+        tokio::time::timeout(limit, playing).await.unwrap_or_else(late)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing;
+
+    #[test]
+    fn node_episodes_go_last_and_the_rest_round_by_round() {
+        let scenario = |(name, exclusive)| -> ScenarioSummary {
+            testing::object(json!({"name": name, "exclusive": exclusive, "difficulty": "easy", "description": "",
+                "max_steps": 20, "time_limit": "1m"}))
+        };
+        let all = [("node", true), ("a", false), ("b", false)].map(scenario);
+        let labels: Vec<String> =
+            Job::plan(&all.each_ref(), 7..9).iter().map(|job| format!("{}{}", job.scenario, job.seed)).collect();
+        assert_eq!(labels, ["a7", "b7", "a8", "b8", "node7", "node8"]);
+    }
+}

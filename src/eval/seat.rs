@@ -1,0 +1,169 @@
+//! A running episode as its agent has it: the token, and the record of what is done with it.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use http::Method;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    summary::Tokens,
+    trajectory::{Record, Step, Writer},
+};
+use crate::{
+    client::{Tunnel, refusal_status},
+    clock::Time,
+    cluster,
+    model::{
+        action::Move,
+        episode::{EpisodeView, Phase, Started, StepInfo, Stepped},
+        observation::Observation,
+    },
+};
+
+const SAMPLE_EVERY: Duration = Duration::from_secs(1);
+/// Longer than a step, which an agent that was stopped may have left under way.
+const AWAIT_TURN_SECONDS: u64 = 70;
+const MOST_SAID_BYTES: usize = 1024 * 1024;
+
+pub struct Seat {
+    pub started: Started,
+    pub tokens: Mutex<Option<Tokens>>,
+    tunnel: Arc<Tunnel>,
+    trajectory: Arc<Writer>,
+    on_stage: Box<dyn Fn(&str) + Send + Sync>,
+    began: (Instant, Time),
+    recorded_steps: Mutex<BTreeSet<u32>>,
+    said_bytes: Mutex<usize>,
+}
+
+impl Seat {
+    pub fn new(
+        started: Started,
+        tunnel: Arc<Tunnel>,
+        trajectory: Arc<Writer>,
+        on_stage: Box<dyn Fn(&str) + Send + Sync>,
+    ) -> Self {
+        Self {
+            started,
+            tunnel,
+            trajectory,
+            on_stage,
+            began: (Instant::now(), Time::now()),
+            tokens: Mutex::default(),
+            recorded_steps: Mutex::default(),
+            said_bytes: Mutex::default(),
+        }
+    }
+
+    pub fn path(&self, rest: &str) -> String {
+        format!("/v1/episodes/{}{rest}", self.started.id)
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.began.0.elapsed().as_millis() as f64 / 1000.0
+    }
+
+    pub fn stage(&self, stage: &str) {
+        (self.on_stage)(stage);
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, rest: &str) -> Result<T> {
+        self.tunnel.call(Method::GET, &self.path(rest), &self.started.token, None).await
+    }
+
+    pub async fn step(&self, action: Value) -> Result<Stepped> {
+        let body = Some(json!({"action": action}));
+        let stepped = self.tunnel.call(Method::POST, &self.path("/step"), &self.started.token, body).await?;
+        self.record_step(action, &stepped);
+        Ok(stepped)
+    }
+
+    pub fn record_step(&self, action: Value, stepped: &Stepped) {
+        let Stepped { observation, reward, done, info } = stepped;
+        let summary = Move::parse(&action).map_or("invalid".to_owned(), |chosen| chosen.action.summary());
+        self.stage(&format!("step {}: {summary}", observation.step));
+        self.recorded_steps.lock().insert(observation.step);
+        self.record_health(observation);
+        self.trajectory.write(&Record::Step(Box::new(Step {
+            t: self.seconds(),
+            step: observation.step,
+            summary,
+            action,
+            reward: Some(*reward),
+            done: *done,
+            info: json!(info),
+            observation: json!(observation),
+        })));
+    }
+
+    fn record_health(&self, observation: &Observation) {
+        self.trajectory.write(&Record::Health { t: self.seconds(), vitals: observation.vitals() });
+    }
+
+    /// Keeps the agent's own words, up to a limit, so that one that prints without end cannot fill the disk.
+    pub fn say(&self, text: &str) {
+        let mut said = self.said_bytes.lock();
+        if *said > MOST_SAID_BYTES {
+            return;
+        }
+        // A record's own fields count too, or empty lines would be free.
+        *said += text.len() + 40;
+        let text = if *said > MOST_SAID_BYTES { "(the rest is not kept: over 1 MiB)" } else { text };
+        self.trajectory.write(&Record::Say { t: self.seconds(), text: text.to_owned() });
+    }
+
+    /// Samples the app's health, and returns once the episode has ended.
+    pub async fn watch(&self) {
+        self.record_health(&self.started.observation);
+        loop {
+            sleep(SAMPLE_EVERY).await;
+            match self.get("/observation").await {
+                Ok(observation) => self.record_health(&observation),
+                Err(error) if matches!(refusal_status(&error), Some(401 | 404 | 409)) => return,
+                // A gap in the plot is no reason to stop an episode.
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Submits if the episode still runs, and gives the server's own account of it.
+    pub async fn conclude(&self) -> Result<EpisodeView> {
+        let view = cluster::poll(cluster::after(AWAIT_TURN_SECONDS), SAMPLE_EVERY, || async {
+            let view: EpisodeView = self.get("").await?;
+            if view.phase == Phase::Finished {
+                return Ok(view);
+            }
+            self.stage("submitting");
+            match self.step(json!({"action_type": "submit"})).await {
+                Err(error) if refusal_status(&error) != Some(409) => Err(error),
+                _ => self.get("").await,
+            }
+        })
+        .await?;
+        self.record_unseen_steps(&view);
+        Ok(view)
+    }
+
+    fn record_unseen_steps(&self, view: &EpisodeView) {
+        let recorded = self.recorded_steps.lock();
+        for (step, kept) in (1..).zip(&view.steps).filter(|(step, _)| !recorded.contains(step)) {
+            let done = step as usize == view.steps.len();
+            let result = view.result.clone().filter(|_| done);
+            self.trajectory.write(&Record::Step(Box::new(Step {
+                // By the server's clock, which may differ from this one.
+                t: kept.at.since(self.began.1).as_secs_f64().min(self.seconds()),
+                step,
+                summary: kept.action.clone(),
+                action: Value::Null,
+                reward: kept.reward,
+                done,
+                info: json!(StepInfo { error: kept.error.clone(), result, ..StepInfo::default() }),
+                observation: Value::Null,
+            })));
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! One cluster of a run, as its operator has it.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::Result;
+use http::Method;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    client::{Address, Credentials, Role, Tunnel, refusal_status},
+    cluster::{self, connection::Target},
+    model::episode::{EpisodeView, ScenarioList, ScenarioSummary, Started},
+};
+
+/// How long to wait for a place while other people's episodes have the cluster.
+const AWAIT_PLACE_SECONDS: u64 = 300;
+const ASK_EVERY: Duration = Duration::from_secs(2);
+
+pub struct Site {
+    pub context: String,
+    pub scenarios: Vec<ScenarioSummary>,
+    pub(super) tunnel: Arc<Tunnel>,
+    pub(super) address: Address,
+    /// How many of the run's episodes hold a place here.
+    pub(super) playing: AtomicUsize,
+    credentials: Credentials,
+}
+
+impl Site {
+    pub async fn open(target: &Target, namespace: &str) -> Result<Self> {
+        let connection = target.connect().await?;
+        let mut site = Self {
+            tunnel: Arc::new(Tunnel::open(&connection.client, namespace).await?),
+            address: Address::of(&connection.config),
+            credentials: Credentials::new(&connection, namespace, Role::Operator),
+            context: connection.context,
+            scenarios: Vec::new(),
+            playing: AtomicUsize::new(0),
+        };
+        site.scenarios = site.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items;
+        Ok(site)
+    }
+
+    pub fn can_play(&self, name: &str) -> bool {
+        self.scenarios.iter().any(|scenario| scenario.name == name && scenario.unavailable.is_none())
+    }
+
+    pub(super) async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T> {
+        self.tunnel.call(method, path, &self.credentials.token().await?, body).await
+    }
+
+    /// Also gives how long the reset took, without the wait for a place.
+    pub(super) async fn reset(&self, scenario: &str, seed: i64, say: impl Fn(&str)) -> Result<(Started, Duration)> {
+        let mut patience = cluster::after(AWAIT_PLACE_SECONDS);
+        loop {
+            let began = Instant::now();
+            match self.call(Method::POST, "/v1/episodes", Some(json!({"scenario": scenario, "seed": seed}))).await {
+                Err(error) if refusal_status(&error) == Some(429) && began < patience => {
+                    say(&format!("waiting: {error}"));
+                }
+                outcome => return outcome.map(|started| (started, began.elapsed())),
+            }
+            // The run's own episodes are sure to end, however slow their agent is.
+            if self.playing.load(Ordering::Relaxed) > 0 {
+                patience = cluster::after(AWAIT_PLACE_SECONDS);
+            }
+            sleep(ASK_EVERY).await;
+        }
+    }
+
+    pub(super) async fn end(&self, id: &str) -> Result<()> {
+        match self.call::<EpisodeView>(Method::DELETE, &format!("/v1/episodes/{id}"), None).await {
+            Err(error) if refusal_status(&error) != Some(404) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
