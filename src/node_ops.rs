@@ -125,6 +125,17 @@ impl NodeOps<'_> {
         options: &drain::Options,
         deadline: Instant,
     ) -> kube::Result<Drained> {
+        self.evict_all(namespace, options, deadline, Some(deadline)).await
+    }
+
+    /// Asks again until `deadline`, and waits for the pods to go only if there is a `gone_by`.
+    pub async fn evict_all(
+        &self,
+        namespace: Option<&str>,
+        options: &drain::Options,
+        deadline: Instant,
+        gone_by: Option<Instant>,
+    ) -> kube::Result<Drained> {
         let is_ready = node::is_ready(&self.api().get(self.name).await?);
         let api = namespace
             .map_or_else(|| Api::<Pod>::all(self.client.clone()), |name| Api::namespaced(self.client.clone(), name));
@@ -148,7 +159,7 @@ impl NodeOps<'_> {
             if !is_ready && !pod::has_finished(pod) {
                 // No kubelet will confirm it, and its controller has already made a replacement.
                 drained.lines.push(format!("pod/{name} evicted; it stays Terminating while the node is NotReady"));
-            } else if self.wait_until_gone(pod, deadline).await {
+            } else if self.wait_until_gone(pod, gone_by).await {
                 drained.lines.push(format!("pod/{name} evicted"));
             } else {
                 drained.failures.push(format!("pod/{name} was evicted, but has not gone in time"));
@@ -180,7 +191,8 @@ impl NodeOps<'_> {
         self.caches.check_fresh().is_ok() && now.is_none_or(|now| now.uid() != pod.uid())
     }
 
-    async fn wait_until_gone(&self, pod: &Pod, deadline: Instant) -> bool {
+    async fn wait_until_gone(&self, pod: &Pod, deadline: Option<Instant>) -> bool {
+        let Some(deadline) = deadline else { return true };
         cluster::until(deadline, || self.is_gone(pod).then_some(()).ok_or(())).await.is_ok()
     }
 }

@@ -6,9 +6,18 @@ image:
   # Takes the place of the tag.
   digest: ""
 
+# As in a pod: [{ name: registry }]. With the helper on, the same Secrets must be in breakfix-helpers too.
+imagePullSecrets: []
+
 helper:
-  # Allows node faults, by pods with NET_ADMIN on the host's network, in the namespace breakfix-helpers.
+  # Allows oom-kill, crash-loop, cpu-stress, partition and node-not-ready, by short-lived privileged pods in the
+  # namespace breakfix-helpers.
   enabled: false
+
+operatorAccount:
+  # The account whose token `breakfix connect` adds may read every namespace, and abort faults. This also lets it
+  # take actions and inject faults, in enabled namespaces and on expendable nodes.
+  mayAct: false
 
 metricsApi:
   # Serves metrics.k8s.io from the kubelets' samples, so that HPAs and `kubectl top` work without metrics-server.

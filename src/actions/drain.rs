@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Actor, Error, Output, cordon};
+use super::{Actor, Error, Mode, Output, cordon};
 use crate::{
     cluster::caches::Write,
     model::{
@@ -14,12 +14,16 @@ use crate::{
     safety::drain::Options,
 };
 
-pub async fn run(actor: &mut Actor<'_>, action: &DrainNode) -> Output {
+pub async fn run(actor: &mut Actor<'_>, action: &DrainNode, mode: Mode) -> Output {
     let name = &action.node_name;
     let time_limit = Duration::from_secs(action.timeout_seconds.unwrap_or(MAX_DRAIN_SECONDS).into());
     let deadline = Instant::now() + time_limit;
     let cordoned = cordon::run(actor, name, true).await?;
-    let drained = actor.node(name).drain(Some(actor.namespace), &Options::from(action), deadline).await?;
+    let (node, namespace, options) = (actor.node(name), Some(actor.namespace), Options::from(action));
+    let drained = match mode {
+        Mode::ForReal => node.drain(namespace, &options, deadline).await?,
+        Mode::DryRun => node.evict_all(namespace, &options, Instant::now(), None).await?,
+    };
     actor.writes.extend(drained.evicted.into_iter().map(|metadata| Write {
         kind: kinds::POD,
         metadata,

@@ -25,6 +25,7 @@ use crate::{
     cluster::{
         self, Cluster,
         caches::{Stale, Write},
+        connection,
     },
     crd::scaler::StackableScaler,
     input,
@@ -68,6 +69,13 @@ impl From<Stale> for Error {
 
 type Output = Result<String, Error>;
 
+/// For an action that waits for its effect, which in a dry run never comes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    ForReal,
+    DryRun,
+}
+
 /// Who acts, where, and what they have written so far.
 pub struct Actor<'a> {
     pub cluster: &'a Cluster,
@@ -83,15 +91,28 @@ pub struct Actor<'a> {
 
 impl Actor<'_> {
     pub async fn perform(&mut self, action: &Action) -> Output {
+        self.carry_out(action, Mode::ForReal).await
+    }
+
+    /// Has the cluster check each write and store none. `writes` then holds what would have been written.
+    pub async fn rehearse(&mut self, action: &Action) -> Output {
+        let dry = connection::dry_running(self.client.clone());
+        let real = std::mem::replace(&mut self.client, dry);
+        let output = self.carry_out(action, Mode::DryRun).await;
+        self.client = real;
+        output
+    }
+
+    async fn carry_out(&mut self, action: &Action, mode: Mode) -> Output {
         let deadline = self.deadline;
         let work = async {
             match action {
-                Action::Scale(action) => scale::run(self, action).await,
+                Action::Scale(action) => scale::run(self, action, mode).await,
                 Action::DeletePod(action) => delete::run(self, kinds::POD, &action.pod_name).await,
                 Action::Patch(action) => patch::run(self, action).await,
                 Action::RolloutRestart(action) => rollout::restart(self, action).await,
                 Action::SetHpa(action) => set_hpa::run(self, action).await,
-                Action::DrainNode(action) => drain::run(self, action).await,
+                Action::DrainNode(action) => drain::run(self, action, mode).await,
                 Action::Describe(action) => describe::run(self, action).await,
                 Action::RolloutUndo(action) => rollout::undo(self, action).await,
                 Action::Logs(action) => logs::run(self, action).await,

@@ -19,7 +19,8 @@ pub async fn run(actor: &mut Actor<'_>, action::Patch { resource_type: kind, nam
     // Custom resources take no strategic merge.
     let patch = if *kind == kinds::SCALER { Patch::Merge(patch) } else { Patch::Strategic(patch) };
     let after = actor.patch(*kind, name, &patch).await.map_err(|error| without_object(*kind, error))?;
-    let unchanged = after.metadata.resource_version == before.metadata.resource_version;
+    // A dry run leaves the version as it was in any case.
+    let unchanged = after == before;
     Ok(format!("{kind}/{name} patched{}", if unchanged { " (no change)" } else { "" }))
 }
 

@@ -3,7 +3,7 @@
 use kube::{ResourceExt, api::Patch};
 use serde_json::json;
 
-use super::{Actor, Output};
+use super::{Actor, Mode, Output};
 use crate::{
     cluster,
     crd::scaler::Stage,
@@ -11,7 +11,7 @@ use crate::{
     model::{action::Scale, kinds},
 };
 
-pub async fn run(actor: &mut Actor<'_>, Scale { deployment: name, replicas }: &Scale) -> Output {
+pub async fn run(actor: &mut Actor<'_>, Scale { deployment: name, replicas }: &Scale, mode: Mode) -> Output {
     let (kind, _) = actor.find_workload(name).await?;
     let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
     let Some(scaler) = actor.find_scaler(kind, name).await? else {
@@ -20,7 +20,7 @@ pub async fn run(actor: &mut Actor<'_>, Scale { deployment: name, replicas }: &S
     };
     actor.patch(kinds::SCALER, &scaler.name_any(), &patch).await?;
     // An idle scaler with quick hooks passes the count on in a moment, and the observation can then show it.
-    let patience = if scaler.stage() == Stage::Idle { 5 } else { 0 };
+    let patience = if scaler.stage() == Stage::Idle && mode == Mode::ForReal { 5 } else { 0 };
     let is_passed_on = || {
         let snapshot = actor.cluster.caches.snapshot(actor.namespace).map_err(drop)?;
         Workload::named(&snapshot, name)

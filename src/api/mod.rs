@@ -4,6 +4,7 @@ pub mod agents;
 mod diagnosis;
 mod episodes;
 pub mod extract;
+mod live;
 pub mod metrics;
 pub mod problem;
 
@@ -61,6 +62,7 @@ fn documented() -> (Router<Arc<Service>>, OpenApi) {
     let router = ApiRouter::new()
         .merge(episodes::routes())
         .merge(diagnosis::routes())
+        .merge(live::routes())
         .api_route("/health", get_with(async || Json(ServerStatus { status: "healthy" }), about("health", "Liveness")))
         .api_route("/readyz", get_with(ready, about("ready", "Whether the caches are current")))
         .finish_api_with(&mut openapi, |api| {

@@ -22,7 +22,7 @@ use std::{
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
-use crate::{clock::Time, cluster::connection::Target, model::labels, node_helper, sample_app};
+use crate::{cluster::connection::Target, model::labels, node_helper, sample_app};
 
 const EXIT_FAILED_VERDICT: u8 = 1;
 const EXIT_BAD_INPUT: u8 = 2;
@@ -84,17 +84,8 @@ enum Command {
     /// Run one tier of the sample app
     #[command(hide = true)]
     SampleApp { role: sample_app::Role },
-    /// Cut this node off; a Fault's helper pod does this
-    #[command(hide = true)]
-    NodeHelper {
-        #[arg(long)]
-        pod: String,
-        /// Unix time in milliseconds
-        #[arg(long)]
-        until: i64,
-        #[arg(long, required = true)]
-        port: Vec<u16>,
-    },
+    #[command(flatten)]
+    Helper(node_helper::Command),
     /// Write the CRDs and the OpenAPI file into a checkout
     #[command(hide = true)]
     Generate(generate::Generate),
@@ -146,7 +137,7 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Image(pack) => pack.run().await?,
         Command::Render(render) => render.run()?,
         Command::Serve(serve) => serve.run(&target).await?,
-        Command::NodeHelper { pod, until, port } => node_helper::run(&pod, &port, Time::from_millis(until)).await?,
+        Command::Helper(command) => node_helper::run(command).await?,
         Command::Doctor(doctor) => return doctor.run().await,
         Command::Eval(eval) => return eval.run(target, &cluster.context).await,
         Command::Report(report) => return report.run(),

@@ -108,6 +108,8 @@ impl Serve {
                 node_pools: self.node_pools,
                 max_episodes: self.max_episodes,
                 retention: self.retention.0,
+                max_percent: 50,
+                closing: false,
             },
         })
     }

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use http::{HeaderValue, Request, header::AUTHORIZATION};
+use http::{HeaderValue, Method, Request, header::AUTHORIZATION};
 use k8s_openapi::api::{
     authentication::v1::{TokenRequest, TokenRequestSpec},
     core::v1::ServiceAccount,
@@ -14,6 +14,7 @@ use kube::{
     client::Body,
     config::{AuthInfo, KubeConfigOptions, Kubeconfig},
 };
+use serde_json::{Map, Value, json};
 
 use super::Doing;
 
@@ -83,6 +84,30 @@ impl Callers {
         });
         Ok(Client::new(service, "default"))
     }
+}
+
+/// The same client, with every write made a dry run. So an action needs no code of its own to have one.
+pub fn dry_running(client: Client) -> Client {
+    let service = tower::service_fn(move |request: Request<Body>| {
+        let client = client.clone();
+        async move { Ok::<_, tower::BoxError>(client.send(as_dry_run(request).await?).await?) }
+    });
+    Client::new(service, "default")
+}
+
+async fn as_dry_run(request: Request<Body>) -> Result<Request<Body>> {
+    if request.method() == Method::GET {
+        return Ok(request);
+    }
+    let (mut parts, mut body) = request.into_parts();
+    parts.uri = format!("{}?dryRun=All&{}", parts.uri.path(), parts.uri.query().unwrap_or_default()).parse()?;
+    // The API server ignores the query of a deletion that has a body.
+    if parts.method == Method::DELETE {
+        let mut options: Map<String, Value> = serde_json::from_slice(&body.collect_bytes().await?)?;
+        options.insert("dryRun".to_owned(), json!(["All"]));
+        body = serde_json::to_vec(&options)?.into();
+    }
+    Ok(Request::from_parts(parts, body))
 }
 
 pub async fn mint_token(accounts: &Api<ServiceAccount>, name: &str, lifetime: Duration) -> Result<String> {

@@ -8,7 +8,7 @@ pub mod usage;
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::{NamespaceResourceScope, api::core::v1::ObjectReference};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
@@ -34,6 +34,10 @@ pub struct Settings {
     pub max_episodes: usize,
     /// How long a finished Episode, and so its result and its token, is kept.
     pub retention: Duration,
+    /// The most that faults may hit of one workload, unless its namespace says otherwise.
+    pub max_percent: u8,
+    /// breakfix is being uninstalled: all that it holds is let go, and nothing new is begun.
+    pub closing: bool,
 }
 
 /// The server's view of its cluster.
@@ -53,11 +57,14 @@ impl Cluster {
 
     /// Leaves a Kubernetes Event. One that can't be written is logged, and stops nothing.
     pub async fn announce(&self, about: &impl Resource<DynamicType = ()>, note: Note) {
+        self.announce_about(about.object_ref(&()), note).await;
+    }
+
+    pub async fn announce_about(&self, reference: ObjectReference, note: Note) {
         let (type_, reason, message) = match note {
             Note::Normal(reason, message) => (EventType::Normal, reason, message),
             Note::Warning(reason, message) => (EventType::Warning, reason, message),
         };
-        let reference = about.object_ref(&());
         tracing::info!(
             kind = reference.kind,
             namespace = reference.namespace,

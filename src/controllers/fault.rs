@@ -4,123 +4,205 @@
 //! Pending ─▶ Injecting ─▶ Active ─▶ Reverting ─▶ Finished, or Failed if it was refused or lapsed
 //! ```
 //!
-//! The finalizer and the undo record are stored before the first change.
+//! The finalizer, the undo record and each victim are stored before the change that they are for.
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
+use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
 use kube::{
     Api, ResourceExt,
     runtime::{Controller, controller::Action, watcher},
 };
+use tokio::{sync::Mutex, time::timeout};
 
 use super::set_finalizer;
 use crate::{
     clock::Time,
-    cluster::{self, Cluster, Doing},
-    crd::fault::{Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, RECOVERED, REVERTED},
-    faults::{self, Effect, Error, Site, Streams, Undone},
+    cluster::{self, Cluster, Doing, Note},
+    crd::fault::{
+        ABORT, ABORTED, ABORTED_BY, Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, RECOVERED, REVERTED, TargetKind,
+    },
+    faults::{self, Applied, Effect, Error, Site, Streams, TARGET_GONE, Undone, abort, guards},
+    model::labels,
     safety::reach,
+    telemetry,
+    units::Span,
 };
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
-const WHILE_REVERTING: Duration = Duration::from_millis(300);
+const WHILE_WAITING: Duration = Duration::from_millis(300);
+const STEP_LIMIT: Duration = Duration::from_secs(20);
+/// Whoever asked for a fault this long ago is no longer watching for it.
+const STALE_AFTER: Duration = Duration::from_secs(120);
 /// How long a target is watched for its recovery. A deleted node fault stays no longer than the shorter time.
 const RECOVERY_WATCH: Duration = Duration::from_secs(600);
 const RECOVERY_WAIT: Duration = Duration::from_secs(30);
+/// The chart's policy that checks a Fault's author.
+const AUTHOR_POLICY: &str = "breakfix-faults";
 
 struct Context {
     cluster: Arc<Cluster>,
     streams: Streams,
+    /// Held from looking for a rival until the new fault is stored as one.
+    door: Mutex<()>,
 }
 
 pub async fn run(cluster: Arc<Cluster>) {
     let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
-    super::drive(controller, Arc::new(Context { cluster, streams: Streams::default() }), reconcile).await;
+    let context = Context { cluster, streams: Streams::default(), door: Mutex::default() };
+    super::drive(controller, Arc::new(context), reconcile).await;
 }
 
 async fn reconcile(cached: Fault, context: Arc<Context>) -> Result<Action> {
-    let cluster = &context.cluster;
+    let is_new = cached.phase() == FaultPhase::Pending && !cached.is_deleted();
+    let _turn = if is_new { Some(context.door.lock().await) } else { None };
+    // A request that is never answered must not keep a fault from its undo.
+    timeout(STEP_LIMIT, step(&cached, &context)).await?
+}
+
+async fn step(cached: &Fault, Context { cluster, streams, .. }: &Context) -> Result<Action> {
     let api = Api::<Fault>::namespaced(cluster.client.clone(), &cached.namespace().unwrap_or_default());
     // Live: acting on an old phase could inject a fault that has already been undone.
-    let Some(mut fault) = api.get_opt(&cached.name_any()).await.doing("reading the fault")? else {
-        return Ok(Action::await_change());
-    };
-    let mut status = fault.status.clone().unwrap_or_default();
-    if status.phase == FaultPhase::Pending && !is_deleted(&fault) {
-        fault = set_finalizer(&api, fault, true).await?;
+    let found = api.get_opt(&cached.name_any()).await.doing("reading the fault")?;
+    let Some(mut fault) = found.filter(|found| found.uid() == cached.uid()) else { return Ok(Action::await_change()) };
+    if fault.phase() == FaultPhase::Pending {
+        // Nothing has been changed yet, so it can go even if its status cannot be written.
+        let stays = !fault.is_deleted() && !cluster.settings.closing;
+        fault = set_finalizer(&api, fault, stays).await?;
+        if fault.is_deleted() {
+            return Ok(Action::await_change());
+        }
     }
-    let next = advance(&context, &fault, &mut status, Time::now()).await;
+    let (now, mut status) = (Time::now(), fault.status.clone().unwrap_or_default());
+    let deadline = *status.deadline.get_or_insert(now + fault.spec.duration.0);
+    let reached = reach::target_namespace(&fault, &cluster.settings.namespace).map(Option::unwrap_or_default);
+    let namespace = reached.as_deref().unwrap_or_default();
+    let snapshot = cluster.caches.snapshot(namespace).ok();
+    let site = Site { cluster, streams, fault: &fault, namespace, snapshot: snapshot.as_ref(), deadline };
+    let is_silent = site.is_an_episodes();
+    let next = match &reached {
+        Ok(_) => advance(site, &mut status, now).await,
+        Err(why) => Ok(refuse(&mut status, why.clone(), now)),
+    };
     if fault.status.as_ref() != Some(&status) {
-        tracing::info!(fault = fault.name_any(), phase = ?status.phase, failure = status.failure, "fault");
-        fault.status = Some(status.clone());
+        let before = fault.clone();
+        fault.status = Some(status);
         fault = cluster::write_status(&api, &fault).await.doing("recording the fault")?;
+        report(cluster, &before, &fault, is_silent).await;
     }
     let next = next?;
-    let is_over = matches!(status.phase, FaultPhase::Finished | FaultPhase::Failed);
-    if is_over && (next.is_none() || !holds_a_node(&fault)) {
+    // Whoever waits for a node fault to go is waiting for the node to be usable.
+    if fault.phase().is_over() && (next.is_none() || fault.spec.target.kind != TargetKind::Node) {
         set_finalizer(&api, fault, false).await?;
     }
     Ok(next.map_or_else(Action::await_change, Action::requeue))
 }
 
-fn is_deleted(fault: &Fault) -> bool {
-    fault.metadata.deletion_timestamp.is_some()
-}
-
-/// Whoever waits for a node fault to go is waiting for the node to be usable.
-fn holds_a_node(fault: &Fault) -> bool {
-    !fault.spec.target.kind.kind().is_namespaced()
-}
-
 /// Does the next thing, and returns when to look again.
-async fn advance(
-    Context { cluster, streams }: &Context,
-    fault: &Fault,
-    status: &mut FaultStatus,
-    now: Time,
-) -> Result<Option<Duration>, Error> {
-    let deadline = *status.deadline.get_or_insert(now + fault.spec.duration.0);
-    let namespace = match reach::target_namespace(fault, &cluster.settings.namespace) {
-        Ok(namespace) => namespace.unwrap_or_default(),
-        Err(why) => return Ok(refuse(status, why, now)),
-    };
-    let site = Site { cluster, streams, fault, namespace: &namespace, deadline };
-    let injector = faults::injector(fault.spec.r#type);
-    let is_due = is_deleted(fault) || now >= deadline;
-    let undo = status.undo.clone().unwrap_or_default();
+async fn advance(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<Option<Duration>, Error> {
     match status.phase {
-        FaultPhase::Pending if is_due => return Ok(refuse(status, "it ended before it was injected".to_owned(), now)),
-        FaultPhase::Injecting | FaultPhase::Active if is_due => status.phase = FaultPhase::Reverting,
-        FaultPhase::Pending => match injector.prepare(site).await {
-            Ok(undo) => (status.phase, status.undo) = (FaultPhase::Injecting, Some(undo)),
-            Err(Error::Refused(why)) => return Ok(refuse(status, why, now)),
-            Err(transient) => return Err(transient),
+        FaultPhase::Pending => match begin(site, status, now).await {
+            Err(Error::Refused(why)) => Ok(refuse(status, why, now)),
+            outcome => outcome.map(|()| Some(WHILE_WAITING)),
         },
-        FaultPhase::Injecting => match injector.apply(site, &undo).await {
-            Ok(()) => {
+        FaultPhase::Injecting | FaultPhase::Active => {
+            match keep_in_force(site, status, now).await {
+                // An earlier attempt may have got further than this one, so it is undone in any case.
+                Err(Error::Refused(why)) => (status.phase, status.failure) = (FaultPhase::Reverting, Some(why)),
+                outcome => outcome?,
+            }
+            if status.phase == FaultPhase::Reverting && !status.conditions.holds(INJECTED) {
+                let why = status.failure.clone().unwrap_or_default();
+                status.conditions.set(INJECTED, false, "NotApplied", &why, now);
+            }
+            let pause = if status.phase == FaultPhase::Active { CHECK_EVERY } else { WHILE_WAITING };
+            Ok(Some(pause.min(site.deadline.since(Time::now()))))
+        }
+        FaultPhase::Reverting => {
+            revert(status, faults::injector(site.fault.spec.r#type).undo(site).await, now)?;
+            Ok(Some(WHILE_WAITING))
+        }
+        FaultPhase::Finished | FaultPhase::Failed => watch_recovery(site, status, now).await,
+    }
+}
+
+/// The reason and the words, if someone has asked for the fault to end.
+fn abort_request(site: Site<'_>) -> Option<(&'static str, String)> {
+    let metadata = &site.fault.metadata;
+    if site.cluster.settings.closing {
+        Some(("Uninstalling", "breakfix is being uninstalled".to_owned()))
+    } else if labels::annotation(metadata, ABORT) == Some("true") {
+        let who = labels::annotation(metadata, ABORTED_BY).map(|who| format!(" by {who}")).unwrap_or_default();
+        Some(("Requested", format!("it was aborted{who}")))
+    } else {
+        site.fault.is_deleted().then(|| ("Deleted", "the Fault was deleted".to_owned()))
+    }
+}
+
+async fn begin(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<(), Error> {
+    if let Some((_, why)) = abort_request(site) {
+        return Err(Error::Refused(format!("it ended before it was injected: {why}")));
+    }
+    let created = site.fault.metadata.creation_timestamp.as_ref();
+    if now >= site.deadline || created.is_some_and(|created| now.since(created.into()) > STALE_AFTER) {
+        return Err(Error::Refused("it could not be injected in time, and is not injected late".to_owned()));
+    }
+    // The CRD outlives an uninstall, and meanwhile nothing checks who writes a Fault.
+    let policies = Api::<ValidatingAdmissionPolicyBinding>::all(site.cluster.client.clone());
+    if created < policies.get_metadata(AUTHOR_POLICY).await?.metadata.creation_timestamp.as_ref() {
+        return Err(Error::Refused("it was made before this installation of breakfix".to_owned()));
+    }
+    let prepared = guards::admit(site).await?;
+    (status.undo, status.victims, status.baseline) = (Some(prepared.undo), prepared.victims, prepared.baseline);
+    if site.fault.spec.dry_run {
+        status.conditions.set(INJECTED, false, "DryRun", "the guards passed, and nothing was changed", now);
+    }
+    status.phase = if site.fault.spec.dry_run { FaultPhase::Finished } else { FaultPhase::Injecting };
+    Ok(())
+}
+
+async fn keep_in_force(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<(), Error> {
+    let injector = faults::injector(site.fault.spec.r#type);
+    if now >= site.deadline {
+        if status.phase == FaultPhase::Injecting {
+            return Err(Error::Refused("its deadline came before it was seen to be injected".to_owned()));
+        }
+        status.phase = FaultPhase::Reverting;
+        return Ok(());
+    }
+    let ending = match abort_request(site) {
+        None => abort::breach(site).await.map(|breach| ("CheckFailed", breach)),
+        requested => requested,
+    };
+    if let Some((reason, why)) = ending {
+        status.conditions.set(ABORTED, true, reason, &why, now);
+        status.phase = FaultPhase::Reverting;
+        return Ok(());
+    }
+    guards::check_still_offered(site)?;
+    if status.phase == FaultPhase::Injecting {
+        match injector.apply(site).await? {
+            Applied::Done => {
                 status.phase = FaultPhase::Active;
                 status.conditions.set(INJECTED, true, "Applied", "", now);
                 status.conditions.set(OBSERVED, false, "NotSeen", "no harm has been seen", now);
+                return Ok(());
             }
-            // An earlier attempt may have got further than this one.
-            Err(Error::Refused(why)) => (status.phase, status.failure) = (FaultPhase::Reverting, Some(why)),
-            Err(transient) => return Err(transient),
-        },
-        FaultPhase::Active => match injector.confirm(site).await? {
+            Applied::Waiting(what) => status.conditions.set(INJECTED, false, "Waiting", &what, now),
+            Applied::Moot => status.phase = FaultPhase::Reverting,
+        }
+    } else {
+        match injector.confirm(site).await? {
             Effect::Biting(how) if !status.conditions.holds(OBSERVED) => {
                 status.conditions.set(OBSERVED, true, "Biting", &how, now)
             }
-            Effect::Lapsed(why) => (status.phase, status.failure) = (FaultPhase::Reverting, Some(why)),
+            Effect::Moot => status.phase = FaultPhase::Reverting,
             Effect::Biting(_) | Effect::NotYet => {}
-        },
-        FaultPhase::Reverting => {
-            revert(status, injector.undo(site, &undo).await, now)?;
-            return Ok(Some(WHILE_REVERTING));
         }
-        FaultPhase::Finished | FaultPhase::Failed => return watch_recovery(site, status, now),
     }
-    Ok(Some(CHECK_EVERY.min(deadline.since(now))))
+    status.victims = faults::follow(site).await?;
+    Ok(())
 }
 
 fn refuse(status: &mut FaultStatus, why: String, now: Time) -> Option<Duration> {
@@ -131,11 +213,13 @@ fn refuse(status: &mut FaultStatus, why: String, now: Time) -> Option<Duration> 
 
 fn revert(status: &mut FaultStatus, undone: Result<Undone, Error>, now: Time) -> Result<(), Error> {
     match undone {
-        Ok(Undone::Restored) => status.conditions.set(REVERTED, true, "Restored", "", now),
+        Ok(Undone::Restored(left)) => status.conditions.set(REVERTED, true, "Restored", &left, now),
         Ok(Undone::Needless(reason)) => {
             status.conditions.set(REVERTED, true, reason, "nothing was left to restore", now)
         }
         Ok(Undone::Waiting(what)) => status.conditions.set(REVERTED, false, "Waiting", &what, now),
+        // A conflict or an outage is tried again, and is no news of the undo.
+        Err(error @ Error::Transient(_)) => return Err(error),
         Err(error) => {
             status.conditions.set(REVERTED, false, "UndoFailed", &error.to_string(), now);
             return Err(error);
@@ -147,14 +231,51 @@ fn revert(status: &mut FaultStatus, undone: Result<Undone, Error>, now: Time) ->
     Ok(())
 }
 
-fn watch_recovery(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<Option<Duration>, Error> {
-    let limit = if is_deleted(site.fault) { RECOVERY_WAIT } else { RECOVERY_WATCH };
-    let watching =
-        status.conditions.get(REVERTED).is_some_and(|reverted| now.since(reverted.last_transition_time) < limit);
-    if !watching || status.conditions.holds(RECOVERED) {
+async fn watch_recovery(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<Option<Duration>, Error> {
+    let is_leaving = site.fault.is_deleted() || site.cluster.settings.closing;
+    let limit = if is_leaving { RECOVERY_WAIT } else { RECOVERY_WATCH };
+    // A lost pod's workload can recover. Another object under a lost target's name is not ours to judge.
+    let reverted = (status.conditions.get(REVERTED))
+        .filter(|reverted| reverted.reason != TARGET_GONE || site.fault.spec.target.kind == TargetKind::Pod);
+    let taken = reverted.map(|reverted| now.since(reverted.last_transition_time)).filter(|taken| *taken < limit);
+    let Some(taken) = taken.filter(|_| status.conditions.holds(INJECTED) && !status.conditions.holds(RECOVERED)) else {
         return Ok(None);
-    }
-    let Some(recovered) = faults::injector(site.fault.spec.r#type).has_recovered(site)? else { return Ok(None) };
+    };
+    let Some(recovered) = faults::injector(site.fault.spec.r#type).has_recovered(site).await? else { return Ok(None) };
     status.conditions.set(RECOVERED, recovered, if recovered { "Healthy" } else { "Unhealthy" }, "", now);
+    status.time_to_recover = recovered.then_some(Span(taken));
     Ok((!recovered).then_some(CHECK_EVERY))
+}
+
+/// Counts and logs what has just been stored, and unless it is an episode's secret leaves an Event for it.
+async fn report(cluster: &Cluster, before: &Fault, after: &Fault, is_silent: bool) {
+    let view = after.view(&cluster.settings.namespace);
+    let who = view.requested_by.as_deref().map(|who| format!(", requested by {who}")).unwrap_or_default();
+    let about = |words: &str| match words {
+        "" => format!("{} on {}{who}", view.r#type, view.target),
+        words => format!("{} on {}{who}: {words}", view.r#type, view.target),
+    };
+    let mut notes = Vec::new();
+    for name in [INJECTED, OBSERVED, ABORTED, REVERTED, RECOVERED] {
+        if let Some(condition) = view.conditions.iter().find(|found| found.r#type == name && found.status)
+            && !before.holds(name)
+        {
+            telemetry::count_fault(&view.r#type, name);
+            notes.push(Note::Normal(name, about(&condition.message)));
+        }
+    }
+    if after.phase() == FaultPhase::Failed && before.phase() != FaultPhase::Failed {
+        telemetry::count_fault(&view.r#type, "Failed");
+        notes.push(Note::Warning("Failed", about(view.failure.as_deref().unwrap_or_default())));
+    }
+    if let Some(seconds) = view.seconds_to_recover.filter(|_| !before.holds(RECOVERED)) {
+        telemetry::time_recovery(&view.r#type, seconds);
+    }
+    if before.phase() == FaultPhase::Active && before.victims() != after.victims() {
+        notes.push(Note::Normal("Following", about(&view.targets.join(", "))));
+    }
+    tracing::info!(namespace = view.namespace, fault = view.name, phase = view.phase, failure = view.failure, "fault");
+    for note in notes.into_iter().filter(|_| !is_silent) {
+        cluster.announce(after, note).await;
+    }
 }

@@ -1,18 +1,32 @@
 //! One file for each type of fault, with its apply and its undo side by side.
 
+pub mod abort;
+pub mod guards;
+pub mod helper;
 mod node_not_ready;
 mod overload;
+mod partition;
 mod patch;
+mod pod_kill;
+mod pods;
+mod process;
 
 use futures::future::BoxFuture;
+use kube::{Api, api::DynamicObject};
 pub use node_not_ready::HELPER_GROUP;
 pub use overload::Streams;
+pub use pods::follow;
 
 use crate::{
     clock::Time,
     cluster::{self, Cluster, caches::Stale},
-    crd::fault::{Fault, FaultType, Undo},
+    crd::fault::{Baseline, Fault, FaultType, Undo, Victim},
+    model::labels,
+    safety::{harm, victims::Cap},
+    snapshot::Snapshot,
 };
+
+pub const TARGET_GONE: &str = "TargetGone";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -48,38 +62,119 @@ pub struct Site<'a> {
     pub fault: &'a Fault,
     /// The target's. Empty for a node.
     pub namespace: &'a str,
+    /// Of that namespace, or `None` while the caches are stale. An undo needs none.
+    pub snapshot: Option<&'a Snapshot>,
     pub deadline: Time,
+}
+
+impl<'a> Site<'a> {
+    /// An episode's faults may pile up on one target, have no cap, leave no Event, and outlast their repair.
+    pub fn is_an_episodes(self) -> bool {
+        let namespace = self.cluster.caches.namespaces.get("", self.namespace);
+        self.fault.episode(&self.cluster.settings.namespace).is_some()
+            || namespace.is_some_and(|found| labels::is_true(&found.metadata, labels::EPISODE))
+    }
+
+    fn snapshot(self) -> Result<&'a Snapshot, Stale> {
+        self.snapshot.ok_or(Stale)
+    }
+
+    fn cap(self) -> Result<Cap, Error> {
+        if self.is_an_episodes() {
+            return Ok(Cap::NONE);
+        }
+        let namespace = self.cluster.caches.namespaces.get("", self.namespace).ok_or(Stale)?;
+        Cap::of(&namespace.metadata, self.cluster.settings.max_percent).map_err(Error::Refused)
+    }
+
+    fn record(self) -> Undo {
+        self.fault.status.as_ref().and_then(|status| status.undo.clone()).unwrap_or_default()
+    }
+
+    fn baseline(self) -> Baseline {
+        self.fault.status.as_ref().and_then(|status| status.baseline.clone()).unwrap_or_default()
+    }
+
+    fn target_api(self) -> Api<DynamicObject> {
+        cluster::dynamic(&self.cluster.client, self.fault.spec.target.kind.kind(), self.namespace)
+    }
+
+    /// The named target, read live, unless it has gone or another object has taken its name.
+    async fn original(self) -> Result<Option<DynamicObject>, Error> {
+        let found = self.target_api().get_opt(&self.fault.spec.target.name).await?;
+        Ok(found.filter(|object| object.metadata.uid == Some(self.record().target_uid)))
+    }
+
+    /// A selector has no object to lose.
+    async fn target_is_gone(self) -> Result<bool, Error> {
+        Ok(self.fault.spec.target.selector.is_none()
+            && self.original().await?.is_none_or(|target| target.metadata.deletion_timestamp.is_some()))
+    }
+
+    /// The undo's verdict for a fault that changed no object, once it has stopped.
+    async fn nothing_to_restore(self) -> Result<Undone, Error> {
+        Ok(if self.target_is_gone().await? { Undone::Needless(TARGET_GONE) } else { Undone::Restored(String::new()) })
+    }
+
+    fn is_healthy(self) -> Result<Option<bool>, Error> {
+        Ok(harm::has_recovered(&self.fault.spec.target, self.fault.victims(), self.snapshot()?))
+    }
+}
+
+/// What is stored before the first change.
+#[derive(Default)]
+pub struct Prepared {
+    pub undo: Undo,
+    pub victims: Vec<Victim>,
+    pub baseline: Option<Baseline>,
+}
+
+pub enum Applied {
+    Done,
+    Waiting(String),
+    /// There is nothing left to apply it to.
+    Moot,
 }
 
 pub enum Effect {
     NotYet,
     Biting(String),
-    /// The fault stopped before its deadline, and not because its target was changed.
-    Lapsed(String),
+    /// The target has gone, or someone else has put it back.
+    Moot,
 }
 
 pub enum Undone {
-    Restored,
+    /// With what was left as others had changed it, if anything.
+    Restored(String),
     /// Nothing of ours was left to restore, for this reason.
     Needless(&'static str),
     Waiting(String),
 }
 
-/// Each method may be called again after a crash, and must then do no harm.
+/// Each method may be called again after a crash, and must then do no harm. A refusal ends the fault.
 pub trait Injector: Sync {
-    /// Checks the guards and works out the undo. Changes nothing.
-    fn prepare<'a>(&self, site: Site<'a>) -> Attempt<'a, Undo>;
-    fn apply<'a>(&self, site: Site<'a>, undo: &'a Undo) -> Attempt<'a, ()>;
+    /// Checks the type's own guards and works out the undo. Changes nothing.
+    ///
+    /// `others` are the faults in force in the same namespace, or on nodes.
+    fn prepare<'a>(&self, site: Site<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared>;
+    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied>;
+    /// Keeps the fault in force, and looks for its harm.
     fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect>;
-    fn undo<'a>(&self, site: Site<'a>, undo: &'a Undo) -> Attempt<'a, Undone>;
+    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone>;
+
     /// `None` when there is no health to judge the target by.
-    fn has_recovered(&self, site: Site<'_>) -> Result<Option<bool>, Error>;
+    fn has_recovered<'a>(&self, site: Site<'a>) -> Attempt<'a, Option<bool>> {
+        Box::pin(async move { site.is_healthy() })
+    }
 }
 
 pub fn injector(fault_type: FaultType) -> &'static dyn Injector {
     match fault_type {
-        FaultType::Patch => &patch::PatchFault,
+        FaultType::Patch | FaultType::BadImage | FaultType::BadCommand | FaultType::MemoryLimit => &patch::PatchFault,
         FaultType::Overload => &overload::Overload,
         FaultType::NodeNotReady => &node_not_ready::NodeNotReady,
+        FaultType::OomKill | FaultType::CrashLoop | FaultType::CpuStress => &process::ProcessFault,
+        FaultType::PodKill => &pod_kill::PodKill,
+        FaultType::Partition => &partition::Partition,
     }
 }

@@ -14,12 +14,11 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Attempt, Effect, Error, Injector, Site, Undone};
+use super::{Applied, Attempt, Effect, Error, Injector, Prepared, Site, Undone};
 use crate::{
     clock::Time,
-    cluster::caches::Stale,
-    crd::fault::{Load, Undo},
-    safety::reach,
+    crd::fault::{Fault, Load, Undo},
+    safety::harm,
     traffic, web,
 };
 
@@ -39,26 +38,26 @@ struct Stream {
 }
 
 impl Injector for Overload {
-    fn prepare<'a>(&self, site: Site<'a>) -> Attempt<'a, Undo> {
+    fn prepare<'a>(&self, site: Site<'a>, _: &'a [Fault]) -> Attempt<'a, Prepared> {
         Box::pin(async move {
-            let (caches, name) = (&site.cluster.caches, &site.fault.spec.target.name);
-            caches.check_fresh()?;
-            reach::may_change(&*caches.namespaces.get("", site.namespace).ok_or(Stale)?).map_err(Error::Refused)?;
-            let service =
-                caches.services.get(site.namespace, name).ok_or(Error::Refused(format!("no Service {name}")))?;
-            let load = load(site)?;
-            traffic::service_url(&service, load.port, &load.path).map_err(Error::Refused)?;
-            Ok(Undo { target_uid: service.uid().unwrap_or_default(), changes: Vec::new() })
+            let (name, load) = (&site.fault.spec.target.name, load(site)?);
+            let service = harm::service(name, site.snapshot()?).ok_or(Error::Refused(format!("no Service {name}")))?;
+            traffic::service_url(service, load.port, &load.path).map_err(Error::Refused)?;
+            let undo = Undo { target_uid: service.uid().unwrap_or_default(), changes: Vec::new() };
+            Ok(Prepared { undo, ..Prepared::default() })
         })
     }
 
-    fn apply<'a>(&self, site: Site<'a>, _: &'a Undo) -> Attempt<'a, ()> {
-        Box::pin(async move { keep_sending(site).map(drop) })
+    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied> {
+        Box::pin(async move { keep_sending(site).map(|_| Applied::Done) })
     }
 
     /// Also starts the stream again after a restart of the server.
     fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
         Box::pin(async move {
+            if !site.is_an_episodes() && site.target_is_gone().await? {
+                return Ok(Effect::Moot);
+            }
             Ok(match keep_sending(site)? {
                 failures @ FAILURES_THAT_SHOW_HARM.. => Effect::Biting(format!("{failures} requests have failed")),
                 _ => Effect::NotYet,
@@ -66,15 +65,11 @@ impl Injector for Overload {
         })
     }
 
-    fn undo<'a>(&self, site: Site<'a>, _: &'a Undo) -> Attempt<'a, Undone> {
+    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
         if let Some(stream) = site.streams.0.lock().remove(&site.fault.uid().unwrap_or_default()) {
             stream.task.abort();
         }
-        Box::pin(async { Ok(Undone::Restored) })
-    }
-
-    fn has_recovered(&self, _: Site<'_>) -> Result<Option<bool>, Error> {
-        Ok(None)
+        Box::pin(site.nothing_to_restore())
     }
 }
 
@@ -96,6 +91,8 @@ fn start(site: Site<'_>, Load { port, path, requests_per_second }: Load) -> Stre
     let (caches, fault, namespace) = (site.cluster.caches.clone(), site.fault.clone(), site.namespace.to_owned());
     let (deadline, failures) = (site.deadline, Arc::new(AtomicU32::new(0)));
     let counted = failures.clone();
+    // An episode's users go on calling a Service that its agent has made anew.
+    let only = (!site.is_an_episodes()).then(|| site.record().target_uid);
     let task = tokio::spawn(async move {
         let mut ticks = tokio::time::interval(Duration::from_secs(1) / requests_per_second.unsigned_abs().max(1));
         let mut in_flight = JoinSet::new();
@@ -107,6 +104,7 @@ fn start(site: Site<'_>, Load { port, path, requests_per_second }: Load) -> Stre
                 ticks.reset();
             }
             let service = caches.services.get(&namespace, &fault.spec.target.name);
+            let service = service.filter(|found| only.is_none() || found.metadata.uid == only);
             if let Some(url) = service.and_then(|service| traffic::service_url(&service, port, &path).ok()) {
                 in_flight.spawn(web::send(Request::get(url), "", REQUEST_LIMIT));
             }

@@ -113,6 +113,7 @@ async fn install_chart(kind: &KindCluster, image: &str, set: &[String], scratch:
     let values = json!({
         "image": image_values(image),
         "helper": {"enabled": true},
+        "operatorAccount": {"mayAct": true},
         "metricsApi": {"enabled": true},
         "nodePools": {"enabled": true},
         "kubelet": {"insecureSkipTLSVerify": true},

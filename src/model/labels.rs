@@ -11,6 +11,9 @@ pub const EXPENDABLE: &str = "breakfix.dev/expendable";
 /// On a namespace that breakfix made for an episode.
 pub const EPISODE: &str = "breakfix.dev/episode";
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+/// On the pods of breakfix's namespace, with `SERVER` as its value for each replica.
+pub const COMPONENT: &str = "app.kubernetes.io/component";
+pub const SERVER: &str = "server";
 
 /// Writes an episode's app and its faults alike, so that `managedFields` cannot tell them apart.
 pub const DEPLOYER: &str = "deployer";

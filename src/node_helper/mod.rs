@@ -1,57 +1,103 @@
-//! The helper pod's program: keeps a node cut off until its deadline, or until its own pod is deleted.
+//! The helper pod's program: keeps a fault in force until its deadline, or until its own pod is deleted.
+//!
+//! Whatever it changes is put back when the task is dropped. What it cannot put back, because it was killed or hangs,
+//! the kernel ends: network rules expire, and a load's process stops with its parent or at the deadline.
 
 #[cfg(target_os = "linux")]
+mod cgroups;
+#[cfg(target_os = "linux")]
+mod load;
+#[cfg(target_os = "linux")]
+mod network;
+#[cfg(target_os = "linux")]
 mod nftables;
+#[cfg(target_os = "linux")]
+mod processes;
+#[cfg(target_os = "linux")]
+mod tether;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::{Args, Subcommand};
 
-use crate::clock::Time;
+use crate::faults::helper::Task;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Cut this node off; a Fault's helper pod does this
+    #[command(hide = true)]
+    NodeHelper {
+        #[command(flatten)]
+        shift: Shift,
+        #[arg(long, required = true)]
+        port: Vec<u16>,
+    },
+    /// Act on one pod of this node; a Fault's helper pod does this
+    #[command(hide = true)]
+    PodHelper {
+        #[command(flatten)]
+        shift: Shift,
+        /// The pod's UID
+        #[arg(long)]
+        victim: String,
+        #[arg(long, value_parser = |text: &str| serde_json::from_str::<Task>(text))]
+        task: Task,
+    },
+    /// Use memory or CPU inside a container's cgroup; a helper starts this
+    #[command(hide = true)]
+    HelperLoad(Load),
+}
+
+#[derive(Args)]
+pub struct Shift {
+    /// The helper's own pod
+    #[arg(long)]
+    pod: String,
+    /// Unix time in milliseconds
+    #[arg(long)]
+    until: i64,
+}
+
+#[derive(Args)]
+pub struct Load {
+    /// A cgroup to join; repeatable
+    #[arg(long, required = true)]
+    join: Vec<PathBuf>,
+    /// Unix time in milliseconds
+    #[arg(long)]
+    until: i64,
+    #[arg(long, default_value_t = 0)]
+    threads: u16,
+    #[arg(long, default_value_t = 0)]
+    bytes: u64,
+}
 
 #[cfg(not(target_os = "linux"))]
-pub async fn run(_: &str, _: &[u16], _: Time) -> Result<()> {
-    anyhow::bail!("the node helper runs only on Linux")
+pub async fn run(_: Command) -> Result<()> {
+    anyhow::bail!("the helper runs only on Linux")
 }
 
 #[cfg(target_os = "linux")]
-pub async fn run(pod: &str, ports: &[u16], deadline: Time) -> Result<()> {
-    use std::time::Duration;
+pub async fn run(command: Command) -> Result<()> {
+    use self::{cgroups::PodGroup, tether::Tether};
 
-    use anyhow::Context;
-    use k8s_openapi::api::core::v1::Pod;
-    use kube::{Api, Config};
-    use tokio::time::{sleep, timeout};
-
-    use crate::cluster::{Doing, connection};
-
-    /// How long the cut outlives a helper that hangs.
-    const ELEMENT_LIFE: Duration = Duration::from_secs(10);
-    const RENEW_EVERY: Duration = Duration::from_millis(500);
-
-    let pods = Api::<Pod>::default_namespaced(connection::client(Config::incluster()?)?);
-    let is_wanted = async || -> Result<bool> {
-        let found = timeout(Duration::from_secs(3), pods.get_metadata_opt(pod)).await?.doing("reading this pod")?;
-        Ok(found.is_some_and(|found| found.metadata.deletion_timestamp.is_none()))
-    };
-    // A helper that cannot hear an abort must not begin.
-    if !is_wanted().await? {
-        return Ok(());
-    }
-    let mut cut = nftables::Cut::install().context("installing the nftables rules")?;
-    let renewing = async {
-        loop {
-            let life = deadline.since(Time::now()).min(ELEMENT_LIFE);
-            if life < RENEW_EVERY {
-                sleep(life).await;
-                return Ok(());
-            }
-            cut.renew(ports, life).context("renewing the cut")?;
-            sleep(RENEW_EVERY).await;
-            if matches!(is_wanted().await, Ok(false)) {
-                return anyhow::Ok(());
-            }
+    match command {
+        Command::HelperLoad(order) => load::run(&order),
+        Command::NodeHelper { shift, port } => {
+            Tether::hold(shift, async |tether| network::cut_node(tether, &port).await).await
         }
-    };
-    let outcome = tokio::select! { outcome = renewing => outcome, outcome = crate::signals::stop() => outcome };
-    cut.remove().context("removing the nftables rules")?;
-    outcome
+        Command::PodHelper { shift, victim, task } => {
+            let work = async |tether: &Tether| {
+                let pod = PodGroup::find(crate::faults::helper::HOST_CGROUPS.as_ref(), "/proc".as_ref(), &victim)?;
+                match &task {
+                    Task::Partition => network::cut_pod(tether, &pod).await,
+                    Task::OomKill { container } => processes::exhaust_memory(tether, &pod, container).await,
+                    Task::CrashLoop { container } => processes::keep_killing(tether, &pod, container).await,
+                    Task::CpuStress { container, cores } => processes::burn_cpu(tether, &pod, container, *cores).await,
+                }
+            };
+            Tether::hold(shift, work).await
+        }
+    }
 }

@@ -65,6 +65,11 @@ pub fn holds(change: &Change, object: &Value) -> bool {
     at(object, &change.path) == change.after.as_ref()
 }
 
+/// Whether someone else has since given the field a third value.
+pub fn was_overwritten(change: &Change, object: &Value) -> bool {
+    !holds(change, object) && at(object, &change.path) != change.before.as_ref()
+}
+
 /// Restores each field that still holds our value, and leaves the others to whoever changed them since.
 pub fn undo(object: &mut Value, changes: &[Change]) {
     for change in changes {
@@ -105,6 +110,10 @@ mod tests {
         let mut now =
             json!({"replicas": 5, "env": [{"name": "B", "value": "9"}, {"name": "A", "value": "2"}, {"name": "C"}]});
         undo(&mut now, &changes);
+        assert_eq!(
+            changes.iter().map(|change| was_overwritten(change, &now)).collect::<Vec<_>>(),
+            [false, false, true]
+        );
         assert_eq!(now, json!({"replicas": 5, "env": [{"name": "B", "value": "9"}, {"name": "A", "value": "1"}]}));
     }
 

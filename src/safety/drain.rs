@@ -59,7 +59,7 @@ fn controller_kind(pod: &Pod) -> Option<&str> {
     pod.owner_references().iter().find(|owner| owner.controller == Some(true)).map(|owner| owner.kind.as_str())
 }
 
-fn is_mirror(pod: &Pod) -> bool {
+pub fn is_mirror(pod: &Pod) -> bool {
     labels::annotation(&pod.metadata, "kubernetes.io/config.mirror").is_some()
 }
 

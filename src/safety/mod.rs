@@ -3,5 +3,9 @@
 pub mod admission;
 pub mod changes;
 pub mod drain;
+pub mod harm;
 pub mod nodes;
 pub mod reach;
+pub mod selector;
+pub mod shorthands;
+pub mod victims;

@@ -13,7 +13,8 @@ pub fn target_namespace(fault: &Fault, home: &str) -> Result<Option<String>, Str
     let own = fault.namespace().unwrap_or_default();
     let target = &fault.spec.target;
     let wanted = (target.kind != TargetKind::Node).then(|| target.namespace.clone().unwrap_or_else(|| own.clone()));
-    if own != home && wanted.as_ref() != Some(&own) {
+    let mut checked = fault.spec.abort_when.iter().filter_map(|condition| condition.namespace.as_ref());
+    if own != home && (wanted.as_ref() != Some(&own) || checked.any(|namespace| *namespace != own)) {
         return Err(format!("only a Fault in {home} may name a node or another namespace"));
     }
     Ok(wanted)
@@ -43,5 +44,18 @@ mod tests {
         assert_eq!(reach("a", &json!({"kind": "Service", "name": "s"})), Ok(Some("a".to_owned())));
         assert!(reach("a", &node).is_err() && reach("a", &other).is_err());
         assert_eq!((reach("home", &node), reach("home", &other)), (Ok(None), Ok(Some("b".to_owned()))));
+    }
+
+    #[test]
+    fn an_abort_condition_reaches_no_further_than_a_target() {
+        let spec = json!({"type": "pod-kill", "target": {"kind": "Pod", "name": "p"},
+            "abortWhen": [{"workload": "w", "namespace": "b"}]});
+        let reaches = |namespace: &str| {
+            target_namespace(
+                &crate::testing::object(json!({"metadata": {"namespace": namespace}, "spec": spec})),
+                "home",
+            )
+        };
+        assert_eq!(["a", "b", "home"].map(|namespace| reaches(namespace).is_ok()), [false, true, true]);
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, hash::Hash, time::Duration};
 
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
-    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+    authorization::v1::{NonResourceAttributes, ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
 };
 use kube::{Api, api::PostParams};
 use parking_lot::Mutex;
@@ -15,6 +15,7 @@ use super::{Error, Service};
 use crate::{cluster::Doing, crd::episode::Episode};
 
 const KEPT_FOR: Duration = Duration::from_secs(5);
+const METRICS_PATH: &str = "/metrics";
 const MOST_KEPT: usize = 4096;
 
 #[derive(Clone)]
@@ -40,6 +41,8 @@ pub enum Right<'a> {
     /// To read the resource, which tells the scenario and the seed.
     ReadEpisode(&'a str),
     ReadPods(&'a str),
+    /// To get the path `/metrics`, as Prometheus may of Kubernetes' own components.
+    Metrics,
     /// A verb on a resource of a group, in a namespace or, if that is empty, anywhere.
     On {
         verb: &'a str,
@@ -57,6 +60,7 @@ impl Right<'_> {
             Self::Play(id) => ("create", "breakfix.dev", "episodes", "play", home, id),
             Self::ReadEpisode(id) => ("get", "breakfix.dev", "episodes", "", home, id),
             Self::ReadPods(namespace) => ("list", "", "pods", "", namespace, ""),
+            Self::Metrics => ("get", "", METRICS_PATH, "", "", ""),
             Self::On { verb, group, resource, namespace } => (verb, group, resource, "", namespace, ""),
         };
         let [verb, group, resource, subresource, namespace, name] =
@@ -117,14 +121,18 @@ impl Service {
     pub(super) async fn may(&self, caller: &Caller, right: Right<'_>) -> Result<bool, Error> {
         let review = async {
             let UserInfo { username, uid, groups, extra } = caller.user.clone();
-            let resource_attributes = Some(right.attributes(&self.cluster().settings.namespace));
+            let asked = right.attributes(&self.cluster().settings.namespace);
+            let (resource_attributes, non_resource_attributes) = match right {
+                Right::Metrics => (None, Some(NonResourceAttributes { path: asked.resource, verb: asked.verb })),
+                _ => (Some(asked), None),
+            };
             let spec = SubjectAccessReviewSpec {
                 user: username,
                 uid,
                 groups,
                 extra,
                 resource_attributes,
-                ..Default::default()
+                non_resource_attributes,
             };
             let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
             let api = Api::<SubjectAccessReview>::all(self.cluster().client.clone());
@@ -138,12 +146,14 @@ impl Service {
         if self.may(caller, right).await? {
             return Ok(());
         }
-        let ResourceAttributes { verb, resource, .. } = right.attributes("");
+        let ResourceAttributes { verb, resource, namespace, .. } = right.attributes("");
+        let place = namespace.filter(|name| !name.is_empty()).map(|name| format!(" in namespace {name}"));
         Err(Error::Forbidden(format!(
-            "{} may not {} {}",
+            "{} may not {} {}{}",
             caller.name(),
             verb.unwrap_or_default(),
-            resource.unwrap_or_default()
+            resource.unwrap_or_default(),
+            place.unwrap_or_default()
         )))
     }
 

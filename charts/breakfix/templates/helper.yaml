@@ -7,7 +7,8 @@ kind: Namespace
 apiVersion: v1
 kind: ServiceAccount
 metadata: { name: helper, namespace: breakfix-helpers }
-{{- range $role := list (list "helper" "breakfix-helpers" "[get]") (list "breakfix" $.Release.Namespace "[get, list, create, delete]") }}
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+{{- range $role := list (list "helper" "breakfix-helpers" "[get, patch]") (list "breakfix" $.Release.Namespace "[get, list, create, patch, delete]") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

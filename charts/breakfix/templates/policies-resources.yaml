@@ -8,21 +8,65 @@
       expression: object.spec.target
     - name: targetNamespace
       expression: "variables.target.kind == 'Node' ? '' : variables.target.?namespace.orValue(request.namespace)"
+    - name: hitsPods
+      expression: object.spec.type in ['oom-kill', 'crash-loop', 'pod-kill', 'cpu-stress', 'partition']
   validations:
     - message: only a Fault in {{ .Release.Namespace }} may name a node or another namespace
-      expression: request.namespace == variables.targetNamespace || request.namespace == '{{ .Release.Namespace }}'
+      expression: >-
+        request.namespace == '{{ .Release.Namespace }}' || request.namespace == variables.targetNamespace &&
+          object.spec.?abortWhen.orValue([]).all(c, c.?namespace.orValue(request.namespace) == request.namespace)
     - message: the author of a Fault must be allowed to patch its target
       reason: Forbidden
       expression: >-
-        authorizer.group(variables.target.kind in ['Deployment', 'StatefulSet'] ? 'apps' : '')
+        variables.hitsPods || authorizer.group(variables.target.kind in ['Deployment', 'StatefulSet'] ? 'apps' : '')
           .resource(variables.target.kind.lowerAscii() + 's').namespace(variables.targetNamespace)
-          .name(variables.target.name).check('patch').allowed()
+          .name(variables.target.?name.orValue('')).check('patch').allowed()
+    - message: the author of a Fault that hits pods must be allowed to delete pods
+      reason: Forbidden
+      expression: >-
+        !variables.hitsPods ||
+        authorizer.group('').resource('pods').namespace(variables.targetNamespace).check('delete').allowed()
+    # One expression can afford no more than two checks, so each abort condition has its own.
+    {{- range until 5 }}
+    - message: the author of an abort condition must be allowed to get services/proxy for http, and to list pods for a workload
+      reason: Forbidden
+      expression: >-
+        size(object.spec.?abortWhen.orValue([])) <= {{ . }} || {{ include "breakfix.isServer" $ }} ||
+        authorizer.group('').resource(has(object.spec.abortWhen[{{ . }}].http) ? 'services' : 'pods')
+          .subresource(has(object.spec.abortWhen[{{ . }}].http) ? 'proxy' : '')
+          .namespace(object.spec.abortWhen[{{ . }}].?namespace.orValue(variables.targetNamespace))
+          .check(has(object.spec.abortWhen[{{ . }}].http) ? 'get' : 'list').allowed()
+    {{- end }}
     - message: the author of an overload must be allowed to get services/proxy of its target
       reason: Forbidden
       expression: >-
         !has(object.spec.load) || {{ include "breakfix.isServer" $ }} ||
         authorizer.group('').resource('services').subresource('proxy').namespace(variables.targetNamespace)
-          .name(variables.target.name).check('get').allowed()
+          .name(variables.target.?name.orValue('')).check('get').allowed()
+---
+# Events and logs name whom these annotations name.
+{{ include "breakfix.policy" (list $ "breakfix-fault-signatures") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [breakfix.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [faults] }
+  validations:
+    {{- range list "requested-by" "aborted-by" }}
+    - message: the annotation breakfix.dev/{{ . }} takes only its writer's own name
+      reason: Forbidden
+      expression: >-
+        object.metadata.?annotations[?'breakfix.dev/{{ . }}'].orValue(request.userInfo.username) == request.userInfo.username ||
+        oldObject != null && object.metadata.?annotations[?'breakfix.dev/{{ . }}'] == oldObject.metadata.?annotations[?'breakfix.dev/{{ . }}']
+    {{- end }}
+---
+# The server acts on what a Fault's status records, so a role with a wildcard must not be able to write it.
+{{ include "breakfix.policy" (list $ "breakfix-fault-status") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [breakfix.dev], apiVersions: ["*"], operations: [UPDATE], resources: [faults/status] }
+  validations:
+    - message: only breakfix writes a Fault's status
+      reason: Forbidden
+      expression: {{ include "breakfix.isServer" $ }}
 ---
 {{ include "breakfix.policy" (list $ "breakfix-scalers") }}
   matchConstraints:
@@ -103,7 +147,12 @@
       reason: Forbidden
       expression: >-
         variables.labels[?'breakfix.dev/episode'].orValue('') == 'true' ||
-        (variables.labels[?'breakfix.dev/enabled'].orValue('') == 'true' && request.operation == 'UPDATE') ||
+        (variables.labels[?'breakfix.dev/enabled'].orValue('') == 'true' && (request.operation == 'UPDATE' ||
+          (request.resource.resource == 'pods' && request.operation == 'DELETE') ||
+          (request.resource.resource == 'rolebindings' &&
+            variables.subject.roleRef.name in ['breakfix-episode-guest', 'breakfix-remediation']))) ||
+        (request.resource.resource == 'deployments' && request.?subResource.orValue('') == 'scale' && request.name == 'breakfix' &&
+          request.namespace == '{{ .Release.Namespace }}') ||
         (request.resource.resource == 'clusterrolebindings' && request.name.startsWith('breakfix-ep-')) ||
         (request.resource.resource == 'serviceaccounts' && request.namespace == '{{ .Release.Namespace }}') ||
         (request.resource.resource == 'apiservices' && request.name == 'v1beta1.metrics.k8s.io') ||

@@ -31,6 +31,11 @@ rules:
   - { apiGroups: [""], resources: [services, configmaps], verbs: [create, patch, update] }
   - { apiGroups: [apps], resources: [deployments, statefulsets], verbs: [create, patch, update] }
   - { apiGroups: [""], resources: [nodes], verbs: [patch] }
+  - { apiGroups: [""], resources: [pods], verbs: [delete] }
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicybindings]
+    resourceNames: [breakfix-faults]
+    verbs: [get]
   # Scaling
   - { apiGroups: [autoscaling.stackable.tech], resources: [stackablescalers], verbs: [get, list, watch, create, patch] }
   - { apiGroups: [autoscaling.stackable.tech], resources: [stackablescalers/status], verbs: [update] }

@@ -1,7 +1,6 @@
 //! `metrics.k8s.io`, served from the kubelets' samples as an aggregated API, for HPAs and `kubectl top`.
 
 mod registration;
-mod selector;
 mod tls;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -19,7 +18,7 @@ use kube::core::{SelectorExt, Status};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{cluster::Cluster, snapshot::Usage, units::Span};
+use crate::{cluster::Cluster, safety::selector, snapshot::Usage, units::Span};
 
 const GROUP_VERSION: &str = "metrics.k8s.io/v1beta1";
 

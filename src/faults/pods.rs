@@ -1,0 +1,78 @@
+//! What the faults that hit running pods have in common.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, Preconditions},
+};
+
+use super::{Error, Prepared, Site};
+use crate::{
+    cluster,
+    crd::fault::{Baseline, Fault, TargetKind, Undo, Victim},
+    health::Workload,
+    safety::{harm, victims},
+};
+
+pub fn api(site: Site<'_>) -> Api<Pod> {
+    Api::namespaced(site.cluster.client.clone(), site.namespace)
+}
+
+/// Chooses the victims. `check` may refuse one for the type's own reasons.
+pub fn prepare(
+    site: Site<'_>,
+    others: &[Fault],
+    check: impl Fn(&Pod) -> Result<(), String>,
+) -> Result<Prepared, Error> {
+    let (spec, snapshot) = (&site.fault.spec, site.snapshot()?);
+    let elsewhere: Vec<Victim> = others.iter().flat_map(Fault::victims).cloned().collect();
+    let chosen = victims::choose(spec, snapshot, site.cap()?, &elsewhere).map_err(Error::Refused)?;
+    chosen.iter().filter_map(|victim| victim.pod(snapshot)).try_for_each(check).map_err(Error::Refused)?;
+    let present = victims::pods_of(&spec.target, snapshot).map_err(Error::Refused)?;
+    let target_uid = match spec.target.kind {
+        TargetKind::Pod => chosen.first().filter(|_| spec.target.selector.is_none()).map(|only| only.uid.clone()),
+        kind => Workload::find(snapshot, kind.kind(), &spec.target.name).and_then(|found| found.metadata().uid.clone()),
+    };
+    Ok(Prepared {
+        undo: Undo { target_uid: target_uid.unwrap_or_default(), changes: Vec::new() },
+        victims: chosen,
+        baseline: Some(Baseline { pods: harm::uids(present), ..Baseline::default() }),
+    })
+}
+
+/// The victims from now on. The caller stores them, and only then are the new ones touched.
+pub async fn follow(site: Site<'_>) -> Result<Vec<Victim>, Error> {
+    let (target, known) = (&site.fault.spec.target, site.fault.victims());
+    if known.is_empty() {
+        return Ok(Vec::new());
+    }
+    let next = victims::follow(target, known, &site.baseline().pods, site.snapshot()?, site.cap()?);
+    // The cache may show a namesake's pods before it shows that the target has gone.
+    Ok(if next == known || site.target_is_gone().await? { known.to_vec() } else { next })
+}
+
+/// Whether the fault has lost its target. An episode's lasts until the episode ends.
+pub async fn is_moot(site: Site<'_>) -> Result<bool, Error> {
+    Ok(!site.is_an_episodes() && site.target_is_gone().await?)
+}
+
+/// The victims that are running now.
+pub fn running(site: Site<'_>) -> Result<Vec<&Pod>, Error> {
+    let snapshot = site.snapshot()?;
+    Ok(site
+        .fault
+        .victims()
+        .iter()
+        .filter_map(|victim| victim.pod(snapshot))
+        .filter(|found| victims::can_be_hit(found))
+        .collect())
+}
+
+/// This very pod, and never one that has taken its name.
+pub async fn delete(site: Site<'_>, found: &Pod, grace_period_seconds: Option<u32>) -> Result<(), Error> {
+    let only_this = DeleteParams::default().preconditions(Preconditions { uid: found.uid(), resource_version: None });
+    match api(site).delete(&found.name_any(), &DeleteParams { grace_period_seconds, ..only_this }).await {
+        Err(error) if !matches!(cluster::refusal_code(&error), Some(404 | 409)) => Err(error.into()),
+        _ => Ok(()),
+    }
+}

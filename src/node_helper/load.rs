@@ -1,0 +1,52 @@
+//! A process that joins a container's cgroups, and uses memory or CPU on the container's account.
+//!
+//! Having left the helper's cgroup, it is not stopped with the helper's container. So it watches its standard input,
+//! which closes however the helper dies, and holds the deadline itself in case the helper hangs.
+
+use std::{fs, hint::black_box, io, path::PathBuf, process::Stdio, thread};
+
+use anyhow::{Context, Result};
+use tokio::process::{Child, Command};
+
+use super::Load;
+use crate::clock::Time;
+
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// `amount` is the flag that says how much of what. The process is killed when its handle is dropped.
+pub fn start(cgroups: &[PathBuf], until: Time, amount: &str) -> Result<Child> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["helper-load", &format!("--until={}", until.millis()), amount]);
+    for cgroup in cgroups {
+        command.arg("--join").arg(cgroup);
+    }
+    command.stdin(Stdio::piped()).kill_on_drop(true).spawn().context("starting the load")
+}
+
+pub fn run(Load { join, until, threads, bytes }: &Load) -> Result<()> {
+    thread::Builder::new().spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        std::process::exit(0)
+    })?;
+    // The kernel must choose the container's processes to kill, and not this one.
+    fs::write("/proc/self/oom_score_adj", "0").context("lowering the load's OOM score")?;
+    for cgroup in join {
+        let joined = fs::write(cgroup.join("cgroup.procs"), std::process::id().to_string());
+        joined.with_context(|| format!("joining {}", cgroup.display()))?;
+    }
+    let deadline = Time::from_millis(*until);
+    if *threads == 0 {
+        let chunks = (0..*bytes).step_by(CHUNK_BYTES).take_while(|_| Time::now() < deadline);
+        black_box(chunks.map(|_| black_box(vec![1_u8; CHUNK_BYTES])).collect::<Vec<_>>());
+        return Ok(());
+    }
+    for _ in 0..*threads {
+        thread::Builder::new().spawn(|| {
+            loop {
+                std::hint::spin_loop();
+            }
+        })?;
+    }
+    thread::sleep(deadline.since(Time::now()));
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! What is done to a container's processes, each time that it starts.
+
+use std::{convert::Infallible, fs, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    cgroups::{Container, PodGroup},
+    load,
+    tether::Tether,
+};
+use crate::faults::helper::{APPLIED, EVIDENCE};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// A kill while the runtime still sets the container up would read as a failure to start.
+const SETTLE: Duration = Duration::from_millis(500);
+/// The most that an OOM kill takes from the node, whatever the container's limit is.
+const MOST_HEADROOM: u64 = 64 << 20;
+/// The cgroup, and its counter, go within moments of the kill.
+const COUNT_EVERY: Duration = Duration::from_millis(2);
+const CPU_WINDOW: Duration = Duration::from_secs(2);
+/// In cores. A smaller rise could be the app's own.
+const NOTICEABLE_RISE: f64 = 0.1;
+
+/// The container's next run, once it has settled.
+async fn next_run(tether: &Tether, pod: &PodGroup, name: &str) -> Container {
+    loop {
+        let Some(container) = pod.container(name) else {
+            sleep(LOOK_EVERY).await;
+            continue;
+        };
+        sleep(SETTLE).await;
+        if !container.pids().is_empty() {
+            tether.say(APPLIED, "true");
+            return container;
+        }
+    }
+}
+
+pub async fn keep_killing(tether: &Tether, pod: &PodGroup, name: &str) -> Result<Infallible> {
+    loop {
+        for pid in
+            next_run(tether, pod, name).await.pids().into_iter().filter_map(|pid| Pid::from_raw(pid.cast_signed()))
+        {
+            match kill_process(pid, Signal::KILL) {
+                Ok(()) => tether.say(EVIDENCE, "its processes were sent SIGKILL"),
+                Err(rustix::io::Errno::SRCH) => {}
+                Err(error) => bail!("killing process {}: {error}", pid.as_raw_nonzero()),
+            }
+        }
+    }
+}
+
+/// A kernel setting that is changed for as long as this lives. After a kill there is nothing left to write to.
+struct Changed {
+    file: PathBuf,
+    before: String,
+}
+
+impl Changed {
+    fn to(value: &str, file: PathBuf) -> std::io::Result<Self> {
+        let before = fs::read_to_string(&file)?;
+        fs::write(&file, value).map(|()| Self { file, before })
+    }
+}
+
+impl Drop for Changed {
+    fn drop(&mut self) {
+        let _ = fs::write(&self.file, &self.before);
+    }
+}
+
+pub async fn exhaust_memory(tether: &Tether, pod: &PodGroup, name: &str) -> Result<Infallible> {
+    loop {
+        let container = next_run(tether, pod, name).await;
+        match force_oom_kill(tether, &container).await {
+            // It may have stopped by itself in the meantime.
+            Err(error) if !container.pids().is_empty() => return Err(error),
+            _ => {}
+        }
+    }
+}
+
+/// Fills the container's cgroup, with its own processes marked as the first that the kernel should kill.
+async fn force_oom_kill(tether: &Tether, container: &Container) -> Result<()> {
+    let roof = container.memory_used().context("reading the container's memory use")? + MOST_HEADROOM;
+    let limit = container.memory_limit().filter(|limit| *limit <= roof);
+    let lowered = limit.is_none().then(|| Changed::to(&roof.to_string(), container.memory_limit_file()));
+    let _lowered = lowered.transpose().context("lowering the container's memory limit")?;
+    let (pids, before) = (container.pids(), container.oom_kills());
+    let _marked: Vec<_> =
+        pids.iter().map(|pid| Changed::to("1000", format!("/proc/{pid}/oom_score_adj").into())).collect();
+
+    let amount = format!("--bytes={}", limit.unwrap_or(roof) + MOST_HEADROOM);
+    let mut filler = load::start(&container.doors(&["memory"]), tether.deadline, &amount)?;
+    loop {
+        let (ended, is_dead) = (filler.try_wait()?, !container.pids().iter().any(|pid| pids.contains(pid)));
+        if let Some(kills) = container.oom_kills().filter(|kills| Some(*kills) > before) {
+            tether.say(EVIDENCE, &format!("the cgroup's oom_kill counter rose to {kills}"));
+        }
+        match ended.map(|status| status.code()) {
+            _ if is_dead => return Ok(()),
+            None => sleep(COUNT_EVERY).await,
+            // The kernel killed the filler too, and the container's processes may be a moment behind.
+            Some(None) => return Ok(()),
+            Some(Some(0)) => bail!("the kernel killed nothing, as happens when the container may swap"),
+            Some(Some(_)) => bail!("the container's memory could not be filled"),
+        }
+    }
+}
+
+pub async fn burn_cpu(tether: &Tether, pod: &PodGroup, name: &str, threads: u16) -> Result<Infallible> {
+    loop {
+        let container = next_run(tether, pod, name).await;
+        let (idle, _) = measure(&container, SETTLE).await;
+        let doors = container.doors(&["cpu", "cpuacct"]);
+        let mut burner = load::start(&doors, tether.deadline, &format!("--threads={threads}"))?;
+        // Left alone in the cgroup, the burner would keep the runtime from removing it.
+        let is_running = |burner: Option<u32>| container.pids().into_iter().any(|pid| Some(pid) != burner);
+        while is_running(burner.id()) && burner.try_wait()?.is_none() {
+            let (cores, throttled) = measure(&container, CPU_WINDOW).await;
+            if throttled > 0 || cores > idle + NOTICEABLE_RISE {
+                let words =
+                    format!("{name} uses {cores:.2} cores, from {idle:.2}, and was throttled in {throttled} periods");
+                tether.say(EVIDENCE, &words);
+            }
+        }
+        let failed = burner.try_wait()?.and_then(|status| status.code()).is_some_and(|code| code != 0);
+        ensure!(!failed || !is_running(None), "the container's CPU could not be loaded");
+    }
+}
+
+/// The mean use in cores, and in how many periods the container hit its limit.
+async fn measure(container: &Container, window: Duration) -> (f64, u64) {
+    let (began, used, throttled) = (Instant::now(), container.cpu_used(), container.throttled_periods());
+    sleep(window).await;
+    let spent = container.cpu_used().zip(used).map(|(now, before)| now.saturating_sub(before)).unwrap_or_default();
+    (spent.div_duration_f64(began.elapsed()), container.throttled_periods().saturating_sub(throttled))
+}

@@ -1,0 +1,197 @@
+//! What counts as a fault's harm, and as recovery. Trouble that was there before does not.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Pod, Service};
+use kube::ResourceExt;
+
+use super::victims::{self, active_pods};
+use crate::{
+    clock::Time,
+    crd::fault::{Baseline, Target, TargetKind, Victim},
+    health::{Workload, pod},
+    model::labels,
+    snapshot::Snapshot,
+};
+
+/// Any new pod is unready for a while.
+const SLOW_START: Duration = Duration::from_secs(60);
+
+pub fn uids<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Vec<String> {
+    pods.into_iter().filter_map(ResourceExt::uid).collect()
+}
+
+pub fn age(found: &Pod, now: Time) -> Duration {
+    found.metadata.creation_timestamp.as_ref().map_or(Duration::ZERO, |created| now.since(created.into()))
+}
+
+/// For a change to the target object.
+pub fn baseline(target: &Target, snapshot: &Snapshot) -> Baseline {
+    let (pods, available) = match Workload::find(snapshot, target.kind.kind(), &target.name) {
+        // A new template reaches only new pods.
+        Some(workload) => (uids(workload.pods(snapshot)), workload.counts().available),
+        None if target.kind == TargetKind::Service => (Vec::new(), ready_endpoints(&target.name, snapshot)),
+        None => (uids(readers(&target.name, snapshot).filter(|found| !pod::is_ready(found))), 0),
+    };
+    Baseline { pods, available, ports: Vec::new() }
+}
+
+/// The harm that a change to the target object has done, in words.
+pub fn of_change(target: &Target, before: &Baseline, snapshot: &Snapshot, now: Time) -> Option<String> {
+    let suffers = |found: &Pod| {
+        let is_stuck = pod::is_active(found) && !pod::is_ready(found) && age(found, now) > SLOW_START;
+        match found.uid().is_some_and(|uid| before.pods.contains(&uid)) {
+            false if pod::is_failing(found) => Some(format!("pod {} is {}", found.name_any(), pod::reason(found))),
+            false if is_stuck => Some(format!("pod {} is not ready", found.name_any())),
+            _ => None,
+        }
+    };
+    let Some(workload) = Workload::find(snapshot, target.kind.kind(), &target.name) else {
+        return match target.kind {
+            TargetKind::Service => (before.available > 0 && ready_endpoints(&target.name, snapshot) == 0)
+                .then(|| "the Service has no ready endpoint".to_owned()),
+            TargetKind::ConfigMap => readers(&target.name, snapshot).find_map(suffers),
+            _ => None,
+        };
+    };
+    let counts = workload.counts();
+    let has_shrunk = counts.wanted.max(counts.available) < before.available;
+    (workload.pods(snapshot).into_iter().find_map(suffers))
+        .or_else(|| workload.replica_failure().map(|why| format!("replicas cannot be created: {why}")))
+        .or_else(|| {
+            has_shrunk.then(|| format!("{} replicas are available, of {} before", counts.available, before.available))
+        })
+}
+
+fn ready_endpoints(service: &str, snapshot: &Snapshot) -> i32 {
+    let slices = snapshot.endpoint_slices.iter();
+    let own = slices.filter(|slice| labels::label(&slice.metadata, "kubernetes.io/service-name") == Some(service));
+    let conditions = own.flat_map(|slice| &slice.endpoints).map(|endpoint| endpoint.conditions.as_ref());
+    conditions.filter(|conditions| conditions.and_then(|found| found.ready) != Some(false)).count() as i32
+}
+
+/// The pods that mount the ConfigMap, or take variables from it.
+fn readers<'a>(name: &'a str, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Pod> {
+    active_pods(snapshot).filter(move |found| {
+        let Some(spec) = &found.spec else { return false };
+        let (volumes, containers) =
+            (|| spec.volumes.iter().flatten(), || spec.containers.iter().chain(spec.init_containers.iter().flatten()));
+        let mounted = volumes().filter_map(|volume| Some(&volume.config_map.as_ref()?.name));
+        let sources = volumes().filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten();
+        let projected = sources.filter_map(|source| Some(&source.config_map.as_ref()?.name));
+        let whole = containers().flat_map(|container| container.env_from.iter().flatten());
+        let whole = whole.filter_map(|source| Some(&source.config_map_ref.as_ref()?.name));
+        let keys = containers().flat_map(|container| container.env.iter().flatten());
+        let keys = keys.filter_map(|variable| Some(&variable.value_from.as_ref()?.config_map_key_ref.as_ref()?.name));
+        mounted.chain(projected).chain(whole).chain(keys).any(|used| used == name)
+    })
+}
+
+pub fn service<'a>(name: &str, snapshot: &'a Snapshot) -> Option<&'a Service> {
+    snapshot.services.iter().map(|seen| &seen.object).find(|found| found.metadata.name.as_deref() == Some(name))
+}
+
+/// Whether all that stands behind the target is healthy. `None` when nothing does.
+pub fn has_recovered(target: &Target, hit: &[Victim], snapshot: &Snapshot) -> Option<bool> {
+    let name = |workload: Workload<'_>| format!("{}/{}", workload.kind().name, workload.name());
+    let owners: Vec<String> = match target.kind {
+        TargetKind::Pod => hit.iter().map(|victim| victim.owner.clone()).collect(),
+        TargetKind::ConfigMap => readers(&target.name, snapshot).map(victims::owner).collect(),
+        TargetKind::Service => {
+            let service = service(&target.name, snapshot)?;
+            let selects = service.spec.as_ref().is_some_and(|spec| spec.selector.is_some());
+            victims::workloads(snapshot).filter(|workload| selects && workload.is_behind(service)).map(name).collect()
+        }
+        kind => vec![name(Workload::find(snapshot, kind.kind(), &target.name)?)],
+    };
+    let is_healthy = |owner: &String| match victims::workload_of(owner, snapshot) {
+        Some(workload) => Some(workload.health(snapshot).healthy),
+        None => active_pods(snapshot).filter(|found| victims::owner(found) == *owner).map(pod::is_ready).min(),
+    };
+    owners.iter().filter_map(is_healthy).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        snapshot::Seen,
+        testing::{self, deployment, object},
+    };
+
+    fn crashing(app: &str, uid: &str) -> Pod {
+        let mut found = testing::pod(app, json!({"state": {"waiting": {"reason": "CrashLoopBackOff"}}}));
+        found.metadata.uid = Some(uid.to_owned());
+        found
+    }
+
+    fn harm(target: &Value, before: &Snapshot, after: &Snapshot) -> Option<String> {
+        let target = object(target.clone());
+        of_change(&target, &baseline(&target, before), after, Time::default())
+    }
+
+    #[test]
+    fn a_pod_that_failed_before_a_workloads_patch_is_no_evidence() {
+        let world = |wanted, pods: &[&str]| Snapshot {
+            deployments: vec![Seen::share(deployment("web", wanted, wanted))],
+            pods: pods.iter().map(|uid| Seen::share(crashing("web", uid))).collect(),
+            ..Snapshot::default()
+        };
+        let (target, before) = (json!({"kind": "Deployment", "name": "web"}), world(2, &["old"]));
+        assert_eq!(harm(&target, &before, &before), None);
+        assert_eq!(harm(&target, &before, &world(2, &["old", "new"])).unwrap(), "pod web-0 is CrashLoopBackOff");
+        assert_eq!(harm(&target, &before, &world(0, &[])).unwrap(), "0 replicas are available, of 2 before");
+    }
+
+    #[test]
+    fn a_config_map_harms_only_the_pods_that_read_it() {
+        let target = json!({"kind": "ConfigMap", "name": "settings"});
+        let reference = json!({"name": "settings", "key": "a"});
+        for (spec, reads) in [
+            (json!({"containers": [], "volumes": [{"name": "v", "configMap": {"name": "other"}}]}), false),
+            (json!({"containers": [], "volumes": [{"name": "v", "configMap": reference}]}), true),
+            (
+                json!({"containers": [], "volumes": [{"name": "v", "projected": {"sources": [{"configMap": reference}]}}]}),
+                true,
+            ),
+            (json!({"containers": [{"name": "c", "envFrom": [{"configMapRef": reference}]}]}), true),
+            (
+                json!({"containers": [{"name": "c", "env": [{"name": "A", "valueFrom": {"configMapKeyRef": reference}}]}]}),
+                true,
+            ),
+        ] {
+            let found = Pod { spec: Some(object(spec.clone())), ..crashing("web", "a") };
+            let after = Snapshot { pods: vec![Seen::share(found)], ..Snapshot::default() };
+            assert_eq!(harm(&target, &Snapshot::default(), &after).is_some(), reads, "{spec}");
+            assert_eq!(harm(&target, &after, &after), None);
+        }
+    }
+
+    #[test]
+    fn a_service_is_harmed_when_it_loses_its_last_endpoint() {
+        let world = |ready: bool| {
+            let slice = json!({"metadata": {"labels": {"kubernetes.io/service-name": "web"}}, "addressType": "IPv4",
+                "endpoints": [{"addresses": [], "conditions": {"ready": ready}}]});
+            Snapshot { endpoint_slices: vec![Seen::share(object(slice))], ..Snapshot::default() }
+        };
+        let is_harmed =
+            |before, after| harm(&json!({"kind": "Service", "name": "web"}), &world(before), &world(after)).is_some();
+        assert_eq!([is_harmed(true, false), is_harmed(true, true), is_harmed(false, false)], [true, false, false]);
+    }
+
+    #[test]
+    fn pods_have_recovered_when_every_owner_has() {
+        let deployments = [deployment("web", 2, 2), deployment("db", 2, 1)].map(Seen::share).into();
+        let snapshot = Snapshot { deployments, ..Snapshot::default() };
+        let recovered = |owners: &[&str]| {
+            let hit: Vec<Victim> =
+                owners.iter().map(|owner| object(json!({"name": "", "uid": "", "owner": owner}))).collect();
+            has_recovered(&object(json!({"kind": "Pod", "selector": "tier"})), &hit, &snapshot)
+        };
+        assert_eq!(recovered(&["Deployment/web"]), Some(true));
+        assert_eq!(recovered(&["Deployment/web", "Deployment/db"]), Some(false));
+        assert_eq!(recovered(&["Pod/gone"]), None);
+    }
+}

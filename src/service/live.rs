@@ -1,1 +1,0 @@
-//! A live namespace, with the caller's own rights.
