@@ -190,3 +190,64 @@ fn render_lower_cases_derived_names_and_reads_files_as_people_save_them() {
         assert!(ran.code == 2 && ran.stderr.contains(cause), "{}", ran.stderr);
     }
 }
+
+/// As the first `eval -o json` printed it, with a seed for each outcome.
+fn summary(agent: &str, outcomes: &[&str]) -> Value {
+    let episode = |(seed, outcome)| {
+        json!({"scenario": "oom-killed", "seed": seed, "id": null, "outcome": outcome, "score": 0.5, "steps": 1,
+            "time_to_repair": null, "checks": [], "reason": "", "total_reward": 0.0, "reset_seconds": null})
+    };
+    json!({"agent": agent, "episodes": outcomes.iter().enumerate().map(episode).collect::<Vec<Value>>()})
+}
+
+#[test]
+fn report_compares_runs_on_the_seeds_that_both_graded() {
+    let folder = tempfile::tempdir().unwrap();
+    let (first, page) = (folder.path().to_str().unwrap(), folder.path().join("page.html"));
+    let baseline = summary("idle", &["unresolved", "resolved", "harness_error", "unresolved"]);
+    fs::write(folder.path().join("summary.json"), baseline.to_string()).unwrap();
+    let better = summary("exec:<b>", &["resolved", "resolved", "resolved"]);
+    let as_yaml = format!("\u{FEFF}{}", serde_saphyr::to_string(&better).unwrap()).replace('\n', "\r\n");
+    for saved in [better.to_string(), as_yaml] {
+        let ran = breakfix(&["report", first, "-", "-o", "json", "--html", page.to_str().unwrap()], saved.as_bytes());
+        let compared: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{}", ran.stderr));
+        let [old, new] = [0, 1].map(|index| &compared["runs"][index]);
+        assert_eq!(
+            json!([compared["shared"], old["pass_rate"], new["pass_rate"], old["left_out"]]),
+            json!([2, 0.5, 1.0, 2])
+        );
+        assert_eq!(new["against_first"], json!({"wins": 1, "losses": 0, "p_value": 1.0}));
+    }
+    assert!(fs::read_to_string(page).unwrap().contains("exec:&lt;b&gt;"));
+
+    let mut twice = better.clone();
+    twice["episodes"][1]["seed"] = 0.into();
+    for (input, cause) in [
+        (summary("idle", &["harness_error"]), "share no graded episode"),
+        (summary("idle", &["passed"]), "episodes[0]"),
+        (twice, "oom-killed with seed 0 is there twice"),
+        (json!({"version": 2}), "this breakfix reads 1"),
+        (json!({"agent": "idle"}), "episodes: this field is required"),
+    ] {
+        let ran = breakfix(&["report", first, "-"], input.to_string().as_bytes());
+        assert!(ran.code == 2 && ran.stderr.contains(cause), "{cause}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn eval_refuses_bad_flags_before_it_looks_for_a_cluster() {
+    for (line, cause) in [
+        ("--agent rule", "did you mean \"rules\""),
+        ("--agent exec:", "give the command"),
+        ("--agent openai:m --base-url localhost:1", "http or https"),
+        ("--timeout 0", "more than 0"),
+        ("--timeout soon", "not a duration"),
+        ("--repeat 0", "--repeat"),
+        ("--parallel 0", "--parallel"),
+        ("--seed 9223372036854775807 --repeat 2", "too large"),
+        ("--out Cargo.toml", "--out Cargo.toml: making the folder"),
+    ] {
+        let ran = breakfix(&format!("eval {line}").split(' ').collect::<Vec<&str>>(), b"");
+        assert!(ran.code == 2 && ran.stderr.contains(cause), "{line}: {}", ran.stderr);
+    }
+}

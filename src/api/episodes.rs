@@ -2,17 +2,26 @@
 
 use std::sync::Arc;
 
-use aide::axum::{
-    ApiRouter,
-    routing::{get_with, post_with},
+use aide::{
+    axum::{
+        ApiRouter,
+        routing::{get_with, post_with},
+    },
+    transform::TransformOperation,
 };
-use axum::extract::State;
+use axum::{
+    Json,
+    extract::State,
+    response::{IntoResponse, Response},
+};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{
-    Reply, Shared, about,
-    extract::{Body, Id},
+    Reply, Shared, about, agents,
+    extract::{Body, Form, Id, Query, example},
+    problem::Problem,
     reply,
 };
 use crate::{
@@ -21,6 +30,7 @@ use crate::{
         episode::{Answer, EpisodeView, ResetOptions, ScenarioList, Started, Stepped},
         observation::Observation,
     },
+    observation::text,
     service::{self, Caller, Service},
 };
 
@@ -30,17 +40,36 @@ struct StepRequest {
     action: Move,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Formatted {
+    format: Option<Form>,
+}
+
+/// A kubeconfig in JSON, which kubectl reads as it is.
+#[derive(JsonSchema, Serialize)]
+#[schemars(extend("type" = "object"))]
+struct Kubeconfig(Value);
+
 pub fn routes() -> ApiRouter<Arc<Service>> {
-    ApiRouter::new()
+    let reset_about = about("reset", "Start an episode, and wait for its symptom");
+    let action = json!({"action_type": "describe", "resource_type": "deployment", "name": "api"});
+    agents::documented()
         .api_route("/v1/scenarios", get_with(scenarios, about("list_scenarios", "List the scenarios")))
-        .api_route("/v1/episodes", post_with(reset, about("reset", "Start an episode, and wait for its symptom")))
+        .api_route("/v1/episodes", post_with(reset, example(reset_about, json!({"scenario": "oom-killed", "seed": 1}))))
         .api_route(
             "/v1/episodes/{id}",
             get_with(view, about("get_episode", "Read an episode's phase, steps and result"))
                 .delete_with(end, about("end_episode", "End an episode and clean up")),
         )
-        .api_route("/v1/episodes/{id}/observation", get_with(observation, about("observe", "Observe, at no cost")))
-        .api_route("/v1/episodes/{id}/step", post_with(step, about("step", "Take one action")))
+        .api_route("/v1/episodes/{id}/observation", get_with(observation, about_observing))
+        .api_route(
+            "/v1/episodes/{id}/step",
+            post_with(step, example(about("step", "Take one action"), json!({"action": action}))),
+        )
+        .api_route(
+            "/v1/episodes/{id}/kubeconfig",
+            get_with(kubeconfig, about("get_kubeconfig", "Get a kubeconfig that reaches only this episode")),
+        )
         .api_route(
             "/v1/episodes/{id}/answer",
             get_with(answer, about("get_answer", "Read the scenario, seed and repair")),
@@ -63,8 +92,25 @@ async fn end(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Epi
     reply(service.end(&caller, &id).await)
 }
 
-async fn observation(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Observation> {
-    reply(service.observation(&caller, &id).await)
+fn about_observing(operation: TransformOperation<'_>) -> TransformOperation<'_> {
+    about("observe", "Observe, at no cost")(operation).response_with::<200, Json<Observation>, _>(|mut response| {
+        response.inner().content.insert("text/plain".to_owned(), Default::default());
+        response
+    })
+}
+
+async fn observation(
+    State(service): Shared,
+    caller: Caller,
+    Id { id }: Id,
+    Query(query): Query<Formatted>,
+) -> Result<Response, Problem> {
+    let seen = service.observation(&caller, &id).await?;
+    Ok(if query.format == Some(Form::Text) { text::render(&seen).into_response() } else { Json(seen).into_response() })
+}
+
+async fn kubeconfig(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Kubeconfig> {
+    reply(service.kubeconfig(&caller, &id).await.map(Kubeconfig))
 }
 
 async fn step(State(service): Shared, caller: Caller, Id { id }: Id, body: Body<StepRequest>) -> Reply<Stepped> {

@@ -2,7 +2,12 @@
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
-use aide::{OperationInput, generate::GenContext, openapi::Operation};
+use aide::{
+    OperationInput,
+    generate::GenContext,
+    openapi::{Operation, ReferenceOr},
+    transform::TransformOperation,
+};
 use axum::{
     Json,
     extract::{FromRequest, FromRequestParts, Path, Request},
@@ -10,7 +15,7 @@ use axum::{
 use http::{StatusCode, header::AUTHORIZATION, request::Parts};
 use http_body_util::BodyExt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::Problem;
@@ -20,7 +25,7 @@ use crate::{
 };
 
 pub const SECURITY_SCHEME: &str = "kubernetes";
-const MAX_BODY_BYTES: usize = 1024 * 1024;
+pub const MAX_BODY_BYTES: usize = 1024 * 1024;
 /// A client that is cut off while it still sends never reads the refusal, so this much is read and thrown away.
 const MAX_DISCARDED_BYTES: usize = 16 * MAX_BODY_BYTES;
 const BODY_TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -45,6 +50,7 @@ impl OperationInput for Caller {
 #[derive(Deserialize, JsonSchema)]
 pub struct Id {
     /// The episode's id.
+    #[schemars(example = &"ep-4kq7x2m9c0dw")]
     pub id: String,
 }
 
@@ -60,6 +66,45 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
 impl OperationInput for Id {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
         Path::<Self>::operation_input(context, operation);
+    }
+}
+
+/// The query string.
+pub struct Query<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        query.map(|query| Self(query.0)).map_err(|refusal| Problem::new(StatusCode::BAD_REQUEST, refusal.body_text()))
+    }
+}
+
+impl<T: JsonSchema> OperationInput for Query<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        axum::extract::Query::<T>::operation_input(context, operation);
+    }
+}
+
+/// How an observation is written. `text` is compact, for language models.
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Form {
+    Json,
+    Text,
+}
+
+/// Describes an operation as `about` does, with an example of its body.
+pub fn example(
+    about: impl FnOnce(TransformOperation<'_>) -> TransformOperation<'_>,
+    body: Value,
+) -> impl FnOnce(TransformOperation<'_>) -> TransformOperation<'_> {
+    move |mut operation| {
+        if let Some(ReferenceOr::Item(request)) = &mut operation.inner_mut().request_body {
+            request.content.values_mut().for_each(|media| media.example = Some(body.clone()));
+        }
+        about(operation)
     }
 }
 

@@ -13,13 +13,14 @@ use http::{HeaderValue, StatusCode, header};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::service::Error;
+use crate::{input::Invalid, service::Error};
 
 const MEDIA_TYPE: &str = "application/problem+json";
 
 /// Why a request was refused or failed.
 #[derive(Debug, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{detail}")]
+#[schemars(example = Problem::from(Error::from(Invalid::new("action.replicas", "this field is required"))))]
 pub struct Problem {
     pub status: u16,
     pub title: String,

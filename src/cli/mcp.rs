@@ -1,14 +1,21 @@
 //! `mcp`
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use crate::cluster::connection::Target;
+use super::{connect::Access, output};
+use crate::{client::mcp::Bridge, cluster::connection::Target, signals};
 
 #[derive(clap::Args)]
-pub struct Mcp {}
+pub struct Mcp {
+    #[command(flatten)]
+    access: Access,
+}
 
 impl Mcp {
-    pub async fn run(self, _: &Target) -> Result<()> {
-        bail!("not built yet")
+    pub async fn run(self, target: &Target) -> Result<()> {
+        let (connection, tunnel, credentials) = self.access.open(target).await?;
+        output::note(&format!("serving MCP for context {}", connection.context));
+        let serving = Bridge { tunnel, credentials }.serve_stdio();
+        tokio::select! { served = serving => served, stopped = signals::stop() => stopped }
     }
 }

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod kubeconfig;
+pub mod mcp;
 pub mod proxy;
 mod tunnel;
 

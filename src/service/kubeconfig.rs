@@ -1,1 +1,27 @@
-//! An episode's kubeconfig.
+//! An episode's kubeconfig, for an agent that uses kubectl.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::{Value, json};
+
+use super::{Caller, Error, Service, running};
+
+/// `connect` and `eval` replace it with the address that works on their machine.
+const INNER_ADDRESS: &str = "https://kubernetes.default.svc";
+
+impl Service {
+    /// It holds the episode's token and no more, so it has that token's reach and tells nothing else.
+    pub async fn kubeconfig(&self, caller: &Caller, id: &str) -> Result<Value, Error> {
+        let episode = self.episode(caller, id).await?;
+        let (namespace, token) = (running(&episode)?.namespace, self.agent_token(caller, &episode).await?);
+        let root = self.cluster().caches.configmaps.get(namespace, "kube-root-ca.crt");
+        let authority = root.and_then(|root| Some(STANDARD.encode(root.data.as_ref()?.get("ca.crt")?)));
+        Ok(json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": id, "cluster": {"server": INNER_ADDRESS, "certificate-authority-data": authority}}],
+            "users": [{"name": id, "user": {"token": token}}],
+            "contexts": [{"name": id, "context": {"cluster": id, "user": id, "namespace": namespace}}],
+            "current-context": id,
+        }))
+    }
+}

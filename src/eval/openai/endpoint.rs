@@ -9,6 +9,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use serde_json::Value;
+use tokio_rustls::rustls::crypto::ring;
 
 use crate::{input, units::Span, web};
 
@@ -76,7 +77,8 @@ impl Endpoint {
         let request = request.body(Full::new(Bytes::from(body.to_string())))?;
         let client = Client::builder(TokioExecutor::new());
         let sent = if self.url.scheme_str() == Some("https") {
-            let tls = HttpsConnectorBuilder::new().with_native_roots();
+            #[expect(deprecated, reason = "ring has no post-quantum algorithms, and is the provider that kube uses")]
+            let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(ring::default_provider());
             let tls = tls.context("reading this machine's root certificates")?;
             client.build(tls.https_only().enable_http1().build()).request(request)
         } else {

@@ -1,0 +1,52 @@
+// The REST API. Tokens stay in this tab's session storage, and go nowhere but to this server.
+
+const tokens = JSON.parse(sessionStorage.getItem("tokens") ?? '{"episodes": {}}');
+const save = () => sessionStorage.setItem("tokens", JSON.stringify(tokens));
+
+export const isMine = (id) => Object.hasOwn(tokens.episodes, id);
+export const myEpisodes = () => Object.keys(tokens.episodes).reverse();
+
+export function signIn(token) {
+  tokens.user = token;
+  save();
+}
+
+/** Throws an error that has the refusal's `status`. */
+export async function call(method, path, body, token = tokens.user) {
+  const response = await fetch(path, {
+    method,
+    headers: token ? { authorization: `Bearer ${token}` } : {},
+    body: body && JSON.stringify(body),
+    signal: AbortSignal.timeout(method === "GET" ? 15_000 : 70_000),
+  });
+  const reply = await response.json();
+  if (!response.ok) throw Object.assign(new Error(reply.detail), { status: response.status });
+  return reply;
+}
+
+/** With the episode's own token if it was started here, which is all that an agent's account has. */
+export async function callEpisode(method, id, rest = "", body) {
+  try {
+    return await call(method, `v1/episodes/${encodeURIComponent(id)}${rest}`, body, isMine(id) ? tokens.episodes[id] : undefined);
+  } catch (error) {
+    if (isMine(id) && [401, 404].includes(error.status)) {
+      delete tokens.episodes[id];
+      save();
+    }
+    throw error;
+  }
+}
+
+export async function startEpisode(options) {
+  const { id, token } = await call("POST", "v1/episodes", options);
+  tokens.episodes[id] = token;
+  save();
+  return id;
+}
+
+/** Gives null for a refusal with one of these statuses. */
+export const unless = (statuses, request) =>
+  request.catch((error) => {
+    if (!statuses.includes(error.status)) throw error;
+    return null;
+  });

@@ -1,0 +1,68 @@
+"""A person plays an episode on the dashboard, and aborts a fault. Prints the episode's id.
+
+Usage: OPERATOR_URL AGENT_URL NAMESPACE. The namespace has an active fault, and an event whose message is markup.
+"""
+
+import json
+import sys
+
+from browser import MARKUP, page_at, screenshot, shows_as_text
+from playwright.sync_api import Page, expect
+from repair import SCENARIO, SEED, more_memory
+
+operator_url, agent_url, namespace = sys.argv[1:]
+
+
+def take_step(page: Page, action: str, **fields: object) -> None:
+    steps = page.locator("#steps .taken")
+    before = steps.count()
+    page.select_option("#play [name=action_type]", action)
+    for name, value in fields.items():
+        page.fill(f"#play [name={name}]", value if isinstance(value, str) else json.dumps(value))
+    page.get_by_role("button", name="Take step").click()
+    expect(steps).to_have_count(before + 1)
+    expect(page.locator("#play .primary")).to_be_enabled()
+
+
+def start(page: Page) -> str:
+    page.select_option("#start [name=scenario]", SCENARIO)
+    page.fill("#start [name=seed]", str(SEED))
+    page.get_by_role("button", name="Start an episode").click()
+    page.wait_for_url("**/#episode/*")
+    return page.url.rsplit("/", 1)[1]
+
+
+with page_at(operator_url) as page:
+    episode = start(page)
+    expect(page.locator("h1")).to_contain_text(SCENARIO)
+    down = page.locator(".node .pod.bad", has_text="OOMKilled").first
+    broken = down.locator("b").inner_text().split("-")[0]
+    take_step(page, "list", resource_type="pods")
+    expect(page.locator("#steps pre")).to_contain_text("RESTARTS")
+    screenshot(page, "playing")
+    take_step(page, "patch", **more_memory(broken))
+    expect(page.locator("#result .badge")).to_have_text("resolved")
+    expect(page.locator(".pod.bad")).to_have_count(0)
+    expect(page.locator(".legend")).to_contain_text("workload health 100%")
+    assert page.locator("#health .line").first.get_attribute("d").count("L") > 3
+    screenshot(page, "dashboard")
+
+    page.get_by_role("link", name="Whole cluster").click()
+    expect(page.locator("h1")).to_have_text("Whole cluster")
+    expect(page.locator(".fault", has_text=namespace)).to_contain_text("Active")
+    screenshot(page, "cluster")
+    page.get_by_role("link", name=namespace).click()
+    shows_as_text(page, "#events")
+    page.get_by_role("button", name="Abort").click()
+    expect(page.locator("#faults .badge")).to_have_text("Finished")
+
+with page_at(agent_url) as page:
+    start(page)
+    take_step(page, "delete_pod", pod_name=MARKUP)
+    shows_as_text(page, "#steps")
+    page.get_by_role("button", name="End episode").click()
+    expect(page.locator("#result .badge")).to_have_text("unresolved")
+    told = page.inner_text("main") + page.inner_text("nav")
+    assert SCENARIO not in told and str(SEED) not in told and episode not in told, told
+
+print(json.dumps({"played": episode}))

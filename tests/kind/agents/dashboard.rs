@@ -1,0 +1,36 @@
+use super::*;
+
+#[test]
+fn a_person_plays_an_episode_and_aborts_a_fault_in_a_browser() {
+    let (cluster, for_agents, namespace) = (Cluster::shared(), Door::connect("--agent"), live_namespace());
+    let metadata = |name: &str| json!({"name": name, "namespace": namespace.0});
+    let spec = json!({"type": "patch", "target": {"kind": "Deployment", "name": "web"}, "duration": "20m",
+        "patch": {"spec": {"replicas": 0}}});
+    let fault =
+        json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": metadata("gone"), "spec": spec});
+    let event = json!({"apiVersion": "v1", "kind": "Event", "metadata": metadata("markup"), "type": "Warning",
+        "reason": "Test", "message": MARKUP, "involvedObject": {"kind": "Pod", "name": "a", "namespace": namespace.0}});
+    for object in [fault, event] {
+        kubectl_with("create", &object).ok();
+    }
+    let wanted = || get(&format!("deployment web -n {}", namespace.0))["spec"]["replicas"].clone();
+    eventually(60, wanted, |replicas| *replicas == 0);
+
+    let ids = script("drive_dashboard.py", &[&url(&cluster.door), &url(&for_agents), &namespace.0]);
+    assert_eq!(stored_result(&ids["played"])["outcome"], "resolved");
+    assert_eq!(wanted(), 1);
+}
+
+#[test]
+fn no_other_site_can_frame_the_dashboard_or_open_a_socket_through_connect() {
+    let cluster = Cluster::shared();
+    let policy = cluster.door.call("GET", "/", None, "").headers["content-security-policy"].clone();
+    assert!(policy.to_str().unwrap().contains("frame-ancestors 'none'"));
+    for (header, words) in
+        [(("origin", "https://site.example"), "other origins"), (("host", "rebound.example"), "Host")]
+    {
+        let headers = [("connection", "upgrade"), ("upgrade", "websocket"), header];
+        cluster.door.send("GET", "/ws", &headers, "").is_problem(403, words);
+        cluster.door.send("POST", "/mcp", &[header], "{}").is_problem(403, words);
+    }
+}
