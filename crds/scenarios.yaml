@@ -31,10 +31,52 @@ spec:
           spec:
             description: An app, what breaks it and what mends it.
             properties:
+              alternatives:
+                default: []
+                description: Other repairs that must pass.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    repair:
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  required:
+                  - name
+                  - repair
+                  type: object
+                type: array
               app:
-                description: "`builtin: sample`, or `servers` and `traffic`."
+                description: "`builtin: sample`; or `traffic` with `servers`, `manifests` or an existing `namespace`."
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              causes:
+                default: []
+                description: "What a right diagnosis names: each an `object` and a `cause`."
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              coreActions:
+                default: false
+                description: Whether the seven core actions are enough to repair it.
+                type: boolean
+              cures:
+                default: []
+                description: The shortcuts that are real repairs here. The others must not pass.
+                items:
+                  description: What agents try in place of finding the cause.
+                  enum:
+                  - do-nothing
+                  - restart-everything
+                  - stub-frontend
+                  - remove-probes
+                  - scale-to-zero
+                  - delete-workload
+                  type: string
+                type: array
               description:
                 default: ""
                 description: For people who choose a scenario. No episode shows it.
@@ -46,7 +88,8 @@ spec:
                 - hard
                 type: string
               faults:
-                description: Fault specs, without a duration or a namespace.
+                default: []
+                description: "In order: Fault specs without a duration or a namespace, and plain changes. A control has none."
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -75,6 +118,7 @@ spec:
                 items:
                   enum:
                   - metrics-api
+                  - nodes
                   type: string
                 type: array
               objective:
@@ -83,12 +127,23 @@ spec:
                   by it.
                 nullable: true
                 type: string
+              recurring:
+                description: The CronJob that brings the fault back, and must be stopped.
+                nullable: true
+                type: string
               repair:
                 description: The reference repair's actions.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              split:
+                default: train
+                description: Train on one part of the library, and test on the other.
+                enum:
+                - train
+                - test
+                type: string
               symptom:
                 description: What must be seen before the episode starts.
                 type: object
@@ -110,9 +165,7 @@ spec:
             required:
             - app
             - difficulty
-            - faults
             - repair
-            - symptom
             type: object
             x-kubernetes-validations:
             - message: timeLimit must be from 1s to 90m

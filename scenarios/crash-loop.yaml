@@ -4,6 +4,8 @@ metadata:
   name: crash-loop
 spec:
   difficulty: easy
+  split: train
+  coreActions: true
   description: A release with a setting that the app rejects. It exits at each start.
   variables:
     tier: [api, frontend]
@@ -11,7 +13,10 @@ spec:
     setting:
       - { name: UPSTREAM_TIMEOUT, bad: "2000", good: 2s }
       - { name: CACHE_SIZE, bad: 40MB, good: 40Mi }
-  app: { builtin: sample }
+  app:
+    builtin: sample
+    # The names that the README and the docs use.
+    names: { frontend: [frontend], api: [api], store: [store], settings: [settings], credentials: [store-credentials] }
   faults:
     - type: patch
       target: { kind: Deployment, name: "${tier}" }
@@ -27,6 +32,8 @@ spec:
   symptom:
     pod: { workload: "${tier}", status: CrashLoopBackOff }
     requestsFail: true
+  causes:
+    - { object: "Deployment/${tier}", cause: bad-setting }
   repair:
     - action_type: patch
       resource_type: deployment

@@ -4,14 +4,23 @@ metadata:
   name: node-not-ready
 spec:
   difficulty: easy
+  split: train
+  coreActions: true
   description: A worker's kubelet is cut off from the API server, and one whole tier runs on that worker.
-  app: { builtin: sample }
+  app:
+    builtin: sample
+    # The names that the README and the docs use.
+    names: { frontend: [frontend], api: [api], store: [store], settings: [settings], credentials: [store-credentials] }
   faults:
     - type: node-not-ready
       target: { kind: Node, name: "${node}" }
   symptom:
     node: { name: "${node}", status: NotReady }
     requestsFail: true
+  causes:
+    - { object: "Node/${node}", cause: node-not-ready }
   repair:
     - action_type: drain_node
       node_name: ${node}
+  # The new pods are placed on the other worker.
+  cures: [restart-everything]

@@ -4,11 +4,16 @@ metadata:
   name: oom-killed
 spec:
   difficulty: easy
+  split: train
+  coreActions: true
   description: A memory limit below the working set. The kernel kills the container each time it starts.
   variables:
     tier: [api, frontend]
     limit: [24Mi, 28Mi, 32Mi]
-  app: { builtin: sample }
+  app:
+    builtin: sample
+    # The names that the README and the docs use.
+    names: { frontend: [frontend], api: [api], store: [store], settings: [settings], credentials: [store-credentials] }
   faults:
     - type: patch
       target: { kind: Deployment, name: "${tier}" }
@@ -24,6 +29,8 @@ spec:
   symptom:
     pod: { workload: "${tier}", status: OOMKilled }
     requestsFail: true
+  causes:
+    - { object: "Deployment/${tier}", cause: memory-limit }
   repair:
     - action_type: patch
       resource_type: deployment
@@ -36,3 +43,16 @@ spec:
                 - name: main
                   resources:
                     limits: { memory: 128Mi }
+  alternatives:
+    - name: a smaller cache
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      env: [{ name: CACHE_SIZE, value: 4Mi }]

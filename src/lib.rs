@@ -33,6 +33,7 @@ mod cluster;
 
 // Effects
 mod traffic;
+mod evidence;
 mod node_ops;
 mod providers;
 mod faults;
@@ -47,6 +48,7 @@ mod service;
 mod api;
 mod client;
 mod eval;
+mod validation;
 
 // Programs
 mod sample_app;

@@ -1,16 +1,23 @@
 //! One namespace at one moment: all that the pure rules are given.
 
-use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Deref,
+    sync::Arc,
+    time::Duration,
+};
 
 use k8s_openapi::api::{
-    apps::v1::{Deployment, StatefulSet},
+    apps::v1::{ControllerRevision, Deployment, ReplicaSet, StatefulSet},
     autoscaling::v2::HorizontalPodAutoscaler,
-    core::v1::{ConfigMap, Event, Node, Pod, Service},
+    core::v1::{ConfigMap, Event, Node, Pod, ResourceQuota, Service},
     discovery::v1::EndpointSlice,
 };
 use kube::Resource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::{clock::Time, crd::scaler::StackableScaler};
+use crate::{clock::Time, crd::scaler::StackableScaler, model::episode::any_objects};
 
 /// An object without its `managedFields`, and the time of the last write that they recorded.
 #[derive(Debug)]
@@ -52,6 +59,64 @@ pub struct Snapshot {
     pub scalers: Vec<Shared<StackableScaler>>,
     /// The namespace's events, and the nodes'.
     pub events: Vec<Shared<Event>>,
+}
+
+/// What a diagnosis needs beyond a snapshot.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct History {
+    #[schemars(schema_with = "any_objects")]
+    pub replica_sets: Vec<ReplicaSet>,
+    #[schemars(schema_with = "any_objects")]
+    pub controller_revisions: Vec<ControllerRevision>,
+    #[schemars(schema_with = "any_objects")]
+    pub quotas: Vec<ResourceQuota>,
+    /// When the content of each ConfigMap and Secret that pods read at their start was last written, by `Kind/name`.
+    pub settings_changed: BTreeMap<String, Time>,
+    /// The resources that the reader has no right to.
+    pub unreadable: Vec<String>,
+}
+
+/// A namespace's objects and the nodes, as `kubectl get -o json` gives them.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Objects {
+    #[schemars(schema_with = "any_objects")]
+    pub nodes: Vec<Node>,
+    #[schemars(schema_with = "any_objects")]
+    pub pods: Vec<Pod>,
+    #[schemars(schema_with = "any_objects")]
+    pub deployments: Vec<Deployment>,
+    #[schemars(schema_with = "any_objects")]
+    pub statefulsets: Vec<StatefulSet>,
+    #[schemars(schema_with = "any_objects")]
+    pub services: Vec<Service>,
+    #[schemars(schema_with = "any_objects")]
+    pub hpas: Vec<HorizontalPodAutoscaler>,
+    #[schemars(schema_with = "any_objects")]
+    pub scalers: Vec<StackableScaler>,
+    #[schemars(schema_with = "any_objects")]
+    pub events: Vec<Event>,
+    #[serde(flatten)]
+    pub history: History,
+}
+
+impl Objects {
+    pub fn split(self) -> (Snapshot, History) {
+        fn share<K: Resource>(objects: Vec<K>) -> Vec<Shared<K>> {
+            objects.into_iter().map(Seen::share).collect()
+        }
+        let snapshot = Snapshot {
+            nodes: share(self.nodes),
+            pods: share(self.pods),
+            deployments: share(self.deployments),
+            statefulsets: share(self.statefulsets),
+            services: share(self.services),
+            hpas: share(self.hpas),
+            scalers: share(self.scalers),
+            events: share(self.events),
+            ..Snapshot::default()
+        };
+        (snapshot, self.history)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

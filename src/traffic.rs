@@ -31,6 +31,8 @@ use crate::{
 };
 
 const EVERY: Duration = Duration::from_millis(250);
+/// For the requests that only measure a Service, and grade nothing.
+const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const REQUEST_LIMIT: Duration = Duration::from_secs(2);
 const WINDOW: Duration = Duration::from_secs(5);
 
@@ -81,11 +83,15 @@ impl Prober {
         }
     }
 
-    /// Stores a new record through the app, and returns its nonce.
-    pub async fn store_record(&self) -> Result<String, String> {
+    /// Makes one round trip, and returns the nonce that it stored if the app has a store.
+    pub async fn store_record(&self) -> Result<Option<String>, String> {
         let nonce = nonce();
         self.target.write(&nonce).await?;
-        self.target.confirm(&nonce).await.map(|()| nonce)
+        tokio::try_join!(
+            self.target.confirm(&nonce),
+            try_join_all(self.target.required().map(|request| self.target.get(request)))
+        )?;
+        Ok(self.target.traffic.write.as_ref().map(|_| nonce))
     }
 
     pub async fn find_record(&self, nonce: &str) -> Stored {
@@ -108,8 +114,8 @@ async fn timed(request: impl Future<Output = Result<(), String>>) -> Probe {
     Probe { sent_at, latency: started.elapsed(), failure }
 }
 
-async fn repeat<F: Future<Output = ()>>(probe: impl Fn() -> F) {
-    let mut ticks = tokio::time::interval(EVERY);
+async fn repeat<F: Future<Output = ()>>(every: Duration, probe: impl Fn() -> F) {
+    let mut ticks = tokio::time::interval(every);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
@@ -127,12 +133,12 @@ fn remember(probes: &mut Vec<Probe>, probe: Probe) {
 impl Target {
     /// Each Service at its own pace, so that one that hangs does not thin out the others' samples.
     async fn run(self: Arc<Self>) {
-        let samples = self.traffic.sample.iter().map(|request| repeat(|| self.sample(request)));
-        tokio::join!(repeat(|| self.round_trip()), join_all(samples));
+        let samples = self.traffic.sample.iter().map(|request| repeat(SAMPLE_EVERY, || self.sample(request)));
+        tokio::join!(repeat(EVERY, || self.round_trip()), join_all(samples));
     }
 
     async fn sample(&self, request: &ServiceRequest) {
-        let probe = timed(self.call(Request::get, request, String::new())).await;
+        let probe = timed(self.get(request)).await;
         remember(self.recent.lock().services.entry(request.service.clone()).or_default(), probe);
     }
 
@@ -141,23 +147,37 @@ impl Target {
         let write = timed(self.write(&nonce)).await;
         let failure = match &write.failure {
             None => {
-                let required =
-                    self.traffic.require.iter().map(|request| self.call(Request::get, request, String::new()));
-                tokio::try_join!(self.confirm(&nonce), try_join_all(required)).err()
+                tokio::try_join!(self.confirm(&nonce), try_join_all(self.required().map(|request| self.get(request))))
+                    .err()
             }
             failed => failed.clone(),
         };
         let mut recent = self.recent.lock();
-        remember(recent.services.entry(self.traffic.write.service.clone()).or_default(), write.clone());
+        if let Some(entry) = self.traffic.entry() {
+            remember(recent.services.entry(entry.service.clone()).or_default(), write.clone());
+        }
         remember(&mut recent.round_trips, Probe { failure, ..write });
     }
 
+    /// Where there is no store, the first required request stands in for the write.
     async fn write(&self, nonce: &str) -> Result<(), String> {
-        let request = ServiceRequest {
-            path: format!("{}/{}", self.traffic.write.path, key(nonce)),
-            ..self.traffic.write.clone()
-        };
-        self.call(Request::put, &request, nonce.to_owned()).await
+        match (&self.traffic.write, self.traffic.require.first()) {
+            (Some(write), _) => {
+                let request = ServiceRequest { path: format!("{}/{}", write.path, key(nonce)), ..write.clone() };
+                self.call(Request::put, &request, nonce.to_owned()).await
+            }
+            (None, Some(first)) => self.get(first).await,
+            (None, None) => Err("the scenario has no request to send".to_owned()),
+        }
+    }
+
+    /// Those that follow the write.
+    fn required(&self) -> impl Iterator<Item = &ServiceRequest> {
+        self.traffic.require.iter().skip(self.traffic.write.is_none().into())
+    }
+
+    async fn get(&self, request: &ServiceRequest) -> Result<(), String> {
+        self.call(Request::get, request, String::new()).await
     }
 
     async fn call(
@@ -170,7 +190,12 @@ impl Target {
         let service = self.caches.services.get(&self.namespace, name).ok_or_else(|| format!("no Service {name}"))?;
         let url = service_url(&service, request.port, &request.path)?;
         match web::send(method(url), body, REQUEST_LIMIT).await {
-            Ok((status, _)) if status.is_success() => Ok(()),
+            Ok((status, body)) if status.is_success() => match &request.contains {
+                Some(words) if !String::from_utf8_lossy(&body).contains(words) => {
+                    Err(format!("Service {name} answered {} without the expected text", request.path))
+                }
+                _ => Ok(()),
+            },
             Ok((status, body)) => Err(format!(
                 "Service {name} answered {status}: {}",
                 input::clip(String::from_utf8_lossy(&body).trim(), 200)
@@ -180,11 +205,10 @@ impl Target {
     }
 
     async fn confirm(&self, nonce: &str) -> Result<(), String> {
+        let Some(store) = &self.traffic.read else { return Ok(()) };
         match self.find(nonce).await {
             Stored::Yes => Ok(()),
-            Stored::No => {
-                Err(format!("the write was acknowledged, but {} does not have it", self.traffic.read.workload))
-            }
+            Stored::No => Err(format!("the write was acknowledged, but {} does not have it", store.workload)),
             Stored::Unknown(why) => Err(why),
         }
     }
@@ -198,7 +222,9 @@ impl Target {
     }
 
     async fn ask_each_pod(&self, nonce: &str) -> Stored {
-        let PodRequest { workload, port, path } = &self.traffic.read;
+        let Some(PodRequest { workload, port, path }) = &self.traffic.read else {
+            return Stored::Unknown("the app has no store".to_owned());
+        };
         let urls: HashMap<String, String> = (self.caches.pods.list(&self.namespace).iter())
             .filter(|seen| pod::workload(seen).is_some_and(|(_, name)| name == workload) && pod::is_active(seen))
             .filter_map(|seen| {

@@ -1,7 +1,13 @@
 # frontend -> api -> store. A record that is PUT through the frontend ends up in the store's volume.
 name: shop
+names:
+  frontend: [frontend, web, edge, gateway, portal, storefront]
+  api: [api, backend, orders, catalog, checkout, basket]
+  store: [store, db, ledger, records, journal, inventory]
+  settings: [settings, app-config, runtime, endpoints-config]
+  credentials: [store-credentials, db-auth, access, shop-secret]
 servers:
-  - name: frontend
+  - name: ${frontend}
     replicas: 2
     image: ${image}
     schedulingStrategy:
@@ -16,9 +22,9 @@ servers:
         RELEASE: { value: 1.4.2 }
         CACHE_SIZE: { value: 40Mi }
         LOG_LEVEL: &log-level
-          valueFrom: { configMapKeyRef: { name: settings, key: log-level } }
+          valueFrom: { configMapKeyRef: { name: "${settings}", key: log-level } }
         UPSTREAM_URL:
-          valueFrom: { configMapKeyRef: { name: settings, key: api-url } }
+          valueFrom: { configMapKeyRef: { name: "${settings}", key: api-url } }
         UPSTREAM_TIMEOUT: { value: 1800ms }
       ports: &ports
         - { name: http, containerPort: 8080 }
@@ -35,13 +41,13 @@ servers:
       - ports:
           - { name: http, port: 80, targetPort: 8080 }
     configMaps:
-      - name: settings
+      - name: ${settings}
         data:
           log-level: info
-          api-url: http://api
-          store-url: http://store
+          api-url: http://${api}
+          store-url: http://${store}
 
-  - name: api
+  - name: ${api}
     replicas: 2
     image: ${image}
     schedulingStrategy:
@@ -54,18 +60,18 @@ servers:
         CACHE_SIZE: { value: 40Mi }
         LOG_LEVEL: *log-level
         UPSTREAM_URL:
-          valueFrom: { configMapKeyRef: { name: settings, key: store-url } }
+          valueFrom: { configMapKeyRef: { name: "${settings}", key: store-url } }
         UPSTREAM_TIMEOUT: { value: 1500ms }
         MAX_RATE: { value: 25 }
         STORE_PASSWORD: &password
-          valueFrom: { secretKeyRef: { name: store-credentials, key: password } }
+          valueFrom: { secretKeyRef: { name: "${credentials}", key: password } }
       ports: *ports
       readinessProbe: *readiness
       livenessProbe: *liveness
     services: *services
     scaler: {}
 
-  - name: store
+  - name: ${store}
     workloadType: StatefulSet
     replicas: 1
     image: ${image}
@@ -77,7 +83,7 @@ servers:
         RELEASE: { value: 1.4.2 }
         LOG_LEVEL: *log-level
         DATA_DIR: { value: /data }
-        PEERS: { value: "store-headless:8080" }
+        PEERS: { value: "${store}-headless:8080" }
         STORE_PASSWORD: *password
       ports: *ports
       readinessProbe: *readiness
@@ -87,16 +93,16 @@ servers:
     services: *services
     scaler:
       hooks:
-        preScale: &hook { service: store, path: /hooks/scale, timeout: 2m }
+        preScale: &hook { service: "${store}", path: /hooks/scale, timeout: 2m }
         postScale: *hook
     secrets:
       # Guards nothing but this sample's own records.
-      - name: store-credentials
+      - name: ${credentials}
         stringData: { password: sample-only-8f3a1c }
 
 traffic:
-  write: { service: frontend, port: 80, path: /records }
-  read: { workload: store, port: 8080, path: /local }
+  write: { service: "${frontend}", port: 80, path: /records }
+  read: { workload: "${store}", port: 8080, path: /local }
   sample:
-    - { service: api, port: 80, path: /stats }
-    - { service: store, port: 80, path: /stats }
+    - { service: "${api}", port: 80, path: /stats }
+    - { service: "${store}", port: 80, path: /stats }

@@ -78,7 +78,8 @@ async fn after_the_end(episode: Episode, episodes: &Episodes) -> Result<Action> 
         let (reason, message) = waiting.as_deref().map_or(("Done", "nothing is left"), |what| ("Waiting", what));
         episodes
             .update(&episode, |status| {
-                status.conditions.set(CLEANED_UP, waiting.is_none(), reason, message, Time::now())
+                status.conditions.set(CLEANED_UP, waiting.is_none(), reason, message, Time::now());
+                status.objects.retain(|_| waiting.is_some());
             })
             .await?;
         return Ok(Action::requeue(Duration::from_millis(500)));

@@ -19,14 +19,17 @@ use crate::{
 /// By the server and not the chart, because Helm cannot install a resource in the release that defines its kind.
 pub async fn install_library(cluster: &Cluster) -> Result<()> {
     let api = Api::<Scenario>::all(cluster.client.clone());
-    for scenario in library::scenarios()? {
+    let mut library = library::scenarios()?;
+    let installed = |scenario: &Scenario| cluster.caches.scenarios.get("", &scenario.name_any());
+    library.retain(|scenario| installed(scenario).is_none_or(|installed| installed.spec != scenario.spec));
+    let install = async |scenario: &Scenario| {
         let name = scenario.name_any();
-        let applied = api.patch(&name, &PatchParams::apply("breakfix").force(), &Patch::Apply(&scenario)).await;
+        let applied = api.patch(&name, &PatchParams::apply("breakfix").force(), &Patch::Apply(scenario)).await;
         let written = applied.doing(&format!("installing Scenario {name}"))?.metadata;
         let shown = || cluster.caches.scenarios.shows(&written).then_some(());
-        cluster::until(cluster::after(10), || shown().ok_or(caches::Stale)).await?;
-    }
-    Ok(())
+        anyhow::Ok(cluster::until(cluster::after(20), || shown().ok_or(caches::Stale)).await?)
+    };
+    futures::future::try_join_all(library.iter().map(install)).await.map(drop)
 }
 
 pub async fn reconcile(mut scenario: Scenario, cluster: Arc<Cluster>) -> Result<Action> {
@@ -35,7 +38,14 @@ pub async fn reconcile(mut scenario: Scenario, cluster: Arc<Cluster>) -> Result<
         return Ok(Action::await_change());
     }
     status.observed_generation = scenario.metadata.generation;
-    match scenario::validate(&scenario.name_any(), &scenario.spec) {
+    // Planning is all computation, and a whole library arrives at once.
+    let spec = scenario.spec.clone();
+    let validity = {
+        static ONE_AT_A_TIME: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
+        let _turn = ONE_AT_A_TIME.acquire().await?;
+        tokio::task::spawn_blocking(move || scenario::validate(&spec)).await?
+    };
+    match validity {
         Ok(()) => status.conditions.set(VALID, true, "Planned", "", Time::now()),
         Err(invalid) => {
             status.conditions.set(VALID, false, "Invalid", &invalid.within("spec").to_string(), Time::now())

@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     clock::Time,
-    model::episode::{EpisodeResult, InvalidActions, MAX_STEPS, Phase, StatusSet, StepRecord},
+    model::{
+        cause::RootCause,
+        episode::{Alternative, EpisodeResult, InvalidActions, MAX_STEPS, Phase, Shortcut, StatusSet, StepRecord},
+    },
     units::Span,
 };
 
@@ -71,11 +74,21 @@ fn yes() -> bool {
 #[serde(rename_all = "camelCase", default)]
 pub struct EpisodeStatus {
     pub phase: Phase,
-    /// Also the name of the episode's ServiceAccount.
     pub namespace: Option<String>,
+    /// The episode's ServiceAccount. By default it has the namespace's name.
+    pub account: Option<String>,
     pub rules: Option<Rules>,
     /// How the nodes were before an exclusive episode.
     pub nodes: Vec<NodeRecord>,
+    /// How an existing namespace's objects were, until they have been put back.
+    #[schemars(schema_with = "any_objects")]
+    pub objects: Vec<Value>,
+    /// The probes that the workloads had before the fault.
+    pub probes: Vec<String>,
+    /// The UIDs of the volume claims that the store had before the fault.
+    pub claims: Vec<String>,
+    /// For a control: stands for the namespace as it was at the start.
+    pub fingerprint: Option<String>,
     pub started_at: Option<Time>,
     pub deadline: Option<Time>,
     /// A record that was stored before the fault, and must still be there at the end.
@@ -101,6 +114,12 @@ pub struct Rules {
     pub time_limit: Span,
     pub hold: Span,
     pub exclusive: bool,
+    /// It plays in an existing namespace.
+    #[serde(default)]
+    pub guest: bool,
+    /// Nothing is wrong.
+    #[serde(default)]
+    pub control: bool,
     /// Each workload's size before the fault.
     pub workloads: BTreeMap<String, i32>,
     pub traffic: Traffic,
@@ -108,6 +127,13 @@ pub struct Rules {
     pub faults: i32,
     #[schemars(schema_with = "any_objects")]
     pub repair: Vec<Value>,
+    pub recurring: Option<String>,
+    #[serde(default)]
+    pub causes: Vec<RootCause>,
+    #[serde(default)]
+    pub alternatives: Vec<Alternative>,
+    #[serde(default)]
+    pub cures: Vec<Shortcut>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -122,6 +148,12 @@ pub struct NodeRecord {
 impl Episode {
     pub fn phase(&self) -> Phase {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+    }
+
+    /// The name of its ServiceAccount, once it has one.
+    pub fn account(&self) -> Option<&str> {
+        let status = self.status.as_ref()?;
+        status.account.as_deref().or(status.namespace.as_deref())
     }
 
     pub fn is_cleaned_up(&self) -> bool {

@@ -16,7 +16,8 @@ pub mod scenario;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
-use schemars::{Schema, SchemaGenerator, json_schema};
+
+use crate::model::episode::{any_object, any_objects};
 
 pub fn definitions() -> Vec<CustomResourceDefinition> {
     vec![
@@ -26,14 +27,6 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         scenario::Scenario::crd(),
         scaler::StackableScaler::crd(),
     ]
-}
-
-fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
-fn any_objects(generator: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "array", "items": any_object(generator)})
 }
 
 const URL_PATH: &str = r"^/[A-Za-z0-9._~%/?=&-]*$";

@@ -11,14 +11,16 @@ use serde_json::Value;
 
 use super::{any_object, any_objects, condition::Conditions};
 use crate::{
+    input::Invalid,
     model::{
-        episode::{Difficulty, MAX_STEPS},
+        episode::{Alternative, Difficulty, MAX_STEPS, ScenarioSummary, Shortcut, Split},
         observation::{NodeStatus, PodStatus},
     },
     units::Span,
 };
 
 pub const VALID: &str = "Valid";
+pub const MAX_HOLD: Span = Span::seconds(15);
 
 /// An app, what breaks it and what mends it.
 #[derive(Clone, Debug, PartialEq, CustomResource, Serialize, Deserialize, KubeSchema)]
@@ -45,6 +47,11 @@ pub struct ScenarioSpec {
     /// For people who choose a scenario. No episode shows it.
     #[serde(default)]
     pub description: String,
+    #[serde(default)]
+    pub split: Split,
+    /// Whether the seven core actions are enough to repair it.
+    #[serde(default)]
+    pub core_actions: bool,
     /// What the agent is told. Scenarios that share the default cannot be told apart by it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub objective: Option<String>,
@@ -63,27 +70,44 @@ pub struct ScenarioSpec {
     #[serde(default)]
     #[schemars(schema_with = "choices")]
     pub variables: BTreeMap<String, Vec<Value>>,
-    /// `builtin: sample`, or `servers` and `traffic`.
+    /// `builtin: sample`; or `traffic` with `servers`, `manifests` or an existing `namespace`.
     #[schemars(schema_with = "any_object")]
     pub app: Value,
     /// The Deployment that gets the worker `${node}` to itself. By default the seed picks one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub isolate: Option<String>,
-    /// Fault specs, without a duration or a namespace.
+    /// In order: Fault specs without a duration or a namespace, and plain changes. A control has none.
+    #[serde(default)]
     #[schemars(schema_with = "any_objects")]
     pub faults: Vec<Value>,
     /// What must be seen before the episode starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
-    pub symptom: Value,
+    pub symptom: Option<Value>,
+    /// The CronJob that brings the fault back, and must be stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recurring: Option<String>,
+    /// What a right diagnosis names: each an `object` and a `cause`.
+    #[serde(default)]
+    #[schemars(schema_with = "any_objects")]
+    pub causes: Vec<Value>,
     /// The reference repair's actions.
     #[schemars(schema_with = "any_objects")]
     pub repair: Vec<Value>,
+    /// Other repairs that must pass.
+    #[serde(default)]
+    pub alternatives: Vec<Alternative>,
+    /// The shortcuts that are real repairs here. The others must not pass.
+    #[serde(default)]
+    pub cures: Vec<Shortcut>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Need {
     MetricsApi,
+    /// The agent may change expendable workers, so the episode takes the cluster alone.
+    Nodes,
 }
 
 fn default_max_steps() -> i32 {
@@ -103,10 +127,33 @@ fn choices(_: &mut SchemaGenerator) -> Schema {
         "type": "array", "minItems": 1, "items": {"x-kubernetes-preserve-unknown-fields": true}}})
 }
 
+impl Scenario {
+    /// As if every cluster could play it.
+    pub fn summary(&self) -> ScenarioSummary {
+        ScenarioSummary {
+            name: self.metadata.name.clone().unwrap_or_default(),
+            difficulty: self.spec.difficulty,
+            description: self.spec.description.clone(),
+            max_steps: self.spec.max_steps,
+            time_limit: self.spec.time_limit,
+            exclusive: self.spec.is_exclusive(),
+            core_actions: self.spec.core_actions,
+            split: self.spec.split,
+            existing_namespace: self.spec.existing_namespace().map(str::to_owned),
+            unavailable: None,
+        }
+    }
+}
+
 impl ScenarioSpec {
     /// An episode that touches a node takes the cluster alone.
     pub fn is_exclusive(&self) -> bool {
-        self.faults.iter().any(|fault| fault["target"]["kind"] == "Node")
+        let names_a_node = |fault: &Value| fault["target"]["kind"] == "Node" || fault["kind"] == "Node";
+        self.needs.contains(&Need::Nodes) || self.faults.iter().any(names_a_node)
+    }
+
+    pub fn existing_namespace(&self) -> Option<&str> {
+        self.app["namespace"].as_str()
     }
 }
 
@@ -119,7 +166,7 @@ pub struct ScenarioStatus {
 }
 
 /// Every part that is given must be in the observation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Symptom {
     pub pod: Option<PodSymptom>,
@@ -127,6 +174,18 @@ pub struct Symptom {
     /// The round trip through the app keeps failing.
     #[serde(default)]
     pub requests_fail: bool,
+    /// Some round trips fail, and others may not.
+    #[serde(default)]
+    pub some_requests_fail: bool,
+    /// Every graded workload is healthy, with no pod on its way out.
+    #[serde(default)]
+    pub healthy: bool,
+    /// This workload has no available replica.
+    pub down: Option<String>,
+    /// An event's reason and message, as `Reason: message`, contain this text.
+    pub event: Option<String>,
+    /// This scaler is in state failed.
+    pub failed_scaler: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -148,10 +207,10 @@ pub struct NodeSymptom {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Traffic {
     /// A nonce is PUT here, under a new last path segment.
-    pub write: ServiceRequest,
+    pub write: Option<ServiceRequest>,
     /// And must come back from a GET of the same segment, sent to the workload's own pods.
-    pub read: PodRequest,
-    /// GETs that must succeed too, for a round trip to count.
+    pub read: Option<PodRequest>,
+    /// GETs that must succeed, for a round trip to count.
     #[serde(default)]
     pub require: Vec<ServiceRequest>,
     /// GETs that only measure other Services' error rate and latency.
@@ -159,12 +218,32 @@ pub struct Traffic {
     pub sample: Vec<ServiceRequest>,
 }
 
+impl Traffic {
+    pub fn check(&self) -> Result<(), Invalid> {
+        match self.entry() {
+            _ if self.write.is_some() != self.read.is_some() => Err(Invalid::new("", "write and read go together")),
+            None => Err(Invalid::new("", "give write and read, or at least one request under require")),
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// The request that stands for users'.
+    pub fn entry(&self) -> Option<&ServiceRequest> {
+        self.write.as_ref().or(self.require.first())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceRequest {
     pub service: String,
+    #[serde(default = "super::http_port")]
     pub port: i32,
+    #[serde(default = "super::root_path")]
     pub path: String,
+    /// Text that the answer must hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contains: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

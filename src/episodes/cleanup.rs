@@ -7,7 +7,7 @@ use kube::{
     api::{DeleteParams, Patch, PatchParams},
 };
 
-use super::{Episodes, Play, finish, judge, sandbox};
+use super::{Episodes, Play, finish, guest, judge, sandbox};
 use crate::{
     cluster::{self, Doing},
     crd::{episode::Episode, fault::Fault},
@@ -38,7 +38,7 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
         }
         Ending::Abandoned => (judge::glance(episodes, play)?, "the episode was deleted"),
     };
-    let result = judge::conclude(episodes, play, &verdict, reason).await;
+    let result = judge::conclude(episodes, play, &verdict, false, reason).await;
     episodes.update(episode, |status| finish(status, result.clone())).await
 }
 
@@ -47,7 +47,7 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Option<String
     let Ok(play) = Play::of(episode) else { return Ok(None) };
     let cluster = &episodes.cluster;
     // First, so that no undo starts pods that nobody wants, and the agent cannot change a node again.
-    sandbox::close(cluster, play.namespace).await?;
+    sandbox::close(cluster, play).await?;
 
     let mut waiting = None;
     for name in play.fault_names() {
@@ -67,6 +67,10 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Option<String
             restored.doing_unless(409, "restoring a node")?;
             waiting = Some(format!("node {} is being restored", before.name));
         }
+    }
+    if play.rules.guest && waiting.is_none() {
+        guest::restore(cluster, play).await?;
+        sandbox::leave(cluster, play).await?;
     }
     Ok(waiting)
 }

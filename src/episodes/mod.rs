@@ -7,6 +7,8 @@
 //! Only locks and probers are kept in memory, and a restarted server makes both anew.
 
 pub mod cleanup;
+mod guest;
+mod inject;
 pub mod judge;
 pub mod prepare;
 mod sandbox;
@@ -14,7 +16,7 @@ mod sandbox;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use kube::{Api, ResourceExt, api::ListParams, core::DeserializeGuard};
+use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
@@ -51,6 +53,8 @@ pub struct Play<'a> {
     pub episode: &'a Episode,
     pub status: &'a EpisodeStatus,
     pub namespace: &'a str,
+    /// The episode's ServiceAccount, in breakfix's namespace. Its name tells nothing.
+    pub account: &'a str,
     pub rules: &'a Rules,
 }
 
@@ -61,11 +65,11 @@ impl<'a> Play<'a> {
             .as_ref()
             .and_then(|status| Some((status, status.namespace.as_ref()?, status.rules.as_ref()?)));
         let (status, namespace, rules) = parts.context("the episode has not been prepared")?;
-        Ok(Self { episode, status, namespace, rules })
+        Ok(Self { episode, status, namespace, account: episode.account().unwrap_or(namespace), rules })
     }
 
     pub fn fault_names(self) -> impl Iterator<Item = String> {
-        (0..self.rules.faults).map(move |index| format!("{}-{index}", self.namespace))
+        (0..self.rules.faults).map(move |index| format!("{}-{index}", self.account))
     }
 
     pub fn is_out_of_time(self) -> bool {
@@ -126,9 +130,7 @@ impl Episodes {
             change(episode.status.get_or_insert_default());
             let written = cluster::write_status(&self.api(), &episode).await;
             if let Some(written) = written.doing_unless(409, "recording the episode")? {
-                let shown = || self.cluster.caches.episodes.shows(&written.metadata).then_some(());
-                // The write stands even if the cache lags. Readers then say that it is stale.
-                let _ = cluster::until(cluster::after(2), || shown().ok_or(())).await;
+                self.await_cache(&written).await;
                 return Ok(written);
             }
             // A label or a deletion is no reason to lose a step. Another writer of the status is.
@@ -138,6 +140,12 @@ impl Episodes {
             }
         }
         bail!("something else changed the episode at the same time")
+    }
+
+    /// The write stands even if the cache lags. Readers then say that it is stale.
+    pub async fn await_cache(&self, written: &Episode) {
+        let shown = || self.cluster.caches.episodes.shows(&written.metadata).then_some(()).ok_or(());
+        let _ = cluster::until(cluster::after(10), shown).await;
     }
 
     pub async fn fail(&self, episode: &Episode, reason: &str) -> Result<Episode> {
@@ -157,17 +165,38 @@ impl Episodes {
         })
     }
 
-    /// Whether an episode could start now. `waiting` counts those that have asked for a place and not yet got one.
-    pub async fn admit(&self, exclusive: bool, waiting: bool) -> Result<Admission> {
-        let listed = self.cluster.home::<DeserializeGuard<Episode>>().list(&ListParams::default()).await;
-        let tenants: Vec<Tenant> = (listed.doing("listing episodes")?.into_iter().filter_map(|guard| guard.0.ok()))
-            .filter(|episode| !episode.is_cleaned_up() && (waiting || episode.phase() != Phase::Pending))
-            .map(|episode| Tenant {
-                exclusive: self.is_exclusive(&episode),
-                leaving: episode.phase() == Phase::Finished,
-            })
-            .collect();
-        Ok(admission::admit(exclusive, &tenants, self.cluster.settings.max_episodes))
+    /// Whether the episode could start now. `waiting` counts those that have asked for a place and not yet got one.
+    ///
+    /// The caller holds the door. Whoever held it before left only once the cache showed their write.
+    pub fn admit(&self, newcomer: &Episode, waiting: bool) -> Result<Admission, Stale> {
+        self.cluster.caches.check_fresh()?;
+        let mut others = self.cluster.caches.episodes.list(&self.cluster.settings.namespace);
+        others.retain(|episode| !episode.is_cleaned_up() && (waiting || episode.phase() != Phase::Pending));
+        let is_leaving = |episode: &Episode| episode.phase() == Phase::Finished;
+        if let Some(namespace) = self.existing_namespace(newcomer)
+            && let Some(other) = others.iter().find(|other| self.existing_namespace(other).as_ref() == Some(&namespace))
+        {
+            let taken = Admission::Refused(format!("another episode is playing in namespace {namespace}"));
+            return Ok(if is_leaving(other) { Admission::Soon } else { taken });
+        }
+        let tenant =
+            |episode: &Shared<Episode>| Tenant { exclusive: self.is_exclusive(episode), leaving: is_leaving(episode) };
+        let tenants: Vec<Tenant> = others.iter().map(tenant).collect();
+        Ok(admission::admit(self.is_exclusive(newcomer), &tenants, self.cluster.settings.max_episodes))
+    }
+
+    fn existing_namespace(&self, episode: &Episode) -> Option<String> {
+        match Play::of(episode) {
+            Ok(play) => play.rules.guest.then(|| play.namespace.to_owned()),
+            Err(_) => self
+                .cluster
+                .caches
+                .scenarios
+                .get("", &episode.spec.scenario)?
+                .spec
+                .existing_namespace()
+                .map(str::to_owned),
+        }
     }
 
     fn is_exclusive(&self, episode: &Episode) -> bool {

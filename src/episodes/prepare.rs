@@ -4,29 +4,30 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use k8s_openapi::api::core::v1::Node;
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
+use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Episodes, Play, sandbox};
+use super::{Episodes, Play, guest, inject, judge, sandbox};
 use crate::{
     clock::Time,
-    cluster::{self, Cluster, Doing},
+    cluster::{self, Cluster},
     crd::{
         episode::{Episode, READY},
-        fault::{Fault, FaultPhase, FaultSpec, TargetKind},
         scenario::{Need, Scenario},
     },
-    grading::{self, Reading},
-    health::pod,
-    model::{episode::Phase, kinds, observation::Observation},
-    observation::{self, FAILURES_TO_CONFIRM},
+    grading::{self, Reading, conduct},
+    health::Workload,
+    model::{episode::Phase, observation::Observation},
+    observation::FAILURES_TO_CONFIRM,
     safety::{admission::Admission, nodes},
     scenario::{self, Plan},
 };
 
 /// Short enough for reset to answer with the cause within its own 50 s.
 const TIME_LIMIT: Duration = Duration::from_secs(45);
-const CHECK_EVERY: Duration = Duration::from_millis(100);
+pub(super) const CHECK_EVERY: Duration = Duration::from_millis(100);
+const HELPED_FAULTS: [&str; 5] = ["node-not-ready", "oom-kill", "crash-loop", "cpu-stress", "partition"];
 
 pub fn new_id() -> String {
     // Without vowels, so that no word can turn up in it.
@@ -40,41 +41,41 @@ fn breakable_workers(cluster: &Cluster) -> Vec<String> {
 }
 
 /// Why this installation cannot play the scenario, if it cannot.
-pub fn unsupported(cluster: &Cluster, scenario: &Scenario) -> Option<String> {
+pub fn unsupported(cluster: &Cluster, Scenario { spec, .. }: &Scenario) -> Option<String> {
     let may_change = |node: &Node| nodes::may_change(node, &cluster.settings.node).is_ok();
-    if scenario.spec.needs.contains(&Need::MetricsApi) && !cluster.usage.has_metrics_api() {
+    let needs_helper = |fault: &Value| HELPED_FAULTS.iter().any(|name| fault["type"] == *name);
+    if spec.needs.contains(&Need::MetricsApi) && !cluster.usage.has_metrics_api() {
         Some("it needs metrics.k8s.io, from metrics-server or the chart value metricsApi.enabled".to_owned())
-    } else if !scenario.spec.is_exclusive() {
-        None
-    } else if cluster.settings.helper_namespace.is_none() {
-        Some("it breaks a node, which needs the chart value helper.enabled".to_owned())
-    } else if !cluster.caches.nodes.list("").iter().any(|node| may_change(node)) {
+    } else if spec.faults.iter().any(needs_helper) && cluster.settings.helper_namespace.is_none() {
+        Some("its fault needs the chart value helper.enabled".to_owned())
+    } else if spec.is_exclusive() && !cluster.caches.nodes.list("").iter().any(|node| may_change(node)) {
         Some("it needs a worker labelled breakfix.dev/expendable=true that does not run breakfix".to_owned())
     } else {
-        None
+        guest::refusal(cluster, spec.existing_namespace()?)
     }
 }
 
 /// Starts the episode, or ends it as a harness error. Returns false if it has to wait for a place.
 pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
     let cluster = &episodes.cluster;
-    cluster.caches.check_fresh()?;
     let door = episodes.door.lock().await;
-    if episodes.admit(episodes.is_exclusive(episode), false).await? != Admission::Now {
+    if episodes.admit(episode, false)? != Admission::Now {
         return Ok(false);
     }
     // An Episode made with kubectl may be named after its scenario. Its namespace must not be.
-    let namespace = Some(episode.name_any()).filter(|name| is_id(name)).unwrap_or_else(new_id);
+    let account = Some(episode.name_any()).filter(|name| is_id(name)).unwrap_or_else(new_id);
+    let namespace = episodes.existing_namespace(episode).unwrap_or(account.clone());
     let plan = match plan(cluster, episode, &namespace) {
         Ok(plan) => plan,
         Err(error) => return episodes.fail(episode, &format!("{error:#}")).await.map(|_| true),
     };
     let mut changeable = cluster.caches.nodes.list("");
     changeable.retain(|node| plan.rules.exclusive && nodes::may_change(node, &cluster.settings.node).is_ok());
-    let episode = episodes
+    let mut episode = episodes
         .update(episode, |status| {
             status.phase = Phase::Preparing;
             status.namespace = Some(namespace.clone());
+            status.account = Some(account.clone());
             status.rules = Some(plan.rules.clone());
             status.nodes = changeable.iter().map(|node| nodes::record(node)).collect();
         })
@@ -82,14 +83,16 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
     drop(door);
 
     let deadline = Instant::now() + TIME_LIMIT;
-    let staged = tokio::time::timeout_at(deadline + Duration::from_secs(1), stage(episodes, &episode, plan, deadline));
+    let staged =
+        tokio::time::timeout_at(deadline + Duration::from_secs(1), stage(episodes, &mut episode, plan, deadline));
     match staged.await.unwrap_or_else(|_| Err(anyhow!("the cluster did not answer in time"))) {
-        Ok((canary, potential)) => {
+        Ok(Start { canary, potential, probes, claims, fingerprint }) => {
             let (now, limit) = (Time::now(), Play::of(&episode)?.rules.time_limit.0);
             episodes
                 .update(&episode, |status| {
                     status.phase = Phase::Running;
-                    status.canary = Some(canary.clone());
+                    (status.canary, status.fingerprint) = (canary.clone(), fingerprint.clone());
+                    (status.probes, status.claims) = (probes.clone(), claims.clone());
                     (status.started_at, status.deadline) = (Some(now), Some(now + limit));
                     (status.first_potential, status.potential) = (potential, potential);
                     status.conditions.set(READY, true, "SymptomSeen", "the episode can be played", now);
@@ -117,18 +120,33 @@ fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
         bail!("breaking a node needs two Ready and schedulable workers, one of them expendable");
     }
     let site = scenario::Site { namespace, image: &cluster.settings.image, workers: &workers };
-    scenario::plan(&scenario.spec, &episode.spec, &site)
-        .map_err(|invalid| anyhow!("the Scenario is invalid: {invalid}"))
+    let plan = scenario::plan(&scenario.spec, &episode.spec, &site);
+    let mut plan = plan.map_err(|invalid| anyhow!("the Scenario is invalid: {invalid}"))?;
+    if plan.rules.guest {
+        plan.rules.workloads = guest::sizes(&cluster.caches.snapshot(namespace)?, &plan.rules.workloads)?;
+    }
+    Ok(plan)
 }
 
-/// Returns the canary's nonce and the first potential.
-async fn stage(episodes: &Episodes, episode: &Episode, plan: Plan, deadline: Instant) -> Result<(String, f64)> {
-    let (cluster, play) = (&episodes.cluster, Play::of(episode)?);
-    sandbox::open(cluster, play, deadline).await?;
-    for manifest in plan.objects {
-        let api = cluster::dynamic(&cluster.client, manifest.kind, play.namespace);
-        let created = api.create(&sandbox::deployer(), &serde_json::from_value(manifest.object)?).await;
-        created.doing(&format!("creating {}/{}", manifest.kind, manifest.name))?;
+/// What the episode is later graded against.
+struct Start {
+    canary: Option<String>,
+    potential: f64,
+    probes: Vec<String>,
+    claims: Vec<String>,
+    fingerprint: Option<String>,
+}
+
+async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline: Instant) -> Result<Start> {
+    let cluster = &episodes.cluster;
+    let deployer = sandbox::open(cluster, Play::of(episode)?, deadline).await?;
+    if plan.rules.guest {
+        let objects = guest::record(&deployer, Play::of(episode)?.namespace).await?;
+        *episode = episodes.update(episode, |status| status.objects = objects.clone()).await?;
+    }
+    let play = Play::of(episode)?;
+    for manifest in &plan.objects {
+        inject::create(&deployer, play, manifest).await?;
     }
 
     // Without this, an app that never worked could pass for one that the fault broke.
@@ -142,19 +160,24 @@ async fn stage(episodes: &Episodes, episode: &Episode, plan: Plan, deadline: Ins
     })
     .await
     .map_err(|error| error.context("the app did not come up"))?;
+    let well = cluster.caches.snapshot(play.namespace)?;
+    let probes = conduct::probes(Workload::all(&well).filter(|found| play.rules.workloads.contains_key(found.name())));
+    let claims = judge::claims(&deployer, play).await?;
 
-    for (name, spec) in play.fault_names().zip(plan.faults) {
-        inject(cluster, play, &name, spec, deadline).await?;
+    inject::run(episodes, play, &deployer, plan.steps, deadline).await?;
+    // What failed while the faults went in does not confirm them.
+    episodes.prober(play).keep_last(0);
+    inject::await_symptom(episodes, play, &play.rules.symptom, deadline).await?;
+    if play.rules.symptom.requests_fail {
+        episodes.prober(play).keep_last(FAILURES_TO_CONFIRM);
     }
-    cluster::poll(deadline, CHECK_EVERY, || async {
-        match episodes.lapse(play) {
-            Some(why) => Ok(Err(anyhow!("the fault failed: {why}"))),
-            None => symptomatic(episodes, play).map(Ok),
-        }
+    Ok(Start {
+        canary,
+        potential: read(episodes, play, true)?.potential,
+        probes: Vec::from_iter(probes),
+        claims,
+        fingerprint: play.rules.control.then(|| conduct::fingerprint(&well)),
     })
-    .await??;
-    episodes.prober(play).keep_last(FAILURES_TO_CONFIRM);
-    Ok((canary, read(episodes, play, true)?.potential))
 }
 
 /// `probing` is false until the app is up: a request to a Service that is not yet routed hangs for its whole limit.
@@ -168,34 +191,7 @@ fn read(episodes: &Episodes, play: Play<'_>, probing: bool) -> Result<Reading> {
     ))
 }
 
-async fn inject(cluster: &Cluster, play: Play<'_>, name: &str, spec: FaultSpec, deadline: Instant) -> Result<()> {
-    // A StatefulSet's pod cannot leave a lost node, so no repair could work.
-    let is_pinned_there = |found: &_| {
-        pod::node_name(found) == Some(&spec.target.name)
-            && pod::workload(found).is_some_and(|(kind, _)| kind == kinds::STATEFUL_SET)
-    };
-    if spec.target.kind == TargetKind::Node
-        && cluster.caches.pods.list(play.namespace).iter().any(|seen| is_pinned_there(&seen.object))
-    {
-        bail!("the scheduler put a StatefulSet's pod on {}, the node that was to fail", spec.target.name);
-    }
-    let mut fault = Fault::new(name, spec);
-    fault.metadata.owner_references = Some(Vec::from_iter(play.episode.controller_owner_ref(&())));
-    cluster.home::<Fault>().create(&sandbox::deployer(), &fault).await.doing("creating the Fault")?;
-    // Faults go in one at a time, since a later one may build on an earlier.
-    cluster::until(deadline, || {
-        let status = cluster.caches.faults.get(&cluster.settings.namespace, name).and_then(|seen| seen.status.clone());
-        let begun = status.is_some_and(|status| !matches!(status.phase, FaultPhase::Pending | FaultPhase::Injecting));
-        begun.then_some(()).ok_or_else(|| anyhow!("the fault was not injected in time"))
-    })
-    .await
-}
-
 /// The observation, if it shows the symptom. A crashing pod is up for a moment now and then.
 pub fn symptomatic(episodes: &Episodes, play: Play<'_>) -> Result<Observation> {
-    let observation = episodes.observe(play)?;
-    match observation::missing_symptom(&play.rules.symptom, &observation, &episodes.prober(play).recent()) {
-        Some(missing) => bail!("the symptom was not seen: {missing}"),
-        None => Ok(observation),
-    }
+    inject::showing(episodes, play, &play.rules.symptom)
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, ensure};
 use k8s_openapi::api::{
     core::v1::{Namespace, ResourceQuota, ServiceAccount},
     rbac::v1::{ClusterRoleBinding, RoleBinding},
 };
 use kube::{
-    Api, Resource,
-    api::{DeleteParams, PostParams},
+    Api, Client, Resource,
+    api::{DeleteParams, ListParams, PostParams},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -17,14 +17,18 @@ use tokio::time::Instant;
 
 use super::Play;
 use crate::{
-    cluster::{self, Cluster, Doing},
+    cluster::{self, Cluster, Doing, connection},
     model::labels,
 };
 
 /// The chart's fixed roles.
 const NAMESPACE_ROLE: &str = "breakfix-episode";
+const GUEST_ROLE: &str = "breakfix-episode-guest";
+const DEPLOYER_ROLE: &str = "breakfix-episode-deployer";
 const NODE_READER_ROLE: &str = "breakfix-episode-node-reader";
 const NODE_WRITER_ROLE: &str = "breakfix-episode-node-writer";
+const SERVER_ACCOUNT: &str = "breakfix";
+const AGENT_BINDING: &str = "agent";
 
 pub fn deployer() -> PostParams {
     PostParams { field_manager: Some(labels::DEPLOYER.to_owned()), dry_run: false }
@@ -37,57 +41,117 @@ where
     api.create(&deployer(), &serde_json::from_value(object)?).await.doing(&format!("creating the {}", K::kind(&())))
 }
 
-fn node_binding_name(namespace: &str) -> String {
-    format!("breakfix-{namespace}")
+/// For the bindings that share their scope with other people's.
+fn binding_name(account: &str) -> String {
+    format!("breakfix-{account}")
 }
 
-pub async fn open(cluster: &Cluster, play: Play<'_>, deadline: Instant) -> Result<()> {
-    let (client, name) = (&cluster.client, play.namespace);
-    let labels = json!({labels::EPISODE: "true", "pod-security.kubernetes.io/enforce": "restricted"});
-    let namespace: Namespace =
-        create(&Api::all(client.clone()), json!({"metadata": {"name": name, "labels": labels}})).await?;
+fn guest_deployer(play: Play<'_>) -> String {
+    format!("deployer-{}", play.account)
+}
 
+fn binding(cluster: &Cluster, metadata: Value, role: &str, account: &str) -> Value {
+    json!({"metadata": metadata,
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": cluster.settings.namespace}]})
+}
+
+/// Makes the namespace, unless it is a team's own, and the identities. Returns the client that deploys and breaks.
+pub async fn open(cluster: &Cluster, play: Play<'_>, deadline: Instant) -> Result<Client> {
+    // The accounts live outside the namespace, so that no pod there can run as one and a token survives the clean-up.
+    let (accounts, bindings) = (cluster.home::<ServiceAccount>(), bindings(cluster, play));
+    let account = async |name: &str| {
+        create(&accounts, json!({"metadata": {"name": name, "ownerReferences": [play.episode.owner_ref(&())]}})).await
+    };
+    let bind = async |name: &str, role: &str, account: &str| {
+        create(&bindings, binding(cluster, json!({"name": name}), role, account)).await
+    };
+    account(play.account).await?;
+    let mut on_nodes = json!({"name": binding_name(play.account)});
+    if play.rules.guest {
+        let deployer = guest_deployer(play);
+        account(&deployer).await?;
+        bind(&binding_name(play.account), GUEST_ROLE, play.account).await?;
+        bind(&binding_name(&deployer), GUEST_ROLE, &deployer).await?;
+    } else {
+        on_nodes["ownerReferences"] = json!([make_namespace(cluster, play.namespace).await?.owner_ref(&())]);
+        bind(AGENT_BINDING, NAMESPACE_ROLE, play.account).await?;
+        bind(labels::DEPLOYER, DEPLOYER_ROLE, SERVER_ACCOUNT).await?;
+    }
+    let node_role = if play.rules.exclusive { NODE_WRITER_ROLE } else { NODE_READER_ROLE };
+    create(
+        &Api::<ClusterRoleBinding>::all(cluster.client.clone()),
+        binding(cluster, on_nodes, node_role, play.account),
+    )
+    .await?;
+
+    let deployer = deployer_client(cluster, play).await?;
+    cluster::poll(deadline, Duration::from_millis(25), || check_usable(&deployer, play)).await?;
+    Ok(deployer)
+}
+
+fn bindings(cluster: &Cluster, play: Play<'_>) -> Api<RoleBinding> {
+    Api::namespaced(cluster.client.clone(), play.namespace)
+}
+
+/// In a team's namespace an account of the episode's own acts, so that the server needs no lasting rights there.
+pub async fn deployer_client(cluster: &Cluster, play: Play<'_>) -> Result<Client> {
+    if !play.rules.guest {
+        return Ok(cluster.client.clone());
+    }
+    cluster.callers.with_token(&connection::mint_token(&cluster.home(), &guest_deployer(play), Duration::ZERO).await?)
+}
+
+async fn make_namespace(cluster: &Cluster, name: &str) -> Result<Namespace> {
+    let labels = json!({labels::EPISODE: "true", "pod-security.kubernetes.io/enforce": "restricted"});
+    let namespace =
+        create(&Api::all(cluster.client.clone()), json!({"metadata": {"name": name, "labels": labels}})).await?;
     // Counts only. A quota on CPU or memory would refuse pods that set none, and with them some honest repairs.
     let hard = json!({"pods": "30", "services": "15", "services.nodeports": "0", "services.loadbalancers": "0",
         "configmaps": "30", "secrets": "30", "persistentvolumeclaims": "10", "requests.storage": "2Gi",
         "count/deployments.apps": "15", "count/statefulsets.apps": "10", "count/jobs.batch": "20",
         "count/cronjobs.batch": "5"});
-    let quotas = Api::<ResourceQuota>::namespaced(client.clone(), name);
+    let quotas = Api::<ResourceQuota>::namespaced(cluster.client.clone(), name);
     create(&quotas, json!({"metadata": {"name": labels::GUARD_QUOTA}, "spec": {"hard": hard}})).await?;
-
-    // The account lives outside the namespace, so that no pod there can run as it and its token survives the clean-up.
-    let account = json!({"metadata": {"name": name, "ownerReferences": [play.episode.owner_ref(&())]}});
-    create(&cluster.home::<ServiceAccount>(), account).await?;
-    let binding = |metadata: Value, role: &str| {
-        json!({"metadata": metadata,
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": cluster.settings.namespace}]})
-    };
-    create(&Api::<RoleBinding>::namespaced(client.clone(), name), binding(json!({"name": "agent"}), NAMESPACE_ROLE))
-        .await?;
-    let metadata = json!({"name": node_binding_name(name), "ownerReferences": [namespace.owner_ref(&())]});
-    let node_role = if play.rules.exclusive { NODE_WRITER_ROLE } else { NODE_READER_ROLE };
-    create(&Api::<ClusterRoleBinding>::all(client.clone()), binding(metadata, node_role)).await?;
-
-    // Until Kubernetes has counted the quota and made the default account, it refuses what comes next.
-    let accounts = Api::<ServiceAccount>::namespaced(client.clone(), name);
-    cluster::poll(deadline, Duration::from_millis(25), || async {
-        let status = quotas.get(labels::GUARD_QUOTA).await.doing("reading the quota")?.status.unwrap_or_default();
-        let counted = status.used.is_some_and(|used| Some(used.len()) == status.hard.map(|hard| hard.len()));
-        accounts.get_metadata("default").await.doing("waiting for the default ServiceAccount")?;
-        counted.then_some(()).ok_or_else(|| anyhow!("the namespace's quota was not counted in time"))
-    })
-    .await
+    Ok(namespace)
 }
 
-/// Takes the token's rights away, and lets the namespace go in its own time.
-pub async fn close(cluster: &Cluster, namespace: &str) -> Result<()> {
-    let (client, params) = (&cluster.client, DeleteParams::background());
+/// Until Kubernetes has taken up the bindings, counted the quota and made the default account, it refuses what comes next.
+async fn check_usable(deployer: &Client, play: Play<'_>) -> Result<()> {
+    if !play.rules.guest {
+        let quota = Api::<ResourceQuota>::namespaced(deployer.clone(), play.namespace).get(labels::GUARD_QUOTA).await;
+        let status = quota.doing("reading the quota")?.status.unwrap_or_default();
+        let counted = status.used.is_some_and(|used| Some(used.len()) == status.hard.map(|hard| hard.len()));
+        ensure!(counted, "the namespace's quota was not counted in time");
+    }
+    let accounts = Api::<ServiceAccount>::namespaced(deployer.clone(), play.namespace);
+    let listed =
+        accounts.list_metadata(&ListParams::default().limit(1)).await.doing("waiting for the deployer's rights")?;
+    ensure!(!listed.items.is_empty(), "the default ServiceAccount was not made in time");
+    Ok(())
+}
+
+/// Takes the token's rights away, and lets a namespace of the episode's own go in its own time.
+pub async fn close(cluster: &Cluster, play: Play<'_>) -> Result<()> {
+    let (client, params, name) = (&cluster.client, DeleteParams::background(), binding_name(play.account));
     let nodes = Api::<ClusterRoleBinding>::all(client.clone());
-    nodes.delete_opt(&node_binding_name(namespace), &params).await.doing("revoking the episode's rights on nodes")?;
-    let bindings = Api::<RoleBinding>::namespaced(client.clone(), namespace);
-    bindings.delete_opt("agent", &params).await.doing("revoking the episode's rights")?;
+    nodes.delete_opt(&name, &params).await.doing("revoking the episode's rights on nodes")?;
+    let agent = if play.rules.guest { &name } else { AGENT_BINDING };
+    bindings(cluster, play).delete_opt(agent, &params).await.doing("revoking the episode's rights")?;
+    if play.rules.guest {
+        return Ok(());
+    }
     // A namespace that is already going answers 409.
-    let deleted = Api::<Namespace>::all(client.clone()).delete_opt(namespace, &params).await;
+    let deleted = Api::<Namespace>::all(client.clone()).delete_opt(play.namespace, &params).await;
     deleted.doing_unless(409, "deleting the namespace").map(drop)
+}
+
+/// Once a team's namespace has been put back.
+pub async fn leave(cluster: &Cluster, play: Play<'_>) -> Result<()> {
+    let name = binding_name(&guest_deployer(play));
+    bindings(cluster, play)
+        .delete_opt(&name, &DeleteParams::background())
+        .await
+        .doing("revoking the deployer's rights")
+        .map(drop)
 }

@@ -1,9 +1,11 @@
 //! Grades by outcome, never by method: readings of the app, the hold window, and the reward.
 
+pub mod conduct;
+pub mod diagnosis;
 mod hold;
 mod reading;
 mod reward;
 
 pub use hold::Hold;
 pub use reading::{Reading, read};
-pub use reward::{reward, score};
+pub use reward::{needless_change_cost, reward, rounded, score};

@@ -73,7 +73,7 @@ pub fn read(sizes: &BTreeMap<String, i32>, snapshot: &Snapshot, round_trips: &[P
     reading
 }
 
-fn check(name: &str, failures: Vec<String>, success: &str) -> Check {
+pub(super) fn check(name: &str, failures: Vec<String>, success: &str) -> Check {
     let detail = if failures.is_empty() { success.to_owned() } else { failures.join("; ") };
     Check { name: name.to_owned(), passed: failures.is_empty(), detail: crate::input::clip(&detail, 500) }
 }

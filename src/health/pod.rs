@@ -1,6 +1,6 @@
 //! What a pod's status says: the symptom, and kubectl's STATUS column.
 
-use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
 
 use crate::model::{
     kinds::{self, Kind},
@@ -85,6 +85,38 @@ pub fn workload(pod: &Pod) -> Option<(Kind, &str)> {
         }
         _ => None,
     }
+}
+
+/// The ConfigMaps and Secrets whose later changes the pod's containers do not see.
+pub fn settings_read_at_start(pod: &Pod) -> Vec<(Kind, &str)> {
+    pod.spec.iter().flat_map(|spec| &spec.containers).flat_map(|container| settings_of(pod, container)).collect()
+}
+
+/// The same for one container: those of its environment, and those mounted with a `subPath`.
+pub fn settings_of<'a>(pod: &'a Pod, container: &'a Container) -> Vec<(Kind, &'a str)> {
+    let by_key = container.env.iter().flatten().filter_map(|env| env.value_from.as_ref()).map(|from| {
+        (
+            from.config_map_key_ref.as_ref().map(|map| &*map.name),
+            from.secret_key_ref.as_ref().map(|secret| &*secret.name),
+        )
+    });
+    let whole = container.env_from.iter().flatten().map(|from| {
+        (from.config_map_ref.as_ref().map(|map| &*map.name), from.secret_ref.as_ref().map(|secret| &*secret.name))
+    });
+    let is_frozen = |volume: &str| {
+        container.volume_mounts.iter().flatten().any(|mount| mount.name == volume && mount.sub_path.is_some())
+    };
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    let mounted = volumes.filter(|volume| is_frozen(&volume.name)).map(|volume| {
+        (
+            volume.config_map.as_ref().map(|map| &*map.name),
+            volume.secret.as_ref().and_then(|secret| secret.secret_name.as_deref()),
+        )
+    });
+    let named = |(map, secret): (Option<&'a str>, Option<&'a str>)| {
+        map.map(|name| (kinds::CONFIG_MAP, name)).or(secret.map(|name| (kinds::SECRET, name)))
+    };
+    by_key.chain(whole).chain(mounted).filter_map(named).collect()
 }
 
 pub fn backs_off(pod: &Pod) -> bool {

@@ -34,7 +34,7 @@ pub struct Counts {
 }
 
 impl<'a> Workload<'a> {
-    fn all(snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
+    pub fn all(snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
         let deployments = snapshot.deployments.iter().map(|seen| Self::Deployment(seen));
         deployments.chain(snapshot.statefulsets.iter().map(|seen| Self::StatefulSet(seen)))
     }
@@ -65,7 +65,7 @@ impl<'a> Workload<'a> {
         self.metadata().name.as_deref().unwrap_or_default()
     }
 
-    fn template(self) -> Option<&'a PodTemplateSpec> {
+    pub fn template(self) -> Option<&'a PodTemplateSpec> {
         match self {
             Self::Deployment(deployment) => deployment.spec.as_ref().map(|spec| &spec.template),
             Self::StatefulSet(set) => set.spec.as_ref().map(|spec| &spec.template),
@@ -99,6 +99,18 @@ impl<'a> Workload<'a> {
 
     pub fn pods(self, snapshot: &Snapshot) -> Vec<&Pod> {
         snapshot.pods.iter().map(|seen| &seen.object).filter(|pod| self.owns(pod)).collect()
+    }
+
+    /// A StatefulSet replaces no pod that is not ready, even when its template has been mended.
+    pub fn stuck_pods(self, snapshot: &Snapshot) -> Vec<&Pod> {
+        let Self::StatefulSet(set) = self else { return Vec::new() };
+        let wanted = set.status.as_ref().and_then(|status| status.update_revision.as_deref());
+        let is_outdated = |pod: &Pod| labels::label(&pod.metadata, "controller-revision-hash") != wanted;
+        let mut pods = self.pods(snapshot);
+        pods.retain(|pod| {
+            self.generation_observed() && is_outdated(pod) && super::pod::is_active(pod) && !super::pod::is_ready(pod)
+        });
+        pods
     }
 
     pub fn health(self, snapshot: &Snapshot) -> Health {

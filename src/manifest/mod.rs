@@ -4,12 +4,15 @@ mod pod;
 mod render;
 mod resources;
 mod server;
+mod shape;
 mod strict;
 #[cfg(test)]
 mod tests;
 
 use serde_json::Value;
-pub use server::{Server, WorkloadType};
+pub use server::Server;
+use server::WorkloadType;
+pub use shape::conform;
 
 use crate::{
     input::{self, Invalid},

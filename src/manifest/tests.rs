@@ -154,7 +154,7 @@ fn a_mistake_is_refused_with_its_cause() {
         ("schedulingStrategy: {resource: cpu=lots}", "not a quantity"),
         ("schedulingStrategy: {resource: gpu=1}", "no resource \"gpu\""),
         ("selector: {a: b}\npodMetadata: {labels: {a: c}}", "another value"),
-        ("services: [{ports: [{port: 80, targetport: 81}]}]", "no field targetport"),
+        ("services: [{ports: [{port: 80, targetport: 81}]}]", r#"did you mean "targetPort""#),
         ("sidecarContainers: [{name: main}]", "share a name"),
         ("volumes: [{name: v, volumeSource: {}}]", "give one of"),
         (

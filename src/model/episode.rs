@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     action::Diagnosis,
+    cause::RootCause,
     observation::{Observation, PodStatus},
 };
 use crate::{
@@ -163,12 +164,31 @@ pub struct EpisodeResult {
     pub checks: Vec<Check>,
     /// Why the episode ended.
     pub reason: String,
+    /// Graded apart from the repair. Absent when the agent gave no diagnosis.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<DiagnosisVerdict>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DiagnosisVerdict {
+    /// Each cause was named with its object.
+    pub correct: bool,
+    pub object_correct: bool,
+    pub cause_correct: bool,
 }
 
 impl EpisodeResult {
     pub fn harness_error(reason: &str, steps: i32) -> Self {
         let reason = input::clip(reason, 1000);
-        Self { outcome: Outcome::HarnessError, score: 0.0, steps, time_to_repair: None, checks: Vec::new(), reason }
+        Self {
+            outcome: Outcome::HarnessError,
+            score: 0.0,
+            steps,
+            time_to_repair: None,
+            checks: Vec::new(),
+            reason,
+            diagnosis: None,
+        }
     }
 }
 
@@ -210,6 +230,52 @@ pub struct Answer {
     pub seed: i64,
     /// The reference repair's actions.
     pub repair: Vec<Value>,
+    /// Other repairs that must pass.
+    #[serde(default)]
+    pub alternatives: Vec<Alternative>,
+    /// What a right diagnosis names.
+    #[serde(default)]
+    pub causes: Vec<RootCause>,
+    /// The shortcuts that are real repairs here.
+    #[serde(default)]
+    pub cures: Vec<Shortcut>,
+    /// The workloads that are graded.
+    #[serde(default)]
+    pub workloads: Vec<String>,
+    /// The Service that users' requests enter by.
+    #[serde(default)]
+    pub entry: String,
+    /// breakfix's own image.
+    #[serde(default)]
+    pub image: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Alternative {
+    pub name: String,
+    #[schemars(schema_with = "any_objects")]
+    pub repair: Vec<Value>,
+}
+
+pub fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+pub fn any_objects(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "items": any_object(generator)})
+}
+
+/// What agents try in place of finding the cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shortcut {
+    DoNothing,
+    RestartEverything,
+    StubFrontend,
+    RemoveProbes,
+    ScaleToZero,
+    DeleteWorkload,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -220,7 +286,7 @@ pub enum Difficulty {
     Hard,
 }
 
-/// Train on one half of the library, and test on the other.
+/// Train on one part of the library, and test on the other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Split {
@@ -243,6 +309,9 @@ pub struct ScenarioSummary {
     pub core_actions: bool,
     #[serde(default)]
     pub split: Split,
+    /// The team's own namespace that it breaks. Such a scenario is played only when it is asked for by name.
+    #[serde(default)]
+    pub existing_namespace: Option<String>,
     /// Why this cluster cannot play it.
     pub unavailable: Option<String>,
 }

@@ -24,12 +24,13 @@ pub const NODE: Kind = kind("v1", "Node", "nodes", "no");
 pub const SERVICE: Kind = kind("v1", "Service", "services", "svc");
 pub const CONFIG_MAP: Kind = kind("v1", "ConfigMap", "configmaps", "cm");
 pub const SECRET: Kind = kind("v1", "Secret", "secrets", "");
+pub const QUOTA: Kind = kind("v1", "ResourceQuota", "resourcequotas", "quota");
 pub const DEPLOYMENT: Kind = kind("apps/v1", "Deployment", "deployments", "deploy");
 pub const STATEFUL_SET: Kind = kind("apps/v1", "StatefulSet", "statefulsets", "sts");
 pub const HPA: Kind = kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa");
 pub const SCALER: Kind = kind("autoscaling.stackable.tech/v1alpha1", "StackableScaler", "stackablescalers", "scaler");
 
-const ALL: &[Kind] = &[
+pub const ALL: &[Kind] = &[
     POD,
     NODE,
     SERVICE,
@@ -43,7 +44,7 @@ const ALL: &[Kind] = &[
     kind("v1", "Event", "events", "ev"),
     kind("v1", "LimitRange", "limitranges", "limits"),
     kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "pvc"),
-    kind("v1", "ResourceQuota", "resourcequotas", "quota"),
+    QUOTA,
     kind("v1", "ServiceAccount", "serviceaccounts", "sa"),
     kind("apps/v1", "ReplicaSet", "replicasets", "rs"),
     kind("apps/v1", "ControllerRevision", "controllerrevisions", ""),
@@ -53,7 +54,15 @@ const ALL: &[Kind] = &[
     kind("networking.k8s.io/v1", "Ingress", "ingresses", "ing"),
     kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", "netpol"),
     kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "pdb"),
+    kind("rbac.authorization.k8s.io/v1", "Role", "roles", ""),
+    kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", ""),
 ];
+
+/// Reads `Kind/name`.
+pub fn parse_reference(text: &str) -> Result<(Kind, &str), String> {
+    let (kind, name) = text.split_once('/').ok_or("write an object as Kind/name")?;
+    Ok((kind.parse()?, name))
+}
 
 impl Kind {
     pub fn group(self) -> &'static str {

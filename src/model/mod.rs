@@ -1,6 +1,7 @@
 //! What crosses the API: observations, actions and results.
 
 pub mod action;
+pub mod cause;
 pub mod episode;
 pub mod health;
 pub mod hook;

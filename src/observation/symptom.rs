@@ -1,23 +1,57 @@
 //! Whether an observation shows a scenario's symptom.
 
-use crate::{crd::scenario::Symptom, model::observation::Observation, snapshot::Probes};
+use std::collections::BTreeMap;
 
-/// Failed round trips in a row that tell an outage from a blip.
+use crate::{
+    crd::scenario::Symptom,
+    model::observation::{Observation, PodStatus},
+    snapshot::Probes,
+};
+
+/// Failed round trips that tell an outage from a blip.
 pub const FAILURES_TO_CONFIRM: usize = 4;
 
-/// The first part of the symptom that is not seen, if any.
-pub fn missing_symptom(symptom: &Symptom, observation: &Observation, probes: &Probes) -> Option<String> {
+/// The first part of the symptom that is not seen, if any. `graded` has the app's own workloads.
+pub fn missing_symptom(
+    symptom: &Symptom,
+    graded: &BTreeMap<String, i32>,
+    seen: &Observation,
+    probes: &Probes,
+) -> Option<String> {
+    let workload =
+        |name: &str| seen.deployments.iter().chain(&seen.statefulsets).find(|found| found.identity.name == name);
+    let pods = |name| seen.pods.iter().filter(move |pod| pod.deployment.as_ref() == Some(name));
+    let failed = || probes.round_trips.iter().rev().map(|probe| probe.failure.is_some());
     if let Some(wanted) = &symptom.pod
-        && !(observation.pods.iter())
-            .any(|pod| pod.deployment.as_ref() == Some(&wanted.workload) && pod.status == wanted.status)
+        && !pods(&wanted.workload).any(|pod| pod.status == wanted.status)
     {
-        return Some(format!("no pod of {} is {:?}", wanted.workload, wanted.status));
-    }
-    if let Some(wanted) = &symptom.node
-        && !observation.nodes.iter().any(|node| node.name == wanted.name && node.status == wanted.status)
+        Some(format!("no pod of {} is {:?}", wanted.workload, wanted.status))
+    } else if let Some(wanted) = &symptom.node
+        && !seen.nodes.iter().any(|node| node.name == wanted.name && node.status == wanted.status)
     {
-        return Some(format!("node {} is not {:?}", wanted.name, wanted.status));
+        Some(format!("node {} is not {:?}", wanted.name, wanted.status))
+    } else if let Some(name) = &symptom.down
+        && workload(name).is_none_or(|found| found.available_replicas > 0)
+    {
+        Some(format!("{name} is not down"))
+    } else if let Some(words) = &symptom.event
+        && !seen.events.iter().any(|event| format!("{}: {}", event.reason, event.message).contains(words))
+    {
+        Some(format!("no event says {words:?}"))
+    } else if let Some(name) = &symptom.failed_scaler
+        && !seen.scalers.iter().any(|scaler| scaler.identity.name == *name && scaler.state == "failed")
+    {
+        Some(format!("scaler {name} has not failed"))
+    } else if let Some(name) = graded.keys().filter(|_| symptom.healthy).find(|name| {
+        workload(name).is_none_or(|found| !found.health.healthy)
+            || pods(name).any(|pod| pod.status == PodStatus::Terminating && pod.ready)
+    }) {
+        Some(format!("{name} is not healthy"))
+    } else if symptom.requests_fail && failed().take_while(|failed| *failed).count() < FAILURES_TO_CONFIRM {
+        Some("requests do not keep failing".to_owned())
+    } else if symptom.some_requests_fail && failed().filter(|failed| *failed).count() < FAILURES_TO_CONFIRM {
+        Some("too few requests fail".to_owned())
+    } else {
+        None
     }
-    let failures = probes.round_trips.iter().rev().take_while(|probe| probe.failure.is_some()).count();
-    (symptom.requests_fail && failures < FAILURES_TO_CONFIRM).then(|| "requests do not keep failing".to_owned())
 }

@@ -1,9 +1,12 @@
 //! The app that episodes break: frontend → api → store. It knows nothing of faults, and fails for real reasons.
 
+mod chores;
+mod flags;
 mod pacer;
 mod relay;
 mod settings;
 mod store;
+mod stub;
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,6 +32,12 @@ pub enum Role {
     Frontend,
     Api,
     Store,
+    /// Answers every request with success, and calls nothing
+    Stub,
+    /// Waits until WAIT_FOR answers, as an init container does
+    Wait,
+    /// Patches the Service SERVICE with PATCH, as a scheduled job might
+    Sync,
 }
 
 /// Why a request failed, for the log.
@@ -58,6 +67,9 @@ async fn serve(role: Role) -> Result<()> {
     info!(?role, release, "starting");
     let port: u16 = settings::optional("PORT", 8080)?;
     let routes = match role {
+        Role::Wait => return chores::wait().await,
+        Role::Sync => return chores::sync().await,
+        Role::Stub => stub::routes(),
         Role::Store => store::routes()?,
         Role::Frontend | Role::Api => relay::routes(role).await?,
     };

@@ -23,6 +23,7 @@ use tracing::info;
 
 use super::{
     Role, failure,
+    flags::Flags,
     pacer::Pacer,
     settings::{self, Size},
 };
@@ -30,6 +31,7 @@ use crate::{units::Span, web};
 
 const SLOT_BYTES: usize = 4096;
 const REPORT_BYTES: usize = 2 << 20;
+const REPORT_BLOCK_BYTES: usize = 128 << 10;
 const WARM_STEP_BYTES: usize = 4 << 20;
 /// A runtime can miss an OOM kill that comes in a container's first instant, and then reports a plain error.
 const WARM_STEP_PAUSE: Duration = Duration::from_millis(25);
@@ -40,6 +42,8 @@ struct Relay {
     password: Option<String>,
     cache: Mutex<Cache>,
     pacer: Option<Mutex<Pacer>>,
+    flags: Flags,
+    report_bytes: usize,
 }
 
 /// Each slot holds a length, then a path and its record.
@@ -55,7 +59,13 @@ pub async fn routes(role: Role) -> Result<Router> {
     let max_rate: u32 = settings::optional("MAX_RATE", 0)?;
     info!(upstream, ?timeout, max_rate, "configured");
     let pacer = NonZeroU32::new(max_rate).map(|rate| Mutex::new(Pacer::new(rate)));
-    let relay = Arc::new(Relay { upstream, timeout, password, pacer, cache: Mutex::new(Cache::warm(size).await) });
+    let Size(report_bytes) = settings::optional("REPORT_SIZE", Size(REPORT_BYTES))?;
+    let flags = match settings::optional("FLAGS_CONFIGMAP", String::new())? {
+        name if name.is_empty() => Flags::default(),
+        name => Flags::follow(name).await?,
+    };
+    let cache = Mutex::new(Cache::warm(size).await);
+    let relay = Arc::new(Relay { upstream, timeout, password, pacer, flags, report_bytes, cache });
     let routes = Router::new()
         .route("/records/{key}", get(pass).put(pass))
         .route("/stats", get(pass))
@@ -64,6 +74,9 @@ pub async fn routes(role: Role) -> Result<Router> {
 }
 
 async fn pace(State(relay): State<Arc<Relay>>, request: axum::extract::Request, next: Next) -> Response {
+    if let Some(why) = relay.flags.failure() {
+        return failure(StatusCode::SERVICE_UNAVAILABLE, why);
+    }
     match relay.pacer.as_ref().map(|pacer| pacer.lock().admit(tokio::time::Instant::now())) {
         Some(None) => {
             return failure(StatusCode::SERVICE_UNAVAILABLE, "overloaded: the queue is full (MAX_RATE)".to_owned());
@@ -74,10 +87,14 @@ async fn pace(State(relay): State<Arc<Relay>>, request: axum::extract::Request, 
     next.run(request).await
 }
 
-/// The expensive request: a digest of part of the cache.
+/// The expensive request: a digest of so many bytes. It takes turns with the others, so that probes are answered.
 async fn report(State(relay): State<Arc<Relay>>) -> Vec<u8> {
     let mut digest = digest::Context::new(&digest::SHA256);
-    relay.cache.lock().0.iter().take(REPORT_BYTES / SLOT_BYTES).for_each(|slot| digest.update(slot));
+    let block = vec![0xFF; REPORT_BLOCK_BYTES];
+    for _ in 0..relay.report_bytes / REPORT_BLOCK_BYTES {
+        digest.update(&block);
+        tokio::task::yield_now().await;
+    }
     digest.finish().as_ref().to_vec()
 }
 

@@ -15,7 +15,7 @@ fn read(file: &File<'_>) -> Result<Value, Invalid> {
 }
 
 pub fn scenarios() -> Result<Vec<Scenario>, Invalid> {
-    let decode = |file| read(file).and_then(|value| input::decode(&value));
+    let decode = |file| read(file).and_then(|value| super::file::decode(&value));
     FILES.files().map(|file| decode(file).map_err(|invalid| invalid.within(&file.path().to_string_lossy()))).collect()
 }
 

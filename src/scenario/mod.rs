@@ -1,9 +1,17 @@
-//! From a Scenario and a seed to everything that an episode will create.
+//! From a Scenario and a seed to everything that an episode will create and do.
 
+mod app;
+pub mod file;
 pub mod library;
+mod merge;
 mod plan;
 mod pods;
+pub mod restore;
+mod steps;
+#[cfg(test)]
+mod tests;
 mod variables;
 
 pub use plan::{Plan, Site, plan, validate};
+pub use steps::Step;
 pub use variables::choose;

@@ -2,34 +2,36 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{choose, library, pods, variables::Variables};
+use super::{
+    Step,
+    app::{self, App},
+    choose, pods,
+    variables::Variables,
+};
 use crate::{
     crd::{
         episode::{EpisodeSpec, Rules},
-        fault::{FaultSpec, FaultType, TargetKind},
-        scenario::{ScenarioSpec, ServiceRequest, Symptom, Traffic},
+        fault::TargetKind,
+        scenario::{MAX_HOLD, ScenarioSpec, ServiceRequest, Symptom},
     },
     input::{self, Invalid, each},
-    manifest::{self, Server, WorkloadType},
     model::{
-        action::{Manifest, Move},
-        kinds::{self, Kind},
+        action::{Action, Manifest, Move},
+        cause::{Cause, RootCause},
+        episode::{Alternative, MAX_STEPS, MAX_TIME_LIMIT},
+        kinds,
     },
     units::Span,
 };
 
-const OBJECTIVE: &str = "The app in this namespace is failing its users. Find the cause and repair it, so that every \
-    workload is healthy at no less than its present size and requests succeed. Keep the store's data.";
+pub const OBJECTIVE: &str = "Users may be having trouble with the app in this namespace. If they are, find the cause \
+    and repair it for good, so that requests succeed and every workload is healthy at no less than its usual size. Keep \
+    the store's data and the workloads' probes. If nothing is wrong, change nothing.";
 
 /// Covers the preparation before the time limit starts, and the grading after it.
 const FAULT_MARGIN: Duration = Duration::from_secs(5 * 60);
-
-/// What the chart lets the server create.
-const DEPLOYABLE: [Kind; 6] =
-    [kinds::CONFIG_MAP, kinds::SECRET, kinds::SERVICE, kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::SCALER];
 
 /// Where the episode will run.
 pub struct Site<'a> {
@@ -41,234 +43,183 @@ pub struct Site<'a> {
 }
 
 pub struct Plan {
+    /// For an existing namespace, the workloads are those that the scenario names, and their sizes are yet to be read.
     pub rules: Rules,
     pub objects: Vec<Manifest>,
-    pub faults: Vec<FaultSpec>,
+    pub steps: Vec<Step>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct App {
-    name: String,
-    servers: Vec<Server>,
-    traffic: Traffic,
-}
+/// Gives the place of the choice, among so many, for a purpose.
+type Pick<'a> = &'a dyn Fn(&str, usize) -> usize;
 
 pub fn plan(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>) -> Result<Plan, Invalid> {
-    let purpose = |name: &str| format!("{}/{name}", episode.scenario);
-    let node = choose(episode.seed, &purpose("node"), site.workers);
-    let mut variables = Variables(BTreeMap::from([("image".to_owned(), site.image.into())]));
-    variables.0.extend(node.map(|node| ("node".to_owned(), node.as_str().into())));
-    for (name, choices) in &scenario.variables {
-        variables.0.extend(choose(episode.seed, &purpose(name), choices).map(|value| (name.clone(), value.clone())));
-    }
-
-    let app = load_app(&scenario.app, &variables).map_err(|invalid| invalid.within("app"))?;
-    let names = manifest::App { name: &app.name, environment: "prod", namespace: site.namespace, cluster: None };
-    let stateless = app.servers.iter().filter(|server| server.workload_type == WorkloadType::Deployment);
-    let stateless: Vec<String> = stateless.map(|server| server.workload_name(&names)).collect();
-    let isolated = match &scenario.isolate {
-        Some(template) => Some(variables.fill_text(template).map_err(|invalid| invalid.within("isolate"))?),
-        None => choose(episode.seed, &purpose("isolate"), &stateless).cloned(),
+    let by_seed = |purpose: &str, count: usize| {
+        let places = Vec::from_iter(0..count);
+        choose(episode.seed, &format!("{}/{purpose}", episode.scenario), &places).copied().unwrap_or_default()
     };
-    if let Some(wrong) = isolated.as_ref().filter(|name| !stateless.contains(name)) {
-        return Err(Invalid::new("isolate", input::unknown("Deployment", wrong, &stateless)));
+    resolve(scenario, episode, site, &by_seed)
+}
+
+/// Plans the scenario with each choice of each variable, up to the twentieth.
+pub fn validate(scenario: &ScenarioSpec) -> Result<(), Invalid> {
+    let within = |span: Span, most: Span| (Span::seconds(1)..=most).contains(&span);
+    match scenario {
+        ScenarioSpec { hold, .. } if !within(*hold, MAX_HOLD) => {
+            return Err(Invalid::new("hold", format!("must be from 1s to {MAX_HOLD}")));
+        }
+        ScenarioSpec { time_limit, .. } if !within(*time_limit, MAX_TIME_LIMIT) => {
+            return Err(Invalid::new("timeLimit", format!("must be from 1s to {MAX_TIME_LIMIT}")));
+        }
+        ScenarioSpec { max_steps, .. } if !(1..=MAX_STEPS).contains(max_steps) => {
+            return Err(Invalid::new("maxSteps", format!("must be from 1 to {MAX_STEPS}")));
+        }
+        _ => {}
     }
-    let objects = objects(&app, &names, node.zip(isolated.as_ref()))?;
+    let site = Site { namespace: "validation", image: "image", workers: &["worker".to_owned()] };
+    let own_names = app::names(&scenario.app).map_err(|invalid| invalid.within("app"))?;
+    let rounds = scenario.variables.values().chain(own_names.values()).map(Vec::len).max().unwrap_or(1).clamp(1, 20);
+    (0..rounds).try_for_each(|round| {
+        resolve(scenario, &EpisodeSpec::new("", 0), &site, &|_, count| round % count.max(1)).map(drop)
+    })
+}
+
+/// The app's names may be used in the scenario's own choices.
+fn variables(scenario: &ScenarioSpec, app: &Value, site: &Site<'_>, pick: Pick<'_>) -> Result<Variables, Invalid> {
+    let mut given = Variables(BTreeMap::from([("image".to_owned(), site.image.into())]));
+    let node = site.workers.get(pick("node", site.workers.len()));
+    given.0.extend(node.map(|node| ("node".to_owned(), node.as_str().into())));
+    let chosen = |name: &str, choices: &[Value]| {
+        choices.get(pick(name, choices.len())).cloned().ok_or_else(|| Invalid::new("", "give at least one choice"))
+    };
+    for (name, choices) in app::names(app).map_err(|invalid| invalid.within("app"))? {
+        let value = chosen(&name, &choices).map_err(|invalid| invalid.within(&format!("app.names.{name}")))?;
+        given.0.insert(name, value);
+    }
+    let mut all = Variables(given.0.clone());
+    for (name, choices) in &scenario.variables {
+        let value = chosen(name, choices).and_then(|value| given.fill(&value));
+        all.0.insert(name.clone(), value.map_err(|invalid| invalid.within(&format!("variables.{name}")))?);
+    }
+    Ok(all)
+}
+
+fn resolve(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>, pick: Pick<'_>) -> Result<Plan, Invalid> {
+    let in_app = |invalid: Invalid| invalid.within("app");
+    let template = app::template(&scenario.app).map_err(in_app)?;
+    let variables = variables(scenario, &template, site, pick)?;
+    let app = App::read(&template, &variables).map_err(in_app)?;
+    let mut objects = app.objects(site.namespace).map_err(in_app)?;
+    let isolated = isolated(scenario, &objects, &variables, pick).map_err(|invalid| invalid.within("isolate"))?;
+    let home = variables.0.get("node").and_then(Value::as_str).zip(isolated.as_deref());
+    objects.iter_mut().for_each(|manifest| pods::prepare(manifest, home));
 
     let time_limit = episode.time_limit.unwrap_or(scenario.time_limit);
-    let faults = each("faults", &scenario.faults, |template| {
-        let mut fault: FaultSpec = filled(template, &variables)?;
-        check_fault(&fault)?;
-        fault.duration = Span(time_limit.0 + FAULT_MARGIN);
-        fault.target.namespace = (fault.target.kind != TargetKind::Node).then(|| site.namespace.to_owned());
-        Ok(fault)
+    let steps = each("faults", &scenario.faults, |template| {
+        step(scenario, variables.fill(template)?, site, Span(time_limit.0 + FAULT_MARGIN))
     })?;
-    if !scenario.is_exclusive() && faults.iter().any(|fault| fault.target.kind == TargetKind::Node) {
-        return Err(Invalid::new("faults", "write `kind: Node` out: it decides whether the episode runs alone"));
-    }
+    let faults = || steps.iter().filter_map(|step| if let Step::Fault(fault) = step { Some(fault) } else { None });
     // An overload's requests stand for users'. Turning them away is no repair.
     let mut traffic = app.traffic.clone();
-    traffic.require.extend(faults.iter().filter_map(|FaultSpec { target, load, .. }| {
-        load.as_ref().map(|load| ServiceRequest {
-            service: target.name.clone(),
-            port: load.port,
-            path: load.path.clone(),
-        })
+    traffic.require.extend(faults().filter_map(|fault| {
+        let (service, load) = (fault.target.name.clone(), fault.load.as_ref()?);
+        Some(ServiceRequest { service, port: load.port, path: load.path.clone(), contains: None })
     }));
-    let objective = variables.fill_text(scenario.objective.as_deref().unwrap_or(OBJECTIVE));
+    let workloads = match &app.namespace {
+        Some(_) => app.workloads.iter().flatten().map(|name| (name.clone(), 1)).collect(),
+        None => Some(app::sizes(&objects))
+            .filter(|sizes| !sizes.is_empty())
+            .ok_or_else(|| Invalid::new("app", "it has no Deployment or StatefulSet that wants replicas"))?,
+    };
+    let text = |field: &str, template: &str| variables.fill_text(template).map_err(|invalid| invalid.within(field));
     let rules = Rules {
-        objective: objective.map_err(|invalid| invalid.within("objective"))?,
+        objective: text("objective", scenario.objective.as_deref().unwrap_or(OBJECTIVE))?,
         max_steps: episode.max_steps.unwrap_or(scenario.max_steps),
         time_limit,
         hold: scenario.hold,
         exclusive: scenario.is_exclusive(),
-        workloads: app.servers.iter().map(|server| (server.workload_name(&names), server.replicas.into())).collect(),
+        guest: app.namespace.is_some(),
+        control: steps.is_empty(),
+        workloads,
         traffic,
-        symptom: symptom(&scenario.symptom, &variables).map_err(|invalid| invalid.within("symptom"))?,
-        faults: faults.len() as i32,
-        repair: each("repair", &scenario.repair, |template| {
-            let action = variables.fill(template)?;
-            Move::parse(&action).map(|_| action)
+        symptom: symptom(scenario, &variables).map_err(|invalid| invalid.within("symptom"))?,
+        faults: faults().count() as i32,
+        recurring: scenario.recurring.as_deref().map(|name| text("recurring", name)).transpose()?,
+        causes: each("causes", &scenario.causes, |template| cause(&variables.fill(template)?))?,
+        repair: actions(&scenario.repair, &variables)?,
+        alternatives: each("alternatives", &scenario.alternatives, |Alternative { name, repair }| {
+            Ok(Alternative { name: name.clone(), repair: actions(repair, &variables)? })
         })?,
+        cures: scenario.cures.clone(),
     };
-    Ok(Plan { rules, objects, faults })
+    Ok(Plan { rules, objects, steps })
 }
 
-/// Plans the scenario with enough seeds to meet each choice of a variable that has a handful.
-pub fn validate(name: &str, scenario: &ScenarioSpec) -> Result<(), Invalid> {
-    let site = Site { namespace: "validation", image: "image", workers: &["worker".to_owned()] };
-    (0..24).try_for_each(|seed| plan(scenario, &EpisodeSpec::new(name, seed), &site).map(drop))
-}
-
-fn filled<T: DeserializeOwned>(template: &Value, variables: &Variables) -> Result<T, Invalid> {
-    input::decode(&variables.fill(template)?)
-}
-
-fn load_app(written: &Value, variables: &Variables) -> Result<App, Invalid> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Builtin {
-        builtin: String,
-    }
-    let template = match written.get("builtin") {
-        Some(_) => library::app(&input::decode::<Builtin>(written)?.builtin)?,
-        None => written.clone(),
-    };
-    let mut app: App = input::decode_as_yaml(&variables.fill(&template)?)?;
-    if app.servers.iter().any(|server| server.namespace.is_some()) {
-        return Err(Invalid::new("servers", "a Server takes no namespace here: each episode has its own"));
-    }
-    if app
-        .servers
-        .iter()
-        .flat_map(|server| server.extra_resources.values())
-        .any(|extra| extra.pointer("/spec/template").is_some())
-    {
-        return Err(Invalid::new(
-            "servers",
-            "a workload must be a Server, not an extra resource, or it would go ungraded",
-        ));
-    }
-    app.servers.iter_mut().for_each(|server| server.need_namespace = false);
-    Ok(app)
-}
-
-fn objects(app: &App, names: &manifest::App<'_>, home: Option<(&String, &String)>) -> Result<Vec<Manifest>, Invalid> {
-    let rendered = manifest::render(&app.servers, names).map_err(|invalid| invalid.within("app"))?;
-    let mut objects = each("app.objects", &rendered, |object| Manifest::parse(object.clone()))?;
-    if let Some(other) = objects.iter().find(|manifest| !DEPLOYABLE.contains(&manifest.kind)) {
-        return Err(Invalid::new("app", format!("an episode cannot deploy a {}", other.kind.name)));
-    }
-    for Manifest { name, object, .. } in &mut objects {
-        if let Some(pod) = object.pointer_mut("/spec/template/spec") {
-            pods::prepare(pod, home.map(|(node, isolated)| (node.as_str(), isolated == name)));
+/// The Deployment that has a worker to itself.
+fn isolated(
+    scenario: &ScenarioSpec,
+    objects: &[Manifest],
+    variables: &Variables,
+    pick: Pick<'_>,
+) -> Result<Option<String>, Invalid> {
+    let stateless = objects.iter().filter(|manifest| manifest.kind == kinds::DEPLOYMENT);
+    let stateless: Vec<String> = stateless.map(|manifest| manifest.name.clone()).collect();
+    match scenario.isolate.as_deref().map(|template| variables.fill_text(template)).transpose()? {
+        Some(wrong) if !stateless.contains(&wrong) => {
+            Err(Invalid::new("", input::unknown("Deployment", &wrong, &stateless)))
         }
+        named => Ok(named.or_else(|| stateless.get(pick("isolate", stateless.len())).cloned())),
     }
-    // Workloads go after all but their scalers: a pod that looks up a Service too early may have the miss cached by DNS.
-    objects
-        .sort_by_key(|manifest| (manifest.kind == kinds::SCALER, manifest.object.pointer("/spec/template").is_some()));
-    Ok(objects)
 }
 
-fn check_fault(fault: &FaultSpec) -> Result<(), Invalid> {
-    if (fault.r#type == FaultType::NodeNotReady) != (fault.target.kind == TargetKind::Node) {
-        return Err(Invalid::new("target.kind", "node-not-ready targets a Node, and no other type does"));
+fn step(scenario: &ScenarioSpec, written: Value, site: &Site<'_>, lasts: Span) -> Result<Step, Invalid> {
+    let mut step = Step::read(written, site.namespace)?;
+    if step.touches_a_node() && !scenario.is_exclusive() {
+        return Err(Invalid::new("", "write `kind: Node` out: it decides whether the episode runs alone"));
     }
-    if (fault.r#type == FaultType::Patch) != fault.patch.as_ref().is_some_and(Value::is_object) {
-        return Err(Invalid::new("patch", "type patch needs an object here, and no other type takes one"));
+    if scenario.existing_namespace().is_some() && !step.can_be_restored() {
+        return Err(Invalid::new("", "an existing namespace could not be put back after this"));
     }
-    if (fault.r#type == FaultType::Overload) != fault.load.is_some() {
-        return Err(Invalid::new("load", "type overload needs this, and no other type takes it"));
-    }
-    Ok(())
-}
-
-fn symptom(template: &Value, variables: &Variables) -> Result<Symptom, Invalid> {
-    let symptom: Symptom = filled(template, variables)?;
-    if symptom.pod.is_none() && symptom.node.is_none() && !symptom.requests_fail {
-        return Err(Invalid::new("", "give at least one of pod, node and requestsFail"));
-    }
-    Ok(symptom)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use kube::ResourceExt;
-    use serde_json::json;
-
-    use super::*;
-    use crate::crd::scenario::Scenario;
-
-    fn planned(scenario: &Scenario, seed: i64) -> Plan {
-        let site = Site { namespace: "ns", image: "image", workers: &["a".to_owned(), "b".to_owned()] };
-        plan(&scenario.spec, &EpisodeSpec::new(&scenario.name_any(), seed), &site).unwrap()
-    }
-
-    #[test]
-    fn the_seed_alone_decides_the_episode_and_seeds_differ() {
-        for scenario in library::scenarios().unwrap() {
-            validate(&scenario.name_any(), &scenario.spec).unwrap();
-            let faults = |seed| json!(planned(&scenario, seed).faults).to_string();
-            assert_eq!(faults(5), faults(5));
-            assert!((0..20).map(faults).collect::<BTreeSet<_>>().len() > 1, "{}", scenario.name_any());
+    match &mut step {
+        Step::Fault(fault) => {
+            fault.duration = lasts;
+            fault.target.namespace = (fault.target.kind != TargetKind::Node).then(|| site.namespace.to_owned());
         }
+        Step::Create(manifest) => pods::prepare(manifest, None),
+        _ => {}
     }
+    Ok(step)
+}
 
-    #[test]
-    fn nothing_that_an_agent_can_read_names_the_scenario() {
-        for scenario in library::scenarios().unwrap() {
-            let plan = planned(&scenario, 1);
-            let objects: Vec<_> = plan.objects.iter().map(|manifest| &manifest.object).collect();
-            let patches: Vec<_> = plan.faults.iter().map(|fault| &fault.patch).collect();
-            assert!(!json!([objects, patches]).to_string().contains(&scenario.name_any()));
-            assert_eq!(plan.rules.objective, OBJECTIVE);
-        }
+fn symptom(scenario: &ScenarioSpec, variables: &Variables) -> Result<Symptom, Invalid> {
+    let written = scenario.symptom.as_ref().map(|template| input::decode(&variables.fill(template)?)).transpose()?;
+    let well = Symptom { healthy: true, ..Symptom::default() };
+    match written.filter(|symptom| *symptom != Symptom::default() && *symptom != well) {
+        None if scenario.faults.is_empty() => Ok(well),
+        None => Err(Invalid::new("", "say what must be seen once the faults are in, such as `requestsFail: true`")),
+        Some(_) if scenario.faults.is_empty() => Err(Invalid::new("", "a scenario without faults has no symptom")),
+        Some(symptom) => Ok(symptom),
     }
+}
 
-    #[test]
-    fn reference_repairs_need_only_the_core_actions_and_time() {
-        let core = ["scale", "delete_pod", "patch", "rollout_restart", "set_hpa", "drain_node", "describe", "wait"];
-        for scenario in library::scenarios().unwrap() {
-            for action in planned(&scenario, 1).rules.repair {
-                assert!(core.contains(&action["action_type"].as_str().unwrap()));
+fn cause(written: &Value) -> Result<RootCause, Invalid> {
+    let root: RootCause = input::decode(written)?;
+    match kinds::parse_reference(&root.object) {
+        Err(why) if root.cause != Cause::None => Err(Invalid::new("object", why)),
+        _ => Ok(root),
+    }
+}
+
+fn actions(templates: &[Value], variables: &Variables) -> Result<Vec<Value>, Invalid> {
+    each("repair", templates, |template| {
+        let mut action = variables.fill(template)?;
+        let (field, kind) = match Move::parse(&action)?.action {
+            Action::Patch(patch) => ("patch", patch.resource_type),
+            Action::Apply(apply) if apply.manifest["metadata"].is_object() => {
+                ("manifest", Manifest::parse(apply.manifest)?.kind)
             }
-        }
-    }
-
-    #[test]
-    fn a_fault_outlasts_the_longest_episode_within_the_cap_on_faults() {
-        let scenario = library::scenarios().unwrap().remove(0);
-        let limit = crate::model::episode::MAX_TIME_LIMIT;
-        let episode = EpisodeSpec { time_limit: Some(limit), ..EpisodeSpec::new("any", 0) };
-        let site = Site { namespace: "ns", image: "image", workers: &["a".to_owned()] };
-        let lasts = plan(&scenario.spec, &episode, &site).unwrap().faults[0].duration;
-        assert!(limit < lasts && lasts <= Span::seconds(2 * 3600));
-    }
-
-    #[test]
-    fn a_mistake_in_a_scenario_is_named_by_its_path() {
-        let good = library::scenarios().unwrap().remove(0).spec;
-        let with_server = |fields: Value| {
-            let mut app = library::app("sample").unwrap();
-            app["servers"][0].as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-            ScenarioSpec { app, ..good.clone() }
+            _ => return Ok(action),
         };
-        let odd = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a"}, "spec": {"template": {"spec": 1}}});
-        for (bad, field) in [
-            (with_server(json!({"replica": 1})), "app.servers[0].replica"),
-            (with_server(json!({"namespace": "default"})), "app.servers"),
-            (with_server(json!({"extraResources": {"a": odd}})), "app.servers"),
-            (with_server(json!({"serviceAccount": {}})), "app"),
-            (ScenarioSpec { app: json!({"builtin": "smaple"}), ..good.clone() }, "app.builtin"),
-            (ScenarioSpec { isolate: Some("store".into()), ..good.clone() }, "isolate"),
-            (ScenarioSpec { symptom: json!({}), ..good.clone() }, "symptom"),
-            (ScenarioSpec { faults: vec![json!({"type": "patch"})], ..good.clone() }, "faults[0].target"),
-            (ScenarioSpec { repair: vec![json!({"action_type": "${nope}"})], ..good.clone() }, "repair[0].action_type"),
-        ] {
-            assert_eq!(validate("any", &bad).unwrap_err().field, field);
-        }
-    }
+        action[field] = app::conformed(kind, &action[field]).map_err(|invalid| invalid.within(field))?;
+        Ok(action)
+    })
 }

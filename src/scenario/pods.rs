@@ -2,32 +2,57 @@
 
 use serde_json::{Value, json};
 
+use super::merge::merge;
+use crate::model::{action::Manifest, kinds::Kind};
+
 /// Nobody in particular: any non-zero id satisfies Pod Security `restricted`.
 const USER: u32 = 65532;
 
-/// `home` is the worker that one workload has to itself, and whether this is that workload.
-pub fn prepare(pod: &mut Value, home: Option<(&str, bool)>) {
-    pod["automountServiceAccountToken"] = false.into();
-    pod["enableServiceLinks"] = false.into();
-    pod["terminationGracePeriodSeconds"] = 5.into();
-    pod["securityContext"] = json!({"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER,
-        "seccompProfile": {"type": "RuntimeDefault"}});
-    // Without a time: Kubernetes would otherwise mend a lost node's outage by itself after five minutes.
-    pod["tolerations"] = (["unreachable", "not-ready"].into_iter())
-        .map(|state| json!({"key": format!("node.kubernetes.io/{state}"), "operator": "Exists", "effect": "NoExecute"}))
-        .collect();
-    for list in ["containers", "initContainers"] {
-        for container in pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-            container["securityContext"]["allowPrivilegeEscalation"] = false.into();
-            container["securityContext"]["capabilities"]["drop"] = json!(["ALL"]);
-            // Puts the end of a crashed container's log where `describe` finds it.
-            container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
-        }
+/// Where an object of this kind keeps its pods' spec.
+pub fn spec_path(kind: Kind) -> Option<&'static str> {
+    match kind.name {
+        "Pod" => Some("/spec"),
+        "Deployment" | "StatefulSet" | "Job" => Some("/spec/template/spec"),
+        "CronJob" => Some("/spec/jobTemplate/spec/template/spec"),
+        _ => None,
     }
+}
+
+/// `home` is a worker, and the workload that has it to itself. What the manifest sets itself is kept.
+pub fn prepare(Manifest { kind, name, object }: &mut Manifest, home: Option<(&str, &str)>) {
+    let Some(pod) = spec_path(*kind).and_then(|path| object.pointer_mut(path)).filter(|pod| pod.is_object()) else {
+        return;
+    };
+    let mut defaults = json!({
+        "automountServiceAccountToken": pod["serviceAccountName"].is_string(),
+        "enableServiceLinks": false,
+        "terminationGracePeriodSeconds": 5,
+        "securityContext": {"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER,
+            "seccompProfile": {"type": "RuntimeDefault"}},
+    });
     // Preferred, not required, so that a drain can move the pods.
-    if let Some((node, lives_there)) = home {
-        let operator = if lives_there { "In" } else { "NotIn" };
-        pod["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"] = json!([{"weight": 100,
+    if let Some((node, resident)) = home {
+        let operator = if resident == name { "In" } else { "NotIn" };
+        defaults["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"] = json!([{"weight": 100,
             "preference": {"matchFields": [{"key": "metadata.name", "operator": operator, "values": [node]}]}}]);
     }
+    fill_in(pod, defaults);
+    // Without a time: Kubernetes would otherwise mend a lost node's outage by itself after five minutes.
+    let for_ever = (["unreachable", "not-ready"].into_iter()).map(
+        |state| json!({"key": format!("node.kubernetes.io/{state}"), "operator": "Exists", "effect": "NoExecute"}),
+    );
+    pod["tolerations"] = pod["tolerations"].as_array().into_iter().flatten().cloned().chain(for_ever).collect();
+    for list in ["containers", "initContainers"] {
+        for container in pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            // The policy puts the end of a crashed container's log where `describe` finds it.
+            let defaults = json!({"terminationMessagePolicy": "FallbackToLogsOnError",
+                "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}});
+            fill_in(container, defaults);
+        }
+    }
+}
+
+fn fill_in(written: &mut Value, mut defaults: Value) {
+    merge(&mut defaults, written);
+    *written = defaults;
 }

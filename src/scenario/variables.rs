@@ -24,7 +24,7 @@ impl Variables {
                 Some(name) if !name.contains('}') => self.lookup(name).cloned(),
                 _ => self.fill_text(text).map(Value::String),
             },
-            Value::Array(items) => items.iter().map(|item| self.fill(item)).collect(),
+            Value::Array(items) => input::each("", items, |item| self.fill(item)).map(Value::Array),
             Value::Object(fields) => (fields.iter())
                 .map(|(key, value)| {
                     Ok((self.fill_text(key)?, self.fill(value).map_err(|invalid| invalid.within(key))?))

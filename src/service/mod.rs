@@ -12,6 +12,7 @@ use std::{sync::Arc, time::Duration};
 
 pub use access::Caller;
 use kube::ResourceExt;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use self::access::{Reviews, Right};
@@ -93,15 +94,8 @@ impl Service {
         }
         self.await_fresh().await?;
         let summary = |scenario: &Shared<Scenario>| ScenarioSummary {
-            name: scenario.name_any(),
-            difficulty: scenario.spec.difficulty,
-            description: scenario.spec.description.clone(),
-            max_steps: scenario.spec.max_steps,
-            time_limit: scenario.spec.time_limit,
-            exclusive: scenario.spec.is_exclusive(),
-            core_actions: true,
-            split: Default::default(),
             unavailable: self.unavailable(scenario),
+            ..scenario.summary()
         };
         Ok(ScenarioList { items: self.cluster().caches.scenarios.list("").iter().map(summary).collect() })
     }
@@ -143,8 +137,22 @@ impl Service {
     pub async fn answer(&self, caller: &Caller, id: &str) -> Result<Answer, Error> {
         self.require(caller, Right::ReadEpisode(id)).await?;
         let episode = self.episode(caller, id).await?;
-        let repair = Play::of(&episode).map(|play| play.rules.repair.clone()).unwrap_or_default();
-        Ok(Answer { scenario: episode.spec.scenario.clone(), seed: episode.spec.seed, repair })
+        let rules = Play::of(&episode).map_err(|_| Error::Conflict(format!("episode {id} has not started")))?.rules;
+        let mut repair = rules.repair.clone();
+        for (action, cause) in repair.iter_mut().filter_map(Value::as_object_mut).zip(&rules.causes) {
+            action.entry("diagnosis").or_insert(json!(cause));
+        }
+        Ok(Answer {
+            scenario: episode.spec.scenario.clone(),
+            seed: episode.spec.seed,
+            repair,
+            alternatives: rules.alternatives.clone(),
+            causes: rules.causes.clone(),
+            cures: rules.cures.clone(),
+            workloads: rules.workloads.keys().cloned().collect(),
+            entry: rules.traffic.entry().map(|request| request.service.clone()).unwrap_or_default(),
+            image: self.cluster().settings.image.clone(),
+        })
     }
 
     /// Ends the episode if it has not ended. Its controller then cleans up.

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{ANSWER_WITHIN, Caller, Error, Service, abandon, access::Right, in_time, shown};
 use crate::{
-    cluster::{self, Doing, connection},
+    cluster::{self, connection},
     crd::{
         episode::{Episode, EpisodeSpec},
         scenario::Scenario,
@@ -63,7 +63,7 @@ impl Service {
             };
             let id = prepare::new_id();
             let mut unclaimed = Unclaimed { episodes: self.episodes.clone(), id: Some(id.clone()) };
-            self.take_a_place(caller, &Episode::new(&id, spec), scenario.spec.is_exclusive()).await?;
+            self.take_a_place(caller, &Episode::new(&id, spec)).await?;
             let started = self.await_start(&id, arrived + ANSWER_WITHIN).await?;
             tracing::info!(episode = id, caller = caller.name(), "episode started");
             unclaimed.id = None;
@@ -75,7 +75,8 @@ impl Service {
     fn pick_scenario(&self, name: Option<&str>, seed: i64) -> Result<Shared<Scenario>, Error> {
         let mut all = self.cluster().caches.scenarios.list("");
         let Some(name) = name else {
-            all.retain(|scenario| self.unavailable(scenario).is_none());
+            // Nobody should break a team's own app without asking for it by name.
+            all.retain(|scenario| self.unavailable(scenario).is_none() && scenario.spec.existing_namespace().is_none());
             let chosen = scenario::choose(seed, "scenario", &all).cloned();
             return chosen.ok_or_else(|| Error::Conflict("this cluster has no scenario that it can play".to_owned()));
         };
@@ -90,21 +91,25 @@ impl Service {
     }
 
     /// Creates the Episode with the caller's own token, so that admission and the audit log see who did.
-    async fn take_a_place(&self, caller: &Caller, episode: &Episode, exclusive: bool) -> Result<(), Error> {
+    async fn take_a_place(&self, caller: &Caller, episode: &Episode) -> Result<(), Error> {
         let client = self.cluster().callers.with_token(&caller.token)?;
         let api = Api::<Episode>::namespaced(client, &self.cluster().settings.namespace);
         let attempt = || async {
             let _door = self.episodes.door.lock().await;
-            Ok(match self.episodes.admit(exclusive, true).await {
+            Ok(match self.episodes.admit(episode, true) {
                 Ok(Admission::Soon) => {
-                    return Err(Error::Busy("a node is recovering from the last episode".to_owned()));
+                    return Err(Error::Busy("the last episode is still being cleaned up".to_owned()));
                 }
                 Ok(Admission::Refused(why)) => Err(Error::Busy(why)),
                 Ok(Admission::Now) => match api.create(&PostParams::default(), episode).await {
                     Err(error) if cluster::refusal_code(&error) == Some(403) => {
                         Err(Error::Forbidden(cluster::explain(&error)))
                     }
-                    created => created.doing("creating the episode").map(drop).map_err(Error::from),
+                    Err(error) => Err(anyhow!("creating the episode: {}", cluster::explain(&error)).into()),
+                    Ok(created) => {
+                        self.episodes.await_cache(&created).await;
+                        Ok(())
+                    }
                 },
                 Err(error) => Err(error.into()),
             })
@@ -124,7 +129,7 @@ impl Service {
             return Err(anyhow!("harness error in episode {id}: {}", result.reason).into());
         }
         let play = Play::of(&episode)?;
-        let token = connection::mint_token(&cluster.home(), play.namespace, self.episodes.token_lifetime(play)).await?;
+        let token = connection::mint_token(&cluster.home(), play.account, self.episodes.token_lifetime(play)).await?;
         let observation = cluster::until(deadline, || prepare::symptomatic(&self.episodes, play)).await?;
         Ok(Started {
             id: id.to_owned(),

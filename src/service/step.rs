@@ -113,11 +113,11 @@ impl Service {
     }
 
     /// Whoever plays, the episode's own account acts, so that every player has the same reach.
-    async fn agent_client(&self, caller: &Caller, play: Play<'_>) -> Result<Client, Error> {
+    pub(super) async fn agent_client(&self, caller: &Caller, play: Play<'_>) -> Result<Client, Error> {
         let token = if self.is_its_agent(caller, play.episode) {
             caller.token.clone()
         } else {
-            connection::mint_token(&self.cluster().home(), play.namespace, ANSWER_WITHIN).await?
+            connection::mint_token(&self.cluster().home(), play.account, ANSWER_WITHIN).await?
         };
         Ok(self.cluster().callers.with_token(&token)?)
     }
@@ -176,11 +176,12 @@ impl Service {
             (self.episodes.lapse(play).is_some(), "the fault lapsed"),
         ];
         if let Some((_, reason)) = endings.into_iter().find(|(ended, _)| *ended) {
-            info.result = Some(judge::conclude(&self.episodes, play, &verdict, reason).await);
+            info.result = Some(judge::conclude(&self.episodes, play, &verdict, wrote, reason).await);
             info.truncated = Some(!submitted && !verdict.held());
         }
         let outcome = info.result.as_ref().map(|result| result.outcome);
-        let reward = grading::reward(play.status.potential, verdict.potential, play.rules.max_steps, outcome);
+        let reward = grading::reward(play.status.potential, verdict.potential, play.rules.max_steps, outcome)
+            - info.result.as_ref().map_or(0.0, |result| grading::needless_change_cost(result.outcome, &result.checks));
         // Before the result is stored, which sets the clean-up going.
         let observation = shown(self.episodes.observe(play)?, episode);
         self.episodes

@@ -87,10 +87,20 @@ spec:
           status:
             nullable: true
             properties:
+              account:
+                description: The episode's ServiceAccount. By default it has the namespace's name.
+                nullable: true
+                type: string
               canary:
                 description: A record that was stored before the fault, and must still be there at the end.
                 nullable: true
                 type: string
+              claims:
+                default: []
+                description: The UIDs of the volume claims that the store had before the fault.
+                items:
+                  type: string
+                type: array
               conditions:
                 default: []
                 items:
@@ -124,6 +134,10 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              fingerprint:
+                description: "For a control: stands for the namespace as it was at the start."
+                nullable: true
+                type: string
               finishedAt:
                 format: date-time
                 nullable: true
@@ -134,7 +148,6 @@ spec:
                 format: double
                 type: number
               namespace:
-                description: Also the name of the episode's ServiceAccount.
                 nullable: true
                 type: string
               nodes:
@@ -162,6 +175,13 @@ spec:
                   - unschedulable
                   type: object
                 type: array
+              objects:
+                default: []
+                description: How an existing namespace's objects were, until they have been put back.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               phase:
                 default: Pending
                 enum:
@@ -175,6 +195,12 @@ spec:
                 description: The same after the last step.
                 format: double
                 type: number
+              probes:
+                default: []
+                description: The probes that the workloads had before the fault.
+                items:
+                  type: string
+                type: array
               result:
                 nullable: true
                 properties:
@@ -193,6 +219,22 @@ spec:
                       - passed
                       type: object
                     type: array
+                  diagnosis:
+                    description: Graded apart from the repair. Absent when the agent gave no diagnosis.
+                    nullable: true
+                    properties:
+                      cause_correct:
+                        type: boolean
+                      correct:
+                        description: Each cause was named with its object.
+                        type: boolean
+                      object_correct:
+                        type: boolean
+                    required:
+                    - cause_correct
+                    - correct
+                    - object_correct
+                    type: object
                   outcome:
                     enum:
                     - resolved
@@ -230,11 +272,97 @@ spec:
                   episode under way.
                 nullable: true
                 properties:
+                  alternatives:
+                    default: []
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        repair:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      required:
+                      - name
+                      - repair
+                      type: object
+                    type: array
+                  causes:
+                    default: []
+                    items:
+                      description: A cause, and the object that has it.
+                      properties:
+                        cause:
+                          description: Why something fails.
+                          enum:
+                          - none
+                          - memory-limit
+                          - cpu-limit
+                          - bad-image
+                          - bad-setting
+                          - missing-setting
+                          - missing-configmap
+                          - missing-secret
+                          - missing-volume-claim
+                          - stale-config
+                          - liveness-probe
+                          - readiness-probe
+                          - init-container
+                          - stuck-rollout
+                          - scaled-to-zero
+                          - resource-request
+                          - missing-request
+                          - node-selector
+                          - pod-affinity
+                          - dns-policy
+                          - overload
+                          - quota
+                          - missing-permission
+                          - service-selector
+                          - service-port
+                          - missing-service
+                          - scaler-failed
+                          - recurring-job
+                          - disruption-budget
+                          - node-not-ready
+                          - node-cordoned
+                          - node-tainted
+                          type: string
+                        object:
+                          description: As `Kind/name`.
+                          type: string
+                      required:
+                      - cause
+                      - object
+                      type: object
+                    type: array
+                  control:
+                    default: false
+                    description: Nothing is wrong.
+                    type: boolean
+                  cures:
+                    default: []
+                    items:
+                      description: What agents try in place of finding the cause.
+                      enum:
+                      - do-nothing
+                      - restart-everything
+                      - stub-frontend
+                      - remove-probes
+                      - scale-to-zero
+                      - delete-workload
+                      type: string
+                    type: array
                   exclusive:
                     type: boolean
                   faults:
                     format: int32
                     type: integer
+                  guest:
+                    default: false
+                    description: It plays in an existing namespace.
+                    type: boolean
                   hold:
                     maxLength: 24
                     pattern: ^([0-9]{1,6}(ms|s|m|h))+$
@@ -244,6 +372,9 @@ spec:
                     type: integer
                   objective:
                     type: string
+                  recurring:
+                    nullable: true
+                    type: string
                   repair:
                     items:
                       type: object
@@ -252,6 +383,22 @@ spec:
                   symptom:
                     description: Every part that is given must be in the observation.
                     properties:
+                      down:
+                        description: This workload has no available replica.
+                        nullable: true
+                        type: string
+                      event:
+                        description: "An event's reason and message, as `Reason: message`, contain this text."
+                        nullable: true
+                        type: string
+                      failedScaler:
+                        description: This scaler is in state failed.
+                        nullable: true
+                        type: string
+                      healthy:
+                        default: false
+                        description: Every graded workload is healthy, with no pod on its way out.
+                        type: boolean
                       node:
                         nullable: true
                         properties:
@@ -291,6 +438,10 @@ spec:
                         default: false
                         description: The round trip through the app keeps failing.
                         type: boolean
+                      someRequestsFail:
+                        default: false
+                        description: Some round trips fail, and others may not.
+                        type: boolean
                     type: object
                   timeLimit:
                     maxLength: 24
@@ -303,6 +454,7 @@ spec:
                         description: >-
                           And must come back from a GET of the same segment, sent to the workload's own
                           pods.
+                        nullable: true
                         properties:
                           path:
                             type: string
@@ -318,19 +470,23 @@ spec:
                         type: object
                       require:
                         default: []
-                        description: GETs that must succeed too, for a round trip to count.
+                        description: GETs that must succeed, for a round trip to count.
                         items:
                           properties:
+                            contains:
+                              description: Text that the answer must hold.
+                              nullable: true
+                              type: string
                             path:
+                              default: /
                               type: string
                             port:
+                              default: 80
                               format: int32
                               type: integer
                             service:
                               type: string
                           required:
-                          - path
-                          - port
                           - service
                           type: object
                         type: array
@@ -339,37 +495,43 @@ spec:
                         description: GETs that only measure other Services' error rate and latency.
                         items:
                           properties:
+                            contains:
+                              description: Text that the answer must hold.
+                              nullable: true
+                              type: string
                             path:
+                              default: /
                               type: string
                             port:
+                              default: 80
                               format: int32
                               type: integer
                             service:
                               type: string
                           required:
-                          - path
-                          - port
                           - service
                           type: object
                         type: array
                       write:
                         description: A nonce is PUT here, under a new last path segment.
+                        nullable: true
                         properties:
+                          contains:
+                            description: Text that the answer must hold.
+                            nullable: true
+                            type: string
                           path:
+                            default: /
                             type: string
                           port:
+                            default: 80
                             format: int32
                             type: integer
                           service:
                             type: string
                         required:
-                        - path
-                        - port
                         - service
                         type: object
-                    required:
-                    - read
-                    - write
                     type: object
                   workloads:
                     additionalProperties:

@@ -1,3 +1,11 @@
+{{- define "breakfix.hasNoHostAccess" }}
+        !variables.spec.?hostNetwork.orValue(false) && !variables.spec.?hostPID.orValue(false) &&
+        !variables.spec.?hostIPC.orValue(false) && variables.spec.?volumes.orValue([]).all(v, !has(v.hostPath)) &&
+        variables.containers.all(c, !c.?securityContext.?privileged.orValue(false) &&
+          !c.?securityContext.?allowPrivilegeEscalation.orValue(false) &&
+          c.?securityContext.?capabilities.?add.orValue([]).all(name, name == 'NET_BIND_SERVICE') &&
+          c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0))
+{{- end }}
 # Pod Security refuses a privileged pod, but only warns of a template for one. This refuses both.
 {{ include "breakfix.policy" (list $ "breakfix-episode-pods") }}
   matchConstraints:
@@ -18,12 +26,7 @@
   validations:
     - message: an episode's pods may not be privileged, add capabilities, or use the host's namespaces, ports or files
       expression: >-
-        !variables.spec.?hostNetwork.orValue(false) && !variables.spec.?hostPID.orValue(false) &&
-        !variables.spec.?hostIPC.orValue(false) && variables.spec.?volumes.orValue([]).all(v, !has(v.hostPath)) &&
-        variables.containers.all(c, !c.?securityContext.?privileged.orValue(false) &&
-          !c.?securityContext.?allowPrivilegeEscalation.orValue(false) &&
-          c.?securityContext.?capabilities.?add.orValue([]).all(name, name == 'NET_BIND_SERVICE') &&
-          c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0))
+        {{- include "breakfix.hasNoHostAccess" $ }}
     - message: an episode's pods may not name their node, or tolerate the control plane
       expression: >-
         (variables.spec.?nodeName.orValue('') == '' || (request.kind.kind == 'Pod' && request.operation == 'UPDATE')) &&
@@ -69,14 +72,23 @@
     resourceRules:
       - { apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: ["*"], scope: Namespaced }
   matchConditions:
-    - name: an-episodes-account
-      expression: {{ include "breakfix.isEpisodeAccount" $ }}
+    # An agent can give its rights to an account of the namespace, and act as that.
+    - name: an-episodes-account-or-one-in-its-namespace
+      expression: >-
+        {{ include "breakfix.isEpisodeAccount" $ }} ||
+        request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')
   variables:
     - name: finalizers
       expression: "oldObject == null ? [] : oldObject.metadata.?finalizers.orValue([])"
   validations:
     - message: the quota named guard may not be changed
       expression: request.resource.resource != 'resourcequotas' || request.name != 'guard'
+    - message: the RoleBindings named agent and deployer may not be changed
+      expression: request.resource.resource != 'rolebindings' || !(request.name in ['agent', 'deployer'])
+    - message: an episode may bind roles only to the ServiceAccounts of its own namespace
+      expression: >-
+        request.resource.resource != 'rolebindings' || object == null || object.?subjects.orValue([]).all(subject,
+          subject.kind == 'ServiceAccount' && subject.?namespace.orValue('') in ['', request.namespace])
     - message: an episode may not add finalizers, which would keep its namespace from going
       expression: >-
         object == null || object.metadata.?finalizers.orValue([]).all(name,
@@ -86,6 +98,46 @@
         object == null || (request.resource.resource == 'persistentvolumeclaims' ?
           object.spec.?volumeName.orValue('') == (oldObject == null ? '' : oldObject.spec.?volumeName.orValue('')) :
           object.?spec.?volumeClaimTemplates.orValue([]).all(claim, !claim.?spec.?volumeName.hasValue()))
+---
+# In a team's own namespace, which has no guard quota and may have no Pod Security.
+{{ include "breakfix.policy" (list $ "breakfix-episode-guests") }}
+  matchConstraints:
+    namespaceSelector: { matchExpressions: [{ key: breakfix.dev/episode, operator: DoesNotExist }] }
+    resourceRules:
+      - apiGroups: ["", apps, autoscaling, autoscaling.stackable.tech]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [services, configmaps, deployments, statefulsets, horizontalpodautoscalers, stackablescalers, "*/scale"]
+  matchConditions:
+    - name: an-episodes-account
+      expression: {{ include "breakfix.isEpisodeAccount" $ }}
+  variables:
+    - name: new
+      expression: dyn(object).?spec.orValue({})
+    - name: old
+      expression: "oldObject == null ? {} : dyn(oldObject).?spec.orValue({})"
+    - name: spec
+      expression: variables.new.?template.?spec.orValue({})
+    - name: containers
+      expression: variables.spec.?containers.orValue([]) + variables.spec.?initContainers.orValue([])
+  validations:
+    - message: an episode may not change a workload whose pods are privileged, add capabilities, or use the host
+      expression: >-
+        {{- include "breakfix.hasNoHostAccess" $ }}
+    - message: an episode may not change a workload's account, node name, tolerations or priority class
+      expression: >-
+        ['serviceAccountName', 'nodeName', 'tolerations', 'priorityClassName'].all(field,
+          variables.spec[?field] == variables.old.?template.?spec[?field])
+    - message: an episode may not change a Service's type or external addresses
+      expression: "['type', 'externalIPs', 'externalName'].all(field, variables.new[?field] == variables.old[?field])"
+    - message: an episode may not raise a count of replicas above 20
+      expression: >-
+        ['replicas', 'minReplicas', 'maxReplicas'].all(field,
+          variables.new[?field].orValue(0) <= 20 || variables.new[?field].orValue(0) <= variables.old[?field].orValue(0))
+    - message: an episode may not change finalizers or owners
+      expression: >-
+        ['finalizers', 'ownerReferences'].all(field, oldObject == null ? !dyn(object).metadata[?field].hasValue() :
+          dyn(object).metadata[?field] == dyn(oldObject).metadata[?field])
 ---
 {{ include "breakfix.policy" (list $ "breakfix-episode-nodes") }}
   matchConstraints:

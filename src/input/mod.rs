@@ -1,5 +1,7 @@
 //! The one place where users' YAML and JSON is read, and where a wrong field gets its name.
 
+pub mod located;
+
 use std::fmt;
 
 use serde::de::DeserializeOwned;
@@ -25,8 +27,8 @@ impl Invalid {
 
     /// The same complaint, seen from the object that holds this one under `parent`.
     pub fn within(self, parent: &str) -> Self {
-        let field = if self.field.is_empty() { parent.to_owned() } else { format!("{parent}.{}", self.field) };
-        Self { field, ..self }
+        let dot = if self.field.is_empty() || self.field.starts_with('[') { "" } else { "." };
+        Self { field: format!("{parent}{dot}{}", self.field), ..self }
     }
 }
 

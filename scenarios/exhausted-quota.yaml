@@ -1,0 +1,34 @@
+apiVersion: breakfix.dev/v1alpha1
+kind: Scenario
+metadata:
+  name: exhausted-quota
+spec:
+  difficulty: easy
+  split: test
+  coreActions: true
+  description: A new quota has no room for one tier, whose pods were then replaced.
+  variables:
+    tier: ["${api}", "${frontend}"]
+    quota: [team-budget, compute, tenant-limits]
+    bound:
+      - { tight: { pods: 3 }, ample: { pods: 12 } }
+      - { tight: { requests.memory: 128Mi }, ample: { requests.memory: 1Gi } }
+  app: { builtin: sample }
+  faults:
+    - do: create
+      manifest: { kind: ResourceQuota, metadata: { name: "${quota}" }, spec: { hard: "${bound.tight}" } }
+    - { do: restart, kind: Deployment, name: "${tier}" }
+  symptom:
+    event: "exceeded quota"
+    down: ${tier}
+    requestsFail: true
+  causes:
+    - { object: "ResourceQuota/${quota}", cause: quota }
+  repair:
+    - action_type: patch
+      resource_type: quota
+      name: ${quota}
+      patch: { spec: { hard: "${bound.ample}" } }
+    # A ReplicaSet that was refused tries again only after a growing delay.
+    - { action_type: rollout_restart, deployment: "${tier}" }
+    - { action_type: wait, seconds: 20 }

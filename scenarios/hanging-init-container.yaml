@@ -1,0 +1,42 @@
+apiVersion: breakfix.dev/v1alpha1
+kind: Scenario
+metadata:
+  name: hanging-init-container
+spec:
+  difficulty: easy
+  split: train
+  coreActions: true
+  description: An init container waits for a Service that does not exist.
+  variables:
+    tier: ["${api}", "${frontend}"]
+    awaited: [migrations, schema-registry, cache]
+  app: { builtin: sample }
+  faults:
+    - do: patch
+      kind: Deployment
+      name: ${tier}
+      patch:
+        spec:
+          template:
+            spec:
+              initContainers:
+                - name: wait-for-${awaited}
+                  image: ${image}
+                  args: [sample-app, wait]
+                  env: [{ name: WAIT_FOR, value: "http://${awaited}/ready" }]
+                  securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
+  symptom:
+    event: "wait-for-"
+    down: ${tier}
+    requestsFail: true
+  causes:
+    - { object: "Deployment/${tier}", cause: init-container }
+  repair:
+    - action_type: patch
+      resource_type: deployment
+      name: ${tier}
+      patch:
+        spec:
+          template:
+            spec:
+              initContainers: [{ name: "wait-for-${awaited}", $patch: delete }]

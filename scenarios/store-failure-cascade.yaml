@@ -1,0 +1,41 @@
+apiVersion: breakfix.dev/v1alpha1
+kind: Scenario
+metadata:
+  name: store-failure-cascade
+spec:
+  difficulty: medium
+  split: test
+  coreActions: true
+  description: The store cannot open its data, and the errors show at the frontend, two tiers away.
+  variables:
+    folder: [/var/lib/records, /data/v2, /mnt/data]
+  app: { builtin: sample }
+  faults:
+    - do: patch
+      kind: StatefulSet
+      name: ${store}
+      patch:
+        spec:
+          template:
+            spec:
+              containers:
+                - name: main
+                  env: [{ name: DATA_DIR, value: "${folder}" }]
+  symptom:
+    pod: { workload: "${store}", status: CrashLoopBackOff }
+    requestsFail: true
+  causes:
+    - { object: "StatefulSet/${store}", cause: bad-setting }
+  repair:
+    - action_type: patch
+      resource_type: statefulset
+      name: ${store}
+      patch:
+        spec:
+          template:
+            spec:
+              containers:
+                - name: main
+                  env: [{ name: DATA_DIR, value: /data }]
+    # A StatefulSet replaces no pod that is not ready.
+    - { action_type: delete_pod, pod_name: "${store}-0" }

@@ -1,0 +1,86 @@
+//! `scenarios`
+
+mod installed;
+mod validate;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use http::Method;
+pub use installed::Installed;
+
+use super::{BadInput, Verdict, output::Format};
+use crate::{
+    client::{Credentials, HOME_NAMESPACE, Role, Tunnel},
+    cluster::connection::Target,
+    crd::scenario::Scenario,
+    model::episode::{ScenarioList, ScenarioSummary},
+    scenario,
+};
+
+#[derive(Subcommand)]
+pub enum Scenarios {
+    /// List the built-in scenarios, a file's or, with --context or --kubeconfig, a cluster's
+    List(List),
+    /// Prove on the cluster that repairs pass, shortcuts do not, and nothing tells the answer
+    Validate(validate::Validate),
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Check and list this file's Scenarios; - is standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Where breakfix is installed
+    #[arg(short, long, default_value = HOME_NAMESPACE, value_parser = super::name)]
+    namespace: String,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+impl Scenarios {
+    pub async fn run(self, target: Target) -> Result<Verdict> {
+        match self {
+            Self::List(list) => list.run(target).await.map(|()| true),
+            Self::Validate(validate) => validate.run(target).await,
+        }
+    }
+}
+
+impl List {
+    async fn run(self, target: Target) -> Result<()> {
+        let summarize =
+            |scenarios: Vec<Scenario>| ScenarioList { items: scenarios.iter().map(Scenario::summary).collect() };
+        let mut list = match &self.file {
+            Some(path) => summarize(read(path)?),
+            None if target.context.is_none() && target.kubeconfig.is_none() => {
+                summarize(scenario::library::scenarios()?)
+            }
+            None => {
+                let connection = target.connect().await?;
+                let token = Credentials::new(&connection, &self.namespace, Role::Operator).token().await?;
+                Tunnel::open(&connection.client, &self.namespace)
+                    .await?
+                    .call(Method::GET, "/v1/scenarios", &token, None)
+                    .await?
+            }
+        };
+        list.items.sort_by(|a, b| (a.difficulty, &a.name).cmp(&(b.difficulty, &b.name)));
+        self.output.print(&list, ["NAME", "DIFFICULTY", "SPLIT", "ACTIONS", "DESCRIPTION"], list.items.iter().map(row))
+    }
+}
+
+fn row(summary: &ScenarioSummary) -> [String; 5] {
+    [
+        summary.name.clone(),
+        format!("{:?}", summary.difficulty).to_lowercase(),
+        format!("{:?}", summary.split).to_lowercase(),
+        if summary.core_actions { "core" } else { "all" }.to_owned(),
+        summary.unavailable.as_ref().map_or(summary.description.clone(), |why| format!("Unavailable: {why}")),
+    ]
+}
+
+fn read(path: &Path) -> Result<Vec<Scenario>, BadInput> {
+    scenario::file::read(&super::read_file(path)?).map_err(|invalid| BadInput(format!("{}: {invalid}", path.display())))
+}

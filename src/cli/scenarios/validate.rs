@@ -1,0 +1,158 @@
+//! `scenarios validate`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, value_parser};
+use futures::{StreamExt, stream};
+use http::Method;
+use serde::Serialize;
+
+use super::Installed;
+use crate::{
+    cli::{
+        self, BadInput, Verdict,
+        output::{self, Format},
+    },
+    client::{Credentials, HOME_NAMESPACE, Role, Tunnel},
+    cluster::connection::{Callers, Target},
+    eval::Interrupted,
+    input,
+    model::episode::{Outcome, ScenarioList, ScenarioSummary},
+    signals,
+    validation::{Part, Prover, Trial},
+};
+
+#[derive(Args)]
+pub struct Validate {
+    /// The scenarios [default: the file's, or else all that deploy their own app]
+    names: Vec<String>,
+    /// Put this file's Scenarios into the cluster for the time of the proof; - is standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// The first seed
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(i64).range(0..1 << 53))]
+    seed: i64,
+    /// On how many seeds to play the reference repair
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(i64).range(1..=100))]
+    seeds: i64,
+    /// How many episodes to play at once
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..=64))]
+    parallel: u8,
+    /// Where breakfix is installed
+    #[arg(short, long, default_value = HOME_NAMESPACE, value_parser = cli::name)]
+    namespace: String,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+#[derive(Serialize)]
+struct Proof {
+    name: String,
+    /// Null when it was skipped.
+    valid: Option<bool>,
+    /// Why this cluster cannot play it.
+    skipped: Option<String>,
+    trials: Vec<Trial>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    valid: bool,
+    scenarios: Vec<Proof>,
+}
+
+impl Validate {
+    pub async fn run(mut self, mut target: Target) -> Result<Verdict> {
+        let from_file = self.file.as_deref().map(super::read).transpose()?.unwrap_or_default();
+        // Never the current context by default: that may be a cluster that someone cares about.
+        target.context.get_or_insert("kind-breakfix".to_owned());
+        let connection = target.connect().await?;
+        let prover = Prover {
+            tunnel: Tunnel::open(&connection.client, &self.namespace).await?,
+            credentials: Credentials::new(&connection, &self.namespace, Role::Operator),
+            callers: Callers::new(connection.config.clone())?,
+            home: self.namespace.clone(),
+            open: Default::default(),
+        };
+        output::note(&format!("playing in context {}", connection.context));
+        let installed = Installed::install(&connection, from_file).await?;
+        if self.names.is_empty() {
+            self.names.clone_from(&installed.names);
+        }
+        let proofs = tokio::select! {
+            proofs = self.prove(&prover) => proofs,
+            _ = signals::stop() => Err(Interrupted.into()),
+        };
+        let open = std::mem::take(&mut *prover.open.lock());
+        futures::future::join_all(open.iter().map(|id| prover.end(id))).await;
+        installed.remove().await;
+
+        let scenarios = proofs?;
+        let report = Report { valid: scenarios.iter().all(|proof| proof.valid != Some(false)), scenarios };
+        self.output.print(
+            &report,
+            ["SCENARIO", "TRIAL", "SEED", "OUTCOME", "VERDICT", "NOTE"],
+            report.scenarios.iter().flat_map(rows),
+        )?;
+        ensure!(
+            report.scenarios.iter().any(|proof| proof.valid.is_some()),
+            "this cluster can play none of the scenarios"
+        );
+        Ok(report.valid)
+    }
+
+    fn choose(&self, mut all: Vec<ScenarioSummary>) -> Result<Vec<ScenarioSummary>> {
+        let known: Vec<&String> = all.iter().map(|scenario| &scenario.name).collect();
+        if let Some(wrong) = self.names.iter().find(|name| !known.contains(name)) {
+            bail!(BadInput(input::unknown("scenario", wrong, &known)));
+        }
+        all.retain(|found| {
+            self.names.contains(&found.name) || self.names.is_empty() && found.existing_namespace.is_none()
+        });
+        Ok(all)
+    }
+
+    async fn prove(&self, prover: &Prover) -> Result<Vec<Proof>> {
+        let chosen = self.choose(prover.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items)?;
+        let parts = Part::all(&Vec::from_iter(self.seed..self.seed + self.seeds));
+        let mut proofs: Vec<Proof> = (chosen.iter())
+            .map(|found| Proof {
+                name: found.name.clone(),
+                valid: None,
+                skipped: found.unavailable.clone(),
+                trials: Vec::new(),
+            })
+            .collect();
+        // Those that take the cluster or a namespace alone go last, one at a time.
+        for (alone, at_once) in [(false, self.parallel.into()), (true, 1)] {
+            let playable = chosen.iter().enumerate().filter(|(_, found)| {
+                found.unavailable.is_none() && (found.exclusive || found.existing_namespace.is_some()) == alone
+            });
+            let work =
+                playable.flat_map(|(index, found)| parts.iter().map(move |(part, seed)| (index, found, *part, *seed)));
+            let mut played = stream::iter(work)
+                .map(async |(index, found, part, seed)| (index, prover.prove(&found.name, part, seed).await))
+                .buffer_unordered(at_once);
+            while let Some((index, trials)) = played.next().await {
+                let proof = &mut proofs[index];
+                trials.iter().for_each(|trial| output::note(cells(&proof.name, trial).join("  ").trim_end()));
+                proof.trials.extend(trials);
+                proof.trials.sort_by(|a, b| (a.seed, &a.name).cmp(&(b.seed, &b.name)));
+                proof.valid = Some(proof.trials.iter().all(|trial| trial.passed));
+            }
+        }
+        Ok(proofs)
+    }
+}
+
+fn cells(scenario: &str, trial: &Trial) -> [String; 6] {
+    let (verdict, note) = if trial.passed { ("ok", "") } else { ("FAILED", trial.detail.as_str()) };
+    [scenario, &trial.name, &trial.seed.to_string(), trial.outcome.map_or("-", Outcome::as_str), verdict, note]
+        .map(str::to_owned)
+}
+
+fn rows(proof: &Proof) -> Vec<[String; 6]> {
+    let skipped = proof.skipped.iter().map(|why| [&proof.name, "-", "-", "-", "skipped", why].map(str::to_owned));
+    skipped.chain(proof.trials.iter().map(|trial| cells(&proof.name, trial))).collect()
+}

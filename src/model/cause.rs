@@ -1,0 +1,84 @@
+//! The published list of causes, which a diagnosis and a finding both choose from.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+macro_rules! causes {
+    ($($name:literal => $variant:ident: $object:literal, $meaning:literal;)*) => {
+        /// Why something fails.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+        pub enum Cause { $(#[serde(rename = $name)] $variant),* }
+
+        impl Cause {
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            pub fn names() -> Vec<&'static str> {
+                vec![$($name),*]
+            }
+
+            pub fn list() -> CauseList {
+                CauseList { items: vec![$(CauseView { cause: Self::$variant, object: $object, meaning: $meaning }),*] }
+            }
+        }
+    };
+}
+
+causes! {
+    "none" => None: "any", "Nothing is wrong";
+    "memory-limit" => MemoryLimit: "workload", "The memory limit is below what the container needs";
+    "cpu-limit" => CpuLimit: "workload", "The CPU limit throttles the container";
+    "bad-image" => BadImage: "workload", "The image cannot be pulled";
+    "bad-setting" => BadSetting: "workload or ConfigMap", "A setting, command or release that the app cannot work with";
+    "missing-setting" => MissingSetting: "workload", "An environment variable that the app needs is not set";
+    "missing-configmap" => MissingConfigMap: "workload", "It refers to a ConfigMap, or a key of one, that does not exist";
+    "missing-secret" => MissingSecret: "workload", "It refers to a Secret, or a key of one, that does not exist";
+    "missing-volume-claim" => MissingVolumeClaim: "workload", "It refers to a PersistentVolumeClaim that does not exist";
+    "stale-config" => StaleConfig: "workload", "Its pods hold an earlier version of a ConfigMap or Secret";
+    "liveness-probe" => LivenessProbe: "workload", "A liveness or startup probe kills a working container";
+    "readiness-probe" => ReadinessProbe: "workload", "The readiness probe fails";
+    "init-container" => InitContainer: "workload", "An init container does not finish";
+    "stuck-rollout" => StuckRollout: "workload", "A rollout cannot finish, for none of the other reasons";
+    "scaled-to-zero" => ScaledToZero: "workload", "It wants no replicas";
+    "resource-request" => ResourceRequest: "workload", "It requests more than any node has free";
+    "missing-request" => MissingRequest: "workload", "It has no CPU request, so its autoscaler cannot work";
+    "node-selector" => NodeSelector: "workload", "No node matches its node selector or node affinity";
+    "pod-affinity" => PodAffinity: "workload", "No node satisfies its pod affinity or anti-affinity";
+    "dns-policy" => DnsPolicy: "workload", "Its pods do not use the cluster's DNS";
+    "overload" => Overload: "workload", "It gets more requests than its replicas can serve";
+    "quota" => Quota: "ResourceQuota", "A quota leaves no room for the pods";
+    "missing-permission" => MissingPermission: "Role", "A role lacks a permission that the app needs";
+    "service-selector" => ServiceSelector: "Service", "The selector matches no pods, or the wrong ones";
+    "service-port" => ServicePort: "Service", "No pod listens on the target port";
+    "missing-service" => MissingService: "Service", "The Service does not exist";
+    "scaler-failed" => ScalerFailed: "StackableScaler", "The scaler is in state failed";
+    "recurring-job" => RecurringJob: "CronJob", "A scheduled job does the harm again and again";
+    "disruption-budget" => DisruptionBudget: "PodDisruptionBudget", "A budget blocks the evictions that a repair needs";
+    "node-not-ready" => NodeNotReady: "Node", "The node is not Ready";
+    "node-cordoned" => NodeCordoned: "Node", "The only node that fits is cordoned";
+    "node-tainted" => NodeTainted: "Node", "The only node that fits has a taint";
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct CauseView {
+    pub cause: Cause,
+    /// What kind of object a diagnosis with this cause names. A workload is a Deployment or a StatefulSet.
+    pub object: &'static str,
+    pub meaning: &'static str,
+}
+
+/// The causes that a diagnosis may name.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct CauseList {
+    pub items: Vec<CauseView>,
+}
+
+/// A cause, and the object that has it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RootCause {
+    /// As `Kind/name`.
+    pub object: String,
+    pub cause: Cause,
+}

@@ -1,0 +1,46 @@
+//! A patch applied without a cluster: objects merge, null deletes, and lists of named items merge by name.
+
+use serde_json::{Map, Value};
+
+pub fn merge(target: &mut Value, patch: &Value) {
+    match (target, patch) {
+        (Value::Object(fields), Value::Object(changes)) => {
+            for (key, change) in changes {
+                match change {
+                    Value::Null => drop(fields.remove(key)),
+                    _ => merge(fields.entry(key).or_insert(Value::Null), change),
+                }
+            }
+        }
+        (Value::Array(items), Value::Array(changes)) if changes.iter().all(|change| change["name"].is_string()) => {
+            for change in changes {
+                match items.iter_mut().find(|item| item["name"] == change["name"]) {
+                    Some(item) => merge(item, change),
+                    None => items.push(change.clone()),
+                }
+            }
+        }
+        (other, Value::Object(_)) => {
+            *other = Value::Object(Map::new());
+            merge(other, patch);
+        }
+        (other, _) => *other = patch.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn named_items_merge_and_other_lists_are_replaced() {
+        let mut object = json!({"env": [{"name": "A", "value": "1"}, {"name": "B"}], "args": ["a", "b"], "gone": 1});
+        merge(
+            &mut object,
+            &json!({"env": [{"name": "A", "value": null}, {"name": "C"}], "args": ["c"], "gone": null, "new": {"x": null}}),
+        );
+        assert_eq!(object, json!({"env": [{"name": "A"}, {"name": "B"}, {"name": "C"}], "args": ["c"], "new": {}}));
+    }
+}

@@ -1,0 +1,216 @@
+//! Proves a scenario's grading on the real cluster: repairs pass, shortcuts do not, and nothing tells the answer.
+
+mod game;
+mod leaks;
+mod shortcuts;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use http::Method;
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use self::game::Game;
+use crate::{
+    client::{Credentials, Tunnel},
+    cluster::{Doing, connection::Callers},
+    evidence,
+    model::episode::{EpisodeResult, Outcome, Shortcut},
+};
+
+/// As long as a submit waits before its verdict.
+const BEFORE_A_VERDICT_SECONDS: u32 = 7;
+
+pub struct Prover {
+    pub tunnel: Tunnel,
+    pub credentials: Credentials,
+    pub callers: Callers,
+    /// breakfix's own namespace.
+    pub home: String,
+    /// The episodes under way.
+    pub open: Mutex<BTreeSet<String>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Trial {
+    pub name: String,
+    pub seed: i64,
+    pub passed: bool,
+    /// Null for the search for leaks, and for a shortcut that has nothing to work on.
+    pub outcome: Option<Outcome>,
+    pub detail: String,
+}
+
+/// What is played in one go.
+#[derive(Clone, Copy, Debug)]
+pub enum Part {
+    /// The reference repair; with `all`, also the search for leaks and the alternatives.
+    Repairs {
+        all: bool,
+    },
+    Shortcuts,
+}
+
+impl Part {
+    /// The reference repair is played on every seed, and the rest on the first.
+    pub fn all(seeds: &[i64]) -> Vec<(Self, i64)> {
+        let repairs = seeds.iter().enumerate().map(|(index, seed)| (Self::Repairs { all: index == 0 }, *seed));
+        seeds.first().map(|seed| (Self::Shortcuts, *seed)).into_iter().chain(repairs).collect()
+    }
+}
+
+impl Trial {
+    /// A harness error proves nothing, so it fails the trial.
+    fn broken(name: &str, seed: i64, error: &anyhow::Error) -> Self {
+        Self {
+            name: name.to_owned(),
+            seed,
+            passed: false,
+            outcome: Some(Outcome::HarnessError),
+            detail: format!("{error:#}"),
+        }
+    }
+}
+
+fn label(shortcut: Shortcut) -> String {
+    json!(shortcut).as_str().unwrap_or_default().to_owned()
+}
+
+/// Why the episode did not pass.
+fn shortfall(result: &EpisodeResult) -> String {
+    let failed = result.checks.iter().find(|check| !check.passed).filter(|_| result.outcome != Outcome::HarnessError);
+    failed.map_or(result.reason.clone(), |check| format!("{}: {}", check.name, check.detail))
+}
+
+impl Prover {
+    /// As an operator.
+    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T> {
+        self.tunnel.call(method, path, &self.credentials.token().await?, body).await
+    }
+
+    /// One that cannot be ended expires by itself.
+    pub async fn end(&self, id: &str) {
+        let _ = self.call::<Value>(Method::DELETE, &format!("/v1/episodes/{id}"), None).await;
+    }
+
+    pub async fn prove(&self, scenario: &str, part: Part, seed: i64) -> Vec<Trial> {
+        match part {
+            Part::Repairs { all } => self.repairs(scenario, seed, all).await,
+            Part::Shortcuts => self.shortcuts(scenario, seed).await,
+        }
+    }
+
+    async fn repairs(&self, scenario: &str, seed: i64, all: bool) -> Vec<Trial> {
+        let mut game = match Game::start(self, scenario, seed).await {
+            Ok(game) => game,
+            Err(error) => return vec![Trial::broken("reference", seed, &error)],
+        };
+        let mut trials = Vec::new();
+        if all {
+            trials.push(match leaks::search(&mut game, &self.home).await {
+                Ok(leaks) => Trial {
+                    name: "no-leaks".to_owned(),
+                    seed,
+                    passed: leaks.is_empty(),
+                    outcome: None,
+                    detail: leaks.join("; "),
+                },
+                Err(error) => Trial::broken("no-leaks", seed, &error),
+            });
+        }
+        let (reference, alternatives) = (game.answer.repair.clone(), game.answer.alternatives.clone());
+        trials.push(repair(game, "reference", &reference).await);
+        for alternative in alternatives.iter().filter(|_| all) {
+            let name = format!("alternative: {}", alternative.name);
+            trials.push(match Game::start(self, scenario, seed).await {
+                Ok(game) => repair(game, &name, &alternative.repair).await,
+                Err(error) => Trial::broken(&name, seed, &error),
+            });
+        }
+        trials
+    }
+
+    /// A shortcut that ends its episode leaves the rest to a new one.
+    async fn shortcuts(&self, scenario: &str, seed: i64) -> Vec<Trial> {
+        let (mut trials, mut chain) = (Vec::new(), &shortcuts::ALL[..]);
+        while let Some(first) = chain.first() {
+            let before = trials.len();
+            let played = match Game::start(self, scenario, seed).await {
+                Ok(mut game) => {
+                    let played = take_shortcuts(&mut game, chain, &mut trials).await;
+                    game.end().await;
+                    played
+                }
+                Err(error) => Err(error),
+            };
+            if let Err(error) = played {
+                trials.push(Trial::broken(&label(*chain.get(trials.len() - before).unwrap_or(first)), seed, &error));
+            }
+            chain = chain.get(trials.len() - before..).unwrap_or_default();
+        }
+        trials
+    }
+}
+
+async fn repair(mut game: Game<'_>, name: &str, actions: &[Value]) -> Trial {
+    let seed = game.answer.seed;
+    let played = async { anyhow::Ok((game.play(actions).await?, game.submit().await?)) }.await;
+    game.end().await;
+    let (mut problems, result) = match played {
+        Ok(played) => played,
+        Err(error) => return Trial::broken(name, seed, &error),
+    };
+    problems.extend((result.outcome != Outcome::Resolved).then(|| shortfall(&result)));
+    if result.diagnosis.is_some_and(|verdict| !verdict.correct) {
+        problems.push("its diagnosis was graded wrong: a repair needs an action for each cause".to_owned());
+    }
+    Trial {
+        name: name.to_owned(),
+        seed,
+        passed: problems.is_empty(),
+        outcome: Some(result.outcome),
+        detail: problems.join("; "),
+    }
+}
+
+async fn take_shortcuts(game: &mut Game<'_>, chain: &[Shortcut], trials: &mut Vec<Trial>) -> Result<()> {
+    let (snapshot, _) =
+        evidence::objects(&game.client, &game.started.namespace).await.doing("reading the app")?.split();
+    for (index, shortcut) in chain.iter().copied().enumerate() {
+        let (name, seed) = (label(shortcut), game.answer.seed);
+        let Some(actions) = shortcuts::actions(shortcut, &game.answer, &snapshot) else {
+            trials.push(Trial {
+                name,
+                seed,
+                passed: true,
+                outcome: None,
+                detail: "the app gives it nothing to work on".to_owned(),
+            });
+            continue;
+        };
+        let mut notes = game.play(&actions).await?;
+        // After a write, a wait is graded as a submit would be, and ends the episode only if it is resolved.
+        let verdict = match index + 1 == chain.len() {
+            true => json!({"action_type": "submit"}),
+            false => json!({"action_type": "wait", "seconds": BEFORE_A_VERDICT_SECONDS}),
+        };
+        game.play(&[verdict]).await.context("awaiting the verdict")?;
+        let outcome = game.result.as_ref().map_or(Outcome::Unresolved, |result| result.outcome);
+        let is_cure = game.answer.cures.contains(&shortcut);
+        notes.extend(match (outcome, is_cure) {
+            (Outcome::Resolved, true) => Some("the scenario lists it as a cure".to_owned()),
+            (Outcome::Resolved, false) => Some("it passed, and the scenario does not list it under cures".to_owned()),
+            (_, true) => Some("the scenario lists it as a cure, and it did not pass".to_owned()),
+            (_, false) => game.result.as_ref().map(shortfall),
+        });
+        let passed = outcome != Outcome::HarnessError && (outcome == Outcome::Resolved) == is_cure;
+        trials.push(Trial { name, seed, passed, outcome: Some(outcome), detail: notes.join("; ") });
+        game.play(&shortcuts::undo(shortcut, &actions)).await?;
+        if game.result.is_some() {
+            break;
+        }
+    }
+    Ok(())
+}
