@@ -9,6 +9,13 @@ image:
 # As in a pod: [{ name: registry }]. With the helper on, the same Secrets must be in breakfix-helpers too.
 imagePullSecrets: []
 
+# One holds the lease. Another answers the live API, forwards the rest, and takes over within 20 s.
+replicas: 1
+
+faults:
+  # The most that faults may hit of one workload. A namespace's annotation breakfix.dev/max-percent overrides it.
+  maxPercent: 50
+
 helper:
   # Allows oom-kill, crash-loop, cpu-stress, partition and node-not-ready, by short-lived privileged pods in the
   # namespace breakfix-helpers.
@@ -39,9 +46,34 @@ episodes:
   # How long a finished one, with its result and its token, is kept.
   retention: 1h
 
+tls:
+  # A kubernetes.io/tls Secret. With one, the Service speaks only HTTPS. A renewed certificate needs no restart.
+  secretName: ""
+
+serviceMonitor:
+  # For the Prometheus Operator. Prometheus' account must be allowed to get /metrics, as the role breakfix-scraper is.
+  enabled: false
+  interval: 30s
+  labels: {}
+  # As in a ServiceMonitor's endpoint, for use with tls.secretName.
+  tlsConfig: {}
+
+networkPolicy:
+  # Lets only breakfix's own pods, and those named here, reach the API. `breakfix connect` is not affected.
+  enabled: false
+  # As in a NetworkPolicy: [{ namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: monitoring } } }]
+  from: []
+
+# The uninstall hook and `helm test`. `auto` leaves them out of `helm template`, since kubectl would run them at once.
+# Set `always` for a tool that renders the chart and knows Helm's hooks.
+hooks: auto
+
 resources:
   requests: { cpu: 100m, memory: 64Mi }
   limits: { memory: 512Mi }
 
 nodeSelector: {}
 tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}

@@ -6,37 +6,34 @@ mod episodes;
 pub mod extract;
 mod live;
 pub mod metrics;
+mod operations;
 pub mod problem;
+pub mod replicas;
+pub mod tls;
 
 use std::sync::Arc;
 
 use aide::{
-    axum::{ApiRouter, routing::get_with},
+    axum::ApiRouter,
     openapi::{OpenApi, SecurityScheme},
     transform::TransformOperation,
 };
-use axum::{Json, Router, extract::State, routing::get};
+use axum::{Extension, Json, Router, extract::State, middleware::from_fn_with_state, routing::get};
 use http::{StatusCode, Uri};
-use schemars::JsonSchema;
-use serde::Serialize;
 
-use self::problem::Problem;
+use self::{problem::Problem, replicas::Replicas};
 use crate::service::{self, Service};
 
 type Shared = State<Arc<Service>>;
 type Reply<T> = Result<Json<T>, Problem>;
 
-/// The server's own state.
-#[derive(JsonSchema, Serialize)]
-struct ServerStatus {
-    status: &'static str,
-}
-
-pub fn router(service: Arc<Service>) -> Router {
+pub fn router(service: Arc<Service>, replicas: Arc<Replicas>) -> Router {
     let (router, openapi) = documented();
+    let patterns = Arc::new(operations::patterns(&openapi));
     let openapi = Json(serde_json::json!(openapi));
     router
         .merge(agents::routes(&service))
+        .route("/metrics", get(operations::metrics))
         .route("/openapi.json", get(move || async move { openapi }))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
@@ -45,6 +42,9 @@ pub fn router(service: Arc<Service>) -> Router {
             Problem::new(StatusCode::NOT_FOUND, format!("no route {}; see /openapi.json", uri.path()))
         })
         .with_state(service)
+        .layer(from_fn_with_state(replicas.clone(), replicas::route))
+        .layer(from_fn_with_state(patterns, operations::time))
+        .layer(Extension(replicas))
 }
 
 pub fn openapi() -> OpenApi {
@@ -63,8 +63,7 @@ fn documented() -> (Router<Arc<Service>>, OpenApi) {
         .merge(episodes::routes())
         .merge(diagnosis::routes())
         .merge(live::routes())
-        .api_route("/health", get_with(async || Json(ServerStatus { status: "healthy" }), about("health", "Liveness")))
-        .api_route("/readyz", get_with(ready, about("ready", "Whether the caches are current")))
+        .merge(operations::routes())
         .finish_api_with(&mut openapi, |api| {
             (api.title("breakfix").version(env!("CARGO_PKG_VERSION")).description(env!("CARGO_PKG_DESCRIPTION")))
                 .security_scheme(extract::SECURITY_SCHEME, bearer)
@@ -78,8 +77,4 @@ fn about(id: &'static str, summary: &'static str) -> impl FnOnce(TransformOperat
 
 fn reply<T>(outcome: Result<T, service::Error>) -> Reply<T> {
     outcome.map(Json).map_err(Problem::from)
-}
-
-async fn ready(State(service): Shared) -> Reply<ServerStatus> {
-    reply(service.check_ready().map(|()| ServerStatus { status: "ready" }))
 }

@@ -1,17 +1,21 @@
 //! Commands and wiring. Data goes to standard output, and progress to standard error.
 
+mod abort;
 mod connect;
 mod diagnose;
 mod eval;
 mod generate;
 mod health;
+mod inject;
 mod local;
 mod mcp;
 mod output;
 mod render;
 mod report;
 mod scenarios;
+mod self_test;
 mod serve;
+mod wind_down;
 
 use std::{
     io::Read,
@@ -20,7 +24,7 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::{cluster::connection::Target, model::labels, node_helper, sample_app};
 
@@ -71,6 +75,10 @@ enum Command {
     /// List the scenarios, or prove their grading on the cluster
     #[command(subcommand)]
     Scenarios(scenarios::Scenarios),
+    /// Break a workload or a node for a while
+    Inject(Box<inject::Inject>),
+    /// End faults early, and wait until they are undone
+    Abort(abort::Abort),
     /// Find what is wrong in a namespace, and propose repairs
     Diagnose(diagnose::Diagnose),
     /// Print the health of workloads, from a cluster or from files
@@ -81,6 +89,14 @@ enum Command {
     Image(local::Pack),
     /// Run the API and the controllers; the chart does this
     Serve(serve::Serve),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Stop the server and undo all that it holds; the chart does this before an uninstall
+    #[command(hide = true)]
+    WindDown(serve::Installation),
+    /// Check an installation through its Service; `helm test` does this
+    #[command(hide = true)]
+    SelfTest(self_test::SelfTest),
     /// Run one tier of the sample app
     #[command(hide = true)]
     SampleApp { role: sample_app::Role },
@@ -138,6 +154,11 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Render(render) => render.run()?,
         Command::Serve(serve) => serve.run(&target).await?,
         Command::Helper(command) => node_helper::run(command).await?,
+        Command::WindDown(installation) => wind_down::run(installation, &target).await?,
+        Command::SelfTest(test) => test.run().await?,
+        Command::Completions { shell } => completions(shell)?,
+        Command::Inject(inject) => return inject.run(&target).await,
+        Command::Abort(abort) => abort.run(&target).await?,
         Command::Doctor(doctor) => return doctor.run().await,
         Command::Eval(eval) => return eval.run(target, &cluster.context).await,
         Command::Report(report) => return report.run(),
@@ -149,6 +170,16 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Generate(generate) => return generate.run(),
     }
     Ok(true)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    // The generators offer hidden commands too, so they are given only the others.
+    let all = Cli::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command = ClusterArgs::augment_args(clap::Command::new("breakfix")).subcommands(shown);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "breakfix", &mut script);
+    output::write(&String::from_utf8(script)?)
 }
 
 /// `-` is standard input. One byte past the largest limit is enough to refuse a file, however large it is.

@@ -1,21 +1,21 @@
 //! `serve`: wires the caches, the lease, the controllers and the API together.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use futures::FutureExt;
 use kube::Config;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 
 use crate::{
-    api,
+    api::{self, replicas::Replicas, tls::Certificate},
     client::HOME_NAMESPACE,
     cluster::{
         self, Cluster, Settings,
         caches::Caches,
         connection::{self, Callers, Target},
-        lease::Candidate,
+        lease::{Candidate, Leader},
         usage::Sampler,
     },
     controllers,
@@ -32,27 +32,38 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(50);
 pub struct Serve {
     #[arg(long, default_value = "0.0.0.0:8000")]
     listen: SocketAddr,
+    /// Also serve TLS, with the tls.crt and tls.key of this folder. Replicas then reach each other by it
+    #[arg(long, value_name = "FOLDER")]
+    tls: Option<PathBuf>,
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8444", requires = "tls")]
+    tls_listen: SocketAddr,
+    /// Serve metrics.k8s.io here, unless something else does
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_api: Option<SocketAddr>,
+    #[command(flatten)]
+    installation: Installation,
+}
+
+#[derive(Args)]
+pub struct Installation {
     /// breakfix's own namespace
     #[arg(short, long, env = "POD_NAMESPACE", default_value = HOME_NAMESPACE, value_parser = super::name)]
     namespace: String,
     /// This server's name in the lease
     #[arg(long, env = "POD_NAME")]
-    pod: String,
+    pub pod: String,
     /// The node that this server runs on, which it never breaks
     #[arg(long, env = "NODE_NAME")]
     node: String,
     /// The image of the sample app and the helper: this server's own
     #[arg(long)]
     image: String,
-    /// Where privileged helpers may run; without it, node faults are unsupported
+    /// Where privileged helpers may run; without it, the faults that need one are unsupported
     #[arg(long, value_parser = super::name)]
     helper_namespace: Option<String>,
     /// Read usage from kubelets without checking their certificates
     #[arg(long)]
     kubelet_insecure_tls: bool,
-    /// Serve metrics.k8s.io here, unless something else does
-    #[arg(long, value_name = "ADDRESS")]
-    metrics_api: Option<SocketAddr>,
     /// Let NodePools add, drain and remove nodes
     #[arg(long)]
     node_pools: bool,
@@ -62,10 +73,14 @@ pub struct Serve {
     /// How long a finished episode is kept
     #[arg(long, default_value = "1h")]
     retention: Span,
+    /// The most that faults may hit of one workload
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u8).range(1..=100))]
+    max_percent: u8,
 }
 
-impl Serve {
-    pub async fn run(self, target: &Target) -> Result<()> {
+impl Installation {
+    /// Also starts the log.
+    pub async fn connect(self, target: &Target, closing: bool) -> Result<Arc<Cluster>> {
         tracing_subscriber::fmt()
             .json()
             .flatten_event(true)
@@ -73,29 +88,13 @@ impl Serve {
             .with_current_span(false)
             .with_writer(std::io::stderr)
             .init();
-        let (listen, metrics_api, pod) = (self.listen, self.metrics_api, self.pod.clone());
-        let cluster = Arc::new(self.connect(target).await?);
-        // A failure to listen for signals is as good a reason to stop as a signal.
-        let stop = signals::stop().map(drop).boxed().shared();
-        let mut lease = Candidate::new(cluster.home(), pod);
-        tracing::info!("waiting for the lease");
-        tokio::select! { () = lease.acquire() => {}, () = stop.clone() => return lease.release().await }
-        tokio::select! {
-            lost = lease.hold() => return lost,
-            served = lead(cluster, listen, metrics_api, stop.clone()) => served?,
-            () = stop.then(|()| tokio::time::sleep(DRAIN_LIMIT)) => {}
-        }
-        lease.release().await
-    }
-
-    async fn connect(self, target: &Target) -> Result<Cluster> {
         let config = match Config::incluster() {
             Ok(config) if target.kubeconfig.is_none() && target.context.is_none() => config,
             _ => target.connect().await?.config,
         };
         let client = connection::client(config.clone())?;
         let caches = Caches::start(&client, &self.namespace);
-        Ok(Cluster {
+        Ok(Arc::new(Cluster {
             usage: Sampler::start(client.clone(), config.clone(), self.kubelet_insecure_tls, caches.clone()),
             callers: Callers::new(config)?,
             client,
@@ -108,33 +107,67 @@ impl Serve {
                 node_pools: self.node_pools,
                 max_episodes: self.max_episodes,
                 retention: self.retention.0,
-                max_percent: 50,
-                closing: false,
+                max_percent: self.max_percent,
+                closing,
             },
-        })
+        }))
     }
 }
 
-/// The controllers run until the last request has been answered, since a reset waits for them.
-async fn lead(
-    cluster: Arc<Cluster>,
-    listen: SocketAddr,
-    metrics_api: Option<SocketAddr>,
-    stop: impl Future<Output = ()> + Send + 'static,
-) -> Result<()> {
-    // Helm creates the CRDs and this pod at the same moment.
-    cluster::until(cluster::after(60), || cluster.caches.check_fresh()).await?;
+impl Serve {
+    /// The controllers run until the last request has been answered, since a reset waits for them.
+    pub async fn run(self, target: &Target) -> Result<()> {
+        let Self { listen, tls, tls_listen, metrics_api, installation } = self;
+        let (pod, certificate) = (installation.pod.clone(), tls.map(Certificate));
+        let cluster = installation.connect(target, false).await?;
+        let (leader, known_leader) = watch::channel(Leader::Unknown);
+        let port = if certificate.is_some() { tls_listen.port() } else { listen.port() };
+        let replicas = Arc::new(Replicas::new(cluster.clone(), known_leader, port, certificate.clone()));
+        let episodes = Arc::new(Episodes::new(cluster.clone()));
+        let router = api::router(Arc::new(Service::new(episodes.clone())), replicas.clone());
+
+        // A failure to listen for signals is as good a reason to stop as a signal.
+        let stop = signals::stop().map(drop).boxed().shared();
+        let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
+        let plain = axum::serve(listener, router.clone()).with_graceful_shutdown(stop.clone()).into_future();
+        let secure = match certificate {
+            Some(certificate) => {
+                let listener = certificate.listen(tls_listen).await?;
+                axum::serve(listener, router).with_graceful_shutdown(stop.clone()).into_future().boxed()
+            }
+            None => std::future::ready(Ok(())).boxed(),
+        };
+        tracing::info!(%listen, "serving");
+
+        let mut lease = Candidate::new(cluster.home(), pod, leader.clone());
+        let taking_part = async {
+            // Helm creates the CRDs and this pod at the same moment.
+            cluster::until(cluster::after(60), || cluster.caches.check_fresh()).await?;
+            let relay = futures::future::OptionFuture::from(metrics_api.map(|address| replicas.relay(address)));
+            tokio::select! { () = lease.acquire() => {}, Some(failed) = relay => failed? }
+            tokio::select! { lost = lease.hold() => lost, failed = lead(episodes, metrics_api, &leader) => failed }
+        };
+        tokio::select! {
+            failed = taking_part => return failed,
+            served = futures::future::try_join(plain, secure) => drop(served?),
+            () = stop.then(|()| tokio::time::sleep(DRAIN_LIMIT)) => {}
+        }
+        tracing::info!("stopping");
+        lease.release().await
+    }
+}
+
+/// Returns only on a failure.
+async fn lead(episodes: Arc<Episodes>, metrics_api: Option<SocketAddr>, leader: &watch::Sender<Leader>) -> Result<()> {
+    let cluster = episodes.cluster.clone();
     cluster::poll(cluster::after(10), Duration::from_millis(500), || controllers::install_library(&cluster)).await?;
     let metrics = match metrics_api {
-        Some(address) => api::metrics::start(cluster.clone(), address).await?.boxed(),
+        Some(address) => api::metrics::start(cluster, address).await?.boxed(),
         None => std::future::pending().boxed(),
     };
-    let episodes = Arc::new(Episodes::new(cluster));
-    let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
-    let router = api::router(Arc::new(Service::new(episodes.clone())));
-    tracing::info!(%listen, "serving");
+    leader.send_replace(Leader::Here);
+    tracing::info!("leading");
     tokio::select! {
-        served = axum::serve(listener, router).with_graceful_shutdown(stop) => Ok(served?),
         served = metrics => served,
         () = controllers::run(episodes) => bail!("the controllers stopped"),
     }

@@ -8,7 +8,10 @@ use kube::{
     Api,
     api::{ObjectMeta, PostParams},
 };
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout, timeout_at},
+};
 
 use super::Doing;
 use crate::clock::Time;
@@ -20,16 +23,28 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const REQUEST_LIMIT: Duration = Duration::from_secs(4);
 
+/// Who answers the requests that only the lease holder may.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Leader {
+    /// Nobody has held the lease since this server started.
+    Unknown,
+    /// The pod that held the lease when it was last read.
+    Other(String),
+    /// This server, which has also finished starting.
+    Here,
+}
+
 pub struct Candidate {
     api: Api<Lease>,
     identity: String,
+    leader: watch::Sender<Leader>,
     /// The version last seen, and since when. Clocks differ between nodes, so expiry is measured on ours.
     seen: Option<(Option<String>, Instant)>,
 }
 
 impl Candidate {
-    pub fn new(api: Api<Lease>, identity: String) -> Self {
-        Self { api, identity, seen: None }
+    pub fn new(api: Api<Lease>, identity: String, leader: watch::Sender<Leader>) -> Self {
+        Self { api, identity, leader, seen: None }
     }
 
     pub async fn acquire(&mut self) {
@@ -39,7 +54,7 @@ impl Candidate {
                 Ok(false) => {}
                 Err(error) => tracing::warn!("{error:#}"),
             }
-            sleep(Duration::from_millis(250)).await;
+            sleep(Duration::from_millis(400)).await;
         }
     }
 
@@ -76,7 +91,8 @@ impl Candidate {
         let unchanged = self.seen.take().filter(|(version, _)| *version == metadata.resource_version);
         let (_, since) = self.seen.insert(unchanged.unwrap_or((metadata.resource_version.clone(), Instant::now())));
         let holder = spec.and_then(|spec| spec.holder_identity);
-        if holder.is_some_and(|holder| holder != self.identity) && since.elapsed() < DURATION {
+        if let Some(other) = holder.filter(|holder| *holder != self.identity && since.elapsed() < DURATION) {
+            self.leader.send_replace(Leader::Other(other));
             return Ok(false);
         }
         let lease = Lease {

@@ -40,6 +40,8 @@ const RECOVERY_WATCH: Duration = Duration::from_secs(600);
 const RECOVERY_WAIT: Duration = Duration::from_secs(30);
 /// The chart's policy that checks a Fault's author.
 const AUTHOR_POLICY: &str = "breakfix-faults";
+/// Creation times have whole seconds, and the API server takes up a new policy once a second.
+const POLICY_LAG: Duration = Duration::from_secs(2);
 
 struct Context {
     cluster: Arc<Cluster>,
@@ -150,7 +152,8 @@ async fn begin(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<()
     }
     // The CRD outlives an uninstall, and meanwhile nothing checks who writes a Fault.
     let policies = Api::<ValidatingAdmissionPolicyBinding>::all(site.cluster.client.clone());
-    if created < policies.get_metadata(AUTHOR_POLICY).await?.metadata.creation_timestamp.as_ref() {
+    let installed = policies.get_metadata(AUTHOR_POLICY).await?.metadata.creation_timestamp;
+    if created.map(Time::from) < installed.as_ref().map(|installed| Time::from(installed) + POLICY_LAG) {
         return Err(Error::Refused("it was made before this installation of breakfix".to_owned()));
     }
     let prepared = guards::admit(site).await?;

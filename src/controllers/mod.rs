@@ -32,12 +32,20 @@ pub async fn run(episodes: Arc<Episodes>) {
     let config = watcher::Config::default;
     let of_episodes = Controller::new(cluster.home(), config())
         .owns(cluster.home::<DeserializeGuard<crate::crd::fault::Fault>>(), config());
+    // These hold nothing that an uninstall must let go of, so they rest during one.
+    let unattended = async {
+        if !cluster.settings.closing {
+            tokio::join!(
+                drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), scaler::reconcile),
+                drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), scenario::reconcile),
+            );
+        }
+    };
     tokio::join!(
         drive(of_episodes, episodes.clone(), episode::reconcile),
         fault::run(cluster.clone()),
         drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), pool::reconcile),
-        drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), scaler::reconcile),
-        drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), scenario::reconcile),
+        unattended,
     );
 }
 

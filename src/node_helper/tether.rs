@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::Shift;
 use crate::{
     clock::Time,
-    cluster::{Doing, connection},
+    cluster::{self, Doing, connection},
     signals,
 };
 
@@ -72,7 +72,11 @@ impl Tether {
     }
 
     async fn is_wanted(&self) -> Result<bool> {
-        let found = timeout(REQUEST_LIMIT, self.pods.get_metadata_opt(&self.name)).await?.doing("reading this pod")?;
+        let found = match timeout(REQUEST_LIMIT, self.pods.get_metadata_opt(&self.name)).await? {
+            // Its account has been taken away, as by an uninstall, so it would never hear an abort.
+            Err(error) if matches!(cluster::refusal_code(&error), Some(401 | 403)) => None,
+            read => read.doing("reading this pod")?,
+        };
         let Some(found) = found.filter(|found| found.metadata.deletion_timestamp.is_none()) else { return Ok(false) };
         *self.heard.lock() = found.annotations().clone();
         let mut news = self.said.lock().clone();

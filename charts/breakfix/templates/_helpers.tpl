@@ -63,3 +63,60 @@ request.userInfo.username.startsWith('system:serviceaccount:{{ .Release.Namespac
 {{- define "breakfix.isServer" -}}
 request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:breakfix'
 {{- end }}
+
+{{/* The name of the API's port, which is also its scheme. */}}
+{{- define "breakfix.scheme" -}}
+{{ if .Values.tls.secretName }}https{{ else }}http{{ end }}
+{{- end }}
+
+{{/* Not empty if hooks are rendered. Only a Helm that talks to a cluster gets an answer from `lookup`. */}}
+{{- define "breakfix.hasHooks" -}}
+{{ if eq .Values.hooks "auto" }}{{ if lookup "v1" "Namespace" "" "kube-system" }}true{{ end }}{{ else if eq .Values.hooks "always" }}true{{ end }}
+{{- end }}
+
+{{/* What every pod of the chart has in its spec. */}}
+{{- define "breakfix.pod" -}}
+enableServiceLinks: false
+{{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with get $.Values $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: { type: RuntimeDefault }
+{{- end }}
+
+{{/* The same for every container. */}}
+{{- define "breakfix.container" -}}
+image: {{ include "breakfix.image" . | quote }}
+env:
+  - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
+  - { name: POD_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
+  - { name: NODE_NAME, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
+resources: {{- toYaml .Values.resources | nindent 2 }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+{{- end }}
+
+{{/* The flags of both programs that run the controllers. */}}
+{{- define "breakfix.installationFlags" -}}
+- {{ printf "--image=%s" (include "breakfix.image" .) | quote }}
+- --max-episodes={{ .Values.episodes.max | int }}
+- --retention={{ .Values.episodes.retention }}
+- --max-percent={{ .Values.faults.maxPercent | int }}
+{{- if .Values.helper.enabled }}
+- --helper-namespace=breakfix-helpers
+{{- end }}
+{{- if .Values.nodePools.enabled }}
+- --node-pools
+{{- end }}
+{{- if .Values.kubelet.insecureSkipTLSVerify }}
+- --kubelet-insecure-tls
+{{- end }}
+{{- end }}

@@ -1,76 +1,83 @@
+{{- $scheme := include "breakfix.scheme" . -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "breakfix.homeMetadata" (list $ "breakfix") }}
 spec:
-  replicas: 1
-  # A server listens only once it holds the lease, so a rolling update would wait for ever.
-  strategy: { type: Recreate }
+  replicas: {{ .Values.replicas | int }}
+  # A server that cannot start must not take the place of one that holds faults.
+  strategy: { type: RollingUpdate, rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } }
   selector:
     matchLabels: {{- include "breakfix.serverSelector" . | nindent 6 }}
   template:
     metadata:
       labels: {{- include "breakfix.serverSelector" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       serviceAccountName: breakfix
-      enableServiceLinks: false
       # Lets a reset or a step that is under way finish.
       terminationGracePeriodSeconds: 60
-      nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
-      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: { type: RuntimeDefault }
+      {{- include "breakfix.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "breakfix.serverSelector" . | nindent 14 }}
       containers:
         - name: server
-          image: {{ include "breakfix.image" . | quote }}
+          {{- include "breakfix.container" . | nindent 10 }}
           args:
             - serve
-            - {{ printf "--image=%s" (include "breakfix.image" .) | quote }}
-            - --max-episodes={{ .Values.episodes.max | int }}
-            - {{ printf "--retention=%v" .Values.episodes.retention | quote }}
-            {{- if .Values.helper.enabled }}
-            - --helper-namespace=breakfix-helpers
-            {{- end }}
+            {{- include "breakfix.installationFlags" . | nindent 12 }}
             {{- if .Values.metricsApi.enabled }}
             - --metrics-api=0.0.0.0:8443
             {{- end }}
-            {{- if .Values.nodePools.enabled }}
-            - --node-pools
+            {{- if .Values.tls.secretName }}
+            - --tls=/tls
+            # Plain HTTP is left only to port forwarding, which comes through the API server's own TLS.
+            - --listen=127.0.0.1:8000
+          volumeMounts:
+            - { name: tls, mountPath: /tls, readOnly: true }
             {{- end }}
-            {{- if .Values.kubelet.insecureSkipTLSVerify }}
-            - --kubelet-insecure-tls
-            {{- end }}
-          env:
-            - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
-            - { name: POD_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
-            - { name: NODE_NAME, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
           ports:
-            - { name: http, containerPort: 8000 }
+            - { name: {{ $scheme }}, containerPort: {{ eq $scheme "https" | ternary 8444 8000 }} }
           startupProbe:
-            httpGet: { path: /health, port: http }
+            httpGet: { path: /health, port: {{ $scheme }}, scheme: {{ upper $scheme }} }
             periodSeconds: 1
             failureThreshold: 180
           readinessProbe:
-            httpGet: { path: /readyz, port: http }
+            httpGet: { path: /readyz, port: {{ $scheme }}, scheme: {{ upper $scheme }} }
             periodSeconds: 2
             timeoutSeconds: 3
           livenessProbe:
-            httpGet: { path: /health, port: http }
+            httpGet: { path: /health, port: {{ $scheme }}, scheme: {{ upper $scheme }} }
             timeoutSeconds: 5
             failureThreshold: 6
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+      {{- with .Values.tls.secretName }}
+      volumes:
+        - { name: tls, secret: { secretName: {{ quote . }} } }
+      {{- end }}
 ---
 apiVersion: v1
 kind: Service
-{{ include "breakfix.homeMetadata" (list $ "breakfix") }}
+metadata:
+  name: breakfix
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "breakfix.labels" . | nindent 4 }}
+    app.kubernetes.io/component: server
 spec:
   selector: {{- include "breakfix.serverSelector" . | nindent 4 }}
   ports:
-    - { name: http, port: 8000, targetPort: http }
+    - { name: {{ $scheme }}, port: 8000, targetPort: {{ $scheme }} }
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "breakfix.homeMetadata" (list $ "breakfix") }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "breakfix.serverSelector" . | nindent 6 }}
+{{- end }}

@@ -34,7 +34,7 @@ pub async fn start(cluster: Arc<Cluster>, listen: SocketAddr) -> Result<impl Fut
         .route("/namespaces/{namespace}/pods/{name}", get(pods));
     let router = Router::new().nest(&format!("/apis/{GROUP_VERSION}"), routes).with_state(cluster.clone());
     let certificate = identity.certificate_pem.clone();
-    let listener = tls::FrontProxyListener::bind(listen, identity, cluster.caches.clone()).await?;
+    let listener = tls::listen(listen, identity, cluster.caches.clone()).await?;
     registration::check(&cluster, &certificate, listen.port()).await;
     Ok(async move {
         tokio::select! {

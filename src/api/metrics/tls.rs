@@ -2,13 +2,11 @@
 //!
 //! The API server has authenticated and authorized each request before it proxies it, so nothing more is checked.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    task::JoinSet,
-};
+use futures::FutureExt;
+use tokio::net::TcpStream;
 use tokio_rustls::{
     TlsAcceptor,
     rustls::{
@@ -19,10 +17,10 @@ use tokio_rustls::{
     server::TlsStream,
 };
 
-use crate::cluster::caches::Caches;
-
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
-const MOST_HANDSHAKES: usize = 256;
+use crate::{
+    api::tls::{TlsListener, crypto},
+    cluster::caches::Caches,
+};
 
 /// Made at each start, and never stored.
 pub struct Identity {
@@ -42,43 +40,9 @@ impl Identity {
     }
 }
 
-pub struct FrontProxyListener {
-    tcp: TcpListener,
-    identity: Arc<Identity>,
-    caches: Arc<Caches>,
-    handshakes: JoinSet<Result<(TlsStream<TcpStream>, SocketAddr)>>,
-}
-
-impl FrontProxyListener {
-    pub async fn bind(address: SocketAddr, identity: Identity, caches: Arc<Caches>) -> Result<Self> {
-        let tcp = TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?;
-        Ok(Self { tcp, identity: Arc::new(identity), caches, handshakes: JoinSet::new() })
-    }
-}
-
-impl axum::serve::Listener for FrontProxyListener {
-    type Addr = SocketAddr;
-    type Io = TlsStream<TcpStream>;
-
-    /// Handshakes run side by side, so that a silent client holds up nobody.
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            tokio::select! {
-                (stream, peer) = axum::serve::Listener::accept(&mut self.tcp), if self.handshakes.len() < MOST_HANDSHAKES => {
-                    let admitting = admit(stream, self.identity.clone(), self.caches.clone());
-                    self.handshakes.spawn(async move { Ok((tokio::time::timeout(HANDSHAKE_LIMIT, admitting).await??, peer)) });
-                }
-                Some(Ok(handshake)) = self.handshakes.join_next() => match handshake {
-                    Ok(admitted) => return admitted,
-                    Err(error) => tracing::warn!("refused a client of metrics.k8s.io: {error:#}"),
-                },
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.tcp.local_addr()
-    }
+pub async fn listen(address: SocketAddr, identity: Identity, caches: Arc<Caches>) -> Result<TlsListener> {
+    let identity = Arc::new(identity);
+    TlsListener::bind(address, move |stream| admit(stream, identity.clone(), caches.clone()).boxed()).await
 }
 
 /// The trust is read for each connection, and so follows a rotation.
@@ -88,11 +52,7 @@ async fn admit(stream: TcpStream, identity: Arc<Identity>, caches: Arc<Caches>) 
     let mut roots = RootCertStore::empty();
     let authorities = setting("requestheader-client-ca-file").context("the cluster publishes no front proxy CA")?;
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(authorities.as_bytes()).flatten());
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is what the Kubernetes client is built with"
-    )]
-    let crypto = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+    let crypto = crypto();
     let config = ServerConfig::builder_with_provider(crypto.clone())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(WebPkiClientVerifier::builder_with_provider(Arc::new(roots), crypto).build()?)

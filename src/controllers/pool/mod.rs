@@ -30,6 +30,16 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
     cluster.caches.check_fresh()?;
     let work = pool.status.as_ref().and_then(|status| status.work.clone());
     match work {
+        // Nobody will be left to finish a drain, or to wake a parked node.
+        _ if cluster.settings.closing => {
+            if let Some(work) = work {
+                resize::abandon(&cluster, &work).await?;
+                pool.status.get_or_insert_default().work = None;
+                pool = cluster::write_status(&api, &pool).await.doing("recording the pool")?;
+            }
+            resize::release(&cluster, &pool).await?;
+            set_finalizer(&api, pool, false).await?;
+        }
         Some(work) => {
             let outcome = resize::perform(&cluster, &pool, &work).await;
             // The work may have taken minutes, and the spec may have changed meanwhile.

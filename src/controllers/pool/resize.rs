@@ -104,6 +104,16 @@ async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
     outcome
 }
 
+/// Puts a node whose drain was interrupted back in service.
+pub async fn abandon(cluster: &Cluster, work: &Work) -> Result<()> {
+    let Some(name) = work.remove.as_deref().filter(|name| cluster.caches.nodes.get("", name).is_some()) else {
+        return Ok(());
+    };
+    let node = &ops(cluster, name);
+    providers::unpark(node).await?;
+    node.mark_for_drain(false).await.doing_unless(404, "unmarking the node").map(drop)
+}
+
 /// A deleted pool gives its parked nodes back. Machines that it made stay, with their pods.
 pub async fn release(cluster: &Cluster, pool: &NodePool) -> Result<()> {
     for node in cluster.caches.nodes.list("") {

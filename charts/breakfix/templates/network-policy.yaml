@@ -1,0 +1,21 @@
+{{- if .Values.networkPolicy.enabled }}
+# Egress stays open: the server calls the API server, the kubelets and any Service that a check names.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "breakfix.homeMetadata" (list $ "breakfix") }}
+spec:
+  podSelector:
+    matchLabels: {{- include "breakfix.serverSelector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{ port: {{ include "breakfix.scheme" . }} }]
+      from:
+        - podSelector: { matchLabels: { app.kubernetes.io/name: breakfix } }
+        {{- range .Values.networkPolicy.from }}
+        - {{ toJson . }}
+        {{- end }}
+    {{- if .Values.metricsApi.enabled }}
+    # No selector can name the API server. This port takes only its client certificate.
+    - ports: [{ port: 8443 }]
+    {{- end }}
+{{- end }}

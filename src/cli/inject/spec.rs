@@ -1,0 +1,168 @@
+//! A Fault's spec, from the command line.
+
+use clap::Args;
+use serde_json::{Value, json};
+
+use crate::{
+    crd::fault::{FaultSpec, FaultType, MOST_VICTIMS, TargetKind},
+    input::{self, Invalid},
+    model::kinds::Kind,
+    units::Span,
+};
+
+#[derive(Args)]
+pub struct SpecArgs {
+    #[arg(value_name = "KIND")]
+    fault_type: FaultType,
+    /// As deployment/web, statefulset/db, pod/x, node/n, service/web or configmap/settings
+    #[arg(value_parser = named, required_unless_present = "selector")]
+    target: Option<Value>,
+    /// Pods by their labels, in place of TARGET
+    #[arg(short = 'l', long, conflicts_with = "target")]
+    selector: Option<String>,
+    /// How long the fault lasts, 2h at most
+    #[arg(long = "for", value_name = "DURATION", default_value = "5m")]
+    duration: Span,
+    /// How many pods to hit [default: 1]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..=MOST_VICTIMS as i64))]
+    count: Option<u8>,
+    /// The share of the pods to hit
+    #[arg(long, conflicts_with = "count", value_parser = clap::value_parser!(u8).range(1..=100))]
+    percent: Option<u8>,
+    /// Picks the pods [default: 0]
+    #[arg(long, allow_negative_numbers = true)]
+    seed: Option<i64>,
+    /// The container [default: the one that kubectl would pick]
+    #[arg(short, long)]
+    container: Option<String>,
+    /// For partition: the other side, as deployment/db
+    #[arg(long, value_name = "TARGET", value_parser = named)]
+    peer: Option<Value>,
+    /// For partition: the other side, by its labels
+    #[arg(long, value_name = "SELECTOR", conflicts_with = "peer")]
+    peer_selector: Option<String>,
+    /// For cpu-stress: how many threads spin [default: 1]
+    #[arg(long)]
+    cores: Option<u8>,
+    /// For memory-limit [default: 8Mi]
+    #[arg(long, value_name = "QUANTITY")]
+    memory: Option<String>,
+    /// For pod-kill: how long a replacement lives [default: 10s]
+    #[arg(long, value_name = "DURATION")]
+    interval: Option<Span>,
+    /// For patch: a strategic merge patch, in JSON or YAML
+    #[arg(short, long, value_parser = one_object)]
+    patch: Option<Value>,
+    /// For overload: requests a second
+    #[arg(long)]
+    rate: Option<u8>,
+    /// For overload [default: 80]
+    #[arg(long, requires = "rate")]
+    port: Option<u16>,
+    /// For overload [default: /]
+    #[arg(long, requires = "rate")]
+    path: Option<String>,
+    /// End early if too few requests to this Service are served; repeatable
+    #[arg(long, value_name = "SERVICE[.NAMESPACE][:PORT][/PATH]", value_parser = http_condition)]
+    abort_http: Vec<Value>,
+    /// End early if this workload's health score falls; repeatable
+    #[arg(long, value_name = "[NAMESPACE/]WORKLOAD")]
+    abort_health: Vec<String>,
+    /// The bound for both, from 0 to 1
+    #[arg(long, value_name = "SHARE", default_value_t = 0.5)]
+    abort_below: f64,
+    /// List the targets, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn named(text: &str) -> Result<Value, String> {
+    let (kind, name) = text.split_once('/').ok_or("write it as KIND/NAME, as in deployment/web")?;
+    let kind: Kind = kind.parse()?;
+    let known = TargetKind::ALL.into_iter().find(|known| known.kind() == kind);
+    Ok(json!({"kind": known.ok_or(format!("no fault targets a {kind}"))?, "name": super::super::name(name)?}))
+}
+
+fn one_object(text: &str) -> Result<Value, String> {
+    match input::documents(text.as_bytes()).map_err(|invalid| invalid.to_string())?.as_slice() {
+        [object @ Value::Object(_)] => Ok(object.clone()),
+        _ => Err("expected one object".to_owned()),
+    }
+}
+
+fn http_condition(text: &str) -> Result<Value, String> {
+    let (authority, path) = text.split_once('/').unwrap_or((text, ""));
+    let (host, port) = authority.split_once(':').unwrap_or((authority, "80"));
+    let port: u16 = port.parse().map_err(|_| "expected a Service and its port, as in web:8080/healthz")?;
+    let (service, namespace) = host.split_once('.').map_or((host, None), |(service, rest)| (service, Some(rest)));
+    Ok(json!({"http": {"service": service, "port": port, "path": format!("/{path}")}, "namespace": namespace}))
+}
+
+impl SpecArgs {
+    /// What is left unchecked here, the API server checks by the CRD's rules.
+    pub fn into_spec(self) -> Result<FaultSpec, Invalid> {
+        if (self.fault_type == FaultType::Patch) != self.patch.is_some() {
+            return Err(Invalid::new("--patch", "the kind patch needs this, and no other takes it"));
+        }
+        let pods = |selector: String| json!({"kind": TargetKind::Pod, "selector": selector});
+        let health = self.abort_health.iter().map(|text| match text.split_once('/') {
+            Some((namespace, name)) => json!({"workload": name, "namespace": namespace}),
+            None => json!({"workload": text}),
+        });
+        let mut conditions: Vec<Value> = self.abort_http.into_iter().chain(health).collect();
+        conditions.iter_mut().for_each(|condition| condition["below"] = self.abort_below.into());
+        let (port, path) = (self.port.unwrap_or(80), self.path.unwrap_or("/".to_owned()));
+        input::decode(&json!({
+            "type": self.fault_type, "target": self.target.or(self.selector.map(pods)), "duration": self.duration,
+            "count": self.count, "percent": self.percent, "seed": self.seed, "container": self.container,
+            "peer": self.peer.or(self.peer_selector.map(pods)), "cores": self.cores, "memory": self.memory,
+            "interval": self.interval, "patch": self.patch, "abortWhen": conditions, "dryRun": self.dry_run,
+            "load": self.rate.map(|rate| json!({"requestsPerSecond": rate, "port": port, "path": path})),
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Command, FromArgMatches};
+
+    use super::*;
+
+    fn spec(line: &str) -> Result<Value, String> {
+        let command = SpecArgs::augment_args(Command::new("inject").no_binary_name(true));
+        let matches = command.try_get_matches_from(line.split(' ')).map_err(|error| error.to_string())?;
+        let spec = SpecArgs::from_arg_matches(&matches).unwrap().into_spec();
+        spec.map(|spec| json!(spec)).map_err(|invalid| invalid.to_string())
+    }
+
+    #[test]
+    fn a_command_line_becomes_the_spec_that_one_would_write() {
+        let line = "partition sts/db --peer-selector app=web --for 90s --percent 50 --abort-http web.shop:8080/up?a=1 \
+                    --abort-health web --abort-below 0.8";
+        let http =
+            json!({"http": {"service": "web", "port": 8080, "path": "/up?a=1"}, "namespace": "shop", "below": 0.8});
+        let expected = json!({"type": "partition", "target": {"kind": "StatefulSet", "name": "db"}, "duration": "1m30s",
+            "percent": 50, "peer": {"kind": "Pod", "selector": "app=web"}, "abortWhen": [http, {"workload": "web", "below": 0.8}]});
+        assert_eq!(spec(line).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_slip_is_refused_before_any_cluster_is_asked() {
+        for (line, words) in [
+            ("oom-kil deploy/web", "oom-kill"),
+            ("oom-kill web", "KIND/NAME"),
+            ("oom-kill secret/web", "no fault targets a secret"),
+            ("oom-kill deploy/web;id", "lower-case"),
+            ("oom-kill deploy/web --percent 0", "1..=100"),
+            ("oom-kill deploy/web --percent 101", "1..=100"),
+            ("oom-kill deploy/web -l app", "cannot be used with"),
+            ("oom-kill deploy/web --for 2", "not a duration"),
+            ("oom-kill deploy/web --abort-http http://web", "web:8080/healthz"),
+            ("patch deploy/web", "--patch"),
+            ("patch deploy/web -p [1]", "one object"),
+        ] {
+            let refusal = spec(line).unwrap_err();
+            assert!(refusal.contains(words), "{line}: {refusal}");
+        }
+    }
+}
