@@ -20,6 +20,7 @@ const SETTLE: Duration = Duration::from_millis(500);
 const MOST_HEADROOM: u64 = 64 << 20;
 /// The cgroup, and its counter, go within moments of the kill.
 const COUNT_EVERY: Duration = Duration::from_millis(2);
+const DYING_LIMIT: Duration = Duration::from_secs(3);
 const CPU_WINDOW: Duration = Duration::from_secs(2);
 /// In cores. A smaller rise could be the app's own.
 const NOTICEABLE_RISE: f64 = 0.1;
@@ -95,20 +96,25 @@ async fn force_oom_kill(tether: &Tether, container: &Container) -> Result<()> {
 
     let amount = format!("--bytes={}", limit.unwrap_or(roof) + MOST_HEADROOM);
     let mut filler = load::start(&container.doors(&["memory"]), tether.deadline, &amount)?;
-    loop {
-        let (ended, is_dead) = (filler.try_wait()?, !container.pids().iter().any(|pid| pids.contains(pid)));
-        if let Some(kills) = container.oom_kills().filter(|kills| Some(*kills) > before) {
-            tether.say(EVIDENCE, &format!("the cgroup's oom_kill counter rose to {kills}"));
+    let (mut kills, mut filler_ended) = (before, None);
+    while container.pids().iter().any(|pid| pids.contains(pid)) {
+        kills = kills.max(container.oom_kills());
+        // The container's processes may be a moment behind the filler.
+        if let Some(status) = filler.try_wait()?
+            && filler_ended.get_or_insert_with(Instant::now).elapsed() > DYING_LIMIT
+        {
+            bail!(match status.code() {
+                None => "the kernel killed the filler in the container's place, as happens under a very small limit",
+                Some(0) => "the kernel killed nothing, as happens when the container may swap",
+                Some(_) => "the container's memory could not be filled",
+            });
         }
-        match ended.map(|status| status.code()) {
-            _ if is_dead => return Ok(()),
-            None => sleep(COUNT_EVERY).await,
-            // The kernel killed the filler too, and the container's processes may be a moment behind.
-            Some(None) => return Ok(()),
-            Some(Some(0)) => bail!("the kernel killed nothing, as happens when the container may swap"),
-            Some(Some(_)) => bail!("the container's memory could not be filled"),
-        }
+        sleep(COUNT_EVERY).await;
     }
+    if let Some(kills) = kills.max(container.oom_kills()).filter(|kills| Some(*kills) > before) {
+        tether.say(EVIDENCE, &format!("the cgroup's oom_kill counter rose to {kills}"));
+    }
+    Ok(())
 }
 
 pub async fn burn_cpu(tether: &Tether, pod: &PodGroup, name: &str, threads: u16) -> Result<Infallible> {

@@ -12,6 +12,7 @@
       expression: object.spec.type in ['oom-kill', 'crash-loop', 'pod-kill', 'cpu-stress', 'partition']
   validations:
     - message: only a Fault in {{ .Release.Namespace }} may name a node or another namespace
+      reason: Forbidden
       expression: >-
         request.namespace == '{{ .Release.Namespace }}' || request.namespace == variables.targetNamespace &&
           object.spec.?abortWhen.orValue([]).all(c, c.?namespace.orValue(request.namespace) == request.namespace)
