@@ -1,0 +1,80 @@
+# A tag vX.Y.Z publishes the image, for amd64 and arm64, and a chart that names that image by its digest.
+name: release
+on:
+  push:
+    tags: ["v*"]
+permissions:
+  contents: read
+defaults:
+  run:
+    shell: bash
+env:
+  # The repository variables REGISTRY and REGISTRY_USER and the secret REGISTRY_TOKEN say where, and as whom.
+  # REGISTRY is a host and a path, as in registry.example.com/team.
+  REGISTRY: ${{ vars.REGISTRY }}
+  REGISTRY_USER: ${{ vars.REGISTRY_USER || github.actor }}
+jobs:
+  check:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - name: The tag, the crate and the chart have one version
+        run: |
+          : "${REGISTRY:?set the repository variable REGISTRY}"
+          version=${GITHUB_REF_NAME#v}
+          grep -Fx "version = \"$version\"" Cargo.toml
+          grep -Fx "version: $version" charts/breakfix/Chart.yaml
+          grep -Fx "appVersion: $version" charts/breakfix/Chart.yaml
+
+  image:
+    needs: check
+    strategy:
+      matrix:
+        include:
+          - { arch: amd64, runner: ubuntu-24.04 }
+          - { arch: arm64, runner: ubuntu-24.04-arm }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
+    permissions:
+      contents: read
+      packages: write
+    env:
+      ARCH: ${{ matrix.arch }}
+    steps:
+      - uses: actions/checkout@v4
+      - name: Build, and see that it runs
+        run: |
+          docker build --tag breakfix .
+          docker run --rm breakfix --version
+      - name: Push
+        env:
+          TOKEN: ${{ secrets.REGISTRY_TOKEN || github.token }}
+        run: |
+          docker login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$TOKEN"
+          docker tag breakfix "$REGISTRY/breakfix:${GITHUB_REF_NAME#v}-$ARCH"
+          docker push "$REGISTRY/breakfix:${GITHUB_REF_NAME#v}-$ARCH"
+
+  chart:
+    needs: image
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - uses: actions/checkout@v4
+      - name: Log in
+        env:
+          TOKEN: ${{ secrets.REGISTRY_TOKEN || github.token }}
+        run: |
+          docker login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$TOKEN"
+          helm registry login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$TOKEN"
+      - name: Join the two images, and push the chart
+        run: |
+          image=$REGISTRY/breakfix:${GITHUB_REF_NAME#v}
+          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
+          digest=$(docker buildx imagetools inspect "$image" --format '{{json .Manifest}}' | jq -r .digest)
+          sed -i -e "s|^  repository: .*|  repository: $REGISTRY/breakfix|" -e "s|^  digest: .*|  digest: $digest|" \
+            charts/breakfix/values.yaml
+          helm lint --strict charts/breakfix
+          helm package charts/breakfix
+          helm push "breakfix-${GITHUB_REF_NAME#v}.tgz" "oci://$REGISTRY/charts"
