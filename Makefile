@@ -4,7 +4,7 @@ BREAKFIX := $(or $(CARGO_TARGET_DIR),target)/debug/breakfix
 # Installs what is missing, and puts it on PATH for the rest of the recipe's line.
 TOOLS := tools=$$(hack/setup) && eval "$$tools"
 
-.PHONY: demo test lint build generate
+.PHONY: demo test test-on-cluster lint build generate
 
 demo: build
 	@hack/setup >/dev/null
@@ -20,15 +20,21 @@ demo: build
 
 test: lint
 	cargo test --locked --lib --test cli --test layers
-	cargo test --locked --no-run --test kind
+	cargo test --locked --no-run --test kind --test installation
 	cargo build --locked --examples
-	$(TOOLS) && hack/with-cluster $(BREAKFIX) cargo test --locked --test kind -- --test-threads 3
+	$(TOOLS) && hack/with-cluster $(BREAKFIX) make test-on-cluster
+
+# The second binary kills and reinstalls the server, so its tests run last, and one at a time.
+test-on-cluster:
+	cargo test --locked --test kind -- --test-threads 3
+	cargo test --locked --test installation -- --test-threads 1
 
 lint: build
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	$(BREAKFIX) generate --check .
-	$(TOOLS) && helm lint --strict charts/breakfix && helm lint --strict charts/breakfix --set helper.enabled=true
+	$(TOOLS) && helm lint --strict charts/breakfix && helm lint --strict charts/breakfix -f tests/installation/all-values.yaml
+	hack/lint-workflows
 
 build:
 	cargo build --locked

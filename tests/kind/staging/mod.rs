@@ -1,1 +1,10 @@
 //! Chaos and the live API, on workloads that know nothing of breakfix.
+
+mod image;
+mod shop;
+
+mod changes;
+mod live;
+mod mishaps;
+mod pods;
+mod refusals;

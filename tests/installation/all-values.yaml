@@ -1,0 +1,17 @@
+# Every part of the chart switched on, for `helm lint` and the tests of its rendering.
+image:
+  repository: registry.example.com/team/breakfix
+  digest: sha256:0000000000000000000000000000000000000000000000000000000000000000
+imagePullSecrets: [{ name: registry }]
+replicas: 2
+helper: { enabled: true }
+operatorAccount: { mayAct: true }
+metricsApi: { enabled: true }
+nodePools: { enabled: true }
+tls: { secretName: breakfix-tls }
+serviceMonitor: { enabled: true, labels: { release: prometheus }, tlsConfig: { serverName: breakfix } }
+networkPolicy:
+  enabled: true
+  from: [{ namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: monitoring } } }]
+hooks: always
+podAnnotations: { team: platform }

@@ -1,0 +1,75 @@
+//! What the chart renders, and what its server may do.
+
+use serde_json::{Value, json};
+
+use crate::{CHART, helm, support::*};
+
+const EVERYTHING: &str = "-f tests/installation/all-values.yaml";
+
+fn render(flags: &str) -> Ran {
+    helm(&format!("template breakfix {CHART} {flags}"))
+}
+
+fn objects(flags: &str) -> Value {
+    let rendered = render(flags).ok();
+    let documents = rendered.split("\n---\n").map(|document| serde_saphyr::from_str::<Value>(document).unwrap());
+    documents.filter(Value::is_object).collect()
+}
+
+#[test]
+fn two_renders_are_identical() {
+    for flags in ["", EVERYTHING] {
+        assert_eq!(render(flags).ok(), render(flags).ok());
+    }
+}
+
+#[test]
+fn a_wrong_value_is_refused_by_name() {
+    for (value, name) in [
+        ("helper.enable=true", "enable"),
+        ("replicas=0", "replicas"),
+        ("faults.maxPercent=101", "maxPercent"),
+        ("image.digest=latest", "digest"),
+        ("episodes.retention=soon", "retention"),
+    ] {
+        render(&format!("--set {value}")).fails_with(name);
+    }
+}
+
+#[test]
+fn by_default_nothing_is_privileged_and_nothing_runs_but_the_server() {
+    let all = objects("");
+    let rendered = |kind: &str| items(&all).iter().filter(|found| found["kind"] == kind).count();
+    assert_eq!(["Deployment", "Job", "Pod", "Namespace"].map(rendered), [1, 0, 0, 0]);
+    let pod = &find(&all, "kind", "Deployment")["spec"]["template"]["spec"];
+    assert_eq!(pod["securityContext"]["runAsNonRoot"], true);
+    assert_eq!(pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+}
+
+#[test]
+fn every_pod_takes_the_images_digest_and_pull_secrets_and_the_monitor_finds_the_service() {
+    let all = objects(EVERYTHING);
+    let of = |kind: &str| &find(&all, "kind", kind)["spec"];
+    for pod in [&of("Deployment")["template"]["spec"], &of("Job")["template"]["spec"], of("Pod")] {
+        assert_has(&pod["containers"][0]["image"], "registry.example.com/team/breakfix@sha256:0");
+        assert_eq!(pod["imagePullSecrets"], json!([{"name": "registry"}]));
+    }
+    let wanted = of("ServiceMonitor")["selector"]["matchLabels"].as_object().unwrap();
+    let is_monitored = |found: &&Value| {
+        found["kind"] == "Service" && wanted.iter().all(|(key, value)| found["metadata"]["labels"][key] == *value)
+    };
+    let ports: Vec<&Value> =
+        items(&all).iter().filter(is_monitored).map(|found| &found["spec"]["ports"][0]["name"]).collect();
+    assert_eq!(ports, [&of("ServiceMonitor")["endpoints"][0]["port"]]);
+}
+
+#[test]
+fn the_server_cannot_read_a_secret() {
+    let _cluster = Cluster::shared();
+    let may =
+        |what: &str| kubectl(&format!("auth can-i {what} -n {HOME} --as system:serviceaccount:{HOME}:breakfix")).stdout;
+    assert_eq!(
+        ["list pods", "get secrets", "list secrets", "watch secrets"].map(may),
+        ["yes\n", "no\n", "no\n", "no\n"]
+    );
+}

@@ -1,0 +1,28 @@
+//! The chart, and faults in force while the server is killed, upgraded or removed.
+//!
+//! These cannot share a cluster with other tests: run them after `tests/kind`, with `--test-threads 1`.
+#![cfg(test)]
+
+#[expect(dead_code, reason = "tests/kind uses the rest")]
+#[path = "../kind/support.rs"]
+mod support;
+#[path = "../kind/staging/image.rs"]
+mod image;
+#[expect(dead_code, reason = "tests/kind uses the rest")]
+#[path = "../kind/staging/shop.rs"]
+mod shop;
+
+mod chart;
+mod death;
+mod release;
+
+use std::process::Command;
+
+use support::{HOME, Ran, context, run};
+
+const CHART: &str = "charts/breakfix";
+const SERVERS: &str = "/api/v1/namespaces/breakfix-system/pods?labelSelector=app.kubernetes.io/component%3Dserver";
+
+fn helm(line: &str) -> Ran {
+    run(Command::new("helm").args(line.split_whitespace()).args(["-n", HOME, "--kube-context", &context()]), "")
+}

@@ -1,0 +1,141 @@
+//! Upgrades, uninstalls and reinstalls, by Helm and by kubectl, with faults in force.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::{CHART, SERVERS, helm, shop::*, support::*};
+
+/// Puts the installation back as `breakfix up` makes it.
+struct Restore;
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        let ran = breakfix(&format!("up --name {}", cluster_name()));
+        assert!(ran.code == 0 || std::thread::panicking(), "{}", ran.stderr);
+    }
+}
+
+/// Returns the path at which `web` calls `db`.
+fn break_both_ways(shop: &Shop) -> String {
+    shop.deploy("web", 1);
+    shop.deploy("db", 1);
+    shop.add_settings("settings", "sound");
+    let cut = json!({"type": "partition", "target": deployment("web"), "peer": deployment("db")});
+    for (name, mut spec) in [("settings", Shop::settings_fault("settings")), ("cut", cut)] {
+        spec["duration"] = "30m".into();
+        shop.inject(name, spec);
+    }
+    shop.sees("cut", "Observed");
+    shop.sees("settings", "Injected");
+    shop.via("db")
+}
+
+fn servers(shop: &Shop, wanted: usize) -> Vec<String> {
+    let are_ready =
+        |pods: &Value| items(pods).len() == wanted && items(pods).iter().all(|pod| container(pod)["ready"] == true);
+    let pods = eventually(PATIENCE, || shop.get(SERVERS)["items"].clone(), are_ready);
+    items(&pods).iter().map(|pod| text(&pod["metadata"]["name"]).to_owned()).collect()
+}
+
+fn add_certificate() {
+    let made = rcgen::generate_simple_self_signed([format!("breakfix.{HOME}.svc")]).unwrap();
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "breakfix-tls", "namespace": HOME},
+        "type": "kubernetes.io/tls", "stringData": {"tls.crt": made.cert.pem(), "tls.key": made.signing_key.serialize_pem()}});
+    kubectl_with("apply", &secret).ok();
+}
+
+#[test]
+fn an_upgrade_to_two_replicas_with_tls_keeps_its_faults_and_survives_the_leader() {
+    let shop = Shop::open(Cluster::alone());
+    let (via, _restore) = (break_both_ways(&shop), Restore);
+    add_certificate();
+    let values = "replicas=2,tls.secretName=breakfix-tls,networkPolicy.enabled=true";
+    helm(&format!("upgrade breakfix {CHART} --reuse-values --set {values} --wait")).ok();
+    let pods = servers(&shop, 2);
+    helm("test breakfix").ok();
+    assert_eq!((shop.setting("settings"), shop.ask("web", &via).status), (json!("broken"), 502));
+    assert_eq!(
+        shop.send("GET", &format!("/api/v1/namespaces/{HOME}/pods/{}:8000/proxy/health", pods[0]), &Value::Null).status,
+        503
+    );
+
+    let token = kubectl(&format!("create token breakfix-operator -n {HOME}")).ok();
+    let leader = get(&format!("lease breakfix -n {HOME}"))["spec"]["holderIdentity"].clone();
+    let standby = pods.iter().find(|pod| leader != **pod).unwrap();
+    let door = Door::forward(HOME, &format!("pod/{standby}"), 8000);
+    let call = |method: &str, path: &str, body: &str| door.call(method, path, Some(token.trim()), body).ok();
+    assert_has(&call("GET", "/metrics", ""), "breakfix_leader 0");
+    let episode =
+        format!("/v1/episodes/{}", text(&call("POST", "/v1/episodes", r#"{"scenario": "crash-loop"}"#)["id"]));
+
+    kubectl(&format!("delete pod {} -n {HOME}", text(&leader))).ok();
+    let stepped =
+        call("POST", &format!("{episode}/step"), r#"{"action": {"action_type": "list", "resource_type": "pods"}}"#);
+    assert_eq!(stepped["observation"]["step"], 1);
+    call("DELETE", &episode, "");
+    shop.breakfix("abort --all").ok();
+    assert_eq!((shop.setting("settings"), shop.ask("web", &via).status), (json!("sound"), 200));
+}
+
+fn kubectl_on(line: &str, manifests: &str) -> Ran {
+    run(
+        Command::new("kubectl").args(["--context", &context()]).args(line.split_whitespace()).args(["-f", "-"]),
+        manifests,
+    )
+}
+
+#[track_caller]
+fn was_wound_down(shop: &Shop, name: &str) {
+    let fault = shop.get(&format!("faults/{name}"));
+    assert_eq!(condition(&fault["status"], "Aborted")["reason"], "Uninstalling", "{fault}");
+    assert_eq!((&fault["status"]["phase"], &fault["metadata"]["finalizers"]), (&json!("Finished"), &Value::Null));
+    assert_eq!(shop.setting("settings"), "sound");
+}
+
+#[test]
+fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
+    let shop = Shop::open(Cluster::alone());
+    let (via, _restore) = (break_both_ways(&shop), Restore);
+    let episode = shop.cluster.reset(json!({"scenario": "crash-loop"}));
+    let pool = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": shop.name}, "spec": {
+        "nodeSelector": {"pool": shop.name}, "maxNodes": 1, "provider": "standby", "podPrice": 0.01, "machineTypes": [
+            {"name": "small", "cpu": 2, "memory": "4Gi", "diskType": "ssd", "diskSize": "20Gi", "price": 0.5}]}});
+    kubectl_with("create", &pool).ok();
+    let pools_finalizers = || get(&format!("nodepool {}", shop.name))["metadata"]["finalizers"].clone();
+    eventually(PATIENCE, pools_finalizers, Value::is_array);
+    let mut values = helm("get values breakfix -o json").json();
+
+    helm("uninstall breakfix").ok();
+    was_wound_down(&shop, "settings");
+    was_wound_down(&shop, "cut");
+    assert_eq!((shop.ask("web", &via).status, pools_finalizers()), (200, Value::Null));
+    kubectl_with("delete", &pool).ok();
+    goes(&format!("namespace {}", episode.namespace));
+    goes("namespace breakfix-helpers");
+    // Nothing checks the author of this one.
+    shop.inject("unchecked", Shop::settings_fault("settings"));
+    let untouched = shop.get("configmaps/settings");
+
+    values["helper"]["enabled"] = false.into();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, values.to_string()).unwrap();
+    let render = |flags: &str| helm(&format!("template breakfix {CHART} -f {} {flags}", file.path().display())).ok();
+    kubectl_on("apply --server-side", &render("")).ok();
+    assert_has(&shop.ends("unchecked")["failure"], "before this installation");
+    shop.breakfix("inject oom-kill deployment/web").fails_with("unsupported without the chart value helper.enabled");
+    assert_eq!(shop.get("configmaps/settings"), untouched);
+
+    shop.inject("again", Shop::settings_fault("settings"));
+    shop.sees("again", "Injected");
+    let (old, upgraded) = (servers(&shop, 1), render("--set faults.maxPercent=100"));
+    kubectl_on("apply --server-side", &upgraded).ok();
+    eventually(PATIENCE, || servers(&shop, 1), |new| *new != old);
+    assert_eq!(shop.setting("settings"), "broken");
+
+    kubectl_on("create", &render("--set hooks=always --show-only templates/wind-down.yaml")).ok();
+    kubectl(&format!("wait job/breakfix-wind-down -n {HOME} --for condition=complete --timeout 5m")).ok();
+    was_wound_down(&shop, "again");
+    kubectl(&format!("delete job/breakfix-wind-down -n {HOME}")).ok();
+    kubectl_on("delete", &upgraded).ok();
+}

@@ -1,0 +1,186 @@
+//! The faults that hit running pods: each bites, follows a replacement, ends, and leaves the workload's spec alone.
+
+use serde_json::{Value, json};
+
+use super::shop::*;
+use crate::support::*;
+
+fn victim(shop: &Shop, fault: &str) -> String {
+    format!("pods/{}", text(&shop.status(fault)["victims"][0]["name"]))
+}
+
+#[track_caller]
+fn is_killed(shop: &Shop, pod: &str, times: u64) {
+    let read = || container(&shop.send("GET", pod, &Value::Null).body).clone();
+    eventually(PATIENCE, read, |found| {
+        found["restartCount"].as_u64() >= Some(times) && found["lastState"]["terminated"]["exitCode"] == 137
+    });
+}
+
+#[test]
+fn oom_kill_is_the_kernels_and_follows_a_replacement_but_spares_the_rest() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy("web", 2);
+    let (spec, lives) = (version(&shop.get("deployments/web")), shop.lives("web"));
+    let line = "inject oom-kill deployment/web --percent 50 --seed 7 --name web -o json";
+    let planned = shop.breakfix(&format!("{line} --dry-run")).json();
+    assert_eq!((shop.lives("web"), shop.helpers().len()), (lives.clone(), 0));
+
+    assert_eq!(shop.breakfix(line).json()["targets"], planned["targets"]);
+    let evidence = condition(&shop.sees("web", "Observed"), "Observed")["message"].to_string();
+    assert!(evidence.contains("OOMKilled") || evidence.contains("oom_kill counter rose"), "{evidence}");
+    let first = victim(&shop, "web");
+    is_killed(&shop, &first, 1);
+    shop.delete(&first);
+    is_killed(&shop, &eventually(PATIENCE, || victim(&shop, "web"), |next| *next != first), 1);
+
+    shop.recovers_from("web");
+    assert_eq!(shop.lives("web").iter().filter(|life| lives.contains(life)).count(), 1);
+    assert_eq!((version(&shop.get("deployments/web")), shop.helpers().len()), (spec, 0));
+}
+
+#[test]
+fn oom_kill_bites_under_a_tight_limit_too() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy_with("web", 1, |workload| {
+        workload["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = json!({"memory": "32Mi"});
+    });
+    shop.breakfix("inject oom-kill deployment/web --name web").ok();
+    shop.sees("web", "Observed");
+    is_killed(&shop, &victim(&shop, "web"), 2);
+    shop.recovers_from("web");
+}
+
+#[test]
+fn crash_loop_kills_again_and_again_and_wait_reports_the_recovery() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy_with("db", 1, |workload| workload["kind"] = "StatefulSet".into());
+    let ran = std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| shop.breakfix("inject crash-loop statefulset/db --for 40s --wait -o json"));
+        is_killed(&shop, "pods/db-0", 2);
+        waiting.join().unwrap()
+    });
+    assert!(ran.code == 0 && ran.stderr.contains(&context()), "{}", ran.stderr);
+    assert!(ran.json()["seconds_to_recover"].is_number() && ran.json()["phase"] == "Finished", "{}", ran.stdout);
+    shop.serves("db", "");
+    assert_eq!(shop.get("statefulsets/db")["metadata"]["generation"], 1);
+}
+
+#[test]
+fn pod_kill_takes_each_replacement_too() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy("web", 2);
+    let lives = shop.lives("web");
+    shop.breakfix("inject pod-kill -l app=web --interval 4s --name web").ok();
+    shop.sees("web", "Observed");
+    for _ in 0..2 {
+        let pod = victim(&shop, "web");
+        shop.loses(&pod, PATIENCE);
+        eventually(PATIENCE, || victim(&shop, "web"), |next| *next != pod);
+    }
+    shop.recovers_from("web");
+    assert_eq!(shop.lives("web").iter().filter(|life| lives.contains(life)).count(), 1);
+}
+
+#[test]
+fn cpu_stress_throttles_the_container_itself() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy_with("web", 1, |workload| {
+        workload["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = json!({"cpu": "50m"});
+    });
+    let throttled = || -> u64 {
+        let stat = shop.ask("web", "cpu").ok();
+        text(&stat).lines().find_map(|line| line.strip_prefix("nr_throttled ")).unwrap().parse().unwrap()
+    };
+    let (lives, before) = (shop.lives("web"), throttled());
+    shop.breakfix("inject cpu-stress deployment/web --name web").ok();
+    shop.sees("web", "Observed");
+    eventually(PATIENCE, throttled, |now| *now > before + 20);
+    let (pod, load) = (shop.pods("web").remove(0), "helper-load.*--threads");
+    let loads = || on_node(text(&pod["spec"]["nodeName"]), &format!("pgrep -cf {load}")).stdout;
+    assert_eq!(loads().trim(), "1");
+    shop.recovers_from("web");
+    assert_eq!((loads().trim(), shop.lives("web")), ("0", lives));
+}
+
+#[test]
+fn a_partition_cuts_both_ways_and_service_addresses_and_follows_both_sides() {
+    let shop = Shop::open(Cluster::shared());
+    for name in ["web", "db", "cache"] {
+        shop.deploy(name, 1);
+    }
+    let directly = |app: &str| {
+        let pods =
+            eventually(PATIENCE, || shop.pods(app), |pods| pods.iter().any(|pod| container(pod)["ready"] == true));
+        format!("via/{}/8080", text(&pods[0]["status"]["podIP"]))
+    };
+    let paths = || [("web", shop.via("db")), ("web", directly("db")), ("db", shop.via("web"))];
+    let statuses = || paths().map(|(from, path)| shop.ask(from, &path).status);
+    eventually(PATIENCE, statuses, |now| *now == [200; 3]);
+
+    shop.breakfix("inject partition deployment/web --peer deployment/db --name web").ok();
+    shop.sees("web", "Observed");
+    assert_eq!(statuses(), [502; 3]);
+    for app in ["web", "db"] {
+        shop.delete(&format!("pods/{}", text(&shop.pods(app)[0]["metadata"]["name"])));
+    }
+    // The bystander's paths show that the new pods are up, so that only the cut explains a failure.
+    for (from, to) in [("web", "cache"), ("cache", "db"), ("cache", "web")] {
+        directly(from);
+        shop.serves(from, &directly(to));
+        shop.serves(from, &shop.via(to));
+    }
+    eventually(PATIENCE, statuses, |now| *now == [502; 3]);
+    shop.recovers_from("web");
+    assert_eq!(statuses(), [200; 3]);
+}
+
+#[test]
+fn a_partitioned_pod_that_its_liveness_probe_kills_still_heals_on_time() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy("db", 1);
+    let via = shop.via("db");
+    shop.deploy_with("web", 1, |workload| {
+        workload["spec"]["template"]["spec"]["containers"][0]["livenessProbe"] = json!({"periodSeconds": 3,
+            "failureThreshold": 2, "timeoutSeconds": 5, "httpGet": {"port": 8080, "path": format!("/{via}")}});
+    });
+    shop.inject(
+        "web",
+        json!({"type": "partition", "target": deployment("web"), "peer": deployment("db"), "duration": "40s"}),
+    );
+    shop.sees("web", "Observed");
+    eventually(PATIENCE, || shop.lives("web")[0][1].as_u64(), |restarts| *restarts > Some(0));
+    eventually(PATIENCE, || shop.ask("web", &via).status, |status| *status == 502);
+    let status = eventually(PATIENCE, || shop.status("web"), |status| status["phase"] != "Active");
+    assert!(condition(&status, "Aborted").is_null() && status["failure"].is_null(), "{status}");
+    eventually(30, || shop.ask("web", &via), |reply| reply.status == 200);
+    shop.sees("web", "Recovered");
+}
+
+#[test]
+fn an_abort_condition_ends_a_fault_early_and_no_data_is_no_pass() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy("db", 1);
+    shop.deploy("web", 1);
+    let via = shop.via("db");
+    shop.serves("web", &via);
+    shop.breakfix("inject pod-kill deployment/db --abort-health nothing").fails_with("no data");
+    for (line, words) in [
+        (format!("partition deployment/web --peer deployment/db --abort-http web/{via}"), "the share of requests"),
+        ("crash-loop deployment/db --abort-health db".to_owned(), "the health score of db"),
+    ] {
+        let ran = shop.breakfix(&format!("inject {line} --for 3m --wait -o json"));
+        assert_eq!(ran.code, 1, "{}", ran.stderr);
+        assert_has(&find(&ran.json()["conditions"], "type", "Aborted")["message"], words);
+        shop.serves("web", &via);
+    }
+
+    shop.add_settings("settings", "sound");
+    let mut spec = Shop::settings_fault("settings");
+    spec["abortWhen"] = json!([{"workload": "db", "below": 0.5}]);
+    shop.inject("watched", spec);
+    shop.sees("watched", "Injected");
+    shop.delete("deployments/db");
+    assert_has(&condition(&shop.sees("watched", "Reverted"), "Aborted")["message"], "no data");
+    assert_eq!(shop.setting("settings"), "sound");
+}
