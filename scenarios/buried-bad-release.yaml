@@ -13,6 +13,7 @@ spec:
       - { name: UPSTREAM_TIMEOUT, bad: "2000", good: 2s }
       - { name: CACHE_SIZE, bad: 40MB, good: 40Mi }
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

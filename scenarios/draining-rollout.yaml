@@ -11,6 +11,7 @@ spec:
     tier: ["${api}", "${frontend}"]
     gate: [example.com/load-balancer-ready, example.com/mesh-joined]
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

@@ -11,6 +11,7 @@ spec:
     tier: ["${api}", "${frontend}"]
     awaited: [migrations, schema-registry, cache]
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

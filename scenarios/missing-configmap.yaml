@@ -11,6 +11,7 @@ spec:
     tier: ["${api}", "${frontend}"]
     wrong: ["${settings}-v2", "${settings}-prod", "shop-${settings}"]
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

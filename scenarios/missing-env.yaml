@@ -13,6 +13,7 @@ spec:
       - { tier: "${api}", name: UPSTREAM_URL, from: { configMapKeyRef: { name: "${settings}", key: store-url } } }
       - { tier: "${api}", name: STORE_PASSWORD, from: { secretKeyRef: { name: "${credentials}", key: password } } }
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

@@ -11,6 +11,7 @@ spec:
     tier: ["${api}", "${frontend}"]
     tag: [1.4.3, 1.5.0-rc1, 2.0.0]
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

@@ -11,6 +11,7 @@ spec:
     tier: ["${api}"]
     wrong: ["${credentials}-v2", "${credentials}-prod", "shop-${credentials}"]
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

@@ -11,6 +11,7 @@ spec:
     tier: ["${api}", "${frontend}"]
     claim: [uploads, cache-data, scratch]
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

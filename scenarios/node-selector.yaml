@@ -11,6 +11,7 @@ spec:
     tier: ["${api}", "${frontend}"]
     selector: [{ disktype: ssd }, { topology.kubernetes.io/zone: eu-west-1d }, { pool: high-memory }]
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

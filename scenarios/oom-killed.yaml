@@ -14,9 +14,11 @@ spec:
     builtin: sample
     # The names that the README and the docs use.
     names: { frontend: [frontend], api: [api], store: [store], settings: [settings], credentials: [store-credentials] }
+  startBroken: true
   faults:
-    - type: patch
-      target: { kind: Deployment, name: "${tier}" }
+    - do: patch
+      kind: Deployment
+      name: ${tier}
       patch:
         spec:
           template:

@@ -11,6 +11,7 @@ spec:
     tier: ["${api}", "${frontend}"]
     wrong: [{ path: /healthz }, { path: /status }, { port: 8081 }]
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

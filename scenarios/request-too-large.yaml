@@ -11,6 +11,7 @@ spec:
     tier: ["${api}", "${frontend}"]
     amount: [{ memory: 4800Gi }, { memory: 12800Gi }, { cpu: 2000 }]
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

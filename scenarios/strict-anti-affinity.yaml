@@ -11,6 +11,7 @@ spec:
     tier: ["${api}", "${frontend}"]
     domain: [kubernetes.io/os, kubernetes.io/arch]
   app: { builtin: sample }
+  startBroken: true
   faults:
     - do: patch
       kind: Deployment

@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures::future::{join_all, try_join_all};
-use http::{Request, StatusCode};
+use http::{Request, StatusCode, header::AUTHORIZATION};
 use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -94,6 +94,13 @@ impl Prober {
         Ok(self.target.traffic.write.as_ref().map(|_| nonce))
     }
 
+    /// The same for an app that is not whole yet: the nonce goes straight to the store.
+    pub async fn seed_record(&self) -> Result<Option<String>, String> {
+        let (Some(seed), nonce) = (&self.target.traffic.seed, nonce()) else { return Ok(None) };
+        self.target.put(seed, &nonce).await?;
+        self.target.confirm(&nonce).await.map(|()| Some(nonce))
+    }
+
     pub async fn find_record(&self, nonce: &str) -> Stored {
         self.target.find(nonce).await
     }
@@ -162,13 +169,15 @@ impl Target {
     /// Where there is no store, the first required request stands in for the write.
     async fn write(&self, nonce: &str) -> Result<(), String> {
         match (&self.traffic.write, self.traffic.require.first()) {
-            (Some(write), _) => {
-                let request = ServiceRequest { path: format!("{}/{}", write.path, key(nonce)), ..write.clone() };
-                self.call(Request::put, &request, nonce.to_owned()).await
-            }
+            (Some(write), _) => self.put(write, nonce).await,
             (None, Some(first)) => self.get(first).await,
             (None, None) => Err("the scenario has no request to send".to_owned()),
         }
+    }
+
+    async fn put(&self, place: &ServiceRequest, nonce: &str) -> Result<(), String> {
+        let request = ServiceRequest { path: format!("{}/{}", place.path, key(nonce)), ..place.clone() };
+        self.call(Request::put, &request, nonce.to_owned()).await
     }
 
     /// Those that follow the write.
@@ -189,7 +198,9 @@ impl Target {
         let name = &request.service;
         let service = self.caches.services.get(&self.namespace, name).ok_or_else(|| format!("no Service {name}"))?;
         let url = service_url(&service, request.port, &request.path)?;
-        match web::send(method(url), body, REQUEST_LIMIT).await {
+        let bearer = request.bearer.iter().map(|token| format!("Bearer {token}"));
+        let head = bearer.fold(method(url), |head, bearer| head.header(AUTHORIZATION, bearer));
+        match web::send(head, body, REQUEST_LIMIT).await {
             Ok((status, body)) if status.is_success() => match &request.contains {
                 Some(words) if !String::from_utf8_lossy(&body).contains(words) => {
                     Err(format!("Service {name} answered {} without the expected text", request.path))

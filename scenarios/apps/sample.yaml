@@ -98,11 +98,12 @@ servers:
     secrets:
       # Guards nothing but this sample's own records.
       - name: ${credentials}
-        stringData: { password: sample-only-8f3a1c }
+        stringData: { password: &sample-password sample-only-8f3a1c }
 
 traffic:
   write: { service: "${frontend}", port: 80, path: /records }
   read: { workload: "${store}", port: 8080, path: /local }
+  seed: { service: "${store}", path: /records, bearer: *sample-password }
   sample:
     - { service: "${api}", port: 80, path: /stats }
     - { service: "${store}", port: 80, path: /stats }

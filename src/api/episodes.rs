@@ -20,18 +20,19 @@ use serde_json::{Value, json};
 
 use super::{
     Reply, Shared, about, agents,
-    extract::{Body, Form, Id, Query, example},
+    extract::{Body, Form, Id, IdempotencyKey, Query, example},
     problem::Problem,
     reply,
 };
 use crate::{
     model::{
         action::Move,
-        episode::{Answer, EpisodeView, ResetOptions, ScenarioList, Started, Stepped},
+        episode::{Answer, EpisodeView, Prepared, ResetOptions, ScenarioList, Started, Stepped},
         observation::Observation,
     },
     observation::text,
     service::{self, Caller, Service},
+    snapshot::Objects,
 };
 
 #[derive(JsonSchema, Serialize)]
@@ -56,6 +57,8 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
     agents::documented()
         .api_route("/v1/scenarios", get_with(scenarios, about("list_scenarios", "List the scenarios")))
         .api_route("/v1/episodes", post_with(reset, example(reset_about, json!({"scenario": "oom-killed", "seed": 1}))))
+        .api_route("/v1/prepared-episodes", post_with(prepare, about("prepare", "Prepare an episode for a later reset")))
+        .api_route("/v1/episodes/{id}/objects", get_with(objects, about("get_objects", "Read the objects in full")))
         .api_route(
             "/v1/episodes/{id}",
             get_with(view, about("get_episode", "Read an episode's phase, steps and result"))
@@ -80,8 +83,16 @@ async fn scenarios(State(service): Shared, caller: Caller) -> Reply<ScenarioList
     reply(service.scenarios(&caller).await)
 }
 
-async fn reset(State(service): Shared, caller: Caller, body: Body<ResetOptions>) -> Reply<Started> {
-    reply(service.reset(&caller, &body.json.map_err(service::Error::from)?).await)
+async fn reset(State(service): Shared, caller: Caller, key: IdempotencyKey, body: Body<ResetOptions>) -> Reply<Started> {
+    reply(service.reset_once(&caller, &body.json.map_err(service::Error::from)?, key.0.as_deref()).await)
+}
+
+async fn prepare(State(service): Shared, caller: Caller, body: Body<ResetOptions>) -> Reply<Prepared> {
+    reply(service.prepare(&caller, &body.json.map_err(service::Error::from)?).await)
+}
+
+async fn objects(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Objects> {
+    reply(service.objects(&caller, &id).await)
 }
 
 async fn view(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<EpisodeView> {
@@ -113,8 +124,8 @@ async fn kubeconfig(State(service): Shared, caller: Caller, Id { id }: Id) -> Re
     reply(service.kubeconfig(&caller, &id).await.map(Kubeconfig))
 }
 
-async fn step(State(service): Shared, caller: Caller, Id { id }: Id, body: Body<StepRequest>) -> Reply<Stepped> {
-    reply(service.step(caller, id, body.json).await)
+async fn step(State(service): Shared, caller: Caller, Id { id }: Id, key: IdempotencyKey, body: Body<StepRequest>) -> Reply<Stepped> {
+    reply(service.step_once(caller, id, body.json, key.0.as_deref()).await)
 }
 
 async fn answer(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Answer> {

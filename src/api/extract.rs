@@ -25,6 +25,7 @@ use crate::{
 };
 
 pub const SECURITY_SCHEME: &str = "kubernetes";
+pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 pub const MAX_BODY_BYTES: usize = 1024 * 1024;
 /// A client that is cut off while it still sends never reads the refusal, so this much is read and thrown away.
 const MAX_DISCARDED_BYTES: usize = 16 * MAX_BODY_BYTES;
@@ -66,6 +67,27 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
 impl OperationInput for Id {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
         Path::<Self>::operation_input(context, operation);
+    }
+}
+
+/// The header `Idempotency-Key`.
+pub struct IdempotencyKey(pub Option<String>);
+
+impl<S: Send + Sync> FromRequestParts<S> for IdempotencyKey {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let text = parts.headers.get(IDEMPOTENCY_KEY).map(|value| value.to_str().map(str::to_owned)).transpose();
+        text.map(Self).map_err(|_| Problem::new(StatusCode::BAD_REQUEST, "an Idempotency-Key is ASCII text"))
+    }
+}
+
+impl OperationInput for IdempotencyKey {
+    fn operation_input(_: &mut GenContext, operation: &mut Operation) {
+        let parameter = json!({"in": "header", "name": IDEMPOTENCY_KEY,
+            "description": "A request that is sent again with the same key acts once.",
+            "schema": {"type": "string", "minLength": 1, "maxLength": 255}});
+        operation.parameters.extend(serde_json::from_value(parameter).ok().map(ReferenceOr::Item));
     }
 }
 

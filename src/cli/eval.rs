@@ -1,18 +1,21 @@
 //! `eval`
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use futures::future::try_join_all;
+use kube::ResourceExt;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     BadInput, Verdict,
     output::{self, Board, Format},
+    scenarios::{self, Installed},
 };
 use crate::{
     client::HOME_NAMESPACE,
@@ -41,6 +44,9 @@ pub struct Eval {
     /// Episodes at a time on each cluster
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     parallel: u16,
+    /// Prepare each next episode while the agent plays the one before; for agents that think for long
+    #[arg(long)]
+    prepare: bool,
     /// Stop the agent after this long in an episode, such as 90s or 5m, and submit [default: the scenario's limit]
     #[arg(long, value_name = "DURATION", value_parser = timeout)]
     timeout: Option<Span>,
@@ -68,6 +74,9 @@ struct Choice {
     /// A scenario to play; repeatable [default: all that the cluster can play]
     #[arg(long = "scenario", value_name = "NAME")]
     scenarios: Vec<String>,
+    /// Play this file's Scenarios, which are in the cluster for the time of the run; - is standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    file: Option<PathBuf>,
     /// Only scenarios of this difficulty; repeatable
     #[arg(long, value_enum, value_delimiter = ',')]
     difficulty: Vec<Difficulty>,
@@ -96,7 +105,25 @@ fn timeout(text: &str) -> Result<Span, String> {
 }
 
 impl Eval {
-    pub async fn run(self, target: Target, contexts: &[String]) -> Result<Verdict> {
+    pub async fn run(mut self, target: Target, contexts: &[String]) -> Result<Verdict> {
+        let targets = targets(&target, contexts);
+        let Some(path) = self.choice.file.clone() else { return self.play(&targets).await };
+        let (scenarios, mut installed) = (scenarios::read(&path)?, Vec::new());
+        if self.choice.scenarios.is_empty() {
+            self.choice.scenarios = scenarios.iter().map(ResourceExt::name_any).collect();
+        }
+        let verdict = async {
+            for target in &targets {
+                installed.push(Installed::install(&target.connect().await?, scenarios.clone()).await?);
+            }
+            self.play(&targets).await
+        }
+        .await;
+        futures::future::join_all(installed.into_iter().map(Installed::remove)).await;
+        verdict
+    }
+
+    async fn play(&self, targets: &[Target]) -> Result<Verdict> {
         let settings = self.settings()?;
         let drawn = fastrand::i64(0..1_000_000);
         let folder = self.out.as_ref().map(|out| Folder::open(out, &self.agent, self.seed, drawn)).transpose();
@@ -105,7 +132,7 @@ impl Eval {
         let last_seed = seed.checked_add(i64::from(self.repeat) - 1);
         let last_seed = last_seed.ok_or(BadInput("--seed is too large to count up from".to_owned()))?;
 
-        let sites = self.open_sites(target, contexts).await?;
+        let sites = try_join_all(targets.iter().map(|target| Site::open(target, &self.namespace))).await?;
         let (chosen, skipped) =
             self.choice.among(&sites.iter().flat_map(|site| &site.scenarios).collect::<Vec<_>>())?;
         let jobs = Job::plan(&chosen, seed..=last_seed);
@@ -127,6 +154,7 @@ impl Eval {
             settings: &settings,
             sites: &sites,
             parallel: self.parallel.into(),
+            prepares: self.prepare,
             folder: folder.as_ref(),
             watcher: Arc::new(Board::start(episodes.len(), jobs.len())),
             stop: CancellationToken::new(),
@@ -151,19 +179,6 @@ impl Eval {
         BadInput(format!("--out {}: {error:#}", self.out.clone().unwrap_or_default().display()))
     }
 
-    async fn open_sites(&self, target: Target, contexts: &[String]) -> Result<Vec<Site>> {
-        // Never the current context by default: that may be a cluster that someone cares about.
-        let default = ["kind-breakfix".to_owned()];
-        let mut sites: Vec<Site> = Vec::new();
-        for context in if contexts.is_empty() { &default } else { contexts } {
-            if sites.iter().all(|site| site.context != *context) {
-                let target = Target { context: Some(context.clone()), ..target.clone() };
-                sites.push(Site::open(&target, &self.namespace).await?);
-            }
-        }
-        Ok(sites)
-    }
-
     fn conclude(&self, summary: &Summary, folder: Option<&Folder>) -> Result<Verdict> {
         if let Some((folder, out)) = folder.zip(self.out.as_ref()) {
             folder.write_reports(summary)?;
@@ -181,6 +196,13 @@ impl Eval {
         );
         Ok(figures.pass_rate.is_some_and(|rate| rate >= self.fail_under))
     }
+}
+
+/// Never the current context by default: that may be a cluster that someone cares about.
+fn targets(target: &Target, contexts: &[String]) -> Vec<Target> {
+    let mut contexts: BTreeSet<&str> = contexts.iter().map(String::as_str).collect();
+    contexts.extend(contexts.is_empty().then_some("kind-breakfix"));
+    contexts.into_iter().map(|context| Target { context: Some(context.to_owned()), ..target.clone() }).collect()
 }
 
 /// The first Ctrl-C ends the episodes under way. A second does not wait for that.
@@ -227,7 +249,8 @@ impl Choice {
     }
 
     fn wants(&self, scenario: &ScenarioSummary) -> bool {
-        (self.scenarios.is_empty() || self.scenarios.contains(&scenario.name))
+        // Nobody should break a team's own app without asking for it by name.
+        (self.scenarios.is_empty() && scenario.existing_namespace.is_none() || self.scenarios.contains(&scenario.name))
             && (self.difficulty.is_empty() || self.difficulty.contains(&scenario.difficulty))
             && (self.actions == Actions::All || scenario.core_actions)
             && self.split.is_none_or(|split| split == scenario.split)

@@ -6,20 +6,30 @@ pub mod mcp;
 pub mod proxy;
 mod tunnel;
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use bytes::Bytes;
 pub use credentials::{Credentials, Role};
-use http::{Method, Request, header};
+use http::{Method, Request, header, request};
 pub use kubeconfig::Address;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::Instant;
 pub use tunnel::Tunnel;
 
-use crate::api::problem::Problem;
+use crate::{
+    api::{extract::IDEMPOTENCY_KEY, problem::Problem},
+    cluster,
+};
 
 /// Where `breakfix up` installs the chart.
 pub const HOME_NAMESPACE: &str = "breakfix-system";
 pub const SERVER_LABELS: &str = "app.kubernetes.io/name=breakfix,app.kubernetes.io/component=server";
+
+/// Long enough for a killed server, or a killed API server, to be back.
+const RETRY_FOR_SECONDS: u64 = 120;
+const RETRY_EVERY: Duration = Duration::from_secs(2);
 
 impl Tunnel {
     /// A refusal comes back as an error that holds the server's `Problem`.
@@ -30,11 +40,35 @@ impl Tunnel {
         token: &str,
         body: Option<Value>,
     ) -> Result<T> {
-        let request = (Request::builder().method(method).uri(path))
-            .header(header::HOST, "breakfix")
-            .header(header::AUTHORIZATION, format!("Bearer {token}"))
-            .header(header::CONTENT_TYPE, "application/json")
-            .body(body.map_or_else(Bytes::new, |body| body.to_string().into()))?;
+        self.exchange(head(method, path, token), body).await
+    }
+
+    /// For a reset or a step, which is sent again with the same `Idempotency-Key` until the server has answered it.
+    pub async fn post_once<T: DeserializeOwned>(&self, path: &str, token: &str, body: Value) -> Result<T> {
+        let key = format!("{:032x}", fastrand::u128(..));
+        let mut has_failed = false;
+        let deadline = cluster::after(RETRY_FOR_SECONDS);
+        loop {
+            let head = head(Method::POST, path, token).header(IDEMPOTENCY_KEY, &key);
+            let outcome = self.exchange(head, Some(body.clone())).await;
+            let may_pass = outcome.as_ref().is_err_and(|error| match error.downcast_ref::<Problem>() {
+                // A scenario that cannot be staged would fail in the same way again.
+                Some(problem) if problem.status == 503 => !problem.detail.starts_with("harness error") || has_failed,
+                // The first sending may still be under way.
+                Some(problem) => problem.status == 429 && has_failed,
+                None => true,
+            });
+            if !may_pass || Instant::now() >= deadline {
+                return outcome;
+            }
+            has_failed = true;
+            tokio::time::sleep(RETRY_EVERY).await;
+        }
+    }
+
+    async fn exchange<T: DeserializeOwned>(&self, head: request::Builder, body: Option<Value>) -> Result<T> {
+        let request = head.body(body.map_or_else(Bytes::new, |body| body.to_string().into()))?;
+        let path = request.uri().clone();
         let response = self.send(request).await?;
         let unreadable = || format!("reading the server's answer ({}) to {path}", response.status());
         if response.status().is_success() {
@@ -42,6 +76,13 @@ impl Tunnel {
         }
         Err(serde_json::from_slice::<Problem>(response.body()).with_context(unreadable)?.into())
     }
+}
+
+fn head(method: Method, path: &str, token: &str) -> request::Builder {
+    (Request::builder().method(method).uri(path))
+        .header(header::HOST, "breakfix")
+        .header(header::AUTHORIZATION, format!("Bearer {token}"))
+        .header(header::CONTENT_TYPE, "application/json")
 }
 
 /// The status with which the server refused a `call`, if it did.

@@ -145,9 +145,13 @@ where
 
 /// Waits until `check` gives a value. At the deadline, gives what it was last waiting for.
 pub async fn until<T, E>(deadline: Instant, mut check: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+    // A cache shows a write within a millisecond or two, and most other waits are long.
+    let began = Instant::now();
     loop {
         match check() {
-            Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(20)).await,
+            Err(_) if Instant::now() < deadline => {
+                sleep((began.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(50))).await;
+            }
             outcome => return outcome,
         }
     }

@@ -80,6 +80,7 @@ impl<K: Resource> Store<K> {
     /// Runs for ever. `open` gives the object inside what was watched, or nothing for one that can't be decoded.
     pub async fn follow<W>(&self, api: Api<W>, open: fn(W) -> Option<K>)
     where
+        K: Clone,
         W: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
         let mut delay = Duration::ZERO;
@@ -114,10 +115,11 @@ fn key(object: &impl Resource) -> (String, String) {
     (object.namespace().unwrap_or_default(), object.name_any())
 }
 
-fn put<K: Resource>(index: &mut Index<K>, (namespace, name): (String, String), object: Option<K>) {
+fn put<K: Resource + Clone>(index: &mut Index<K>, (namespace, name): (String, String), object: Option<K>) {
     let objects = index.entry(namespace.clone()).or_default();
     match object {
-        Some(object) => objects.insert(name, Seen::share(object)),
+        // A decoded list has room for at least four items, and its copy only for those that it holds.
+        Some(object) => objects.insert(name, Seen::share(object.clone())),
         None => objects.remove(&name),
     };
     if objects.is_empty() {

@@ -20,6 +20,8 @@ use crate::{
 
 /// This controller's watch on Faults may run ahead of the cache that it reads them from.
 const RECHECK_EVERY: Duration = Duration::from_secs(2);
+/// Finished episodes beyond these go before their time, the oldest first, so that memory does not follow the rate.
+const MOST_KEPT: usize = 100;
 
 pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Action> {
     episodes.stop_idle_probers();
@@ -43,6 +45,9 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
         }
         // Preparing begins and ends within one reconcile.
         Phase::Preparing => drop(episodes.fail(&episode, "the preparation was interrupted").await?),
+        Phase::Prepared => {
+            api.delete_opt(&id, &DeleteParams::background()).await.doing("discarding a prepared episode")?;
+        }
         Phase::Running => match episodes.lapse(Play::of(&episode)?) {
             Some(why) => drop(episodes.fail(&episode, &format!("the fault lapsed: {why}")).await?),
             None if Play::of(&episode)?.is_out_of_time() => {
@@ -62,6 +67,10 @@ fn nothing_to_do_for(episode: &Episode, episodes: &Episodes) -> Option<Duration>
             let play = Play::of(episode).ok().filter(|play| episodes.lapse(*play).is_none())?;
             episodes.prober(play);
             status.deadline?.since(Time::now()).min(RECHECK_EVERY)
+        }
+        Phase::Prepared => {
+            episodes.prober(Play::of(episode).ok().filter(|play| !episodes.is_spoiled(*play))?);
+            RECHECK_EVERY
         }
         Phase::Finished if episode.is_cleaned_up() && !super::has_finalizer(episode) => {
             (status.finished_at? + episodes.cluster.settings.retention).since(Time::now())
@@ -86,8 +95,19 @@ async fn after_the_end(episode: Episode, episodes: &Episodes) -> Result<Action> 
     }
     if super::has_finalizer(&episode) {
         set_finalizer(&api, episode, false).await?;
+        prune_surplus(episodes).await?;
     } else {
         api.delete_opt(&episode.name_any(), &DeleteParams::background()).await.doing("pruning the episode")?;
     }
     Ok(Action::await_change())
+}
+
+async fn prune_surplus(episodes: &Episodes) -> Result<()> {
+    let mut kept = episodes.cluster.caches.episodes.list(&episodes.cluster.settings.namespace);
+    kept.retain(|episode| episode.is_cleaned_up());
+    kept.sort_by_key(|episode| episode.status.as_ref().and_then(|status| status.finished_at));
+    for oldest in kept.iter().rev().skip(MOST_KEPT) {
+        episodes.api().delete_opt(&oldest.name_any(), &DeleteParams::background()).await.doing("pruning an episode")?;
+    }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! `Episode`: one attempt at a scenario. Its status holds all that a restarted server needs to go on.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
@@ -16,13 +16,15 @@ use crate::{
     clock::Time,
     model::{
         cause::RootCause,
-        episode::{Alternative, EpisodeResult, InvalidActions, MAX_STEPS, Phase, Shortcut, StatusSet, StepRecord},
+        episode::{Alternative, EpisodeResult, InvalidActions, MAX_STEPS, Phase, Receipt, Shortcut, StatusSet, StepRecord},
     },
     units::Span,
 };
 
 pub const READY: &str = "Ready";
 pub const CLEANED_UP: &str = "CleanedUp";
+/// How long a prepared episode waits for its reset.
+pub const PREPARED_LIFETIME: Duration = Duration::from_secs(10 * 60);
 
 /// The scenario, the seed and the reset options.
 #[derive(Clone, Debug, PartialEq, CustomResource, Serialize, Deserialize, KubeSchema)]
@@ -64,6 +66,13 @@ pub struct EpisodeSpec {
     pub invalid_actions: InvalidActions,
     #[serde(default)]
     pub status_set: StatusSet,
+    /// The user whose reset it waits for, with its clock stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1000))]
+    pub prepared_for: Option<String>,
+    /// Of the reset that made it, if that had an `Idempotency-Key`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Receipt>,
 }
 
 fn yes() -> bool {
@@ -78,6 +87,8 @@ pub struct EpisodeStatus {
     /// The episode's ServiceAccount. By default it has the namespace's name.
     pub account: Option<String>,
     pub rules: Option<Rules>,
+    /// The UID and generation of the Scenario that the rules are from.
+    pub scenario_version: Option<String>,
     /// How the nodes were before an exclusive episode.
     pub nodes: Vec<NodeRecord>,
     /// How an existing namespace's objects were, until they have been put back.
@@ -89,6 +100,8 @@ pub struct EpisodeStatus {
     pub claims: Vec<String>,
     /// For a control: stands for the namespace as it was at the start.
     pub fingerprint: Option<String>,
+    /// Of the reset that claimed a prepared episode, if that had an `Idempotency-Key`.
+    pub request: Option<Receipt>,
     pub started_at: Option<Time>,
     pub deadline: Option<Time>,
     /// A record that was stored before the fault, and must still be there at the end.
@@ -156,6 +169,15 @@ impl Episode {
         status.account.as_deref().or(status.namespace.as_deref())
     }
 
+    /// Whether it was prepared ahead, and no reset has claimed it.
+    pub fn is_spare(&self) -> bool {
+        self.spec.prepared_for.is_some() && self.status.as_ref().is_none_or(|status| status.started_at.is_none())
+    }
+
+    pub fn request(&self) -> Option<&Receipt> {
+        self.spec.request.as_ref().or_else(|| self.status.as_ref()?.request.as_ref())
+    }
+
     pub fn is_cleaned_up(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.conditions.holds(CLEANED_UP))
     }
@@ -172,6 +194,8 @@ impl EpisodeSpec {
             settle: yes(),
             invalid_actions: InvalidActions::default(),
             status_set: StatusSet::default(),
+            prepared_for: None,
+            request: None,
         }
     }
 }

@@ -80,6 +80,9 @@ pub struct ScenarioSpec {
     #[serde(default)]
     #[schemars(schema_with = "any_objects")]
     pub faults: Vec<Value>,
+    /// The first fault is a `do: patch` of a Deployment, which then never starts the pods that the patch would replace.
+    #[serde(default)]
+    pub start_broken: bool,
     /// What must be seen before the episode starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
@@ -152,6 +155,11 @@ impl ScenarioSpec {
         self.needs.contains(&Need::Nodes) || self.faults.iter().any(names_a_node)
     }
 
+    /// Whether an episode may be prepared ahead. One that waited must keep nobody else waiting, and no app broken.
+    pub fn can_wait(&self) -> bool {
+        !self.is_exclusive() && self.existing_namespace().is_none()
+    }
+
     pub fn existing_namespace(&self) -> Option<&str> {
         self.app["namespace"].as_str()
     }
@@ -210,6 +218,8 @@ pub struct Traffic {
     pub write: Option<ServiceRequest>,
     /// And must come back from a GET of the same segment, sent to the workload's own pods.
     pub read: Option<PodRequest>,
+    /// Where a nonce can be PUT straight into the store, for a scenario that starts broken.
+    pub seed: Option<ServiceRequest>,
     /// GETs that must succeed, for a round trip to count.
     #[serde(default)]
     pub require: Vec<ServiceRequest>,
@@ -244,6 +254,9 @@ pub struct ServiceRequest {
     /// Text that the answer must hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contains: Option<String>,
+    /// Sent as `Authorization: Bearer`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bearer: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

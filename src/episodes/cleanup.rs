@@ -11,7 +11,7 @@ use super::{Episodes, Play, finish, guest, judge, sandbox};
 use crate::{
     cluster::{self, Doing},
     crd::{episode::Episode, fault::Fault},
-    model::episode::Phase,
+    model::episode::{EpisodeResult, Phase},
     safety::nodes,
 };
 
@@ -26,8 +26,9 @@ pub enum Ending {
 pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Result<Episode> {
     match episode.phase() {
         Phase::Finished => return Ok(episode.clone()),
-        Phase::Pending | Phase::Preparing => {
-            return episodes.fail(episode, "the episode was ended before it began").await;
+        Phase::Pending | Phase::Preparing | Phase::Prepared => {
+            let result = EpisodeResult::harness_error("the episode was ended before it began", 0);
+            return episodes.update(episode, |status| finish(status, result.clone())).await;
         }
         Phase::Running => {}
     }

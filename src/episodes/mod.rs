@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! Pending ──admitted──▶ Preparing ──symptom seen──▶ Running ──graded──▶ Finished ──▶ cleaned up ──▶ pruned
+//!                           └──▶ Prepared ──claimed────┘
 //! ```
 //!
 //! Only locks and probers are kept in memory, and a restarted server makes both anew.
@@ -26,6 +27,7 @@ use crate::{
     crd::{
         episode::{Episode, EpisodeStatus, READY, Rules},
         fault::{Fault, FaultPhase},
+        scenario::Scenario,
     },
     model::{
         episode::{EpisodeResult, Phase},
@@ -91,7 +93,7 @@ impl Episodes {
         self.cluster.home()
     }
 
-    /// Whoever changes an episode holds its lock, and reads it live after taking it.
+    /// Whoever changes an episode holds its lock, and reads it after taking it.
     pub async fn lock(&self, id: &str) -> OwnedMutexGuard<()> {
         let turn = {
             let mut turns = self.turns.lock();
@@ -124,13 +126,19 @@ impl Episodes {
 
     /// Changes the status, and returns once the cache shows it. The caller holds the episode's lock.
     pub async fn update(&self, episode: &Episode, change: impl Fn(&mut EpisodeStatus)) -> Result<Episode> {
+        let written = self.write(episode, change).await?;
+        self.await_cache(&written).await;
+        Ok(written)
+    }
+
+    /// The same without the wait, for a caller that updates it again before it lets go of the lock.
+    pub async fn write(&self, episode: &Episode, change: impl Fn(&mut EpisodeStatus)) -> Result<Episode> {
         let (id, mut episode) = (episode.name_any(), episode.clone());
         for _ in 0..5 {
             let status = episode.status.clone();
             change(episode.status.get_or_insert_default());
             let written = cluster::write_status(&self.api(), &episode).await;
             if let Some(written) = written.doing_unless(409, "recording the episode")? {
-                self.await_cache(&written).await;
                 return Ok(written);
             }
             // A label or a deletion is no reason to lose a step. Another writer of the status is.
@@ -172,6 +180,14 @@ impl Episodes {
         self.cluster.caches.check_fresh()?;
         let mut others = self.cluster.caches.episodes.list(&self.cluster.settings.namespace);
         others.retain(|episode| !episode.is_cleaned_up() && (waiting || episode.phase() != Phase::Pending));
+        if newcomer.is_spare() {
+            others.retain(|other| other.metadata.name != newcomer.metadata.name);
+            let spares = others.iter().filter(|other| other.is_spare() && other.phase() != Phase::Finished).count();
+            let exclusive = others.iter().any(|other| self.is_exclusive(other));
+            return Ok(admission::admit_spare(exclusive, spares, self.cluster.settings.max_episodes));
+        }
+        // They have places of their own, and give way to an episode that needs the cluster.
+        others.retain(|other| !other.is_spare());
         let is_leaving = |episode: &Episode| episode.phase() == Phase::Finished;
         if let Some(namespace) = self.existing_namespace(newcomer)
             && let Some(other) = others.iter().find(|other| self.existing_namespace(other).as_ref() == Some(&namespace))
@@ -183,6 +199,16 @@ impl Episodes {
             |episode: &Shared<Episode>| Tenant { exclusive: self.is_exclusive(episode), leaving: is_leaving(episode) };
         let tenants: Vec<Tenant> = others.iter().map(tenant).collect();
         Ok(admission::admit(self.is_exclusive(newcomer), &tenants, self.cluster.settings.max_episodes))
+    }
+
+    /// Whether a prepared episode can no longer be given to a reset.
+    pub fn is_spoiled(&self, spare: Play<'_>) -> bool {
+        let all = self.cluster.caches.episodes.list(&self.cluster.settings.namespace);
+        let scenario = self.cluster.caches.scenarios.get("", &spare.episode.spec.scenario);
+        spare.is_out_of_time()
+            || self.lapse(spare).is_some()
+            || scenario.is_none_or(|scenario| version(&scenario) != spare.status.scenario_version.as_deref().unwrap_or_default())
+            || all.iter().any(|other| other.phase() != Phase::Finished && self.is_exclusive(other))
     }
 
     fn existing_namespace(&self, episode: &Episode) -> Option<String> {
@@ -215,6 +241,11 @@ impl Episodes {
     pub fn token_lifetime(&self, play: Play<'_>) -> Duration {
         play.rules.time_limit.0 + self.cluster.settings.retention
     }
+}
+
+/// Differs once the Scenario has been edited or replaced.
+fn version(scenario: &Scenario) -> String {
+    format!("{}/{}", scenario.uid().unwrap_or_default(), scenario.metadata.generation.unwrap_or_default())
 }
 
 fn stopped(fault: &Fault) -> Option<String> {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde_json::Value;
@@ -13,11 +14,13 @@ use crate::{
     clock::Time,
     cluster::{self, Cluster},
     crd::{
-        episode::{Episode, READY},
+        episode::{Episode, EpisodeStatus, PREPARED_LIFETIME, READY},
+        fault::FaultType,
         scenario::{Need, Scenario},
     },
-    grading::{self, Reading, conduct},
+    grading::{self, conduct},
     health::Workload,
+    input,
     model::{episode::Phase, observation::Observation},
     observation::FAILURES_TO_CONFIRM,
     safety::{admission::Admission, nodes},
@@ -27,7 +30,6 @@ use crate::{
 /// Short enough for reset to answer with the cause within its own 50 s.
 const TIME_LIMIT: Duration = Duration::from_secs(45);
 pub(super) const CHECK_EVERY: Duration = Duration::from_millis(100);
-const HELPED_FAULTS: [&str; 5] = ["node-not-ready", "oom-kill", "crash-loop", "cpu-stress", "partition"];
 
 pub fn new_id() -> String {
     // Without vowels, so that no word can turn up in it.
@@ -43,7 +45,7 @@ fn breakable_workers(cluster: &Cluster) -> Vec<String> {
 /// Why this installation cannot play the scenario, if it cannot.
 pub fn unsupported(cluster: &Cluster, Scenario { spec, .. }: &Scenario) -> Option<String> {
     let may_change = |node: &Node| nodes::may_change(node, &cluster.settings.node).is_ok();
-    let needs_helper = |fault: &Value| HELPED_FAULTS.iter().any(|name| fault["type"] == *name);
+    let needs_helper = |fault: &Value| input::decode(&fault["type"]).is_ok_and(FaultType::needs_helper);
     if spec.needs.contains(&Need::MetricsApi) && !cluster.usage.has_metrics_api() {
         Some("it needs metrics.k8s.io, from metrics-server or the chart value metricsApi.enabled".to_owned())
     } else if spec.faults.iter().any(needs_helper) && cluster.settings.helper_namespace.is_none() {
@@ -65,6 +67,7 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
     // An Episode made with kubectl may be named after its scenario. Its namespace must not be.
     let account = Some(episode.name_any()).filter(|name| is_id(name)).unwrap_or_else(new_id);
     let namespace = episodes.existing_namespace(episode).unwrap_or(account.clone());
+    let scenario_version = cluster.caches.scenarios.get("", &episode.spec.scenario).map(|found| super::version(&found));
     let plan = match plan(cluster, episode, &namespace) {
         Ok(plan) => plan,
         Err(error) => return episodes.fail(episode, &format!("{error:#}")).await.map(|_| true),
@@ -77,6 +80,7 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
             status.namespace = Some(namespace.clone());
             status.account = Some(account.clone());
             status.rules = Some(plan.rules.clone());
+            status.scenario_version.clone_from(&scenario_version);
             status.nodes = changeable.iter().map(|node| nodes::record(node)).collect();
         })
         .await?;
@@ -87,21 +91,30 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
         tokio::time::timeout_at(deadline + Duration::from_secs(1), stage(episodes, &mut episode, plan, deadline));
     match staged.await.unwrap_or_else(|_| Err(anyhow!("the cluster did not answer in time"))) {
         Ok(Start { canary, potential, probes, claims, fingerprint }) => {
-            let (now, limit) = (Time::now(), Play::of(&episode)?.rules.time_limit.0);
+            let now = Time::now();
             episodes
                 .update(&episode, |status| {
-                    status.phase = Phase::Running;
                     (status.canary, status.fingerprint) = (canary.clone(), fingerprint.clone());
                     (status.probes, status.claims) = (probes.clone(), claims.clone());
-                    (status.started_at, status.deadline) = (Some(now), Some(now + limit));
                     (status.first_potential, status.potential) = (potential, potential);
                     status.conditions.set(READY, true, "SymptomSeen", "the episode can be played", now);
+                    if episode.spec.prepared_for.is_some() {
+                        (status.phase, status.deadline) = (Phase::Prepared, Some(now + PREPARED_LIFETIME));
+                    } else {
+                        start_clock(status, now);
+                    }
                 })
                 .await?
         }
         Err(error) => episodes.fail(&episode, &format!("{error:#}")).await?,
     };
     Ok(true)
+}
+
+pub fn start_clock(status: &mut EpisodeStatus, now: Time) {
+    status.phase = Phase::Running;
+    status.started_at = Some(now);
+    status.deadline = status.rules.as_ref().map(|rules| now + rules.time_limit.0);
 }
 
 fn is_id(name: &str) -> bool {
@@ -115,6 +128,7 @@ fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
     if let Some(why) = unsupported(cluster, &scenario) {
         bail!("{why}");
     }
+    ensure!(episode.spec.prepared_for.is_none() || scenario.spec.can_wait(), "this scenario cannot be prepared ahead");
     let workers = breakable_workers(cluster);
     if scenario.spec.is_exclusive() && workers.is_empty() {
         bail!("breaking a node needs two Ready and schedulable workers, one of them expendable");
@@ -145,21 +159,12 @@ async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline:
         *episode = episodes.update(episode, |status| status.objects = objects.clone()).await?;
     }
     let play = Play::of(episode)?;
-    for manifest in &plan.objects {
-        inject::create(&deployer, play, manifest).await?;
+    // Side by side within each rank, since most of a request's time is waiting.
+    for alike in plan.objects.chunk_by(|a, b| scenario::rank(a) == scenario::rank(b)) {
+        try_join_all(alike.iter().map(|manifest| inject::create(&deployer, play, manifest))).await?;
     }
-
-    // Without this, an app that never worked could pass for one that the fault broke.
-    let canary = cluster::poll(deadline, CHECK_EVERY, || async {
-        let waiting =
-            read(episodes, play, false)?.checks.into_iter().find(|check| !check.passed && check.name != "round_trip");
-        if let Some(check) = waiting {
-            bail!("{}: {}", check.name, check.detail);
-        }
-        episodes.prober(play).store_record().await.map_err(anyhow::Error::msg)
-    })
-    .await
-    .map_err(|error| error.context("the app did not come up"))?;
+    let canary = cluster::poll(deadline, CHECK_EVERY, || come_up(episodes, play, plan.unstarted.as_deref())).await;
+    let canary = canary.map_err(|error| error.context("the app did not come up"))?;
     let well = cluster.caches.snapshot(play.namespace)?;
     let probes = conduct::probes(Workload::all(&well).filter(|found| play.rules.workloads.contains_key(found.name())));
     let claims = judge::claims(&deployer, play).await?;
@@ -173,22 +178,29 @@ async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline:
     }
     Ok(Start {
         canary,
-        potential: read(episodes, play, true)?.potential,
+        potential: judge::glance(episodes, play)?.potential,
         probes: Vec::from_iter(probes),
         claims,
         fingerprint: play.rules.control.then(|| conduct::fingerprint(&well)),
     })
 }
 
-/// `probing` is false until the app is up: a request to a Service that is not yet routed hangs for its whole limit.
-fn read(episodes: &Episodes, play: Play<'_>, probing: bool) -> Result<Reading> {
-    let round_trips = if probing { episodes.prober(play).recent().round_trips } else { Vec::new() };
-    Ok(grading::read(
-        &play.rules.workloads,
-        &episodes.cluster.caches.snapshot(play.namespace)?,
-        &round_trips,
-        Time::now(),
-    ))
+/// Sees the app work, and stores a record. Without this, an app that never worked could pass for one that was broken.
+async fn come_up(episodes: &Episodes, play: Play<'_>, unstarted: Option<&str>) -> Result<Option<String>> {
+    let snapshot = episodes.cluster.caches.snapshot(play.namespace)?;
+    let mut started = play.rules.workloads.clone();
+    if let Some(name) = unstarted {
+        let has_a_revision = Workload::named(&snapshot, name).is_some_and(Workload::generation_observed);
+        ensure!(has_a_revision, "Deployment {name} was not taken up");
+        started.remove(name);
+    }
+    // No request before this: one to a Service that is not yet routed hangs for its whole limit.
+    let checks = grading::read(&started, &snapshot, &[], Time::now()).checks;
+    if let Some(check) = checks.iter().find(|check| !check.passed && check.name != "round_trip") {
+        bail!("{}: {}", check.name, check.detail);
+    }
+    let prober = episodes.prober(play);
+    if unstarted.is_some() { prober.seed_record().await } else { prober.store_record().await }.map_err(anyhow::Error::msg)
 }
 
 /// The observation, if it shows the symptom. A crashing pod is up for a moment now and then.

@@ -50,7 +50,7 @@ impl Job {
                 scenario: scenario.name.clone(),
                 seed,
                 difficulty: scenario.difficulty,
-                exclusive: scenario.exclusive,
+                exclusive: scenario.exclusive || scenario.existing_namespace.is_some(),
             })
         };
         let mut jobs: Vec<Self> = seeds.flat_map(round).collect();
@@ -80,6 +80,8 @@ pub struct Run<'a> {
     pub sites: &'a [Site],
     /// Episodes at a time on each cluster.
     pub parallel: usize,
+    /// Whether each next episode is prepared while the agent plays the one before.
+    pub prepares: bool,
     pub folder: Option<&'a Folder>,
     pub watcher: Arc<dyn Watcher>,
     /// Ends the episodes under way, which then have no result, and starts no more.
@@ -92,9 +94,23 @@ impl Run<'_> {
         self.end_orphans(&jobs).await;
         let (queue, results) = (Mutex::new(VecDeque::from(jobs)), Mutex::new(Vec::new()));
         let work = async |site: &Site, exclusive: bool| {
-            while let Some(job) = self.take(&queue, site, exclusive) {
-                let played = self.play(site, &job).await;
+            let mut next = self.take(&queue, site, exclusive);
+            while let Some(job) = next.take() {
+                let mut spare = None;
+                if self.prepares && !exclusive {
+                    next = self.take(&queue, site, exclusive);
+                }
+                let prepare_next = async {
+                    if let Some(next) = &next {
+                        spare = site.prepare(&next.scenario, next.seed).await;
+                    }
+                };
+                let played = self.play(site, &job, prepare_next).await;
                 results.lock().extend(played.inspect_err(|_| self.stop.cancel()).transpose());
+                if let Some(id) = spare.filter(|_| self.stop.is_cancelled()) {
+                    self.end(site, &job, &id).await;
+                }
+                next = next.filter(|_| !self.stop.is_cancelled()).or_else(|| self.take(&queue, site, exclusive));
             }
         };
         let on_each = self.sites.iter().map(async |site| {
@@ -128,10 +144,12 @@ impl Run<'_> {
         }
     }
 
-    async fn play(&self, site: &Site, job: &Job) -> Result<Option<Played>> {
+    /// `meanwhile` is done once the episode has started.
+    async fn play(&self, site: &Site, job: &Job, meanwhile: impl Future<Output = ()>) -> Result<Option<Played>> {
         let trajectory = Arc::new(Writer::create(self.folder.map(|folder| folder.trajectory(job)).as_deref()));
         let mut played = Played::unplayed(job, &site.context);
-        let outcome = self.stop.run_until_cancelled(self.reset_and_act(site, job, &trajectory, &mut played)).await;
+        let playing = self.reset_and_act(site, job, &trajectory, &mut played, meanwhile);
+        let outcome = self.stop.run_until_cancelled(playing).await;
         if let Some(id) = &played.id {
             if !matches!(outcome, Some(Ok(_))) {
                 self.end(site, job, id).await;
@@ -151,6 +169,7 @@ impl Run<'_> {
         job: &Job,
         trajectory: &Arc<Writer>,
         played: &mut Played,
+        meanwhile: impl Future<Output = ()>,
     ) -> Result<EpisodeResult> {
         let (watcher, label) = (self.watcher.clone(), job.label());
         let say = move |stage: &str| watcher.stage(&label, stage);
@@ -168,6 +187,7 @@ impl Run<'_> {
             at: Time::now(),
             observation: json!(started.observation),
         });
+        meanwhile.await;
         say("the agent plays");
         let seat = Arc::new(Seat::new(started, site.tunnel.clone(), trajectory.clone(), Box::new(say)));
         let watching = async {

@@ -76,8 +76,8 @@ impl Seat {
     }
 
     pub async fn step(&self, action: Value) -> Result<Stepped> {
-        let body = Some(json!({"action": action}));
-        let stepped = self.tunnel.call(Method::POST, &self.path("/step"), &self.started.token, body).await?;
+        let body = json!({"action": action});
+        let stepped = self.tunnel.post_once(&self.path("/step"), &self.started.token, body).await?;
         self.record_step(action, &stepped);
         Ok(stepped)
     }

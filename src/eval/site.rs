@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     client::{Address, Credentials, Role, Tunnel, refusal_status},
     cluster::{self, connection::Target},
-    model::episode::{EpisodeView, ScenarioList, ScenarioSummary, Started},
+    model::episode::{EpisodeView, Prepared, ScenarioList, ScenarioSummary, Started},
 };
 
 /// How long to wait for a place while other people's episodes have the cluster.
@@ -62,7 +62,8 @@ impl Site {
         let mut patience = cluster::after(AWAIT_PLACE_SECONDS);
         loop {
             let began = Instant::now();
-            match self.call(Method::POST, "/v1/episodes", Some(json!({"scenario": scenario, "seed": seed}))).await {
+            let options = json!({"scenario": scenario, "seed": seed});
+            match self.tunnel.post_once("/v1/episodes", &self.credentials.token().await?, options).await {
                 Err(error) if refusal_status(&error) == Some(429) && began < patience => {
                     say(&format!("waiting: {error}"));
                 }
@@ -74,6 +75,12 @@ impl Site {
             }
             sleep(ASK_EVERY).await;
         }
+    }
+
+    /// Gives the episode's id. One that cannot be prepared is simply started cold.
+    pub(super) async fn prepare(&self, scenario: &str, seed: i64) -> Option<String> {
+        let options = Some(json!({"scenario": scenario, "seed": seed}));
+        self.call(Method::POST, "/v1/prepared-episodes", options).await.ok().map(|prepared: Prepared| prepared.id)
     }
 
     pub(super) async fn end(&self, id: &str) -> Result<()> {

@@ -261,6 +261,11 @@ impl Action {
         }
     }
 
+    /// Whether doing it twice leaves the cluster as doing it once does.
+    pub fn is_idempotent(&self) -> bool {
+        !matches!(self, Self::DeletePod(_) | Self::Delete(_) | Self::RolloutRestart(_) | Self::RolloutUndo(_))
+    }
+
     /// A few words for the episode's record. Never a patch or a manifest, which may hold a Secret's values.
     pub fn summary(&self) -> String {
         let fields = serde_json::to_value(self).unwrap_or_default();

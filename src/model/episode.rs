@@ -192,11 +192,12 @@ impl EpisodeResult {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     #[default]
     Pending,
     Preparing,
+    Prepared,
     Running,
     Finished,
 }
@@ -209,6 +210,24 @@ pub struct StepRecord {
     pub error: Option<String>,
     /// Null while the step is under way, or if the server died during it.
     pub reward: Option<f64>,
+    /// Of a step that was sent with an `Idempotency-Key`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Receipt>,
+}
+
+/// Digests of a request's `Idempotency-Key` and of its body.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Receipt {
+    pub key: String,
+    pub body: String,
+}
+
+/// An episode that is being prepared for a later reset.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Prepared {
+    pub id: String,
+    /// `Prepared` once a reset would get it at once.
+    pub phase: Phase,
 }
 
 /// An episode's progress. It never tells the scenario or the seed.

@@ -31,6 +31,17 @@ pub fn admit(exclusive: bool, tenants: &[Tenant], capacity: usize) -> Admission 
     }
 }
 
+/// For an episode that is prepared ahead, beside so many others.
+pub fn admit_spare(cluster_is_taken: bool, spares: usize, capacity: usize) -> Admission {
+    if cluster_is_taken {
+        Admission::Refused("another episode has the cluster to itself".to_owned())
+    } else if spares >= capacity {
+        Admission::Refused(format!("{spares} prepared episodes are waiting, which is this server's capacity"))
+    } else {
+        Admission::Now
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -101,10 +101,15 @@ impl App {
         for (index, patch) in self.patches.iter().enumerate() {
             apply(patch, &mut objects).map_err(|invalid| invalid.within(&format!("patches[{index}]")))?;
         }
-        // Workloads go after all but their scalers: a pod that looks up a Service too early may have the miss cached by DNS.
-        objects.sort_by_key(|manifest| (manifest.kind == kinds::SCALER, pods::spec_path(manifest.kind).is_some()));
+        objects.sort_by_key(rank);
         Ok(objects)
     }
+}
+
+/// Bindings follow their roles. Workloads go after all but their scalers: a pod that looks up a Service too early may
+/// have the miss cached by DNS.
+pub fn rank(Manifest { kind, .. }: &Manifest) -> (bool, bool, bool) {
+    (*kind == kinds::SCALER, pods::spec_path(*kind).is_some(), kind.name == "RoleBinding")
 }
 
 fn apply(Patch { kind, name, patch }: &Patch, objects: &mut [Manifest]) -> Result<(), Invalid> {

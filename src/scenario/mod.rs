@@ -7,11 +7,13 @@ mod merge;
 mod plan;
 mod pods;
 pub mod restore;
+mod start_broken;
 mod steps;
 #[cfg(test)]
 mod tests;
 mod variables;
 
+pub use app::rank;
 pub use plan::{Plan, Site, plan, validate};
 pub use steps::Step;
 pub use variables::choose;

@@ -7,12 +7,12 @@ use serde_json::Value;
 use super::{
     Step,
     app::{self, App},
-    choose, pods,
+    choose, pods, start_broken,
     variables::Variables,
 };
 use crate::{
     crd::{
-        episode::{EpisodeSpec, Rules},
+        episode::{EpisodeSpec, PREPARED_LIFETIME, Rules},
         fault::TargetKind,
         scenario::{MAX_HOLD, ScenarioSpec, ServiceRequest, Symptom},
     },
@@ -47,6 +47,8 @@ pub struct Plan {
     pub rules: Rules,
     pub objects: Vec<Manifest>,
     pub steps: Vec<Step>,
+    /// The Deployment that has no pods until the first step.
+    pub unstarted: Option<String>,
 }
 
 /// Gives the place of the choice, among so many, for a purpose.
@@ -114,15 +116,15 @@ fn resolve(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>, pick
     objects.iter_mut().for_each(|manifest| pods::prepare(manifest, home));
 
     let time_limit = episode.time_limit.unwrap_or(scenario.time_limit);
-    let steps = each("faults", &scenario.faults, |template| {
-        step(scenario, variables.fill(template)?, site, Span(time_limit.0 + FAULT_MARGIN))
-    })?;
+    let waits = if episode.prepared_for.is_some() { PREPARED_LIFETIME } else { Duration::ZERO };
+    let lasts = Span(waits + time_limit.0 + FAULT_MARGIN);
+    let mut steps = each("faults", &scenario.faults, |written| step(scenario, variables.fill(written)?, site, lasts))?;
     let faults = || steps.iter().filter_map(|step| if let Step::Fault(fault) = step { Some(fault) } else { None });
     // An overload's requests stand for users'. Turning them away is no repair.
     let mut traffic = app.traffic.clone();
     traffic.require.extend(faults().filter_map(|fault| {
         let (service, load) = (fault.target.name.clone(), fault.load.as_ref()?);
-        Some(ServiceRequest { service, port: load.port, path: load.path.clone(), contains: None })
+        Some(ServiceRequest { service, port: load.port, path: load.path.clone(), contains: None, bearer: None })
     }));
     let workloads = match &app.namespace {
         Some(_) => app.workloads.iter().flatten().map(|name| (name.clone(), 1)).collect(),
@@ -151,7 +153,9 @@ fn resolve(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>, pick
         })?,
         cures: scenario.cures.clone(),
     };
-    Ok(Plan { rules, objects, steps })
+    let unstarted = scenario.start_broken.then(|| start_broken::arrange(&mut objects, &mut steps, &app.traffic));
+    let unstarted = unstarted.transpose().map_err(|invalid| invalid.within("startBroken"))?;
+    Ok(Plan { rules, objects, steps, unstarted })
 }
 
 /// The Deployment that has a worker to itself.

@@ -158,8 +158,7 @@ impl Service {
     }
 
     pub(super) fn is_its_agent(&self, caller: &Caller, episode: &Episode) -> bool {
-        let account = episode.status.as_ref().and_then(|status| status.namespace.as_ref());
-        account.is_some_and(|name| {
+        episode.account().is_some_and(|name| {
             caller.name() == format!("system:serviceaccount:{}:{name}", self.cluster().settings.namespace)
         })
     }

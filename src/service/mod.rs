@@ -4,6 +4,8 @@ mod access;
 mod kubeconfig;
 pub mod live;
 pub mod overview;
+mod receipts;
+mod replay;
 mod reset;
 pub mod seats;
 mod step;
@@ -15,7 +17,10 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use self::access::{Reviews, Right};
+use self::{
+    access::{Reviews, Right},
+    receipts::Replies,
+};
 use crate::{
     cluster::{self, Cluster, Doing, caches::Stale},
     crd::{
@@ -27,12 +32,13 @@ use crate::{
         cleanup::{self, Ending},
         prepare,
     },
+    evidence,
     input::Invalid,
     model::{
         episode::{Answer, EpisodeView, Phase, ScenarioList, ScenarioSummary},
         observation::Observation,
     },
-    snapshot::Shared,
+    snapshot::{Objects, Shared},
 };
 
 /// Clients commonly give up after a minute. Reset and step answer within 50 s, and this leaves time to do so.
@@ -68,11 +74,13 @@ impl From<Stale> for Error {
 pub struct Service {
     episodes: Arc<Episodes>,
     reviews: Reviews,
+    replies: Replies,
+    unanswered: reset::Unanswered,
 }
 
 impl Service {
     pub fn new(episodes: Arc<Episodes>) -> Self {
-        Self { episodes, reviews: Reviews::default() }
+        Self { episodes, reviews: Reviews::default(), replies: Replies::default(), unanswered: Arc::default() }
     }
 
     fn cluster(&self) -> &Cluster {
@@ -132,6 +140,17 @@ impl Service {
             self.require(caller, Right::ReadPods(play.namespace)).await?;
         }
         Ok(shown(self.episodes.observe(play)?, &episode))
+    }
+
+    /// What kubectl would show with the episode's token. It costs no step, as kubectl does not.
+    pub async fn objects(&self, caller: &Caller, id: &str) -> Result<Objects, Error> {
+        let episode = self.episode(caller, id).await?;
+        let play = running(&episode)?;
+        let client = self.agent_client(caller, play).await?;
+        in_time(Instant::now(), async {
+            Ok(evidence::objects(&client, play.namespace).await.doing("reading the namespace")?)
+        })
+        .await
     }
 
     pub async fn answer(&self, caller: &Caller, id: &str) -> Result<Answer, Error> {

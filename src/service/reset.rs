@@ -1,14 +1,16 @@
 //! Starts an episode, and answers once its fault is seen to bite.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
 use kube::{Api, ResourceExt, api::PostParams};
+use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
-use super::{ANSWER_WITHIN, Caller, Error, Service, abandon, access::Right, in_time, shown};
+use super::{ANSWER_WITHIN, Caller, Error, Service, abandon, access::Right, in_time, receipts, running, shown};
 use crate::{
+    clock::Time,
     cluster::{self, connection},
     crd::{
         episode::{Episode, EpisodeSpec},
@@ -16,7 +18,7 @@ use crate::{
     },
     episodes::{Episodes, Play, prepare},
     input::{self, Invalid},
-    model::episode::{Phase, ResetOptions, Started},
+    model::episode::{Phase, Prepared, Receipt, ResetOptions, Started},
     safety::admission::Admission,
     scenario,
     snapshot::Shared,
@@ -24,52 +26,125 @@ use crate::{
 
 /// A client that plays one episode after another should not be turned away by its own last one's clean-up.
 const AWAIT_CLEAN_UP: Duration = Duration::from_secs(15);
+const ASK_EVERY: Duration = Duration::from_millis(100);
+/// How long an episode is kept for a reset with an `Idempotency-Key` to be sent again.
+const AWAIT_RETRY: Duration = Duration::from_secs(60);
+
+/// The episodes whose reset has not been answered.
+pub type Unanswered = Arc<Mutex<HashSet<String>>>;
 
 /// Ends an episode whose token never reached its client, which would otherwise hold its place until its time limit.
-struct Unclaimed {
+struct Delivery {
     episodes: Arc<Episodes>,
-    id: Option<String>,
+    unanswered: Unanswered,
+    id: String,
+    patience: Duration,
 }
 
-impl Drop for Unclaimed {
+impl Drop for Delivery {
     fn drop(&mut self) {
-        let Some(id) = self.id.take() else { return };
-        let episodes = self.episodes.clone();
+        let (episodes, unanswered) = (self.episodes.clone(), self.unanswered.clone());
+        let (id, patience) = (self.id.clone(), self.patience);
         tokio::spawn(async move {
-            if let Err(error @ Error::Unavailable(_)) = abandon(&episodes, &id).await {
+            sleep(patience).await;
+            let is_lost = unanswered.lock().remove(&id);
+            if is_lost && let Err(error @ Error::Unavailable(_)) = abandon(&episodes, &id).await {
                 tracing::warn!(episode = id, %error, "could not end an unclaimed episode");
             }
         });
     }
 }
 
+enum Place {
+    /// The episode's id. A reset that is sent again has nothing to deliver that the first had not.
+    Taken(String, Option<Delivery>),
+    AfterCleanUp,
+    AfterPreparation,
+}
+
+/// What a reset asks for.
+struct Wish {
+    options: ResetOptions,
+    /// Where the options leave the scenario or the seed open, it has been drawn.
+    spec: EpisodeSpec,
+}
+
+impl Wish {
+    /// A reset with neither a scenario nor a seed draws its own, or whoever prepared could narrow what it plays.
+    fn is_met_by(&self, spare: &EpisodeSpec) -> bool {
+        let seed = if self.options.seed.is_none() && self.options.scenario.is_some() { spare.seed } else { self.spec.seed };
+        *spare == EpisodeSpec { seed, prepared_for: spare.prepared_for.clone(), request: None, ..self.spec.clone() }
+    }
+}
+
 impl Service {
     pub async fn reset(&self, caller: &Caller, body: &Value) -> Result<Started, Error> {
+        self.reset_once(caller, body, None).await
+    }
+
+    pub async fn reset_once(&self, caller: &Caller, body: &Value, key: Option<&str>) -> Result<Started, Error> {
         let arrived = Instant::now();
         in_time(arrived, async {
-            self.require(caller, Right::StartEpisodes).await?;
-            let options = ResetOptions::parse(body)?;
-            self.await_fresh().await?;
-            // Within what a JSON number holds exactly in any language.
-            let seed = options.seed.unwrap_or_else(|| fastrand::i64(0..1 << 53));
-            let scenario = self.pick_scenario(options.scenario.as_deref(), seed)?;
-            let spec = EpisodeSpec {
-                max_steps: options.max_steps,
-                time_limit: options.time_limit,
-                settle: options.settle.unwrap_or(true),
-                invalid_actions: options.invalid_actions.unwrap_or_default(),
-                status_set: options.status_set.unwrap_or_default(),
-                ..EpisodeSpec::new(&scenario.name_any(), seed)
+            let mut wish = self.wish(caller, body).await?;
+            wish.spec.request = receipts::receipt(caller, key, body)?;
+            let (id, _delivery) = loop {
+                let (patience, why) = match self.take_a_place(caller, &wish).await? {
+                    Place::Taken(id, delivery) => break (id, delivery),
+                    Place::AfterCleanUp => (AWAIT_CLEAN_UP, "the last episode is still being cleaned up"),
+                    Place::AfterPreparation => (ANSWER_WITHIN, "the prepared episode is not ready yet"),
+                };
+                if arrived.elapsed() >= patience {
+                    return Err(Error::Busy(why.to_owned()));
+                }
+                sleep(ASK_EVERY).await;
             };
-            let id = prepare::new_id();
-            let mut unclaimed = Unclaimed { episodes: self.episodes.clone(), id: Some(id.clone()) };
-            self.take_a_place(caller, &Episode::new(&id, spec)).await?;
             let started = self.await_start(&id, arrived + ANSWER_WITHIN).await?;
             tracing::info!(episode = id, caller = caller.name(), "episode started");
-            unclaimed.id = None;
+            self.unanswered.lock().remove(&id);
             Ok(started)
         })
         .await
+    }
+
+    /// Answers at once. The caller's next reset with the same options gets the episode.
+    pub async fn prepare(&self, caller: &Caller, body: &Value) -> Result<Prepared, Error> {
+        in_time(Instant::now(), async {
+            let Wish { spec, .. } = self.wish(caller, body).await?;
+            if !self.pick_scenario(Some(&spec.scenario), spec.seed)?.spec.can_wait() {
+                let why = "breaks a node or a team's namespace, and so cannot be prepared ahead";
+                return Err(Error::Conflict(format!("scenario {} {why}", spec.scenario)));
+            }
+            let spec = EpisodeSpec { prepared_for: Some(caller.name().to_owned()), ..spec };
+            let _door = self.episodes.door.lock().await;
+            if let Some(same) = self.spares(caller).find(|spare| spare.spec == spec) {
+                return Ok(Prepared { id: same.name_any(), phase: same.phase() });
+            }
+            let episode = Episode::new(&prepare::new_id(), spec);
+            if let Admission::Refused(why) = self.episodes.admit(&episode, true)? {
+                return Err(Error::Busy(why));
+            }
+            self.create(caller, &episode).await?;
+            Ok(Prepared { id: episode.name_any(), phase: Phase::Pending })
+        })
+        .await
+    }
+
+    async fn wish(&self, caller: &Caller, body: &Value) -> Result<Wish, Error> {
+        self.require(caller, Right::StartEpisodes).await?;
+        let options = ResetOptions::parse(body)?;
+        self.await_fresh().await?;
+        // Within what a JSON number holds exactly in any language.
+        let seed = options.seed.unwrap_or_else(|| fastrand::i64(0..1 << 53));
+        let scenario = self.pick_scenario(options.scenario.as_deref(), seed)?;
+        let spec = EpisodeSpec {
+            max_steps: options.max_steps,
+            time_limit: options.time_limit,
+            settle: options.settle.unwrap_or(true),
+            invalid_actions: options.invalid_actions.unwrap_or_default(),
+            status_set: options.status_set.unwrap_or_default(),
+            ..EpisodeSpec::new(&scenario.name_any(), seed)
+        };
+        Ok(Wish { options, spec })
     }
 
     fn pick_scenario(&self, name: Option<&str>, seed: i64) -> Result<Shared<Scenario>, Error> {
@@ -90,47 +165,102 @@ impl Service {
         }
     }
 
-    /// Creates the Episode with the caller's own token, so that admission and the audit log see who did.
-    async fn take_a_place(&self, caller: &Caller, episode: &Episode) -> Result<(), Error> {
+    /// The caller's prepared episodes, and those on their way to it.
+    fn spares(&self, caller: &Caller) -> impl Iterator<Item = Shared<Episode>> {
+        self.all_episodes().filter(move |episode| {
+            let is_fit = match episode.phase() {
+                Phase::Prepared => Play::of(episode).is_ok_and(|play| !self.episodes.is_spoiled(play)),
+                phase => phase < Phase::Prepared,
+            };
+            let is_theirs = episode.spec.prepared_for.as_deref() == Some(caller.name());
+            is_theirs && is_fit && episode.metadata.deletion_timestamp.is_none()
+        })
+    }
+
+    /// The episode that an earlier sending of this reset started. One that never began is no answer to it.
+    fn started_by_request(&self, request: &Receipt) -> Result<Option<String>, Error> {
+        for episode in self.all_episodes() {
+            let began = episode.status.as_ref().is_some_and(|status| status.started_at.is_some());
+            if (began || episode.phase() != Phase::Finished) && receipts::repeats(request, episode.request())? {
+                return Ok(Some(episode.name_any()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Finds, claims or creates the episode.
+    async fn take_a_place(&self, caller: &Caller, wish: &Wish) -> Result<Place, Error> {
+        let _door = self.episodes.door.lock().await;
+        if let Some(request) = &wish.spec.request
+            && let Some(id) = self.started_by_request(request)?
+        {
+            return Ok(Place::Taken(id, None));
+        }
+        let episode = Episode::new(&prepare::new_id(), wish.spec.clone());
+        match self.episodes.admit(&episode, true)? {
+            Admission::Soon => return Ok(Place::AfterCleanUp),
+            Admission::Refused(why) => return Err(Error::Busy(why)),
+            Admission::Now => {}
+        }
+        let fitting = self.spares(caller).filter(|spare| wish.is_met_by(&spare.spec));
+        let spare = fitting.max_by_key(|spare| (spare.phase(), std::cmp::Reverse(spare.creation_timestamp())));
+        if spare.as_ref().is_some_and(|spare| spare.phase() != Phase::Prepared) {
+            return Ok(Place::AfterPreparation);
+        }
+        let id = spare.as_ref().map_or(episode.name_any(), |spare| spare.name_any());
+        self.unanswered.lock().insert(id.clone());
+        let patience = if wish.spec.request.is_some() { AWAIT_RETRY } else { Duration::ZERO };
+        let (episodes, unanswered) = (self.episodes.clone(), self.unanswered.clone());
+        let delivery = Delivery { episodes, unanswered, id: id.clone(), patience };
+        match spare {
+            Some(spare) => self.claim(&spare, wish).await?,
+            None => self.create(caller, &episode).await?,
+        }
+        Ok(Place::Taken(id, Some(delivery)))
+    }
+
+    async fn claim(&self, spare: &Episode, wish: &Wish) -> Result<(), Error> {
+        let _turn = self.episodes.lock(&spare.name_any()).await;
+        let claimed = self.episodes.update(spare, |status| {
+            prepare::start_clock(status, Time::now());
+            status.request.clone_from(&wish.spec.request);
+        });
+        Ok(claimed.await.map(drop)?)
+    }
+
+    /// With the caller's own token, so that admission and the audit log see who did.
+    async fn create(&self, caller: &Caller, episode: &Episode) -> Result<(), Error> {
         let client = self.cluster().callers.with_token(&caller.token)?;
         let api = Api::<Episode>::namespaced(client, &self.cluster().settings.namespace);
-        let attempt = || async {
-            let _door = self.episodes.door.lock().await;
-            Ok(match self.episodes.admit(episode, true) {
-                Ok(Admission::Soon) => {
-                    return Err(Error::Busy("the last episode is still being cleaned up".to_owned()));
-                }
-                Ok(Admission::Refused(why)) => Err(Error::Busy(why)),
-                Ok(Admission::Now) => match api.create(&PostParams::default(), episode).await {
-                    Err(error) if cluster::refusal_code(&error) == Some(403) => {
-                        Err(Error::Forbidden(cluster::explain(&error)))
-                    }
-                    Err(error) => Err(anyhow!("creating the episode: {}", cluster::explain(&error)).into()),
-                    Ok(created) => {
-                        self.episodes.await_cache(&created).await;
-                        Ok(())
-                    }
-                },
-                Err(error) => Err(error.into()),
-            })
-        };
-        cluster::poll(Instant::now() + AWAIT_CLEAN_UP, Duration::from_millis(250), attempt).await?
+        match api.create(&PostParams::default(), episode).await {
+            Err(error) if cluster::refusal_code(&error) == Some(403) => Err(Error::Forbidden(cluster::explain(&error))),
+            Err(error) => Err(anyhow!("creating the episode: {}", cluster::explain(&error)).into()),
+            Ok(created) => {
+                self.episodes.await_cache(&created).await;
+                Ok(())
+            }
+        }
     }
 
     async fn await_start(&self, id: &str, deadline: Instant) -> Result<Started, Error> {
         let cluster = self.cluster();
         let episode = cluster::until(deadline, || {
             let episode = cluster.caches.episodes.get(&cluster.settings.namespace, id);
-            let prepared = episode.filter(|episode| matches!(episode.phase(), Phase::Running | Phase::Finished));
+            let prepared = episode.filter(|episode| episode.phase() >= Phase::Running);
             prepared.ok_or_else(|| anyhow!("harness error in episode {id}: it was not ready in time"))
         })
         .await?;
-        if let Some(result) = episode.status.as_ref().and_then(|status| status.result.as_ref()) {
+        let never_began = episode.status.as_ref().filter(|status| status.started_at.is_none());
+        if let Some(result) = never_began.and_then(|status| status.result.as_ref()) {
             return Err(anyhow!("harness error in episode {id}: {}", result.reason).into());
         }
-        let play = Play::of(&episode)?;
+        let play = running(&episode)?;
         let token = connection::mint_token(&cluster.home(), play.account, self.episodes.token_lifetime(play)).await?;
-        let observation = cluster::until(deadline, || prepare::symptomatic(&self.episodes, play)).await?;
+        let observation = match play.status.steps.is_empty() {
+            true => cluster::until(deadline, || prepare::symptomatic(&self.episodes, play)).await?,
+            // The reset has been sent again after its first answer was acted on.
+            false => self.episodes.observe(play)?,
+        };
         Ok(Started {
             id: id.to_owned(),
             token,

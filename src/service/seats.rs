@@ -124,7 +124,7 @@ impl Service {
             return Ok(caller.token.clone());
         }
         let play = Play::of(episode)?;
-        Ok(connection::mint_token(&self.cluster().home(), play.namespace, play.rules.time_limit.0).await?)
+        Ok(connection::mint_token(&self.cluster().home(), play.account, play.rules.time_limit.0).await?)
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{ANSWER_WITHIN, Caller, Error, Service, in_time, read_live, running, shown};
+use super::{ANSWER_WITHIN, Caller, Error, Service, in_time, read_live, receipts, replay::Earlier, running, shown};
 use crate::{
     actions::{self, Actor},
     clock::Time,
@@ -23,7 +23,7 @@ use crate::{
     input::{self, Invalid},
     model::{
         action::{Action, Move},
-        episode::{InvalidActions, Outcome, StepInfo, StepRecord, Stepped},
+        episode::{InvalidActions, Outcome, Receipt, StepInfo, StepRecord, Stepped},
     },
 };
 
@@ -46,6 +46,20 @@ struct Deed {
     wrote: bool,
 }
 
+impl Deed {
+    fn refused(why: impl ToString) -> Self {
+        Self { info: StepInfo { error: Some(why.to_string()), ..StepInfo::default() }, wrote: false }
+    }
+}
+
+struct Turn {
+    caller: Caller,
+    id: String,
+    parsed: Result<Move, Invalid>,
+    request: Option<Receipt>,
+    arrived: Instant,
+}
+
 impl Service {
     pub async fn step(
         self: Arc<Self>,
@@ -53,39 +67,79 @@ impl Service {
         id: String,
         body: Result<Value, Invalid>,
     ) -> Result<Stepped, Error> {
-        let arrived = Instant::now();
-        // In a task of its own, so that a client that hangs up does not leave half a step.
-        let task = tokio::spawn(async move { in_time(arrived, self.take_turn(&caller, &id, body, arrived)).await });
-        task.await.map_err(|error| anyhow!("the step failed: {error}"))?
+        self.step_once(caller, id, body, None).await
     }
 
-    async fn take_turn(
-        &self,
-        caller: &Caller,
-        id: &str,
+    pub async fn step_once(
+        self: Arc<Self>,
+        caller: Caller,
+        id: String,
         body: Result<Value, Invalid>,
-        arrived: Instant,
+        key: Option<&str>,
     ) -> Result<Stepped, Error> {
-        let cached = self.episode(caller, id).await?;
-        running(&cached)?;
+        let arrived = Instant::now();
+        let request = receipts::receipt(&caller, key, body.as_ref().unwrap_or(&Value::Null))?;
         let parsed = body.and_then(|body| {
             Move::parse(&input::decode::<Body>(&body)?.action).map_err(|invalid| invalid.within("action"))
         });
-        if let (Err(invalid), InvalidActions::Error) = (&parsed, cached.spec.invalid_actions) {
+        let turn = Turn { caller, id, parsed, request, arrived };
+        // In a task of its own, so that a client that hangs up does not leave half a step.
+        let task = tokio::spawn(async move { in_time(arrived, self.take_turn(&turn)).await });
+        task.await.map_err(|error| anyhow!("the step failed: {error}"))?
+    }
+
+    async fn take_turn(&self, turn: &Turn) -> Result<Stepped, Error> {
+        let Turn { caller, id, parsed, request, .. } = turn;
+        let cached = self.episode(caller, id).await?;
+        if request.is_none() {
+            running(&cached)?;
+        }
+        if let (Err(invalid), InvalidActions::Error) = (parsed, cached.spec.invalid_actions) {
             return Err(invalid.clone().into());
         }
         let busy = |_| Error::Busy(format!("episode {id} is still taking another step"));
         let _turn = timeout(AWAIT_TURN, self.episodes.lock(id)).await.map_err(busy)?;
-        let mut episode = read_live(&self.episodes, id).await?;
-        let play = running(&episode)?;
+        // Whoever had the lock left once the cache showed their write. If it lags even so, the first write here fails.
+        let episode = self.episode(caller, id).await?;
+        let stepped = match self.earlier_step(&episode, request.as_ref())? {
+            Earlier::Answered(stepped) => return Ok(*stepped),
+            Earlier::Unfinished => self.resume(&read_live(&self.episodes, id).await?, turn).await?,
+            Earlier::None => self.begin(&episode, turn).await?,
+        };
+        if let Some(request) = request
+            && let Ok(reply) = serde_json::to_string(&stepped)
+        {
+            self.replies.keep(id, request, reply);
+        }
+        Ok(stepped)
+    }
+
+    /// For a step whose intent was recorded, and whose action may or may not have been carried out.
+    async fn resume(&self, episode: &Episode, Turn { caller, parsed, arrived, .. }: &Turn) -> Result<Stepped, Error> {
+        let action = parsed.as_ref().ok().map(|chosen| &chosen.action);
+        let client = self.agent_client(caller, running(episode)?).await?;
+        let deed = match parsed {
+            Ok(chosen) if chosen.action.is_idempotent() => self.act(episode, client, &chosen.action).await?,
+            Ok(_) => {
+                let why = "the server was interrupted during this step, which may or may not have taken effect";
+                Deed { wrote: true, ..Deed::refused(why) }
+            }
+            Err(invalid) => Deed::refused(invalid),
+        };
+        self.conclude_step(episode, action, deed, *arrived).await
+    }
+
+    async fn begin(&self, episode: &Episode, turn: &Turn) -> Result<Stepped, Error> {
+        let (Turn { caller, id, parsed, request, .. }, arrived) = (turn, turn.arrived);
+        let play = running(episode)?;
         // The last step's result can be lost with the server. It is graded now, and no further step is taken.
         if play.status.steps.len() as i32 >= play.rules.max_steps {
-            return self.conclude_step(&episode, None, Deed::default(), arrived).await;
+            return self.conclude_step(episode, None, Deed::default(), arrived).await;
         }
         if play.is_out_of_time() {
-            episode = cleanup::end(&self.episodes, &episode, Ending::OutOfTime).await?;
+            running(&cleanup::end(&self.episodes, episode, Ending::OutOfTime).await?)?;
         }
-        let client = self.agent_client(caller, running(&episode)?).await?;
+        let client = self.agent_client(caller, play).await?;
 
         let chosen = parsed.as_ref().ok();
         let intent = StepRecord {
@@ -94,13 +148,12 @@ impl Service {
             diagnosis: chosen.and_then(|chosen| chosen.diagnosis.clone()),
             error: None,
             reward: None,
+            request: request.clone(),
         };
-        let episode = self.episodes.update(&episode, |status| status.steps.push(intent.clone())).await?;
-        let deed = match &parsed {
+        let episode = self.episodes.write(episode, |status| status.steps.push(intent.clone())).await?;
+        let deed = match parsed {
             Ok(chosen) => self.act(&episode, client, &chosen.action).await?,
-            Err(invalid) => {
-                Deed { info: StepInfo { error: Some(invalid.to_string()), ..StepInfo::default() }, wrote: false }
-            }
+            Err(invalid) => Deed::refused(invalid),
         };
         tracing::info!(
             episode = id,
@@ -138,7 +191,11 @@ impl Service {
             Ok(output) => info.output = Some(output),
             Err(actions::Error::Refused(why)) => info.error = Some(input::clip(&why, 4000)),
             Err(actions::Error::Unavailable(why)) => {
-                // Not the agent's doing, so the step is given back where the cluster allows.
+                // Not the agent's doing, so the step is given back. One with a key stays, for its next sending to resume.
+                if play.status.steps.last().is_some_and(|record| record.request.is_some()) {
+                    self.episodes.await_cache(episode).await;
+                    return Err(anyhow!("{why}; send the step again with the same Idempotency-Key").into());
+                }
                 self.episodes.update(episode, |status| drop(status.steps.pop())).await?;
                 return Err(anyhow!("{why}; the step was not counted, and may or may not have taken effect").into());
             }

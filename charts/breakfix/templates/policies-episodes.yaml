@@ -160,3 +160,13 @@
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         object.spec.?providerID == oldObject.spec.?providerID && object.spec.?podCIDRs == oldObject.spec.?podCIDRs
+---
+# Whoever chose a prepared episode's scenario and seed knows its answer, and must not pass it to another's reset.
+{{ include "breakfix.policy" (list $ "breakfix-episode-prepared") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [breakfix.dev], apiVersions: ["*"], operations: [CREATE], resources: [episodes] }
+  validations:
+    - message: an episode may be prepared only for its own author
+      reason: Forbidden
+      expression: object.spec.?preparedFor.orValue(request.userInfo.username) == request.userInfo.username

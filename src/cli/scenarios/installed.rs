@@ -1,6 +1,6 @@
 //! A file's Scenarios, in the cluster for as long as one command needs them.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use kube::{
@@ -26,11 +26,7 @@ pub struct Installed {
 }
 
 impl Installed {
-    pub async fn from_file(connection: &Connection, path: &Path) -> Result<Self> {
-        Self::install(connection, super::read(path)?).await
-    }
-
-    pub(super) async fn install(connection: &Connection, scenarios: Vec<Scenario>) -> Result<Self> {
+    pub async fn install(connection: &Connection, scenarios: Vec<Scenario>) -> Result<Self> {
         let mut installed = Self { api: Api::all(connection.client.clone()), names: Vec::new(), created: Vec::new() };
         for scenario in scenarios {
             if let Err(error) = installed.add(scenario).await {

@@ -81,6 +81,6 @@ fn row(summary: &ScenarioSummary) -> [String; 5] {
     ]
 }
 
-fn read(path: &Path) -> Result<Vec<Scenario>, BadInput> {
+pub fn read(path: &Path) -> Result<Vec<Scenario>, BadInput> {
     scenario::file::read(&super::read_file(path)?).map_err(|invalid| BadInput(format!("{}: {invalid}", path.display())))
 }

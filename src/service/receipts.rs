@@ -1,0 +1,58 @@
+//! `Idempotency-Key`: a request that is sent again acts once.
+//!
+//! The Episode records each key, so this holds across a restart. Only the whole of a step's reply is kept in memory.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+use ring::digest;
+use serde_json::{Value, json};
+
+use super::{Caller, Error};
+use crate::{input::Invalid, model::episode::Receipt};
+
+const MAX_KEY_BYTES: usize = 255;
+const MOST_REPLY_BYTES: usize = 2 << 20;
+
+/// Two callers' keys never meet.
+pub fn receipt(caller: &Caller, key: Option<&str>, body: &Value) -> Result<Option<Receipt>, Invalid> {
+    let short = |value: Value| {
+        let hash = digest::digest(&digest::SHA256, value.to_string().as_bytes());
+        hash.as_ref().iter().take(12).map(|byte| format!("{byte:02x}")).collect()
+    };
+    match key {
+        Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
+            Err(Invalid::new("", format!("an Idempotency-Key has from 1 to {MAX_KEY_BYTES} bytes")))
+        }
+        key => Ok(key.map(|key| Receipt { key: short(json!([caller.name(), key])), body: short(body.clone()) })),
+    }
+}
+
+/// Whether `new` repeats the `earlier` request.
+pub fn repeats(new: &Receipt, earlier: Option<&Receipt>) -> Result<bool, Error> {
+    match earlier.filter(|earlier| earlier.key == new.key) {
+        Some(earlier) if earlier != new => {
+            Err(Invalid::new("Idempotency-Key", "this key was used for a request with another body").into())
+        }
+        found => Ok(found.is_some()),
+    }
+}
+
+/// The latest replies as JSON, by episode and key.
+#[derive(Default)]
+pub struct Replies(Mutex<VecDeque<(String, Receipt, String)>>);
+
+impl Replies {
+    pub fn keep(&self, id: &str, receipt: &Receipt, reply: String) {
+        let mut kept = self.0.lock();
+        kept.push_back((id.to_owned(), receipt.clone(), reply));
+        while kept.iter().map(|(_, _, reply)| reply.len()).sum::<usize>() > MOST_REPLY_BYTES {
+            kept.pop_front();
+        }
+    }
+
+    pub fn find(&self, id: &str, receipt: &Receipt) -> Option<String> {
+        let kept = self.0.lock();
+        kept.iter().find(|(of, to, _)| of == id && to == receipt).map(|(_, _, reply)| reply.clone())
+    }
+}
