@@ -50,6 +50,23 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              preparedFor:
+                description: The user whose reset it waits for, with its clock stopped.
+                maxLength: 1000
+                nullable: true
+                type: string
+              request:
+                description: Of the reset that made it, if that had an `Idempotency-Key`.
+                nullable: true
+                properties:
+                  body:
+                    type: string
+                  key:
+                    type: string
+                required:
+                - body
+                - key
+                type: object
               scenario:
                 maxLength: 253
                 type: string
@@ -185,6 +202,7 @@ spec:
                 enum:
                 - Pending
                 - Preparing
+                - Prepared
                 - Running
                 - Finished
                 type: string
@@ -199,6 +217,18 @@ spec:
                 items:
                   type: string
                 type: array
+              request:
+                description: Of the reset that claimed a prepared episode, if that had an `Idempotency-Key`.
+                nullable: true
+                properties:
+                  body:
+                    type: string
+                  key:
+                    type: string
+                required:
+                - body
+                - key
+                type: object
               result:
                 nullable: true
                 properties:
@@ -471,6 +501,10 @@ spec:
                         description: GETs that must succeed, for a round trip to count.
                         items:
                           properties:
+                            bearer:
+                              description: "Sent as `Authorization: Bearer`."
+                              nullable: true
+                              type: string
                             contains:
                               description: Text that the answer must hold.
                               nullable: true
@@ -493,6 +527,10 @@ spec:
                         description: GETs that only measure other Services' error rate and latency.
                         items:
                           properties:
+                            bearer:
+                              description: "Sent as `Authorization: Bearer`."
+                              nullable: true
+                              type: string
                             contains:
                               description: Text that the answer must hold.
                               nullable: true
@@ -510,10 +548,40 @@ spec:
                           - service
                           type: object
                         type: array
+                      seed:
+                        description: >-
+                          Where a nonce can be PUT straight into the store, for a scenario that starts
+                          broken.
+                        nullable: true
+                        properties:
+                          bearer:
+                            description: "Sent as `Authorization: Bearer`."
+                            nullable: true
+                            type: string
+                          contains:
+                            description: Text that the answer must hold.
+                            nullable: true
+                            type: string
+                          path:
+                            default: /
+                            type: string
+                          port:
+                            default: 80
+                            format: int32
+                            type: integer
+                          service:
+                            type: string
+                        required:
+                        - service
+                        type: object
                       write:
                         description: A nonce is PUT here, under a new last path segment.
                         nullable: true
                         properties:
+                          bearer:
+                            description: "Sent as `Authorization: Bearer`."
+                            nullable: true
+                            type: string
                           contains:
                             description: Text that the answer must hold.
                             nullable: true
@@ -549,6 +617,10 @@ spec:
                 - traffic
                 - workloads
                 type: object
+              scenarioVersion:
+                description: The UID and generation of the Scenario that the rules are from.
+                nullable: true
+                type: string
               startedAt:
                 format: date-time
                 nullable: true
@@ -567,6 +639,7 @@ spec:
                       nullable: true
                       properties:
                         cause:
+                          description: "One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted."
                           maxLength: 300
                           type: string
                         object:
@@ -580,6 +653,18 @@ spec:
                     error:
                       nullable: true
                       type: string
+                    request:
+                      description: Of a step that was sent with an `Idempotency-Key`.
+                      nullable: true
+                      properties:
+                        body:
+                          type: string
+                        key:
+                          type: string
+                      required:
+                      - body
+                      - key
+                      type: object
                     reward:
                       description: Null while the step is under way, or if the server died during it.
                       format: double

@@ -1,17 +1,27 @@
 //! Reads what a diagnosis needs straight from the API server, with whatever client it is given.
 
-use std::{collections::BTreeSet, fmt::Debug};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Debug,
+    io::ErrorKind,
+    net::IpAddr,
+    time::Duration,
+};
 
 use k8s_openapi::{NamespaceResourceScope, api::core::v1::Pod};
 use kube::{Api, Client, Resource, api::ListParams};
 use serde::de::DeserializeOwned;
+use tokio::{net::TcpStream, time::timeout};
 
 use crate::{
     clock::Time,
     cluster,
+    diagnosis::{self, Measurements},
     health::pod,
-    snapshot::{History, Objects},
+    snapshot::{History, Objects, Snapshot, UsageSamples},
 };
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(1);
 
 /// What the client may not read, or the cluster does not have, is left out and named.
 struct Reader<'a> {
@@ -90,18 +100,37 @@ pub async fn objects(client: &Client, namespace: &str) -> kube::Result<Objects> 
     let reader = Reader::new(client, namespace);
     let (pods, deployments, statefulsets) =
         tokio::try_join!(list(reader.api()), list(reader.api()), list(reader.api()))?;
-    let (nodes, services, hpas, scalers, events) = tokio::try_join!(
+    let (nodes, services, configmaps, hpas, scalers, events) = tokio::try_join!(
         reader.optional(Api::all(client.clone())),
+        reader.optional(reader.api()),
         reader.optional(reader.api()),
         reader.optional(reader.api()),
         reader.optional(reader.api()),
         reader.optional(reader.api()),
     )?;
     let history = reader.history(pods.iter()).await?;
-    Ok(Objects { nodes, pods, deployments, statefulsets, services, hpas, scalers, events, history })
+    Ok(Objects { nodes, pods, deployments, statefulsets, services, configmaps, hpas, scalers, events, history })
 }
 
 /// For a caller that has the rest from the caches.
-pub async fn history(client: &Client, namespace: &str, pods: Vec<&Pod>) -> kube::Result<History> {
+pub async fn history(client: &Client, namespace: &str, snapshot: &Snapshot) -> kube::Result<History> {
+    let pods: Vec<&Pod> = snapshot.pods.iter().map(|seen| &seen.object).collect();
     Reader::new(client, namespace).history(pods.into_iter()).await
+}
+
+/// From inside the cluster. A Service whose target port no container declares is tried with one connection.
+pub async fn measure(snapshot: &Snapshot, usage: &UsageSamples) -> Measurements {
+    let mut error_rates = BTreeMap::new();
+    for (service, port) in diagnosis::doubtful_ports(snapshot) {
+        let ip = service.spec.as_ref().and_then(|spec| spec.cluster_ip.as_deref()?.parse::<IpAddr>().ok());
+        let Some(address) = ip.zip(u16::try_from(port).ok()) else { continue };
+        // Silence may be a NetworkPolicy's, and says nothing of the port.
+        let rate = match timeout(CONNECT_LIMIT, TcpStream::connect(address)).await {
+            Ok(Ok(_)) => 0.0,
+            Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => 1.0,
+            _ => continue,
+        };
+        error_rates.insert(service.metadata.name.clone().unwrap_or_default(), rate);
+    }
+    Measurements { error_rates, ..Measurements::of_usage(snapshot, usage) }
 }

@@ -26,6 +26,8 @@ mod manifest;
 mod scenario;
 mod safety;
 mod pools;
+mod diagnosis;
+mod remediation;
 
 // Cluster
 mod telemetry;

@@ -90,6 +90,8 @@ pub struct Objects {
     #[schemars(schema_with = "any_objects")]
     pub services: Vec<Service>,
     #[schemars(schema_with = "any_objects")]
+    pub configmaps: Vec<ConfigMap>,
+    #[schemars(schema_with = "any_objects")]
     pub hpas: Vec<HorizontalPodAutoscaler>,
     #[schemars(schema_with = "any_objects")]
     pub scalers: Vec<StackableScaler>,
@@ -110,6 +112,7 @@ impl Objects {
             deployments: share(self.deployments),
             statefulsets: share(self.statefulsets),
             services: share(self.services),
+            configmaps: share(self.configmaps),
             hpas: share(self.hpas),
             scalers: share(self.scalers),
             events: share(self.events),

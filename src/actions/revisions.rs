@@ -1,54 +1,23 @@
-//! A workload's earlier pod templates, from its ReplicaSets or ControllerRevisions.
+//! Reads a workload's revisions.
 
-use k8s_openapi::api::apps::v1::{ControllerRevision, ReplicaSet};
 use kube::{
-    Api, ResourceExt,
+    Api,
     api::{DynamicObject, ListParams},
 };
-use serde_json::{Value, json};
 
 use super::{Actor, Error};
-use crate::model::{
-    kinds::{self, Kind},
-    labels,
+use crate::{
+    health::revisions::{self, Revision},
+    model::kinds::{self, Kind},
 };
-
-pub struct Revision {
-    pub number: i64,
-    pub template: Value,
-}
 
 /// Oldest first. Other kinds have none.
 pub async fn list(actor: &Actor<'_>, kind: Kind, workload: &DynamicObject) -> Result<Vec<Revision>, Error> {
-    let mut revisions: Vec<Revision> = match kind {
-        kinds::DEPLOYMENT => owned::<ReplicaSet>(actor, workload).await?.filter_map(of_replica_set).collect(),
-        kinds::STATEFUL_SET => owned(actor, workload).await?.filter_map(of_controller_revision).collect(),
-        _ => Vec::new(),
+    let (client, all) = (actor.client.clone(), ListParams::default());
+    let (sets, records) = match kind {
+        kinds::DEPLOYMENT => (Api::namespaced(client, actor.namespace).list(&all).await?.items, Vec::new()),
+        kinds::STATEFUL_SET => (Vec::new(), Api::namespaced(client, actor.namespace).list(&all).await?.items),
+        _ => Default::default(),
     };
-    revisions.sort_by_key(|revision| revision.number);
-    Ok(revisions)
-}
-
-async fn owned<K>(actor: &Actor<'_>, owner: &DynamicObject) -> Result<impl Iterator<Item = K>, Error>
-where
-    K: kube::Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>,
-    K: Clone + std::fmt::Debug + serde::de::DeserializeOwned,
-{
-    let uid = owner.uid().unwrap_or_default();
-    let all = Api::<K>::namespaced(actor.client.clone(), actor.namespace).list(&ListParams::default()).await?;
-    Ok(all.into_iter().filter(move |object| object.owner_references().iter().any(|owner| owner.uid == uid)))
-}
-
-fn of_replica_set(set: ReplicaSet) -> Option<Revision> {
-    let number = labels::annotation(&set.metadata, "deployment.kubernetes.io/revision")?.parse().ok()?;
-    let mut template = set.spec?.template?;
-    template.metadata.as_mut()?.labels.as_mut()?.remove("pod-template-hash");
-    Some(Revision { number, template: json!(template) })
-}
-
-/// Its data is a strategic merge patch that replaces the template.
-fn of_controller_revision(revision: ControllerRevision) -> Option<Revision> {
-    let mut template = revision.data?.0.pointer_mut("/spec/template")?.take();
-    template.as_object_mut()?.remove("$patch");
-    Some(Revision { number: revision.revision, template })
+    Ok(revisions::of(&workload.metadata, &sets, &records))
 }

@@ -27,6 +27,7 @@ use super::{
 use crate::{
     model::{
         action::Move,
+        cause::{Cause, CauseList},
         episode::{Answer, EpisodeView, Prepared, ResetOptions, ScenarioList, Started, Stepped},
         observation::Observation,
     },
@@ -56,8 +57,12 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
     let action = json!({"action_type": "describe", "resource_type": "deployment", "name": "api"});
     agents::documented()
         .api_route("/v1/scenarios", get_with(scenarios, about("list_scenarios", "List the scenarios")))
+        .api_route("/v1/causes", get_with(causes, about("list_causes", "List the causes that a diagnosis may name")))
         .api_route("/v1/episodes", post_with(reset, example(reset_about, json!({"scenario": "oom-killed", "seed": 1}))))
-        .api_route("/v1/prepared-episodes", post_with(prepare, about("prepare", "Prepare an episode for a later reset")))
+        .api_route(
+            "/v1/prepared-episodes",
+            post_with(prepare, about("prepare", "Prepare an episode for a later reset")),
+        )
         .api_route("/v1/episodes/{id}/objects", get_with(objects, about("get_objects", "Read the objects in full")))
         .api_route(
             "/v1/episodes/{id}",
@@ -83,7 +88,16 @@ async fn scenarios(State(service): Shared, caller: Caller) -> Reply<ScenarioList
     reply(service.scenarios(&caller).await)
 }
 
-async fn reset(State(service): Shared, caller: Caller, key: IdempotencyKey, body: Body<ResetOptions>) -> Reply<Started> {
+async fn causes(_: Caller) -> Reply<CauseList> {
+    Ok(Json(Cause::list()))
+}
+
+async fn reset(
+    State(service): Shared,
+    caller: Caller,
+    key: IdempotencyKey,
+    body: Body<ResetOptions>,
+) -> Reply<Started> {
     reply(service.reset_once(&caller, &body.json.map_err(service::Error::from)?, key.0.as_deref()).await)
 }
 
@@ -124,7 +138,13 @@ async fn kubeconfig(State(service): Shared, caller: Caller, Id { id }: Id) -> Re
     reply(service.kubeconfig(&caller, &id).await.map(Kubeconfig))
 }
 
-async fn step(State(service): Shared, caller: Caller, Id { id }: Id, key: IdempotencyKey, body: Body<StepRequest>) -> Reply<Stepped> {
+async fn step(
+    State(service): Shared,
+    caller: Caller,
+    Id { id }: Id,
+    key: IdempotencyKey,
+    body: Body<StepRequest>,
+) -> Reply<Stepped> {
     reply(service.step_once(caller, id, body.json, key.0.as_deref()).await)
 }
 

@@ -18,6 +18,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{Problem, Reply, Shared, about, extract::Body, reply};
 use crate::{
+    model::finding::Findings,
     model::live::{ActionOutcome, ActionRequest, FaultList, FaultView, LiveObservation, NamespaceHealth},
     service::{self, Caller, Service, live::FaultRequest},
 };
@@ -27,6 +28,7 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
     ApiRouter::new()
         .api_route(&at("observation"), get_with(observation, about("observe_namespace", "Observe a live namespace")))
         .api_route(&at("health"), get_with(health, about("namespace_health", "Judge a namespace's workloads")))
+        .api_route(&at("diagnosis"), get_with(diagnosis, about("diagnose", "Find root causes, and propose repairs")))
         .api_route(&at("actions"), post_with(act, about("act", "Take one action, or try it as a dry run")))
         .api_route(
             &at("faults"),
@@ -87,6 +89,10 @@ async fn observation(State(service): Shared, caller: Caller, At(at): At<Namespac
 
 async fn health(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<NamespaceHealth> {
     reply(service.live_health(&caller, &at.ns).await)
+}
+
+async fn diagnosis(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<Findings> {
+    reply(service.live_diagnosis(&caller, &at.ns).await)
 }
 
 async fn act(

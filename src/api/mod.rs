@@ -1,7 +1,6 @@
 //! The REST API and its OpenAPI description, from the same types. It holds no rules.
 
 pub mod agents;
-mod diagnosis;
 mod episodes;
 pub mod extract;
 mod live;
@@ -61,7 +60,6 @@ fn documented() -> (Router<Arc<Service>>, OpenApi) {
     let mut openapi = OpenApi::default();
     let router = ApiRouter::new()
         .merge(episodes::routes())
-        .merge(diagnosis::routes())
         .merge(live::routes())
         .merge(operations::routes())
         .finish_api_with(&mut openapi, |api| {

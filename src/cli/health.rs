@@ -8,7 +8,7 @@ use k8s_openapi::api::{
     apps::v1::{Deployment, StatefulSet},
     core::v1::{Namespace, Pod},
 };
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -59,6 +59,15 @@ struct Row {
     health: model::health::Health,
 }
 
+/// A misspelt namespace would read as an empty, healthy one. A user who may not ask is spared the check.
+pub(super) async fn existing_namespace(client: &Client, named: Option<String>) -> Result<String> {
+    let namespace = named.unwrap_or_else(|| client.default_namespace().to_owned());
+    if let Ok(None) = Api::<Namespace>::all(client.clone()).get_metadata_opt(&namespace).await {
+        bail!(BadInput(format!("there is no namespace {namespace}")));
+    }
+    Ok(namespace)
+}
+
 impl Health {
     pub async fn run(self, target: &Target) -> Result<Verdict> {
         let objects = if self.files.is_empty() { self.read_cluster(target).await? } else { self.read_files()? };
@@ -80,11 +89,7 @@ impl Health {
 
     async fn read_cluster(&self, target: &Target) -> Result<Objects> {
         let client = target.connect().await?.client;
-        let namespace = self.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
-        // A misspelt namespace would read as an empty, healthy one. A user who may not ask is spared the check.
-        if let Ok(None) = Api::<Namespace>::all(client.clone()).get_metadata_opt(&namespace).await {
-            bail!(BadInput(format!("there is no namespace {namespace}")));
-        }
+        let namespace = existing_namespace(&client, self.namespace.clone()).await?;
         let all = ListParams::default();
         Ok(Objects {
             deployments: Api::namespaced(client.clone(), &namespace)

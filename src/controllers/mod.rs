@@ -2,6 +2,7 @@
 
 mod episode;
 mod fault;
+mod policy;
 mod pool;
 mod scaler;
 mod scenario;
@@ -38,6 +39,7 @@ pub async fn run(episodes: Arc<Episodes>) {
             tokio::join!(
                 drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), scaler::reconcile),
                 drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), scenario::reconcile),
+                drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), policy::reconcile),
             );
         }
     };

@@ -16,7 +16,9 @@ use crate::{
     clock::Time,
     model::{
         cause::RootCause,
-        episode::{Alternative, EpisodeResult, InvalidActions, MAX_STEPS, Phase, Receipt, Shortcut, StatusSet, StepRecord},
+        episode::{
+            Alternative, EpisodeResult, InvalidActions, MAX_STEPS, Phase, Receipt, Shortcut, StatusSet, StepRecord,
+        },
     },
     units::Span,
 };

@@ -10,6 +10,7 @@
 pub mod condition;
 pub mod episode;
 pub mod fault;
+pub mod policy;
 pub mod pool;
 pub mod scaler;
 pub mod scenario;
@@ -23,6 +24,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
     vec![
         episode::Episode::crd(),
         fault::Fault::crd(),
+        policy::RemediationPolicy::crd(),
         pool::NodePool::crd(),
         scenario::Scenario::crd(),
         scaler::StackableScaler::crd(),

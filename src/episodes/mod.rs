@@ -207,7 +207,9 @@ impl Episodes {
         let scenario = self.cluster.caches.scenarios.get("", &spare.episode.spec.scenario);
         spare.is_out_of_time()
             || self.lapse(spare).is_some()
-            || scenario.is_none_or(|scenario| version(&scenario) != spare.status.scenario_version.as_deref().unwrap_or_default())
+            || scenario.is_none_or(|scenario| {
+                version(&scenario) != spare.status.scenario_version.as_deref().unwrap_or_default()
+            })
             || all.iter().any(|other| other.phase() != Phase::Finished && self.is_exclusive(other))
     }
 

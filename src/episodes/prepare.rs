@@ -200,7 +200,8 @@ async fn come_up(episodes: &Episodes, play: Play<'_>, unstarted: Option<&str>) -
         bail!("{}: {}", check.name, check.detail);
     }
     let prober = episodes.prober(play);
-    if unstarted.is_some() { prober.seed_record().await } else { prober.store_record().await }.map_err(anyhow::Error::msg)
+    if unstarted.is_some() { prober.seed_record().await } else { prober.store_record().await }
+        .map_err(anyhow::Error::msg)
 }
 
 /// The observation, if it shows the symptom. A crashing pod is up for a moment now and then.

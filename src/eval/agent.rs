@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 use anyhow::Result;
 use http::Method;
 
-use super::{Endpoint, exec, openai, rules::Rules, seat::Seat, site::Site};
+use super::{Endpoint, exec, openai, rules, seat::Seat, site::Site};
 use crate::{input, model::episode::Answer};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +66,7 @@ impl Agent {
         match self {
             Self::Idle => Ok(()),
             Self::Reference => reference(site, seat).await,
-            Self::Rules => rules(site, seat).await,
+            Self::Rules => rules::play(seat).await,
             Self::Exec(command) => exec::play(command, site, seat, settings.tools.as_deref()).await,
             Self::OpenAi(model) => openai::play(model, &settings.endpoint, seat).await,
         }
@@ -81,16 +81,6 @@ async fn reference(site: &Site, seat: &Seat) -> Result<()> {
         }
     }
     Ok(())
-}
-
-async fn rules(site: &Site, seat: &Seat) -> Result<()> {
-    let (mut rules, mut last) = (Rules::default(), None);
-    loop {
-        let action = rules.next(&site.tunnel, &seat.started.id, &seat.started.token, last.as_ref()).await?;
-        if last.insert(seat.step(action).await?).done {
-            return Ok(());
-        }
-    }
 }
 
 #[cfg(test)]

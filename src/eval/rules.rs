@@ -1,22 +1,83 @@
-//! The `rules` agent: the baseline.
+//! The `rules` agent: the baseline. It diagnoses what its episode's token can read, and takes the proposed action.
 
 use anyhow::Result;
+use serde_json::{Value, json};
 
-use crate::{client::Tunnel, model::episode::Stepped};
+use super::seat::Seat;
+use crate::{
+    clock::Time,
+    diagnosis::{self, Case, Ceilings, Measurements, Memory},
+    health::Workload,
+    model::{
+        action::Action,
+        cause::Cause,
+        finding::{Finding, Repair},
+        observation::Observation,
+    },
+    snapshot::Objects,
+};
 
-/// Chooses one episode's actions, one at a time.
+/// Longer than the window of the error rates, so that each look is at new requests.
+const PAUSE_SECONDS: u32 = 8;
+/// Usage is sampled up to 20 s apart, and DNS remembers a miss for 30 s.
+const MOST_PAUSES: u32 = 5;
+
 #[derive(Default)]
-pub struct Rules {}
+struct Notes {
+    memory: Memory,
+    tried: Vec<(String, Action)>,
+    /// Since the last action.
+    pauses: u32,
+}
 
-impl Rules {
-    /// `last` is what the previous action came to. The last action that it gives is `submit`.
-    pub async fn next(
-        &mut self,
-        _: &Tunnel,
-        _id: &str,
-        _token: &str,
-        _last: Option<&Stepped>,
-    ) -> Result<serde_json::Value> {
-        anyhow::bail!("not built yet")
+pub async fn play(seat: &Seat) -> Result<()> {
+    let mut notes = Notes::default();
+    loop {
+        let (objects, seen) = (seat.get("/objects").await?, seat.get("/observation").await?);
+        for action in notes.next(objects, &seen, Time::now()) {
+            if seat.step(action).await?.done {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Notes {
+    fn next(&mut self, objects: Objects, seen: &Observation, now: Time) -> Vec<Value> {
+        let (snapshot, history) = objects.split();
+        let measured = Measurements::of_observation(seen);
+        let ceilings = Ceilings::default();
+        let case =
+            Case { snapshot: &snapshot, history: &history, measured: &measured, memory: &self.memory, ceilings, now };
+        let vitals = seen.vitals();
+        let is_well = vitals.health >= 1.0 && vitals.requests_ok.is_none_or(|share| share >= 1.0);
+        // What may be a slow start gets a pause first.
+        let is_due = |finding: &Finding| finding.certain || self.pauses > 0 && !is_well;
+        let is_new = |finding: &Finding| {
+            finding
+                .action
+                .as_ref()
+                .is_some_and(|action| !self.tried.contains(&(finding.object.clone(), action.clone())))
+        };
+        let pause = json!({"action_type": "wait", "seconds": PAUSE_SECONDS});
+        let Some(finding) = diagnosis::diagnose(&case).into_iter().find(|found| is_due(found) && is_new(found)) else {
+            self.pauses += 1;
+            return match (is_well, self.tried.is_empty()) {
+                (false, _) if self.pauses <= MOST_PAUSES => vec![pause],
+                (true, true) => {
+                    vec![json!({"action_type": "submit", "diagnosis": {"object": "none", "cause": Cause::None}})]
+                }
+                _ => vec![json!({"action_type": "submit"})],
+            };
+        };
+        let workload = finding.workloads.first().and_then(|name| Workload::named(&snapshot, name));
+        let left =
+            workload.filter(|_| finding.repair == Some(Repair::RollBack)).and_then(|found| case.revisions(found).pop());
+        self.memory.failed.extend(left.map(|revision| revision.name));
+        self.tried.extend(finding.action.clone().map(|action| (finding.object.clone(), action)));
+        self.pauses = 0;
+        let mut first = json!(finding.action);
+        first["diagnosis"] = json!({"object": finding.object, "cause": finding.cause});
+        [first].into_iter().chain(finding.then.iter().map(|action| json!(action))).chain([pause]).collect()
     }
 }

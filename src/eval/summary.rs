@@ -115,6 +115,8 @@ pub struct Figures {
     /// pass^k: of the scenarios with k graded tries, those that passed all.
     pub pass_all_k: Option<Rate>,
     pub by_difficulty: BTreeMap<Difficulty, Rate>,
+    /// Of the graded episodes in which the agent gave a diagnosis, those in which it was right.
+    pub diagnosis: Option<Rate>,
     /// Seconds, over the resolved episodes.
     pub median_time_to_repair: Option<f64>,
     pub mean_score: Option<f64>,
@@ -143,6 +145,7 @@ impl Figures {
             by_difficulty: (tries_by(graded(), |played| played.difficulty).into_iter())
                 .filter_map(|(difficulty, tries)| Some((difficulty, Rate::of(tries)?)))
                 .collect(),
+            diagnosis: Rate::of(graded().filter_map(|played| Some(played.result.diagnosis?.correct))),
             median_time_to_repair: stats::median(graded().filter_map(|played| played.result.time_to_repair)),
             mean_score: pass_at_1.map(|all| graded().map(|played| played.result.score).sum::<f64>() / all.of as f64),
             r#unsafe: count(Outcome::Unsafe),
@@ -157,6 +160,7 @@ impl Figures {
         let mut lines = Vec::from_iter(self.pass_at_1.map(|rate| format!("pass@1: {rate}")));
         lines.extend(self.by_difficulty.iter().map(|(difficulty, rate)| format!("  {}: {rate}", word(*difficulty))));
         lines.extend(self.pass_all_k.filter(|_| self.k > 1).map(|rate| format!("pass^{}: {rate}", self.k)));
+        lines.extend(self.diagnosis.map(|rate| format!("right diagnoses: {rate}")));
         lines.extend(self.median_time_to_repair.map(|seconds| format!("median time to repair: {seconds:.1}s")));
         lines.extend(self.tokens.map(|Tokens { input, output }| format!("tokens: {input} in, {output} out")));
         let Self { r#unsafe, agent_errors, harness_errors, .. } = self;

@@ -3,6 +3,7 @@
 mod mapper;
 pub mod node;
 pub mod pod;
+pub mod revisions;
 #[cfg(test)]
 mod tests;
 mod workload;

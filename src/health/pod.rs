@@ -2,10 +2,13 @@
 
 use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
 
-use crate::model::{
-    kinds::{self, Kind},
-    labels,
-    observation::PodStatus,
+use crate::{
+    clock::Time,
+    model::{
+        kinds::{self, Kind},
+        labels,
+        observation::PodStatus,
+    },
 };
 
 pub fn phase(pod: &Pod) -> &str {
@@ -40,6 +43,12 @@ fn holds(pod: &Pod, name: &str) -> bool {
 /// By the condition: on a lost node the containers go on claiming to be ready.
 pub fn is_ready(pod: &Pod) -> bool {
     holds(pod, "Ready")
+}
+
+/// When it last became ready or stopped being so, or else when it was made.
+pub fn ready_changed_at(pod: &Pod) -> Time {
+    let changed = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
+    changed.or(pod.metadata.creation_timestamp.as_ref()).map(Time::from).unwrap_or_default()
 }
 
 fn init_statuses(pod: &Pod) -> &[ContainerStatus] {

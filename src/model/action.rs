@@ -6,7 +6,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::kinds::Kind;
+use super::{cause::Cause, kinds::Kind};
 use crate::input::{self, Invalid};
 
 pub const MAX_WAIT_SECONDS: f64 = 30.0;
@@ -150,7 +150,7 @@ pub struct Diagnosis {
     /// As `Kind/name`.
     #[schemars(length(max = 300))]
     pub object: String,
-    #[schemars(length(max = 300))]
+    #[schemars(length(max = 300), description = format!("One of: {}.", Cause::names().join(", ")))]
     pub cause: String,
 }
 

@@ -3,6 +3,7 @@
 pub mod action;
 pub mod cause;
 pub mod episode;
+pub mod finding;
 pub mod health;
 pub mod hook;
 pub mod kinds;

@@ -16,7 +16,7 @@ pub fn views(snapshot: &Snapshot, since: Time, about: Option<&str>) -> Vec<Event
     views.split_off(views.len().saturating_sub(MOST))
 }
 
-fn view(event: &Event) -> EventView {
+pub fn view(event: &Event) -> EventView {
     let series = event.series.as_ref();
     let first = (event.first_timestamp.as_ref().map(Time::from))
         .or(event.event_time.as_ref().map(Time::from))

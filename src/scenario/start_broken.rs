@@ -16,7 +16,8 @@ pub fn arrange(objects: &mut Vec<Manifest>, steps: &mut Vec<Step>, traffic: &Tra
     if traffic.write.is_some() && traffic.seed.is_none() {
         return Err(Invalid::new("", "it needs app.traffic.seed, to store a record without the broken tier"));
     }
-    let unfit = || Invalid::new("", "the first fault must be a `do: patch` of the pod template of a deployed Deployment");
+    let unfit =
+        || Invalid::new("", "the first fault must be a `do: patch` of the pod template of a deployed Deployment");
     let Some(Step::Patch(first)) = steps.first_mut() else { return Err(unfit()) };
     let is_meant = |found: &&mut Manifest| found.kind == kinds::DEPLOYMENT && found.name == first.name;
     let target = objects.iter_mut().find(is_meant).filter(|_| first.kind == kinds::DEPLOYMENT);

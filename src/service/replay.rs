@@ -55,7 +55,8 @@ impl Service {
             return Ok(self.episodes.observe(play)?);
         }
         // Whatever is in a team's namespace by now is no longer the episode's to see.
-        let snapshot = if play.rules.guest { Default::default() } else { self.cluster().caches.snapshot(play.namespace)? };
+        let snapshot =
+            if play.rules.guest { Default::default() } else { self.cluster().caches.snapshot(play.namespace)? };
         let seen = observation::build(&snapshot, &self.cluster().usage.latest(), &Probes::default(), play.created());
         Ok(Observation { objective: play.rules.objective.clone(), ..seen })
     }

@@ -72,7 +72,8 @@ struct Wish {
 impl Wish {
     /// A reset with neither a scenario nor a seed draws its own, or whoever prepared could narrow what it plays.
     fn is_met_by(&self, spare: &EpisodeSpec) -> bool {
-        let seed = if self.options.seed.is_none() && self.options.scenario.is_some() { spare.seed } else { self.spec.seed };
+        let seed =
+            if self.options.seed.is_none() && self.options.scenario.is_some() { spare.seed } else { self.spec.seed };
         *spare == EpisodeSpec { seed, prepared_for: spare.prepared_for.clone(), request: None, ..self.spec.clone() }
     }
 }

@@ -146,6 +146,10 @@ spec:
                 - train
                 - test
                 type: string
+              startBroken:
+                default: false
+                description: "The first fault is a `do: patch` of a Deployment, which then never starts the pods that the patch would replace."
+                type: boolean
               symptom:
                 description: What must be seen before the episode starts.
                 type: object

@@ -80,13 +80,18 @@ async fn get(client: &Client, path: &str) -> Result<String> {
     timeout(REQUEST_LIMIT, client.request_text(Request::get(path).body(Vec::new())?)).await?.doing("reading usage")
 }
 
+async fn list(client: &Client, path: &str) -> Result<Vec<Value>> {
+    let mut list: Value = serde_json::from_str(&get(client, &format!("/apis/metrics.k8s.io/v1beta1/{path}")).await?)?;
+    Ok(serde_json::from_value(list.get_mut("items").map(Value::take).unwrap_or_default())?)
+}
+
 async fn from_metrics_api(client: &Client) -> Result<UsageSamples> {
-    let list = async |plural: &str| -> Result<Vec<Value>> {
-        let mut list: Value =
-            serde_json::from_str(&get(client, &format!("/apis/metrics.k8s.io/v1beta1/{plural}")).await?)?;
-        Ok(serde_json::from_value(list.get_mut("items").map(Value::take).unwrap_or_default())?)
-    };
-    Ok(read_metrics(&list("nodes").await?, &list("pods").await?))
+    Ok(read_metrics(&list(client, "nodes").await?, &list(client, "pods").await?))
+}
+
+/// For a command, which has no sampler.
+pub async fn of_namespace(client: &Client, namespace: &str) -> Result<UsageSamples> {
+    Ok(read_metrics(&[], &list(client, &format!("namespaces/{namespace}/pods")).await?))
 }
 
 fn read_metrics(nodes: &[Value], pods: &[Value]) -> UsageSamples {

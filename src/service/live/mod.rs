@@ -1,5 +1,6 @@
 //! A live namespace, with the caller's own rights.
 
+mod diagnosis;
 mod faults;
 
 use std::time::Duration;

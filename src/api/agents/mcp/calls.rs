@@ -53,6 +53,7 @@ impl Handler {
                 data(service.end(&player, &id).await?)
             }
             "health" => data(service.live_health(caller, place.namespace()?).await?),
+            "diagnose" => data(service.live_diagnosis(caller, place.namespace()?).await?),
             "list_faults" => data(service.faults(caller, Some(place.namespace()?)).await?),
             "inject_fault" => data(service.create_fault(caller, place.namespace()?, &Value::Object(arguments)).await?),
             "abort_fault" => {

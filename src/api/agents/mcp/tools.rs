@@ -36,6 +36,7 @@ pub static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool("get_episode", Reads, "Shows an episode's phase, steps and result.", of_episode()),
         tool("end_episode", Destroys, "Gives an episode up, and deletes its namespace.", of_episode()),
         tool("health", Reads, "Judges each workload of a live namespace.", of_namespace()),
+        tool("diagnose", Reads, "Finds a live namespace's root causes, and proposes repairs.", of_namespace()),
         tool("list_faults", Reads, "Lists a live namespace's faults.", of_namespace()),
         tool("inject_fault", Destroys, "Causes a real failure in a live namespace, until its deadline.", fault),
         tool(

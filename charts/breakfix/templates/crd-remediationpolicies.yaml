@@ -1,0 +1,394 @@
+# Generated from the Rust types by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: remediationpolicies.breakfix.dev
+spec:
+  group: breakfix.dev
+  names:
+    categories:
+    - breakfix
+    kind: RemediationPolicy
+    plural: remediationpolicies
+    singular: remediationpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Healthy')].status
+      name: Healthy
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Stopped')].status
+      name: Stopped
+      type: string
+    - jsonPath: .status.lastTimeToRepair
+      name: Last repair took
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Diagnoses a namespace, and suggests repairs or makes them.
+        properties:
+          spec:
+            description: What may be repaired, how soon and how often.
+            properties:
+              after:
+                default: 30s
+                description: How long a finding must last.
+                maxLength: 24
+                pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                type: string
+              cooldown:
+                default: 2m
+                description: The least time from the end of one repair to the next of the same workload.
+                maxLength: 24
+                pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                type: string
+              maxActionsPerHour:
+                default: 10
+                format: int32
+                maximum: 60.0
+                minimum: 1.0
+                type: integer
+              maxAttempts:
+                default: 3
+                description: Repairs of one object that may fail in an hour.
+                format: int32
+                maximum: 10.0
+                minimum: 1.0
+                type: integer
+              maxMemory:
+                default: 2Gi
+                description: No memory limit is raised above this.
+                pattern: ^[1-9][0-9]{0,5}(Mi|Gi|M|G)$
+                type: string
+              maxReplicas:
+                default: 10
+                description: No workload is scaled above this.
+                format: int32
+                maximum: 1000.0
+                minimum: 1.0
+                type: integer
+              mode:
+                default: Suggest
+                enum:
+                - Suggest
+                - Auto
+                type: string
+              repairs:
+                default:
+                - raise-memory
+                - roll-back
+                - move-pods
+                - add-replicas
+                - restart
+                - mend-service
+                items:
+                  description: The kinds of repair that a policy can allow.
+                  enum:
+                  - raise-memory
+                  - roll-back
+                  - move-pods
+                  - add-replicas
+                  - restart
+                  - mend-service
+                  type: string
+                maxItems: 6
+                type: array
+              verifyFor:
+                default: 3m
+                description: How long a repair has to bring health back.
+                maxLength: 24
+                pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                type: string
+              workloads:
+                default: []
+                description: Deployments and StatefulSets, by name. All of the namespace's when it is empty.
+                items:
+                  type: string
+                maxItems: 100
+                type: array
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              findings:
+                default: []
+                description: What is wrong now, the most pressing first.
+                items:
+                  properties:
+                    actions:
+                      description: The proposed actions.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    cause:
+                      description: Why something fails.
+                      enum:
+                      - none
+                      - memory-limit
+                      - cpu-limit
+                      - bad-image
+                      - bad-setting
+                      - missing-setting
+                      - missing-configmap
+                      - missing-secret
+                      - missing-volume-claim
+                      - stale-config
+                      - liveness-probe
+                      - readiness-probe
+                      - init-container
+                      - stuck-rollout
+                      - scaled-to-zero
+                      - resource-request
+                      - missing-request
+                      - node-selector
+                      - pod-affinity
+                      - dns-policy
+                      - overload
+                      - quota
+                      - missing-permission
+                      - service-selector
+                      - service-port
+                      - missing-service
+                      - scaler-failed
+                      - recurring-job
+                      - disruption-budget
+                      - node-not-ready
+                      - node-cordoned
+                      - node-tainted
+                      type: string
+                    certain:
+                      type: boolean
+                    due:
+                      description: Whether it has lasted long enough to count.
+                      type: boolean
+                    evidence:
+                      description: As it was first seen.
+                      items:
+                        type: string
+                      type: array
+                    fingerprint:
+                      description: Stands for the object's spec. When that changes, the finding starts anew.
+                      type: string
+                    missingSince:
+                      description: >-
+                        When it stopped being seen. A crashing container is up now and then, so it is
+                        kept for a moment.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    object:
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - actions
+                  - cause
+                  - certain
+                  - due
+                  - evidence
+                  - fingerprint
+                  - object
+                  - since
+                  type: object
+                type: array
+              healthyRevisions:
+                additionalProperties:
+                  type: string
+                default: {}
+                description: >-
+                  For each workload, the ReplicaSet or ControllerRevision that was last seen
+                  healthy.
+                type: object
+              lastTimeToRepair:
+                maxLength: 24
+                nullable: true
+                pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                type: string
+              repairs:
+                default: []
+                description: The latest repairs, oldest first.
+                items:
+                  properties:
+                    actions:
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    after:
+                      nullable: true
+                      type: string
+                    at:
+                      format: date-time
+                      type: string
+                    before:
+                      description: The object's fingerprint before the repair, and after it.
+                      type: string
+                    cause:
+                      description: Why something fails.
+                      enum:
+                      - none
+                      - memory-limit
+                      - cpu-limit
+                      - bad-image
+                      - bad-setting
+                      - missing-setting
+                      - missing-configmap
+                      - missing-secret
+                      - missing-volume-claim
+                      - stale-config
+                      - liveness-probe
+                      - readiness-probe
+                      - init-container
+                      - stuck-rollout
+                      - scaled-to-zero
+                      - resource-request
+                      - missing-request
+                      - node-selector
+                      - pod-affinity
+                      - dns-policy
+                      - overload
+                      - quota
+                      - missing-permission
+                      - service-selector
+                      - service-port
+                      - missing-service
+                      - scaler-failed
+                      - recurring-job
+                      - disruption-budget
+                      - node-not-ready
+                      - node-cordoned
+                      - node-tainted
+                      type: string
+                    finishedAt:
+                      format: date-time
+                      nullable: true
+                      type: string
+                    healthBefore:
+                      description: The share of the workloads' wanted replicas that were available.
+                      format: double
+                      type: number
+                    message:
+                      type: string
+                    object:
+                      type: string
+                    phase:
+                      enum:
+                      - Intended
+                      - Verifying
+                      - Undoing
+                      - Repaired
+                      - Failed
+                      - Undone
+                      - Reverted
+                      type: string
+                    repair:
+                      description: The kinds of repair that a policy can allow.
+                      enum:
+                      - raise-memory
+                      - roll-back
+                      - move-pods
+                      - add-replicas
+                      - restart
+                      - mend-service
+                      type: string
+                    revision:
+                      description: The revision that a rollback left.
+                      nullable: true
+                      type: string
+                    since:
+                      description: When the finding was first seen.
+                      format: date-time
+                      type: string
+                    timeToRepair:
+                      description: From the finding to the return of health.
+                      maxLength: 24
+                      nullable: true
+                      pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                      type: string
+                    undo:
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    wellSince:
+                      format: date-time
+                      nullable: true
+                      type: string
+                    workloads:
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - actions
+                  - at
+                  - before
+                  - cause
+                  - healthBefore
+                  - message
+                  - object
+                  - phase
+                  - repair
+                  - since
+                  - undo
+                  - workloads
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: RemediationPolicy
+        type: object
+        x-kubernetes-validations:
+        - message: verifyFor must be from 10s to 30m
+          rule: >-
+            duration(self.spec.verifyFor) >= duration('10s') &&
+            duration(self.spec.verifyFor) <= duration('30m')
+        - message: cooldown must be at most 1h
+          rule: duration(self.spec.cooldown) <= duration('1h')
+    served: true
+    storage: true
+    subresources:
+      status: {}

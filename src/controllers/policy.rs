@@ -1,0 +1,227 @@
+//! Diagnoses a policy's namespace, stores what is to be done, and then does it.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow};
+use k8s_openapi::api::{core::v1::Pod, rbac::v1::RoleBinding};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{EvictParams, ListParams, PostParams},
+    runtime::controller::Action,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    actions::Actor,
+    clock::Time,
+    cluster::{self, Cluster, Doing, Note},
+    crd::policy::{Mode, PolicyStatus, READY, Record, RemediationPolicy, RepairPhase, STOPPED},
+    diagnosis::{self, Case},
+    episodes::Play,
+    evidence,
+    model::{
+        action::{self, Move},
+        finding::Repair,
+        labels,
+    },
+    remediation::{self, Deed, World},
+    safety::reach,
+};
+
+const WHILE_TROUBLED: Duration = Duration::from_secs(2);
+const WHILE_WELL: Duration = Duration::from_secs(5);
+const ACTION_LIMIT_SECONDS: u64 = 20;
+/// The chart's role, which the server holds only in namespaces that have a policy.
+const ROLE: &str = "breakfix-remediation";
+
+pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Result<Action> {
+    let namespace = cached.namespace().unwrap_or_default();
+    let api = Api::<RemediationPolicy>::namespaced(cluster.client.clone(), &namespace);
+    // Live: an old status could have a repair made twice.
+    let all = api.list(&ListParams::default()).await.doing("reading the policies")?.items;
+    let Some(mut policy) = all.iter().find(|found| found.uid() == cached.uid()).cloned() else {
+        return Ok(Action::await_change());
+    };
+    let old = policy.status.clone().unwrap_or_default();
+    let (status, deed) = match check_in_force(&cluster, &namespace)? {
+        Ok(()) => plan(&cluster, &policy, &all).await?,
+        Err((reason, why)) => {
+            let mut status = PolicyStatus { findings: Vec::new(), ..old.clone() };
+            status.conditions.set(READY, false, reason, &why, Time::now());
+            (status, None)
+        }
+    };
+    store(&cluster, &api, &mut policy, status.clone()).await?;
+    if let Some(deed) = deed {
+        let status = perform(&cluster, &namespace, status.clone(), deed).await?;
+        // The spec may have been edited meanwhile.
+        policy = api.get(&policy.name_any()).await.doing("reading the policy")?;
+        store(&cluster, &api, &mut policy, status).await?;
+    }
+    let is_troubled = !status.findings.is_empty() || status.repairs.iter().any(|record| record.finished_at.is_none());
+    Ok(Action::requeue(if is_troubled { WHILE_TROUBLED } else { WHILE_WELL }))
+}
+
+fn check_in_force(cluster: &Cluster, name: &str) -> Result<Result<(), (&'static str, String)>> {
+    cluster.caches.check_fresh()?;
+    let namespace = cluster.caches.namespaces.get("", name).ok_or_else(|| anyhow!("its namespace is not seen yet"))?;
+    let episodes = cluster.caches.episodes.list(&cluster.settings.namespace);
+    let has_a_guest =
+        episodes.iter().any(|seen| !seen.is_cleaned_up() && Play::of(seen).is_ok_and(|play| play.namespace == name));
+    Ok(if has_a_guest || labels::is_true(&namespace.metadata, labels::EPISODE) {
+        Err(("Episode", "an episode is played in this namespace".to_owned()))
+    } else if namespace.metadata.deletion_timestamp.is_some() {
+        Err(("NamespaceTerminating", "the namespace is being deleted".to_owned()))
+    } else {
+        reach::may_change(&namespace).map_err(|why| ("NamespaceNotEnabled", why))
+    })
+}
+
+async fn plan(
+    cluster: &Cluster,
+    policy: &RemediationPolicy,
+    all: &[RemediationPolicy],
+) -> Result<(PolicyStatus, Option<Deed>)> {
+    let (namespace, mut old) = (policy.namespace().unwrap_or_default(), policy.status.clone().unwrap_or_default());
+    let snapshot = cluster.caches.snapshot(&namespace)?;
+    let history = evidence::history(&cluster.client, &namespace, &snapshot).await.doing("reading the namespace")?;
+    if !history.unreadable.is_empty() {
+        bind(cluster, policy).await?;
+        old.conditions.set(READY, false, "AwaitingRights", &format!("the role {ROLE} is being bound"), Time::now());
+        return Ok((old, None));
+    }
+    old.conditions.set(READY, true, "InForce", "", Time::now());
+    let case = Case {
+        snapshot: &snapshot,
+        history: &history,
+        measured: &evidence::measure(&snapshot, &cluster.usage.latest()).await,
+        memory: &remediation::memory(&old),
+        ceilings: remediation::ceilings(&policy.spec),
+        now: Time::now(),
+    };
+    let age = |policy: &RemediationPolicy| (policy.creation_timestamp(), policy.name_any());
+    let seniors = all.iter().filter(|other| other.spec.mode == Mode::Auto && age(other) < age(policy));
+    let seniors: Vec<_> = seniors.map(|other| &other.spec).collect();
+    Ok(remediation::next(
+        &policy.spec,
+        &old,
+        &World { case: &case, findings: &diagnosis::diagnose(&case), seniors: &seniors },
+    ))
+}
+
+/// The binding is the policy's, and goes with it.
+async fn bind(cluster: &Cluster, policy: &RemediationPolicy) -> Result<()> {
+    let binding: RoleBinding = serde_json::from_value(json!({
+        "metadata": {"name": format!("{ROLE}-{}", policy.uid().unwrap_or_default()), "ownerReferences": [policy.owner_ref(&())]},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": ROLE},
+        "subjects": [{"kind": "ServiceAccount", "name": "breakfix", "namespace": cluster.settings.namespace}],
+    }))?;
+    let api = Api::<RoleBinding>::namespaced(cluster.client.clone(), &policy.namespace().unwrap_or_default());
+    api.create(&PostParams::default(), &binding).await.doing_unless(409, "binding the policy's role").map(drop)
+}
+
+async fn perform(cluster: &Cluster, namespace: &str, mut status: PolicyStatus, deed: Deed) -> Result<PolicyStatus> {
+    let (Deed::Repair(index) | Deed::Undo(index)) = deed;
+    let Some(record) = status.repairs.get_mut(index) else { return Ok(status) };
+    let is_undo = deed == Deed::Undo(index);
+    let outcome = act(cluster, namespace, record.repair, if is_undo { &record.undo } else { &record.actions }).await;
+    let (snapshot, now) = (cluster.caches.snapshot(namespace)?, Time::now());
+    let after = remediation::fingerprint(&snapshot, &record.object, Some(record.repair));
+    match outcome {
+        Ok(()) if is_undo => record.finish(RepairPhase::Undone, "health got worse", now),
+        Err(error) if is_undo => {
+            record.finish(RepairPhase::Failed, format!("health got worse, and the undo failed: {error}"), now)
+        }
+        Err(error) if after == record.before => record.finish(RepairPhase::Failed, error.to_string(), now),
+        outcome => {
+            (record.phase, record.after) = (RepairPhase::Verifying, Some(after));
+            record.message = outcome.err().map(|error| crate::input::clip(&error.to_string(), 400)).unwrap_or_default();
+        }
+    }
+    Ok(status)
+}
+
+/// Returns once the caches show what was written.
+async fn act(cluster: &Cluster, namespace: &str, repair: Repair, actions: &[Value]) -> Result<()> {
+    let (client, deadline) = (cluster.client.clone(), cluster::after(ACTION_LIMIT_SECONDS));
+    let mut actor = Actor {
+        cluster,
+        client,
+        namespace,
+        may_write_nodes: false,
+        since: Time::default(),
+        deadline,
+        writes: Vec::new(),
+    };
+    let outcome = async {
+        for written in actions {
+            match Move::parse(written)?.action {
+                // By eviction, which a disruption budget can refuse.
+                action::Action::DeletePod(pod) if repair == Repair::MovePods => {
+                    let pods = Api::<Pod>::namespaced(cluster.client.clone(), namespace);
+                    pods.evict(&pod.pod_name, &EvictParams::default()).await.doing_unless(404, "evicting a pod")?;
+                }
+                action => drop(actor.perform(&action).await?),
+            }
+        }
+        Ok(())
+    }
+    .await;
+    let shown = || actor.writes.iter().all(|write| cluster.caches.shows(write)).then_some(()).ok_or(());
+    let _ = cluster::until(cluster::after(5), shown).await;
+    outcome
+}
+
+async fn store(
+    cluster: &Cluster,
+    api: &Api<RemediationPolicy>,
+    policy: &mut RemediationPolicy,
+    new: PolicyStatus,
+) -> Result<()> {
+    let old = policy.status.replace(new.clone());
+    if old.as_ref() != Some(&new) {
+        *policy = cluster::write_status(api, policy).await.doing("recording the policy")?;
+        for note in news(&old.unwrap_or_default(), &new) {
+            cluster.announce(policy, note).await;
+        }
+    }
+    Ok(())
+}
+
+fn news(old: &PolicyStatus, new: &PolicyStatus) -> Vec<Note> {
+    let summary = |actions: &[Value]| {
+        let words = actions.iter().filter_map(|action| Some(Move::parse(action).ok()?.action.summary()));
+        Some(words.collect::<Vec<String>>().join(", ")).filter(|words| !words.is_empty()).unwrap_or("none".to_owned())
+    };
+    let mut notes = Vec::new();
+    for noted in new.findings.iter().filter(|noted| noted.due) {
+        if !old.findings.iter().any(|was| was.due && (&was.object, was.cause) == (&noted.object, noted.cause)) {
+            let (cause, evidence) = (noted.cause.as_str(), noted.evidence.join("; "));
+            notes.push(Note::Warning(
+                "Found",
+                format!("{}: {cause}. Proposed: {}. {evidence}", noted.object, summary(&noted.actions)),
+            ));
+        }
+    }
+    let is_same = |a: &Record, b: &Record| (a.at, &a.object, a.phase) == (b.at, &b.object, b.phase);
+    for record in new.repairs.iter().filter(|record| !old.repairs.iter().any(|was| is_same(was, record))) {
+        let words = |rest: &str| {
+            format!("{} for {} ({}){rest}", summary(&record.actions), record.object, record.cause.as_str())
+        };
+        let why = words(&format!(": {}", record.message));
+        notes.extend(match (record.phase, record.time_to_repair) {
+            (RepairPhase::Intended, _) => Some(Note::Normal("Repairing", words(""))),
+            (RepairPhase::Repaired, Some(took)) => Some(Note::Normal("Repaired", words(&format!(", in {took}")))),
+            (RepairPhase::Failed, _) => Some(Note::Warning("RepairFailed", why)),
+            (RepairPhase::Undone, _) => Some(Note::Warning("RepairUndone", why)),
+            (RepairPhase::Reverted, _) => Some(Note::Warning("RepairReverted", why)),
+            _ => None,
+        });
+    }
+    let stop = |status: &PolicyStatus| {
+        let condition = status.conditions.get(STOPPED).filter(|_| status.conditions.holds(STOPPED))?;
+        Some(format!("{}: {}", condition.reason, condition.message))
+    };
+    notes.extend(stop(new).filter(|now| Some(now) != stop(old).as_ref()).map(|words| Note::Warning(STOPPED, words)));
+    notes
+}

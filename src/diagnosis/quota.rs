@@ -1,0 +1,44 @@
+//! A quota that refuses a workload's pods.
+
+use k8s_openapi::api::core::v1::ResourceQuota;
+use kube::ResourceExt;
+use serde_json::{Map, Value, json};
+
+use super::{Case, patch};
+use crate::{
+    health::Workload,
+    model::{cause::Cause, finding::Finding, kinds},
+    units,
+};
+
+pub fn find(case: &Case<'_>) -> Vec<Finding> {
+    case.workloads().filter_map(|workload| check(case, workload)).collect()
+}
+
+/// Kubernetes words it as "exceeded quota: NAME, requested: pods=1, used: pods=3, limited: pods=3".
+fn check(case: &Case<'_>, workload: Workload<'_>) -> Option<Finding> {
+    let missing = Some(workload.counts().wanted - workload.counts().updated).filter(|missing| *missing > 0)?;
+    let events = case.events(|kind, name| kind == workload.kind().name && name == workload.name());
+    let of_a_set = events.last().filter(|event| event.reason == "FailedCreate").map(|event| &*event.message);
+    let refusal = workload.replica_failure().or(of_a_set)?;
+    let (name, rest) = refusal.split_once("exceeded quota: ")?.1.split_once(", requested: ")?;
+    let finding = Finding::new(kinds::QUOTA, name, Cause::Quota, refusal).hurting(workload);
+    let quota = case.history.quotas.iter().find(|quota| quota.name_any() == name);
+    let wanted = rest.split(", ").next().unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
+    let room: Map<String, Value> = wanted
+        .filter_map(|(resource, each)| {
+            let needed = used(quota?, resource)? + units::quantity(each)? * f64::from(missing);
+            Some((resource.to_owned(), format!("{}m", (needed * 1000.0).ceil()).into()))
+        })
+        .collect();
+    if room.is_empty() {
+        return Some(finding);
+    }
+    // A ReplicaSet that was refused tries again only after a growing delay.
+    let then = vec![super::restart(workload)];
+    Some(Finding { then, ..finding.proposing(patch(kinds::QUOTA, name, json!({"spec": {"hard": room}}))) })
+}
+
+fn used(quota: &ResourceQuota, resource: &str) -> Option<f64> {
+    units::quantity(&quota.status.as_ref()?.used.as_ref()?.get(resource)?.0)
+}

@@ -1,0 +1,201 @@
+//! What a policy does next, given the findings.
+//!
+//! ```text
+//! Intended ──▶ Verifying ──▶ Repaired ──▶ Reverted, if something puts the old spec back
+//!                  ├──▶ Failed
+//!                  └──▶ Undoing ──▶ Undone
+//! ```
+//!
+//! A record is stored as `Intended` before its action, and one that is found so is never acted on again.
+
+mod choose;
+#[cfg(test)]
+mod tests;
+mod verify;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use ring::digest;
+use serde_json::{Value, json};
+
+use crate::{
+    clock::Time,
+    crd::policy::{HEALTHY, Noted, PolicyStatus, RemediationPolicySpec, RepairPhase, STOPPED},
+    diagnosis::{Case, Ceilings, Memory},
+    health::{Workload, pod, revisions},
+    model::{
+        finding::{Finding, Repair},
+        kinds,
+    },
+    scaling,
+    snapshot::Snapshot,
+    units,
+};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const MOST_FINDINGS: usize = 20;
+/// More than an hour's cap of actions, so that none that counts is forgotten.
+const MOST_RECORDS: usize = 64;
+const FLICKER: Duration = Duration::from_secs(6);
+
+/// To be done once the status is stored, for the record at this index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deed {
+    Repair(usize),
+    Undo(usize),
+}
+
+pub struct World<'a> {
+    pub case: &'a Case<'a>,
+    pub findings: &'a [Finding],
+    /// The older policies of the namespace that are in mode Auto.
+    pub seniors: &'a [&'a RemediationPolicySpec],
+}
+
+pub fn memory(status: &PolicyStatus) -> Memory {
+    Memory {
+        healthy: status.healthy_revisions.values().cloned().collect(),
+        failed: status.repairs.iter().filter_map(|record| record.revision.clone()).collect(),
+    }
+}
+
+pub fn ceilings(spec: &RemediationPolicySpec) -> Ceilings {
+    Ceilings { memory_bytes: units::quantity(&spec.max_memory).unwrap_or_default(), replicas: spec.max_replicas }
+}
+
+pub fn next(spec: &RemediationPolicySpec, old: &PolicyStatus, world: &World<'_>) -> (PolicyStatus, Option<Deed>) {
+    let (now, mut status) = (world.case.now, old.clone());
+    let is_covered =
+        |finding: &&Finding| spec.workloads.is_empty() || finding.workloads.iter().any(|name| spec.covers(name));
+    let findings: Vec<&Finding> = world.findings.iter().filter(is_covered).take(MOST_FINDINGS).collect();
+    status.findings = note(spec, &old.findings, &findings, world.case);
+    status.healthy_revisions = healthy_revisions(spec, &old.healthy_revisions, world);
+
+    let surplus = status.repairs.len().saturating_sub(MOST_RECORDS - 1);
+    status.repairs.drain(..surplus);
+    let mut deed = None;
+    for (index, record) in status.repairs.iter_mut().enumerate() {
+        verify::advance(spec, record, world);
+        deed = deed.or((record.phase == RepairPhase::Undoing).then_some(Deed::Undo(index)));
+    }
+    status.last_time_to_repair = status.repairs.iter().rev().find_map(|record| record.time_to_repair);
+
+    let mut stops = Vec::new();
+    let due = |finding: &&Finding| {
+        status.findings.iter().find(|noted| is_of(noted, finding)).filter(|noted| noted.due).cloned()
+    };
+    let due: Vec<(&Finding, Noted)> = findings.iter().filter_map(|finding| Some((*finding, due(finding)?))).collect();
+    for (finding, noted) in due {
+        match choose::decide(spec, &status.repairs, finding, &noted, world) {
+            Err(stop) => stops.push(stop),
+            Ok(Some(record)) if deed.is_none() => {
+                deed = Some(Deed::Repair(status.repairs.len()));
+                status.repairs.push(record);
+            }
+            Ok(_) => {}
+        }
+    }
+    let lasting: Vec<String> = status
+        .findings
+        .iter()
+        .filter(|noted| noted.due)
+        .map(|noted| format!("{}: {}", noted.object, noted.cause.as_str()))
+        .collect();
+    let reason = if lasting.is_empty() { "NothingFound" } else { "Found" };
+    status.conditions.set(HEALTHY, lasting.is_empty(), reason, &lasting.join("; "), now);
+    let flickers = status.findings.iter().any(|noted| noted.due && noted.missing_since.is_some());
+    if !stops.is_empty() || !flickers {
+        let words: Vec<&str> = stops.iter().map(|stop| &*stop.message).collect();
+        status.conditions.set(
+            STOPPED,
+            !stops.is_empty(),
+            stops.first().map_or("Free", |stop| stop.reason),
+            &words.join("; "),
+            now,
+        );
+    }
+    (status, deed)
+}
+
+fn is_of(noted: &Noted, finding: &Finding) -> bool {
+    (&noted.object, noted.cause) == (&finding.object, finding.cause)
+}
+
+fn actions(finding: &Finding) -> Vec<Value> {
+    finding.action.iter().chain(&finding.then).map(|action| json!(action)).collect()
+}
+
+fn note(spec: &RemediationPolicySpec, old: &[Noted], findings: &[&Finding], case: &Case<'_>) -> Vec<Noted> {
+    let now = case.now;
+    let seen = findings.iter().map(|finding| {
+        let fingerprint = fingerprint(case.snapshot, &finding.object, None);
+        let earlier = old.iter().find(|noted| is_of(noted, finding) && noted.fingerprint == fingerprint);
+        let earlier = earlier.filter(|noted| noted.certain || !finding.certain || now.since(noted.since) < FLICKER);
+        let (since, certain) =
+            (earlier.map_or(now, |noted| noted.since), finding.certain || earlier.is_some_and(|noted| noted.certain));
+        Noted {
+            object: finding.object.clone(),
+            cause: finding.cause,
+            evidence: earlier.map_or(&finding.evidence, |noted| &noted.evidence).clone(),
+            certain,
+            actions: actions(finding),
+            since,
+            fingerprint,
+            due: certain && now.since(since) >= spec.after.0,
+            missing_since: None,
+        }
+    });
+    let missing = old.iter().filter(|noted| !findings.iter().any(|finding| is_of(noted, finding)));
+    let missing = missing.map(|noted| Noted { missing_since: noted.missing_since.or(Some(now)), ..noted.clone() });
+    seen.chain(missing.filter(|noted| noted.missing_since.is_some_and(|since| now.since(since) < FLICKER))).collect()
+}
+
+/// A revision counts once all its pods have been ready for as long as a repair has to prove itself.
+fn healthy_revisions(
+    spec: &RemediationPolicySpec,
+    old: &BTreeMap<String, String>,
+    World { case, findings, .. }: &World<'_>,
+) -> BTreeMap<String, String> {
+    let proven = |workload: Workload<'_>| {
+        let pods = case.pods(workload);
+        let is_steady = pods.iter().all(|found| case.now.since(pod::ready_changed_at(found)) >= spec.verify_for.0);
+        let is_blamed = findings.iter().any(|finding| finding.workloads.iter().any(|name| name == workload.name()));
+        let is_well = is_steady && !is_blamed && workload.health(case.snapshot).healthy;
+        revisions::of_pod(pods.first().filter(|_| is_well)?).map(str::to_owned)
+    };
+    let covered = case.workloads().filter(|workload| spec.covers(workload.name()));
+    covered
+        .filter_map(|found| Some((found.name().to_owned(), proven(found).or_else(|| old.get(found.name()).cloned())?)))
+        .collect()
+}
+
+/// Stands for what a repair changes of the object: its replicas for one that adds some, and else its pods or routes.
+pub fn fingerprint(snapshot: &Snapshot, object: &str, repair: Option<Repair>) -> String {
+    let Ok((kind, name)) = kinds::parse_reference(object) else { return String::new() };
+    let service =
+        snapshot.services.iter().find(|seen| kind == kinds::SERVICE && seen.metadata.name.as_deref() == Some(name));
+    let spec = match (Workload::find(snapshot, kind, name), service) {
+        (Some(workload), _) if repair == Some(Repair::AddReplicas) => {
+            let scaler = scaling::owner(&snapshot.scalers, kind, name);
+            json!([workload.metadata().uid, scaler.map_or(workload.counts().wanted, |scaler| scaler.spec.replicas)])
+        }
+        (Some(workload), _) => json!([workload.metadata().uid, workload.template()]),
+        (None, Some(service)) => json!([service.metadata.uid, service.spec]),
+        (None, None) => return String::new(),
+    };
+    let hash = digest::digest(&digest::SHA256, spec.to_string().as_bytes());
+    hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The mean share of wanted replicas that are available.
+fn availability(snapshot: &Snapshot, workloads: &[String]) -> f64 {
+    let share = |name: &String| {
+        let counts = Workload::named(snapshot, name)?.counts();
+        Some(f64::from(counts.available.min(counts.wanted)) / f64::from(counts.wanted.max(1)))
+    };
+    workloads.iter().filter_map(share).fold(0.0, |sum, share| sum + share) / workloads.len().max(1) as f64
+}
+
+fn is_within_the_hour(at: Time, now: Time) -> bool {
+    now.since(at) < HOUR
+}

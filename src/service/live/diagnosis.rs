@@ -1,0 +1,38 @@
+//! A live namespace's findings, from what the caller may read.
+
+use tokio::time::Instant;
+
+use super::{Caller, Error, Service};
+use crate::{
+    clock::Time,
+    cluster::Doing,
+    diagnosis::{self, Case, Ceilings, Memory},
+    evidence,
+    model::finding::Findings,
+    service::in_time,
+};
+
+impl Service {
+    /// Not for an episode, whose agent is graded on its own diagnosis.
+    pub async fn live_diagnosis(&self, caller: &Caller, namespace: &str) -> Result<Findings, Error> {
+        in_time(Instant::now(), async {
+            let (snapshot, withheld) = self.visible(caller, namespace).await?;
+            if let Some(found) = self.cluster().caches.namespaces.get("", namespace) {
+                self.check_no_episode(caller, &found)?;
+            }
+            let client = self.cluster().callers.with_token(&caller.token)?;
+            let mut history = evidence::history(&client, namespace, &snapshot).await.doing("reading the namespace")?;
+            history.unreadable.extend(withheld);
+            let findings = diagnosis::diagnose(&Case {
+                snapshot: &snapshot,
+                history: &history,
+                measured: &evidence::measure(&snapshot, &self.cluster().usage.latest()).await,
+                memory: &Memory::default(),
+                ceilings: Ceilings::default(),
+                now: Time::now(),
+            });
+            Ok(Findings { namespace: namespace.to_owned(), findings, withheld: history.unreadable })
+        })
+        .await
+    }
+}
