@@ -11,6 +11,7 @@ use tokio::{net::TcpListener, sync::watch};
 use crate::{
     api::{self, replicas::Replicas, tls::Certificate},
     client::HOME_NAMESPACE,
+    clock::Time,
     cluster::{
         self, Cluster, Settings,
         caches::Caches,
@@ -20,6 +21,7 @@ use crate::{
     },
     controllers,
     episodes::Episodes,
+    faults::guards,
     service::Service,
     signals,
     units::Span,
@@ -141,8 +143,7 @@ impl Serve {
 
         let mut lease = Candidate::new(cluster.home(), pod, leader.clone());
         let taking_part = async {
-            // Helm creates the CRDs and this pod at the same moment.
-            cluster::until(cluster::after(60), || cluster.caches.check_fresh()).await?;
+            await_the_rest_of_the_chart(&cluster).await?;
             let relay = futures::future::OptionFuture::from(metrics_api.map(|address| replicas.relay(address)));
             tokio::select! { () = lease.acquire() => {}, Some(failed) = relay => failed? }
             tokio::select! { lost = lease.hold() => lost, failed = lead(episodes, metrics_api, &leader) => failed }
@@ -155,6 +156,17 @@ impl Serve {
         tracing::info!("stopping");
         lease.release().await
     }
+}
+
+/// Helm creates the CRDs, the policies and this pod at the same moment. A server that is ready must not refuse a Fault
+/// as older than its installation.
+async fn await_the_rest_of_the_chart(cluster: &Cluster) -> Result<()> {
+    let deadline = cluster::after(60);
+    cluster::until(deadline, || cluster.caches.check_fresh()).await?;
+    let since = cluster::poll(deadline, Duration::from_millis(500), || guards::authors_checked_since(cluster)).await;
+    let since = since.context("looking for the chart's admission policy")?;
+    tokio::time::sleep(since.since(Time::now()).min(guards::POLICY_LAG)).await;
+    Ok(())
 }
 
 /// Returns only on a failure.

@@ -9,7 +9,6 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
 use kube::{
     Api, ResourceExt,
     runtime::{Controller, controller::Action, watcher},
@@ -38,10 +37,6 @@ const STALE_AFTER: Duration = Duration::from_secs(120);
 /// How long a target is watched for its recovery. A deleted node fault stays no longer than the shorter time.
 const RECOVERY_WATCH: Duration = Duration::from_secs(600);
 const RECOVERY_WAIT: Duration = Duration::from_secs(30);
-/// The chart's policy that checks a Fault's author.
-const AUTHOR_POLICY: &str = "breakfix-faults";
-/// Creation times have whole seconds, and the API server takes up a new policy once a second.
-const POLICY_LAG: Duration = Duration::from_secs(2);
 
 struct Context {
     cluster: Arc<Cluster>,
@@ -151,9 +146,7 @@ async fn begin(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<()
         return Err(Error::Refused("it could not be injected in time, and is not injected late".to_owned()));
     }
     // The CRD outlives an uninstall, and meanwhile nothing checks who writes a Fault.
-    let policies = Api::<ValidatingAdmissionPolicyBinding>::all(site.cluster.client.clone());
-    let installed = policies.get_metadata(AUTHOR_POLICY).await?.metadata.creation_timestamp;
-    if created.map(Time::from) < installed.as_ref().map(|installed| Time::from(installed) + POLICY_LAG) {
+    if created.map(Time::from) < Some(guards::authors_checked_since(site.cluster).await?) {
         return Err(Error::Refused("it was made before this installation of breakfix".to_owned()));
     }
     let prepared = guards::admit(site).await?;

@@ -1,16 +1,31 @@
 //! What every fault must pass before it changes anything. A dry run is this and no more.
 
-use k8s_openapi::api::core::v1::Namespace;
+use std::time::Duration;
+
+use k8s_openapi::api::{admissionregistration::v1::ValidatingAdmissionPolicyBinding, core::v1::Namespace};
 use kube::{Api, ResourceExt, api::ListParams, core::DeserializeGuard};
 
 use super::{Error, Prepared, Site, abort, helper, injector};
 use crate::{
+    clock::Time,
+    cluster::Cluster,
     crd::fault::{Fault, TargetKind},
     safety::{reach, victims},
 };
 
 /// The start of the refusal that only waiting cures.
 pub const TAKEN: &str = "one fault on a target at a time";
+/// The chart's policy that checks a Fault's author.
+const AUTHOR_POLICY: &str = "breakfix-faults";
+/// Creation times have whole seconds, and the API server takes up a new policy once a second.
+pub const POLICY_LAG: Duration = Duration::from_secs(2);
+
+/// From when this installation's policy has been in force.
+pub async fn authors_checked_since(cluster: &Cluster) -> Result<Time, Error> {
+    let policies = Api::<ValidatingAdmissionPolicyBinding>::all(cluster.client.clone());
+    let installed = policies.get_metadata(AUTHOR_POLICY).await?.metadata.creation_timestamp;
+    Ok(installed.as_ref().map_or_else(Time::now, Time::from) + POLICY_LAG)
+}
 
 pub async fn admit(site: Site<'_>) -> Result<Prepared, Error> {
     let spec = &site.fault.spec;
