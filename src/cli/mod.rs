@@ -156,7 +156,7 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Helper(command) => node_helper::run(command).await?,
         Command::WindDown(installation) => wind_down::run(installation, &target).await?,
         Command::SelfTest(test) => test.run().await?,
-        Command::Completions { shell } => completions(shell)?,
+        Command::Completions { shell } => output::write(&completions(shell)?)?,
         Command::Inject(inject) => return inject.run(&target).await,
         Command::Abort(abort) => abort.run(&target).await?,
         Command::Doctor(doctor) => return doctor.run().await,
@@ -172,14 +172,14 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
     Ok(true)
 }
 
-fn completions(shell: clap_complete::Shell) -> Result<()> {
+fn completions(shell: clap_complete::Shell) -> Result<String> {
     // The generators offer hidden commands too, so they are given only the others.
     let all = Cli::command();
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command = ClusterArgs::augment_args(clap::Command::new("breakfix")).subcommands(shown);
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "breakfix", &mut script);
-    output::write(&String::from_utf8(script)?)
+    Ok(String::from_utf8(script)?)
 }
 
 /// `-` is standard input. One byte past the largest limit is enough to refuse a file, however large it is.
@@ -197,4 +197,20 @@ fn read_file(path: &Path) -> Result<Vec<u8>, BadInput> {
 /// For clap: a namespace's or a cluster's name.
 fn name(text: &str) -> Result<String, &'static str> {
     labels::is_object_name(text).then(|| text.to_owned()).ok_or("use lower-case letters, digits and '-'")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+
+    #[test]
+    fn every_shell_completes_the_commands_that_are_for_people() {
+        for shell in clap_complete::Shell::value_variants() {
+            let script = super::completions(*shell).unwrap();
+            assert!(
+                script.contains("inject") && script.contains("kubeconfig") && !script.contains("wind-down"),
+                "{shell}"
+            );
+        }
+    }
 }

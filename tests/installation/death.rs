@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::{SERVERS, shop::*, support::*};
+use crate::{SERVERS, kill::*, shop::*, support::*};
 
 fn node(suffix: &str) -> String {
     format!("{}-{suffix}", cluster_name())
@@ -32,15 +32,6 @@ impl Drop for Cordon {
     fn drop(&mut self) {
         kubectl(&format!("uncordon {}", self.0));
     }
-}
-
-/// Through the runtime, since a node that is cut off tells the API server nothing of its containers.
-fn sigkill(pod: &Value) {
-    let (node, uid) = (text(&pod["spec"]["nodeName"]), text(&pod["metadata"]["uid"]));
-    let filter = format!(r#"labels."io.kubernetes.pod.uid"=={uid},labels."io.cri-containerd.kind"==container"#);
-    let ids = on_node(node, &format!("ctr -n k8s.io containers list -q {filter}")).ok();
-    let killed = ids.lines().filter(|id| on_node(node, &format!("ctr -n k8s.io tasks kill -s KILL {id}")).code == 0);
-    assert_eq!(killed.count(), 1, "{ids}");
 }
 
 #[test]
@@ -96,8 +87,7 @@ fn with_the_server_and_helpers_killed_cuts_end_by_the_deadline_and_changes_when_
     // The cordon keeps a successor from starting.
     let no_server = Cordon::on(node("control-plane"));
     let server = shop.get(SERVERS)["items"][0].clone();
-    sigkill(&server);
-    kubectl(&format!("delete pod {} -n {HOME} --force --grace-period 0", text(&server["metadata"]["name"]))).ok();
+    kill_server(&server);
     let is_spared =
         |helper: &Value| text(&helper["metadata"]["annotations"]["breakfix.dev/fault"]).ends_with("/orphaned");
     shop.helpers().iter().filter(|helper| !is_spared(helper)).for_each(sigkill);

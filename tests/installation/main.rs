@@ -11,6 +11,7 @@ mod image;
 #[expect(dead_code, reason = "tests/kind uses the rest")]
 #[path = "../kind/staging/shop.rs"]
 mod shop;
+mod kill;
 
 mod chart;
 mod death;

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{CHART, SERVERS, helm, shop::*, support::*};
+use crate::{CHART, SERVERS, helm, kill::kill_server, shop::*, support::*};
 
 /// Puts the installation back as `breakfix up` makes it.
 struct Restore;
@@ -69,13 +69,18 @@ fn an_upgrade_to_two_replicas_with_tls_keeps_its_faults_and_survives_the_leader(
     let episode =
         format!("/v1/episodes/{}", text(&call("POST", "/v1/episodes", r#"{"scenario": "crash-loop"}"#)["id"]));
 
-    kubectl(&format!("delete pod {} -n {HOME}", text(&leader))).ok();
+    kill_server(&get(&format!("pod {} -n {HOME}", text(&leader))));
     let stepped =
         call("POST", &format!("{episode}/step"), r#"{"action": {"action_type": "list", "resource_type": "pods"}}"#);
     assert_eq!(stepped["observation"]["step"], 1);
     call("DELETE", &episode, "");
-    shop.breakfix("abort --all").ok();
-    assert_eq!((shop.setting("settings"), shop.ask("web", &via).status), (json!("sound"), 200));
+    shop.breakfix("abort settings").ok();
+    assert_eq!((shop.setting("settings"), shop.ask("web", &via).status), (json!("sound"), 502));
+
+    helm(&format!("upgrade breakfix {CHART} --reuse-values --set helper.enabled=false,replicas=1 --wait")).ok();
+    assert_eq!(condition(&shop.ends("cut"), "Reverted")["status"], "True");
+    shop.serves("web", &via);
+    goes("namespace breakfix-helpers");
 }
 
 fn kubectl_on(line: &str, manifests: &str) -> Ran {
@@ -96,20 +101,25 @@ fn was_wound_down(shop: &Shop, name: &str) {
 #[test]
 fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     let shop = Shop::open(Cluster::alone());
-    let (via, _restore) = (break_both_ways(&shop), Restore);
-    let episode = shop.cluster.reset(json!({"scenario": "crash-loop"}));
+    let spare = format!("node {}-worker2", cluster_name());
+    kubectl(&format!("label {spare} --overwrite uninstall={}", shop.name)).ok();
     let pool = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": shop.name}, "spec": {
-        "nodeSelector": {"pool": shop.name}, "maxNodes": 1, "provider": "standby", "podPrice": 0.01, "machineTypes": [
+        "nodeSelector": {"uninstall": shop.name}, "scaleDown": {"unneededTime": "2s"},
+        "drain": {"graceLimit": "2s", "deleteLocalData": true}, "maxNodes": 1, "provider": "standby", "podPrice": 0.01, "machineTypes": [
             {"name": "small", "cpu": 2, "memory": "4Gi", "diskType": "ssd", "diskSize": "20Gi", "price": 0.5}]}});
     kubectl_with("create", &pool).ok();
     let pools_finalizers = || get(&format!("nodepool {}", shop.name))["metadata"]["finalizers"].clone();
-    eventually(PATIENCE, pools_finalizers, Value::is_array);
+    let is_parked = || get(&spare)["spec"]["taints"].to_string().contains("breakfix.dev/parked");
+    eventually(PATIENCE, is_parked, |parked| *parked);
+    let (via, _restore) = (break_both_ways(&shop), Restore);
+    let episode = shop.cluster.reset(json!({"scenario": "crash-loop"}));
     let mut values = helm("get values breakfix -o json").json();
 
     helm("uninstall breakfix").ok();
     was_wound_down(&shop, "settings");
     was_wound_down(&shop, "cut");
-    assert_eq!((shop.ask("web", &via).status, pools_finalizers()), (200, Value::Null));
+    assert_eq!((shop.ask("web", &via).status, pools_finalizers(), is_parked()), (200, Value::Null, false));
+    kubectl(&format!("label {spare} uninstall-")).ok();
     kubectl_with("delete", &pool).ok();
     goes(&format!("namespace {}", episode.namespace));
     goes("namespace breakfix-helpers");
@@ -133,9 +143,22 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     eventually(PATIENCE, || servers(&shop, 1), |new| *new != old);
     assert_eq!(shop.setting("settings"), "broken");
 
-    kubectl_on("create", &render("--set hooks=always --show-only templates/wind-down.yaml")).ok();
-    kubectl(&format!("wait job/breakfix-wind-down -n {HOME} --for condition=complete --timeout 5m")).ok();
-    was_wound_down(&shop, "again");
-    kubectl(&format!("delete job/breakfix-wind-down -n {HOME}")).ok();
+    winds_down_only_once_it_can(&shop, &render("--set hooks=always --show-only templates/wind-down.yaml"));
     kubectl_on("delete", &upgraded).ok();
+}
+
+fn winds_down_only_once_it_can(shop: &Shop, job: &str) {
+    // Without the label, admission refuses the undo.
+    kubectl(&format!("label namespace {} breakfix.dev/enabled-", shop.name)).ok();
+    kubectl_on("create", job).ok();
+    eventually(PATIENCE, || shop.status("again"), |status| condition(status, "Reverted")["reason"] == "UndoFailed");
+    kubectl_on("delete --cascade=foreground", job).ok();
+    servers(shop, 1);
+    assert_eq!(shop.setting("settings"), "broken");
+
+    kubectl(&format!("label namespace {} breakfix.dev/enabled=true", shop.name)).ok();
+    kubectl_on("create", job).ok();
+    kubectl_on("wait --for condition=complete --timeout 5m", job).ok();
+    was_wound_down(shop, "again");
+    kubectl_on("delete", job).ok();
 }

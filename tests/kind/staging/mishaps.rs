@@ -153,6 +153,7 @@ fn a_workload_that_takes_the_targets_name_inherits_no_fault() {
 fn a_fault_that_cannot_take_hold_fails_with_the_reason_and_deletes_promptly() {
     let shop = Shop::open(Cluster::shared());
     shop.deploy("web", 1);
+    shop.deploy("db", 1);
     let world = || (version(&shop.get("deployments/web")), shop.lives("web"));
     let before = world();
     let fails = |name: &str, spec: Value, words: &str| {
@@ -166,14 +167,13 @@ fn a_fault_that_cannot_take_hold_fails_with_the_reason_and_deletes_promptly() {
     let is_ours = |what: &str| {
         format!("object.metadata.?annotations[?'breakfix.dev/fault'].orValue('') == '{}/{what}'", shop.name)
     };
-    let oom_kill = json!({"type": "oom-kill", "target": deployment("web")});
 
     let _no_helper = Obstacle::new(&shop, "pods", &is_ours("unborn"));
-    fails("unborn", oom_kill.clone(), "the helper cannot start");
+    fails("unborn", json!({"type": "oom-kill", "target": deployment("web")}), "the helper cannot start");
     // This one's pod is made, but is never heard from.
     let is_a_report = "request.userInfo.username.endsWith(':helper')";
     let _no_report = Obstacle::new(&shop, "pods", &format!("{} && {is_a_report}", is_ours("mute")));
-    fails("mute", json!({"type": "cpu-stress", "target": deployment("web")}), "the helper");
+    fails("mute", json!({"type": "partition", "target": deployment("web"), "peer": deployment("db")}), "the helper");
 
     let patch = |patch: Value| json!({"type": "patch", "target": deployment("web"), "patch": patch});
     fails("invalid", patch(json!({"spec": {"replicas": -1}})), "greater than or equal to 0");

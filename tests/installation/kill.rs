@@ -1,0 +1,20 @@
+//! SIGKILL, with no chance to clean up.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+/// Through the runtime, since a node that is cut off tells the API server nothing of its containers.
+pub fn sigkill(pod: &Value) {
+    let (node, uid) = (text(&pod["spec"]["nodeName"]), text(&pod["metadata"]["uid"]));
+    let filter = format!(r#"labels."io.kubernetes.pod.uid"=={uid},labels."io.cri-containerd.kind"==container"#);
+    let ids = on_node(node, &format!("ctr -n k8s.io containers list -q {filter}")).ok();
+    let killed = ids.lines().filter(|id| on_node(node, &format!("ctr -n k8s.io tasks kill -s KILL {id}")).code == 0);
+    assert_eq!(killed.count(), 1, "{ids}");
+}
+
+/// Its pod goes too, or the kubelet would start it again.
+pub fn kill_server(pod: &Value) {
+    sigkill(pod);
+    kubectl(&format!("delete pod {} -n {HOME} --force --grace-period 0", text(&pod["metadata"]["name"]))).ok();
+}
