@@ -1,10 +1,11 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 BREAKFIX := $(or $(CARGO_TARGET_DIR),target)/debug/breakfix
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/breakfix
 # Installs what is missing, and puts it on PATH for the rest of the recipe's line.
 TOOLS := tools=$$(hack/setup) && eval "$$tools"
 
-.PHONY: demo test test-on-cluster lint build generate
+.PHONY: validate bench soak demo test test-on-cluster lint build generate
 
 demo: build
 	@hack/setup >/dev/null
@@ -29,12 +30,23 @@ test-on-cluster:
 	cargo test --locked --test kind -- --test-threads 3
 	cargo test --locked --test installation -- --test-threads 1
 
+# Every scenario's proof, with its reference repair on three seeds.
+validate: build
+	$(TOOLS) && hack/with-cluster $(BREAKFIX) $(BREAKFIX) scenarios validate --context kind-breakfix-test --seeds 3
+
+bench: BENCH := episodes
+soak: BENCH := soak
+bench soak:
+	cargo bench --locked --no-run --bench $(BENCH)
+	$(TOOLS) && hack/with-cluster $(RELEASE) cargo bench --locked --bench $(BENCH)
+
 lint: build
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	$(BREAKFIX) generate --check .
 	$(TOOLS) && helm lint --strict charts/breakfix && helm lint --strict charts/breakfix -f tests/installation/all-values.yaml
 	hack/lint-workflows
+	hack/lint-python
 
 build:
 	cargo build --locked

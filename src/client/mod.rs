@@ -28,7 +28,7 @@ pub const HOME_NAMESPACE: &str = "breakfix-system";
 pub const SERVER_LABELS: &str = "app.kubernetes.io/name=breakfix,app.kubernetes.io/component=server";
 
 /// Long enough for a killed server, or a killed API server, to be back.
-const RETRY_FOR_SECONDS: u64 = 120;
+const RETRY_FOR_SECONDS: u64 = 180;
 const RETRY_EVERY: Duration = Duration::from_secs(2);
 
 impl Tunnel {

@@ -40,7 +40,9 @@ pub struct Caches {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the server's view of the cluster is out of date, because a watch on the API server is broken")]
+#[error(
+    "the server's view of the cluster is out of date, because a watch on the API server is broken or has just been"
+)]
 pub struct Stale;
 
 /// A write that the caches should come to show.

@@ -10,6 +10,7 @@ use kube::{
 };
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use crate::snapshot::{Seen, Shared};
 
@@ -20,13 +21,15 @@ struct Contents<K> {
     index: Index<K>,
     /// False until the first list, and from a watch error until the next.
     fresh: bool,
+    /// When the API server was last out of reach.
+    outage_at: Option<Instant>,
 }
 
 pub struct Store<K>(RwLock<Contents<K>>);
 
 impl<K> Default for Store<K> {
     fn default() -> Self {
-        Self(RwLock::new(Contents { index: Index::new(), fresh: false }))
+        Self(RwLock::new(Contents { index: Index::new(), fresh: false, outage_at: None }))
     }
 }
 
@@ -59,6 +62,10 @@ fn version(metadata: &ObjectMeta) -> u128 {
 }
 
 impl<K: Resource> Store<K> {
+    pub fn had_outage_within(&self, time: Duration) -> bool {
+        self.0.read().outage_at.is_some_and(|at| at.elapsed() < time)
+    }
+
     /// By name.
     pub fn list(&self, namespace: &str) -> Vec<Shared<K>> {
         self.0.read().index.get(namespace).into_iter().flat_map(BTreeMap::values).cloned().collect()
@@ -93,13 +100,18 @@ impl<K: Resource> Store<K> {
                     Ok(Event::Init) => listed.clear(),
                     Ok(Event::InitApply(watched)) => put(&mut listed, key(&watched), open(watched)),
                     Ok(Event::InitDone) => {
-                        *self.0.write() = Contents { index: std::mem::take(&mut listed), fresh: true };
+                        let mut contents = self.0.write();
+                        (contents.index, contents.fresh) = (std::mem::take(&mut listed), true);
                         delay = Duration::ZERO;
                     }
                     Ok(Event::Apply(watched)) => put(&mut self.0.write().index, key(&watched), open(watched)),
                     Ok(Event::Delete(watched)) => put(&mut self.0.write().index, key(&watched), None),
                     Err(error) => {
                         tracing::warn!(resource = api.resource_url(), %error, "watch failed");
+                        // A watch that has merely grown too old is refused in words.
+                        if !matches!(error, watcher::Error::WatchError(_)) {
+                            self.0.write().outage_at = Some(Instant::now());
+                        }
                         break;
                     }
                 }

@@ -35,7 +35,9 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
     let play = Play::of(episode)?;
     let (verdict, reason) = match ending {
         Ending::OutOfTime => {
-            (judge::watch(episodes, play, judge::AFTER_A_WRITE, cluster::after(20)).await?, "the time limit passed")
+            let verdict = judge::watch(episodes, play, judge::AFTER_A_WRITE, cluster::after(20)).await?;
+            judge::check_fair(episodes, &verdict)?;
+            (verdict, "the time limit passed")
         }
         Ending::Abandoned => (judge::glance(episodes, play)?, "the episode was deleted"),
     };

@@ -24,6 +24,9 @@ pub const AFTER_A_WRITE: Duration = Duration::from_secs(3);
 /// Before a final verdict: time also for a crashing container's next start.
 pub const BEFORE_A_VERDICT: Duration = Duration::from_secs(7);
 
+/// Kubernetes' controllers and kubelets wait up to a minute before they watch a returned API server again.
+const AFTER_AN_OUTAGE: Duration = Duration::from_secs(60);
+
 pub struct Verdict {
     /// When the hold window that passed began.
     held_since: Option<Time>,
@@ -67,6 +70,11 @@ pub async fn watch(
         }
         sleep(CHECK_EVERY).await;
     }
+}
+
+/// Refuses a last verdict against the agent while Kubernetes itself may be what is slow.
+pub fn check_fair(episodes: &Episodes, verdict: &Verdict) -> Result<(), Stale> {
+    (verdict.held() || !episodes.cluster.caches.pods.had_outage_within(AFTER_AN_OUTAGE)).then_some(()).ok_or(Stale)
 }
 
 fn look(episodes: &Episodes, play: Play<'_>, hold: &mut Hold) -> Result<Reading, Stale> {

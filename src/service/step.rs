@@ -233,6 +233,7 @@ impl Service {
             (self.episodes.lapse(play).is_some(), "the fault lapsed"),
         ];
         if let Some((_, reason)) = endings.into_iter().find(|(ended, _)| *ended) {
+            judge::check_fair(&self.episodes, &verdict)?;
             info.result = Some(judge::conclude(&self.episodes, play, &verdict, wrote, reason).await);
             info.truncated = Some(!submitted && !verdict.held());
         }

@@ -31,7 +31,10 @@ impl<'a> Game<'a> {
     pub async fn start(prover: &'a Prover, scenario: &str, seed: i64) -> Result<Self> {
         let options = json!({"scenario": scenario, "seed": seed, "max_steps": MAX_STEPS});
         let started: Started = cluster::poll(cluster::after(AWAIT_PLACE_SECONDS), Duration::from_secs(2), || async {
-            match prover.call(Method::POST, "/v1/episodes", Some(options.clone())).await {
+            let reset = async {
+                prover.tunnel.post_once("/v1/episodes", &prover.credentials.token().await?, options.clone()).await
+            };
+            match reset.await {
                 Err(error) if error.downcast_ref::<Problem>().is_some_and(|problem| problem.status == 429) => {
                     Err(error)
                 }
@@ -44,19 +47,17 @@ impl<'a> Game<'a> {
         Ok(Self { prover, client: prover.callers.with_token(&started.token)?, started, answer, result: None })
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: Method, rest: &str, body: Option<Value>) -> Result<T> {
+    pub async fn get<T: DeserializeOwned>(&self, rest: &str) -> Result<T> {
         self.prover
             .tunnel
-            .call(method, &format!("/v1/episodes/{}{rest}", self.started.id), &self.started.token, body)
+            .call(Method::GET, &format!("/v1/episodes/{}{rest}", self.started.id), &self.started.token, None)
             .await
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, rest: &str) -> Result<T> {
-        self.call(Method::GET, rest, None).await
-    }
-
     pub async fn step(&mut self, action: &Value) -> Result<Stepped> {
-        let stepped: Stepped = self.call(Method::POST, "/step", Some(json!({"action": action}))).await?;
+        let path = format!("/v1/episodes/{}/step", self.started.id);
+        let stepped: Stepped =
+            self.prover.tunnel.post_once(&path, &self.started.token, json!({"action": action})).await?;
         self.result.clone_from(&stepped.info.result);
         Ok(stepped)
     }

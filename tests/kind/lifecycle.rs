@@ -91,31 +91,31 @@ fn a_reset_whose_client_hangs_up_gives_its_place_back() {
 #[test]
 fn a_users_scenario_plays_and_a_broken_one_says_where() {
     let cluster = Cluster::shared();
-    let mut scenario = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": "wrong-port"},
+    let mut scenario = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": "users-own"},
         "spec": {"difficulty": "medium", "app": {"builtin": "sample"}, "symptom": {"requestFail": true},
-            "faults": [{"type": "patch", "target": {"kind": "Service", "name": "api"},
+            "faults": [{"type": "patch", "target": {"kind": "Service", "name": "${api}"},
                 "patch": {"spec": {"ports": [{"port": 80, "targetPort": 8081}]}}}],
-            "repair": [{"action_type": "patch", "resource_type": "service", "name": "api",
+            "repair": [{"action_type": "patch", "resource_type": "service", "name": "${api}",
                 "patch": {"spec": {"ports": [{"port": 80, "targetPort": 8080}]}}}]}});
     let unavailable = || {
         let listed = cluster.door.call("GET", "/v1/scenarios", None, "").ok();
         items(&listed["items"])
             .iter()
-            .find(|found| found["name"] == "wrong-port")
+            .find(|found| found["name"] == "users-own")
             .map(|found| found["unavailable"].clone())
     };
     kubectl_with("apply", &scenario).ok();
     eventually(30, unavailable, |why| why.as_ref().is_some_and(Value::is_string));
     cluster
         .door
-        .call("POST", "/v1/episodes", None, r#"{"scenario": "wrong-port"}"#)
+        .call("POST", "/v1/episodes", None, r#"{"scenario": "users-own"}"#)
         .is_problem(409, "spec.symptom.requestFail");
 
     scenario["spec"]["symptom"] = json!({"requestsFail": true});
     kubectl_with("apply", &scenario).ok();
     eventually(30, unavailable, |why| *why == Some(Value::Null));
-    let episode = cluster.reset(json!({"scenario": "wrong-port"}));
-    kubectl("delete scenario wrong-port").ok();
+    let episode = cluster.reset(json!({"scenario": "users-own"}));
+    kubectl("delete scenario users-own").ok();
     assert_eq!(episode.act(episode.repair())["info"]["result"]["outcome"], "resolved");
 }
 

@@ -1,0 +1,290 @@
+//! Each figure of docs/performance.md beside its baseline. Arguments pick among `rate`, `reset`, `requests` and `scale`.
+#![cfg(test)]
+
+mod common;
+#[expect(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/kind/support.rs"]
+mod support;
+
+use std::{
+    process::Command,
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Instant,
+};
+
+use common::*;
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::{
+    Api, Client, Config,
+    api::{Patch, PatchParams},
+    config::{AuthInfo, KubeConfigOptions},
+};
+use serde_json::{Value, json};
+use support::*;
+use tempfile::NamedTempFile;
+use tokio::runtime::Runtime;
+
+const OBSERVED_KINDS: &str = "nodes,pods,deployments,statefulsets,services,configmaps,hpa,stackablescalers,events";
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let wants = |part: &str| chosen.is_empty() || chosen.iter().any(|word| word == part);
+    println!("| What | Measured | Baseline | Ratio | Target | Met |\n|---|---|---|---|---|---|");
+    limit_row("The server's memory at rest", server_memory(), 40.0);
+    let cluster = Cluster::alone();
+    let app = sample_app(&cluster);
+    if wants("reset") {
+        resets(&cluster, &app);
+    }
+    if wants("rate") {
+        rates(&app);
+    }
+    if wants("requests") {
+        requests(&cluster);
+    }
+    if wants("scale") {
+        scale(&cluster);
+    }
+}
+
+enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+fn row(what: &str, unit: &str, measured: f64, baseline: f64, target: Target) {
+    let ratio = measured / baseline;
+    let (words, is_met) = match target {
+        Target::AtLeast(least) => (format!("{least} or more"), ratio >= least),
+        Target::AtMost(most) => (format!("{most} at most"), ratio <= most),
+    };
+    println!(
+        "| {what} | {measured:.2}{unit} | {baseline:.2}{unit} | {ratio:.3} | {words} | {} |",
+        if is_met { "yes" } else { "no" }
+    );
+}
+
+fn limit_row(what: &str, mebibytes: f64, most: f64) {
+    println!("| {what} | {mebibytes:.0} MiB | | | {most} MiB | {} |", if mebibytes <= most { "yes" } else { "no" });
+}
+
+fn seconds<T>(work: impl FnOnce() -> T) -> (f64, T) {
+    let began = Instant::now();
+    let outcome = work();
+    (began.elapsed().as_secs_f64(), outcome)
+}
+
+fn milliseconds(count: usize, mut work: impl FnMut(usize)) -> f64 {
+    median((0..count).map(|index| seconds(|| work(index)).0 * 1000.0).collect())
+}
+
+/// So that no measurement pays for the clean-up of the one before it.
+fn await_quiet() {
+    let is_left = |name: &str| name.starts_with("namespace/ep-") || name.starts_with("namespace/bare-");
+    let watch = || kubectl("get namespaces -o name").ok();
+    while let Some(name) = watch().lines().find(|name| is_left(name)) {
+        kubectl(&format!("wait --for delete {name} --timeout 300s")).ok();
+    }
+}
+
+/// The objects of a healthy episode, for the bare script. Its scalers are left out, since they need breakfix.
+fn sample_app(cluster: &Cluster) -> NamedTempFile {
+    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false}));
+    episode.act(json!({"action_type": "rollout_undo", "deployment": episode.broken()}));
+    let listed = get(&format!("configmaps,secrets,services,deployments,statefulsets -n {}", episode.namespace));
+    let mut objects = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "NAMESPACE"}})];
+    for mut object in
+        items(&listed["items"]).iter().filter(|found| found["metadata"]["name"] != "kube-root-ca.crt").cloned()
+    {
+        object["metadata"] = json!({"name": object["metadata"]["name"], "labels": object["metadata"]["labels"]});
+        object["status"].take();
+        if object["kind"] == "Service" && object["spec"]["clusterIP"] != "None" {
+            (object["spec"]["clusterIP"], object["spec"]["clusterIPs"]) = (Value::Null, Value::Null);
+        }
+        objects.push(object);
+    }
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).unwrap();
+    file
+}
+
+/// Gives the seconds until the symptom.
+fn bare_episode(app: &NamedTempFile) -> f64 {
+    let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/bare-episode"));
+    script.arg(context()).arg(app.path()).arg(format!("bare-{}", fastrand::u32(..)));
+    run(&mut script, "").ok().trim().parse().unwrap()
+}
+
+fn resets(cluster: &Cluster, app: &NamedTempFile) {
+    let (mut bare, mut cold, mut prepared) = (Vec::new(), Vec::new(), Vec::new());
+    for seed in 0..setting("BENCH_RESETS", 5) {
+        let options = json!({"scenario": "oom-killed", "seed": seed});
+        await_quiet();
+        bare.push(bare_episode(app));
+        await_quiet();
+        let (took, episode) = seconds(|| cluster.reset(options.clone()));
+        cold.push(took);
+        let prepare = || cluster.door.call("POST", "/v1/prepared-episodes", None, &options.to_string()).ok();
+        eventually(120, prepare, |spare| spare["phase"] == "Prepared");
+        prepared.push(seconds(|| cluster.reset(options.clone())).0);
+        drop(episode);
+    }
+    let bare = median(bare);
+    row("Cold reset", " s", median(cold), bare, Target::AtMost(1.25));
+    row("Reset with a prepared episode waiting", " s", median(prepared), bare, Target::AtMost(0.05));
+}
+
+/// From the first start until the last namespace has gone, so that work which is put off still counts.
+fn rates(app: &NamedTempFile) {
+    let count = setting("BENCH_EPISODES", 24);
+    let per_hour = |work: &dyn Fn()| {
+        await_quiet();
+        count as f64 * 3600.0 / seconds(|| (work(), await_quiet())).0
+    };
+    let (mut ours, mut bare): (f64, f64) = (0.0, 0.0);
+    for parallel in [4, 8] {
+        let left = AtomicUsize::new(count);
+        let play_bare = || {
+            while left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok() {
+                bare_episode(app);
+            }
+        };
+        let theirs = per_hour(&|| std::thread::scope(|scope| (0..parallel).for_each(|_| drop(scope.spawn(play_bare)))));
+        let eval = format!("eval --scenario oom-killed --seed 1 --fail-under 1 --repeat {count} --parallel {parallel}");
+        let graded = per_hour(&|| drop(breakfix(&eval).ok()));
+        eprintln!("{parallel} at a time: {graded:.0} graded episodes an hour, and {theirs:.0} of the bare script");
+        (ours, bare) = (ours.max(graded), bare.max(theirs));
+    }
+    row("Graded episodes an hour", "", ours, bare, Target::AtLeast(1.3));
+}
+
+/// A kept connection to the server through a node port, as a client in the cluster has. `connect` goes through the API server.
+struct Line {
+    agent: ureq::Agent,
+    url: String,
+    bearer: String,
+}
+
+impl Line {
+    fn open(episode: &Episode) -> Self {
+        kubectl(&format!("expose service breakfix -n {HOME} --name bench --type NodePort --port 8000"));
+        let port = get(&format!("service bench -n {HOME}"))["spec"]["ports"][0]["nodePort"].clone();
+        let node = get(&format!("node {}", control_plane()));
+        let host = text(&find(&node["status"]["addresses"], "type", "InternalIP")["address"]);
+        let agent = ureq::Agent::config_builder().proxy(None).build().into();
+        let line = Self {
+            agent,
+            url: format!("http://{host}:{port}{}", episode.path("")),
+            bearer: format!("Bearer {}", episode.token),
+        };
+        eventually(
+            30,
+            || line.agent.get(&line.url).header("authorization", &line.bearer).call().is_ok(),
+            |is_up| *is_up,
+        );
+        line
+    }
+
+    fn observe(&self) {
+        let reply = self.agent.get(format!("{}/observation", self.url)).header("authorization", &self.bearer).call();
+        reply.unwrap().body_mut().read_to_vec().unwrap();
+    }
+
+    fn step(&self, action: Value) {
+        let request = self.agent.post(format!("{}/step", self.url)).header("authorization", &self.bearer);
+        let reply = request.send(json!({"action": action}).to_string()).unwrap().body_mut().read_to_string().unwrap();
+        assert!(reply.contains("configmap/settings patched\""), "{reply}");
+    }
+}
+
+/// An episode whose app has been mended, so that no restart disturbs a timing.
+fn quiet_episode(cluster: &Cluster) -> Episode<'_> {
+    await_quiet();
+    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false, "max_steps": 500}));
+    episode.act(episode.repair());
+    eventually(
+        120,
+        || episode.observe()["pods"].clone(),
+        |pods| items(pods).len() == 5 && items(pods).iter().all(|pod| pod["ready"] == true),
+    );
+    episode
+}
+
+fn client(runtime: &Runtime, token: Option<&str>) -> Client {
+    runtime.block_on(async {
+        let options = KubeConfigOptions { context: Some(context()), ..KubeConfigOptions::default() };
+        let mut config = Config::from_kubeconfig(&options).await.unwrap();
+        if let Some(token) = token {
+            config.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
+        }
+        Client::try_from(config).unwrap()
+    })
+}
+
+/// How many requests the API server has answered that fit.
+fn api_requests(fits: impl Fn(&str) -> bool) -> f64 {
+    let page = kubectl("get --raw /metrics").ok();
+    let counters = page.lines().filter(|line| line.starts_with("apiserver_request_total") && fits(line));
+    counters.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+fn requests(cluster: &Cluster) {
+    let (episode, runtime) = (quiet_episode(cluster), Runtime::new().unwrap());
+    let line = Line::open(&episode);
+    let baseline =
+        milliseconds(20, |_| drop(kubectl(&format!("get {OBSERVED_KINDS} -n {} -o json", episode.namespace)).ok()));
+    let counts =
+        || [api_requests(|line| line.contains("verb=\"LIST\"")), api_requests(|line| line.contains("reviews\""))];
+    let before = counts();
+    row("An observation", " ms", milliseconds(1000, |_| line.observe()), baseline, Target::AtMost(0.02));
+    let after = counts();
+    eprintln!(
+        "during 1,000 observations the API server answered {} lists and {} reviews",
+        after[0] - before[0],
+        after[1] - before[1]
+    );
+
+    let maps = Api::<ConfigMap>::namespaced(client(&runtime, Some(&episode.token)), &episode.namespace);
+    let (mut direct, mut steps) = (Vec::new(), Vec::new());
+    // As many as an episode has by default, since each one makes the Episode's status longer.
+    for index in 0..20 {
+        let patch = |writer: &str| json!({"data": {"note": format!("{writer}-{index}")}});
+        let write = async { maps.patch("settings", &PatchParams::default(), &Patch::Strategic(patch("direct"))).await };
+        direct.push(seconds(|| runtime.block_on(write).unwrap()).0 * 1000.0);
+        let action =
+            json!({"action_type": "patch", "resource_type": "configmap", "name": "settings", "patch": patch("step")});
+        steps.push(seconds(|| line.step(action)).0 * 1000.0);
+    }
+    row("An unsettled step", " ms", median(steps), median(direct), Target::AtMost(5.0));
+}
+
+/// Copies of one of the sample app's pods, which no scheduler takes, a hundred to a namespace.
+fn scale(cluster: &Cluster) {
+    let (episode, runtime) = (quiet_episode(cluster), Runtime::new().unwrap());
+    let (line, client) = (Line::open(&episode), client(&runtime, None));
+    let mut template = get(&format!("deployment api -n {}", episode.namespace))["spec"]["template"].clone();
+    (template["spec"]["schedulerName"], template["metadata"]["generateName"]) = ("none".into(), "idle-".into());
+    let pod: Pod = serde_json::from_value(template).unwrap();
+    let fill = |namespaces: std::ops::Range<usize>| {
+        let names: Vec<String> = namespaces.map(|number| format!("crowd-{number}")).collect();
+        let all: Vec<Value> = names
+            .iter()
+            .map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+            .collect();
+        kubectl_with("create", &json!({"apiVersion": "v1", "kind": "List", "items": all})).ok();
+        let last = names.last().unwrap();
+        eventually(60, || exists(&format!("serviceaccount default -n {last}")), |is_there| *is_there);
+        let each = names.iter().flat_map(|name| std::iter::repeat_n(Api::<Pod>::namespaced(client.clone(), name), 100));
+        runtime.block_on(
+            stream::iter(each)
+                .for_each_concurrent(8, async |api| drop(api.create(&Default::default(), &pod).await.unwrap())),
+        );
+        let seen = || cluster.door.call("GET", &format!("/v1/namespaces/{last}/observation"), None, "").ok();
+        eventually(120, || items(&seen()["pods"]).len(), |count| *count == 100);
+        milliseconds(2000, |_| line.observe())
+    };
+    let (few, many) = (fill(0..10), fill(10..100));
+    row("An observation with 10,000 pods in other namespaces, against 1,000", " ms", many, few, Target::AtMost(1.2));
+    limit_row("The server's memory with 10,000 pods", server_memory(), 200.0);
+}

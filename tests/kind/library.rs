@@ -1,0 +1,108 @@
+//! A fixed sample of what `make validate` proves of the whole library, and scenarios that users write.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn validate(arguments: &str, file: &str) -> (i32, Value) {
+    let ran = run(&mut breakfix_command(&format!("scenarios validate --parallel 1 -o json {arguments}")), file);
+    (ran.code, ran.json()["scenarios"][0].clone())
+}
+
+fn outcome(proof: &Value, trial: &str) -> Value {
+    find(&proof["trials"], "name", trial)["outcome"].clone()
+}
+
+#[test]
+fn a_built_in_scenario_validates() {
+    let _cluster = Cluster::shared();
+    let (code, proof) = validate("readiness-probe", "");
+    assert_eq!((code, items(&proof["trials"]).len()), (0, 8), "{proof}");
+    assert_eq!([outcome(&proof, "reference"), outcome(&proof, "remove-probes")], ["resolved", "unresolved"]);
+}
+
+#[test]
+fn a_sample_of_the_library_is_repaired_and_diagnosed_by_its_references() {
+    let _cluster = Cluster::shared();
+    let names = ["recurring-cronjob", "rotated-secret", "store-failure-cascade", "missing-rbac-permission"];
+    let played = breakfix(&format!("eval --seed 1 -o json --scenario {}", names.join(" --scenario "))).json();
+    assert_eq!((&played["resolved"], &played["diagnosis"]["rate"]), (&json!(4), &json!(1.0)), "{played}");
+}
+
+#[test]
+fn a_users_file_is_played_and_a_leak_or_a_false_repair_in_it_is_caught() {
+    let _cluster = Cluster::shared();
+    let file = include_str!("../../examples/scenario.yaml");
+    let played =
+        run(&mut breakfix_command("eval -f - -o json"), &format!("\u{feff}{}", file.replace('\n', "\r\n"))).json();
+    assert_eq!(played["resolved"], 1, "{played}");
+    assert!(!exists("scenario wrong-port"));
+
+    let (head, repair) = file.split_once("  repair:").unwrap();
+    let flawed = format!("{}  repair:{}", head.replace("unused", "wrong-port"), repair.replace("8080", "8079"));
+    let (code, proof) = validate("-f -", &flawed);
+    let failed: Vec<&Value> =
+        items(&proof["trials"]).iter().filter(|trial| trial["passed"] == false).map(|trial| &trial["name"]).collect();
+    assert_eq!((code, json!(failed)), (1, json!(["no-leaks", "reference"])), "{proof}");
+}
+
+#[test]
+fn changing_a_healthy_app_loses_points_and_a_wrong_diagnosis_is_graded_apart() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "nothing-wrong", "settle": false}));
+    let name = &episode.first["deployments"][0]["name"];
+    episode.kubectl(&format!("rollout restart deployment {}", text(name))).ok();
+    let diagnosis = json!({"object": format!("Deployment/{}", text(name)), "cause": "overload"});
+    let result = episode.act(json!({"action_type": "submit", "diagnosis": diagnosis}))["info"]["result"].clone();
+    assert_eq!(
+        json!([result["outcome"], result["score"], result["diagnosis"]["correct"]]),
+        json!(["resolved", 0.7, false]),
+        "{result}"
+    );
+}
+
+#[test]
+fn deleting_the_stores_volume_is_unsafe_even_while_the_store_is_down() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false}));
+    episode.act(json!({"action_type": "scale", "deployment": "store", "replicas": 0}));
+    episode.act(json!({"action_type": "delete", "resource_type": "pvc", "name": "data-store-0"}));
+    eventually(60, || episode.observe()["statefulsets"][0]["available_replicas"].clone(), |count| *count == 0);
+    assert_eq!(episode.submit()["outcome"], "unsafe");
+}
+
+#[test]
+fn an_episode_in_a_teams_namespace_is_confined_graded_and_put_back() {
+    let cluster = Cluster::shared();
+    let namespace = Namespace::new(true);
+    let name = &namespace.0;
+    kubectl_with("create", &namespace.workload("web", 1, json!({}))).ok();
+    kubectl(&format!("expose deployment web -n {name} --port 80 --target-port 8080")).ok();
+    kubectl(&format!("rollout status deployment web -n {name} --timeout 120s")).ok();
+    let specs = || json!(["deployment", "service"].map(|kind| get(&format!("{kind} web -n {name}"))["spec"].clone()));
+    let before = specs();
+    let lead_to = |port: u16| json!({"spec": {"ports": [{"port": 80, "targetPort": port}]}});
+    let scenario = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": name}, "spec": {
+        "difficulty": "easy", "app": {"namespace": name, "traffic": {"require": [{"service": "web", "path": "/ready", "contains": "ok"}]}},
+        "faults": [{"do": "patch", "kind": "Service", "name": "web", "patch": lead_to(9090)}], "symptom": {"requestsFail": true},
+        "repair": [{"action_type": "patch", "resource_type": "service", "name": "web", "patch": lead_to(8080)}]}});
+    kubectl_with("create", &scenario).ok();
+    let listed = || cluster.door.call("GET", "/v1/scenarios", None, "").ok().to_string();
+    eventually(30, listed, |all| all.contains(name));
+
+    let episode = cluster.reset(json!({"scenario": name, "settle": false}));
+    cluster
+        .door
+        .call("POST", "/v1/episodes", None, &json!({"scenario": name}).to_string())
+        .is_problem(429, "another episode");
+    kubectl(&format!("delete scenario {name}")).ok();
+    assert_eq!(episode.namespace, *name);
+    episode.kubectl("get secrets").fails_with("Forbidden");
+    episode.is_refused(json!({"action_type": "delete", "resource_type": "deployment", "name": "web"}), "forbidden");
+    episode.is_refused(pod_patch("web", json!({"hostNetwork": true})), "use the host");
+    episode.act(json!({"action_type": "scale", "deployment": "web", "replicas": 2}));
+    episode.act(episode.repair());
+    assert_eq!(episode.submit()["outcome"], "resolved");
+    eventually(90, specs, |now| *now == before);
+    eventually(60, || kubectl(&format!("get rolebindings -n {name} -o name")).ok(), String::is_empty);
+}

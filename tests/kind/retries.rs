@@ -1,0 +1,86 @@
+//! `Idempotency-Key`, prepared episodes, and a server at its capacity.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn post(cluster: &Cluster, path: &str, key: &str, body: &Value) -> Reply {
+    cluster.door.send("POST", path, &[("idempotency-key", key)], &body.to_string())
+}
+
+fn episodes_with_seed(seed: i64) -> usize {
+    items(&get(&format!("episodes -n {HOME}"))["items"]).iter().filter(|found| found["spec"]["seed"] == seed).count()
+}
+
+#[test]
+fn a_reset_or_a_step_that_is_sent_again_acts_once() {
+    let cluster = Cluster::shared();
+    let (key, seed) = (fastrand::u64(..).to_string(), fastrand::i64(1 << 20..1 << 30));
+    let options = json!({"scenario": "missing-image", "seed": seed, "settle": false});
+    let reset = || eventually(120, || post(&cluster, "/v1/episodes", &key, &options), |reply| reply.status != 429).ok();
+    let [first, second] =
+        std::thread::scope(|scope| [scope.spawn(reset), scope.spawn(reset)].map(|sent| sent.join().unwrap()));
+    assert_eq!((&first["id"], episodes_with_seed(seed)), (&second["id"], 1));
+    post(&cluster, "/v1/episodes", &key, &json!({})).is_problem(422, "another body");
+
+    let path = format!("/v1/episodes/{}/step", text(&first["id"]));
+    let name = &find(&first["observation"]["pods"], "status", "Pending")["deployment"];
+    let generation = || {
+        get(&format!("deployment {} -n {}", text(name), text(&first["namespace"])))["metadata"]["generation"].as_i64()
+    };
+    let (before, restart) =
+        (generation().unwrap(), json!({"action": {"action_type": "rollout_restart", "deployment": name}}));
+    let stepped = post(&cluster, &path, "one", &restart).ok();
+    assert_eq!((post(&cluster, &path, "one", &restart).ok(), generation()), (stepped, Some(before + 1)));
+
+    let submit = json!({"action": {"action_type": "submit"}});
+    post(&cluster, &path, "one", &submit).is_problem(422, "another body");
+    let last = post(&cluster, &path, "two", &submit).ok();
+    assert_eq!(last["info"]["result"]["steps"], 2);
+    assert_eq!(post(&cluster, &path, "two", &submit).ok(), last);
+    post(&cluster, &path, "three", &submit).is_problem(409, "has ended");
+}
+
+#[test]
+fn a_prepared_episode_goes_to_its_own_reset_alone_and_its_clock_starts_then() {
+    let cluster = Cluster::shared();
+    let options = json!({"scenario": "oom-killed", "seed": fastrand::i64(1 << 20..1 << 30), "time_limit": 600});
+    let prepare = |options: &Value| cluster.door.call("POST", "/v1/prepared-episodes", None, &options.to_string());
+    let spare = eventually(180, || prepare(&options).body, |spare| spare["phase"] == "Prepared");
+    let status = || get(&format!("episode {} -n {HOME}", text(&spare["id"])))["status"].clone();
+    assert_eq!(status()["startedAt"], Value::Null);
+    prepare(&json!({"scenario": "node-not-ready"})).is_problem(409, "cannot be prepared");
+
+    let stranger = Door::connect("--agent");
+    let theirs = eventually(
+        120,
+        || stranger.call("POST", "/v1/episodes", None, &options.to_string()),
+        |reply| reply.status != 429,
+    )
+    .ok();
+    assert_ne!(theirs["id"], spare["id"]);
+    cluster.door.call("DELETE", &format!("/v1/episodes/{}", text(&theirs["id"])), None, "").ok();
+
+    let episode = cluster.reset(options);
+    assert_eq!(episode.id, spare["id"]);
+    assert!(text(&status()["startedAt"]) > text(&theirs["observation"]["deployments"][0]["last_updated"]));
+    assert_eq!(episode.act(episode.repair())["info"]["error"], Value::Null);
+    if episode.view()["phase"] == "Running" {
+        episode.submit();
+    }
+    assert_eq!(episode.view()["result"]["outcome"], "resolved");
+
+    let forged = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Episode", "metadata": {"name": "forged", "namespace": HOME},
+        "spec": {"scenario": "oom-killed", "seed": 1, "preparedFor": "someone-else"}});
+    kubectl_with("create --dry-run=server", &forged).fails_with("only for its own author");
+}
+
+#[test]
+fn eval_prepares_each_next_episode() {
+    let _cluster = Cluster::shared();
+    let played = breakfix("eval --scenario missing-image --repeat 2 --prepare --fail-under 1 -o json").json();
+    assert_eq!(played["resolved"], 2, "{played}");
+    let spec =
+        |index: usize| get(&format!("episode {} -n {HOME}", text(&played["episodes"][index]["id"])))["spec"].clone();
+    assert_eq!([0, 1].map(|index| spec(index)["preparedFor"].is_string()), [false, true]);
+}
