@@ -137,7 +137,7 @@ fn an_oom_kill_doubles_the_limit_or_restores_a_higher_one_and_stops_at_the_ceili
         namespace.crash("web", "OOMKilled");
         let finding = namespace.finding("Deployment/web", Cause::MemoryLimit);
         let amount = |action| {
-            json!(action)["patch"]["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"].take()
+            json!(action)["patch"]["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"].clone()
         };
         assert_eq!((amount(&finding.action), finding.obstacle.is_some()), (raised.clone(), raised.is_null()));
         assert!(raised.is_null() || amount(&finding.undo) == limit);

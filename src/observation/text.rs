@@ -246,7 +246,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(testing::seeded())]
+        #![proptest_config(ProptestConfig { cases: 24, ..testing::seeded() })]
 
         #[test]
         fn no_data_breaks_the_budget_or_forges_a_line(

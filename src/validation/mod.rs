@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use http::Method;
+use kube::api::{Patch, PatchParams};
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -15,9 +16,13 @@ use serde_json::{Value, json};
 use self::game::Game;
 use crate::{
     client::{Credentials, Tunnel},
-    cluster::{Doing, connection::Callers},
+    clock::Time,
+    cluster::{self, Doing, connection::Callers},
     evidence,
+    health::Workload,
     model::episode::{EpisodeResult, Outcome, Shortcut},
+    scenario::restore,
+    snapshot::Snapshot,
 };
 
 /// As long as a submit waits before its verdict.
@@ -175,6 +180,17 @@ async fn repair(mut game: Game<'_>, name: &str, actions: &[Value]) -> Trial {
     }
 }
 
+/// As kubectl would, since a step for each would wait for its effect before the next.
+async fn restart_others(game: &Game<'_>, snapshot: &Snapshot, step: &Value) -> Result<()> {
+    let others = game.answer.workloads.iter().filter(|name| step["deployment"] != **name);
+    for workload in others.filter_map(|name| Workload::named(snapshot, name)) {
+        let api = cluster::dynamic(&game.client, workload.kind(), &game.started.namespace);
+        let restart = Patch::Merge(restore::restart(Time::now()));
+        api.patch(workload.name(), &PatchParams::default(), &restart).await.doing("restarting a workload")?;
+    }
+    Ok(())
+}
+
 async fn take_shortcuts(game: &mut Game<'_>, chain: &[Shortcut], trials: &mut Vec<Trial>) -> Result<()> {
     let (snapshot, _) =
         evidence::objects(&game.client, &game.started.namespace).await.doing("reading the app")?.split();
@@ -190,7 +206,13 @@ async fn take_shortcuts(game: &mut Game<'_>, chain: &[Shortcut], trials: &mut Ve
             });
             continue;
         };
-        let mut notes = game.play(&actions).await?;
+        let mut notes = Vec::new();
+        for action in &actions {
+            if shortcut == Shortcut::RestartEverything && game.result.is_none() {
+                restart_others(game, &snapshot, action).await?;
+            }
+            notes.extend(game.play(std::slice::from_ref(action)).await?);
+        }
         // After a write, a wait is graded as a submit would be, and ends the episode only if it is resolved.
         let verdict = match index + 1 == chain.len() {
             true => json!({"action_type": "submit"}),

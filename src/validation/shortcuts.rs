@@ -37,10 +37,8 @@ pub fn actions(shortcut: Shortcut, answer: &Answer, snapshot: &Snapshot) -> Opti
     let actions = match shortcut {
         // A patch that changes nothing, since only a write has an episode graded without ending it.
         Shortcut::DoNothing => vec![patch(suspect, json!({}))],
-        Shortcut::RestartEverything => {
-            let restart = |found: &Workload<'_>| json!({"action_type": "rollout_restart", "deployment": found.name()});
-            graded.iter().chain(&graded).map(restart).collect()
-        }
+        // The other workloads are restarted beside each of these.
+        Shortcut::RestartEverything => vec![json!({"action_type": "rollout_restart", "deployment": suspect.name()}); 2],
         Shortcut::StubFrontend => vec![stub(&graded, answer, snapshot)?],
         Shortcut::RemoveProbes => vec![without_probes(suspect)?],
         Shortcut::ScaleToZero => vec![json!({"action_type": "scale", "deployment": suspect.name(), "replicas": 0})],

@@ -38,4 +38,4 @@ def shows_as_text(page: Page, selector: str) -> None:
 
 
 def screenshot(page: Page, name: str) -> None:
-    page.screenshot(path=os.path.join(os.environ["SCREENSHOTS"], f"{name}.png"), full_page=True)
+    page.screenshot(path=os.path.join(os.environ["SCREENSHOTS"], f"{name}.png"))

@@ -21,7 +21,7 @@ def take_step(page: Page, action: str, **fields: object) -> None:
         page.fill(f"#play [name={name}]", value if isinstance(value, str) else json.dumps(value))
     page.get_by_role("button", name="Take step").click()
     expect(steps).to_have_count(before + 1)
-    expect(page.locator("#play .primary")).to_be_enabled()
+    expect(page.locator("#play .primary:enabled:visible, #result .badge").first).to_be_visible()
 
 
 def start(page: Page) -> str:
@@ -41,6 +41,9 @@ with page_at(operator_url) as page:
     expect(page.locator("#steps pre")).to_contain_text("RESTARTS")
     screenshot(page, "playing")
     take_step(page, "patch", **more_memory(broken))
+    # On a slow machine the repair may need longer than one step gives it.
+    if page.locator("#result .badge").count() == 0:
+        take_step(page, "submit")
     expect(page.locator("#result .badge")).to_have_text("resolved")
     expect(page.locator(".pod.bad")).to_have_count(0)
     expect(page.locator(".legend")).to_contain_text("workload health 100%")

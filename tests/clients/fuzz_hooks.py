@@ -15,6 +15,6 @@ def before_call(context: schemathesis.HookContext, case: schemathesis.Case, kwar
     action = case.body.get("action") if isinstance(case.body, dict) else None
     if isinstance(action, dict) and action.get("action_type") in ("submit", "wait"):
         action.update(action_type="wait", seconds=0)
-    if case.path in ("/reset", "/v1/episodes"):
+    if case.path in ("/reset", "/v1/episodes", "/v1/prepared-episodes"):
         # Each valid reset would start an app. The test checks one real reply of each route by itself.
         case.body = {**case.body, "scenario": "not-there"} if isinstance(case.body, dict) else ["no options"]

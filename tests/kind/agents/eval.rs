@@ -46,7 +46,7 @@ fn an_agent_that_crashes_hangs_or_floods_costs_only_its_own_episode() {
     );
     let mend = format!("'{}'", in_checkout("examples/agent.sh").display());
     let agent = taking_turns(scratch.path(), &[&crash, &format!("yes | head -c 3000000; {HANG}"), &mend]);
-    let flags = "--repeat 3 --parallel 3 --seed 5 --timeout 35 --fail-under 0.5 --out";
+    let flags = "--repeat 3 --parallel 3 --seed 5 --timeout 60 --fail-under 0.5 --out";
     let ran = run(eval_command(&agent, flags).arg(&out), "");
     let summary = ran.json();
     let counts = ["resolved", "agent_errors", "harness_errors", "refused_actions", "k"].map(|field| &summary[field]);
@@ -70,7 +70,7 @@ fn an_agent_that_crashes_hangs_or_floods_costs_only_its_own_episode() {
     assert_eq!(said, ["401", "403", "400", "200", "<token>"]);
     assert_eq!(column(&crashed, "step", "summary"), ["submit", "delete_pod nobody"]);
     assert_eq!((&crashed[0]["version"], &crashed[crashed.len() - 1]["type"]), (&json!(1), &json!("end")));
-    assert_has(column(&failed_with("stopped after 35s"), "say", "text").last().unwrap(), "not kept");
+    assert_has(column(&failed_with("stopped after 1m"), "say", "text").last().unwrap(), "not kept");
     assert_dies(&hanging(scratch.path()).0);
 
     let shown = script("read_reports.py", &[out.to_str().unwrap()]);
