@@ -62,8 +62,9 @@ fn stored_result(id: &Value) -> Value {
 
 /// `eval` of `oom-killed`, with JSON output.
 fn eval_command(agent: &str, flags: &str) -> Command {
-    let mut command = breakfix_command(&format!("eval --scenario oom-killed -o json {flags}"));
-    command.args(["--agent", agent]).env("PATH", path_with_clients()).env("no_proxy", "127.0.0.1");
+    let mut command = breakfix_command("eval --scenario oom-killed -o json");
+    command.args(["--agent", agent]).args(flags.split_whitespace());
+    command.env("PATH", path_with_clients()).env("no_proxy", "127.0.0.1");
     command.current_dir(in_checkout(""));
     command
 }

@@ -40,7 +40,7 @@ fn schemathesis_finds_no_server_error_and_no_reply_off_the_schema() {
     fuzz.env("SCHEMATHESIS_HOOKS", in_checkout("tests/clients/fuzz_hooks.py"));
     let fuzzed = run(fuzz.env("EPISODE", id).env("NAMESPACE", &namespace.0), "");
     let ended = call("DELETE", &format!("/v1/episodes/{id}"), Value::Null);
-    eprintln!("{}", fuzzed.ok());
+    fuzzed.ok();
     assert!(items(&ended["steps"]).len() > 10, "the fuzzer never reached the episode: {ended}");
 
     // What the hooks keep the fuzzer from.
