@@ -10,7 +10,7 @@ fn the_real_client_resolves_an_episode_and_its_last_one_ends_with_the_socket() {
     eventually(60, || stored_result(&ids["left"]), |result| result["outcome"] == "unresolved");
 
     let verdict = run(client("openenv").args(["validate", "--url", &url(&door)]), "");
-    assert_eq!((verdict.code, &verdict.json()["passed"]), (0, &json!(true)), "{}", verdict.stdout);
+    assert!(verdict.ok().contains("Verdict: PASS"));
 }
 
 #[test]
