@@ -21,6 +21,7 @@ pub use tunnel::Tunnel;
 use crate::{
     api::{extract::IDEMPOTENCY_KEY, problem::Problem},
     cluster,
+    model::episode::STILL_PREPARING,
 };
 
 /// Where `breakfix up` installs the chart.
@@ -61,7 +62,7 @@ impl Tunnel {
             if !may_pass || Instant::now() >= deadline {
                 return outcome;
             }
-            has_failed = true;
+            has_failed |= outcome.is_err_and(|error| error.to_string() != STILL_PREPARING);
             tokio::time::sleep(RETRY_EVERY).await;
         }
     }

@@ -29,6 +29,8 @@ use crate::{
 
 /// Short enough for reset to answer with the cause within its own 50 s.
 const TIME_LIMIT: Duration = Duration::from_secs(45);
+/// Where no single request has to see it through: it is prepared ahead, or its reset can be sent again.
+const PATIENT_TIME_LIMIT: Duration = Duration::from_secs(100);
 pub(super) const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 pub fn new_id() -> String {
@@ -86,7 +88,8 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
         .await?;
     drop(door);
 
-    let deadline = Instant::now() + TIME_LIMIT;
+    let is_patient = episode.spec.prepared_for.is_some() || episode.spec.request.is_some();
+    let deadline = Instant::now() + if is_patient { PATIENT_TIME_LIMIT } else { TIME_LIMIT };
     let staged =
         tokio::time::timeout_at(deadline + Duration::from_secs(1), stage(episodes, &mut episode, plan, deadline));
     match staged.await.unwrap_or_else(|_| Err(anyhow!("the cluster did not answer in time"))) {

@@ -18,7 +18,7 @@ use crate::{
     },
     episodes::{Episodes, Play, prepare},
     input::{self, Invalid},
-    model::episode::{Phase, Prepared, Receipt, ResetOptions, Started},
+    model::episode::{Phase, Prepared, Receipt, ResetOptions, STILL_PREPARING, Started},
     safety::admission::Admission,
     scenario,
     snapshot::Shared,
@@ -247,8 +247,11 @@ impl Service {
         let cluster = self.cluster();
         let episode = cluster::until(deadline, || {
             let episode = cluster.caches.episodes.get(&cluster.settings.namespace, id);
-            let prepared = episode.filter(|episode| episode.phase() >= Phase::Running);
-            prepared.ok_or_else(|| anyhow!("harness error in episode {id}: it was not ready in time"))
+            match episode {
+                Some(episode) if episode.phase() >= Phase::Running => Ok(episode),
+                Some(episode) if episode.request().is_some() => Err(anyhow!("{STILL_PREPARING}")),
+                _ => Err(anyhow!("harness error in episode {id}: it was not ready in time")),
+            }
         })
         .await?;
         let never_began = episode.status.as_ref().filter(|status| status.started_at.is_none());

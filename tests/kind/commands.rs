@@ -30,7 +30,7 @@ fn eval_refuses_an_unknown_scenario() {
     let _cluster = Cluster::shared();
     let ran = breakfix("eval --scenario oom");
     assert_eq!(ran.code, 2);
-    ran.fails_with("crash-loop, node-not-ready, oom-killed");
+    ran.fails_with("no scenario \"oom\"; there are: blocked-drain, ");
 }
 
 #[test]

@@ -163,6 +163,12 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Whether a reset has got its answer, and need not be sent again.
+    pub fn is_final(&self) -> bool {
+        self.status != 429
+            && !self.body["detail"].as_str().is_some_and(|detail| detail.contains("still being prepared"))
+    }
+
     #[track_caller]
     pub fn ok(self) -> Value {
         assert_eq!(self.status, 200, "{}", self.body);
@@ -258,8 +264,9 @@ impl Cluster {
 
     #[track_caller]
     pub fn reset(&self, options: Value) -> Episode<'_> {
-        let ask = || self.door.call("POST", "/v1/episodes", None, &options.to_string());
-        let started = eventually(120, ask, |reply| reply.status != 429).ok();
+        let key = fastrand::u64(..).to_string();
+        let ask = || self.door.send("POST", "/v1/episodes", &[("idempotency-key", &key)], &options.to_string());
+        let started = eventually(240, ask, Reply::is_final).ok();
         let [id, token, namespace] = ["id", "token", "namespace"].map(|field| text(&started[field]).to_owned());
         Episode { door: &self.door, id, token, namespace, first: started["observation"].clone() }
     }
