@@ -7,6 +7,7 @@
 // Values
 mod units;
 mod clock;
+mod hash;
 mod input;
 mod table;
 mod signals;

@@ -103,6 +103,12 @@ impl Actor<'_> {
         output
     }
 
+    /// Returns once the caches show what was written. An object can be deleted before they do, so it may give up.
+    pub async fn await_caches(&self, deadline: Instant) {
+        let shown = || self.writes.iter().all(|write| self.cluster.caches.shows(write)).then_some(()).ok_or(());
+        let _ = cluster::until(deadline, shown).await;
+    }
+
     async fn carry_out(&mut self, action: &Action, mode: Mode) -> Output {
         let deadline = self.deadline;
         let work = async {

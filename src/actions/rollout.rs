@@ -11,14 +11,12 @@ use crate::{
         action::{RolloutRestart, RolloutUndo},
         kinds::Kind,
     },
+    scenario::restore,
 };
 
 pub async fn restart(actor: &mut Actor<'_>, RolloutRestart { deployment: name }: &RolloutRestart) -> Output {
     let (kind, _) = find_unpaused(actor, name).await?;
-    let annotations = json!({"kubectl.kubernetes.io/restartedAt": Time::now()});
-    actor
-        .patch(kind, name, &Patch::Merge(json!({"spec": {"template": {"metadata": {"annotations": annotations}}}})))
-        .await?;
+    actor.patch(kind, name, &Patch::Merge(restore::restart(Time::now()))).await?;
     Ok(format!("{kind}/{name} restarted"))
 }
 

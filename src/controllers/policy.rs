@@ -167,8 +167,7 @@ async fn act(cluster: &Cluster, namespace: &str, repair: Repair, actions: &[Valu
         Ok(())
     }
     .await;
-    let shown = || actor.writes.iter().all(|write| cluster.caches.shows(write)).then_some(()).ok_or(());
-    let _ = cluster::until(cluster::after(5), shown).await;
+    actor.await_caches(cluster::after(5)).await;
     outcome
 }
 

@@ -7,11 +7,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use ring::digest;
 use serde_json::json;
 use tar::{Builder, Header};
 
 use super::tools;
+use crate::hash::sha256;
 
 pub const REPOSITORY: &str = "localhost/breakfix";
 /// Before 2.34, glibc loads these at run time to resolve names, so `ldd` does not list them.
@@ -66,10 +66,6 @@ impl Image {
         append(&mut archive, Path::new("layer.tar"), &self.layer)?;
         Ok(archive.into_inner()?.flush()?)
     }
-}
-
-pub fn sha256(bytes: &[u8]) -> String {
-    digest::digest(&digest::SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// With no owner or time, so that the same files give the same bytes.

@@ -79,7 +79,7 @@ async fn load_from_engine(kind: &KindCluster, name: &str, archive: &Path) -> Res
     let Ok(id) = kind.engine.run(["image", "inspect", "--format", "{{.Id}}", name]).await else {
         return Ok(name.to_owned());
     };
-    let by_content = format!("{}:{}", image::REPOSITORY, &image::sha256(id.as_bytes())[..12]);
+    let by_content = format!("{}:{}", image::REPOSITORY, &crate::hash::sha256(id.as_bytes())[..12]);
     if !kind.has_image(&by_content).await? {
         kind.engine.run(["tag", name, &by_content]).await?;
         kind.engine.run(["save", "--output", &archive.to_string_lossy(), &by_content]).await?;

@@ -15,13 +15,13 @@ mod verify;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ring::digest;
 use serde_json::{Value, json};
 
 use crate::{
     clock::Time,
     crd::policy::{HEALTHY, Noted, PolicyStatus, RemediationPolicySpec, RepairPhase, STOPPED},
     diagnosis::{Case, Ceilings, Memory},
+    hash::sha256,
     health::{Workload, pod, revisions},
     model::{
         finding::{Finding, Repair},
@@ -183,8 +183,7 @@ pub fn fingerprint(snapshot: &Snapshot, object: &str, repair: Option<Repair>) ->
         (None, Some(service)) => json!([service.metadata.uid, service.spec]),
         (None, None) => return String::new(),
     };
-    let hash = digest::digest(&digest::SHA256, spec.to_string().as_bytes());
-    hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    sha256(spec.to_string().as_bytes())[..16].to_owned()
 }
 
 /// The mean share of wanted replicas that are available.

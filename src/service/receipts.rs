@@ -5,21 +5,17 @@
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
-use ring::digest;
 use serde_json::{Value, json};
 
 use super::{Caller, Error};
-use crate::{input::Invalid, model::episode::Receipt};
+use crate::{hash::sha256, input::Invalid, model::episode::Receipt};
 
 const MAX_KEY_BYTES: usize = 255;
 const MOST_REPLY_BYTES: usize = 2 << 20;
 
 /// Two callers' keys never meet.
 pub fn receipt(caller: &Caller, key: Option<&str>, body: &Value) -> Result<Option<Receipt>, Invalid> {
-    let short = |value: Value| {
-        let hash = digest::digest(&digest::SHA256, value.to_string().as_bytes());
-        hash.as_ref().iter().take(12).map(|byte| format!("{byte:02x}")).collect()
-    };
+    let short = |value: Value| sha256(value.to_string().as_bytes())[..24].to_owned();
     match key {
         Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
             Err(Invalid::new("", format!("an Idempotency-Key has from 1 to {MAX_KEY_BYTES} bytes")))

@@ -200,9 +200,7 @@ impl Service {
                 return Err(anyhow!("{why}; the step was not counted, and may or may not have taken effect").into());
             }
         }
-        // An object can be deleted before the cache shows the write, so this wait may rightly run out.
-        let shown = || actor.writes.iter().all(|write| cluster.caches.shows(write)).then_some(()).ok_or(());
-        let _ = cluster::until(cluster::after(2), shown).await;
+        actor.await_caches(cluster::after(2)).await;
         Ok(Deed { info, wrote: !actor.writes.is_empty() })
     }
 

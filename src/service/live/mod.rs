@@ -173,9 +173,7 @@ async fn act(
             let note = Note::Normal("Action", format!("{} by {}", action.summary(), caller.name()));
             cluster.announce_about(reference(write), note).await;
         }
-        // An object can be deleted before the cache shows the write, so this wait may rightly run out.
-        let shown = || actor.writes.iter().all(|write| cluster.caches.shows(write)).then_some(()).ok_or(());
-        let _ = cluster::until(cluster::after(2), shown).await;
+        actor.await_caches(cluster::after(2)).await;
     }
     let (label, info) = match outcome {
         Ok(output) => {
