@@ -1,5 +1,6 @@
 //! A healthy workload that gets more than it can serve.
 
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -33,10 +34,10 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
     let containers = &workload.pod_spec()?.containers;
     let fails = case.is_where_errors_begin(workload);
     let autoscaler = case.autoscaler(workload);
-    if let Some(hpa) = autoscaler.filter(|hpa| json!(hpa.spec)["metrics"].to_string().contains("\"Utilization\""))
-        && json!(hpa.spec)["metrics"].to_string().contains("\"cpu\"")
-        && let Some(bare) =
-            containers.iter().find(|container| request(container, "cpu").or(limit(container, "cpu")).is_none())
+    if let Some(hpa) = autoscaler
+        && let Some(bare) = containers.iter().find(|container| {
+            needs_cpu_request(hpa, &container.name) && request(container, "cpu").or(limit(container, "cpu")).is_none()
+        })
     {
         let evidence = format!("container {} has no CPU request, which autoscaler {} needs", bare.name, hpa.name_any());
         let wish = json!({"name": bare.name, "resources": {"requests": {"cpu": "10m"}}});
@@ -76,6 +77,16 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
     })
 }
 
+/// Utilization is a share of the request. An average value needs none.
+fn needs_cpu_request(hpa: &HorizontalPodAutoscaler, container: &str) -> bool {
+    hpa.spec.iter().flat_map(|spec| spec.metrics.iter().flatten()).any(|metric| {
+        let of_pods = metric.resource.iter().map(|source| (&source.name, &source.target));
+        let of_container = metric.container_resource.iter().filter(|source| source.container == container);
+        let mut targets = of_pods.chain(of_container.map(|source| (&source.name, &source.target)));
+        targets.any(|(resource, target)| resource == "cpu" && target.type_ == "Utilization")
+    })
+}
+
 /// Whether the release before gave its pods more CPU.
 fn has_lost_cpu(case: &Case<'_>, workload: Workload<'_>, now: Option<f64>) -> bool {
     rollback::target(case, workload).is_ok_and(|earlier| {
@@ -84,4 +95,26 @@ fn has_lost_cpu(case: &Case<'_>, workload: Workload<'_>, now: Option<f64>) -> bo
             containers.map(|one| units::quantity(one["resources"]["limits"]["cpu"].as_str()?)).sum();
         before.is_none() || before > now
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_share_of_this_containers_cpu_needs_its_request() {
+        let needs = |metrics: serde_json::Value| {
+            let spec =
+                json!({"maxReplicas": 2, "scaleTargetRef": {"kind": "Deployment", "name": "a"}, "metrics": metrics});
+            needs_cpu_request(&serde_json::from_value(json!({"spec": spec})).unwrap(), "main")
+        };
+        let of_pods = |name, kind| json!({"type": "Resource", "resource": {"name": name, "target": {"type": kind}}});
+        let of = |container| {
+            json!([{"type": "ContainerResource",
+                "containerResource": {"name": "cpu", "container": container, "target": {"type": "Utilization"}}}])
+        };
+        assert!(needs(json!([of_pods("cpu", "Utilization")])) && needs(of("main")));
+        assert!(!needs(json!([of_pods("cpu", "AverageValue"), of_pods("memory", "Utilization")])));
+        assert!(!needs(of("sidecar")));
+    }
 }
