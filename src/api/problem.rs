@@ -28,12 +28,25 @@ pub struct Problem {
     /// The field at fault, as a path from the body's root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
+    /// Tells a reset's 503s apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<Code>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "ProblemCode")]
+pub enum Code {
+    /// The same request with the same `Idempotency-Key` gets the episode.
+    StillPreparing,
+    /// The scenario could not be staged.
+    HarnessError,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default().to_owned();
-        Self { status: status.as_u16(), title, detail: detail.into(), field: None }
+        Self { status: status.as_u16(), title, detail: detail.into(), field: None, code: None }
     }
 }
 
@@ -47,9 +60,16 @@ impl From<Error> for Problem {
             Error::NotFound(_) => (StatusCode::NOT_FOUND, None),
             Error::Conflict(_) => (StatusCode::CONFLICT, None),
             Error::Busy(_) => (StatusCode::TOO_MANY_REQUESTS, None),
-            Error::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
+            Error::StillPreparing | Error::NotStaged { .. } | Error::Unavailable(_) => {
+                (StatusCode::SERVICE_UNAVAILABLE, None)
+            }
         };
-        Self { field, ..Self::new(status, error.to_string()) }
+        let code = match &error {
+            Error::StillPreparing => Some(Code::StillPreparing),
+            Error::NotStaged { .. } => Some(Code::HarnessError),
+            _ => None,
+        };
+        Self { field, code, ..Self::new(status, error.to_string()) }
     }
 }
 

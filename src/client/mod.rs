@@ -19,9 +19,11 @@ use tokio::time::Instant;
 pub use tunnel::Tunnel;
 
 use crate::{
-    api::{extract::IDEMPOTENCY_KEY, problem::Problem},
+    api::{
+        extract::IDEMPOTENCY_KEY,
+        problem::{Code, Problem},
+    },
     cluster,
-    model::episode::STILL_PREPARING,
 };
 
 /// Where `breakfix up` installs the chart.
@@ -52,17 +54,19 @@ impl Tunnel {
         loop {
             let head = head(Method::POST, path, token).header(IDEMPOTENCY_KEY, &key);
             let outcome = self.exchange(head, Some(body.clone())).await;
-            let may_pass = outcome.as_ref().is_err_and(|error| match error.downcast_ref::<Problem>() {
+            let Err(error) = &outcome else { return outcome };
+            let problem = error.downcast_ref::<Problem>();
+            let may_pass = match problem {
                 // A scenario that cannot be staged would fail in the same way again.
-                Some(problem) if problem.status == 503 => !problem.detail.starts_with("harness error") || has_failed,
+                Some(problem) if problem.status == 503 => problem.code != Some(Code::HarnessError) || has_failed,
                 // The first sending may still be under way.
                 Some(problem) => problem.status == 429 && has_failed,
                 None => true,
-            });
+            };
             if !may_pass || Instant::now() >= deadline {
                 return outcome;
             }
-            has_failed |= outcome.is_err_and(|error| error.to_string() != STILL_PREPARING);
+            has_failed |= problem.is_none_or(|problem| problem.code != Some(Code::StillPreparing));
             tokio::time::sleep(RETRY_EVERY).await;
         }
     }

@@ -16,9 +16,6 @@ use crate::{
 };
 
 pub const MAX_STEPS: i32 = 500;
-/// The detail of the 503 for a reset that outlasts one request.
-pub const STILL_PREPARING: &str =
-    "the episode is still being prepared: send the reset again with the same Idempotency-Key";
 /// A fault must outlast the episode, and no fault lasts over two hours.
 pub const MAX_TIME_LIMIT: Span = Span::seconds(90 * 60);
 

@@ -60,6 +60,10 @@ pub enum Error {
     /// It would have to queue.
     #[error("{0}")]
     Busy(String),
+    #[error("the episode is still being prepared: send the reset again with the same Idempotency-Key")]
+    StillPreparing,
+    #[error("harness error in episode {id}: {reason}")]
+    NotStaged { id: String, reason: String },
     /// The cluster or the harness failed.
     #[error("{0:#}")]
     Unavailable(#[from] anyhow::Error),

@@ -18,7 +18,7 @@ use crate::{
     },
     episodes::{Episodes, Play, prepare},
     input::{self, Invalid},
-    model::episode::{Phase, Prepared, Receipt, ResetOptions, STILL_PREPARING, Started},
+    model::episode::{Phase, Prepared, Receipt, ResetOptions, Started},
     safety::admission::Admission,
     scenario,
     snapshot::Shared,
@@ -245,18 +245,19 @@ impl Service {
 
     async fn await_start(&self, id: &str, deadline: Instant) -> Result<Started, Error> {
         let cluster = self.cluster();
+        let not_staged = |reason: &str| Error::NotStaged { id: id.to_owned(), reason: reason.to_owned() };
         let episode = cluster::until(deadline, || {
             let episode = cluster.caches.episodes.get(&cluster.settings.namespace, id);
             match episode {
                 Some(episode) if episode.phase() >= Phase::Running => Ok(episode),
-                Some(episode) if episode.request().is_some() => Err(anyhow!("{STILL_PREPARING}")),
-                _ => Err(anyhow!("harness error in episode {id}: it was not ready in time")),
+                Some(episode) if episode.request().is_some() => Err(Error::StillPreparing),
+                _ => Err(not_staged("it was not ready in time")),
             }
         })
         .await?;
         let never_began = episode.status.as_ref().filter(|status| status.started_at.is_none());
         if let Some(result) = never_began.and_then(|status| status.result.as_ref()) {
-            return Err(anyhow!("harness error in episode {id}: {}", result.reason).into());
+            return Err(not_staged(&result.reason));
         }
         let play = running(&episode)?;
         let token = connection::mint_token(&cluster.home(), play.account, self.episodes.token_lifetime(play)).await?;

@@ -32,7 +32,16 @@ def start(page: Page) -> str:
     return page.url.rsplit("/", 1)[1]
 
 
+def slow_down(page: Page) -> None:
+    """So that the page is slow to learn what a step did."""
+    network = page.context.new_cdp_session(page)
+    network.send("Network.enable")
+    conditions = {"offline": False, "latency": 300, "downloadThroughput": -1, "uploadThroughput": -1}
+    network.send("Network.emulateNetworkConditions", conditions)
+
+
 with page_at(operator_url) as page:
+    slow_down(page)
     episode = start(page)
     expect(page.locator("h1")).to_contain_text(SCENARIO)
     down = page.locator(".node .pod.bad", has_text="OOMKilled").first
@@ -41,8 +50,10 @@ with page_at(operator_url) as page:
     expect(page.locator("#steps pre")).to_contain_text("RESTARTS")
     screenshot(page, "playing")
     take_step(page, "patch", **more_memory(broken))
+    offers_a_step = page.locator("#play").is_visible()
+    assert offers_a_step == (page.request.get(f"{operator_url}/v1/episodes/{episode}").json()["phase"] == "Running")
     # On a slow machine the repair may need longer than one step gives it.
-    if page.locator("#result .badge").count() == 0:
+    if offers_a_step:
         take_step(page, "submit")
     expect(page.locator("#result .badge")).to_have_text("resolved")
     expect(page.locator(".pod.bad")).to_have_count(0)

@@ -165,8 +165,7 @@ pub struct Reply {
 impl Reply {
     /// Whether a reset has got its answer, and need not be sent again.
     pub fn is_final(&self) -> bool {
-        self.status != 429
-            && !self.body["detail"].as_str().is_some_and(|detail| detail.contains("still being prepared"))
+        self.status != 429 && self.body["code"] != "still_preparing"
     }
 
     #[track_caller]

@@ -11,16 +11,16 @@ export function signIn(token) {
   save();
 }
 
-/** Throws an error that has the refusal's `status`. */
-export async function call(method, path, body, token = tokens.user) {
+/** Throws an error that has the refusal's `status` and `code`. */
+export async function call(method, path, body, token = tokens.user, headers = {}) {
   const response = await fetch(path, {
     method,
-    headers: token ? { authorization: `Bearer ${token}` } : {},
+    headers: token ? { ...headers, authorization: `Bearer ${token}` } : headers,
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(method === "GET" ? 15_000 : 70_000),
   });
   const reply = await response.json();
-  if (!response.ok) throw Object.assign(new Error(reply.detail), { status: response.status });
+  if (!response.ok) throw Object.assign(new Error(reply.detail), { status: response.status, code: reply.code });
   return reply;
 }
 
@@ -37,8 +37,17 @@ export async function callEpisode(method, id, rest = "", body) {
   }
 }
 
+/** On a busy machine a preparation outlasts one request. The server ends it in time, and with it these tries. */
+function reset(options, key) {
+  return call("POST", "v1/episodes", options, undefined, { "idempotency-key": key }).catch((error) => {
+    if (error.code !== "still_preparing") throw error;
+    return reset(options, key);
+  });
+}
+
 export async function startEpisode(options) {
-  const { id, token } = await call("POST", "v1/episodes", options);
+  // A page that is served without TLS has no randomUUID.
+  const { id, token } = await reset(options, crypto.getRandomValues(new Uint32Array(4)).join("-"));
   tokens.episodes[id] = token;
   save();
   return id;

@@ -16,6 +16,7 @@ const surprises = new Set();
 /** While such an episode starts, its id is not known yet, so every new one is hidden. */
 let surpriseAskedAt = Infinity;
 let latestRefresh = 0;
+let latestShown = 0;
 let hasMenus = false;
 
 const place = () => location.hash.slice(1);
@@ -113,6 +114,7 @@ async function loadMenus() {
 async function refresh() {
   const ticket = ++latestRefresh;
   const [here, [kind, name]] = [place(), place().split("/")];
+  const isOutdated = () => ticket < latestShown || here !== place();
   try {
     const [overview, faults] = await Promise.all([call("GET", "v1/overview"), unless([403], call("GET", "v1/faults")), hasMenus || loadMenus()]);
     const tiles = [...overview.episodes.map((tile) => [`episode/${tile.id}`, tile]), ...overview.namespaces.map((tile) => [`namespace/${tile.name}`, tile])];
@@ -122,12 +124,13 @@ async function refresh() {
     show("places", views.places(overview, unlisted, place()));
     const page = kind === "episode" ? episodePage(name, overview, faults) : kind === "namespace" ? namespacePage(name, faults) : clusterPage(overview, faults);
     const draw = await page;
-    if (ticket !== latestRefresh) return;
+    if (isOutdated()) return;
+    latestShown = ticket;
     draw();
     notice("offline", null);
     byId("sign-in").hidden = true;
   } catch (error) {
-    if (ticket !== latestRefresh) return;
+    if (isOutdated()) return;
     byId("sign-in").hidden = error.status !== 401;
     notice("offline", `Not up to date: ${error.message}`);
   }
@@ -139,8 +142,9 @@ async function attempt(button, busyText, work) {
   Object.assign(button, { disabled: true, textContent: busyText });
   notice("failure", null);
   await work().catch((error) => notice("failure", error.message));
+  // Until its outcome is drawn, the form could offer a step in an episode that has ended.
+  await refresh();
   Object.assign(button, { disabled: false, textContent: text });
-  refresh();
 }
 
 function onSubmit(id, busyText, work) {
