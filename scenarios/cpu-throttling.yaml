@@ -23,7 +23,7 @@ spec:
               spec:
                 containers:
                   - name: main
-                    env: [{ name: REPORT_SIZE, value: 32Mi }]
+                    env: [{ name: REPORT_COST, value: 15ms }]
   faults:
     - do: patch
       kind: Deployment

@@ -18,7 +18,7 @@ use axum::{
 };
 use http::{Method, Request, StatusCode, Uri, header::AUTHORIZATION};
 use parking_lot::Mutex;
-use ring::digest;
+use rustix::time::{ClockId, clock_gettime};
 use tracing::info;
 
 use super::{
@@ -30,8 +30,8 @@ use super::{
 use crate::{units::Span, web};
 
 const SLOT_BYTES: usize = 4096;
-const REPORT_BYTES: usize = 2 << 20;
-const REPORT_BLOCK_BYTES: usize = 128 << 10;
+const REPORT_COST: Duration = Duration::from_millis(2);
+const REPORT_TURN: Duration = Duration::from_micros(250);
 const WARM_STEP_BYTES: usize = 4 << 20;
 /// A runtime can miss an OOM kill that comes in a container's first instant, and then reports a plain error.
 const WARM_STEP_PAUSE: Duration = Duration::from_millis(25);
@@ -43,7 +43,7 @@ struct Relay {
     cache: Mutex<Cache>,
     pacer: Option<Mutex<Pacer>>,
     flags: Flags,
-    report_bytes: usize,
+    report_cost: Duration,
 }
 
 /// Each slot holds a length, then a path and its record.
@@ -59,13 +59,13 @@ pub async fn routes(role: Role) -> Result<Router> {
     let max_rate: u32 = settings::optional("MAX_RATE", 0)?;
     info!(upstream, ?timeout, max_rate, "configured");
     let pacer = NonZeroU32::new(max_rate).map(|rate| Mutex::new(Pacer::new(rate)));
-    let Size(report_bytes) = settings::optional("REPORT_SIZE", Size(REPORT_BYTES))?;
+    let Span(report_cost) = settings::optional("REPORT_COST", Span(REPORT_COST))?;
     let flags = match settings::optional("FLAGS_CONFIGMAP", String::new())? {
         name if name.is_empty() => Flags::default(),
         name => Flags::follow(name).await?,
     };
     let cache = Mutex::new(Cache::warm(size).await);
-    let relay = Arc::new(Relay { upstream, timeout, password, pacer, flags, report_bytes, cache });
+    let relay = Arc::new(Relay { upstream, timeout, password, pacer, flags, report_cost, cache });
     let routes = Router::new()
         .route("/records/{key}", get(pass).put(pass))
         .route("/stats", get(pass))
@@ -87,15 +87,26 @@ async fn pace(State(relay): State<Arc<Relay>>, request: axum::extract::Request, 
     next.run(request).await
 }
 
-/// The expensive request: a digest of so many bytes. It takes turns with the others, so that probes are answered.
-async fn report(State(relay): State<Arc<Relay>>) -> Vec<u8> {
-    let mut digest = digest::Context::new(&digest::SHA256);
-    let block = vec![0xFF; REPORT_BLOCK_BYTES];
-    for _ in 0..relay.report_bytes / REPORT_BLOCK_BYTES {
-        digest.update(&block);
+/// The expensive request. It takes turns with the others, so that probes are answered.
+async fn report(State(relay): State<Arc<Relay>>) -> &'static str {
+    let mut spent = Duration::ZERO;
+    while spent < relay.report_cost {
+        spent += spin(REPORT_TURN);
         tokio::task::yield_now().await;
     }
-    digest.finish().as_ref().to_vec()
+    "done"
+}
+
+/// By the thread's CPU clock, so that a load is as heavy on a fast processor as on a slow one. Gives what it took.
+fn spin(least: Duration) -> Duration {
+    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let began = used();
+    loop {
+        let spent = used().saturating_sub(began);
+        if spent >= least {
+            return spent;
+        }
+    }
 }
 
 async fn pass(State(relay): State<Arc<Relay>>, method: Method, uri: Uri, body: Bytes) -> Response {
