@@ -1,22 +1,21 @@
-//! `diagnose`, `RemediationPolicy` and the `rules` agent. The workload is one container that knows nothing of them.
+//! `diagnose`, `RemediationPolicy` and the `rules` agent. The workload is `tests/fixtures/shop.rs`.
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::{staging::image::IMAGE, support::*};
 
 /// An enabled namespace with the Deployment `web` behind its Service. It fills 24 MiB at its start.
 struct Team(Namespace);
 
 impl Team {
-    fn new(pod: Value) -> Self {
+    fn new() -> Self {
         let team = Self(Namespace::new(true));
-        let mut web = team.0.workload("web", 1, pod);
+        let mut web = team.0.workload("web", 1, json!({"terminationGracePeriodSeconds": 1}));
         web["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 1}});
-        let container = &mut web["spec"]["template"]["spec"]["containers"][0];
-        container["env"].as_array_mut().unwrap().push(json!({"name": "CACHE_SIZE", "value": "24Mi"}));
-        container["envFrom"] = json!([{"secretRef": {"name": "keys"}}]);
-        container["resources"]["limits"] = json!({"memory": "64Mi"});
-        container["readinessProbe"] = json!({"httpGet": {"path": "/ready", "port": 8080}, "periodSeconds": 1});
+        web["spec"]["template"]["spec"]["containers"] = json!([{"name": "main", "image": *IMAGE,
+            "env": [{"name": "STOCK_MIB", "value": "24"}], "envFrom": [{"secretRef": {"name": "keys"}}],
+            "resources": {"requests": {"cpu": "10m"}, "limits": {"memory": "64Mi"}},
+            "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}, "periodSeconds": 1, "timeoutSeconds": 5}}]);
         team.kubectl("create secret generic keys --from-literal KEY=1");
         kubectl_with("create", &web).ok();
         team.kubectl("expose deployment web --port 80 --target-port 8080");
@@ -91,7 +90,7 @@ impl Team {
 #[test]
 fn suggest_changes_nothing_and_agrees_with_diagnose_and_auto_then_raises_the_limit() {
     let cluster = Cluster::shared();
-    let team = Team::new(json!({}));
+    let team = Team::new();
     let diagnose = || breakfix(&format!("diagnose -n {} -o json", team.0.0));
     assert_eq!((diagnose().code, diagnose().json()["findings"].clone()), (0, json!([])));
     team.adopt(json!({}));
@@ -119,10 +118,10 @@ fn suggest_changes_nothing_and_agrees_with_diagnose_and_auto_then_raises_the_lim
 #[test]
 fn a_bad_release_goes_back_to_the_last_healthy_one_and_a_revert_is_not_fought() {
     let _cluster = Cluster::shared();
-    let team = Team::new(json!({}));
+    let team = Team::new();
     team.adopt(json!({"verifyFor": "10s"}));
     team.status(|status| status["healthyRevisions"]["web"].is_string());
-    team.kubectl("set env deployment web UPSTREAM_TIMEOUT=soon");
+    team.kubectl("set env deployment web STOCK_MIB=plenty");
     eventually(60, || items(&team.get("replicasets")["items"]).len(), |count| *count == 2);
     team.kubectl("set env deployment web RELEASE=3");
     team.adopt(json!({"mode": "Auto"}));
@@ -136,7 +135,7 @@ fn a_bad_release_goes_back_to_the_last_healthy_one_and_a_revert_is_not_fought() 
 #[test]
 fn a_wrong_service_and_a_stale_secret_are_mended() {
     let _cluster = Cluster::shared();
-    let team = Team::new(json!({}));
+    let team = Team::new();
     team.adopt(json!({"mode": "Auto"}));
     team.kubectl(r#"patch service web -p {"spec":{"selector":{"app":"wbe"}}}"#);
     team.repaired(0, "mend-service");
@@ -149,14 +148,16 @@ fn a_wrong_service_and_a_stale_secret_are_mended() {
 #[test]
 fn an_overload_gets_replicas_through_the_scaler() {
     let _cluster = Cluster::shared();
-    let team = Team::new(json!({}));
+    let team = Team::new();
     team.kubectl("set resources deployment web --limits cpu=50m");
-    team.kubectl("set env deployment web REPORT_SIZE=32Mi");
+    team.rolls_out();
+    // A limit that came with the latest release would be the cause, and be rolled back.
+    team.kubectl("set env deployment web RELEASE=3");
     team.rolls_out();
     let metadata = json!({"name": "web", "namespace": team.0.0});
     let scaler = json!({"replicas": 1, "targetRef": {"kind": "Deployment", "name": "web"}});
     kubectl_with("create", &json!({"apiVersion": "autoscaling.stackable.tech/v1alpha1", "kind": "StackableScaler", "metadata": metadata, "spec": scaler})).ok();
-    let load = json!({"type": "overload", "target": {"kind": "Service", "name": "web"}, "load": {"path": "/report", "requestsPerSecond": 8}});
+    let load = json!({"type": "overload", "target": {"kind": "Service", "name": "web"}, "load": {"path": "/work", "requestsPerSecond": 8}});
     kubectl_with(
         "create",
         &json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": metadata, "spec": load}),
@@ -173,7 +174,7 @@ fn an_overload_gets_replicas_through_the_scaler() {
 #[test]
 fn a_repair_that_makes_health_worse_is_undone() {
     let _cluster = Cluster::shared();
-    let team = Team::new(json!({}));
+    let team = Team::new();
     // The first revision needs the Secret, and the second does not. Its other replica fits on no node.
     let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
         {"topologyKey": "kubernetes.io/os", "labelSelector": {"matchLabels": {"app": "web"}}}]}});
@@ -194,7 +195,7 @@ fn a_repair_that_makes_health_worse_is_undone() {
 #[test]
 fn a_slow_start_and_a_normal_rollout_get_no_action() {
     let _cluster = Cluster::shared();
-    let team = Team::new(json!({}));
+    let team = Team::new();
     team.adopt(json!({"mode": "Auto", "after": "0s"}));
     team.kubectl(r#"patch deployment web -p {"spec":{"template":{"spec":{"containers":[{"name":"main","readinessProbe":{"initialDelaySeconds":20}}]}}}}"#);
     let generation = team.generation();
@@ -209,7 +210,7 @@ fn a_slow_start_and_a_normal_rollout_get_no_action() {
 #[test]
 fn pods_leave_a_lost_node_and_a_restart_of_the_server_repeats_no_repair() {
     let _cluster = Cluster::alone();
-    let team = Team::new(json!({}));
+    let team = Team::new();
     team.adopt(json!({"mode": "Auto", "verifyFor": "2m"}));
     let node = team.get("pods")["items"][0]["spec"]["nodeName"].clone();
     let fault = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": {"name": team.0.0, "namespace": HOME},

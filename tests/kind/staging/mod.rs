@@ -1,6 +1,6 @@
 //! Chaos and the live API, on workloads that know nothing of breakfix.
 
-mod image;
+pub mod image;
 mod shop;
 
 mod changes;
