@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use super::Play;
 use crate::{
     cluster::{self, Cluster, Doing, connection},
-    model::labels,
+    model::{kinds, labels},
 };
 
 /// The chart's fixed roles.
@@ -141,9 +141,29 @@ pub async fn close(cluster: &Cluster, play: Play<'_>) -> Result<()> {
     if play.rules.guest {
         return Ok(());
     }
-    // A namespace that is already going answers 409.
+    let known = cluster.caches.namespaces.get("", play.namespace);
+    if known.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some()) {
+        return Ok(());
+    }
+    // A namespace that is already going may answer 409.
     let deleted = Api::<Namespace>::all(client.clone()).delete_opt(play.namespace, &params).await;
-    deleted.doing_unless(409, "deleting the namespace").map(drop)
+    if deleted.doing_unless(409, "deleting the namespace")?.flatten().is_some() {
+        tokio::spawn(sweep(client.clone(), play.namespace.to_owned()));
+    }
+    Ok(())
+}
+
+/// Kubernetes empties a namespace pods first, and their owners then try again and again to replace them. Owners first
+/// costs far less CPU. What this fails to delete goes with the namespace all the same.
+async fn sweep(client: Client, namespace: String) {
+    use kinds::{DEPLOYMENT, POD, QUOTA, REPLICA_SET, SCALER, SERVICE, STATEFUL_SET};
+    let at_once = DeleteParams::background().grace_period(0);
+    for kind in [QUOTA, SCALER, SERVICE, DEPLOYMENT, STATEFUL_SET, REPLICA_SET, POD] {
+        let api = cluster::dynamic(&client, kind, &namespace);
+        if let Err(error) = api.delete_collection(&at_once, &ListParams::default()).await {
+            return tracing::info!(namespace, "left to Kubernetes to empty: {}", cluster::explain(&error));
+        }
+    }
 }
 
 /// Once a team's namespace has been put back.

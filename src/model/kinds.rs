@@ -27,6 +27,7 @@ pub const SECRET: Kind = kind("v1", "Secret", "secrets", "");
 pub const QUOTA: Kind = kind("v1", "ResourceQuota", "resourcequotas", "quota");
 pub const DEPLOYMENT: Kind = kind("apps/v1", "Deployment", "deployments", "deploy");
 pub const STATEFUL_SET: Kind = kind("apps/v1", "StatefulSet", "statefulsets", "sts");
+pub const REPLICA_SET: Kind = kind("apps/v1", "ReplicaSet", "replicasets", "rs");
 pub const HPA: Kind = kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa");
 pub const SCALER: Kind = kind("autoscaling.stackable.tech/v1alpha1", "StackableScaler", "stackablescalers", "scaler");
 
@@ -46,7 +47,7 @@ pub const ALL: &[Kind] = &[
     kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "pvc"),
     QUOTA,
     kind("v1", "ServiceAccount", "serviceaccounts", "sa"),
-    kind("apps/v1", "ReplicaSet", "replicasets", "rs"),
+    REPLICA_SET,
     kind("apps/v1", "ControllerRevision", "controllerrevisions", ""),
     kind("batch/v1", "Job", "jobs", ""),
     kind("batch/v1", "CronJob", "cronjobs", "cj"),

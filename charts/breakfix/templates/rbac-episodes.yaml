@@ -30,13 +30,16 @@ kind: ClusterRole
 rules:
   {{- include "breakfix.episodeRules" $ }}
 ---
-# Bound to the server in an episode's namespace, to deploy the app and break it.
+# Bound to the server in an episode's namespace, to deploy the app, break it and clear it away.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "breakfix.metadata" (list $ "breakfix-episode-deployer") }}
 rules:
   {{- include "breakfix.episodeRules" $ }}
   - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [create, patch, delete] }
+  - { apiGroups: [""], resources: [resourcequotas, services, pods], verbs: [deletecollection] }
+  - { apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [deletecollection] }
+  - { apiGroups: [autoscaling.stackable.tech], resources: [stackablescalers], verbs: [deletecollection] }
 ---
 # For an episode in a team's own namespace: no Secrets, and no change that could not be put back.
 apiVersion: rbac.authorization.k8s.io/v1
