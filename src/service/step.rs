@@ -52,6 +52,30 @@ impl Deed {
     }
 }
 
+/// The episode with the step under way as its last, and as Kubernetes holds it, which may be without that step.
+struct Begun {
+    with_step: Episode,
+    stored: Episode,
+}
+
+impl Begun {
+    fn stored(episode: Episode) -> Self {
+        Self { with_step: episode.clone(), stored: episode }
+    }
+}
+
+/// A write of the Episode costs more than most actions. A step that is over at once, and does no harm if it is taken
+/// again, is therefore recorded only with its result.
+fn needs_intent(play: Play<'_>, action: Option<&Action>) -> bool {
+    let is_last = play.status.steps.len() as i32 + 1 >= play.rules.max_steps;
+    is_last
+        || action.is_some_and(|action| match action {
+            Action::Wait(_) | Action::Submit(_) | Action::DrainNode(_) => true,
+            Action::Describe(_) | Action::Logs(_) | Action::List(_) => false,
+            _ => play.episode.spec.settle || !action.is_idempotent(),
+        })
+}
+
 struct Turn {
     caller: Caller,
     id: String,
@@ -118,15 +142,16 @@ impl Service {
     async fn resume(&self, episode: &Episode, Turn { caller, parsed, arrived, .. }: &Turn) -> Result<Stepped, Error> {
         let action = parsed.as_ref().ok().map(|chosen| &chosen.action);
         let client = self.agent_client(caller, running(episode)?).await?;
+        let begun = Begun::stored(episode.clone());
         let deed = match parsed {
-            Ok(chosen) if chosen.action.is_idempotent() => self.act(episode, client, &chosen.action).await?,
+            Ok(chosen) if chosen.action.is_idempotent() => self.act(&begun, client, &chosen.action).await?,
             Ok(_) => {
                 let why = "the server was interrupted during this step, which may or may not have taken effect";
                 Deed { wrote: true, ..Deed::refused(why) }
             }
             Err(invalid) => Deed::refused(invalid),
         };
-        self.conclude_step(episode, action, deed, *arrived).await
+        self.conclude_step(&begun, action, deed, *arrived).await
     }
 
     async fn begin(&self, episode: &Episode, turn: &Turn) -> Result<Stepped, Error> {
@@ -134,7 +159,7 @@ impl Service {
         let play = running(episode)?;
         // The last step's result can be lost with the server. It is graded now, and no further step is taken.
         if play.status.steps.len() as i32 >= play.rules.max_steps {
-            return self.conclude_step(episode, None, Deed::default(), arrived).await;
+            return self.conclude_step(&Begun::stored(episode.clone()), None, Deed::default(), arrived).await;
         }
         if play.is_out_of_time() {
             running(&cleanup::end(&self.episodes, episode, Ending::OutOfTime).await?)?;
@@ -150,9 +175,15 @@ impl Service {
             reward: None,
             request: request.clone(),
         };
-        let episode = self.episodes.write(episode, |status| status.steps.push(intent.clone())).await?;
+        let begun = if needs_intent(play, chosen.map(|chosen| &chosen.action)) {
+            Begun::stored(self.episodes.write(episode, |status| status.steps.push(intent.clone())).await?)
+        } else {
+            let mut with_step = episode.clone();
+            with_step.status.get_or_insert_default().steps.push(intent.clone());
+            Begun { with_step, stored: episode.clone() }
+        };
         let deed = match parsed {
-            Ok(chosen) => self.act(&episode, client, &chosen.action).await?,
+            Ok(chosen) => self.act(&begun, client, &chosen.action).await?,
             Err(invalid) => Deed::refused(invalid),
         };
         tracing::info!(
@@ -162,7 +193,7 @@ impl Service {
             refused = deed.info.error.is_some(),
             "step"
         );
-        self.conclude_step(&episode, chosen.map(|chosen| &chosen.action), deed, arrived).await
+        self.conclude_step(&begun, chosen.map(|chosen| &chosen.action), deed, arrived).await
     }
 
     /// Whoever plays, the episode's own account acts, so that every player has the same reach.
@@ -175,8 +206,8 @@ impl Service {
         Ok(self.cluster().callers.with_token(&token)?)
     }
 
-    async fn act(&self, episode: &Episode, client: Client, action: &Action) -> Result<Deed, Error> {
-        let (cluster, play) = (self.cluster(), Play::of(episode)?);
+    async fn act(&self, begun: &Begun, client: Client, action: &Action) -> Result<Deed, Error> {
+        let (cluster, play) = (self.cluster(), Play::of(&begun.with_step)?);
         let mut actor = Actor {
             cluster,
             client,
@@ -193,10 +224,11 @@ impl Service {
             Err(actions::Error::Unavailable(why)) => {
                 // Not the agent's doing, so the step is given back. One with a key stays, for its next sending to resume.
                 if play.status.steps.last().is_some_and(|record| record.request.is_some()) {
-                    self.episodes.await_cache(episode).await;
+                    self.episodes.await_cache(&begun.stored).await;
                     return Err(anyhow!("{why}; send the step again with the same Idempotency-Key").into());
                 }
-                self.episodes.update(episode, |status| drop(status.steps.pop())).await?;
+                let earlier = play.status.steps.len().saturating_sub(1);
+                self.episodes.update(&begun.stored, |status| status.steps.truncate(earlier)).await?;
                 return Err(anyhow!("{why}; the step was not counted, and may or may not have taken effect").into());
             }
         }
@@ -206,7 +238,7 @@ impl Service {
 
     async fn conclude_step(
         &self,
-        episode: &Episode,
+        Begun { with_step: episode, stored }: &Begun,
         action: Option<&Action>,
         deed: Deed,
         arrived: Instant,
@@ -241,7 +273,8 @@ impl Service {
         // Before the result is stored, which sets the clean-up going.
         let observation = shown(self.episodes.observe(play)?, episode);
         self.episodes
-            .update(episode, |status| {
+            .update(stored, |status| {
+                status.steps.clone_from(&play.status.steps);
                 status.written |= wrote;
                 if outcome != Some(Outcome::HarnessError) {
                     status.potential = verdict.potential;

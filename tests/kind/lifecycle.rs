@@ -125,11 +125,18 @@ fn killing_the_server_in_mid_episode_loses_nothing() {
     let episode = cluster.reset(json!({"scenario": "oom-killed"}));
     let servers = format!("pods -n {HOME} -l app.kubernetes.io/component=server");
     let list = json!({"action_type": "list", "resource_type": "pods"});
-    episode.act(list.clone());
+    let restart = json!({"action": {"action_type": "rollout_restart", "deployment": episode.broken()}}).to_string();
+    let restart_once = || {
+        let stepped = cluster.door.send("POST", &episode.path("/step"), &[("idempotency-key", "one")], &restart).ok();
+        let restarted = get(&format!("deployment {} -n {}", episode.broken(), episode.namespace));
+        json!([stepped["observation"]["step"], stepped["reward"], restarted["metadata"]["generation"]])
+    };
+    let first = restart_once();
 
     // Each next step is sent once, while no server is there to take it.
     kubectl(&format!("delete {servers}")).ok();
     assert_eq!(episode.act(list)["observation"]["step"], 2);
+    assert_eq!(restart_once(), first);
 
     on_node(&format!("{}-control-plane", cluster_name()), "pkill -KILL -f ^/breakfix.serve").ok();
     kubectl(&format!("delete {servers} --force --grace-period 0")).ok();
