@@ -25,7 +25,7 @@ pub fn missing_symptom(
     if let Some(wanted) = &symptom.pod
         && !pods(&wanted.workload).any(|pod| pod.status == wanted.status)
     {
-        Some(format!("no pod of {} is {:?}", wanted.workload, wanted.status))
+        Some(format!("no pod of {} has the status {}", wanted.workload, serde_json::json!(wanted.status)))
     } else if let Some(wanted) = &symptom.node
         && !seen.nodes.iter().any(|node| node.name == wanted.name && node.status == wanted.status)
     {
