@@ -86,7 +86,7 @@ fn with_the_server_and_helpers_killed_cuts_end_by_the_deadline_and_changes_when_
 
     // The cordon keeps a successor from starting.
     let no_server = Cordon::on(node("control-plane"));
-    let server = shop.get(SERVERS)["items"][0].clone();
+    let server = staying_pod(&shop.get(SERVERS));
     kill_server(&server);
     let is_spared =
         |helper: &Value| text(&helper["metadata"]["annotations"]["breakfix.dev/fault"]).ends_with("/orphaned");

@@ -40,8 +40,8 @@ fn up_changes_nothing_twice_and_reloads_a_changed_binary_from_anywhere() {
     let installed = folder.path().join("breakfix");
     let up = || {
         run(Command::new(&installed).args(["up", "--name", &cluster_name()]).current_dir(&folder), "").ok();
-        let servers = get(&format!("pods -n {HOME} -l app.kubernetes.io/component=server"));
-        (servers["items"][0]["metadata"]["uid"].clone(), servers["items"][0]["spec"]["containers"][0]["image"].clone())
+        let server = staying_pod(&get(&format!("pods -n {HOME} -l app.kubernetes.io/component=server")));
+        (server["metadata"]["uid"].clone(), server["spec"]["containers"][0]["image"].clone())
     };
     // Written by another process: a file that this one held open for writing could not be run while it forks.
     let install = |trailer: &str| {

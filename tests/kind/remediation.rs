@@ -212,7 +212,7 @@ fn pods_leave_a_lost_node_and_a_restart_of_the_server_repeats_no_repair() {
     let _cluster = Cluster::alone();
     let team = Team::new();
     team.adopt(json!({"mode": "Auto", "verifyFor": "2m"}));
-    let node = team.get("pods")["items"][0]["spec"]["nodeName"].clone();
+    let node = staying_pod(&team.get("pods"))["spec"]["nodeName"].clone();
     let fault = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": {"name": team.0.0, "namespace": HOME},
         "spec": {"type": "node-not-ready", "target": {"kind": "Node", "name": node}, "duration": "4m"}});
     kubectl_with("create", &fault).ok();

@@ -52,8 +52,9 @@ fn a_prepared_episode_goes_to_its_own_reset_alone_and_its_clock_starts_then() {
     prepare(&json!({"scenario": "node-not-ready"})).is_problem(409, "cannot be prepared");
 
     let stranger = Door::connect("--agent");
-    let theirs =
-        eventually(120, || stranger.call("POST", "/v1/episodes", None, &options.to_string()), Reply::is_final).ok();
+    let (key, body) = (fastrand::u64(..).to_string(), options.to_string());
+    let ask = || stranger.send("POST", "/v1/episodes", &[("idempotency-key", &key)], &body);
+    let theirs = eventually(240, ask, Reply::is_final).ok();
     assert_ne!(theirs["id"], spare["id"]);
     cluster.door.call("DELETE", &format!("/v1/episodes/{}", text(&theirs["id"])), None, "").ok();
 

@@ -79,6 +79,13 @@ pub fn get(what: &str) -> Value {
     kubectl(&format!("get {what} -o json")).json()
 }
 
+/// The first of these pods that is not on its way out. One that was replaced is listed until it has stopped.
+#[track_caller]
+pub fn staying_pod(pods: &Value) -> Value {
+    let staying = items(&pods["items"]).iter().find(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    staying.unwrap_or_else(|| panic!("no pod stays: {pods}")).clone()
+}
+
 pub fn exists(what: &str) -> bool {
     !kubectl(&format!("get {what} --ignore-not-found -o name")).ok().is_empty()
 }
@@ -249,7 +256,7 @@ impl Cluster {
         Self::take(File::lock_shared)
     }
 
-    /// For a test that breaks a node or the server.
+    /// For a test that breaks a node or the server, or whose client gives a reset one try, which a busy cluster can miss.
     pub fn alone() -> Self {
         Self::take(File::lock)
     }

@@ -2,7 +2,7 @@ use super::*;
 
 #[test]
 fn the_official_client_resolves_an_episode_over_http_and_reaches_no_other() {
-    let (cluster, door) = (Cluster::shared(), Door::connect("--agent"));
+    let (cluster, door) = (Cluster::alone(), Door::connect("--agent"));
     let played = script("play_mcp.py", &["http", &url(&door)])["played"].clone();
     assert_eq!(stored_result(&played)["outcome"], "resolved");
 
@@ -22,7 +22,7 @@ fn the_official_client_resolves_an_episode_over_http_and_reaches_no_other() {
 
 #[test]
 fn the_official_client_resolves_an_episode_and_works_in_a_live_namespace_over_stdio() {
-    let (_cluster, namespace) = (Cluster::shared(), live_namespace());
+    let (_cluster, namespace) = (Cluster::alone(), live_namespace());
     let args = ["stdio", &namespace.0, env!("CARGO_BIN_EXE_breakfix"), "mcp", "--context", &context()];
     assert_eq!(stored_result(&script("play_mcp.py", &args)["played"])["outcome"], "resolved");
     let wanted = || get(&format!("deployment web -n {}", namespace.0))["spec"]["replicas"].clone();

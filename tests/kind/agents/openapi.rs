@@ -22,7 +22,7 @@ fn fuzzer(Namespace(name): &Namespace) -> (String, Binding) {
 
 #[test]
 fn schemathesis_finds_no_server_error_and_no_reply_off_the_schema() {
-    let (cluster, namespace) = (Cluster::shared(), Namespace::new(true));
+    let (cluster, namespace) = (Cluster::alone(), Namespace::new(true));
     let (token, _binding) = fuzzer(&namespace);
     let call = |method, path: &str, body: Value| cluster.door.call(method, path, Some(&token), &body.to_string()).ok();
     let options = json!({"scenario": "oom-killed", "settle": false, "max_steps": 500});

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn the_real_client_resolves_an_episode_and_its_last_one_ends_with_the_socket() {
-    let (_cluster, door) = (Cluster::shared(), Door::connect("--agent"));
+    let (_cluster, door) = (Cluster::alone(), Door::connect("--agent"));
     let ids = script("play_openenv.py", &[&url(&door)]);
     assert_eq!(stored_result(&ids["played"])["outcome"], "resolved");
     eventually(60, || stored_result(&ids["left"]), |result| result["outcome"] == "unresolved");
@@ -15,7 +15,7 @@ fn the_real_client_resolves_an_episode_and_its_last_one_ends_with_the_socket() {
 
 #[test]
 fn the_http_routes_keep_each_callers_episode_between_calls() {
-    let (cluster, door) = (Cluster::shared(), Door::connect("--agent"));
+    let (cluster, door) = (Cluster::alone(), Door::connect("--agent"));
     let name = format!("run-{}", fastrand::u32(..));
     let post = |path, body: Value| door.call("POST", path, None, &body.to_string());
     let reset = || post("/reset", json!({"task": "oom-killed", "episode_id": name})).ok()["metadata"].clone();
