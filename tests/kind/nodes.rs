@@ -92,3 +92,24 @@ fn a_long_cut_ends_as_promptly_as_a_short_one_and_the_next_episode_plays() {
     let next = cluster.reset(json!({"scenario": "oom-killed"}));
     assert_eq!(next.act(next.repair())["info"]["result"]["outcome"], "resolved");
 }
+
+/// On the offline node image a cut restarts the volume script, which may just then have made a folder and no volume.
+#[test]
+fn a_claim_gets_its_volume_beside_a_leftover_folder_and_gives_it_back() {
+    let _cluster = Cluster::shared();
+    let namespace = Namespace::new(false);
+    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data", "namespace": namespace.0},
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}});
+    let uid = text(&kubectl_with("create -o json", &claim).json()["metadata"]["uid"]).to_owned();
+    let node = format!("{}-worker", cluster_name());
+    on_node(&node, &format!("mkdir -p /var/local-volumes/{uid}")).ok();
+
+    // As the scheduler does for the claim's first pod.
+    kubectl(&format!("annotate pvc data -n {} volume.kubernetes.io/selected-node={node}", namespace.0)).ok();
+    eventually(60, || get(&format!("pvc data -n {}", namespace.0)), |claim| claim["status"]["phase"] == "Bound");
+    let folder = text(&get(&format!("pv pvc-{uid}"))["spec"]["hostPath"]["path"]).to_owned();
+    on_node(&node, &format!("test -d {folder}")).ok();
+    drop(namespace);
+    goes(&format!("pv pvc-{uid}"));
+    assert_eq!(on_node(&node, &format!("test -d {folder}")).code, 1);
+}
