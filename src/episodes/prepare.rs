@@ -22,7 +22,7 @@ use crate::{
     health::Workload,
     input,
     model::{episode::Phase, observation::Observation},
-    observation::FAILURES_TO_CONFIRM,
+    observation::{self, FAILURES_TO_CONFIRM},
     safety::{admission::Admission, nodes},
     scenario::{self, Plan},
 };
@@ -167,7 +167,10 @@ async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline:
         try_join_all(alike.iter().map(|manifest| inject::create(&deployer, play, manifest))).await?;
     }
     let canary = cluster::poll(deadline, CHECK_EVERY, || come_up(episodes, play, plan.unstarted.as_deref())).await;
-    let canary = canary.map_err(|error| error.context("the app did not come up"))?;
+    let canary = canary.map_err(|error| {
+        let clues = episodes.observe(play).map(|seen| observation::hindrances(&seen)).unwrap_or_default();
+        anyhow!("the app did not come up: {}", [vec![format!("{error:#}")], clues].concat().join("; "))
+    })?;
     let well = cluster.caches.snapshot(play.namespace)?;
     let probes = conduct::probes(Workload::all(&well).filter(|found| play.rules.workloads.contains_key(found.name())));
     let claims = judge::claims(&deployer, play).await?;

@@ -17,7 +17,7 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 use kube::{Resource, ResourceExt};
-pub use symptom::{FAILURES_TO_CONFIRM, missing_symptom};
+pub use symptom::{FAILURES_TO_CONFIRM, hindrances, missing_symptom};
 
 use crate::{
     clock::Time,
@@ -223,6 +223,29 @@ mod tests {
         );
         let fields = ["error_rate", "latency_p95", "requests_sampled", "selector"];
         assert_eq!(json!(fields.map(|field| &seen["services"][0][field])), json!([0.0, 0.0, 0, {}]));
+    }
+
+    #[test]
+    fn the_hindrances_name_each_pod_that_is_not_ready_and_the_last_event() {
+        let event = |at: &str, reason: &str| {
+            Seen::share(testing::object(json!({"metadata": {}, "lastTimestamp": at, "reason": reason,
+                "message": "waiting", "involvedObject": {"kind": "PersistentVolumeClaim", "name": "data"}})))
+        };
+        let stuck = json!({"state": {"waiting": {"reason": "ContainerCreating"}}});
+        let mut ready = testing::pod("web", json!({"ready": true}));
+        ready.status.as_mut().unwrap().conditions = testing::object(json!([{"type": "Ready", "status": "True"}]));
+        let snapshot = Snapshot {
+            pods: vec![Seen::share(testing::pod("store", stuck)), Seen::share(ready)],
+            events: vec![event("2026-01-01T00:00:09Z", "Provisioning"), event("2026-01-01T00:00:01Z", "Made")],
+            ..Snapshot::default()
+        };
+        assert_eq!(
+            hindrances(&build(&snapshot, &UsageSamples::default(), &Probes::default(), Time::default())),
+            [
+                "pod store-0 is ContainerCreating on no node",
+                "the last event, of PersistentVolumeClaim/data, is Provisioning: waiting"
+            ]
+        );
     }
 
     #[test]

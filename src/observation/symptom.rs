@@ -1,9 +1,10 @@
-//! Whether an observation shows a scenario's symptom.
+//! Whether an observation shows what an episode waits for, and what it shows instead.
 
 use std::collections::BTreeMap;
 
 use crate::{
     crd::scenario::Symptom,
+    input,
     model::observation::{Observation, PodStatus},
     snapshot::Probes,
 };
@@ -54,4 +55,21 @@ pub fn missing_symptom(
     } else {
         None
     }
+}
+
+/// Why pods are not up. The namespace goes with a failed episode, so its result is the only place left to read this.
+pub fn hindrances(seen: &Observation) -> Vec<String> {
+    let unready = seen.pods.iter().filter(|pod| !pod.ready).take(3).map(|pod| {
+        format!("pod {} is {} on {}", pod.identity.name, pod.reason, pod.node.as_deref().unwrap_or("no node"))
+    });
+    // What blocks a pod is reported again and again, and often of another object, such as its claim.
+    let latest = seen.events.last().map(|event| {
+        format!(
+            "the last event, of {}, is {}: {}",
+            event.involved_object,
+            event.reason,
+            input::clip(&event.message, 300)
+        )
+    });
+    unready.chain(latest).collect()
 }
