@@ -66,24 +66,30 @@ pub async fn open(cluster: &Cluster, play: Play<'_>, deadline: Instant) -> Resul
     let bind = async |name: &str, role: &str, account: &str| {
         create(&bindings, binding(cluster, json!({"name": name}), role, account)).await
     };
-    account(play.account).await?;
-    let mut on_nodes = json!({"name": binding_name(play.account)});
+    let bind_on_nodes = async |owners: Value| {
+        let role = if play.rules.exclusive { NODE_WRITER_ROLE } else { NODE_READER_ROLE };
+        let metadata = json!({"name": binding_name(play.account), "ownerReferences": owners});
+        let api = Api::<ClusterRoleBinding>::all(cluster.client.clone());
+        create(&api, binding(cluster, metadata, role, play.account)).await
+    };
     if play.rules.guest {
         let deployer = guest_deployer(play);
+        account(play.account).await?;
         account(&deployer).await?;
         bind(&binding_name(play.account), GUEST_ROLE, play.account).await?;
         bind(&binding_name(&deployer), GUEST_ROLE, &deployer).await?;
+        bind_on_nodes(Value::Null).await?;
     } else {
-        on_nodes["ownerReferences"] = json!([make_namespace(cluster, play.namespace).await?.owner_ref(&())]);
-        bind(AGENT_BINDING, NAMESPACE_ROLE, play.account).await?;
-        bind(labels::DEPLOYER, DEPLOYER_ROLE, SERVER_ACCOUNT).await?;
+        // Side by side, since each goes with the namespace or the Episode, even if it is made after another has failed.
+        let namespace = make_namespace(cluster, play.namespace).await?;
+        tokio::try_join!(
+            make_quota(cluster, play.namespace),
+            account(play.account),
+            bind(AGENT_BINDING, NAMESPACE_ROLE, play.account),
+            bind(labels::DEPLOYER, DEPLOYER_ROLE, SERVER_ACCOUNT),
+            bind_on_nodes(json!([namespace.owner_ref(&())])),
+        )?;
     }
-    let node_role = if play.rules.exclusive { NODE_WRITER_ROLE } else { NODE_READER_ROLE };
-    create(
-        &Api::<ClusterRoleBinding>::all(cluster.client.clone()),
-        binding(cluster, on_nodes, node_role, play.account),
-    )
-    .await?;
 
     let deployer = deployer_client(cluster, play).await?;
     cluster::poll(deadline, Duration::from_millis(25), || check_usable(&deployer, play)).await?;
@@ -104,16 +110,17 @@ pub async fn deployer_client(cluster: &Cluster, play: Play<'_>) -> Result<Client
 
 async fn make_namespace(cluster: &Cluster, name: &str) -> Result<Namespace> {
     let labels = json!({labels::EPISODE: "true", "pod-security.kubernetes.io/enforce": "restricted"});
-    let namespace =
-        create(&Api::all(cluster.client.clone()), json!({"metadata": {"name": name, "labels": labels}})).await?;
+    create(&Api::all(cluster.client.clone()), json!({"metadata": {"name": name, "labels": labels}})).await
+}
+
+async fn make_quota(cluster: &Cluster, namespace: &str) -> Result<ResourceQuota> {
     // Counts only. A quota on CPU or memory would refuse pods that set none, and with them some honest repairs.
     let hard = json!({"pods": "30", "services": "15", "services.nodeports": "0", "services.loadbalancers": "0",
         "configmaps": "30", "secrets": "30", "persistentvolumeclaims": "10", "requests.storage": "2Gi",
         "count/deployments.apps": "15", "count/statefulsets.apps": "10", "count/jobs.batch": "20",
         "count/cronjobs.batch": "5"});
-    let quotas = Api::<ResourceQuota>::namespaced(cluster.client.clone(), name);
-    create(&quotas, json!({"metadata": {"name": labels::GUARD_QUOTA}, "spec": {"hard": hard}})).await?;
-    Ok(namespace)
+    let quotas = Api::<ResourceQuota>::namespaced(cluster.client.clone(), namespace);
+    create(&quotas, json!({"metadata": {"name": labels::GUARD_QUOTA}, "spec": {"hard": hard}})).await
 }
 
 /// Until Kubernetes has taken up the bindings, counted the quota and made the default account, it refuses what comes next.

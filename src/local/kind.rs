@@ -58,6 +58,16 @@ impl KindCluster {
         self.run("kind", args).await.map(drop).context("creating the cluster (`breakfix doctor` may say why)")
     }
 
+    /// A Service with no endpoints refuses by ICMP, of which Linux sends a client one a second. Each further request
+    /// would hang until its retry, and a reset waits for several to fail. kind's config has no field for this.
+    pub async fn refuse_promptly(&self) -> Result<()> {
+        for node in self.nodes().await? {
+            let lifted = self.engine.run(["exec", &node, "sh", "-c", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask"]).await;
+            lifted.with_context(|| format!("lifting the ICMP rate limit of node {node}"))?;
+        }
+        Ok(())
+    }
+
     pub async fn delete(&self) -> Result<()> {
         self.run("kind", ["delete", "cluster", "--name", &self.name]).await.map(drop)
     }

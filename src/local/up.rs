@@ -34,6 +34,9 @@ pub async fn run(kind: &KindCluster, options: &Options, say: &dyn Fn(&str)) -> R
     tools::find("helm")?;
     let scratch = tempfile::tempdir()?;
     ensure_cluster(kind, &options.node_image.clone().unwrap_or_else(tools::node_image), say).await?;
+    if let Err(error) = kind.refuse_promptly().await {
+        say(&format!("resets will be slower: {error:#}"));
+    }
     let archive = scratch.path().join("image.tar");
     let image = match &options.image {
         Some(ready) => {

@@ -92,3 +92,11 @@ fn the_api_server_accepts_what_render_prints() {
         );
     }
 }
+
+#[test]
+fn up_lets_a_service_with_no_endpoints_refuse_every_request() {
+    let _cluster = Cluster::shared();
+    for node in ["control-plane", "worker", "worker2"].map(|role| format!("{}-{role}", cluster_name())) {
+        assert_eq!(on_node(&node, "cat /proc/sys/net/ipv4/icmp_ratemask").ok().trim(), "0", "{node}");
+    }
+}
