@@ -52,15 +52,20 @@ impl Deed {
     }
 }
 
-/// The episode with the step under way as its last, and as Kubernetes holds it, which may be without that step.
 struct Begun {
+    /// The step under way is its last.
     with_step: Episode,
-    stored: Episode,
+    /// The episode as Kubernetes holds it, where that is still without the step.
+    without_step: Option<Episode>,
 }
 
 impl Begun {
-    fn stored(episode: Episode) -> Self {
-        Self { with_step: episode.clone(), stored: episode }
+    fn recorded(with_step: Episode) -> Self {
+        Self { with_step, without_step: None }
+    }
+
+    fn stored(&self) -> &Episode {
+        self.without_step.as_ref().unwrap_or(&self.with_step)
     }
 }
 
@@ -142,7 +147,7 @@ impl Service {
     async fn resume(&self, episode: &Episode, Turn { caller, parsed, arrived, .. }: &Turn) -> Result<Stepped, Error> {
         let action = parsed.as_ref().ok().map(|chosen| &chosen.action);
         let client = self.agent_client(caller, running(episode)?).await?;
-        let begun = Begun::stored(episode.clone());
+        let begun = Begun::recorded(episode.clone());
         let deed = match parsed {
             Ok(chosen) if chosen.action.is_idempotent() => self.act(&begun, client, &chosen.action).await?,
             Ok(_) => {
@@ -159,7 +164,7 @@ impl Service {
         let play = running(episode)?;
         // The last step's result can be lost with the server. It is graded now, and no further step is taken.
         if play.status.steps.len() as i32 >= play.rules.max_steps {
-            return self.conclude_step(&Begun::stored(episode.clone()), None, Deed::default(), arrived).await;
+            return self.conclude_step(&Begun::recorded(episode.clone()), None, Deed::default(), arrived).await;
         }
         if play.is_out_of_time() {
             running(&cleanup::end(&self.episodes, episode, Ending::OutOfTime).await?)?;
@@ -176,11 +181,11 @@ impl Service {
             request: request.clone(),
         };
         let begun = if needs_intent(play, chosen.map(|chosen| &chosen.action)) {
-            Begun::stored(self.episodes.write(episode, |status| status.steps.push(intent.clone())).await?)
+            Begun::recorded(self.episodes.write(episode, |status| status.steps.push(intent.clone())).await?)
         } else {
             let mut with_step = episode.clone();
             with_step.status.get_or_insert_default().steps.push(intent.clone());
-            Begun { with_step, stored: episode.clone() }
+            Begun { with_step, without_step: Some(episode.clone()) }
         };
         let deed = match parsed {
             Ok(chosen) => self.act(&begun, client, &chosen.action).await?,
@@ -224,11 +229,13 @@ impl Service {
             Err(actions::Error::Unavailable(why)) => {
                 // Not the agent's doing, so the step is given back. One with a key stays, for its next sending to resume.
                 if play.status.steps.last().is_some_and(|record| record.request.is_some()) {
-                    self.episodes.await_cache(&begun.stored).await;
+                    self.episodes.await_cache(begun.stored()).await;
                     return Err(anyhow!("{why}; send the step again with the same Idempotency-Key").into());
                 }
-                let earlier = play.status.steps.len().saturating_sub(1);
-                self.episodes.update(&begun.stored, |status| status.steps.truncate(earlier)).await?;
+                if begun.without_step.is_none() {
+                    let earlier = play.status.steps.len().saturating_sub(1);
+                    self.episodes.update(&begun.with_step, |status| status.steps.truncate(earlier)).await?;
+                }
                 return Err(anyhow!("{why}; the step was not counted, and may or may not have taken effect").into());
             }
         }
@@ -238,12 +245,12 @@ impl Service {
 
     async fn conclude_step(
         &self,
-        Begun { with_step: episode, stored }: &Begun,
+        begun: &Begun,
         action: Option<&Action>,
         deed: Deed,
         arrived: Instant,
     ) -> Result<Stepped, Error> {
-        let (Deed { mut info, wrote }, play) = (deed, Play::of(episode)?);
+        let (Deed { mut info, wrote }, play) = (deed, Play::of(&begun.with_step)?);
         let submitted = matches!(action, Some(Action::Submit(_)));
         let out_of_steps = play.status.steps.len() as i32 >= play.rules.max_steps;
         let deadline = arrived + ANSWER_WITHIN - TO_CONCLUDE;
@@ -271,9 +278,9 @@ impl Service {
         let reward = grading::reward(play.status.potential, verdict.potential, play.rules.max_steps, outcome)
             - info.result.as_ref().map_or(0.0, |result| grading::needless_change_cost(result.outcome, &result.checks));
         // Before the result is stored, which sets the clean-up going.
-        let observation = shown(self.episodes.observe(play)?, episode);
+        let observation = shown(self.episodes.observe(play)?, play.episode);
         self.episodes
-            .update(stored, |status| {
+            .update(begun.stored(), |status| {
                 status.steps.clone_from(&play.status.steps);
                 status.written |= wrote;
                 if outcome != Some(Outcome::HarnessError) {
