@@ -17,7 +17,7 @@ fn a_reset_or_a_step_that_is_sent_again_acts_once() {
     let cluster = Cluster::shared();
     let (key, seed) = (fastrand::u64(..).to_string(), fastrand::i64(1 << 20..1 << 30));
     let options = json!({"scenario": "missing-image", "seed": seed, "settle": false});
-    let reset = || eventually(240, || post(&cluster, "/v1/episodes", &key, &options), Reply::is_final).ok();
+    let reset = || cluster.door.reset(&key, &options).ok();
     let [first, second] =
         std::thread::scope(|scope| [scope.spawn(reset), scope.spawn(reset)].map(|sent| sent.join().unwrap()));
     assert_eq!((&first["id"], episodes_with_seed(seed)), (&second["id"], 1));
@@ -51,10 +51,7 @@ fn a_prepared_episode_goes_to_its_own_reset_alone_and_its_clock_starts_then() {
     assert_eq!(status()["startedAt"], Value::Null);
     prepare(&json!({"scenario": "node-not-ready"})).is_problem(409, "cannot be prepared");
 
-    let stranger = Door::connect("--agent");
-    let (key, body) = (fastrand::u64(..).to_string(), options.to_string());
-    let ask = || stranger.send("POST", "/v1/episodes", &[("idempotency-key", &key)], &body);
-    let theirs = eventually(240, ask, Reply::is_final).ok();
+    let theirs = Door::connect("--agent").reset(&fastrand::u64(..).to_string(), &options).ok();
     assert_ne!(theirs["id"], spare["id"]);
     cluster.door.call("DELETE", &format!("/v1/episodes/{}", text(&theirs["id"])), None, "").ok();
 

@@ -170,11 +170,6 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// Whether a reset has got its answer, and need not be sent again.
-    pub fn is_final(&self) -> bool {
-        self.status != 429 && self.body["code"] != "still_preparing"
-    }
-
     #[track_caller]
     pub fn ok(self) -> Value {
         assert_eq!(self.status, 200, "{}", self.body);
@@ -243,6 +238,13 @@ impl Door {
         let bearer = token.map(|token| format!("Bearer {token}"));
         self.send(method, path, &Vec::from_iter(bearer.as_deref().map(|bearer| ("authorization", bearer))), body)
     }
+
+    /// Sends a reset until it has got its answer.
+    #[track_caller]
+    pub fn reset(&self, key: &str, options: &Value) -> Reply {
+        let ask = || self.send("POST", "/v1/episodes", &[("idempotency-key", key)], &options.to_string());
+        eventually(240, ask, |reply| reply.status != 429 && reply.body["code"] != "still_preparing")
+    }
 }
 
 /// A test's hold on the cluster, with `breakfix connect` running.
@@ -270,9 +272,7 @@ impl Cluster {
 
     #[track_caller]
     pub fn reset(&self, options: Value) -> Episode<'_> {
-        let key = fastrand::u64(..).to_string();
-        let ask = || self.door.send("POST", "/v1/episodes", &[("idempotency-key", &key)], &options.to_string());
-        let started = eventually(240, ask, Reply::is_final).ok();
+        let started = self.door.reset(&fastrand::u64(..).to_string(), &options).ok();
         let [id, token, namespace] = ["id", "token", "namespace"].map(|field| text(&started[field]).to_owned());
         Episode { door: &self.door, id, token, namespace, first: started["observation"].clone() }
     }
