@@ -11,10 +11,10 @@ use std::{
     net::IpAddr,
     process::Stdio,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::{Json, Router, extract::State, routing::post};
 use clap::Parser;
 use http::{HeaderMap, StatusCode, header};
@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, process::Command, sync::Mutex, task::JoinHandle};
 
 const MADE_HERE: &str = "breakfix.dev/provider=kind";
+const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Parser)]
 struct Options {
@@ -81,8 +82,12 @@ async fn serve(
     Json(order): Json<Order>,
 ) -> (StatusCode, Json<Value>) {
     let refuse = |code, error: anyhow::Error| (code, Json(json!({"status": "error", "message": format!("{error:#}")})));
-    if let Err(error) = provider.authenticate(&headers).await {
-        return refuse(StatusCode::UNAUTHORIZED, error);
+    let go_on = |message: String| (StatusCode::ACCEPTED, Json(json!({"status": "inProgress", "message": message})));
+    match provider.is_from_breakfix(&headers).await {
+        Ok(true) => {}
+        Ok(false) => return refuse(StatusCode::UNAUTHORIZED, anyhow!("the token is not breakfix's")),
+        // An error would have breakfix undo a machine that is coming up well.
+        Err(error) => return go_on(format!("the token could not be checked: {error:#}")),
     }
     let Options { engine, cluster, .. } = &provider.options;
     let done = json!({"status": "done", "providerId": format!("kind://{engine}/{cluster}/{}", order.name)});
@@ -97,7 +102,7 @@ async fn serve(
     let job = jobs.remove(&key).unwrap_or_else(|| tokio::spawn(provider.clone().fulfil(order)));
     if !job.is_finished() {
         jobs.insert(key, job);
-        return (StatusCode::ACCEPTED, Json(json!({"status": "inProgress"})));
+        return go_on(String::new());
     }
     match job.await.map_err(anyhow::Error::from).flatten() {
         Ok(()) => (StatusCode::OK, Json(done)),
@@ -129,6 +134,16 @@ impl Provider {
         .await
     }
 
+    async fn until_it_succeeds(&self, node: &str, args: &[&str]) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.on_node(node, args, b"").await {
+                Err(_) if Instant::now() < deadline => tokio::time::sleep(Duration::from_millis(500)).await,
+                outcome => return outcome.map(drop),
+            }
+        }
+    }
+
     fn control_plane(&self) -> String {
         format!("{}-control-plane", self.options.cluster)
     }
@@ -138,14 +153,14 @@ impl Provider {
     }
 
     /// Every pod can reach this endpoint, and it starts privileged containers.
-    async fn authenticate(&self, headers: &HeaderMap) -> Result<()> {
+    async fn is_from_breakfix(&self, headers: &HeaderMap) -> Result<bool> {
         let token = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        let Some(token) = token else { return Ok(false) };
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview",
-            "spec": {"token": token.context("no token")?, "audiences": ["breakfix-node-provider"]}});
+            "spec": {"token": token, "audiences": ["breakfix-node-provider"]}});
         let ask = ["kubectl", "create", "--raw", "/apis/authentication.k8s.io/v1/tokenreviews", "-f", "-"];
         let review: Value = serde_json::from_str(&self.on_control_plane(&ask, review.to_string().as_bytes()).await?)?;
-        ensure!(review["status"]["user"]["username"] == self.options.caller, "the token is not breakfix's");
-        Ok(())
+        Ok(review["status"]["user"]["username"] == self.options.caller)
     }
 
     async fn fulfil(self: Arc<Self>, order: Order) -> Result<()> {
@@ -192,17 +207,16 @@ impl Provider {
 
     async fn remove(&self, name: &str) -> Result<()> {
         self.engine(&["rm", "--force", "--volumes", name], b"").await?;
-        self.engine(&["volume", "rm", "--force", &format!("{name}-var")], b"").await.map(drop)
+        self.engine(&["volume", "rm", "--force", &format!("{name}-var")], b"").await?;
+        // breakfix deletes the Node itself, but may not touch one that never got its label.
+        let only_this = format!("--field-selector=metadata.name={name}");
+        let delete = ["kubectl", "delete", "nodes", &only_this, "--selector=breakfix.dev/expendable!=true"];
+        self.on_control_plane(&delete, b"").await.map(drop)
     }
 
     async fn join(&self, Order { name, labels, max_pods, .. }: &Order) -> Result<()> {
         let images = ["ctr", "--namespace", "k8s.io", "images"];
-        let containerd_answers = async {
-            while self.on_node(name, &["ctr", "version"], b"").await.is_err() {
-                tokio::time::sleep(Duration::from_millis(300)).await;
-            }
-        };
-        tokio::time::timeout(Duration::from_secs(60), containerd_answers).await.context("containerd did not start")?;
+        self.until_it_succeeds(name, &["ctr", "version"]).await.context("containerd did not start")?;
         // Images that were loaded into the cluster by hand are in no registry.
         let in_use = self
             .on_control_plane(&["kubectl", "get", "pods", "-A", "-o", "jsonpath={..spec.containers[*].image}"], b"")
@@ -233,6 +247,9 @@ impl Provider {
             let more = ["--skip-phases=preflight", "--patches=/kind/pool"];
             self.on_node(name, &join.split_whitespace().chain(more).collect::<Vec<&str>>(), b"").await?;
         }
+        // Since 1.34, kubeadm can end before the kubelet has registered its Node.
+        let registered = ["kubectl", "get", "node", name];
+        self.until_it_succeeds(&self.control_plane(), &registered).await.context("the Node did not register")?;
         // These include breakfix.dev/expendable=true, without which breakfix leaves the node alone.
         let patch = json!({"metadata": {"labels": labels}}).to_string();
         self.on_control_plane(&["kubectl", "patch", "node", name, "--patch", &patch], b"").await.map(drop)

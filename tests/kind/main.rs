@@ -3,6 +3,7 @@
 //! kubectl is the oracle: what breakfix says of the cluster is checked against what kubectl says.
 #![cfg(test)]
 
+mod obstacle;
 mod support;
 
 mod actions;

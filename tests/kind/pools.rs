@@ -4,7 +4,7 @@ use std::{path::Path, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::{obstacle::Obstacle, support::*};
 
 struct Pool;
 
@@ -25,12 +25,18 @@ fn pool(more: Value) -> Value {
 
 impl Pool {
     fn create(more: Value) -> Self {
+        // An earlier test's namespace goes in the background, and a pool would grow for its Pending pods.
+        eventually(120, || kubectl("get pods -A --field-selector spec.nodeName= -o name").ok(), String::is_empty);
         kubectl_with("create", &pool(more)).ok();
         Self
     }
 
     fn status(&self) -> Value {
         get("nodepool test")["status"].clone()
+    }
+
+    fn events(&self) -> String {
+        kubectl("get events --field-selector involvedObject.kind=NodePool").ok()
     }
 
     #[track_caller]
@@ -48,16 +54,19 @@ impl Pool {
             found["type"] == condition && found["status"] == "True" && text(&found["message"]).contains(words)
         };
         eventually(
-            90,
+            180,
             || self.status(),
             |status| status["conditions"].as_array().is_some_and(|all| all.iter().any(says)),
         );
     }
 }
 
-/// Returns the pod, once it runs on one of the pool's nodes.
-fn run_on_the_pool(namespace: &Namespace) -> Value {
+/// Makes a pod that can run only on one of the pool's nodes.
+fn want_the_pool(namespace: &Namespace) {
     kubectl_with("create", &namespace.workload("web", 1, json!({"nodeSelector": {"pool": "test"}}))).ok();
+}
+
+fn running_pod(namespace: &Namespace) -> Value {
     let pod = || get(&format!("pods -n {}", namespace.0))["items"][0].clone();
     eventually(180, pod, |pod| pod["status"]["phase"] == "Running")
 }
@@ -72,7 +81,8 @@ fn standby_unparks_for_pending_pods_and_a_budget_blocks_the_shrink() {
     assert_eq!(pool.settles_at(0)["costPerHour"], 0.0);
     assert_eq!(find(&spec()["taints"], "key", "breakfix.dev/parked")["effect"], "NoSchedule");
 
-    assert_eq!(run_on_the_pool(&namespace)["spec"]["nodeName"], node);
+    want_the_pool(&namespace);
+    assert_eq!(running_pod(&namespace)["spec"]["nodeName"], node);
     eventually(30, || pool.status(), |status| status["costPerHour"] == 0.51);
 
     // A pod that only prefers the node could run elsewhere, and so makes the node unneeded.
@@ -104,40 +114,69 @@ fn standby_unparks_for_pending_pods_and_a_budget_blocks_the_shrink() {
         kubectl(&format!("scale nodepool test --replicas {replicas}")).ok();
         pool.settles_at(replicas);
     }
-    assert!(
-        kubectl("get events --field-selector involvedObject.kind=NodePool")
-            .ok()
-            .contains(&format!("added node {node}"))
-    );
+    assert!(pool.events().contains(&format!("added node {node}")));
     kubectl("scale nodepool test --replicas 2").fails_with("must not be above maxNodes");
     drop(pool);
     nodes_recover_within(20);
     eventually(20, spec, |spec| spec["taints"].is_null());
 }
 
-#[test]
-fn the_webhook_example_adds_a_real_node_and_takes_it_away() {
-    let (_cluster, namespace) = (Cluster::alone(), Namespace::new(true));
-    let example = Path::new(env!("CARGO_BIN_EXE_breakfix")).with_file_name("examples/kind_node_provider");
-    assert!(example.is_file(), "run `cargo build --examples` first");
-    let mut command = Command::new(example);
-    command.args(["--cluster", &cluster_name(), "--port", "0"]);
-    let endpoint = Door::open(command);
-    let order = json!({"action": "create", "name": "stray", "labels": {}, "maxPods": 1}).to_string();
-    assert_eq!(
-        endpoint
-            .send("POST", "/", &[("content-type", "application/json"), ("authorization", "Bearer made-up")], &order)
-            .status,
-        401
-    );
+/// The example endpoint. What a failed test left of its nodes goes with it, or every later test would fail too.
+struct Example(Door);
 
-    let (prefix, url) = (format!("{}-extra", cluster_name()), format!("http://{}/", endpoint.address));
-    let pool =
-        Pool::create(json!({"provider": "webhook", "webhook": {"url": url}, "namePrefix": prefix, "maxPods": 20,
-        "nodeLabels": {"node-role.kubernetes.io/extra": ""}}));
+impl Drop for Example {
+    fn drop(&mut self) {
+        for node in engine(&format!("ps --all --filter name={} --format {{{{.Names}}}}", Self::prefix())).stdout.lines()
+        {
+            engine(&format!("rm --force --volumes {node}"));
+            engine(&format!("volume rm --force {node}-var"));
+        }
+        for (node, _) in statuses("nodes", 1).iter().filter(|(node, _)| node.starts_with(&Self::prefix())) {
+            kubectl(&format!("delete node {node}"));
+        }
+    }
+}
+
+impl Example {
+    fn start() -> Self {
+        let example = Path::new(env!("CARGO_BIN_EXE_breakfix")).with_file_name("examples/kind_node_provider");
+        assert!(example.is_file(), "run `cargo build --examples` first");
+        let mut command = Command::new(example);
+        command.args(["--cluster", &cluster_name(), "--port", "0"]);
+        Self(Door::open(command))
+    }
+
+    fn prefix() -> String {
+        format!("{}-extra", cluster_name())
+    }
+
+    /// Returns it with the name of its first node.
+    fn pool(&self) -> (Pool, String) {
+        let webhook = json!({"url": format!("http://{}/", self.0.address)});
+        let spec = json!({"provider": "webhook", "webhook": webhook, "namePrefix": Self::prefix(), "maxPods": 20,
+            "nodeLabels": {"node-role.kubernetes.io/extra": ""}});
+        (Pool::create(spec), format!("{}-1", Self::prefix()))
+    }
+}
+
+#[test]
+fn the_webhook_example_adds_a_real_node_that_registers_late_and_takes_it_away() {
+    let (_cluster, namespace) = (Cluster::alone(), Namespace::new(true));
+    let example = Example::start();
+    let order = json!({"action": "create", "name": "stray", "labels": {}, "maxPods": 1}).to_string();
+    let headers = [("content-type", "application/json"), ("authorization", "Bearer made-up")];
+    assert_eq!(example.0.send("POST", "/", &headers, &order).status, 401);
+
+    let (pool, node) = example.pool();
     pool.settles_at(0);
-    let node = format!("{prefix}-1");
-    assert_eq!(run_on_the_pool(&namespace)["spec"]["nodeName"], node);
+    let unregistered = Obstacle::new(&namespace.0, "nodes", "request.operation == 'CREATE'");
+    want_the_pool(&namespace);
+    // kubeadm removes the second file as it ends.
+    let has_joined = "test -e /etc/kubernetes/kubelet.conf -a ! -e /etc/kubernetes/bootstrap-kubelet.conf";
+    eventually(180, || (on_node(&node, has_joined).code, pool.status()), |(code, _)| *code == 0);
+    assert!(!exists(&format!("node {node}")));
+    drop(unregistered);
+    assert_eq!(running_pod(&namespace)["spec"]["nodeName"], node, "{}", pool.events());
     pool.settles_at(1);
     let joined = get(&format!("node {node}"));
     assert_has(&joined["spec"]["providerID"], &node);
@@ -149,6 +188,17 @@ fn the_webhook_example_adds_a_real_node_and_takes_it_away() {
     kubectl(&format!("scale deployment web -n {} --replicas 0", namespace.0)).ok();
     pool.settles_at(0);
     assert!(!exists(&format!("node {node}")) && on_node(&node, "true").code != 0);
+}
+
+#[test]
+fn a_node_that_joined_but_was_not_labelled_goes_with_its_machine() {
+    let (_cluster, namespace) = (Cluster::alone(), Namespace::new(true));
+    let is_labelling = "request.operation == 'UPDATE' && 'pool' in object.metadata.labels";
+    let (example, _unlabelled) = (Example::start(), Obstacle::new(&namespace.0, "nodes", is_labelling));
+    let (pool, node) = example.pool();
+    want_the_pool(&namespace);
+    pool.is_blocked("GrowthBlocked", "obstacle in");
+    assert!(!exists(&format!("node {node}")) && on_node(&node, "true").code != 0, "{}", pool.events());
 }
 
 #[test]

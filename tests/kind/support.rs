@@ -90,10 +90,15 @@ pub fn exists(what: &str) -> bool {
     !kubectl(&format!("get {what} --ignore-not-found -o name")).ok().is_empty()
 }
 
+/// Runs podman or docker.
+pub fn engine(line: &str) -> Ran {
+    let engine = env::var("KIND_EXPERIMENTAL_PROVIDER").unwrap_or("docker".to_owned());
+    run(Command::new(engine).args(line.split_whitespace()), "")
+}
+
 /// Runs a command inside a kind node.
 pub fn on_node(node: &str, line: &str) -> Ran {
-    let engine = env::var("KIND_EXPERIMENTAL_PROVIDER").unwrap_or("docker".to_owned());
-    run(Command::new(engine).args(["exec", node]).args(line.split_whitespace()), "")
+    engine(&format!("exec {node} {line}"))
 }
 
 /// Reads until `holds` accepts what was read, and fails with the last reading at the deadline.

@@ -3,44 +3,12 @@
 use serde_json::{Value, json};
 
 use super::shop::*;
-use crate::support::*;
+use crate::{obstacle::Obstacle, support::*};
 
-/// An admission policy of a test's own, which refuses a write for as long as it lives.
-struct Obstacle(Value);
-
-impl Drop for Obstacle {
-    fn drop(&mut self) {
-        kubectl_with("delete", &self.0);
-    }
-}
-
-impl Obstacle {
-    /// Returns once it is in force, which a ConfigMap that it refuses too shows.
-    fn new(shop: &Shop, resource: &str, refuses: &str) -> Self {
-        let (group, name) = ("admissionregistration.k8s.io/v1", format!("{}-{}", shop.name, fastrand::u32(..)));
-        let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"],
-            "resources": [resource, "configmaps"]});
-        let kind = resource.split('/').next().unwrap();
-        let expression = format!(
-            "object.metadata.?name.orValue('') != '{name}' && !(request.resource.resource == '{kind}' && {refuses})"
-        );
-        let policy = json!({"apiVersion": group, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": name},
-            "spec": {"failurePolicy": "Ignore", "matchConstraints": {"resourceRules": [rule]},
-                "validations": [{"expression": expression, "message": format!("obstacle in {}", shop.name)}]}});
-        let binding = json!({"apiVersion": group, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": name},
-            "spec": {"policyName": name, "validationActions": ["Deny"]}});
-        let obstacle = Self(json!({"apiVersion": "v1", "kind": "List", "items": [policy, binding]}));
-        kubectl_with("create", &obstacle.0).ok();
-        let probe = || shop.send("POST", "configmaps?dryRun=All", &json!({"metadata": {"name": name}}));
-        eventually(PATIENCE, probe, |reply| reply.status == 422);
-        obstacle
-    }
-
-    /// Keeps each Fault in the phase that its annotation `hold` names, by refusing its status.
-    fn holding(shop: &Shop) -> Self {
-        let is_held = "object.metadata.?annotations.?hold.orValue('') == oldObject.?status.?phase.orValue('Pending')";
-        Self::new(shop, "faults/status", &format!("request.namespace == '{}' && {is_held}", shop.name))
-    }
+/// Keeps each Fault in the phase that its annotation `hold` names, by refusing its status.
+fn hold_faults(shop: &Shop) -> Obstacle {
+    let is_held = "object.metadata.?annotations.?hold.orValue('') == oldObject.?status.?phase.orValue('Pending')";
+    Obstacle::new(&shop.name, "faults/status", &format!("request.namespace == '{}' && {is_held}", shop.name))
 }
 
 fn inject_held(shop: &Shop, name: &str, spec: Value, phase: &str) {
@@ -80,7 +48,7 @@ fn a_hundred_faults_deleted_at_once_leave_nothing() {
 fn without_its_undo_record_a_fault_touches_nothing() {
     let shop = Shop::open(Cluster::shared());
     shop.deploy("web", 1);
-    let _obstacle = Obstacle::holding(&shop);
+    let _obstacle = hold_faults(&shop);
     let world = || (version(&shop.get("deployments/web")), shop.lives("web"), shop.helpers());
     let (before, types) = (world(), ["bad-image", "pod-kill", "oom-kill"]);
     for name in types {
@@ -103,7 +71,7 @@ fn without_its_undo_record_a_fault_touches_nothing() {
 #[test]
 fn a_target_that_goes_in_any_phase_ends_the_fault_and_a_namesake_is_left_alone() {
     let shop = Shop::open(Cluster::shared());
-    let _obstacle = Obstacle::holding(&shop);
+    let _obstacle = hold_faults(&shop);
     for (phase, is_replaced) in
         ["Pending", "Injecting", "Active", "Reverting"].map(|it| [(it, false), (it, true)]).concat()
     {
@@ -168,17 +136,17 @@ fn a_fault_that_cannot_take_hold_fails_with_the_reason_and_deletes_promptly() {
         format!("object.metadata.?annotations[?'breakfix.dev/fault'].orValue('') == '{}/{what}'", shop.name)
     };
 
-    let _no_helper = Obstacle::new(&shop, "pods", &is_ours("unborn"));
+    let _no_helper = Obstacle::new(&shop.name, "pods", &is_ours("unborn"));
     fails("unborn", json!({"type": "oom-kill", "target": deployment("web")}), "the helper cannot start");
     // This one's pod is made, but is never heard from.
     let is_a_report = "request.userInfo.username.endsWith(':helper')";
-    let _no_report = Obstacle::new(&shop, "pods", &format!("{} && {is_a_report}", is_ours("mute")));
+    let _no_report = Obstacle::new(&shop.name, "pods", &format!("{} && {is_a_report}", is_ours("mute")));
     fails("mute", json!({"type": "partition", "target": deployment("web"), "peer": deployment("db")}), "the helper");
 
     let patch = |patch: Value| json!({"type": "patch", "target": deployment("web"), "patch": patch});
     fails("invalid", patch(json!({"spec": {"replicas": -1}})), "greater than or equal to 0");
     let _no_write =
-        Obstacle::new(&shop, "deployments", &format!("request.namespace == '{}' && !request.dryRun", shop.name));
+        Obstacle::new(&shop.name, "deployments", &format!("request.namespace == '{}' && !request.dryRun", shop.name));
     fails("denied", patch(json!({"spec": {"replicas": 0}})), "obstacle in");
     assert_eq!((world(), shop.helpers()), (before, Vec::new()));
 }
