@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::{Pod, Secret};
+use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, ListParams},
@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     client::{HOME_NAMESPACE, SERVER_LABELS},
-    cluster::Doing,
-    health::pod,
+    cluster::{self, Doing},
+    health::{node, pod},
     model::labels::CONTROL_PLANE,
 };
 
@@ -33,7 +33,7 @@ pub struct Options {
 pub async fn run(kind: &KindCluster, options: &Options, say: &dyn Fn(&str)) -> Result<()> {
     tools::find("helm")?;
     let scratch = tempfile::tempdir()?;
-    ensure_cluster(kind, &options.node_image.clone().unwrap_or_else(tools::node_image), say).await?;
+    let is_new = ensure_cluster(kind, &options.node_image.clone().unwrap_or_else(tools::node_image), say).await?;
     if let Err(error) = kind.refuse_promptly().await {
         say(&format!("resets will be slower: {error:#}"));
     }
@@ -50,19 +50,35 @@ pub async fn run(kind: &KindCluster, options: &Options, say: &dyn Fn(&str)) -> R
         }
     };
     say("installing the chart");
-    install_chart(kind, &image, &options.set, scratch.path()).await
+    install_chart(kind, &image, &options.set, scratch.path()).await?;
+    // On an older cluster, a node may be down on purpose.
+    if is_new { await_nodes(kind).await } else { Ok(()) }
 }
 
-async fn ensure_cluster(kind: &KindCluster, node_image: &str, say: &dyn Fn(&str)) -> Result<()> {
+/// kind waits for the control plane alone, and a worker may not even have registered when it returns.
+async fn await_nodes(kind: &KindCluster) -> Result<()> {
+    let (names, api) = (kind.nodes().await?, Api::<Node>::all(kind.target().connect().await?.client));
+    let all_are_ready = || async {
+        for name in &names {
+            let found = api.get_opt(name).await.doing("reading a node")?;
+            ensure!(found.is_some_and(|found| node::has_recovered(&found)), "node {name} did not become Ready");
+        }
+        Ok(())
+    };
+    cluster::poll(cluster::after(120), Duration::from_millis(500), all_are_ready).await
+}
+
+/// Says whether it made a new one.
+async fn ensure_cluster(kind: &KindCluster, node_image: &str, say: &dyn Fn(&str)) -> Result<bool> {
     let nodes = kind.nodes().await?;
     if !nodes.is_empty() {
         say(&format!("checking cluster {}", kind.name));
-        let Err(error) = kind.check_alive(&nodes).await else { return Ok(()) };
+        let Err(error) = kind.check_alive(&nodes).await else { return Ok(false) };
         say(&format!("deleting it, because it is dead: {error:#}"));
         kind.delete().await?;
     }
     say(&format!("creating cluster {} from {node_image}", kind.name));
-    kind.create(node_image).await
+    kind.create(node_image).await.map(|()| true)
 }
 
 async fn load_this_binary(kind: &KindCluster, archive: &Path, say: &dyn Fn(&str)) -> Result<String> {
