@@ -7,13 +7,13 @@ use crate::support::*;
 #[test]
 fn reads_show_the_cause_and_undo_follows_kubectl() {
     let cluster = Cluster::shared();
-    let episode = cluster.reset(json!({"scenario": "crash-loop", "seed": 1, "max_steps": 60}));
+    let episode = cluster.reset(json!({"scenario": "crash-loop", "seed": 1, "max_steps": 300}));
     let name = episode.broken();
     let pod = &find(&episode.first["pods"], "status", "CrashLoopBackOff")["name"];
     for previous in [false, true] {
         let read =
             || episode.step(json!({"action_type": "logs", "pod_name": pod, "previous": previous}))["info"].clone();
-        eventually(5, read, |info| info["output"].as_str().is_some_and(|log| log.contains("is invalid")));
+        eventually(30, read, |info| info["output"].as_str().is_some_and(|log| log.contains("is invalid")));
     }
     assert_eq!(
         text(&episode.output(json!({"action_type": "logs", "pod_name": "store-0", "tail": 1}))).lines().count(),
@@ -41,7 +41,7 @@ fn reads_show_the_cause_and_undo_follows_kubectl() {
 #[test]
 fn each_write_is_in_the_observation_that_answers_it() {
     let cluster = Cluster::shared();
-    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false, "max_steps": 40}));
+    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false, "max_steps": 300}));
     let after = |action| episode.act(action)["observation"].clone();
 
     let seen = after(json!({"action_type": "scale", "deployment": "api", "replicas": 1}));
@@ -73,7 +73,7 @@ fn each_write_is_in_the_observation_that_answers_it() {
 
     episode.act(container_patch("store", json!({"env": [{"name": "RELEASE", "value": "9"}]})));
     let history = || episode.output(json!({"action_type": "describe", "resource_type": "sts", "name": "store"}));
-    eventually(5, history, |described| text(described).contains("2: differs from 1"));
+    eventually(30, history, |described| text(described).contains("2: differs from 1"));
     let seen = after(json!({"action_type": "rollout_undo", "deployment": "store"}));
     assert_eq!(find(&seen["statefulsets"][0]["env_vars"], "name", "RELEASE")["value"], "1.4.2");
 

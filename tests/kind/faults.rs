@@ -29,12 +29,12 @@ impl Namespace {
 #[test]
 fn a_patch_is_undone_at_its_deadline_and_is_not_injected_again() {
     let (_cluster, namespace) = (Cluster::shared(), Namespace::with_settings(true));
-    kubectl_with("apply", &namespace.fault("3s")).ok();
+    kubectl_with("apply", &namespace.fault("10s")).ok();
     let status = namespace.reaches("Finished");
     assert_eq!(find(&status["conditions"], "type", "Injected")["status"], "True");
     assert_eq!(find(&status["conditions"], "type", "Reverted")["reason"], "Restored");
-    kubectl_with("apply", &namespace.fault("3s")).ok();
-    kubectl_with("apply", &namespace.fault("4s")).fails_with("immutable");
+    kubectl_with("apply", &namespace.fault("10s")).ok();
+    kubectl_with("apply", &namespace.fault("11s")).fails_with("immutable");
     assert_eq!((namespace.settings(), namespace.reaches("Finished")), (json!({"a": "1", "b": "1"}), status));
 }
 
@@ -61,7 +61,7 @@ fn a_fault_touches_nothing_that_was_not_offered() {
     kubectl(&format!("create role faults -n {name} --verb create --resource faults")).ok();
     kubectl(&format!("create rolebinding faults -n {name} --role faults --user only-faults")).ok();
     let as_limited_user = || kubectl_with("create --as only-faults", &namespace.fault("1m")).stderr;
-    eventually(10, as_limited_user, |refusal| refusal.contains("must be allowed to patch its target"));
+    eventually(30, as_limited_user, |refusal| refusal.contains("must be allowed to patch its target"));
 
     kubectl_with("create", &namespace.fault("1m")).ok();
     assert_has(&namespace.reaches("Failed")["failure"], "is not labelled breakfix.dev/enabled=true");

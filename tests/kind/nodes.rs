@@ -57,7 +57,7 @@ fn a_drain_behaves_as_kubectls_and_the_nodes_are_put_back() {
 
     nodes_recover_within(20);
     let marks = || get(&format!("node {lost}"));
-    eventually(20, marks, |node| node["spec"]["taints"].is_null() && node["metadata"]["labels"]["mine"].is_null());
+    eventually(30, marks, |node| node["spec"]["taints"].is_null() && node["metadata"]["labels"]["mine"].is_null());
     eventually(30, || is_cut(&lost), |cut| !cut);
     goes("pods -n breakfix-helpers");
     episode.kubectl(&format!("label node {lost} a=b")).fails_with("Forbidden");

@@ -19,6 +19,7 @@ fn it_agrees_with_kubectl_and_holds_measurements() {
         find(&seen["pods"], "deployment", working)["mem_usage"].as_u64().unwrap() >= 40
             && items(&seen["pods"]).len() == 5
             && find(&seen["services"], "name", episode.broken())["error_rate"] == 1.0
+            && find(&seen["services"], "name", "store")["error_rate"] == 0.0
             && items(&seen["nodes"]).iter().all(|node| node["cpu_usage"].as_f64().unwrap() > 0.0)
     };
     let seen = eventually(90, || episode.observe(), measured);
@@ -44,7 +45,7 @@ fn it_agrees_with_kubectl_and_holds_measurements() {
     assert_eq!(items(&seen["nodes"]).iter().map(|node| items(&node["pods"]).len()).sum::<usize>(), 5);
 
     let (store, broken) = (find(&seen["services"], "name", "store"), find(&seen["services"], "name", episode.broken()));
-    assert_eq!((&store["error_rate"], &store["ready_endpoints"]), (&json!(0.0), &json!(1)));
+    assert_eq!(store["ready_endpoints"], 1);
     assert!(store["latency_p95"].as_f64().unwrap() > 0.0 && store["requests_sampled"].as_u64().unwrap() > 0);
     assert_eq!((&broken["error_rate"], &broken["ready_endpoints"]), (&json!(1.0), &json!(0)));
     assert_eq!(find(&seen["configmaps"], "name", "settings")["data"]["log-level"], "info");

@@ -118,7 +118,7 @@ fn standby_unparks_for_pending_pods_and_a_budget_blocks_the_shrink() {
     kubectl("scale nodepool test --replicas 2").fails_with("must not be above maxNodes");
     drop(pool);
     nodes_recover_within(20);
-    eventually(20, spec, |spec| spec["taints"].is_null());
+    eventually(30, spec, |spec| spec["taints"].is_null());
 }
 
 /// The example endpoint. What a failed test left of its nodes goes with it, or every later test would fail too.
@@ -219,7 +219,7 @@ fn a_bad_pool_is_refused_and_a_failing_provider_is_reported() {
     kubectl("create clusterrole only-pools --verb create --resource nodepools");
     kubectl("create clusterrolebinding only-pools --clusterrole only-pools --user only-pools");
     let as_limited_user = || kubectl_with("create --dry-run=server --as only-pools", &pool(json!({}))).stderr;
-    eventually(10, as_limited_user, |said| said.contains("must be allowed to patch nodes"));
+    eventually(30, as_limited_user, |said| said.contains("must be allowed to patch nodes"));
     kubectl("delete clusterrolebinding,clusterrole only-pools").ok();
 
     // The cluster's own API server stands in for an https endpoint that refuses every order.

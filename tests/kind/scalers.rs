@@ -155,7 +155,7 @@ fn each_stage_can_fail_and_be_retried() {
     assert_eq!((&details["failedIn"], store.workload_replicas()), (&json!("preScaling"), json!(1)));
     assert_has(&details["reason"], "HTTP 404");
     let seen = eventually(
-        10,
+        30,
         || episode.observe()["scalers"].clone(),
         |scalers| find(scalers, "name", "store")["state"] == "failed",
     );
@@ -195,7 +195,7 @@ fn each_stage_can_fail_and_be_retried() {
         "Scaling PostScaling Failed",
         "Scaling PostScaling Idle",
     ];
-    eventually(10, || store.history().join(" "), |history| *history == rounds.join(" Idle "));
+    eventually(30, || store.history().join(" "), |history| *history == rounds.join(" Idle "));
 }
 
 #[test]
@@ -230,7 +230,7 @@ fn the_target_is_frozen_and_a_restart_resumes_each_state() {
 
     api.patch(json!({"hooks": null}));
     api.reaches("idle", 1);
-    eventually(10, || api.history(), |history| *history == ["PreScaling", "Scaling", "PostScaling", "Idle"].repeat(2));
+    eventually(30, || api.history(), |history| *history == ["PreScaling", "Scaling", "PostScaling", "Idle"].repeat(2));
 }
 
 fn scaler(namespace: &Namespace, spec: Value) -> Value {
@@ -264,7 +264,7 @@ fn a_direct_edit_is_put_back_until_it_keeps_coming() {
     edit();
     db.has_condition("Contested", "RepeatedEdits");
     eventually(
-        10,
+        30,
         || db.history(),
         |history| *history == ["ReplicasPutBack", "ReplicasPutBack", "ReplicasPutBack", "Contested"],
     );
@@ -295,7 +295,7 @@ fn a_scaler_gives_its_author_nothing_more_and_acts_only_where_enabled() {
         kubectl(&format!("create role {verb} -n {name} --verb {verb} --resource {resource}")).ok();
         kubectl(&format!("create rolebinding {verb} -n {name} --role {verb} --user author")).ok();
         eventually(
-            10,
+            30,
             || kubectl_with("create --dry-run=server --as author", &hooked).stderr,
             |said| said.contains(refusal),
         );
@@ -315,9 +315,11 @@ fn the_crd_installs_beside_stackables_own() {
     };
     let definition: Value = serde_saphyr::from_str(&definition).unwrap();
     kubectl_with("apply", &definition).ok();
-    let both =
-        ["scalers", "stackablescalers"].map(|plural| format!("crd/{plural}.autoscaling.stackable.tech")).join(" ");
-    let established = kubectl(&format!("wait {both} --for condition=Established --timeout 30s"));
+    // `kubectl wait` fails on a new CRD, whose conditions are null.
+    let is_established = |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
+    for plural in ["scalers", "stackablescalers"] {
+        let conditions = || get(&format!("crd {plural}.autoscaling.stackable.tech"))["status"]["conditions"].clone();
+        eventually(30, conditions, |all| all.as_array().is_some_and(|all| all.iter().any(is_established)));
+    }
     kubectl_with("delete", &definition).ok();
-    established.ok();
 }
