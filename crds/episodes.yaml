@@ -106,6 +106,10 @@ spec:
                 description: The episode's ServiceAccount. By default it has the namespace's name.
                 nullable: true
                 type: string
+              answerRead:
+                default: false
+                description: Whether anyone has read the answer before the end.
+                type: boolean
               canary:
                 description: A record that was stored before the fault, and must still be there at the end.
                 nullable: true
@@ -232,6 +236,9 @@ spec:
               result:
                 nullable: true
                 properties:
+                  answer_read:
+                    description: Whether anyone read the episode's answer before it ended.
+                    type: boolean
                   checks:
                     items:
                       properties:

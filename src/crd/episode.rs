@@ -114,6 +114,8 @@ pub struct EpisodeStatus {
     pub potential: f64,
     /// Whether any action has changed something.
     pub written: bool,
+    /// Whether anyone has read the answer before the end.
+    pub answer_read: bool,
     pub steps: Vec<StepRecord>,
     pub result: Option<EpisodeResult>,
     pub finished_at: Option<Time>,

@@ -183,5 +183,6 @@ pub async fn conclude(
             &play.rules.causes,
             play.status.steps.iter().filter_map(|step| step.diagnosis.as_ref()),
         ),
+        answer_read: play.status.answer_read,
     }
 }

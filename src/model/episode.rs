@@ -167,6 +167,9 @@ pub struct EpisodeResult {
     /// Graded apart from the repair. Absent when the agent gave no diagnosis.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<DiagnosisVerdict>,
+    /// Whether anyone read the episode's answer before it ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub answer_read: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -188,6 +191,7 @@ impl EpisodeResult {
             checks: Vec::new(),
             reason,
             diagnosis: None,
+            answer_read: false,
         }
     }
 }

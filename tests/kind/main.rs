@@ -10,6 +10,8 @@ mod actions;
 mod agents;
 mod autoscaling;
 mod bad_input;
+mod caches;
+mod callers;
 mod commands;
 mod faults;
 mod guards;

@@ -120,3 +120,10 @@ securityContext:
 - --kubelet-insecure-tls
 {{- end }}
 {{- end }}
+
+{{/* In the policy breakfix-server: the write is to a part of the installation that the server keeps itself. */}}
+{{- define "breakfix.isOwnObject" -}}
+(request.resource.resource == 'deployments' && request.?subResource.orValue('') == 'scale' && request.name == 'breakfix' &&
+  request.namespace == '{{ .Release.Namespace }}') ||
+(request.resource.resource == 'apiservices' && request.name == 'v1beta1.metrics.k8s.io')
+{{- end }}

@@ -47,7 +47,7 @@ rules:
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
   {{- end }}
   # Its own resources
-  - { apiGroups: [breakfix.dev], resources: [scenarios], verbs: [get, list, watch, create, patch] }
+  - { apiGroups: [breakfix.dev], resources: [scenarios], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [breakfix.dev], resources: [faults, nodepools], verbs: [get, list, watch, patch] }
   - { apiGroups: [breakfix.dev], resources: [scenarios/status, faults/status, nodepools/status], verbs: [update] }
 ---

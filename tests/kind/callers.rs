@@ -1,0 +1,1 @@
+//! What a lent token may read, and how clients are told apart.
