@@ -16,7 +16,7 @@ use kube::{
 };
 use serde_json::{Map, Value, json};
 
-use super::Doing;
+use super::{Doing, proxy, transport};
 
 /// Which cluster a command means.
 #[derive(Clone, Debug, Default)]
@@ -42,8 +42,7 @@ impl Target {
         let kubeconfig = kubeconfig.map_err(|error| anyhow!("no usable kubeconfig ({error}): {advice}"))?;
         let context = self.context.clone().or(kubeconfig.current_context.clone()).filter(|name| !name.is_empty());
         let context = context.ok_or_else(|| anyhow!("the kubeconfig has no current context: {advice}"))?;
-        let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
-        let mut config = (Config::from_custom_kubeconfig(kubeconfig, &options).await)
+        let mut config = (load(kubeconfig, &context).await)
             .map_err(|error| anyhow!("cannot use context {context} ({error}): {advice}"))?;
         config.connect_timeout = Some(Duration::from_secs(5));
         let client = client(config.clone())?;
@@ -52,14 +51,37 @@ impl Target {
             Ok(Err(error)) => super::explain(&error),
             Err(_) => "the cluster did not answer in 10 s".to_owned(),
         };
-        Err(anyhow!("cannot reach context {context} at {} ({cause}): {advice}", config.cluster_url))
+        let proxy = config.proxy_url.as_ref().map(|url| format!(" through the proxy {}", proxy::address(url)));
+        let (server, proxy) = (&config.cluster_url, proxy.unwrap_or_default());
+        Err(anyhow!("cannot reach context {context} at {server}{proxy} ({cause}): {advice}"))
     }
 }
 
-/// Without kube's retries, which would hide a disruption budget's 429 and outlast every deadline here.
+/// A context's configuration, with the proxy that kubectl would use.
+async fn load(mut kubeconfig: Kubeconfig, context: &str) -> Result<Config> {
+    let named = kubeconfig.contexts.iter().find(|named| named.name == context);
+    let name = named.and_then(|named| named.context.as_ref()).map(|context| context.cluster.as_str());
+    let cluster = kubeconfig.clusters.iter_mut().find(|named| Some(named.name.as_str()) == name);
+    // Without a proxy-url kube reads HTTPS_PROXY, and fails on one that it cannot parse even if it is not needed.
+    let written = cluster.and_then(|named| named.cluster.as_mut()?.proxy_url.replace("http://unused".to_owned()));
+    let written = written.filter(|url| !url.is_empty());
+    let options = KubeConfigOptions { context: Some(context.to_owned()), ..KubeConfigOptions::default() };
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+    config.proxy_url = match &written {
+        Some(url) => Some(proxy::parse(url, "the kubeconfig's proxy-url")?),
+        None => proxy::from_environment(&config.cluster_url)?,
+    };
+    if let Some(told_to_plugin) = config.auth_info.exec.as_mut().and_then(|exec| exec.cluster.as_mut()) {
+        told_to_plugin.proxy_url = written;
+    }
+    Ok(config)
+}
+
 pub fn client(mut config: Config) -> Result<Client> {
-    config.default_retry = false;
-    Client::try_from(config).context("making a Kubernetes client")
+    if config.proxy_url.is_none() {
+        config.proxy_url = proxy::from_environment(&config.cluster_url)?;
+    }
+    transport::client(&config).context("making a Kubernetes client")
 }
 
 /// Makes clients that act with a caller's token. They share one pool of connections.

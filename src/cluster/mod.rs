@@ -3,7 +3,9 @@
 pub mod caches;
 pub mod connection;
 pub mod lease;
+mod proxy;
 mod store;
+mod transport;
 pub mod usage;
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
