@@ -13,7 +13,8 @@ imagePullSecrets: []
 replicas: 1
 
 faults:
-  # The most that faults may hit of one workload. A namespace's annotation breakfix.dev/max-percent overrides it.
+  # The most that faults of any type may hit of one workload. It also binds an episode's faults in a team's namespace.
+  # A namespace's annotation breakfix.dev/max-percent overrides it.
   maxPercent: 50
 
 helper:
@@ -43,11 +44,12 @@ kubelet:
 episodes:
   # How many may run at once. A further reset gets 429.
   max: 8
-  # How long a finished one, with its result and its token, is kept.
+  # How long every finished one, and so its token, is kept. It is trimmed to its result.
   retention: 1h
 
 tls:
-  # A kubernetes.io/tls Secret. With one, the Service speaks only HTTPS. A renewed certificate needs no restart.
+  # The Service speaks only HTTPS. By default the server makes the certificate, and publishes its CA in the ConfigMap
+  # breakfix-ca. Name a kubernetes.io/tls Secret to use your own. A renewed certificate needs no restart.
   secretName: ""
 
 serviceMonitor:
@@ -55,7 +57,7 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
-  # As in a ServiceMonitor's endpoint, for use with tls.secretName.
+  # As in a ServiceMonitor's endpoint, for use with tls.secretName. Without that, the chart sets the CA and the name.
   tlsConfig: {}
 
 networkPolicy:

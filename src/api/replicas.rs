@@ -23,13 +23,16 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, copy_bidirectional},
+    io::copy_bidirectional,
     net::{TcpListener, TcpStream},
     sync::watch,
     time::timeout,
 };
 
-use super::{Problem, tls::Certificate};
+use super::{
+    Problem,
+    tls::{Certificate, Trust},
+};
 use crate::{
     cluster::{self, Cluster, lease::Leader},
     health::pod,
@@ -47,17 +50,12 @@ pub struct Replicas {
     leader: watch::Receiver<Leader>,
     /// Where every replica serves the others.
     port: u16,
-    certificate: Option<Certificate>,
+    certificate: Certificate,
     has_known_a_leader: AtomicBool,
 }
 
 impl Replicas {
-    pub fn new(
-        cluster: Arc<Cluster>,
-        leader: watch::Receiver<Leader>,
-        port: u16,
-        certificate: Option<Certificate>,
-    ) -> Self {
+    pub fn new(cluster: Arc<Cluster>, leader: watch::Receiver<Leader>, port: u16, certificate: Certificate) -> Self {
         Self { cluster, leader, port, certificate, has_known_a_leader: AtomicBool::new(false) }
     }
 
@@ -83,7 +81,9 @@ impl Replicas {
         match self.leader() {
             Leader::Here => Ok(None),
             _ if !may_forward => bail!("the lease has just changed hands"),
-            _ => link(SocketAddr::new(self.address_of_leader()?, self.port), self.certificate.as_ref()).await.map(Some),
+            _ => {
+                link(SocketAddr::new(self.address_of_leader()?, self.port), &self.certificate.trust()?).await.map(Some)
+            }
         }
     }
 
@@ -102,23 +102,14 @@ impl Replicas {
 }
 
 /// An HTTP/1 connection to a server of this installation.
-pub async fn link(
-    address: impl tokio::net::ToSocketAddrs,
-    certificate: Option<&Certificate>,
-) -> Result<SendRequest<Body>> {
-    async fn begin(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<SendRequest<Body>> {
-        let (link, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        // Whoever has a request on this link gets its error.
-        tokio::spawn(connection.with_upgrades());
-        Ok(link)
-    }
+pub async fn link(address: impl tokio::net::ToSocketAddrs, trust: &Trust) -> Result<SendRequest<Body>> {
     let connecting = async {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
-        match certificate {
-            Some(certificate) => begin(certificate.connect(stream).await?).await,
-            None => begin(stream).await,
-        }
+        let (link, connection) = http1::handshake(TokioIo::new(trust.connect(stream).await?)).await?;
+        // Whoever has a request on this link gets its error.
+        tokio::spawn(connection.with_upgrades());
+        Ok(link)
     };
     timeout(CONNECT_LIMIT, connecting).await.context("the server did not take the connection in time")?
 }
@@ -170,10 +161,11 @@ mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
+    use crate::{api::tls::Issued, clock::Time};
 
-    async fn serve(router: Router) -> SocketAddr {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = listener.local_addr().unwrap();
+    async fn serve(router: Router, certificate: &Certificate) -> SocketAddr {
+        let listener = certificate.listen(([127, 0, 0, 1], 0).into()).await.unwrap();
+        let address = axum::serve::Listener::local_addr(&listener).unwrap();
         tokio::spawn(axum::serve(listener, router).into_future());
         address
     }
@@ -189,9 +181,14 @@ mod tests {
         };
         let first = || futures::stream::iter([Ok::<_, Infallible>("first event")]);
         let endless = async move || Body::from_stream(first().chain(futures::stream::pending()));
-        let leader = serve(Router::new().route("/ws", get(echo)).route("/events", get(endless))).await;
-        let pass_on = async move |request: Request| forward(link(leader, None).await.unwrap(), request).await.unwrap();
-        let mut stream = TcpStream::connect(serve(Router::new().fallback(pass_on)).await).await.unwrap();
+        let shared = Certificate::Own(watch::channel(Issued::default().renewed("home", Time::now()).unwrap()).1);
+        let leader = serve(Router::new().route("/ws", get(echo)).route("/events", get(endless)), &shared).await;
+        let trust = Arc::new(shared.trust().unwrap());
+        let pass_on = async move |request: Request| {
+            let link = cluster::poll(cluster::after(30), RETRY_EVERY, || link(leader, &trust)).await;
+            forward(link.unwrap(), request).await.unwrap()
+        };
+        let mut stream = TcpStream::connect(serve(Router::new().fallback(pass_on), &shared).await).await.unwrap();
         stream.write_all(format!("{head}\r\nhost: breakfix\r\n\r\n").as_bytes()).await.unwrap();
         stream
     }

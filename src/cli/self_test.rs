@@ -9,7 +9,10 @@ use http::{Request, StatusCode, header};
 
 use super::output;
 use crate::{
-    api::{replicas, tls::Certificate},
+    api::{
+        replicas,
+        tls::{Certificate, Trust},
+    },
     cluster,
 };
 
@@ -20,8 +23,11 @@ const PATIENCE_SECONDS: u64 = 60;
 pub struct SelfTest {
     /// The Service, as HOST:PORT
     address: String,
+    /// The CA that must vouch for the Service's name
+    #[arg(long, value_name = "FILE", conflicts_with = "tls")]
+    ca: Option<PathBuf>,
     /// A folder with the tls.crt that the server must present
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "FOLDER", required_unless_present = "ca")]
     tls: Option<PathBuf>,
 }
 
@@ -48,8 +54,15 @@ impl SelfTest {
         Ok(())
     }
 
+    fn trust(&self) -> Result<Trust> {
+        let Some(file) = &self.ca else { return Certificate::Mounted(self.tls.clone().unwrap_or_default()).trust() };
+        let pem = std::fs::read_to_string(file).with_context(|| format!("reading {}", file.display()))?;
+        let (host, _) = self.address.rsplit_once(':').context("the address is not HOST:PORT")?;
+        Ok(Trust::Authorities { pem, host: host.to_owned() })
+    }
+
     async fn ask(&self, path: &str, token: Option<&String>) -> Result<StatusCode> {
-        let mut link = replicas::link(&self.address, self.tls.clone().map(Certificate).as_ref()).await?;
+        let mut link = replicas::link(&self.address, &self.trust()?).await?;
         let mut request = Request::get(path).header(header::HOST, &self.address);
         if let Some(token) = token {
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", token.trim()));

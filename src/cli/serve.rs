@@ -6,10 +6,14 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use futures::FutureExt;
 use kube::Config;
-use tokio::{net::TcpListener, sync::watch};
+use tokio::sync::watch;
 
 use crate::{
-    api::{self, replicas::Replicas, tls::Certificate},
+    api::{
+        self,
+        replicas::Replicas,
+        tls::{Certificate, Issued, renewal},
+    },
     client::HOME_NAMESPACE,
     clock::Time,
     cluster::{
@@ -32,13 +36,12 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(50);
 
 #[derive(Args)]
 pub struct Serve {
+    /// Plain HTTP is answered only at a loopback address, and HTTPS at any
     #[arg(long, default_value = "0.0.0.0:8000")]
     listen: SocketAddr,
-    /// Also serve TLS, with the tls.crt and tls.key of this folder. Replicas then reach each other by it
+    /// Use the tls.crt and tls.key of this folder, in place of a certificate that the server makes
     #[arg(long, value_name = "FOLDER")]
     tls: Option<PathBuf>,
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8444", requires = "tls")]
-    tls_listen: SocketAddr,
     /// Serve metrics.k8s.io here, unless something else does
     #[arg(long, value_name = "ADDRESS")]
     metrics_api: Option<SocketAddr>,
@@ -119,26 +122,18 @@ impl Installation {
 impl Serve {
     /// The controllers run until the last request has been answered, since a reset waits for them.
     pub async fn run(self, target: &Target) -> Result<()> {
-        let Self { listen, tls, tls_listen, metrics_api, installation } = self;
-        let (pod, certificate) = (installation.pod.clone(), tls.map(Certificate));
+        let Self { listen, tls, metrics_api, installation } = self;
+        let pod = installation.pod.clone();
         let cluster = installation.connect(target, false).await?;
+        let certificate = tls.map_or_else(|| own_certificate(cluster.clone()), Certificate::Mounted);
         let (leader, known_leader) = watch::channel(Leader::Unknown);
-        let port = if certificate.is_some() { tls_listen.port() } else { listen.port() };
-        let replicas = Arc::new(Replicas::new(cluster.clone(), known_leader, port, certificate.clone()));
+        let replicas = Arc::new(Replicas::new(cluster.clone(), known_leader, listen.port(), certificate.clone()));
         let episodes = Arc::new(Episodes::new(cluster.clone()));
         let router = api::router(Arc::new(Service::new(episodes.clone())), replicas.clone());
 
         // A failure to listen for signals is as good a reason to stop as a signal.
         let stop = signals::stop().map(drop).boxed().shared();
-        let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
-        let plain = axum::serve(listener, router.clone()).with_graceful_shutdown(stop.clone()).into_future();
-        let secure = match certificate {
-            Some(certificate) => {
-                let listener = certificate.listen(tls_listen).await?;
-                axum::serve(listener, router).with_graceful_shutdown(stop.clone()).into_future().boxed()
-            }
-            None => std::future::ready(Ok(())).boxed(),
-        };
+        let serving = axum::serve(certificate.listen(listen).await?, router).with_graceful_shutdown(stop.clone());
         tracing::info!(%listen, "serving");
 
         let mut lease = Candidate::new(cluster.home(), pod, leader.clone());
@@ -150,12 +145,18 @@ impl Serve {
         };
         tokio::select! {
             failed = taking_part => return failed,
-            served = futures::future::try_join(plain, secure) => drop(served?),
+            served = serving => served?,
             () = stop.then(|()| tokio::time::sleep(DRAIN_LIMIT)) => {}
         }
         tracing::info!("stopping");
         lease.release().await
     }
+}
+
+fn own_certificate(cluster: Arc<Cluster>) -> Certificate {
+    let (served, current) = watch::channel(Issued::default());
+    tokio::spawn(async move { renewal::maintain(&cluster, served).await });
+    Certificate::Own(current)
 }
 
 /// Helm creates the CRDs, the policies and this pod at the same moment. A server that is ready must not refuse a Fault

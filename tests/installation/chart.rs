@@ -64,6 +64,28 @@ fn every_pod_takes_the_images_digest_and_pull_secrets_and_the_monitor_finds_the_
 }
 
 #[test]
+fn the_monitor_verifies_the_servers_own_certificate_or_is_told_how_to_verify_another() {
+    let endpoint = |flags: &str| find(&objects(flags), "kind", "ServiceMonitor")["spec"]["endpoints"][0].clone();
+    let by_default = endpoint("--set serviceMonitor.enabled=true");
+    let published = json!({"configMap": {"name": "breakfix-ca", "key": "ca.crt"}});
+    assert_eq!(by_default["scheme"], "https");
+    assert_eq!(by_default["tlsConfig"], json!({"ca": published, "serverName": format!("breakfix.{HOME}.svc")}));
+    assert_eq!(endpoint(EVERYTHING)["tlsConfig"], json!({"serverName": "breakfix"}));
+}
+
+#[test]
+fn by_default_the_network_gets_only_tls_and_port_forwarding_gets_plain_http() {
+    let _cluster = Cluster::shared();
+    let from_the_network = |scheme: &str| {
+        kubectl(&format!("get --raw /api/v1/namespaces/{HOME}/services/{scheme}:breakfix:8000/proxy/health"))
+    };
+    from_the_network("http").fails_with("BadRequest");
+    assert_eq!(from_the_network("https").json()["status"], "healthy");
+    assert_eq!(Door::direct().call("GET", "/health", None, "").ok()["status"], "healthy");
+    helm("test breakfix").ok();
+}
+
+#[test]
 fn the_server_cannot_read_a_secret() {
     let _cluster = Cluster::shared();
     let may =

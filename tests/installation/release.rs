@@ -45,20 +45,21 @@ fn add_certificate() {
     kubectl_with("apply", &secret).ok();
 }
 
+fn published_ca() -> Value {
+    get(&format!("configmap breakfix-ca -n {HOME}"))["data"]["ca.crt"].clone()
+}
+
 #[test]
-fn an_upgrade_to_two_replicas_with_tls_keeps_its_faults_and_survives_the_leader() {
+fn upgrades_keep_the_faults_and_the_certificate_and_two_replicas_survive_the_leader() {
     let shop = Shop::open(Cluster::alone());
-    let (via, _restore) = (break_both_ways(&shop), Restore);
-    add_certificate();
-    let values = "replicas=2,tls.secretName=breakfix-tls,networkPolicy.enabled=true";
+    let (via, _restore, ca) = (break_both_ways(&shop), Restore, published_ca());
+    // Another cap makes every pod a new one.
+    let values = "replicas=2,networkPolicy.enabled=true,faults.maxPercent=60";
     helm(&format!("upgrade breakfix {CHART} --reuse-values --set {values} --wait")).ok();
     let pods = servers(&shop, 2);
     helm("test breakfix").ok();
+    assert_eq!(published_ca(), ca);
     assert_eq!((shop.setting("settings"), shop.ask("web", &via).status), (json!("broken"), 502));
-    assert_eq!(
-        shop.send("GET", &format!("/api/v1/namespaces/{HOME}/pods/{}:8000/proxy/health", pods[0]), &Value::Null).status,
-        503
-    );
 
     let token = kubectl(&format!("create token breakfix-operator -n {HOME}")).ok();
     let leader = get(&format!("lease breakfix -n {HOME}"))["spec"]["holderIdentity"].clone();
@@ -77,7 +78,12 @@ fn an_upgrade_to_two_replicas_with_tls_keeps_its_faults_and_survives_the_leader(
     shop.breakfix("abort settings").ok();
     assert_eq!((shop.setting("settings"), shop.ask("web", &via).status), (json!("sound"), 502));
 
-    helm(&format!("upgrade breakfix {CHART} --reuse-values --set helper.enabled=false,replicas=1 --wait")).ok();
+    add_certificate();
+    let values = "helper.enabled=false,tls.secretName=breakfix-tls";
+    helm(&format!("upgrade breakfix {CHART} --reuse-values --set {values} --wait")).ok();
+    servers(&shop, 2);
+    helm("test breakfix").ok();
+    Door::direct().call("GET", "/v1/scenarios", Some(token.trim()), "").ok();
     assert_eq!(condition(&shop.ends("cut"), "Reverted")["status"], "True");
     shop.serves("web", &via);
     goes("namespace breakfix-helpers");

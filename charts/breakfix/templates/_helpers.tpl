@@ -64,11 +64,6 @@ request.userInfo.username.startsWith('system:serviceaccount:{{ .Release.Namespac
 request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:breakfix'
 {{- end }}
 
-{{/* The name of the API's port, which is also its scheme. */}}
-{{- define "breakfix.scheme" -}}
-{{ if .Values.tls.secretName }}https{{ else }}http{{ end }}
-{{- end }}
-
 {{/* Not empty if hooks are rendered. Only a Helm that talks to a cluster gets an answer from `lookup`. */}}
 {{- define "breakfix.hasHooks" -}}
 {{ if eq .Values.hooks "auto" }}{{ if lookup "v1" "Namespace" "" "kube-system" }}true{{ end }}{{ else if eq .Values.hooks "always" }}true{{ end }}
@@ -125,5 +120,8 @@ securityContext:
 {{- define "breakfix.isOwnObject" -}}
 (request.resource.resource == 'deployments' && request.?subResource.orValue('') == 'scale' && request.name == 'breakfix' &&
   request.namespace == '{{ .Release.Namespace }}') ||
+(request.?namespace.orValue('') == '{{ .Release.Namespace }}' && request.operation != 'DELETE' && (
+  (request.resource.resource == 'configmaps' && request.name == 'breakfix-ca') ||
+  (request.resource.resource == 'secrets' && request.name == 'breakfix-certificates' && dyn(object).type == 'Opaque'))) ||
 (request.resource.resource == 'apiservices' && request.name == 'v1beta1.metrics.k8s.io')
 {{- end }}

@@ -8,7 +8,7 @@ spec:
     matchLabels: {{- include "breakfix.serverSelector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{ port: {{ include "breakfix.scheme" . }} }]
+    - ports: [{ port: https }]
       from:
         - podSelector: { matchLabels: { app.kubernetes.io/name: breakfix } }
         {{- range .Values.networkPolicy.from }}

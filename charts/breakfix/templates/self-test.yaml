@@ -20,11 +20,13 @@ spec:
       args:
         - self-test
         - breakfix.{{ .Release.Namespace }}.svc:8000
-        {{- with .Values.tls.secretName }}
-        - --tls=/tls
+        - {{ if .Values.tls.secretName }}--tls=/tls{{ else }}--ca=/tls/ca.crt{{ end }}
       volumeMounts:
         - { name: tls, mountPath: /tls, readOnly: true }
   volumes:
+    {{- with .Values.tls.secretName }}
     - { name: tls, secret: { secretName: {{ quote . }}, items: [{ key: tls.crt, path: tls.crt }] } }
-        {{- end }}
+    {{- else }}
+    - { name: tls, configMap: { name: breakfix-ca } }
+    {{- end }}
 {{- end }}

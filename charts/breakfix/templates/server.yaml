@@ -1,4 +1,3 @@
-{{- $scheme := include "breakfix.scheme" . -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "breakfix.homeMetadata" (list $ "breakfix") }}
@@ -36,23 +35,22 @@ spec:
             {{- end }}
             {{- if .Values.tls.secretName }}
             - --tls=/tls
-            # Plain HTTP is left only to port forwarding, which comes through the API server's own TLS.
-            - --listen=127.0.0.1:8000
           volumeMounts:
             - { name: tls, mountPath: /tls, readOnly: true }
             {{- end }}
           ports:
-            - { name: {{ $scheme }}, containerPort: {{ eq $scheme "https" | ternary 8444 8000 }} }
+            # It also answers plain HTTP, but only to port forwarding, which comes through the API server's own TLS.
+            - { name: https, containerPort: 8000 }
           startupProbe:
-            httpGet: { path: /health, port: {{ $scheme }}, scheme: {{ upper $scheme }} }
+            httpGet: { path: /health, port: https, scheme: HTTPS }
             periodSeconds: 1
             failureThreshold: 180
           readinessProbe:
-            httpGet: { path: /readyz, port: {{ $scheme }}, scheme: {{ upper $scheme }} }
+            httpGet: { path: /readyz, port: https, scheme: HTTPS }
             periodSeconds: 2
             timeoutSeconds: 3
           livenessProbe:
-            httpGet: { path: /health, port: {{ $scheme }}, scheme: {{ upper $scheme }} }
+            httpGet: { path: /health, port: https, scheme: HTTPS }
             timeoutSeconds: 5
             failureThreshold: 6
       {{- with .Values.tls.secretName }}
@@ -70,7 +68,7 @@ metadata:
 spec:
   selector: {{- include "breakfix.serverSelector" . | nindent 4 }}
   ports:
-    - { name: {{ $scheme }}, port: 8000, targetPort: {{ $scheme }} }
+    - { name: https, port: 8000, targetPort: https }
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1

@@ -9,11 +9,16 @@ spec:
   selector:
     matchLabels: {{- include "breakfix.serverSelector" . | nindent 6 }}
   endpoints:
-    - port: {{ include "breakfix.scheme" . }}
-      scheme: {{ include "breakfix.scheme" . }}
+    - port: https
+      scheme: https
       interval: {{ .Values.serviceMonitor.interval }}
       bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
-      {{- with .Values.serviceMonitor.tlsConfig }}
+      {{- $tls := deepCopy (.Values.serviceMonitor.tlsConfig | default dict) }}
+      {{- if not .Values.tls.secretName }}
+      {{- $_ := set $tls "ca" (dict "configMap" (dict "name" "breakfix-ca" "key" "ca.crt")) }}
+      {{- $_ := set $tls "serverName" (printf "breakfix.%s.svc" .Release.Namespace) }}
+      {{- end }}
+      {{- with $tls }}
       tlsConfig: {{ toJson . }}
       {{- end }}
 {{- end }}
