@@ -67,7 +67,8 @@ networkPolicy:
   from: []
 
 # The uninstall hook and `helm test`. `auto` leaves them out of `helm template`, since kubectl would run them at once.
-# Set `always` for a tool that renders the chart and knows Helm's hooks.
+# Set `always` for a tool that renders the chart and knows Helm's hooks. Without the hook, the server undoes its faults
+# itself when it is removed.
 hooks: auto
 
 resources:

@@ -79,6 +79,8 @@ enum Command {
     Inject(Box<inject::Inject>),
     /// End faults early, and wait until they are undone
     Abort(abort::Abort),
+    /// Stop the server and undo all that it holds, before or after breakfix is removed
+    WindDown(wind_down::WindDown),
     /// Find what is wrong in a namespace, and propose repairs
     Diagnose(diagnose::Diagnose),
     /// Print the health of workloads, from a cluster or from files
@@ -91,9 +93,6 @@ enum Command {
     Serve(serve::Serve),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
-    /// Stop the server and undo all that it holds; the chart does this before an uninstall
-    #[command(hide = true)]
-    WindDown(serve::Installation),
     /// Check an installation through its Service; `helm test` does this
     #[command(hide = true)]
     SelfTest(self_test::SelfTest),
@@ -117,10 +116,7 @@ type Verdict = bool;
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let mut runtime = match cli.command {
-        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
-        _ => tokio::runtime::Builder::new_current_thread(),
-    };
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
     let outcome = runtime.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
         // Dropping it would wait for any DNS lookup that still hangs.
@@ -154,7 +150,7 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Render(render) => render.run()?,
         Command::Serve(serve) => serve.run(&target).await?,
         Command::Helper(command) => node_helper::run(command).await?,
-        Command::WindDown(installation) => wind_down::run(installation, &target).await?,
+        Command::WindDown(wind_down) => wind_down.run(&target).await?,
         Command::SelfTest(test) => test.run().await?,
         Command::Completions { shell } => output::write(&completions(shell)?)?,
         Command::Inject(inject) => return inject.run(&target).await,
@@ -208,7 +204,7 @@ mod tests {
         for shell in clap_complete::Shell::value_variants() {
             let script = super::completions(*shell).unwrap();
             assert!(
-                script.contains("inject") && script.contains("kubeconfig") && !script.contains("wind-down"),
+                script.contains("inject") && script.contains("kubeconfig") && !script.contains("self-test"),
                 "{shell}"
             );
         }

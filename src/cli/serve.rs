@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use futures::FutureExt;
 use kube::Config;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::timeout};
 
+use super::wind_down::{WindDown, account, removal};
 use crate::{
     api::{
         self,
@@ -33,6 +34,8 @@ use crate::{
 
 /// No request takes longer, so none is cut short by a shutdown.
 const DRAIN_LIMIT: Duration = Duration::from_secs(50);
+/// How long a start waits for the wind-down account. A cluster that refuses it still gets a server.
+const ACCOUNT_WAIT: Duration = Duration::from_secs(15);
 
 #[derive(Args)]
 pub struct Serve {
@@ -50,13 +53,13 @@ pub struct Serve {
 }
 
 #[derive(Args)]
-pub struct Installation {
+struct Installation {
     /// breakfix's own namespace
     #[arg(short, long, env = "POD_NAMESPACE", default_value = HOME_NAMESPACE, value_parser = super::name)]
     namespace: String,
     /// This server's name in the lease
     #[arg(long, env = "POD_NAME")]
-    pub pod: String,
+    pod: String,
     /// The node that this server runs on, which it never breaks
     #[arg(long, env = "NODE_NAME")]
     node: String,
@@ -84,19 +87,7 @@ pub struct Installation {
 }
 
 impl Installation {
-    /// Also starts the log.
-    pub async fn connect(self, target: &Target, closing: bool) -> Result<Arc<Cluster>> {
-        tracing_subscriber::fmt()
-            .json()
-            .flatten_event(true)
-            .with_span_list(false)
-            .with_current_span(false)
-            .with_writer(std::io::stderr)
-            .init();
-        let config = match Config::incluster() {
-            Ok(config) if target.kubeconfig.is_none() && target.context.is_none() => config,
-            _ => target.connect().await?.config,
-        };
+    fn connect(self, config: Config) -> Result<Arc<Cluster>> {
         let client = connection::client(config.clone())?;
         let caches = Caches::start(&client, &self.namespace);
         Ok(Arc::new(Cluster {
@@ -113,18 +104,62 @@ impl Installation {
                 max_episodes: self.max_episodes,
                 retention: self.retention.0,
                 max_percent: self.max_percent,
-                closing,
+                closing: false,
             },
         }))
     }
 }
 
+pub fn start_log() {
+    tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_span_list(false)
+        .with_current_span(false)
+        .with_writer(std::io::stderr)
+        .init();
+}
+
+/// The pod's own account, unless a kubeconfig or a context is named.
+pub async fn config(target: &Target) -> Result<Config> {
+    match Config::incluster() {
+        Ok(config) if target.kubeconfig.is_none() && target.context.is_none() => Ok(config),
+        _ => Ok(target.connect().await?.config),
+    }
+}
+
+/// Why a server has stopped without a failure.
+enum Stopped {
+    /// Another server will take over what it holds.
+    Replaced,
+    /// None will. The token is the wind-down account's.
+    Removed { token: Option<String> },
+}
+
 impl Serve {
-    /// The controllers run until the last request has been answered, since a reset waits for them.
     pub async fn run(self, target: &Target) -> Result<()> {
+        start_log();
+        let Installation { namespace, pod, node, .. } = &self.installation;
+        let wind_down = WindDown { namespace: namespace.clone(), pod: Some(pod.clone()), node: Some(node.clone()) };
+        // A runtime of its own, so that no request, watch or timer of the server's runs on into a wind-down.
+        let servers_target = target.clone();
+        let server = tokio::task::spawn_blocking(move || {
+            let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+            let stopped = runtime.block_on(self.serve(&servers_target));
+            runtime.shutdown_background();
+            stopped
+        });
+        match server.await?? {
+            Stopped::Replaced => Ok(()),
+            Stopped::Removed { token } => wind_down.after_removal(target, token.as_deref()).await,
+        }
+    }
+
+    /// The controllers run until the last request has been answered, since a reset waits for them.
+    async fn serve(self, target: &Target) -> Result<Stopped> {
         let Self { listen, tls, metrics_api, installation } = self;
-        let pod = installation.pod.clone();
-        let cluster = installation.connect(target, false).await?;
+        let (pod, config) = (installation.pod.clone(), config(target).await?);
+        let cluster = installation.connect(config.clone())?;
         let certificate = tls.map_or_else(|| own_certificate(cluster.clone()), Certificate::Mounted);
         let (leader, known_leader) = watch::channel(Leader::Unknown);
         let replicas = Arc::new(Replicas::new(cluster.clone(), known_leader, listen.port(), certificate.clone()));
@@ -136,21 +171,51 @@ impl Serve {
         let serving = axum::serve(certificate.listen(listen).await?, router).with_graceful_shutdown(stop.clone());
         tracing::info!(%listen, "serving");
 
+        let token = wind_down_token(cluster.clone(), stop.clone());
+        let is_removed = async || {
+            let client = account::client(&config, token.borrow().as_deref())?;
+            removal::is_under_way(&client, &cluster.settings.namespace).await
+        };
         let mut lease = Candidate::new(cluster.home(), pod, leader.clone());
         let taking_part = async {
             await_the_rest_of_the_chart(&cluster).await?;
+            drop(timeout(ACCOUNT_WAIT, token.clone().wait_for(Option::is_some)).await);
             let relay = futures::future::OptionFuture::from(metrics_api.map(|address| replicas.relay(address)));
             tokio::select! { () = lease.acquire() => {}, Some(failed) = relay => failed? }
             tokio::select! { lost = lease.hold() => lost, failed = lead(episodes, metrics_api, &leader) => failed }
         };
-        tokio::select! {
-            failed = taking_part => return failed,
-            served = serving => served?,
-            () = stop.then(|()| tokio::time::sleep(DRAIN_LIMIT)) => {}
+        // A removal waits for no request, since the episodes are about to end.
+        let until_removed = async {
+            while !is_removed().await.unwrap_or(false) {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        };
+        let outcome = tokio::select! {
+            failed = taking_part => failed,
+            served = serving => served.map_err(Into::into),
+            _ = stop.then(|()| timeout(DRAIN_LIMIT, until_removed)) => Ok(()),
+        };
+        match cluster::poll(cluster::after(3), Duration::from_millis(500), is_removed).await {
+            Ok(true) => return Ok(Stopped::Removed { token: token.borrow().clone() }),
+            Ok(false) => {}
+            Err(error) => tracing::warn!("if breakfix is being removed, run `breakfix wind-down`: {error:#}"),
         }
+        outcome?;
         tracing::info!("stopping");
-        lease.release().await
+        lease.release().await.map(|()| Stopped::Replaced)
     }
+}
+
+/// A server that has been told to stop leaves the account alone, or it could make again what a wind-down has deleted.
+fn wind_down_token(
+    cluster: Arc<Cluster>,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> watch::Receiver<Option<String>> {
+    let (minted, latest) = watch::channel(None);
+    tokio::spawn(async move {
+        tokio::select! { () = account::maintain(&cluster, &minted) => {}, () = stop => {} }
+    });
+    latest
 }
 
 fn own_certificate(cluster: Arc<Cluster>) -> Certificate {

@@ -73,9 +73,14 @@ impl Candidate {
         }
     }
 
+    pub async fn exists(&self) -> Result<bool> {
+        Ok(timeout(REQUEST_LIMIT, self.api.get_opt(NAME)).await?.doing("reading the lease")?.is_some())
+    }
+
     /// Lets the next server start at once.
     pub async fn release(&self) -> Result<()> {
-        let mut lease = timeout(REQUEST_LIMIT, self.api.get(NAME)).await?.doing("reading the lease")?;
+        let found = timeout(REQUEST_LIMIT, self.api.get_opt(NAME)).await?.doing("reading the lease")?;
+        let Some(mut lease) = found else { return Ok(()) };
         if lease.spec.take().and_then(|spec| spec.holder_identity).as_ref() == Some(&self.identity) {
             timeout(REQUEST_LIMIT, self.api.replace(NAME, &PostParams::default(), &lease))
                 .await?

@@ -86,6 +86,17 @@ fn by_default_the_network_gets_only_tls_and_port_forwarding_gets_plain_http() {
 }
 
 #[test]
+fn argo_cd_deletes_the_server_before_anything_else() {
+    let all = objects(EVERYTHING);
+    let wave = |found: &Value| found["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"].clone();
+    let in_a_wave = items(&all).iter().filter(|found| !wave(found).is_null());
+    assert_eq!(
+        Value::from_iter(in_a_wave.map(|found| json!([found["kind"], wave(found)]))),
+        json!([["Deployment", "1"]])
+    );
+}
+
+#[test]
 fn the_server_cannot_read_a_secret() {
     let _cluster = Cluster::shared();
     let may =

@@ -19,21 +19,6 @@ fn at_home(shop: &Shop) -> String {
     format!("/apis/breakfix.dev/v1alpha1/namespaces/{HOME}/faults/{}", shop.name)
 }
 
-struct Cordon(String);
-
-impl Cordon {
-    fn on(node: String) -> Self {
-        kubectl(&format!("cordon {node}")).ok();
-        Self(node)
-    }
-}
-
-impl Drop for Cordon {
-    fn drop(&mut self) {
-        kubectl(&format!("uncordon {}", self.0));
-    }
-}
-
 #[test]
 fn a_node_comes_back_when_aborted_and_keeps_the_cordon_that_it_had() {
     let (shop, target) = (Shop::open(Cluster::alone()), node("worker"));

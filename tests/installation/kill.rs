@@ -1,4 +1,4 @@
-//! SIGKILL, with no chance to clean up.
+//! SIGKILL, with no chance to clean up, and a cordon that keeps a successor away.
 
 use serde_json::Value;
 
@@ -17,4 +17,19 @@ pub fn sigkill(pod: &Value) {
 pub fn kill_server(pod: &Value) {
     sigkill(pod);
     kubectl(&format!("delete pod {} -n {HOME} --force --grace-period 0", text(&pod["metadata"]["name"]))).ok();
+}
+
+pub struct Cordon(String);
+
+impl Cordon {
+    pub fn on(node: String) -> Self {
+        kubectl(&format!("cordon {node}")).ok();
+        Self(node)
+    }
+}
+
+impl Drop for Cordon {
+    fn drop(&mut self) {
+        kubectl(&format!("uncordon {}", self.0));
+    }
 }

@@ -11,11 +11,14 @@ mod image;
 #[expect(dead_code, reason = "tests/kind uses the rest")]
 #[path = "../kind/staging/shop.rs"]
 mod shop;
+#[path = "../kind/obstacle.rs"]
+mod obstacle;
 mod kill;
 
 mod chart;
 mod death;
 mod release;
+mod removal;
 
 use std::process::Command;
 

@@ -4,13 +4,19 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{CHART, SERVERS, helm, kill::kill_server, shop::*, support::*};
+use crate::{CHART, SERVERS, helm, kill::kill_server, obstacle::Obstacle, shop::*, support::*};
 
 /// Puts the installation back as `breakfix up` makes it.
-struct Restore;
+pub struct Restore;
 
 impl Drop for Restore {
     fn drop(&mut self) {
+        // Helm cannot install into a namespace that is still going.
+        let phases =
+            || kubectl(&format!("get namespace {HOME} breakfix-helpers --ignore-not-found --no-headers")).stdout;
+        if !std::thread::panicking() {
+            eventually(PATIENCE, phases, |phases| !phases.contains("Terminating"));
+        }
         let ran = breakfix(&format!("up --name {}", cluster_name()));
         assert!(ran.code == 0 || std::thread::panicking(), "{}", ran.stderr);
     }
@@ -31,7 +37,7 @@ fn break_both_ways(shop: &Shop) -> String {
     shop.via("db")
 }
 
-fn servers(shop: &Shop, wanted: usize) -> Vec<String> {
+pub fn servers(shop: &Shop, wanted: usize) -> Vec<String> {
     let are_ready =
         |pods: &Value| items(pods).len() == wanted && items(pods).iter().all(|pod| container(pod)["ready"] == true);
     let pods = eventually(PATIENCE, || shop.get(SERVERS)["items"].clone(), are_ready);
@@ -89,7 +95,7 @@ fn upgrades_keep_the_faults_and_the_certificate_and_two_replicas_survive_the_lea
     goes("namespace breakfix-helpers");
 }
 
-fn kubectl_on(line: &str, manifests: &str) -> Ran {
+pub fn kubectl_on(line: &str, manifests: &str) -> Ran {
     run(
         Command::new("kubectl").args(["--context", &context()]).args(line.split_whitespace()).args(["-f", "-"]),
         manifests,
@@ -97,7 +103,7 @@ fn kubectl_on(line: &str, manifests: &str) -> Ran {
 }
 
 #[track_caller]
-fn was_wound_down(shop: &Shop, name: &str) {
+pub fn was_wound_down(shop: &Shop, name: &str) {
     let fault = shop.get(&format!("faults/{name}"));
     assert_eq!(condition(&fault["status"], "Aborted")["reason"], "Uninstalling", "{fault}");
     assert_eq!((&fault["status"]["phase"], &fault["metadata"]["finalizers"]), (&json!("Finished"), &Value::Null));
@@ -129,6 +135,7 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     kubectl_with("delete", &pool).ok();
     goes(&format!("namespace {}", episode.namespace));
     goes("namespace breakfix-helpers");
+    goes("clusterrole,clusterrolebinding breakfix-wind-down");
     // Nothing checks the author of this one.
     shop.inject("unchecked", Shop::settings_fault("settings"));
     let untouched = shop.get("configmaps/settings");
@@ -154,15 +161,14 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
 }
 
 fn winds_down_only_once_it_can(shop: &Shop, job: &str) {
-    // Without the label, admission refuses the undo.
-    kubectl(&format!("label namespace {} breakfix.dev/enabled-", shop.name)).ok();
+    let obstacle = Obstacle::new(&shop.name, "configmaps", &format!("request.namespace == '{}'", shop.name));
     kubectl_on("create", job).ok();
     eventually(PATIENCE, || shop.status("again"), |status| condition(status, "Reverted")["reason"] == "UndoFailed");
     kubectl_on("delete --cascade=foreground", job).ok();
     servers(shop, 1);
     assert_eq!(shop.setting("settings"), "broken");
 
-    kubectl(&format!("label namespace {} breakfix.dev/enabled=true", shop.name)).ok();
+    drop(obstacle);
     kubectl_on("create", job).ok();
     kubectl_on("wait --for condition=complete --timeout 5m", job).ok();
     was_wound_down(shop, "again");

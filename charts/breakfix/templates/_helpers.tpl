@@ -60,8 +60,10 @@ spec:
 request.userInfo.username.startsWith('system:serviceaccount:{{ .Release.Namespace }}:ep-')
 {{- end }}
 
+{{/* Under its own account, or under the one that it makes to wind down with. */}}
 {{- define "breakfix.isServer" -}}
-request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:breakfix'
+{{- $home := printf "system:serviceaccount:%s" .Release.Namespace -}}
+(request.userInfo.username in ['{{ $home }}:breakfix', '{{ $home }}:breakfix-wind-down'])
 {{- end }}
 
 {{/* Not empty if hooks are rendered. Only a Helm that talks to a cluster gets an answer from `lookup`. */}}
@@ -99,23 +101,6 @@ securityContext:
   capabilities: { drop: [ALL] }
 {{- end }}
 
-{{/* The flags of both programs that run the controllers. */}}
-{{- define "breakfix.installationFlags" -}}
-- {{ printf "--image=%s" (include "breakfix.image" .) | quote }}
-- --max-episodes={{ .Values.episodes.max | int }}
-- --retention={{ .Values.episodes.retention }}
-- --max-percent={{ .Values.faults.maxPercent | int }}
-{{- if .Values.helper.enabled }}
-- --helper-namespace=breakfix-helpers
-{{- end }}
-{{- if .Values.nodePools.enabled }}
-- --node-pools
-{{- end }}
-{{- if .Values.kubelet.insecureSkipTLSVerify }}
-- --kubelet-insecure-tls
-{{- end }}
-{{- end }}
-
 {{/* In the policy breakfix-server: the write is to a part of the installation that the server keeps itself. */}}
 {{- define "breakfix.isOwnObject" -}}
 (request.resource.resource == 'deployments' && request.?subResource.orValue('') == 'scale' && request.name == 'breakfix' &&
@@ -123,5 +108,25 @@ securityContext:
 (request.?namespace.orValue('') == '{{ .Release.Namespace }}' && request.operation != 'DELETE' && (
   (request.resource.resource == 'configmaps' && request.name == 'breakfix-ca') ||
   (request.resource.resource == 'secrets' && request.name == 'breakfix-certificates' && dyn(object).type == 'Opaque'))) ||
+(request.name == 'breakfix-wind-down' && ({{ include "breakfix.isWindDownObject" . }})) ||
 (request.resource.resource == 'apiservices' && request.name == 'v1beta1.metrics.k8s.io')
+{{- end }}
+
+{{/*
+The write is to the wind-down account or to one of its roles and bindings. A role has no label, by which another role
+could aggregate it. Kubernetes itself refuses a rule that the server does not hold.
+*/}}
+{{- define "breakfix.isWindDownObject" -}}
+{{- $home := .Release.Namespace -}}
+request.operation == 'DELETE' ? request.resource.resource == 'clusterroles' :
+request.?namespace.orValue('') in ['', '{{ $home }}'] && (
+  request.resource.resource == 'serviceaccounts' ||
+  (request.resource.resource in ['clusterroles', 'roles'] &&
+    !has(object.metadata.labels) && !has(dyn(object).aggregationRule) &&
+    dyn(object).rules.all(rule, rule.verbs.all(verb, verb in ['get', 'list', 'watch', 'update', 'patch', 'delete'] ||
+      (verb == 'create' && rule.resources == ['events'])))) ||
+  (request.resource.resource in ['clusterrolebindings', 'rolebindings'] &&
+    dyn(object).roleRef.name == 'breakfix-wind-down' && dyn(object).roleRef.kind + 'Binding' == request.kind.kind &&
+    dyn(object).subjects.all(subject,
+      subject.kind == 'ServiceAccount' && subject.name == 'breakfix-wind-down' && subject.namespace == '{{ $home }}')))
 {{- end }}

@@ -14,7 +14,7 @@ kind: ClusterRole
 rules:
   - { apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [breakfix-metrics], verbs: [get] }
   - { apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [create] }
-  - { apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1beta1.metrics.k8s.io], verbs: [get, update] }
+  - { apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1beta1.metrics.k8s.io], verbs: [get, update, delete] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,6 +1,9 @@
 apiVersion: apps/v1
 kind: Deployment
 {{ include "breakfix.homeMetadata" (list $ "breakfix") }}
+  annotations:
+    # Argo CD deletes the latest wave first, and waits for it. So the server keeps its rights while it winds down.
+    argocd.argoproj.io/sync-wave: "1"
 spec:
   replicas: {{ .Values.replicas | int }}
   # A server that cannot start must not take the place of one that holds faults.
@@ -15,8 +18,8 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: breakfix
-      # Lets a reset or a step that is under way finish.
-      terminationGracePeriodSeconds: 60
+      # A server answers its requests within 50 s. One that is being removed has four more minutes to undo its faults.
+      terminationGracePeriodSeconds: 300
       {{- include "breakfix.pod" . | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -29,7 +32,19 @@ spec:
           {{- include "breakfix.container" . | nindent 10 }}
           args:
             - serve
-            {{- include "breakfix.installationFlags" . | nindent 12 }}
+            - {{ printf "--image=%s" (include "breakfix.image" .) | quote }}
+            - --max-episodes={{ .Values.episodes.max | int }}
+            - --retention={{ .Values.episodes.retention }}
+            - --max-percent={{ .Values.faults.maxPercent | int }}
+            {{- if .Values.helper.enabled }}
+            - --helper-namespace=breakfix-helpers
+            {{- end }}
+            {{- if .Values.nodePools.enabled }}
+            - --node-pools
+            {{- end }}
+            {{- if .Values.kubelet.insecureSkipTLSVerify }}
+            - --kubelet-insecure-tls
+            {{- end }}
             {{- if .Values.metricsApi.enabled }}
             - --metrics-api=0.0.0.0:8443
             {{- end }}

@@ -20,7 +20,5 @@ spec:
       containers:
         - name: wind-down
           {{- include "breakfix.container" . | nindent 10 }}
-          args:
-            - wind-down
-            {{- include "breakfix.installationFlags" . | nindent 12 }}
+          args: [wind-down]
 {{- end }}

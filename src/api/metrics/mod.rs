@@ -18,6 +18,7 @@ use kube::core::{SelectorExt, Status};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::registration::withdraw;
 use crate::{cluster::Cluster, safety::selector, snapshot::Usage, units::Span};
 
 const GROUP_VERSION: &str = "metrics.k8s.io/v1beta1";

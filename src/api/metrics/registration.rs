@@ -14,7 +14,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Resource, ResourceExt,
-    api::{ObjectMeta, PostParams},
+    api::{DeleteParams, ObjectMeta, PostParams},
 };
 
 use crate::cluster::{Cluster, Doing};
@@ -36,6 +36,18 @@ pub async fn check(cluster: &Cluster, certificate_pem: &str, port: u16) {
         Ok(ours) => cluster.usage.set_serving(ours),
         Err(error) => tracing::warn!("{error:#}"),
     }
+}
+
+/// Deletes the APIService if it is ours. Its owner outlives a deletion of breakfix's namespace.
+pub async fn withdraw(cluster: &Cluster) -> Result<()> {
+    let api = Api::<APIService>::all(cluster.client.clone());
+    // The right to read it goes with its owner, and Kubernetes then removes it.
+    let current = api.get_opt(NAME).await.doing_unless(403, "reading the APIService")?.flatten();
+    let service = current.and_then(|current| current.spec?.service).unwrap_or_default();
+    if service.name.as_deref() == Some(SERVICE) && service.namespace.as_ref() == Some(&cluster.settings.namespace) {
+        api.delete_opt(NAME, &DeleteParams::background()).await.doing("deleting the APIService")?;
+    }
+    Ok(())
 }
 
 /// Returns whether the APIService is ours.
