@@ -23,7 +23,7 @@ enum Node {
 /// Every non-empty document of a file that a person wrote.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, Invalid> {
     let text = text(bytes, MAX_WRITTEN_BYTES)?;
-    let mut documents = match yaml::<Spanned<Node>>(&text) {
+    let mut documents = match yaml::documents::<Spanned<Node>>(&text) {
         Ok(trees) => trees.into_iter().map(|tree| Document { value: value(&tree, &text), tree: Some(tree) }).collect(),
         Err(not_yaml) => {
             let values = serde_json::Deserializer::from_str(&text).into_iter();

@@ -1,6 +1,7 @@
 //! The one place where users' YAML and JSON is read, and where a wrong field gets its name.
 
 pub mod located;
+mod yaml;
 
 use std::fmt;
 
@@ -96,7 +97,7 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Invalid> {
     let text = text(bytes, MAX_FILE_BYTES)?;
     // `kubectl get -o json` run twice into one file gives JSON values back to back, which is not YAML.
     let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
-    let mut documents = as_json.or_else(|_| yaml(&text))?;
+    let mut documents = as_json.or_else(|_| yaml::documents(&text))?;
     documents.retain(|document| !document.is_null());
     Ok(documents)
 }
@@ -121,54 +122,19 @@ pub fn flatten_lists(documents: Vec<Value>) -> Vec<Value> {
 }
 
 /// The same, read straight into `T`: so an error has its line, and an unquoted `1.10` stays that text.
-pub fn typed_documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, Invalid> {
-    Ok(yaml::<Option<T>>(&text(bytes, MAX_WRITTEN_BYTES)?)?.into_iter().flatten().collect())
+pub fn typed_documents<T: DeserializeOwned + Send>(bytes: &[u8]) -> Result<Vec<T>, Invalid> {
+    Ok(yaml::documents::<Option<T>>(&text(bytes, MAX_WRITTEN_BYTES)?)?.into_iter().flatten().collect())
 }
 
 /// As `decode`, but a number or a boolean may stand where text is wanted, as it may in a YAML file.
-pub fn decode_as_yaml<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
-    let (text, mut path) = (value.to_string(), String::new());
-    let decoded = serde_saphyr::with_deserializer_from_str_with_options(&text, yaml_options(&text), |yaml| {
-        serde_path_to_error::deserialize(yaml).map_err(|error| {
-            path = error.path().to_string();
-            error.into_inner()
-        })
-    });
-    decoded.map_err(|error| Invalid::new(path.trim_start_matches('.'), complaint(&error)))
-}
-
-/// Without its position.
-fn complaint(error: &serde_saphyr::Error) -> String {
-    match error {
-        serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => unknown("field", field, expected),
-        serde_saphyr::Error::DuplicateMappingKey { key, .. } => {
-            format!("the key {} is given twice", key.as_deref().unwrap_or("here"))
-        }
-        other => other.to_string().split(" at line ").next().unwrap_or_default().to_owned(),
-    }
+pub fn decode_as_yaml<T: DeserializeOwned + Send>(value: &Value) -> Result<T, Invalid> {
+    yaml::decode(&value.to_string())
 }
 
 /// Reads each item, and puts its place in the list on any complaint.
 pub fn each<T, U>(field: &str, items: &[T], read: impl Fn(&T) -> Result<U, Invalid>) -> Result<Vec<U>, Invalid> {
     let read = |(index, item)| read(item).map_err(|invalid| invalid.within(&format!("{field}[{index}]")));
     items.iter().enumerate().map(read).collect()
-}
-
-fn yaml_options(text: &str) -> serde_saphyr::Options {
-    // No honest file has more nodes than bytes, so this bound stops runaway aliases and nothing else.
-    let nodes = text.len() + 100_000;
-    serde_saphyr::options! {
-        with_snippet: false,
-        strict_booleans: true,
-        budget: serde_saphyr::budget! { max_nodes: nodes, max_events: 2 * nodes, max_documents: 100_000 },
-    }
-}
-
-fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Invalid> {
-    serde_saphyr::from_str_multiple_with_options(text, yaml_options(text)).map_err(|error| {
-        let line = error.location().map(|location| format!("line {}: ", location.line())).unwrap_or_default();
-        Invalid::new("", line + &complaint(&error))
-    })
 }
 
 /// PowerShell's `>` writes UTF-16 with a byte order mark.
@@ -227,15 +193,5 @@ mod tests {
         ] {
             assert_eq!(documents(bytes).unwrap(), expected);
         }
-    }
-
-    #[test]
-    fn runaway_aliases_and_nesting_are_refused() {
-        let mut laughs = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
-        for level in 1..12 {
-            laughs += &format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", "));
-        }
-        assert!(documents(laughs.as_bytes()).is_err());
-        assert!(documents("[".repeat(100_000).as_bytes()).is_err());
     }
 }

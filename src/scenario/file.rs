@@ -99,8 +99,8 @@ mod tests {
         laughs.extend((1..12).map(|n| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "))));
         for (file, words) in [
             (format!("{EXAMPLE}#{}", " ".repeat(4 << 20)), "larger than 4 MiB"),
-            (laughs, "line "),
-            ("[".repeat(100_000), "line "),
+            (laughs, "the aliases expand too far"),
+            ("[".repeat(100_000), "the nesting is too deep"),
             (format!("{EXAMPLE}---\nkind: Deployment\n"), "spec.app.manifests"),
             (format!("{EXAMPLE}---\n{EXAMPLE}"), "has this name"),
             (String::new(), "no Scenario"),
