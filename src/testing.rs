@@ -1,5 +1,7 @@
 //! Builders for the unit tests of pure rules.
 
+pub mod released;
+
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::{
