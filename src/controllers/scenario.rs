@@ -3,33 +3,86 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     Api, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
+    core::PartialObjectMetaExt,
     runtime::controller::Action,
 };
+use serde_json::json;
 
 use crate::{
     clock::Time,
-    cluster::{self, AnyStore, Cluster, Doing, caches},
+    cluster::{self, AnyStore, Cluster, Doing, Note, caches},
     crd::scenario::{Scenario, VALID},
-    scenario::{self, library},
+    scenario::{
+        self,
+        library::{
+            self,
+            install::{self, BUILT_IN, Change, Existing, FIELD_MANAGER},
+        },
+    },
 };
 
 /// By the server and not the chart, because Helm cannot install a resource in the release that defines its kind.
 pub async fn install_library(cluster: &Cluster) -> Result<()> {
     let api = Api::<Scenario>::all(cluster.client.clone());
-    let mut library = library::scenarios()?;
-    let installed = |scenario: &Scenario| cluster.caches.scenarios.get("", &scenario.name_any());
-    library.retain(|scenario| installed(scenario).is_none_or(|installed| installed.spec != scenario.spec));
-    let install = async |scenario: &Scenario| {
-        let name = scenario.name_any();
-        let applied = api.patch(&name, &PatchParams::apply("breakfix").force(), &Patch::Apply(scenario)).await;
-        let written = applied.doing(&format!("installing Scenario {name}"))?.metadata;
-        let shown = || cluster.caches.scenarios.shows(&written).then_some(());
-        anyhow::Ok(cluster::until(cluster::after(20), || shown().ok_or(caches::Stale)).await?)
-    };
-    futures::future::try_join_all(library.iter().map(install)).await.map(drop)
+    // The cache keeps no managedFields.
+    let listed = api.list_metadata(&ListParams::default()).await.doing("listing Scenarios")?;
+    let existing = listed.into_iter().map(|found| Existing {
+        spec: cluster.caches.scenarios.get("", &found.name_any()).map(|cached| cached.spec.clone()),
+        metadata: found.metadata,
+    });
+    let changes = install::plan(&library::scenarios()?, &existing.collect::<Vec<Existing>>());
+    let writes = changes.into_iter().map(|change| async {
+        match change {
+            Change::Apply(scenario) => apply(cluster, &api, &scenario).await,
+            Change::Delete(metadata) => delete(cluster, &api, &metadata).await,
+            Change::Unlabel(metadata) => unlabel(&api, &metadata).await,
+            Change::ReportClash(metadata) => {
+                report_clash(cluster, metadata).await;
+                Ok(())
+            }
+        }
+    });
+    futures::future::try_join_all(writes).await.map(drop)
+}
+
+/// Not forced, so that it fails on a Scenario that a user has made since the listing.
+async fn apply(cluster: &Cluster, api: &Api<Scenario>, scenario: &Scenario) -> Result<()> {
+    let name = scenario.name_any();
+    let applied = api.patch(&name, &PatchParams::apply(FIELD_MANAGER), &Patch::Apply(scenario)).await;
+    let written = applied.doing(&format!("installing Scenario {name}"))?.metadata;
+    await_cache(|| cluster.caches.scenarios.shows(&written)).await
+}
+
+async fn delete(cluster: &Cluster, api: &Api<Scenario>, metadata: &ObjectMeta) -> Result<()> {
+    let name = metadata.name.as_deref().unwrap_or_default();
+    let unchanged = Preconditions { resource_version: metadata.resource_version.clone(), uid: None };
+    let deleted = api.delete_opt(name, &DeleteParams::default().preconditions(unchanged)).await;
+    deleted.doing(&format!("deleting Scenario {name}"))?;
+    tracing::info!(name, "deleted a built-in Scenario that this release does not have");
+    await_cache(|| cluster.caches.scenarios.shows_deleted(metadata)).await
+}
+
+async fn unlabel(api: &Api<Scenario>, metadata: &ObjectMeta) -> Result<()> {
+    let name = metadata.name.as_deref().unwrap_or_default();
+    let patch = Patch::Merge(json!({"metadata": {"labels": {BUILT_IN: null}}}));
+    let patched = api.patch_metadata(name, &PatchParams::default(), &patch).await;
+    patched.doing_unless(404, &format!("taking the label {BUILT_IN} off Scenario {name}")).map(drop)
+}
+
+async fn report_clash(cluster: &Cluster, metadata: ObjectMeta) {
+    let message = "this Scenario is played in place of the built-in one of the same name: \
+        delete it and restart the server to get the built-in one";
+    let note = Note::Warning("NameClash", message.to_owned());
+    cluster.announce(&metadata.into_response_partial::<Scenario>(), note).await;
+}
+
+/// The first reset must find the library as it now is.
+async fn await_cache(shows: impl Fn() -> bool) -> Result<()> {
+    Ok(cluster::until(cluster::after(20), || shows().then_some(()).ok_or(caches::Stale)).await?)
 }
 
 pub async fn reconcile(mut scenario: Scenario, cluster: Arc<Cluster>) -> Result<Action> {
