@@ -20,7 +20,7 @@ use crate::{
     cluster::{self, Doing, connection::Callers},
     evidence,
     health::Workload,
-    model::episode::{EpisodeResult, Outcome, Shortcut},
+    model::episode::{EpisodeResult, Outcome, ScenarioSummary, Shortcut},
     scenario::restore,
     snapshot::Snapshot,
 };
@@ -49,7 +49,7 @@ pub struct Trial {
 }
 
 /// What is played in one go.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
     /// The reference repair; with `all`, also the search for leaks and the alternatives.
     Repairs {
@@ -60,10 +60,17 @@ pub enum Part {
 
 impl Part {
     /// The reference repair is played on every seed, and the rest on the first.
-    pub fn all(seeds: &[i64]) -> Vec<(Self, i64)> {
+    pub fn all(scenario: &ScenarioSummary, seeds: &[i64]) -> Vec<(Self, i64)> {
         let repairs = seeds.iter().enumerate().map(|(index, seed)| (Self::Repairs { all: index == 0 }, *seed));
-        seeds.first().map(|seed| (Self::Shortcuts, *seed)).into_iter().chain(repairs).collect()
+        let shortcuts = seeds.first().filter(|_| why_no_shortcuts(scenario).is_none());
+        shortcuts.map(|seed| (Self::Shortcuts, *seed)).into_iter().chain(repairs).collect()
     }
+}
+
+/// Shortcuts restart, replace and delete workloads, so they are only for an app that the episode deployed.
+pub fn why_no_shortcuts(scenario: &ScenarioSummary) -> Option<String> {
+    let namespace = scenario.existing_namespace.as_ref()?;
+    Some(format!("they would harm the app in namespace {namespace}, so only the repairs are played"))
 }
 
 impl Trial {
@@ -235,4 +242,20 @@ async fn take_shortcuts(game: &mut Game<'_>, chain: &[Shortcut], trials: &mut Ve
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{scenario, testing::released};
+
+    #[test]
+    fn no_shortcut_is_played_in_a_teams_namespace() {
+        let scenarios = scenario::file::read(&released::read("scenarios.yaml")).unwrap();
+        let (own_app, teams_app) = (scenarios[0].summary(), scenarios[1].summary());
+        let repairs = [(Part::Repairs { all: true }, 4), (Part::Repairs { all: false }, 5)];
+        assert_eq!(Part::all(&own_app, &[4, 5]), [(Part::Shortcuts, 4), repairs[0], repairs[1]]);
+        assert_eq!(Part::all(&teams_app, &[4, 5]), repairs);
+        assert!(why_no_shortcuts(&teams_app).unwrap().contains("namespace shop"));
+    }
 }

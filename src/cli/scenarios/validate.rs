@@ -20,7 +20,7 @@ use crate::{
     input,
     model::episode::{Outcome, ScenarioList, ScenarioSummary},
     signals,
-    validation::{Part, Prover, Trial},
+    validation::{self, Part, Prover, Trial},
 };
 
 #[derive(Args)]
@@ -53,6 +53,8 @@ struct Proof {
     valid: Option<bool>,
     /// Why this cluster cannot play it.
     skipped: Option<String>,
+    /// Why the shortcuts were not played.
+    shortcuts_skipped: Option<String>,
     trials: Vec<Trial>,
 }
 
@@ -115,12 +117,13 @@ impl Validate {
 
     async fn prove(&self, prover: &Prover) -> Result<Vec<Proof>> {
         let chosen = self.choose(prover.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items)?;
-        let parts = Part::all(&Vec::from_iter(self.seed..self.seed + self.seeds));
+        let seeds = Vec::from_iter(self.seed..self.seed + self.seeds);
         let mut proofs: Vec<Proof> = (chosen.iter())
             .map(|found| Proof {
                 name: found.name.clone(),
                 valid: None,
                 skipped: found.unavailable.clone(),
+                shortcuts_skipped: validation::why_no_shortcuts(found).filter(|_| found.unavailable.is_none()),
                 trials: Vec::new(),
             })
             .collect();
@@ -129,8 +132,9 @@ impl Validate {
             let playable = chosen.iter().enumerate().filter(|(_, found)| {
                 found.unavailable.is_none() && (found.exclusive || found.existing_namespace.is_some()) == alone
             });
-            let work =
-                playable.flat_map(|(index, found)| parts.iter().map(move |(part, seed)| (index, found, *part, *seed)));
+            let work = playable.flat_map(|(index, found)| {
+                Part::all(found, &seeds).into_iter().map(move |(part, seed)| (index, found, part, seed))
+            });
             let mut played = stream::iter(work)
                 .map(async |(index, found, part, seed)| (index, prover.prove(&found.name, part, seed).await))
                 .buffer_unordered(at_once);
@@ -153,6 +157,9 @@ fn cells(scenario: &str, trial: &Trial) -> [String; 6] {
 }
 
 fn rows(proof: &Proof) -> Vec<[String; 6]> {
-    let skipped = proof.skipped.iter().map(|why| [&proof.name, "-", "-", "-", "skipped", why].map(str::to_owned));
-    skipped.chain(proof.trials.iter().map(|trial| cells(&proof.name, trial))).collect()
+    let skipped = |trial, why| [proof.name.as_str(), trial, "-", "-", "skipped", why].map(str::to_owned);
+    let mut rows = Vec::from_iter(proof.skipped.as_deref().map(|why| skipped("-", why)));
+    rows.extend(proof.trials.iter().map(|trial| cells(&proof.name, trial)));
+    rows.extend(proof.shortcuts_skipped.as_deref().map(|why| skipped("shortcuts", why)));
+    rows
 }
