@@ -5,7 +5,7 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/breakfix
 # Installs what is missing, and puts it on PATH for the rest of the recipe's line.
 TOOLS := tools=$$(hack/setup) && eval "$$tools"
 
-.PHONY: validate bench soak demo test test-on-cluster lint build generate
+.PHONY: validate bench soak demo test test-full test-on-cluster lint build generate
 
 demo: build
 	@hack/setup >/dev/null
@@ -20,7 +20,7 @@ demo: build
 	  '  $(BREAKFIX) down'
 
 test: lint
-	cargo test --locked --lib --test cli --test layers
+	cargo test --locked --lib --test cli --test compatibility --test layers
 	cargo test --locked --no-run --test kind --test installation
 	cargo build --locked --examples
 	$(TOOLS) && hack/with-cluster $(BREAKFIX) make test-on-cluster
@@ -29,6 +29,12 @@ test: lint
 test-on-cluster:
 	cargo test --locked --test kind -- --test-threads 3
 	cargo test --locked --test installation -- --test-threads 1
+
+# Also an upgrade from the last release. BREAKFIX_RELEASED may name its binary, which is otherwise built from history.
+test-full: test
+	cargo test --locked --no-run --test upgrade
+	released=$${BREAKFIX_RELEASED:-$$(hack/build-released)} && $(TOOLS) && \
+	  BREAKFIX_RELEASED=$$released hack/with-cluster $(BREAKFIX) cargo test --locked --test upgrade
 
 # Every scenario's proof, with its reference repair on three seeds.
 validate: build
@@ -45,6 +51,7 @@ lint: build
 	cargo clippy --locked --all-targets -- -D warnings
 	$(BREAKFIX) generate --check .
 	$(TOOLS) && helm lint --strict charts/breakfix && helm lint --strict charts/breakfix -f tests/installation/all-values.yaml
+	$(TOOLS) && helm lint --strict charts/breakfix -f tests/fixtures/released/0.1.0/chart/every-value.yaml
 	hack/lint-workflows
 	hack/lint-python
 
