@@ -2,15 +2,15 @@
 //!
 //! The helper ends the cut at the deadline or when its pod is deleted, and the kernel ends it if the helper cannot.
 
-use std::{collections::BTreeSet, time::Duration};
+mod control_traffic;
 
-use k8s_openapi::api::{
-    core::v1::{Node, Pod},
-    discovery::v1::EndpointSlice,
-};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
+use self::control_traffic::ControlTraffic;
 use super::{Applied, Attempt, Effect, Error, Injector, Prepared, Site, Undone, helper};
 use crate::{
     crd::fault::{Fault, OBSERVED, Undo},
@@ -30,7 +30,9 @@ pub struct NodeNotReady;
 impl Injector for NodeNotReady {
     fn prepare<'a>(&self, site: Site<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
         Box::pin(async move {
-            let target_uid = guarded_node(site, others).await?.uid().unwrap_or_default();
+            let target = guarded_node(site, others).await?;
+            ControlTraffic::find(site.cluster, &target).await?;
+            let target_uid = target.uid().unwrap_or_default();
             Ok(Prepared { undo: Undo { target_uid, changes: Vec::new() }, ..Prepared::default() })
         })
     }
@@ -43,8 +45,8 @@ impl Injector for NodeNotReady {
             let helper = match helper::list(site).await?.pop() {
                 Some(helper) => helper,
                 None => {
-                    let ports = control_ports(site, &guarded_node(site, &[]).await?).await?;
-                    helper::create(site, on_the_node(site, &ports)).await?
+                    let traffic = ControlTraffic::find(site.cluster, &guarded_node(site, &[]).await?).await?;
+                    helper::create(site, on_the_node(site, &traffic)).await?
                 }
             };
             helper::check(site, &helper)?;
@@ -113,19 +115,14 @@ async fn guarded_node(site: Site<'_>, others: &[Fault]) -> Result<Node, Error> {
     Ok(target.clone())
 }
 
-/// The API server's real port, and the kubelet's own.
-async fn control_ports(site: Site<'_>, target: &Node) -> Result<BTreeSet<i32>, Error> {
-    let slices = Api::<EndpointSlice>::namespaced(site.cluster.client.clone(), "default");
-    let api_server = slices.get("kubernetes").await?.ports.into_iter().flatten().filter_map(|port| port.port);
-    let kubelet = target.status.as_ref().and_then(|status| status.daemon_endpoints.as_ref()?.kubelet_endpoint.as_ref());
-    Ok(api_server.chain(kubelet.map(|endpoint| endpoint.port)).collect())
-}
-
-fn on_the_node(site: Site<'_>, ports: &BTreeSet<i32>) -> Value {
+fn on_the_node(site: Site<'_>, traffic: &ControlTraffic) -> Value {
     let name = format!("helper-{}", site.fault.uid().unwrap_or_default());
-    let flags = ports.iter().map(|port| format!("--port={port}")).collect();
+    let api_servers = traffic.api_servers.iter().map(|server| format!("--api-server={server}"));
+    let flags = api_servers.chain([format!("--kubelet-port={}", traffic.kubelet_port)]).collect();
     let mut helper = helper::template(site, &name, &site.fault.spec.target.name, "node-helper", flags);
     helper["spec"]["hostNetwork"] = true.into();
+    // The node's own resolver, which the kubelet uses too.
+    helper["spec"]["dnsPolicy"] = "Default".into();
     // Only root keeps an added capability.
     helper["spec"]["containers"][0]["securityContext"] = json!({"runAsUser": 0, "runAsGroup": HELPER_GROUP,
         "readOnlyRootFilesystem": true, "allowPrivilegeEscalation": false, "seccompProfile": {"type": "RuntimeDefault"},

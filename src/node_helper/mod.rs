@@ -30,8 +30,11 @@ pub enum Command {
     NodeHelper {
         #[command(flatten)]
         shift: Shift,
-        #[arg(long, required = true)]
-        port: Vec<u16>,
+        /// An address of the API server; repeatable
+        #[arg(long, required = true, value_name = "HOST:PORT")]
+        api_server: Vec<String>,
+        #[arg(long)]
+        kubelet_port: u16,
     },
     /// Act on one pod of this node; a Fault's helper pod does this
     #[command(hide = true)]
@@ -84,8 +87,8 @@ pub async fn run(command: Command) -> Result<()> {
 
     match command {
         Command::HelperLoad(order) => load::run(&order),
-        Command::NodeHelper { shift, port } => {
-            Tether::hold(shift, async |tether| network::cut_node(tether, &port).await).await
+        Command::NodeHelper { shift, api_server, kubelet_port } => {
+            Tether::hold(shift, async |tether| network::cut_node(tether, &api_server, kubelet_port).await).await
         }
         Command::PodHelper { shift, victim, task } => {
             let work = async |tether: &Tether| {

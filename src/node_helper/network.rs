@@ -1,6 +1,7 @@
 //! Keeps a node or a pod cut off, by renewing rules that the kernel would otherwise expire.
 
 use std::{
+    collections::BTreeSet,
     convert::Infallible,
     fs::File,
     io::ErrorKind,
@@ -9,9 +10,14 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::future::join_all;
+use parking_lot::Mutex;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
-use tokio::time::sleep;
+use tokio::{
+    net::lookup_host,
+    time::{sleep, timeout},
+};
 
 use super::{cgroups::PodGroup, nftables::Cut, tether::Tether};
 use crate::{
@@ -22,6 +28,8 @@ use crate::{
 /// How long a cut outlives a helper that hangs.
 const ELEMENT_LIFE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_millis(500);
+const RESOLVE_EVERY: Duration = Duration::from_secs(5);
+const RESOLVE_LIMIT: Duration = Duration::from_secs(5);
 const PROBE_LIMIT: Duration = Duration::from_millis(500);
 
 /// Never past the deadline, and never zero, which the kernel takes to mean for ever.
@@ -29,13 +37,35 @@ fn life(tether: &Tether) -> Duration {
     tether.deadline.since(Time::now()).clamp(Duration::from_millis(20), ELEMENT_LIFE)
 }
 
-pub async fn cut_node(tether: &Tether, ports: &[u16]) -> Result<Infallible> {
+/// `api_servers` are `HOST:PORT`. Names are resolved here, where they mean what they mean to the kubelet.
+pub async fn cut_node(tether: &Tether, api_servers: &[String], kubelet_port: u16) -> Result<Infallible> {
+    let addresses = resolve(api_servers).await;
+    ensure!(!addresses.is_empty(), "no address of the API server was found among {}", api_servers.join(", "));
+    let addresses = Mutex::new(addresses);
     let mut cut = Cut::of_node().context("installing the nftables rules")?;
-    loop {
-        cut.renew_ports(ports, life(tether)).context("renewing the cut")?;
-        tether.say(APPLIED, "true");
-        sleep(RENEW_EVERY).await;
-    }
+    let renewing = async {
+        loop {
+            let known: Vec<SocketAddr> = addresses.lock().iter().copied().collect();
+            cut.renew_node(&known, kubelet_port, life(tether)).context("renewing the cut")?;
+            tether.say(APPLIED, "true");
+            sleep(RENEW_EVERY).await;
+        }
+    };
+    // A load balancer's addresses change. The earlier ones stay cut, since the kubelet may be connected to one.
+    let following = async {
+        loop {
+            sleep(RESOLVE_EVERY).await;
+            let latest = resolve(api_servers).await;
+            addresses.lock().extend(latest);
+        }
+    };
+    tokio::select! { failed = renewing => failed, never = following => never }
+}
+
+/// A name that does not resolve on this node is not the kubelet's way to the API server.
+async fn resolve(hosts: &[String]) -> BTreeSet<SocketAddr> {
+    let answers = join_all(hosts.iter().map(|host| timeout(RESOLVE_LIMIT, lookup_host(host.as_str())))).await;
+    answers.into_iter().filter_map(|answer| answer.ok()?.ok()).flatten().collect()
 }
 
 /// A container's restart keeps the pod's network namespace. A new sandbox has another, and is cut anew.

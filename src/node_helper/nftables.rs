@@ -1,13 +1,20 @@
 //! The cuts, written over netlink because the image has no `nft`. In nft's words, a node's and a pod's:
 //!
 //! ```text
-//! table inet breakfix {                           table inet HELPER {
-//!     set ports { flags timeout }                     set v4 { flags timeout }    # and the same for v6
-//!     chain output {                                  chain input { ip saddr @v4 drop }
-//!         meta skgid HELPER_GROUP accept              chain output { ip daddr @v4 drop }
-//!         tcp dport @ports drop                   }
+//! table inet breakfix {
+//!     set api4 { type ipv4_addr . inet_service; flags timeout }    # and the same for IPv6
+//!     set ports { type inet_service; flags timeout }
+//!     chain output {
+//!         meta skgid HELPER_GROUP accept
+//!         ip daddr . tcp dport @api4 drop
 //!         tcp sport @ports drop
 //!     }
+//! }
+//!
+//! table inet HELPER {
+//!     set v4 { type ipv4_addr; flags timeout }                     # and the same for IPv6
+//!     chain input { ip saddr @v4 drop }
+//!     chain output { ip daddr @v4 drop }
 //! }
 //! ```
 //!
@@ -15,7 +22,7 @@
 
 use std::{
     ffi::{CStr, CString},
-    net::IpAddr,
+    net::{IpAddr, SocketAddr},
     time::Duration,
 };
 
@@ -32,7 +39,9 @@ use netlink_socket2::NetlinkSocket;
 
 use crate::faults::HELPER_GROUP;
 
-const REGISTER: u32 = Registers::Reg1 as u32;
+/// The first of the four-byte registers. A longer value runs on into the next ones.
+const REGISTER: u32 = 8;
+const REGISTER_BYTES: u32 = 4;
 
 // From the kernel's netfilter headers.
 const NFPROTO_INET: u8 = 1;
@@ -46,19 +55,51 @@ const IPPROTO_TCP: u8 = 6;
 const INPUT: (&CStr, u32) = (c"input", 1);
 const OUTPUT: (&CStr, u32) = (c"output", 3);
 
-struct Set {
-    name: &'static CStr,
-    /// nft's own number for the type.
-    key_type: u32,
-    key_bytes: u32,
-    /// Where in its header a packet has such a key.
-    source_offset: u32,
-    destination_offset: u32,
+/// A part of a packet's header.
+#[derive(Clone, Copy)]
+struct Field {
+    header: PayloadBase,
+    offset: u32,
+    bytes: u32,
 }
 
-const PORTS: Set = Set { name: c"ports", key_type: 13, key_bytes: 2, source_offset: 0, destination_offset: 2 };
-const V4: Set = Set { name: c"v4", key_type: 7, key_bytes: 4, source_offset: 12, destination_offset: 16 };
-const V6: Set = Set { name: c"v6", key_type: 8, key_bytes: 16, source_offset: 8, destination_offset: 24 };
+const SOURCE_PORT: Field = Field { header: PayloadBase::TransportHeader, offset: 0, bytes: 2 };
+const DESTINATION_PORT: Field = Field { header: PayloadBase::TransportHeader, offset: 2, bytes: 2 };
+
+struct Set {
+    name: &'static CStr,
+    /// nft's own number for the type. In a pair of types, each has six bits.
+    key_type: u32,
+    /// In a pair, each part fills whole registers.
+    key_bytes: u32,
+}
+
+const PORTS: Set = Set { name: c"ports", key_type: 13, key_bytes: 2 };
+
+/// IPv4 or IPv6.
+struct Family {
+    number: u8,
+    source: Field,
+    destination: Field,
+    addresses: Set,
+    /// Pairs of an address and a port.
+    api_servers: Set,
+}
+
+const V4: Family = Family {
+    number: NFPROTO_IPV4,
+    source: Field { header: PayloadBase::NetworkHeader, offset: 12, bytes: 4 },
+    destination: Field { header: PayloadBase::NetworkHeader, offset: 16, bytes: 4 },
+    addresses: Set { name: c"v4", key_type: 7, key_bytes: 4 },
+    api_servers: Set { name: c"api4", key_type: (7 << 6) | 13, key_bytes: 8 },
+};
+const V6: Family = Family {
+    number: NFPROTO_IPV6,
+    source: Field { header: PayloadBase::NetworkHeader, offset: 8, bytes: 16 },
+    destination: Field { header: PayloadBase::NetworkHeader, offset: 24, bytes: 16 },
+    addresses: Set { name: c"v6", key_type: 8, key_bytes: 16 },
+    api_servers: Set { name: c"api6", key_type: (8 << 6) | 13, key_bytes: 20 },
+};
 
 /// In the network namespace of the thread that made it.
 pub struct Cut {
@@ -73,18 +114,19 @@ fn inet() -> Nfgenmsg {
 impl Cut {
     pub fn of_node() -> Result<Self> {
         Self::install("breakfix", |batch, table| {
-            add_set(batch, table, &PORTS);
             add_chain(batch, table, OUTPUT);
-            for port_offset in [None, Some(PORTS.destination_offset), Some(PORTS.source_offset)] {
-                let mut request = batch.request().set_create().set_append().op_newrule_do(&inet());
-                let rule = request.encode().push_table(table).push_chain(OUTPUT.0).nested_expressions();
-                match port_offset {
-                    None => decide(meta_is(rule, MetaKeys::Skgid, &HELPER_GROUP.to_ne_bytes()), VerdictCode::Accept),
-                    Some(offset) => {
-                        let tcp = meta_is(rule, MetaKeys::L4Proto, &[IPPROTO_TCP]);
-                        decide(in_set(tcp, PayloadBase::TransportHeader, offset, &PORTS), VerdictCode::Drop);
-                    }
-                }
+            let mut request = batch.request().set_create().set_append().op_newrule_do(&inet());
+            let rule = request.encode().push_table(table).push_chain(OUTPUT.0).nested_expressions();
+            decide(meta_is(rule, MetaKeys::Skgid, &HELPER_GROUP.to_ne_bytes()), VerdictCode::Accept);
+            drop(request);
+
+            let tcp = (MetaKeys::L4Proto, IPPROTO_TCP);
+            add_set(batch, table, &PORTS);
+            add_drop(batch, table, OUTPUT.0, &[tcp], &[SOURCE_PORT], &PORTS);
+            for family in [V4, V6] {
+                let (kind, key) = ([(MetaKeys::Nfproto, family.number), tcp], [family.destination, DESTINATION_PORT]);
+                add_set(batch, table, &family.api_servers);
+                add_drop(batch, table, OUTPUT.0, &kind, &key, &family.api_servers);
             }
         })
     }
@@ -93,14 +135,11 @@ impl Cut {
         Self::install(table, |batch, table| {
             add_chain(batch, table, INPUT);
             add_chain(batch, table, OUTPUT);
-            for (family, set) in [(NFPROTO_IPV4, &V4), (NFPROTO_IPV6, &V6)] {
-                add_set(batch, table, set);
-                for ((chain, _), offset) in [(INPUT, set.source_offset), (OUTPUT, set.destination_offset)] {
-                    let mut request = batch.request().set_create().set_append().op_newrule_do(&inet());
-                    let rule = request.encode().push_table(table).push_chain(chain).nested_expressions();
-                    let of_family = meta_is(rule, MetaKeys::Nfproto, &[family]);
-                    decide(in_set(of_family, PayloadBase::NetworkHeader, offset, set), VerdictCode::Drop);
-                }
+            for family in [V4, V6] {
+                let kind = [(MetaKeys::Nfproto, family.number)];
+                add_set(batch, table, &family.addresses);
+                add_drop(batch, table, INPUT.0, &kind, &[family.source], &family.addresses);
+                add_drop(batch, table, OUTPUT.0, &kind, &[family.destination], &family.addresses);
             }
         })
     }
@@ -120,18 +159,18 @@ impl Cut {
         Ok(cut)
     }
 
-    pub fn renew_ports(&mut self, ports: &[u16], life: Duration) -> Result<()> {
-        self.renew(&[&PORTS], &Vec::from_iter(ports.iter().map(|port| port.to_be_bytes().to_vec())), life)
+    pub fn renew_node(&mut self, api_servers: &[SocketAddr], kubelet_port: u16, life: Duration) -> Result<()> {
+        let pair = |server: &SocketAddr| [&octets(&server.ip())[..], &server.port().to_be_bytes(), &[0, 0]].concat();
+        let keys: Vec<Vec<u8>> = api_servers.iter().map(pair).chain([kubelet_port.to_be_bytes().to_vec()]).collect();
+        self.renew(&[&V4.api_servers, &V6.api_servers, &PORTS], &keys, life)
     }
 
     pub fn renew_addresses(&mut self, addresses: &[IpAddr], life: Duration) -> Result<()> {
-        let octets = |address: &IpAddr| match address {
-            IpAddr::V4(address) => address.octets().to_vec(),
-            IpAddr::V6(address) => address.octets().to_vec(),
-        };
-        self.renew(&[&V4, &V6], &Vec::from_iter(addresses.iter().map(octets)), life)
+        self.renew(&[&V4.addresses, &V6.addresses], &Vec::from_iter(addresses.iter().map(octets)), life)
     }
 
+    /// Each key goes into the set whose keys have its length.
+    ///
     /// Flushes and adds in one transaction: before Linux 6.12, adding an element again leaves its timeout as it was.
     fn renew(&mut self, sets: &[&Set], keys: &[Vec<u8>], life: Duration) -> Result<()> {
         let millis = (life.as_millis() as u64).to_be_bytes();
@@ -174,6 +213,13 @@ impl Drop for Cut {
     }
 }
 
+fn octets(address: &IpAddr) -> Vec<u8> {
+    match address.to_canonical() {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    }
+}
+
 fn add_set(batch: &mut Chained<'_>, table: &CStr, set: &Set) {
     (batch.request().set_create().op_newset_do(&inet()).encode().push_table(table).push_name(set.name))
         .push_id(set.key_type)
@@ -188,6 +234,16 @@ fn add_chain(batch: &mut Chained<'_>, table: &CStr, (name, hook): (&CStr, u32)) 
         .nested_hook()
         .push_num(hook)
         .push_priority(0);
+}
+
+/// Drops the packets of this `kind` whose `key` is in the set.
+fn add_drop(batch: &mut Chained<'_>, table: &CStr, chain: &CStr, kind: &[(MetaKeys, u8)], key: &[Field], set: &Set) {
+    let mut request = batch.request().set_create().set_append().op_newrule_do(&inet());
+    let mut rule = request.encode().push_table(table).push_chain(chain).nested_expressions();
+    for (property, value) in kind {
+        rule = meta_is(rule, *property, &[*value]);
+    }
+    decide(in_set(rule, key, set), VerdictCode::Drop);
 }
 
 /// For two attributes that netlink-bindings 0.3 gets wrong: it misnumbers a lookup's register, and writes an
@@ -207,10 +263,14 @@ fn meta_is<P: Pusher>(rule: Rule<P>, key: MetaKeys, value: &[u8]) -> Rule<P> {
     comparison.nested_data().push_value(value).end_nested().end_nested().end_nested()
 }
 
-fn in_set<P: Pusher>(rule: Rule<P>, base: PayloadBase, offset: u32, set: &Set) -> Rule<P> {
-    let load = rule.nested_elem().nested_data_payload().push_dreg(REGISTER).push_base(base as u32);
-    let loaded = load.push_offset(offset).push_len(set.key_bytes).end_nested().end_nested();
-    let lookup = loaded.nested_elem().nested_data_lookup().push_set(set.name);
+fn in_set<P: Pusher>(mut rule: Rule<P>, key: &[Field], set: &Set) -> Rule<P> {
+    let mut register = REGISTER;
+    for field in key {
+        let load = rule.nested_elem().nested_data_payload().push_dreg(register).push_base(field.header as u32);
+        rule = load.push_offset(field.offset).push_len(field.bytes).end_nested().end_nested();
+        register += field.bytes.div_ceil(REGISTER_BYTES);
+    }
+    let lookup = rule.nested_elem().nested_data_lookup().push_set(set.name);
     attribute(lookup, NFTA_LOOKUP_SREG, &REGISTER.to_be_bytes()).end_nested().end_nested()
 }
 

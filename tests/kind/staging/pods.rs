@@ -1,5 +1,7 @@
 //! The faults that hit running pods: each bites, follows a replacement, ends, and leaves the workload's spec alone.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use serde_json::{Value, json};
 
 use super::shop::*;
@@ -183,4 +185,44 @@ fn an_abort_condition_ends_a_fault_early_and_no_data_is_no_pass() {
     shop.delete("deployments/db");
     assert_has(&condition(&shop.sees("watched", "Reverted"), "Aborted")["message"], "no data");
     assert_eq!(shop.setting("settings"), "sound");
+}
+
+/// A real cut would disturb the other tests, so this helper is given addresses on a node's loopback. Nothing listens
+/// there: a connection that passes is refused, and one that is dropped hangs.
+#[test]
+fn a_nodes_cut_drops_only_the_api_servers_addresses() {
+    let shop = Shop::open(Cluster::shared());
+    let (node, helpers) = (format!("{}-control-plane", cluster_name()), "/api/v1/namespaces/breakfix-helpers/pods");
+    let image =
+        get(&format!("deployment breakfix -n {HOME}"))["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+    let until = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() + 2000 * u128::from(PATIENCE);
+    let args = format!(
+        "node-helper --pod={} --until={until} --kubelet-port=1 \
+         --api-server=127.0.0.2:443 --api-server=[::1]:443 --api-server=localhost:444",
+        shop.name
+    );
+    let helper = json!({"name": "helper", "image": image, "args": Vec::from_iter(args.split(' ')),
+        "securityContext": {"runAsUser": 0, "capabilities": {"add": ["NET_ADMIN"]}}});
+    let spec = json!({"nodeName": node, "hostNetwork": true, "restartPolicy": "Never", "serviceAccountName": "helper",
+        "tolerations": [{"operator": "Exists"}], "containers": [helper]});
+    shop.write("POST", helpers, &json!({"metadata": {"name": shop.name}, "spec": spec}));
+    let helper = format!("{helpers}/{}", shop.name);
+    eventually(PATIENCE, || shop.get(&helper), |pod| pod["metadata"]["annotations"]["breakfix.dev/applied"] == "true");
+
+    let is_refused = |to: &str, seconds: u64| {
+        on_node(&node, &format!("timeout {seconds} bash -c :</dev/tcp/{to}")).stderr.contains("Connection refused")
+    };
+    // The last is dropped on its way back, from the kubelet's port.
+    let dropped = ["127.0.0.2/443", "::1/443", "127.0.0.1/444", "127.0.0.1/1"];
+    for to in dropped {
+        assert!(!is_refused(to, 2), "{to}");
+    }
+    for to in ["127.0.0.3/443", "127.0.0.2/444", "::1/445"] {
+        assert!(is_refused(to, 30), "{to}");
+    }
+    shop.delete(&helper);
+    shop.loses(&helper, PATIENCE);
+    for to in dropped {
+        assert!(is_refused(to, 30), "{to}");
+    }
 }
