@@ -198,7 +198,7 @@ impl Default for ScaleDown {
 pub struct Drain {
     /// When false, a DaemonSet's pod keeps its node.
     pub ignore_daemon_sets: bool,
-    /// When false, a pod with an emptyDir keeps its node.
+    /// When false, a pod with an emptyDir, a hostPath or an ephemeral volume keeps its node.
     pub delete_local_data: bool,
     /// Shortens longer grace periods.
     #[serde(skip_serializing_if = "Option::is_none")]

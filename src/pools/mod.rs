@@ -1,6 +1,7 @@
 //! What a node pool should do next. Nodes, pods and a time go in, and its new status, with any work, comes out.
 
 mod grow;
+pub mod keep;
 mod room;
 mod shrink;
 #[cfg(test)]

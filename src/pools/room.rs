@@ -16,7 +16,7 @@ use crate::{
     units,
 };
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 const GPU: &str = "nvidia.com/gpu";
 
 type Amounts = BTreeMap<String, f64>;
@@ -122,12 +122,13 @@ impl<'a> Room<'a> {
         let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
         let required =
             affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.as_ref());
-        let fits = |term: &NodeSelectorTerm| {
-            term.match_expressions.iter().flatten().all(|rule| meets(rule, self.labels.get(&rule.key)))
-                && term.match_fields.iter().flatten().all(|rule| meets(rule, Some(&self.name)))
-        };
         spec.node_selector.iter().flatten().all(|(key, value)| self.labels.get(key) == Some(value))
-            && required.is_none_or(|required| required.node_selector_terms.iter().any(fits))
+            && required.is_none_or(|required| required.node_selector_terms.iter().any(|term| self.matches(term)))
+    }
+
+    pub fn matches(&self, term: &NodeSelectorTerm) -> bool {
+        term.match_expressions.iter().flatten().all(|rule| meets(rule, self.labels.get(&rule.key)))
+            && term.match_fields.iter().flatten().all(|rule| meets(rule, Some(&self.name)))
     }
 }
 

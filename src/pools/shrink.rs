@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::{Member, Room, World, excess, grow::Growth, shortfall};
+use super::{Member, Room, World, excess, grow::Growth, keep, shortfall};
 use crate::{
     crd::pool::{MachineType, NodePoolSpec, PoolStatus},
     health::{node, pod},
@@ -54,14 +54,10 @@ pub fn plan(
 }
 
 fn could_be_emptied(spec: &NodePoolSpec, world: &World<'_>, member: &Member<'_>) -> bool {
-    let is_pinned = |found: &Pod| {
-        let mut volumes = found.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-        // A claim's volume may be on this node alone, and go with it.
-        volumes.any(|volume| volume.persistent_volume_claim.is_some())
-            || world.episode_namespaces.contains(&found.namespace().unwrap_or_default())
-    };
+    let is_pinned = |found: &Pod| world.episode_namespaces.contains(&found.namespace().unwrap_or_default());
     // Whoever cordoned it has plans of their own for it.
     if node::status(member.node) == NodeStatus::SchedulingDisabled
+        || keep::by_annotation(member.node).is_some()
         || nodes::may_take_out(member.node, &world.nodes, world.own_node).is_err()
     {
         return false;

@@ -151,6 +151,70 @@ fn a_node_goes_after_its_time_and_only_if_its_pods_can() {
 }
 
 #[test]
+fn a_pod_keeps_its_node_by_local_data_or_an_annotation() {
+    const SAFE: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+    const UNDISTURBED: &str = "karpenter.sh/do-not-disrupt";
+    let nodes = [node("a", true), node("other", false)];
+    let host_path = || json!([{"name": "v", "hostPath": {"path": "/data"}}]);
+    // Whether the node stays by default, and with `deleteLocalData`.
+    for (owner, phase, volumes, annotations, stays) in [
+        ("ReplicaSet", "Running", host_path(), json!({}), [true, false]),
+        ("ReplicaSet", "Running", json!([{"name": "v", "ephemeral": {}}]), json!({}), [true, false]),
+        ("ReplicaSet", "Running", host_path(), json!({SAFE: "true"}), [false, false]),
+        ("ReplicaSet", "Running", json!([]), json!({SAFE: "false"}), [true, true]),
+        ("ReplicaSet", "Running", json!([]), json!({UNDISTURBED: "true"}), [true, true]),
+        ("ReplicaSet", "Running", json!([]), json!({UNDISTURBED: "false"}), [false, false]),
+        ("DaemonSet", "Running", host_path(), json!({SAFE: "false"}), [false, false]),
+        ("DaemonSet", "Running", json!([]), json!({UNDISTURBED: "true"}), [true, true]),
+        ("Job", "Succeeded", host_path(), json!({SAFE: "false", UNDISTURBED: "true"}), [false, false]),
+    ] {
+        let mut on_a = pod("100m", json!({"nodeName": "a", "volumes": volumes}));
+        on_a.owner_references_mut()[0].kind = owner.into();
+        on_a.metadata.annotations = Some(object(annotations.clone()));
+        on_a.status = Some(object(json!({"phase": phase})));
+        let pods = [on_a];
+        let is_kept = |lose| removed_at(pool(json!({"drain": {"deleteLocalData": lose}})), &nodes, &pods).is_none();
+        assert_eq!([false, true].map(is_kept), stays, "{owner} {volumes} {annotations}");
+    }
+}
+
+#[test]
+fn a_node_is_kept_by_its_own_annotation() {
+    for key in ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"] {
+        for (value, minute) in [("true", None), ("false", Some(10))] {
+            let mut nodes = [node("a", true), node("other", false)];
+            nodes[0].annotations_mut().insert(key.into(), value.into());
+            assert_eq!(removed_at(pool(json!({})), &nodes, &[]), minute, "{key}={value}");
+        }
+    }
+}
+
+#[test]
+fn a_claimed_volume_keeps_the_node_that_stores_it() {
+    let mut a = node("a", true);
+    a.labels_mut()
+        .extend([("lvm/node", "a"), ("disk", "7"), ("zone", "z")].map(|(key, value)| (key.into(), value.into())));
+    let local = || json!({"local": {"path": "/data"}});
+    let csi = || json!({"csi": {"driver": "d", "volumeHandle": "h"}});
+    let policy = |policy: &str| merged(local(), json!({"persistentVolumeReclaimPolicy": policy}));
+    for (more, (key, value), phase, stays) in [
+        (local(), ("disk", "7"), "Bound", true),
+        (json!({"hostPath": {"path": "/data"}}), ("disk", "7"), "Bound", true),
+        (local(), ("disk", "8"), "Bound", false),
+        (csi(), ("lvm/node", "a"), "Bound", true),
+        (csi(), ("zone", "z"), "Bound", false),
+        (merged(local(), json!({"claimRef": null})), ("disk", "7"), "Available", false),
+        (policy("Retain"), ("disk", "7"), "Released", true),
+        (policy("Delete"), ("disk", "7"), "Released", false),
+    ] {
+        let term = json!({"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]});
+        let spec = json!({"claimRef": {"name": "c"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}});
+        let volume = json!({"metadata": {"name": "v"}, "spec": merged(spec, more), "status": {"phase": phase}});
+        assert_eq!(keep::by_volume(&a, &[object(volume.clone())]).is_some(), stays, "{volume}");
+    }
+}
+
+#[test]
 fn a_gpu_node_is_judged_by_its_gpus_and_lowering_replicas_does_not_wait() {
     let mut nodes = [node("a", true), node("other", false)];
     let mut lowered = pool(json!({}));

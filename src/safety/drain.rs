@@ -1,7 +1,7 @@
-//! Which pods a drain evicts, by kubectl's rules.
+//! Which pods a drain evicts, by kubectl's rules. A pool, which takes the node away unasked, adds cluster-autoscaler's.
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ObjectMeta};
 
 use crate::{
     crd::pool,
@@ -9,8 +9,13 @@ use crate::{
     model::{action::DrainNode, labels},
 };
 
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+
 #[derive(Default)]
 pub struct Options {
+    /// The node goes afterwards, and its disks with it.
+    removes_node: bool,
     /// Evict pods that nothing would recreate.
     force: bool,
     delete_local_data: bool,
@@ -21,6 +26,7 @@ pub struct Options {
 impl From<&DrainNode> for Options {
     fn from(action: &DrainNode) -> Self {
         Self {
+            removes_node: false,
             force: action.force,
             delete_local_data: action.delete_emptydir_data,
             stop_at_daemon_sets: action.ignore_daemonsets == Some(false),
@@ -32,6 +38,7 @@ impl From<&DrainNode> for Options {
 impl From<&pool::Drain> for Options {
     fn from(drain: &pool::Drain) -> Self {
         Self {
+            removes_node: true,
             force: false,
             delete_local_data: drain.delete_local_data,
             stop_at_daemon_sets: !drain.ignore_daemon_sets,
@@ -68,6 +75,35 @@ pub fn belongs_to_its_node(pod: &Pod) -> bool {
     is_mirror(pod) || controller_kind(pod) == Some("DaemonSet")
 }
 
+/// Karpenter takes `true` or a duration.
+pub fn asks_not_to_be_disrupted(metadata: &ObjectMeta) -> bool {
+    labels::annotation(metadata, DO_NOT_DISRUPT).is_some_and(|value| value != "false")
+}
+
+/// Why a pool must not take this pod's node away.
+fn keeps_its_node(pod: &Pod, options: &Options) -> Option<String> {
+    if pod::is_active(pod) && asks_not_to_be_disrupted(&pod.metadata) {
+        return Some(format!("has the annotation {DO_NOT_DISRUPT}"));
+    }
+    if pod::has_finished(pod) || belongs_to_its_node(pod) {
+        return None;
+    }
+    let safe_to_evict = labels::annotation(&pod.metadata, SAFE_TO_EVICT);
+    if pod::is_active(pod) && safe_to_evict == Some("false") {
+        return Some(format!("has the annotation {SAFE_TO_EVICT}=false"));
+    }
+    pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).find_map(|volume| {
+        if volume.persistent_volume_claim.is_some() {
+            // No other node may be able to mount it.
+            return pod::is_active(pod).then(|| format!("has a claim in volume {}", volume.name));
+        }
+        let is_scratch = volume.empty_dir.is_some() || volume.ephemeral.is_some();
+        let is_on_the_host = volume.host_path.is_some() && safe_to_evict != Some("true");
+        ((is_scratch || is_on_the_host) && !options.delete_local_data)
+            .then(|| format!("has local data in volume {} (set drain.deleteLocalData to lose it)", volume.name))
+    })
+}
+
 /// One pod that cannot go stops the whole drain.
 pub fn plan<'a>(pods: &[&'a Pod], options: &Options) -> Result<Evictions<'a>, String> {
     let mut plan = Evictions::default();
@@ -75,7 +111,11 @@ pub fn plan<'a>(pods: &[&'a Pod], options: &Options) -> Result<Evictions<'a>, St
     for &pod in pods {
         let name = pod.name_any();
         let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-        if pod::has_finished(pod) && !is_mirror(pod) {
+        if options.removes_node
+            && let Some(why) = keeps_its_node(pod, options)
+        {
+            blockers.push(format!("{name} {why}"));
+        } else if pod::has_finished(pod) && !is_mirror(pod) {
             plan.evict.push(pod);
         } else if options.stop_at_daemon_sets && controller_kind(pod) == Some("DaemonSet") {
             blockers.push(format!("{name} belongs to a DaemonSet"));
@@ -130,6 +170,14 @@ mod tests {
             pod("web", Some("ReplicaSet"), "Running", false),
         ];
         assert_eq!(evicted(&pods, false, false).unwrap(), ["done", "web"]);
+    }
+
+    #[test]
+    fn a_drain_that_leaves_the_node_evicts_what_a_pool_would_not() {
+        let mut kept = pod("kept", Some("ReplicaSet"), "Running", false);
+        kept.annotations_mut().insert(SAFE_TO_EVICT.into(), "false".into());
+        assert!(plan(&[&kept], &Options::from(&pool::Drain::default())).unwrap_err().contains(SAFE_TO_EVICT));
+        assert_eq!(evicted(&[kept], false, false).unwrap(), ["kept"]);
     }
 
     #[test]

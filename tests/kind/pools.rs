@@ -11,6 +11,7 @@ struct Pool;
 impl Drop for Pool {
     fn drop(&mut self) {
         kubectl("delete nodepool test --ignore-not-found --timeout 120s");
+        kubectl("delete pv test --ignore-not-found");
         kubectl("label nodes --all pool-");
     }
 }
@@ -106,7 +107,17 @@ fn standby_unparks_for_pending_pods_and_a_budget_blocks_the_shrink() {
         (before["metadata"].clone(), Value::Null, json!("False"))
     );
 
+    // No pod uses this volume, and its data would still go with the node.
+    let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
+    let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "test"},
+        "spec": {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Mi"}, "local": {"path": "/var/test"},
+            "claimRef": {"namespace": name, "name": "data"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}});
+    kubectl_with("create", &volume).ok();
     kubectl(&format!("delete pdb guarded -n {name}")).ok();
+    pool.is_blocked("ShrinkBlocked", "the data of PersistentVolume test is on it");
+    assert_eq!(guarded()["metadata"]["uid"], before["metadata"]["uid"]);
+
+    kubectl("delete pv test").ok();
     pool.settles_at(0);
     eventually(60, guarded, |pod| pod["status"]["phase"] == "Running" && pod["spec"]["nodeName"] != node);
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume};
 use kube::{Api, ResourceExt, api::ListParams};
 use tokio::time::Instant;
 
@@ -15,7 +15,7 @@ use crate::{
     health::pod,
     model::labels,
     node_ops::NodeOps,
-    pools,
+    pools::{self, keep},
     providers::{self, Order},
     safety::{drain, nodes},
 };
@@ -78,6 +78,7 @@ async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
     let removed = async {
         nodes::may_take_out(target, &listed.iter().collect::<Vec<&Node>>(), &cluster.settings.node)
             .map_err(anyhow::Error::msg)?;
+        check_nothing_keeps(cluster, name).await?;
         node.mark_for_drain(true).await.doing("marking it for drain")?;
         node.cordon(true).await.doing("cordoning")?;
         let options = drain::Options::from(&pool.spec.drain);
@@ -85,6 +86,8 @@ async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
         if !drained.failures.is_empty() {
             bail!("the drain failed: {}", drained.failures.join("; "));
         }
+        // The drain may have taken minutes.
+        check_nothing_keeps(cluster, name).await?;
         let machine =
             pool.spec.machine(labels::label(&target.metadata, MACHINE_TYPE)).context("the pool has no machine type")?;
         let deadline = Instant::now() + pool.spec.provider_timeout.0;
@@ -102,6 +105,17 @@ async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
         }
     }
     outcome
+}
+
+/// Volumes are read here and not for each plan, because no cache holds them.
+async fn check_nothing_keeps(cluster: &Cluster, name: &str) -> Result<()> {
+    let node = Api::<Node>::all(cluster.client.clone()).get(name).await.doing("reading the node")?;
+    let volumes = Api::<PersistentVolume>::all(cluster.client.clone()).list(&ListParams::default()).await;
+    let volumes = volumes.doing("listing PersistentVolumes")?.items;
+    match keep::by_annotation(&node).or_else(|| keep::by_volume(&node, &volumes)) {
+        Some(why) => bail!(why),
+        None => Ok(()),
+    }
 }
 
 /// Puts a node whose drain was interrupted back in service.
