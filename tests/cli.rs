@@ -1,6 +1,10 @@
 //! The commands that need no cluster, and what the others say without one.
 #![cfg(test)]
 
+#[cfg(unix)]
+#[path = "cli/up.rs"]
+mod up;
+
 use std::{
     fs,
     io::Write,

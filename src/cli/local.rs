@@ -12,8 +12,9 @@ use super::{
 use crate::{
     cluster::connection::Target,
     local::{
-        KindCluster, doctor,
+        Foreign, KindCluster, doctor,
         image::{self, Image},
+        revive::Broken,
         tools, up,
     },
 };
@@ -48,15 +49,25 @@ pub struct Up {
     /// A chart value, as Helm takes it; repeatable
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Delete the cluster, with all that is in it, and make a new one
+    #[arg(long)]
+    recreate: bool,
 }
 
 impl Up {
     pub async fn run(self, target: Target) -> Result<()> {
         let kind = self.name.cluster(target).await?;
-        let options = up::Options { image: self.image, node_image: self.node_image, set: self.set };
-        let progress = Progress::start();
-        up::run(&kind, &options, &|stage| progress.say(stage)).await?;
-        drop(progress);
+        let options =
+            up::Options { image: self.image, node_image: self.node_image, set: self.set, recreate: self.recreate };
+        match bring_up(&kind, &options).await {
+            Err(error) if error.is::<Broken>() && kind.was_made_by_breakfix().await.unwrap_or(false) => {
+                if !may_recreate(&error) {
+                    bail!("{error:#}. Nothing was deleted: `breakfix up --name {} --recreate` replaces it", kind.name);
+                }
+                bring_up(&kind, &up::Options { recreate: true, ..options }).await?;
+            }
+            outcome => outcome?,
+        }
         output::note(&format!(
             "breakfix is ready in context {0}. Next: breakfix connect --context {0}",
             kind.context()
@@ -65,10 +76,30 @@ impl Up {
     }
 }
 
+async fn bring_up(kind: &KindCluster, options: &up::Options) -> Result<()> {
+    let progress = Progress::start();
+    up::run(kind, options, &|stage| progress.say(stage)).await.map_err(foreign_is_bad_input)
+}
+
+/// Asks the user. Without a terminal the answer is no.
+fn may_recreate(why: &anyhow::Error) -> bool {
+    if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+        return false;
+    }
+    output::note(&format!("{why:#}"));
+    output::note("Delete it, with all its workloads and volumes, and make a new one? Type yes to do so.");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer).is_ok() && answer.trim().eq_ignore_ascii_case("yes")
+}
+
+fn foreign_is_bad_input(error: anyhow::Error) -> anyhow::Error {
+    if error.is::<Foreign>() { BadInput(error.to_string()).into() } else { error }
+}
+
 pub async fn down(name: &Name, target: Target) -> Result<()> {
     let kind = name.cluster(target).await?;
     let existed = !kind.nodes().await?.is_empty();
-    kind.delete().await?;
+    kind.delete().await.map_err(foreign_is_bad_input)?;
     output::note(&format!("{} cluster {}", if existed { "deleted" } else { "there was no" }, kind.name));
     Ok(())
 }

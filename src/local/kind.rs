@@ -3,16 +3,20 @@
 use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::{Context, Result};
+use tokio::process::Command;
 
 use super::{
-    KIND_CONFIG,
+    KIND_CONFIG, proxy,
     tools::{self, Engine},
 };
-use crate::cluster::{self, connection::Target};
+use crate::cluster::connection::Target;
+
+#[derive(Debug, thiserror::Error)]
+#[error("breakfix did not make cluster {0}, and will not delete it: use `kind delete cluster --name {0}`")]
+pub struct Foreign(String);
 
 pub struct KindCluster {
     pub name: String,
@@ -30,16 +34,24 @@ impl KindCluster {
         format!("kind-{}", self.name)
     }
 
+    pub fn control_plane(&self) -> String {
+        format!("{}-control-plane", self.name)
+    }
+
     pub fn target(&self) -> Target {
         Target { kubeconfig: self.kubeconfig.clone(), context: Some(self.context()) }
     }
 
     /// Runs kind or helm against this cluster's engine and kubeconfig.
     pub async fn run(&self, program: &str, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<String> {
+        tools::output(&mut self.command(program, args)?).await
+    }
+
+    fn command(&self, program: &str, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Command> {
         let mut command = tools::command(program, args)?;
         command.env("KIND_EXPERIMENTAL_PROVIDER", &self.engine.0).env("KIND_CLUSTER_NAME", &self.name);
         command.envs(self.kubeconfig.iter().map(|path| ("KUBECONFIG", path)));
-        tools::output(&mut command).await
+        Ok(command)
     }
 
     /// The node containers' names. There are none when the cluster does not exist.
@@ -49,13 +61,30 @@ impl KindCluster {
         Ok(names.lines().map(str::to_owned).collect())
     }
 
+    pub async fn inspect(&self, node: &str, template: &str) -> Result<String> {
+        self.engine.run(["container", "inspect", "--format", template, node]).await
+    }
+
+    /// kind would pull it too, but runs without a proxy that is on this machine's loopback.
+    pub async fn pull(&self, node_image: &str) -> Result<()> {
+        if self.engine.run(["image", "inspect", node_image]).await.is_ok() {
+            return Ok(());
+        }
+        let pulled = self.engine.run(["pull", &qualified(node_image)]).await;
+        pulled.map(drop).with_context(|| format!("pulling {node_image} (`breakfix doctor --install` may build one)"))
+    }
+
     pub async fn create(&self, node_image: &str) -> Result<()> {
         let config = tempfile::NamedTempFile::new()?;
         std::fs::write(&config, KIND_CONFIG)?;
         let config = config.path().to_string_lossy();
         let args =
             ["create", "cluster", "--name", &self.name, "--image", node_image, "--config", &config, "--wait", "120s"];
-        self.run("kind", args).await.map(drop).context("creating the cluster (`breakfix doctor` may say why)")
+        let mut command = self.command("kind", args)?;
+        for variable in proxy::unreachable_from_nodes() {
+            command.env_remove(variable);
+        }
+        tools::output(&mut command).await.map(drop).context("creating the cluster (`breakfix doctor` may say why)")
     }
 
     /// A Service with no endpoints refuses by ICMP, of which Linux sends a client one a second. Each further request
@@ -68,23 +97,16 @@ impl KindCluster {
         Ok(())
     }
 
+    /// Refuses a cluster that breakfix did not make. Without nodes, it only removes the kubeconfig's context.
     pub async fn delete(&self) -> Result<()> {
+        if !self.nodes().await?.is_empty() && !self.was_made_by_breakfix().await? {
+            return Err(Foreign(self.name.clone()).into());
+        }
         self.run("kind", ["delete", "cluster", "--name", &self.name]).await.map(drop)
     }
 
-    /// A cluster whose processes were killed still shows as up, or looks Ready with its nodes' DNS dead.
-    pub async fn check_alive(&self, nodes: &[String]) -> Result<()> {
-        let control_plane = format!("{}-control-plane", self.name);
-        for node in nodes {
-            self.engine
-                .run(["exec", node, "getent", "hosts", &control_plane])
-                .await
-                .with_context(|| format!("node {node}"))?;
-        }
-        self.run("kind", ["export", "kubeconfig", "--name", &self.name]).await?;
-        // An API server that is only restarting is no reason to destroy the cluster.
-        let target = self.target();
-        cluster::poll(cluster::after(30), Duration::from_secs(1), || target.connect()).await.map(drop)
+    pub async fn export_kubeconfig(&self) -> Result<()> {
+        self.run("kind", ["export", "kubeconfig", "--name", &self.name]).await.map(drop)
     }
 
     pub async fn has_image(&self, image: &str) -> Result<bool> {
@@ -100,5 +122,13 @@ impl KindCluster {
 
     pub async fn load(&self, archive: &Path) -> Result<()> {
         self.run("kind", ["load", "image-archive", &archive.to_string_lossy(), "--name", &self.name]).await.map(drop)
+    }
+}
+
+/// With its registry, since podman assumes none.
+fn qualified(image: &str) -> String {
+    match image.split_once('/') {
+        Some((first, _)) if first == "localhost" || first.contains(['.', ':']) => image.to_owned(),
+        _ => format!("docker.io/{image}"),
     }
 }

@@ -3,6 +3,9 @@
 pub mod doctor;
 pub mod image;
 mod kind;
+mod origin;
+mod proxy;
+pub mod revive;
 pub mod tools;
 pub mod up;
 
@@ -10,7 +13,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
-pub use kind::KindCluster;
+pub use kind::{Foreign, KindCluster};
 
 static CHART: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/charts/breakfix");
 static HACK: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/hack");

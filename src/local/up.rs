@@ -3,9 +3,13 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::{Node, Pod, Secret};
+use futures::future::try_join_all;
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{Node, Pod, Secret},
+};
 use kube::{
-    Api, ResourceExt,
+    Api, Client, ResourceExt,
     api::{DeleteParams, ListParams},
 };
 use serde_json::{Value, json};
@@ -13,6 +17,7 @@ use serde_json::{Value, json};
 use super::{
     CHART, KindCluster,
     image::{self, Image},
+    revive::{self, Broken},
     tools, unpack,
 };
 use crate::{
@@ -28,12 +33,14 @@ pub struct Options {
     pub node_image: Option<String>,
     /// Chart values, as `helm --set` takes them.
     pub set: Vec<String>,
+    /// Delete the cluster first, if there is one.
+    pub recreate: bool,
 }
 
 pub async fn run(kind: &KindCluster, options: &Options, say: &dyn Fn(&str)) -> Result<()> {
     tools::find("helm")?;
     let scratch = tempfile::tempdir()?;
-    let is_new = ensure_cluster(kind, &options.node_image.clone().unwrap_or_else(tools::node_image), say).await?;
+    let is_new = ensure_cluster(kind, options, say).await?;
     if let Err(error) = kind.refuse_promptly().await {
         say(&format!("resets will be slower: {error:#}"));
     }
@@ -52,14 +59,17 @@ pub async fn run(kind: &KindCluster, options: &Options, say: &dyn Fn(&str)) -> R
     say("installing the chart");
     install_chart(kind, &image, &options.set, scratch.path()).await?;
     // On an older cluster, a node may be down on purpose.
-    if is_new { await_nodes(kind).await } else { Ok(()) }
+    if is_new {
+        // kind waits for the control plane alone, and a worker may not even have registered when it returns.
+        await_nodes(&kind.target().connect().await?.client, &kind.nodes().await?).await?;
+    }
+    Ok(())
 }
 
-/// kind waits for the control plane alone, and a worker may not even have registered when it returns.
-async fn await_nodes(kind: &KindCluster) -> Result<()> {
-    let (names, api) = (kind.nodes().await?, Api::<Node>::all(kind.target().connect().await?.client));
+async fn await_nodes(client: &Client, names: &[String]) -> Result<()> {
+    let api = Api::<Node>::all(client.clone());
     let all_are_ready = || async {
-        for name in &names {
+        for name in names {
             let found = api.get_opt(name).await.doing("reading a node")?;
             ensure!(found.is_some_and(|found| node::has_recovered(&found)), "node {name} did not become Ready");
         }
@@ -68,17 +78,55 @@ async fn await_nodes(kind: &KindCluster) -> Result<()> {
     cluster::poll(cluster::after(120), Duration::from_millis(500), all_are_ready).await
 }
 
+/// A Node still reads Ready from before it was stopped. Only a renewal of its lease shows that its kubelet is back.
+async fn await_kubelet(client: &Client, name: &str) -> Result<()> {
+    let leases = Api::<Lease>::namespaced(client.clone(), "kube-node-lease");
+    let renewal = || async {
+        let lease = leases.get_opt(name).await.doing("reading a node's lease")?;
+        anyhow::Ok(lease.and_then(|lease| lease.spec?.renew_time))
+    };
+    let before = renewal().await?;
+    let has_renewed = || async {
+        ensure!(renewal().await? != before, "the kubelet of node {name} did not come back");
+        Ok(())
+    };
+    cluster::poll(cluster::after(120), Duration::from_millis(500), has_renewed).await
+}
+
 /// Says whether it made a new one.
-async fn ensure_cluster(kind: &KindCluster, node_image: &str, say: &dyn Fn(&str)) -> Result<bool> {
+async fn ensure_cluster(kind: &KindCluster, options: &Options, say: &dyn Fn(&str)) -> Result<bool> {
     let nodes = kind.nodes().await?;
+    if !nodes.is_empty() && !options.recreate {
+        return reuse_cluster(kind, &nodes, say).await.map(|()| false);
+    }
+    let node_image = options.node_image.clone().unwrap_or_else(tools::node_image);
+    // First, so that no cluster is deleted that could not be replaced.
+    say(&format!("getting {node_image}"));
+    kind.pull(&node_image).await?;
     if !nodes.is_empty() {
-        say(&format!("checking cluster {}", kind.name));
-        let Err(error) = kind.check_alive(&nodes).await else { return Ok(false) };
-        say(&format!("deleting it, because it is dead: {error:#}"));
+        say(&format!("replacing cluster {}", kind.name));
         kind.delete().await?;
     }
-    say(&format!("creating cluster {} from {node_image}", kind.name));
-    kind.create(node_image).await.map(|()| true)
+    say(&format!("creating cluster {}", kind.name));
+    kind.create(&node_image).await.map(|()| true)
+}
+
+async fn reuse_cluster(kind: &KindCluster, nodes: &[String], say: &dyn Fn(&str)) -> Result<()> {
+    let broken = || Broken(kind.name.clone());
+    say(&format!("checking cluster {}", kind.name));
+    let started = revive::run(kind, nodes, say).await.with_context(broken)?;
+    let connected = async {
+        kind.export_kubeconfig().await?;
+        kind.target().connect().await
+    };
+    let unreachable = || format!("cluster {} is running, but this machine cannot use it", kind.name);
+    let client = connected.await.with_context(unreachable)?.client;
+    if !started.is_empty() {
+        say("waiting for the nodes");
+        try_join_all(started.iter().map(|node| await_kubelet(&client, node))).await.with_context(broken)?;
+        await_nodes(&client, &started).await.with_context(broken)?;
+    }
+    Ok(())
 }
 
 async fn load_this_binary(kind: &KindCluster, archive: &Path, say: &dyn Fn(&str)) -> Result<String> {
