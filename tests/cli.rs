@@ -1,6 +1,8 @@
 //! The commands that need no cluster, and what the others say without one.
 #![cfg(test)]
 
+#[path = "cli/abort.rs"]
+mod abort;
 #[cfg(unix)]
 #[path = "cli/up.rs"]
 mod up;

@@ -82,6 +82,11 @@ fn the_kernel_ends_the_cut_when_the_helper_hangs() {
 fn a_long_cut_ends_as_promptly_as_a_short_one_and_the_next_episode_plays() {
     let cluster = Cluster::alone();
     let episode = cluster.reset(json!({"scenario": "node-not-ready", "seed": 6}));
+    // The API server's port is still open at any other address. Nothing listens on it at the other worker.
+    let lost = lost_node(&episode);
+    let spare =
+        ["worker", "worker2"].map(|role| format!("{}-{role}", cluster_name())).into_iter().find(|node| *node != lost);
+    on_node(&lost, &format!("timeout 30 bash -c :</dev/tcp/{}/6443", spare.unwrap())).fails_with("Connection refused");
     // By then the kubelet has given up its connections, and backs off from making new ones.
     for _ in 0..3 {
         let waited = episode.act(json!({"action_type": "wait", "seconds": 25}));

@@ -45,6 +45,7 @@ rules:
   - { apiGroups: [""], resources: [nodes], verbs: [delete] }
   - { apiGroups: [""], resources: [nodes/status], verbs: [patch] }
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
+  - { apiGroups: [""], resources: [persistentvolumes], verbs: [list] }
   {{- end }}
   # Its own resources
   - { apiGroups: [breakfix.dev], resources: [scenarios], verbs: [get, list, watch, create, patch, delete] }

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     client::HOME_NAMESPACE,
     cluster::{self, Doing, connection::Target},
-    crd::fault::{self, ABORTED, Fault, FaultPhase, INJECTED, OBSERVED, RECOVERED, TargetKind},
+    crd::fault::{self, ABORTED, Fault, FaultPhase, INJECTED, OBSERVED, RECOVERED, REVERTED, TargetKind},
     eval::Interrupted,
     model::live::FaultView,
     signals,
@@ -122,7 +122,7 @@ pub fn row(view: &FaultView) -> [String; 7] {
     ]
 }
 
-/// Follows a Fault, and says each condition that comes true.
+/// Follows a Fault, and says each condition that comes true and each reason for which its undo fails.
 pub struct Watch {
     pub api: Api<Fault>,
     /// As last read.
@@ -180,6 +180,12 @@ impl Watch {
                     let words = if condition.message.is_empty() { &condition.reason } else { &condition.message };
                     output::note(&format!("{name}: {}: {words}", condition.r#type));
                     self.told.push(condition.r#type);
+                } else if condition.r#type == REVERTED && condition.reason == "UndoFailed" {
+                    let line = format!("{name}: the undo failed, and is being tried again: {}", condition.message);
+                    if !self.told.contains(&line) {
+                        output::note(&line);
+                        self.told.push(line);
+                    }
                 }
             }
             if holds(&self.fault) {

@@ -37,6 +37,8 @@ pub struct Sampler {
     /// This server is the one behind metrics.k8s.io, so asking it would only echo the last samples.
     serving: AtomicBool,
     another_serves: AtomicBool,
+    /// How to reach a kubelet, but for its address.
+    kubelet_config: Option<Config>,
 }
 
 impl Sampler {
@@ -44,7 +46,7 @@ impl Sampler {
     pub fn start(client: Client, mut config: Config, trust_kubelets: bool, caches: Arc<Caches>) -> Arc<Self> {
         config.accept_invalid_certs |= trust_kubelets;
         config.tls_server_name = None;
-        let sampler = Arc::new(Self::default());
+        let sampler = Arc::new(Self { kubelet_config: Some(config.clone()), ..Self::default() });
         let shared = sampler.clone();
         tokio::spawn(async move {
             let mut kubelets = Kubelets { config, by_address: HashMap::new() };
@@ -64,6 +66,12 @@ impl Sampler {
 
     pub fn latest(&self) -> Arc<UsageSamples> {
         self.latest.read().clone()
+    }
+
+    /// The kubelet's `/metrics`, which are about the kubelet itself.
+    pub async fn kubelet_metrics(&self, node: &Node) -> Result<String> {
+        let (config, address) = self.kubelet_config.as_ref().zip(address(node)).context("the node has no address")?;
+        get(&kubelet_client(config, address)?, "/metrics").await
     }
 
     pub fn set_serving(&self, serving: bool) {
@@ -156,11 +164,15 @@ impl Kubelets {
     }
 
     fn connect(&self, node: &Node, address: SocketAddr) -> Result<Kubelet> {
-        let mut config = self.config.clone();
-        config.cluster_url = format!("https://{address}").parse().context("a kubelet's address")?;
-        let client = connection::client(config)?;
+        let client = kubelet_client(&self.config, address)?;
         Ok(Kubelet { node: node.name_any(), client, counters: kubelet::Counters::default(), answered: true })
     }
+}
+
+fn kubelet_client(config: &Config, address: SocketAddr) -> Result<Client> {
+    let mut config = config.clone();
+    config.cluster_url = format!("https://{address}").parse().context("a kubelet's address")?;
+    connection::client(config)
 }
 
 fn address(node: &Node) -> Option<SocketAddr> {

@@ -26,7 +26,11 @@ impl ControlTraffic {
         let of_the_service = ListParams::default().labels("kubernetes.io/service-name=kubernetes");
         let slices = Api::<EndpointSlice>::namespaced(cluster.client.clone(), "default").list(&of_the_service).await?;
         // A kubelet often goes through a load balancer, which is none of the Service's endpoints.
-        let front_ends = published_servers(&cluster.client).await?;
+        let front_ends = match cluster.usage.kubelet_metrics(node).await.map(|page| servers_called(&page)) {
+            Ok(called) if !called.is_empty() => called,
+            // As when the kubelet's certificate is not trusted.
+            _ => published_servers(&cluster.client).await?,
+        };
         Self::of(node, &slices.items, front_ends).map_err(Error::Refused)
     }
 
@@ -53,6 +57,13 @@ fn endpoints(slice: &EndpointSlice) -> Vec<String> {
         .filter_map(|address| address.parse().ok())
         .flat_map(|address| ports.iter().map(move |port| SocketAddr::new(address, *port).to_string()))
         .collect()
+}
+
+/// The kubelet counts its requests to the API server by the host that it sends them to.
+fn servers_called(metrics: &str) -> Vec<String> {
+    let series = metrics.lines().filter_map(|line| line.strip_prefix("rest_client_requests_total{"));
+    let labels = series.flat_map(|labels| labels.split(','));
+    labels.filter_map(|label| host_and_port(label.strip_prefix("host=\"")?.split('"').next()?)).collect()
 }
 
 async fn published_servers(client: &Client) -> Result<Vec<String>, Error> {
@@ -112,6 +123,15 @@ mod tests {
         let refusal = |port, addresses| ControlTraffic::of(&node(port), &[slice(addresses)], Vec::new()).unwrap_err();
         assert!(refusal(10250, &[]).contains("addresses are unknown"));
         assert!(refusal(0, &["10.0.0.1"]).contains("kubelet's port"));
+    }
+
+    #[test]
+    fn the_kubelets_metrics_name_the_servers_that_it_calls() {
+        let metrics = r#"# TYPE rest_client_requests_total counter
+rest_client_requests_total{code="200",host="api.example",method="GET"} 57
+rest_client_requests_total{code="<error>",host="[fd00::1]:6443",method="POST"} 1
+another_total{code="200",host="registry.example",method="GET"} 1"#;
+        assert_eq!(servers_called(metrics), ["api.example:443", "[fd00::1]:6443"]);
     }
 
     #[test]
