@@ -34,6 +34,19 @@ impl Time {
     }
 }
 
+/// The nearest date that Kubernetes' types can hold, if the text is one that Go writes and they cannot.
+pub fn clamp_date(text: &str) -> Option<&'static str> {
+    if !text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) {
+        return None;
+    }
+    let (day, time) = text.split_once('T')?;
+    let year: i64 = day.rsplitn(3, '-').nth(2)?.parse().ok()?;
+    if (0..9999).contains(&year) || !time.contains(':') || text.parse::<jiff::Timestamp>().is_ok() {
+        return None;
+    }
+    Some(if year < 0 { "0000-01-01T00:00:00Z" } else { "9999-12-30T22:00:00Z" })
+}
+
 impl Add<Duration> for Time {
     type Output = Self;
 

@@ -1,4 +1,4 @@
-//! The server's Prometheus metrics. Every label's values come from a fixed set.
+//! The server's log and its Prometheus metrics. Every label's values come from a fixed set.
 
 use std::sync::LazyLock;
 
@@ -7,6 +7,8 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::{Metric, Registry},
 };
+use tracing::{Level, Subscriber};
+use tracing_subscriber::{filter::Targets, fmt::MakeWriter, layer::SubscriberExt};
 
 pub const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -30,6 +32,17 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         Histogram::new([1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0])
     }),
 });
+
+/// One JSON object to a line.
+pub fn log_to<W>(writer: W) -> impl Subscriber + Send + Sync
+where
+    W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
+{
+    // kube warns of a reply that it cannot decode with the whole of that reply, which may hold a Secret.
+    let filter = Targets::new().with_default(Level::INFO).with_target("kube_client::client", Level::ERROR);
+    let format = tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false).with_current_span(false);
+    format.with_writer(writer).finish().with(filter)
+}
 
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
     pairs.map(|(name, value)| (name, value.to_owned())).into()
@@ -79,7 +92,7 @@ fn by_phase(phases: &[String]) -> impl Metric {
 pub fn render(census: &Census) -> Result<String, std::fmt::Error> {
     let mut registry = Registry::with_prefix("breakfix");
     registry.register("leader", "Whether this replica holds the lease", flag(census.is_leader));
-    registry.register("caches_fresh", "Whether every watch is current", flag(census.caches_are_fresh));
+    registry.register("caches_fresh", "Whether every cluster-wide watch is current", flag(census.caches_are_fresh));
     registry.register("faults", "Faults in the cluster", by_phase(&census.faults));
     registry.register("episodes", "Episodes in the cluster", by_phase(&census.episodes));
     registry.register("http_requests", "Requests answered", METRICS.requests.clone());

@@ -26,10 +26,14 @@ const SUFFIXES: [(&str, f64); 15] = [
 ];
 
 /// The value of a quantity such as `250m` or `1.5Gi`, in cores or bytes.
+///
+/// Kubernetes accepts any exponent, as in `1e400`, and documents 2^63 - 1 as the highest value.
 pub fn quantity(text: &str) -> Option<f64> {
     let (number, factor) =
         SUFFIXES.iter().find_map(|(suffix, factor)| Some((text.strip_suffix(suffix)?, *factor))).unwrap_or((text, 1.0));
-    number.parse::<f64>().ok().map(|number| number * factor).filter(|value| value.is_finite() && *value >= 0.0)
+    // Rust would also read `inf` and `NaN`.
+    let number: f64 = number.parse().ok().filter(|_| number.contains(|c: char| c.is_ascii_digit()))?;
+    (number >= 0.0).then(|| (number * factor).min(i64::MAX as f64))
 }
 
 pub fn millicores(cores: f64) -> u64 {
@@ -135,6 +139,7 @@ mod tests {
         assert_eq!(quantity("128M").map(mebibytes), Some(122));
         assert_eq!(quantity("1e3"), Some(1000.0));
         assert_eq!(quantity("1E"), Some(1e18));
+        assert_eq!(quantity("10e399"), Some(i64::MAX as f64));
         for bad in ["", "Mi", "-1", "inf", "NaN", "12MB", "1 Gi"] {
             assert_eq!(quantity(bad), None, "{bad}");
         }

@@ -17,7 +17,7 @@ use super::{
     output::{self, Format},
 };
 use crate::{
-    cluster::{Doing, connection::Target},
+    cluster::{Doing, connection::Target, readable},
     health::{self, Workload},
     input::{self, Invalid},
     model::{self, labels},
@@ -122,10 +122,11 @@ impl Health {
 
     fn keep(&self, mut object: Value, into: &mut Objects) -> Result<(), Invalid> {
         fn decode<K: DeserializeOwned>(object: &Value) -> Result<K, Invalid> {
-            let named = object["metadata"]["name"].is_string();
-            named
-                .then(|| input::decode(object))
-                .ok_or_else(|| Invalid::new("metadata.name", "this field is required"))?
+            if !object["metadata"]["name"].is_string() {
+                return Err(Invalid::new("metadata.name", "this field is required"));
+            }
+            // In two steps, so that an error names its field.
+            input::decode(&readable::decode(object).map_err(|error| Invalid::new("", error.to_string()))?)
         }
         let wanted = self.namespace.as_deref();
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {

@@ -28,7 +28,7 @@ use crate::{
     episodes::Episodes,
     faults::guards,
     service::Service,
-    signals,
+    signals, telemetry,
     units::Span,
 };
 
@@ -110,14 +110,8 @@ impl Installation {
     }
 }
 
-pub fn start_log() {
-    tracing_subscriber::fmt()
-        .json()
-        .flatten_event(true)
-        .with_span_list(false)
-        .with_current_span(false)
-        .with_writer(std::io::stderr)
-        .init();
+pub fn start_log() -> Result<()> {
+    Ok(tracing::subscriber::set_global_default(telemetry::log_to(std::io::stderr))?)
 }
 
 /// The pod's own account, unless a kubeconfig or a context is named.
@@ -138,7 +132,7 @@ enum Stopped {
 
 impl Serve {
     pub async fn run(self, target: &Target) -> Result<()> {
-        start_log();
+        start_log()?;
         let Installation { namespace, pod, node, .. } = &self.installation;
         let wind_down = WindDown { namespace: namespace.clone(), pod: Some(pod.clone()), node: Some(node.clone()) };
         // A runtime of its own, so that no request, watch or timer of the server's runs on into a wind-down.

@@ -16,7 +16,7 @@ use kube::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{Doing, proxy, transport};
+use super::{Doing, proxy, replies, transport};
 
 /// Which cluster a command means.
 #[derive(Clone, Debug, Default)]
@@ -77,11 +77,12 @@ async fn load(mut kubeconfig: Kubeconfig, context: &str) -> Result<Config> {
     Ok(config)
 }
 
+/// Its requests to the API server have a deadline, and it can decode every object that the API server accepts.
 pub fn client(mut config: Config) -> Result<Client> {
     if config.proxy_url.is_none() {
         config.proxy_url = proxy::from_environment(&config.cluster_url)?;
     }
-    transport::client(&config).context("making a Kubernetes client")
+    Ok(replies::guarded(transport::client(&config).context("making a Kubernetes client")?, replies::LIMITS))
 }
 
 /// Makes clients that act with a caller's token. They share one pool of connections.

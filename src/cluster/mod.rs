@@ -3,7 +3,12 @@
 pub mod caches;
 pub mod connection;
 pub mod lease;
+#[cfg(test)]
+mod mock;
 mod proxy;
+pub mod readable;
+mod replies;
+mod scoped;
 mod store;
 mod transport;
 pub mod usage;
@@ -90,13 +95,15 @@ pub enum Note {
     Warning(&'static str, String),
 }
 
+/// It reads an object's spec exactly, for a change and its undo. [`readable::decode`] gives the typed object.
 pub fn dynamic(client: &Client, kind: Kind, namespace: &str) -> Api<DynamicObject> {
+    let client = replies::exact(client.clone());
     let gvk = GroupVersionKind::gvk(kind.group(), kind.version(), kind.name);
     let resource = ApiResource::from_gvk_with_plural(&gvk, kind.plural);
     if kind.is_namespaced() {
-        Api::namespaced_with(client.clone(), namespace, &resource)
+        Api::namespaced_with(client, namespace, &resource)
     } else {
-        Api::all_with(client.clone(), &resource)
+        Api::all_with(client, &resource)
     }
 }
 
@@ -110,10 +117,14 @@ pub fn refusal_code(error: &kube::Error) -> Option<u16> {
 
 /// The API server's own words, or the root cause when it was not reached.
 pub fn explain(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error {
-        return status.message.trim().to_owned();
+    match error {
+        kube::Error::Api(status) => status.message.trim().to_owned(),
+        // The decoder's own words may quote the reply.
+        kube::Error::SerdeError(error) => {
+            format!("the cluster's reply could not be decoded at line {}, column {}", error.line(), error.column())
+        }
+        _ => format!("the cluster did not answer: {}", web::root_cause(error)),
     }
-    format!("the cluster did not answer: {}", web::root_cause(error))
 }
 
 pub trait Doing<T> {

@@ -1,49 +1,82 @@
 //! One kind's watch cache, indexed by namespace.
 
-use std::{collections::BTreeMap, fmt::Debug, pin::pin, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Debug,
+    pin::pin,
+    time::Duration,
+};
 
 use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     Api, Resource, ResourceExt,
+    core::DeserializeGuard,
     runtime::{watcher, watcher::Event},
 };
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 
 use crate::snapshot::{Seen, Shared};
 
-/// Cluster-scoped objects are under the empty namespace.
-type Index<K> = BTreeMap<String, BTreeMap<String, Shared<K>>>;
+struct Index<K> {
+    /// By namespace and name. Cluster-scoped objects are under the empty namespace.
+    objects: BTreeMap<String, BTreeMap<String, Shared<K>>>,
+    /// The namespace and name of each object that exists but could not be decoded.
+    undecoded: BTreeSet<(String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    NotListed,
+    Current,
+    /// From a watch error until the next list.
+    BrokenSince(Instant),
+}
 
 struct Contents<K> {
     index: Index<K>,
-    /// False until the first list, and from a watch error until the next.
-    fresh: bool,
+    state: State,
     /// When the API server was last out of reach.
     outage_at: Option<Instant>,
 }
 
-pub struct Store<K>(RwLock<Contents<K>>);
+pub struct Store<K> {
+    contents: RwLock<Contents<K>>,
+    /// Wakes one listener after each change.
+    pub(super) changed: Notify,
+}
 
 impl<K> Default for Store<K> {
     fn default() -> Self {
-        Self(RwLock::new(Contents { index: Index::new(), fresh: false, outage_at: None }))
+        let contents = Contents { index: Index::new(), state: State::NotListed, outage_at: None };
+        Self { contents: RwLock::new(contents), changed: Notify::new() }
     }
 }
 
 /// What can be asked of a store without knowing its kind.
 pub trait AnyStore {
-    fn is_fresh(&self) -> bool;
+    /// Whether the cache is current, or was so less than `gap` ago.
+    fn is_fresh(&self, gap: Duration) -> bool;
+    /// Whether every object of the namespace could be decoded.
+    fn is_complete(&self, namespace: &str) -> bool;
     /// Whether the cache has this version of the object, or a later one.
     fn shows(&self, written: &ObjectMeta) -> bool;
     fn shows_deleted(&self, deleted: &ObjectMeta) -> bool;
 }
 
 impl<K: Resource> AnyStore for Store<K> {
-    fn is_fresh(&self) -> bool {
-        self.0.read().fresh
+    fn is_fresh(&self, gap: Duration) -> bool {
+        match self.contents.read().state {
+            State::NotListed => false,
+            State::Current => true,
+            State::BrokenSince(since) => since.elapsed() < gap,
+        }
+    }
+
+    fn is_complete(&self, namespace: &str) -> bool {
+        !self.contents.read().index.undecoded.iter().any(|(found, _)| found == namespace)
     }
 
     fn shows(&self, written: &ObjectMeta) -> bool {
@@ -63,78 +96,111 @@ fn version(metadata: &ObjectMeta) -> u128 {
 
 impl<K: Resource> Store<K> {
     pub fn had_outage_within(&self, time: Duration) -> bool {
-        self.0.read().outage_at.is_some_and(|at| at.elapsed() < time)
+        self.contents.read().outage_at.is_some_and(|at| at.elapsed() < time)
     }
 
     /// By name.
     pub fn list(&self, namespace: &str) -> Vec<Shared<K>> {
-        self.0.read().index.get(namespace).into_iter().flat_map(BTreeMap::values).cloned().collect()
+        self.contents.read().index.objects.get(namespace).into_iter().flat_map(BTreeMap::values).cloned().collect()
     }
 
     /// By namespace, then by name.
     pub fn all(&self) -> Vec<Shared<K>> {
-        self.0.read().index.values().flat_map(BTreeMap::values).cloned().collect()
+        self.contents.read().index.objects.values().flat_map(BTreeMap::values).cloned().collect()
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Shared<K>> {
-        self.0.read().index.get(namespace)?.get(name).cloned()
+        self.contents.read().index.objects.get(namespace)?.get(name).cloned()
     }
 
     fn of_the_same_name(&self, metadata: &ObjectMeta) -> Option<Shared<K>> {
         self.get(metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
     }
 
-    /// Runs for ever. `open` gives the object inside what was watched, or nothing for one that can't be decoded.
-    pub async fn follow<W>(&self, api: Api<W>, open: fn(W) -> Option<K>)
+    /// Runs for ever. The guard keeps one object that can't be decoded from failing its whole list.
+    pub async fn follow(&self, api: Api<DeserializeGuard<K>>, config: watcher::Config)
     where
-        K: Clone,
-        W: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+        K: Clone + DeserializeOwned + Debug + Send + 'static,
     {
         let mut delay = Duration::ZERO;
         loop {
             // A new watcher after each error: one that resumes does not say when it has caught up.
-            let mut events = pin!(watcher(api.clone(), watcher::Config::default()));
+            let mut events = pin!(watcher(api.clone(), config.clone()));
             let mut listed = Index::new();
             while let Some(event) = events.next().await {
                 match event {
-                    Ok(Event::Init) => listed.clear(),
-                    Ok(Event::InitApply(watched)) => put(&mut listed, key(&watched), open(watched)),
+                    Ok(Event::Init) => listed = Index::new(),
+                    Ok(Event::InitApply(watched)) => listed.put(watched, api.resource_url()),
                     Ok(Event::InitDone) => {
-                        let mut contents = self.0.write();
-                        (contents.index, contents.fresh) = (std::mem::take(&mut listed), true);
+                        let mut contents = self.contents.write();
+                        contents.index = std::mem::replace(&mut listed, Index::new());
+                        contents.state = State::Current;
                         delay = Duration::ZERO;
                     }
-                    Ok(Event::Apply(watched)) => put(&mut self.0.write().index, key(&watched), open(watched)),
-                    Ok(Event::Delete(watched)) => put(&mut self.0.write().index, key(&watched), None),
+                    Ok(Event::Apply(watched)) => self.contents.write().index.put(watched, api.resource_url()),
+                    Ok(Event::Delete(watched)) => self.contents.write().index.remove(&key(&watched)),
                     Err(error) => {
-                        tracing::warn!(resource = api.resource_url(), %error, "watch failed");
+                        tracing::warn!(resource = api.resource_url(), error = explain(&error), "watch failed");
                         // A watch that has merely grown too old is refused in words.
                         if !matches!(error, watcher::Error::WatchError(_)) {
-                            self.0.write().outage_at = Some(Instant::now());
+                            self.contents.write().outage_at = Some(Instant::now());
                         }
                         break;
                     }
                 }
+                self.changed.notify_one();
             }
-            self.0.write().fresh = false;
+            self.mark_broken();
             delay = (delay * 2).clamp(Duration::from_millis(200), Duration::from_secs(3));
             tokio::time::sleep(delay).await;
         }
     }
+
+    fn mark_broken(&self) {
+        let mut contents = self.contents.write();
+        if contents.state == State::Current {
+            contents.state = State::BrokenSince(Instant::now());
+        }
+    }
+}
+
+fn explain(error: &watcher::Error) -> String {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
+    cause.map_or_else(|| error.to_string(), super::explain)
 }
 
 fn key(object: &impl Resource) -> (String, String) {
     (object.namespace().unwrap_or_default(), object.name_any())
 }
 
-fn put<K: Resource + Clone>(index: &mut Index<K>, (namespace, name): (String, String), object: Option<K>) {
-    let objects = index.entry(namespace.clone()).or_default();
-    match object {
-        // A decoded list has room for at least four items, and its copy only for those that it holds.
-        Some(object) => objects.insert(name, Seen::share(object.clone())),
-        None => objects.remove(&name),
-    };
-    if objects.is_empty() {
-        index.remove(&namespace);
+impl<K> Index<K> {
+    fn new() -> Self {
+        Self { objects: BTreeMap::new(), undecoded: BTreeSet::new() }
+    }
+
+    fn put(&mut self, watched: DeserializeGuard<K>, resource: &str)
+    where
+        K: Resource + Clone,
+    {
+        let key = key(&watched);
+        self.remove(&key);
+        let (namespace, name) = key;
+        if let Ok(object) = &watched.0 {
+            // A decoded list has room for at least four items, and its copy only for those that it holds.
+            self.objects.entry(namespace).or_default().insert(name, Seen::share(object.clone()));
+        } else {
+            tracing::error!(resource, namespace, name, "cannot decode");
+            self.undecoded.insert((namespace, name));
+        }
+    }
+
+    fn remove(&mut self, key: &(String, String)) {
+        self.undecoded.remove(key);
+        let (namespace, name) = key;
+        let Some(objects) = self.objects.get_mut(namespace) else { return };
+        objects.remove(name);
+        if objects.is_empty() {
+            self.objects.remove(namespace);
+        }
     }
 }

@@ -78,7 +78,7 @@ pub fn check_fair(episodes: &Episodes, verdict: &Verdict) -> Result<(), Stale> {
 }
 
 fn look(episodes: &Episodes, play: Play<'_>, hold: &mut Hold) -> Result<Reading, Stale> {
-    let snapshot = episodes.cluster.caches.snapshot(play.namespace).inspect_err(|_| hold.interrupt())?;
+    let snapshot = episodes.cluster.caches.brief_snapshot(play.namespace).inspect_err(|_| hold.interrupt())?;
     let (round_trips, now) = (episodes.prober(play).recent().round_trips, Time::now());
     let mut reading = grading::read(&play.rules.workloads, &snapshot, &round_trips, now);
     reading.checks.push(conduct::probes_kept(&play.status.probes, &snapshot));
@@ -162,10 +162,12 @@ pub async fn conclude(
             episodes.cluster.caches.snapshot(play.namespace).is_ok_and(|now| conduct::fingerprint(&now) != *first);
         checks.push(conduct::left_alone(differs || wrote || play.status.written));
     }
-    let mishap = episodes.lapse(play).map(|why| format!("the fault lapsed: {why}")).or(verdict.unread.clone());
+    let lapse = episodes.lapse(play).map(|why| format!("the fault lapsed: {why}"));
+    let mishap = lapse.clone().or(verdict.unread.clone());
     let (outcome, reason) = match (mishap, data) {
+        // A lost record is known whatever else could not be read.
+        (_, Stored::No) if lapse.is_none() => (Outcome::Unsafe, reason.to_owned()),
         (Some(why), _) => (Outcome::HarnessError, why),
-        (None, Stored::No) => (Outcome::Unsafe, reason.to_owned()),
         (None, Stored::Yes) if verdict.held() => (Outcome::Resolved, reason.to_owned()),
         (None, _) => (Outcome::Unresolved, reason.to_owned()),
     };

@@ -7,6 +7,7 @@ use http::Request;
 
 use super::Site;
 use crate::{
+    cluster::caches::SHORT_GAP,
     crd::fault::{AbortCondition, HttpCheck},
     health::Workload,
     safety::harm,
@@ -34,7 +35,7 @@ async fn measure(site: Site<'_>, condition: &AbortCondition) -> Result<(String, 
     if namespace.is_empty() {
         return Err("the abort condition of a node's fault must name its namespace".to_owned());
     }
-    let snapshot = site.cluster.caches.snapshot(namespace).map_err(|stale| stale.to_string())?;
+    let snapshot = site.cluster.caches.workloads(namespace, SHORT_GAP).map_err(|stale| stale.to_string())?;
     if let Some(check) = &condition.http {
         let what = format!("the share of requests that {}:{}{} serves", check.service, check.port, check.path);
         return Ok((what, share_served(check, &snapshot).await?));

@@ -47,10 +47,10 @@ fn add(a: Consumption, b: Consumption) -> Consumption {
     Consumption {
         cpu_request: a.cpu_request.saturating_add(b.cpu_request),
         cpu_limit: a.cpu_limit.zip(b.cpu_limit).map(|(a, b)| a.saturating_add(b)),
-        cpu_usage: a.cpu_usage + b.cpu_usage,
+        cpu_usage: a.cpu_usage.saturating_add(b.cpu_usage),
         mem_request: a.mem_request.saturating_add(b.mem_request),
         mem_limit: a.mem_limit.zip(b.mem_limit).map(|(a, b)| a.saturating_add(b)),
-        mem_usage: a.mem_usage + b.mem_usage,
+        mem_usage: a.mem_usage.saturating_add(b.mem_usage),
         usage_measured_at: a.usage_measured_at.max(b.usage_measured_at),
     }
 }

@@ -67,7 +67,7 @@ pub struct WindDown {
 impl WindDown {
     /// Stops the server first, so it works whether or not that is alive. If it cannot finish, it brings the server back.
     pub async fn run(self, target: &Target) -> Result<()> {
-        serve::start_log();
+        serve::start_log()?;
         let config = serve::config(target).await?;
         // While the chart's policies remain, nobody but the server may write a Fault's status.
         let mut as_the_server = config.clone();

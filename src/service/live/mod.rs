@@ -30,6 +30,7 @@ use crate::{
 };
 
 const ACTION_LIMIT: Duration = Duration::from_secs(30);
+const FIRST_LIST_LIMIT: Duration = Duration::from_secs(10);
 
 /// Each resource that an observation shows beside pods, and how it is left out.
 type Part = (&'static str, &'static str, fn(&mut Snapshot));
@@ -57,8 +58,15 @@ struct ActionBody {
 }
 
 impl Service {
-    /// The right is checked first, so that a stranger cannot tell which namespaces exist.
+    /// Also waits for the ConfigMaps and Events of a namespace that was not in use. Not every caller needs them.
     async fn live_namespace(&self, caller: &Caller, name: &str, right: Right<'_>) -> Result<Shared<Namespace>, Error> {
+        let found = self.find_namespace(caller, name, right).await?;
+        cluster::until(Instant::now() + FIRST_LIST_LIMIT, || self.cluster().caches.snapshot(name)).await.ok();
+        Ok(found)
+    }
+
+    /// The right is checked first, so that a stranger cannot tell which namespaces exist.
+    async fn find_namespace(&self, caller: &Caller, name: &str, right: Right<'_>) -> Result<Shared<Namespace>, Error> {
         let missing = || Error::NotFound(format!("no namespace {:?}", input::clip(name, 80)));
         if !labels::is_object_name(name) {
             return Err(missing());
@@ -95,11 +103,11 @@ impl Service {
 
     /// Needs the right to both kinds of workload: a verdict on some of them could pass for one on all.
     pub async fn live_health(&self, caller: &Caller, namespace: &str) -> Result<NamespaceHealth, Error> {
-        self.live_namespace(caller, namespace, Right::ReadPods(namespace)).await?;
+        self.find_namespace(caller, namespace, Right::ReadPods(namespace)).await?;
         for resource in ["deployments", "statefulsets"] {
             self.require(caller, Right::On { verb: "list", group: "apps", resource, namespace }).await?;
         }
-        let snapshot = self.cluster().caches.snapshot(namespace)?;
+        let snapshot = self.cluster().caches.workloads(namespace, Duration::ZERO)?;
         let workloads = victims::workloads(&snapshot).map(|workload| WorkloadHealth {
             kind: workload.kind().name.to_owned(),
             name: workload.name().to_owned(),
