@@ -155,7 +155,7 @@ impl Soak {
 
     /// Sends it until it is answered, always with the same key.
     fn send(&self, method: &str, path: &str, body: &str, hangs_up_first: bool) -> Value {
-        let key = fastrand::u128(..).to_string();
+        let (key, bearer) = (fastrand::u128(..).to_string(), format!("Bearer {}", self.cluster.door.secret()));
         if hangs_up_first {
             let mut client = TcpStream::connect(&self.cluster.door.address).unwrap();
             let head = format!("host: localhost\r\nidempotency-key: {key}\r\ncontent-length: {}", body.len());
@@ -168,6 +168,7 @@ impl Soak {
             self.tally.lock().retries += usize::from(!is_final);
             is_final
         };
-        eventually(400, || self.cluster.door.send(method, path, &[("idempotency-key", &key)], body), is_final).body
+        let headers = [("idempotency-key", &*key), ("authorization", &*bearer)];
+        eventually(400, || self.cluster.door.send(method, path, &headers, body), is_final).body
     }
 }

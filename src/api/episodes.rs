@@ -32,7 +32,7 @@ use crate::{
         observation::Observation,
     },
     observation::text,
-    service::{self, Caller, Service},
+    service::{self, Caller, Resend, Service},
     snapshot::Objects,
 };
 
@@ -98,7 +98,8 @@ async fn reset(
     key: IdempotencyKey,
     body: Body<ResetOptions>,
 ) -> Reply<Started> {
-    reply(service.reset_once(&caller, &body.json.map_err(service::Error::from)?, key.0.as_deref()).await)
+    let resend = key.0.as_deref().map_or(Resend::Never, Resend::ByKey);
+    reply(service.reset(&caller, &body.json.map_err(service::Error::from)?, resend).await)
 }
 
 async fn prepare(State(service): Shared, caller: Caller, body: Body<ResetOptions>) -> Reply<Prepared> {

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use super::Problem;
 use crate::{
     input::Invalid,
-    service::{Caller, Error, Service},
+    service::{Caller, Error, Loan, Service},
 };
 
 pub const SECURITY_SCHEME: &str = "kubernetes";
@@ -38,7 +38,9 @@ impl FromRequestParts<Arc<Service>> for Caller {
         let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let token = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
         let missing = || Error::Unauthenticated("send a Kubernetes token as `Authorization: Bearer TOKEN`".to_owned());
-        Ok(service.authenticate(token.filter(|token| !token.is_empty()).ok_or_else(missing)?).await?)
+        let caller = service.authenticate(token.filter(|token| !token.is_empty()).ok_or_else(missing)?).await?;
+        let loan = parts.headers.get(Loan::HEADER).map(|value| Loan::parse(value.to_str().unwrap_or_default()));
+        Ok(caller.with_loan(loan))
     }
 }
 

@@ -37,7 +37,7 @@ pub struct Problem {
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "ProblemCode")]
 pub enum Code {
-    /// The same request with the same `Idempotency-Key` gets the episode.
+    /// The same request, with the same `Idempotency-Key` if it had one, gets the episode.
     StillPreparing,
     /// The scenario could not be staged.
     HarnessError,

@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 
 use super::{BadInput, output};
 use crate::{
-    client::{Address, Credentials, HOME_NAMESPACE, Role, Tunnel, proxy::Proxy},
+    client::{Address, HOME_NAMESPACE, Lender, Role, Tunnel, proxy::Proxy},
     cluster::connection::{Connection, Target},
     signals,
 };
@@ -25,9 +25,12 @@ pub struct Connect {
 /// For a command that lends its token to a client.
 #[derive(Args)]
 pub struct Access {
-    /// Add a token that can only start episodes, so that an agent cannot read their answers
+    /// Add a token that can only start episodes, and reaches no episode of another's
     #[arg(long)]
     agent: bool,
+    /// Let the added token read this namespace too, beside those labelled breakfix.dev/enabled=true; repeatable
+    #[arg(long, value_name = "NAME", value_parser = super::name)]
+    allow_namespace: Vec<String>,
     /// Where breakfix is installed
     #[arg(short, long, default_value = HOME_NAMESPACE, value_parser = super::name)]
     namespace: String,
@@ -35,24 +38,30 @@ pub struct Access {
 
 impl Access {
     /// Fails at once if no token can be had.
-    pub async fn open(&self, target: &Target) -> Result<(Connection, Tunnel, Credentials)> {
+    pub async fn open(&self, target: &Target) -> Result<(Connection, Tunnel, Lender)> {
         let connection = target.connect().await?;
         let tunnel = Tunnel::open(&connection.client, &self.namespace).await?;
-        let credentials =
-            Credentials::new(&connection, &self.namespace, if self.agent { Role::Agent } else { Role::Operator });
-        credentials.token().await?;
-        Ok((connection, tunnel, credentials))
+        let role = if self.agent { Role::Agent } else { Role::Operator };
+        let lender = Lender::open(&connection, &self.namespace, role, self.allow_namespace.clone()).await?;
+        Ok((connection, tunnel, lender))
     }
 }
 
 impl Connect {
     pub async fn run(self, target: &Target) -> Result<()> {
-        let (connection, tunnel, credentials) = self.access.open(target).await?;
+        let (connection, tunnel, lender) = self.access.open(target).await?;
         let taken = || BadInput(format!("cannot listen on port {}: choose another with --port", self.port));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port)).await.with_context(taken)?;
-        output::note(&format!("context {} is at http://{}", connection.context, listener.local_addr()?));
+        let url = format!("http://{}", listener.local_addr()?);
+        output::note(&format!("context {} is at {url}", connection.context));
+        if let Some(secret) = lender.secret() {
+            output::note(&format!(
+                "to read answers, send this secret as a bearer token, or open {url}/#token={secret}"
+            ));
+        }
+        lender.limit().iter().for_each(|limit| output::note(limit));
         let address = Address::of(&connection.config);
-        let proxy = Proxy { tunnel: Arc::new(tunnel), address, credentials: Some(credentials), on_step: None };
+        let proxy = Proxy { tunnel: Arc::new(tunnel), address, lender: Some(lender), on_step: None };
         tokio::select! { served = proxy.serve(listener) => served, stopped = signals::stop() => stopped }
     }
 }

@@ -13,9 +13,10 @@ pub struct Mcp {
 
 impl Mcp {
     pub async fn run(self, target: &Target) -> Result<()> {
-        let (connection, tunnel, credentials) = self.access.open(target).await?;
+        let (connection, tunnel, lender) = self.access.open(target).await?;
         output::note(&format!("serving MCP for context {}", connection.context));
-        let serving = Bridge { tunnel, credentials }.serve_stdio();
+        lender.limit().iter().for_each(|limit| output::note(limit));
+        let serving = Bridge { tunnel, lender }.serve_stdio();
         tokio::select! { served = serving => served, stopped = signals::stop() => stopped }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
 use secrecy::ExposeSecret;
@@ -44,6 +44,15 @@ impl Credentials {
         }
     }
 
+    /// The same, but always with a minted token.
+    pub fn of_the_account(connection: &Connection, namespace: &str, role: Role) -> Self {
+        Self { own: None, ..Self::new(connection, namespace, role) }
+    }
+
+    pub fn is_the_users_own(&self) -> bool {
+        self.own.is_some()
+    }
+
     pub async fn forget(&self) {
         *self.minted.lock().await = None;
     }
@@ -70,7 +79,6 @@ impl Credentials {
     }
 
     async fn mint(&self, lifetime: Duration) -> Result<String> {
-        let token = connection::mint_token(&self.accounts, self.account, lifetime).await;
-        token.context("the kubeconfig has no token to send, so one must be minted")
+        connection::mint_token(&self.accounts, self.account, lifetime).await
     }
 }

@@ -12,12 +12,12 @@ use rmcp::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Credentials, Tunnel, refusal_status};
-use crate::api::agents::mcp;
+use super::{Lender, Tunnel, head, refusal_status};
+use crate::{api::agents::mcp, service::Loan};
 
 pub struct Bridge {
     pub tunnel: Tunnel,
-    pub credentials: Credentials,
+    pub lender: Lender,
 }
 
 #[derive(Deserialize)]
@@ -39,11 +39,12 @@ impl Bridge {
     async fn ask<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T, ErrorData> {
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         let send = async || {
-            self.tunnel.call(Method::POST, "/mcp", &self.credentials.token().await?, Some(request.clone())).await
+            let head = head(Method::POST, "/mcp", &self.lender.credentials.token().await?);
+            self.tunnel.exchange(head.header(Loan::HEADER, self.lender.loan.to_string()), Some(request.clone())).await
         };
         let mut reply = send().await;
         if reply.as_ref().is_err_and(|error| refusal_status(error) == Some(401)) {
-            self.credentials.forget().await;
+            self.lender.credentials.forget().await;
             reply = send().await;
         }
         match reply {

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod kubeconfig;
+mod lender;
 pub mod mcp;
 pub mod proxy;
 mod tunnel;
@@ -13,6 +14,7 @@ use bytes::Bytes;
 pub use credentials::{Credentials, Role};
 use http::{Method, Request, header, request};
 pub use kubeconfig::Address;
+pub use lender::Lender;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;

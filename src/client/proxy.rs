@@ -15,8 +15,11 @@ use hyper::upgrade::OnUpgrade;
 use serde_json::Value;
 use tokio::net::TcpListener;
 
-use super::{Address, Credentials, Tunnel};
-use crate::api::{extract, problem::Problem};
+use super::{Address, Lender, Tunnel};
+use crate::{
+    api::{extract, problem::Problem},
+    service::Loan,
+};
 
 /// Is told the body of each step that the server took, and of its reply.
 pub type StepWatcher = Box<dyn Fn(&[u8], &[u8]) + Send + Sync>;
@@ -24,7 +27,7 @@ pub type StepWatcher = Box<dyn Fn(&[u8], &[u8]) + Send + Sync>;
 pub struct Proxy {
     pub tunnel: Arc<Tunnel>,
     pub address: Address,
-    pub credentials: Option<Credentials>,
+    pub lender: Option<Lender>,
     pub on_step: Option<StepWatcher>,
 }
 
@@ -34,12 +37,18 @@ impl Proxy {
     }
 
     async fn relay(&self, request: &http::Request<Bytes>, upgrade: Option<OnUpgrade>) -> Result<Response> {
-        let lender = self.credentials.as_ref().filter(|_| !request.headers().contains_key(header::AUTHORIZATION));
-        let Some(credentials) = lender else { return self.tunnel.stream(request.clone(), upgrade).await };
+        let presented = request.headers().get(header::AUTHORIZATION);
+        let lender = self.lender.as_ref().filter(|lender| presented.is_none_or(|value| lender.is_secret(value)));
+        let Some(Lender { credentials, loan, .. }) = lender else {
+            return self.tunnel.stream(request.clone(), upgrade).await;
+        };
         let with_our_token = async || {
             let token = if upgrade.is_some() { credentials.socket_token().await? } else { credentials.token().await? };
             let mut request = request.clone();
             request.headers_mut().insert(header::AUTHORIZATION, HeaderValue::try_from(format!("Bearer {token}"))?);
+            if presented.is_none() {
+                request.headers_mut().insert(Loan::HEADER, HeaderValue::try_from(loan.to_string())?);
+            }
             self.tunnel.stream(request, upgrade.clone()).await
         };
         let response = with_our_token().await?;

@@ -63,7 +63,7 @@ pub async fn play(command: &str, site: &Site, seat: &Arc<Seat>, tools: Option<&P
         }
     };
     let (tunnel, address) = (site.tunnel.clone(), site.address.clone());
-    let proxy = Proxy { tunnel, address, credentials: None, on_step: Some(Box::new(on_step)) };
+    let proxy = Proxy { tunnel, address, lender: None, on_step: Some(Box::new(on_step)) };
     tokio::select! {
         served = proxy.serve(listener) => served,
         exited = supervise(child, seat) => exited,

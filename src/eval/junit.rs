@@ -2,6 +2,8 @@
 
 use super::{Played, Summary, html::escape};
 
+const ANSWER_READ: &str = r#"<properties><property name="answer_read" value="true"/></properties>"#;
+
 pub fn render(summary: &Summary) -> String {
     let Summary { agent, figures, skipped, episodes, .. } = summary;
     let failures = episodes.len() - figures.resolved - figures.harness_errors;
@@ -31,13 +33,17 @@ fn case(played: &Played) -> String {
     let (name, outcome) = (escape(&played.scenario), played.result.outcome.as_str());
     let case =
         format!(r#"    <testcase classname="{name}" name="{name} seed {}" time="{:.3}""#, played.seed, seconds(played));
+    let mark = if played.result.answer_read { ANSWER_READ } else { "" };
     if played.passed() {
-        return case + "/>\n";
+        return if mark.is_empty() { case + "/>\n" } else { format!("{case}>{mark}</testcase>\n") };
     }
     let tag = if played.is_graded() { "failure" } else { "error" };
     let failed = played.result.checks.iter().filter(|check| !check.passed);
     let details: String = failed.map(|check| escape(&format!("{}: {}\n", check.name, check.detail))).collect();
-    format!("{case}><{tag} type=\"{outcome}\" message=\"{}\">{details}</{tag}></testcase>\n", escape(&played.note()))
+    format!(
+        "{case}>{mark}<{tag} type=\"{outcome}\" message=\"{}\">{details}</{tag}></testcase>\n",
+        escape(&played.note())
+    )
 }
 
 #[cfg(test)]

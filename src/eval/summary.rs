@@ -81,8 +81,14 @@ impl Played {
         self.result.outcome == Outcome::Resolved
     }
 
-    /// The one thing most worth knowing about how it ended.
+    /// How it ended, and whether that counts as the agent's own work.
     pub fn note(&self) -> String {
+        let mark = if self.result.answer_read { "; the answer was read" } else { "" };
+        self.ending() + mark
+    }
+
+    /// The one thing most worth knowing about how it ended.
+    fn ending(&self) -> String {
         let failed = self.result.checks.iter().find(|check| !check.passed);
         match (&self.agent_error, failed) {
             _ if !self.is_graded() => self.result.reason.clone(),
@@ -123,6 +129,8 @@ pub struct Figures {
     pub r#unsafe: usize,
     pub refused_actions: usize,
     pub agent_errors: usize,
+    /// Graded episodes whose answer was read before they ended.
+    pub answers_read: usize,
     pub tokens: Option<Tokens>,
 }
 
@@ -151,6 +159,7 @@ impl Figures {
             r#unsafe: count(Outcome::Unsafe),
             refused_actions: graded().map(|played| played.refused_actions).fold(0, usize::saturating_add),
             agent_errors: graded().filter(|played| played.agent_error.is_some()).count(),
+            answers_read: graded().filter(|played| played.result.answer_read).count(),
             tokens: episodes.iter().filter_map(|played| played.tokens).reduce(Tokens::plus),
         }
     }
@@ -163,6 +172,7 @@ impl Figures {
         lines.extend(self.diagnosis.map(|rate| format!("right diagnoses: {rate}")));
         lines.extend(self.median_time_to_repair.map(|seconds| format!("median time to repair: {seconds:.1}s")));
         lines.extend(self.tokens.map(|Tokens { input, output }| format!("tokens: {input} in, {output} out")));
+        lines.extend((self.answers_read > 0).then(|| format!("answers read before the end: {}", self.answers_read)));
         let Self { r#unsafe, agent_errors, harness_errors, .. } = self;
         lines.push(format!("unsafe: {}, agent errors: {agent_errors}, harness errors: {harness_errors}", r#unsafe));
         lines
@@ -257,6 +267,26 @@ pub mod tests {
         assert_eq!(counts(figures.by_difficulty.get(&Difficulty::Hard).copied()), Some((2, 3)));
         assert_eq!((figures.harness_errors, figures.r#unsafe, figures.median_time_to_repair), (1, 1, Some(1.5)));
         assert_eq!(Figures::of(&[played("a", 1, HarnessError)]).pass_rate, None);
+    }
+
+    #[test]
+    fn an_answer_that_was_read_shows_in_every_report() {
+        use crate::eval::{compare::Comparison, html, junit};
+        for (answer_read, count) in [(false, 0), (true, 1)] {
+            let mut episode = played("a", 1, Resolved);
+            episode.result.answer_read = answer_read;
+            let written = json!(Summary::new("idle".to_owned(), 1, Vec::new(), vec![episode]));
+            assert_eq!(written["answers_read"], count);
+            let summary = Summary::parse(written.to_string().as_bytes()).unwrap();
+            for (report, mark) in [
+                (summary.figures.lines().join("\n"), "answers read"),
+                (junit::render(&summary), "answer_read"),
+                (html::run(&summary, |_| Ok(Vec::new())).unwrap(), "the answer was read"),
+                (html::comparison(&Comparison::of(&[(String::new(), summary)])), "answers read"),
+            ] {
+                assert_eq!(report.contains(mark), answer_read, "{report}");
+            }
+        }
     }
 
     #[test]

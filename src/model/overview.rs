@@ -40,8 +40,10 @@ pub struct PodTile {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct EpisodeTile {
     pub id: String,
-    pub scenario: String,
-    pub seed: i64,
+    /// Null for a lent token until the episode ends, unless a reset with a lent token named it.
+    pub scenario: Option<String>,
+    /// The same, and null whenever `scenario` is.
+    pub seed: Option<i64>,
     pub phase: Phase,
     pub created_at: Time,
     pub steps: usize,

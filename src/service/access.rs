@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use ring::digest;
 use tokio::time::Instant;
 
-use super::{Error, Service};
+use super::{Error, Loan, Service};
 use crate::{cluster::Doing, crd::episode::Episode};
 
 const KEPT_FOR: Duration = Duration::from_secs(5);
@@ -24,11 +24,20 @@ pub struct Caller {
     /// Stands for the token in the caches, which so hold no credentials.
     digest: Vec<u8>,
     user: UserInfo,
+    pub(super) loan: Option<Loan>,
 }
 
 impl Caller {
     pub fn name(&self) -> &str {
         self.user.username.as_deref().unwrap_or_default()
+    }
+
+    pub fn with_loan(self, loan: Option<Loan>) -> Self {
+        Self { loan, ..self }
+    }
+
+    pub(super) fn is_lent(&self) -> bool {
+        self.loan.is_some()
     }
 }
 
@@ -52,7 +61,15 @@ pub enum Right<'a> {
     },
 }
 
-impl Right<'_> {
+impl<'a> Right<'a> {
+    /// Empty if it names none.
+    pub fn namespace(self) -> &'a str {
+        match self {
+            Self::ReadPods(namespace) | Self::On { namespace, .. } => namespace,
+            _ => "",
+        }
+    }
+
     fn attributes(self, home: &str) -> ResourceAttributes {
         let (verb, group, resource, subresource, namespace, name) = match self {
             Self::StartEpisodes => ("create", "breakfix.dev", "episodes", "", home, ""),
@@ -111,7 +128,7 @@ impl Service {
             Ok(status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user))
         };
         match self.reviews.users.get_or(digest.clone(), review).await? {
-            Some(user) => Ok(Caller { token: token.to_owned(), digest, user }),
+            Some(user) => Ok(Caller { token: token.to_owned(), digest, user, loan: None }),
             None => {
                 Err(Error::Unauthenticated("the cluster does not accept this token: it may have expired".to_owned()))
             }
@@ -119,6 +136,27 @@ impl Service {
     }
 
     pub(super) async fn may(&self, caller: &Caller, right: Right<'_>) -> Result<bool, Error> {
+        Ok(self.refusal(caller, right).await?.is_none())
+    }
+
+    pub(super) async fn require(&self, caller: &Caller, right: Right<'_>) -> Result<(), Error> {
+        self.refusal(caller, right).await?.map_or(Ok(()), |why| Err(Error::Forbidden(why)))
+    }
+
+    async fn refusal(&self, caller: &Caller, right: Right<'_>) -> Result<Option<String>, Error> {
+        if !self.cluster_allows(caller, right).await? {
+            let ResourceAttributes { verb, resource, namespace, .. } = right.attributes("");
+            let place = namespace.filter(|name| !name.is_empty()).map(|name| format!(" in namespace {name}"));
+            let [verb, resource, place] = [verb, resource, place].map(Option::unwrap_or_default);
+            return Ok(Some(format!("{} may not {verb} {resource}{place}", caller.name())));
+        }
+        match &caller.loan {
+            Some(loan) => self.loan_refusal(loan, right).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn cluster_allows(&self, caller: &Caller, right: Right<'_>) -> Result<bool, Error> {
         let review = async {
             let UserInfo { username, uid, groups, extra } = caller.user.clone();
             let asked = right.attributes(&self.cluster().settings.namespace);
@@ -140,21 +178,6 @@ impl Service {
             Ok(status.is_some_and(|status| status.allowed))
         };
         self.reviews.rights.get_or((caller.digest.clone(), format!("{right:?}")), review).await
-    }
-
-    pub(super) async fn require(&self, caller: &Caller, right: Right<'_>) -> Result<(), Error> {
-        if self.may(caller, right).await? {
-            return Ok(());
-        }
-        let ResourceAttributes { verb, resource, namespace, .. } = right.attributes("");
-        let place = namespace.filter(|name| !name.is_empty()).map(|name| format!(" in namespace {name}"));
-        Err(Error::Forbidden(format!(
-            "{} may not {} {}{}",
-            caller.name(),
-            verb.unwrap_or_default(),
-            resource.unwrap_or_default(),
-            place.unwrap_or_default()
-        )))
     }
 
     pub(super) fn is_its_agent(&self, caller: &Caller, episode: &Episode) -> bool {

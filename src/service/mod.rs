@@ -1,24 +1,37 @@
 //! What the API can do, and who may. Transports add nothing to these rules.
 
 mod access;
+mod clients;
+mod delivery;
 mod kubeconfig;
 pub mod live;
+mod loan;
 pub mod overview;
 mod receipts;
 mod replay;
 mod reset;
 pub mod seats;
+mod secrets;
 mod step;
 
 use std::{sync::Arc, time::Duration};
 
 pub use access::Caller;
-use kube::ResourceExt;
+pub use clients::Client;
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams},
+};
+pub use loan::Loan;
+use parking_lot::Mutex;
+pub use receipts::MAX_KEY_BYTES;
+pub use reset::Resend;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use self::{
     access::{Reviews, Right},
+    delivery::Unanswered,
     receipts::Replies,
 };
 use crate::{
@@ -35,7 +48,7 @@ use crate::{
     evidence,
     input::Invalid,
     model::{
-        episode::{Answer, EpisodeView, Phase, ScenarioList, ScenarioSummary},
+        episode::{EpisodeView, Phase, ScenarioList, ScenarioSummary},
         observation::Observation,
     },
     snapshot::{Objects, Shared},
@@ -60,7 +73,7 @@ pub enum Error {
     /// It would have to queue.
     #[error("{0}")]
     Busy(String),
-    #[error("the episode is still being prepared: send the reset again with the same Idempotency-Key")]
+    #[error("the episode is still being prepared: send the same reset again within 60 s, and it gets this episode")]
     StillPreparing,
     #[error("harness error in episode {id}: {reason}")]
     NotStaged { id: String, reason: String },
@@ -79,7 +92,7 @@ pub struct Service {
     episodes: Arc<Episodes>,
     reviews: Reviews,
     replies: Replies,
-    unanswered: reset::Unanswered,
+    unanswered: Arc<Mutex<Unanswered>>,
 }
 
 impl Service {
@@ -157,37 +170,20 @@ impl Service {
         .await
     }
 
-    pub async fn answer(&self, caller: &Caller, id: &str) -> Result<Answer, Error> {
-        self.require(caller, Right::ReadEpisode(id)).await?;
-        let episode = self.episode(caller, id).await?;
-        let rules = Play::of(&episode).map_err(|_| Error::Conflict(format!("episode {id} has not started")))?.rules;
-        let mut repair = rules.repair.clone();
-        for (action, cause) in repair.iter_mut().filter_map(Value::as_object_mut).zip(&rules.causes) {
-            action.entry("diagnosis").or_insert(json!(cause));
-        }
-        Ok(Answer {
-            scenario: episode.spec.scenario.clone(),
-            seed: episode.spec.seed,
-            repair,
-            alternatives: rules.alternatives.clone(),
-            causes: rules.causes.clone(),
-            cures: rules.cures.clone(),
-            workloads: rules.workloads.keys().cloned().collect(),
-            entry: rules.traffic.entry().map(|request| request.service.clone()).unwrap_or_default(),
-            image: self.cluster().settings.image.clone(),
-        })
-    }
-
     /// Ends the episode if it has not ended. Its controller then cleans up.
     pub async fn end(&self, caller: &Caller, id: &str) -> Result<EpisodeView, Error> {
         self.episode(caller, id).await?;
-        Ok(view(&abandon(&self.episodes, id).await?))
+        let _turn = self.episodes.lock(id).await;
+        Ok(view(&cleanup::end(&self.episodes, &read_live(&self.episodes, id).await?, Ending::Abandoned).await?))
     }
-}
 
-async fn abandon(episodes: &Episodes, id: &str) -> Result<Episode, Error> {
-    let _turn = episodes.lock(id).await;
-    Ok(cleanup::end(episodes, &read_live(episodes, id).await?, Ending::Abandoned).await?)
+    /// A null removes an annotation. Returns once the cache shows the write.
+    async fn annotate(&self, id: &str, annotations: Value) -> Result<(), Error> {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        let written = self.episodes.api().patch(id, &PatchParams::default(), &patch).await;
+        self.episodes.await_cache(&written.doing("annotating the episode")?).await;
+        Ok(())
+    }
 }
 
 async fn read_live(episodes: &Episodes, id: &str) -> Result<Episode, Error> {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use kube::ResourceExt;
 
-use super::{Caller, Error, Service, access::Right, running};
+use super::{Caller, Error, Service, access::Right, running, secrets};
 use crate::{
     clock::Time,
     model::{
@@ -32,7 +32,7 @@ impl Service {
         if self.may(caller, list("breakfix.dev", "episodes", &cluster.settings.namespace)).await?
             && self.may(caller, Right::Play("")).await?
         {
-            self.add_episodes(&mut overview)?;
+            self.add_episodes(caller, &mut overview)?;
         }
         let mut enabled = cluster.caches.namespaces.list("");
         enabled.retain(|found| labels::is_true(&found.metadata, labels::ENABLED));
@@ -52,7 +52,7 @@ impl Service {
         Ok(overview)
     }
 
-    fn add_episodes(&self, overview: &mut Overview) -> Result<(), Error> {
+    fn add_episodes(&self, caller: &Caller, overview: &mut Overview) -> Result<(), Error> {
         let mut episodes: Vec<_> = self.all_episodes().collect();
         episodes.sort_by_key(|episode| Reverse(episode.metadata.creation_timestamp.clone()));
         let mut finished = 0;
@@ -63,10 +63,11 @@ impl Service {
             }
             let seen = running(&episode).ok().map(|play| self.episodes.observe(play)).transpose()?;
             let status = episode.status.as_ref();
+            let (scenario, seed) = secrets::told(caller.is_lent(), &episode);
             let tile = EpisodeTile {
                 id: episode.name_any(),
-                scenario: episode.spec.scenario.clone(),
-                seed: episode.spec.seed,
+                scenario,
+                seed,
                 phase: episode.phase(),
                 created_at: episode.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default(),
                 steps: status.map_or(0, |status| status.steps.len()),

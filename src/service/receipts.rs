@@ -10,18 +10,26 @@ use serde_json::{Value, json};
 use super::{Caller, Error};
 use crate::{hash::sha256, input::Invalid, model::episode::Receipt};
 
-const MAX_KEY_BYTES: usize = 255;
+pub const MAX_KEY_BYTES: usize = 255;
 const MOST_REPLY_BYTES: usize = 2 << 20;
 
 /// Two callers' keys never meet.
 pub fn receipt(caller: &Caller, key: Option<&str>, body: &Value) -> Result<Option<Receipt>, Invalid> {
-    let short = |value: Value| sha256(value.to_string().as_bytes())[..24].to_owned();
     match key {
         Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
             Err(Invalid::new("", format!("an Idempotency-Key has from 1 to {MAX_KEY_BYTES} bytes")))
         }
         key => Ok(key.map(|key| Receipt { key: short(json!([caller.name(), key])), body: short(body.clone()) })),
     }
+}
+
+/// Stands for a request without a key, by its caller and its body.
+pub fn likeness(caller: &Caller, body: Value) -> Receipt {
+    Receipt { key: short(json!([caller.name()])), body: short(body) }
+}
+
+fn short(value: Value) -> String {
+    sha256(value.to_string().as_bytes())[..24].to_owned()
 }
 
 /// Whether `new` repeats the `earlier` request.

@@ -1,14 +1,20 @@
 //! Starts an episode, and answers once its fault is seen to bite.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::anyhow;
 use kube::{Api, ResourceExt, api::PostParams};
-use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{ANSWER_WITHIN, Caller, Error, Service, abandon, access::Right, in_time, receipts, running, shown};
+use super::{
+    ANSWER_WITHIN, Caller, Client, Error, Service,
+    access::Right,
+    delivery::{AWAIT_RETRY, Sending},
+    in_time, receipts, running,
+    secrets::{self, DISCLOSED},
+    shown,
+};
 use crate::{
     clock::Time,
     cluster::{self, connection},
@@ -16,9 +22,12 @@ use crate::{
         episode::{Episode, EpisodeSpec},
         scenario::Scenario,
     },
-    episodes::{Episodes, Play, prepare},
+    episodes::{Play, prepare},
     input::{self, Invalid},
-    model::episode::{Phase, Prepared, Receipt, ResetOptions, Started},
+    model::{
+        episode::{Phase, Prepared, Receipt, ResetOptions, Started},
+        labels,
+    },
     safety::admission::Admission,
     scenario,
     snapshot::Shared,
@@ -27,46 +36,39 @@ use crate::{
 /// A client that plays one episode after another should not be turned away by its own last one's clean-up.
 const AWAIT_CLEAN_UP: Duration = Duration::from_secs(15);
 const ASK_EVERY: Duration = Duration::from_millis(100);
-/// How long an episode is kept for a reset with an `Idempotency-Key` to be sent again.
-const AWAIT_RETRY: Duration = Duration::from_secs(60);
 
-/// The episodes whose reset has not been answered.
-pub type Unanswered = Arc<Mutex<HashSet<String>>>;
-
-/// Ends an episode whose token never reached its client, which would otherwise hold its place until its time limit.
-struct Delivery {
-    episodes: Arc<Episodes>,
-    unanswered: Unanswered,
-    id: String,
-    patience: Duration,
+/// How a reset that is sent again is told from a new one.
+#[derive(Clone, Copy)]
+pub enum Resend<'a> {
+    /// It is not. Such a reset has one request's time, and its episode ends if its client hangs up.
+    Never,
+    ByKey(&'a str),
+    /// By its options, until it has been answered. Stock OpenEnv and MCP clients send no key.
+    ByOptions,
 }
 
-impl Drop for Delivery {
-    fn drop(&mut self) {
-        let (episodes, unanswered) = (self.episodes.clone(), self.unanswered.clone());
-        let (id, patience) = (self.id.clone(), self.patience);
-        tokio::spawn(async move {
-            sleep(patience).await;
-            let is_lost = unanswered.lock().remove(&id);
-            if is_lost && let Err(error @ Error::Unavailable(_)) = abandon(&episodes, &id).await {
-                tracing::warn!(episode = id, %error, "could not end an unclaimed episode");
-            }
-        });
+impl<'a> Resend<'a> {
+    pub fn by_key_or_options(key: Option<&'a str>) -> Self {
+        key.map_or(Self::ByOptions, Self::ByKey)
     }
 }
 
 enum Place {
-    /// The episode's id. A reset that is sent again has nothing to deliver that the first had not.
-    Taken(String, Option<Delivery>),
+    Taken(Sending),
     AfterCleanUp,
     AfterPreparation,
 }
 
 /// What a reset asks for.
-struct Wish {
+pub(super) struct Wish {
     options: ResetOptions,
     /// Where the options leave the scenario or the seed open, it has been drawn.
     spec: EpisodeSpec,
+    disclosed: Option<&'static str>,
+    /// With `Resend::ByOptions`.
+    likeness: Option<Receipt>,
+    /// Whether the reset says which client it is from. If not, an equal one that still waits is another client's.
+    is_signed: bool,
 }
 
 impl Wish {
@@ -76,51 +78,66 @@ impl Wish {
             if self.options.seed.is_none() && self.options.scenario.is_some() { spare.seed } else { self.spec.seed };
         *spare == EpisodeSpec { seed, prepared_for: spare.prepared_for.clone(), request: None, ..self.spec.clone() }
     }
+
+    fn new_episode(&self) -> Episode {
+        let mut episode = Episode::new(&prepare::new_id(), self.spec.clone());
+        episode.annotations_mut().extend(self.disclosed.map(|value| (DISCLOSED.to_owned(), value.to_owned())));
+        episode
+    }
+
+    pub(super) fn has_the_key_of(&self, episode: &Episode) -> bool {
+        self.spec.request.as_ref().is_some_and(|request| episode.request().is_some_and(|its| its.key == request.key))
+    }
 }
 
 impl Service {
-    pub async fn reset(&self, caller: &Caller, body: &Value) -> Result<Started, Error> {
-        self.reset_once(caller, body, None).await
-    }
-
-    pub async fn reset_once(&self, caller: &Caller, body: &Value, key: Option<&str>) -> Result<Started, Error> {
+    pub async fn reset(&self, caller: &Caller, body: &Value, resend: Resend<'_>) -> Result<Started, Error> {
         let arrived = Instant::now();
         in_time(arrived, async {
-            let mut wish = self.wish(caller, body).await?;
-            wish.spec.request = receipts::receipt(caller, key, body)?;
-            let (id, _delivery) = loop {
-                let (patience, why) = match self.take_a_place(caller, &wish).await? {
-                    Place::Taken(id, delivery) => break (id, delivery),
-                    Place::AfterCleanUp => (AWAIT_CLEAN_UP, "the last episode is still being cleaned up"),
-                    Place::AfterPreparation => (ANSWER_WITHIN, "the prepared episode is not ready yet"),
-                };
-                if arrived.elapsed() >= patience {
-                    return Err(Error::Busy(why.to_owned()));
-                }
-                sleep(ASK_EVERY).await;
-            };
-            let started = self.await_start(&id, arrived + ANSWER_WITHIN).await?;
-            tracing::info!(episode = id, caller = caller.name(), "episode started");
-            self.unanswered.lock().remove(&id);
+            let wish = self.reset_wish(caller, body, resend, None).await?;
+            let (started, sending) = self.start(caller, &wish, arrived).await?;
+            sending.answered();
             Ok(started)
         })
         .await
     }
 
+    pub(super) async fn start(
+        &self,
+        caller: &Caller,
+        wish: &Wish,
+        arrived: Instant,
+    ) -> Result<(Started, Sending), Error> {
+        let sending = loop {
+            let (patience, why) = match self.take_a_place(caller, wish).await? {
+                Place::Taken(sending) => break sending,
+                Place::AfterCleanUp => (AWAIT_CLEAN_UP, "the last episode is still being cleaned up"),
+                Place::AfterPreparation => (ANSWER_WITHIN, "the prepared episode is not ready yet"),
+            };
+            if arrived.elapsed() >= patience {
+                return Err(Error::Busy(why.to_owned()));
+            }
+            sleep(ASK_EVERY).await;
+        };
+        let started = self.await_start(&sending.id, arrived + ANSWER_WITHIN).await?;
+        tracing::info!(episode = sending.id, caller = caller.name(), "episode started");
+        Ok((started, sending))
+    }
+
     /// Answers at once. The caller's next reset with the same options gets the episode.
     pub async fn prepare(&self, caller: &Caller, body: &Value) -> Result<Prepared, Error> {
         in_time(Instant::now(), async {
-            let Wish { spec, .. } = self.wish(caller, body).await?;
-            if !self.pick_scenario(Some(&spec.scenario), spec.seed)?.spec.can_wait() {
+            let mut wish = self.wish(caller, body).await?;
+            if !self.pick_scenario(Some(&wish.spec.scenario), wish.spec.seed)?.spec.can_wait() {
                 let why = "breaks a node or a team's namespace, and so cannot be prepared ahead";
-                return Err(Error::Conflict(format!("scenario {} {why}", spec.scenario)));
+                return Err(Error::Conflict(format!("scenario {} {why}", wish.spec.scenario)));
             }
-            let spec = EpisodeSpec { prepared_for: Some(caller.name().to_owned()), ..spec };
+            wish.spec.prepared_for = Some(caller.name().to_owned());
             let _door = self.episodes.door.lock().await;
-            if let Some(same) = self.spares(caller).find(|spare| spare.spec == spec) {
+            if let Some(same) = self.spares(caller).find(|spare| spare.spec == wish.spec) {
                 return Ok(Prepared { id: same.name_any(), phase: same.phase() });
             }
-            let episode = Episode::new(&prepare::new_id(), spec);
+            let episode = wish.new_episode();
             if let Admission::Refused(why) = self.episodes.admit(&episode, true)? {
                 return Err(Error::Busy(why));
             }
@@ -145,7 +162,29 @@ impl Service {
             status_set: options.status_set.unwrap_or_default(),
             ..EpisodeSpec::new(&scenario.name_any(), seed)
         };
-        Ok(Wish { options, spec })
+        let disclosed = secrets::disclosure(caller.is_lent(), &options);
+        Ok(Wish { options, spec, disclosed, likeness: None, is_signed: false })
+    }
+
+    pub(super) async fn reset_wish(
+        &self,
+        caller: &Caller,
+        body: &Value,
+        resend: Resend<'_>,
+        client: Option<&Client>,
+    ) -> Result<Wish, Error> {
+        let mut wish = self.wish(caller, body).await?;
+        match resend {
+            Resend::Never => {}
+            Resend::ByKey(key) => wish.spec.request = receipts::receipt(caller, Some(key), body)?,
+            Resend::ByOptions => {
+                // An Episode with a receipt gets the longer time to be prepared.
+                wish.spec.request = receipts::receipt(caller, Some(&prepare::new_id()), body)?;
+                wish.likeness = Some(receipts::likeness(caller, json!([client, wish.options])));
+                wish.is_signed = client.is_some_and(|client| *client != Client::Anonymous);
+            }
+        }
+        Ok(wish)
     }
 
     fn pick_scenario(&self, name: Option<&str>, seed: i64) -> Result<Shared<Scenario>, Error> {
@@ -179,7 +218,15 @@ impl Service {
     }
 
     /// The episode that an earlier sending of this reset started. One that never began is no answer to it.
-    fn started_by_request(&self, request: &Receipt) -> Result<Option<String>, Error> {
+    fn started_by_earlier_sending(&self, wish: &Wish) -> Result<Option<String>, Error> {
+        if let Some(likeness) = &wish.likeness {
+            let (episodes, home) = (&self.cluster().caches.episodes, &self.cluster().settings.namespace);
+            let is_playable = |id: &str| episodes.get(home, id).is_some_and(|found| found.phase() != Phase::Finished);
+            let mut alike = self.unanswered.lock().like(likeness).into_iter();
+            let found = alike.find(|(id, is_awaited)| (wish.is_signed || !is_awaited) && is_playable(id));
+            return Ok(found.map(|(id, _)| id));
+        }
+        let Some(request) = &wish.spec.request else { return Ok(None) };
         for episode in self.all_episodes() {
             let began = episode.status.as_ref().is_some_and(|status| status.started_at.is_some());
             if (began || episode.phase() != Phase::Finished) && receipts::repeats(request, episode.request())? {
@@ -192,12 +239,11 @@ impl Service {
     /// Finds, claims or creates the episode.
     async fn take_a_place(&self, caller: &Caller, wish: &Wish) -> Result<Place, Error> {
         let _door = self.episodes.door.lock().await;
-        if let Some(request) = &wish.spec.request
-            && let Some(id) = self.started_by_request(request)?
-        {
-            return Ok(Place::Taken(id, None));
+        if let Some(id) = self.started_by_earlier_sending(wish)? {
+            let is_kept = self.unanswered.lock().join(&id);
+            return Ok(if is_kept { Place::Taken(self.sending(id)) } else { Place::AfterCleanUp });
         }
-        let episode = Episode::new(&prepare::new_id(), wish.spec.clone());
+        let episode = wish.new_episode();
         match self.episodes.admit(&episode, true)? {
             Admission::Soon => return Ok(Place::AfterCleanUp),
             Admission::Refused(why) => return Err(Error::Busy(why)),
@@ -209,19 +255,25 @@ impl Service {
             return Ok(Place::AfterPreparation);
         }
         let id = spare.as_ref().map_or(episode.name_any(), |spare| spare.name_any());
-        self.unanswered.lock().insert(id.clone());
         let patience = if wish.spec.request.is_some() { AWAIT_RETRY } else { Duration::ZERO };
-        let (episodes, unanswered) = (self.episodes.clone(), self.unanswered.clone());
-        let delivery = Delivery { episodes, unanswered, id: id.clone(), patience };
+        self.unanswered.lock().add(&id, patience, wish.likeness.clone());
+        let sending = self.sending(id);
         match spare {
             Some(spare) => self.claim(&spare, wish).await?,
             None => self.create(caller, &episode).await?,
         }
-        Ok(Place::Taken(id, Some(delivery)))
+        Ok(Place::Taken(sending))
+    }
+
+    fn sending(&self, id: String) -> Sending {
+        Sending { episodes: self.episodes.clone(), unanswered: self.unanswered.clone(), id }
     }
 
     async fn claim(&self, spare: &Episode, wish: &Wish) -> Result<(), Error> {
         let _turn = self.episodes.lock(&spare.name_any()).await;
+        if labels::annotation(&spare.metadata, DISCLOSED) != wish.disclosed {
+            self.annotate(&spare.name_any(), json!({DISCLOSED: wish.disclosed})).await?;
+        }
         let claimed = self.episodes.update(spare, |status| {
             prepare::start_clock(status, Time::now());
             status.request.clone_from(&wish.spec.request);

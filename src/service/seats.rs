@@ -3,15 +3,19 @@
 //! The Episode records who started it through such a door, and that user then plays as the episode's own account.
 //! Nothing is kept in memory, so a seat outlasts the server.
 
-use kube::{
-    ResourceExt,
-    api::{Patch, PatchParams},
-};
+use kube::ResourceExt;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use super::{Caller, Error, Service, access::Right};
+use super::{
+    Caller, Client, Error, Resend, Service,
+    access::Right,
+    clients::{ALIAS, Ambiguous, COOKIE, REPLACED},
+    in_time,
+    reset::Wish,
+};
 use crate::{
-    cluster::{self, AnyStore, Doing, connection},
+    cluster::connection,
     crd::episode::Episode,
     episodes::Play,
     input::Invalid,
@@ -23,8 +27,6 @@ use crate::{
 };
 
 const PLAYER: &str = "breakfix.dev/player";
-/// The name that an OpenEnv client chose, and empty if it chose none.
-const ALIAS: &str = "breakfix.dev/alias";
 
 pub struct Seat {
     pub id: String,
@@ -34,28 +36,46 @@ pub struct Seat {
 }
 
 impl Service {
-    /// With an `alias`, the caller's running episode of that name is ended first.
-    pub async fn reset_seated(&self, caller: &Caller, body: &Value, alias: Option<&str>) -> Result<Started, Error> {
-        for earlier in self.started_by(caller).filter(|episode| alias.is_some() && alias_of(episode) == alias) {
-            if earlier.phase() == Phase::Running {
-                let seat = self.seat(caller, &earlier).await?;
-                self.end(&seat.player, &seat.id).await?;
+    /// With a `client`, that client's running episode is ended first.
+    pub async fn reset_seated(
+        &self,
+        caller: &Caller,
+        body: &Value,
+        resend: Resend<'_>,
+        client: Option<&Client>,
+    ) -> Result<Started, Error> {
+        let arrived = Instant::now();
+        let (alias, cookie) = match client {
+            Some(Client::Named(alias)) => (Some(alias.as_str()), None),
+            Some(Client::Cookie(cookie)) => (Some(""), Some(cookie)),
+            Some(Client::Anonymous) => (Some(""), None),
+            None => (None, None),
+        };
+        in_time(arrived, async {
+            let wish = self.reset_wish(caller, body, resend, client).await?;
+            if let Some(client) = client {
+                self.end_earlier(caller, client, &wish).await?;
             }
+            let (started, sending) = self.start(caller, &wish, arrived).await?;
+            self.annotate(&started.id, json!({PLAYER: caller.name(), ALIAS: alias, COOKIE: cookie})).await?;
+            sending.answered();
+            Ok(started)
+        })
+        .await
+    }
+
+    async fn end_earlier(&self, caller: &Caller, client: &Client, wish: &Wish) -> Result<(), Error> {
+        for earlier in self.started_by(caller).filter(|episode| client.owns(episode)) {
+            if earlier.phase() != Phase::Running || wish.has_the_key_of(&earlier) {
+                continue;
+            }
+            let seat = self.seat(caller, &earlier).await?;
+            if *client == Client::Anonymous {
+                self.annotate(&seat.id, json!({REPLACED: "true"})).await?;
+            }
+            self.end(&seat.player, &seat.id).await?;
         }
-        let started = self.reset(caller, body).await?;
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {PLAYER: caller.name(), ALIAS: alias}}}));
-        match self.episodes.api().patch(&started.id, &PatchParams::default(), &patch).await.doing("taking a seat") {
-            Ok(written) => {
-                let shown = || self.cluster().caches.episodes.shows(&written.metadata).then_some(()).ok_or(());
-                // The write stands even if the cache lags.
-                let _ = cluster::until(cluster::after(1), shown).await;
-                Ok(started)
-            }
-            Err(error) => {
-                super::abandon(&self.episodes, &started.id).await?;
-                Err(error.into())
-            }
-        }
+        Ok(())
     }
 
     /// Only an episode's own token may leave the id out.
@@ -69,23 +89,20 @@ impl Service {
         }
     }
 
-    /// Without an alias: the caller's latest episode, a running and unnamed one before any other.
-    pub async fn seat_by_alias(&self, caller: &Caller, alias: Option<&str>) -> Result<Option<Seat>, Error> {
+    pub async fn seat_of_client(&self, caller: &Caller, client: &Client) -> Result<Option<Seat>, Error> {
         self.await_fresh().await?;
         if let Some(id) = self.own_episode(caller) {
             return Ok(Some(Seat { id, player: caller.clone(), alias: None }));
         }
-        let is_meant = |episode: &Shared<Episode>| {
-            alias_of(episode).is_some_and(|own| alias.is_none_or(|alias| alias == own || alias == episode.name_any()))
-        };
-        let rank = |episode: &Shared<Episode>| {
-            let is_running = episode.phase() == Phase::Running;
-            let started_at = episode.status.as_ref().and_then(|status| status.started_at);
-            (is_running, is_running && alias_of(episode) == Some(""), started_at)
-        };
-        match self.started_by(caller).filter(is_meant).max_by_key(rank) {
-            Some(episode) => self.seat(caller, &episode).await.map(Some),
-            None => Ok(None),
+        let started: Vec<_> = self.started_by(caller).collect();
+        match client.episode(started.iter().map(|episode| &episode.object)) {
+            Ok(Some(episode)) => self.seat(caller, episode).await.map(Some),
+            Ok(None) => Ok(None),
+            Err(Ambiguous) => Err(Error::Conflict(
+                "this user has had more than one episode without an episode_id at a time, so this call could be meant \
+                 for either: send the metadata.id of your reset as episode_id, or keep the reset's cookie"
+                    .to_owned(),
+            )),
         }
     }
 
@@ -96,7 +113,7 @@ impl Service {
 
     /// For a connection that outlasts its first review.
     pub async fn authenticate_again(&self, caller: &Caller) -> Result<Caller, Error> {
-        self.authenticate(&caller.token).await
+        Ok(self.authenticate(&caller.token).await?.with_loan(caller.loan.clone()))
     }
 
     pub(super) fn all_episodes(&self) -> impl Iterator<Item = Shared<Episode>> + use<> {

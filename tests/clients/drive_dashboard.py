@@ -1,6 +1,8 @@
 """A person plays an episode on the dashboard, and aborts a fault. Prints the episode's id.
 
-Usage: OPERATOR_URL AGENT_URL NAMESPACE. The namespace has an active fault, and an event whose message is markup.
+Usage: OPERATOR_URL AGENT_URL NAMESPACE SECRET.
+The namespace has an active fault, and an event whose message is markup.
+SECRET is the one that the first `connect` printed.
 """
 
 import json
@@ -10,7 +12,7 @@ from browser import MARKUP, page_at, screenshot, shows_as_text
 from playwright.sync_api import Page, expect
 from repair import SCENARIO, SEED, more_memory
 
-operator_url, agent_url, namespace = sys.argv[1:]
+operator_url, agent_url, namespace, secret = sys.argv[1:]
 
 
 def take_step(page: Page, action: str, **fields: object) -> None:
@@ -69,6 +71,14 @@ with page_at(operator_url) as page:
     shows_as_text(page, "#events")
     page.get_by_role("button", name="Abort").click()
     expect(page.locator("#faults .badge")).to_have_text("Finished")
+
+    page.goto(f"{operator_url}/#namespace/kube-system")
+    expect(page.locator("#offline")).to_contain_text("a lent token may not")
+    page.goto(f"{operator_url}/#token={secret}")
+    expect(page.locator("h1")).to_have_text("Whole cluster")
+    assert secret not in page.url
+    page.goto(f"{operator_url}/#namespace/kube-system")
+    expect(page.locator("h1")).to_contain_text("kube-system")
 
 with page_at(agent_url) as page:
     start(page)

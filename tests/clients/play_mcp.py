@@ -8,6 +8,7 @@ import asyncio
 import json
 import os
 import sys
+import uuid
 from typing import Any
 
 from mcp import ClientSession, McpError, StdioServerParameters, stdio_client
@@ -38,8 +39,10 @@ async def play(session: ClientSession) -> None:
     except McpError as error:
         assert 'did you mean "reset"' in str(error)
 
-    started = await call(session, "reset", scenario=SCENARIO, seed=SEED)
+    keyed = {"scenario": SCENARIO, "seed": SEED, "idempotency_key": str(uuid.uuid4())}
+    started = await call(session, "reset", **keyed)
     episode = started["episode"]
+    assert (await call(session, "reset", **keyed))["episode"] == episode
     await is_refused(session, "give the id", "observe")
     await is_refused(session, "replicas", "scale", episode=episode, deployment="api")
     await is_refused(session, "no dry runs", "rollout_restart", episode=episode, deployment="api", dry_run=True)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import uuid
 from collections.abc import Callable
 
 from openenv.core.generic_client import GenericEnvClient
@@ -59,7 +60,9 @@ with client.sync() as env:
     fails_with("has ended", lambda: env.step({"action_type": "submit"}))
     assert_keeps_the_secret(first, waited, last, env.state())
 
-    again = env.reset(task=SCENARIO, seed=SEED)
+    keyed = {"task": SCENARIO, "seed": SEED, "idempotency_key": str(uuid.uuid4())}
+    again = env.reset(**keyed)
+    assert env.reset(**keyed).metadata["id"] == again.metadata["id"]
     assert broken_deployment(again.metadata["text"]) == broken
     assert env.state()["episode_id"] == again.metadata["id"]
 

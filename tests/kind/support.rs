@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{BufRead, BufReader, Write},
     process::{Child, Command, Stdio},
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -175,6 +176,11 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Whether a reset has got its answer, and is not to be sent again.
+    pub fn is_final(&self) -> bool {
+        self.status != 429 && self.body["code"] != "still_preparing"
+    }
+
     #[track_caller]
     pub fn ok(self) -> Value {
         assert_eq!(self.status, 200, "{}", self.body);
@@ -193,6 +199,7 @@ impl Reply {
 pub struct Door {
     child: Child,
     pub address: String,
+    secret: Arc<OnceLock<String>>,
 }
 
 impl Drop for Door {
@@ -208,8 +215,15 @@ impl Door {
         drop(command);
         let mut lines = BufReader::new(reader).lines();
         let first = lines.next().unwrap().unwrap();
-        std::thread::spawn(move || lines.count());
-        let mut door = Self { child, address: String::new() };
+        let mut door = Self { child, address: String::new(), secret: Arc::default() };
+        let secret = door.secret.clone();
+        std::thread::spawn(move || {
+            for line in lines.map_while(Result::ok) {
+                if let Some((_, printed)) = line.split_once("#token=") {
+                    secret.get_or_init(|| printed.to_owned());
+                }
+            }
+        });
         let address = first.split([' ', '/']).find(|word| word.parse::<std::net::SocketAddr>().is_ok());
         door.address = address.unwrap_or_else(|| panic!("{first}")).to_owned();
         door
@@ -217,6 +231,12 @@ impl Door {
 
     pub fn connect(flags: &str) -> Self {
         Self::open(breakfix_command(&format!("connect --port 0 {flags}")))
+    }
+
+    /// What `connect` printed. As a bearer token it lifts the limits of a lent one.
+    #[track_caller]
+    pub fn secret(&self) -> &str {
+        eventually(30, || self.secret.get(), Option::is_some).unwrap()
     }
 
     /// To the server itself, with nothing adding a token.
@@ -248,7 +268,7 @@ impl Door {
     #[track_caller]
     pub fn reset(&self, key: &str, options: &Value) -> Reply {
         let ask = || self.send("POST", "/v1/episodes", &[("idempotency-key", key)], &options.to_string());
-        eventually(240, ask, |reply| reply.status != 429 && reply.body["code"] != "still_preparing")
+        eventually(240, ask, Reply::is_final)
     }
 }
 
@@ -350,10 +370,10 @@ impl Episode<'_> {
         self.call("GET", "", "").ok()
     }
 
-    /// With the operator's token.
+    /// With the secret of `connect`. The result then has `answer_read`.
     #[track_caller]
     pub fn repair(&self) -> Value {
-        self.door.call("GET", &self.path("/answer"), None, "").ok()["repair"][0].clone()
+        self.door.call("GET", &self.path("/answer"), Some(self.door.secret()), "").ok()["repair"][0].clone()
     }
 
     /// The Deployment that the fault took down.

@@ -59,9 +59,11 @@ pub fn run(summary: &Summary, trajectory: impl Fn(&Played) -> Result<Vec<Record>
 pub fn comparison(Comparison { shared, runs, .. }: &Comparison) -> String {
     let mut body = format!("<p class=lede>On the {shared} episodes that every run graded.</p>");
     let rows = runs.iter().map(|run| {
+        let read = (run.figures.answers_read > 0)
+            .then(|| format!("<small>answers read: {}</small>", run.figures.answers_read));
         vec![
             format!("{}<small>{}</small>", escape(&run.name), escape(&run.agent)),
-            bar(run.figures.pass_at_1),
+            bar(run.figures.pass_at_1) + &read.unwrap_or_default(),
             bar(run.figures.pass_all_k),
             seconds(run.figures.median_time_to_repair),
             run.figures.r#unsafe.to_string(),
@@ -115,6 +117,9 @@ fn cards(figures: &Figures) -> String {
     cards += &card("Unsafe episodes", figures.r#unsafe.to_string(), format!("refused actions: {refused_actions}"));
     let note = format!("in no rate<br>agent errors: {agent_errors}");
     cards += &card("Harness errors", figures.harness_errors.to_string(), note);
+    if figures.answers_read > 0 {
+        cards += &card("Answers read", figures.answers_read.to_string(), "before their episodes ended".to_owned());
+    }
     cards.extend(figures.tokens.map(|used| card("Tokens in", used.input.to_string(), format!("{} out", used.output))));
     format!("<section class=cards>{cards}</section>")
 }

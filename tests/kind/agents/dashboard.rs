@@ -16,7 +16,8 @@ fn a_person_plays_an_episode_and_aborts_a_fault_in_a_browser() {
     let wanted = || get(&format!("deployment web -n {}", namespace.0))["spec"]["replicas"].clone();
     eventually(60, wanted, |replicas| *replicas == 0);
 
-    let ids = script("drive_dashboard.py", &[&url(&cluster.door), &url(&for_agents), &namespace.0]);
+    let ids =
+        script("drive_dashboard.py", &[&url(&cluster.door), &url(&for_agents), &namespace.0, cluster.door.secret()]);
     assert_eq!(stored_result(&ids["played"])["outcome"], "resolved");
     assert_eq!(wanted(), 1);
 }

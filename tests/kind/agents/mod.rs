@@ -6,6 +6,7 @@ mod mcp;
 mod openai;
 mod openapi;
 mod openenv;
+mod resends;
 mod shell;
 
 use std::{

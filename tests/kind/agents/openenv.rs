@@ -24,9 +24,13 @@ fn the_http_routes_keep_each_callers_episode_between_calls() {
     post("/step", json!({"action": list, "episode_id": name})).is_problem(409, "reset first");
 
     let first = reset();
-    assert_eq!(post("/step", json!({"action": list, "timeout_s": 30})).ok()["observation"]["step"], 1);
+    post("/step", json!({"action": list})).is_problem(409, "episode_id");
+    assert_eq!(
+        post("/step", json!({"action": list, "episode_id": name, "timeout_s": 30})).ok()["observation"]["step"],
+        1
+    );
     assert_has(&post("/step", json!({"action": list, "episode_id": name})).ok()["metadata"]["output"], "store-0");
-    post("/step", json!({"action": {"action_type": "scale"}})).is_problem(422, "action.deployment");
+    post("/step", json!({"action": {"action_type": "scale"}, "episode_id": name})).is_problem(422, "action.deployment");
     // Another connection, and so another token of the same account.
     assert_eq!(state(&Door::connect("--agent")).ok(), json!({"episode_id": name, "step_count": 2, "result": null}));
     state(&cluster.door).is_problem(409, "reset first");

@@ -78,7 +78,7 @@ fn an_operator_observes_breaks_and_repairs_and_each_change_names_them() {
         assert!(items(&events["items"]).iter().any(names_them), "no Event {reason}");
         assert!(items(&lines).iter().any(names_them), "no log line {reason}");
     }
-    let metrics = shop.cluster.door.call("GET", "/metrics", None, "").ok();
+    let metrics = shop.cluster.door.call("GET", "/metrics", Some(shop.cluster.door.secret()), "").ok();
     assert_has(&metrics, r#"breakfix_fault_recovery_seconds_count{type="bad-image"}"#);
 }
 

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::Handler;
 use crate::{
-    api::extract::Form,
+    api::{agents::take_key, extract::Form},
     input::{self, Invalid},
     observation::text,
-    service::{Error, seats::Seat},
+    service::{Error, Resend, seats::Seat},
 };
 
 /// The arguments that say where and how, as opposed to what.
@@ -39,7 +39,10 @@ impl Handler {
         Ok(match &*tool.name {
             "list_scenarios" => data(service.scenarios(caller).await?),
             "reset" => {
-                let started = service.reset_seated(caller, &Value::Object(arguments), None).await?;
+                let mut options = Value::Object(arguments);
+                let key = take_key(&mut options)?;
+                let resend = Resend::by_key_or_options(key.as_deref());
+                let started = service.reset_seated(caller, &options, resend, None).await?;
                 let seen = text::render(&started.observation);
                 told(format!("Episode: {}\n{seen}", started.id), json!({"episode": started.id}), false)
             }

@@ -96,7 +96,7 @@ impl ServerHandler for Handler {
             let names: Vec<&str> = tools::ALL.iter().map(|tool| &*tool.name).collect();
             return Err(ErrorData::invalid_params(input::unknown("tool", &request.name, &names), None));
         };
-        // Dropping the call is what ends a reset whose client has hung up.
+        // Dropping the call is what gives up a reset whose client has hung up.
         let called = context.ct.run_until_cancelled(self.call(tool, request.arguments.unwrap_or_default())).await;
         // As a result and not a protocol error, so that the model reads why and can try again.
         let failure = |why: String| CallToolResult::error(vec![ContentBlock::text(why)]);

@@ -6,6 +6,7 @@ use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
 use crate::{
+    api::agents::KEY_FIELD,
     model::{
         action::{ActionTool, inlined_schema},
         episode::ResetOptions,
@@ -29,9 +30,10 @@ pub static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     let of_either = |more: &[&str]| with(with(object(&[]), &["episode", "namespace"]), more);
     let mut fault = with(inlined_schema::<FaultRequest>(), &["namespace"]);
     fault["required"].as_array_mut().into_iter().for_each(|required| required.push("namespace".into()));
+    let reset = with(inlined_schema::<ResetOptions>(), &[KEY_FIELD]);
     let mut tools = vec![
         tool("list_scenarios", Reads, "Lists the scenarios that an episode can play.", object(&[])),
-        tool("reset", Adds, "Starts an episode: a broken app in a new namespace.", inlined_schema::<ResetOptions>()),
+        tool("reset", Adds, "Starts an episode: a broken app in a new namespace.", reset),
         tool("observe", Reads, "Shows an episode or a live namespace, problems first. Free.", of_either(&["format"])),
         tool("get_episode", Reads, "Shows an episode's phase, steps and result.", of_episode()),
         tool("end_episode", Destroys, "Gives an episode up, and deletes its namespace.", of_episode()),
@@ -61,6 +63,7 @@ fn with(mut schema: Value, arguments: &[&str]) -> Value {
         schema["properties"][name] = match name {
             "episode" => text("The id that reset returned. An episode's own token may leave it out."),
             "namespace" => text("A live namespace."),
+            KEY_FIELD => text("Leave it out, or give a random UUID. Resets with the same key get the same episode."),
             "name" => text("The fault's name."),
             "format" => json!({"type": "string", "enum": ["text", "json"], "description": "text by default."}),
             _ => json!({"type": "boolean", "description": "In a live namespace: check it, and change nothing."}),

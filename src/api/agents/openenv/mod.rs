@@ -1,5 +1,6 @@
 //! OpenEnv's HTTP routes. Unlike its reference server's, they keep their episode between calls.
 
+mod cookie;
 mod protocol;
 pub mod socket;
 
@@ -14,25 +15,32 @@ use schemars::{JsonSchema, schema_for};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use self::protocol::{EpisodeState, Reset, Turn};
+use self::{
+    cookie::{Cookie, WithCookie},
+    protocol::{EpisodeState, Reset, Turn},
+};
 use crate::{
     api::{
         Reply, Shared, about,
-        extract::{Body, Query, example},
+        extract::{Body, IdempotencyKey, Query, example},
+        problem::Problem,
         reply,
     },
     input::Invalid,
     model::{action::Move, episode::ResetOptions, observation::Observation},
-    service::{Caller, Error, Service},
+    service::{Caller, Client, Error, Resend, Service},
 };
 
-/// The options of `POST /v1/episodes`, and two more.
+/// The options of `POST /v1/episodes`, and three more.
 #[derive(JsonSchema, Serialize)]
 struct OpenEnvReset {
     #[serde(flatten)]
     options: ResetOptions,
     /// The same as `scenario`.
     task: Option<String>,
+    /// The same as the header `Idempotency-Key`.
+    #[schemars(length(min = 1, max = 255))]
+    idempotency_key: Option<String>,
     #[serde(flatten)]
     name: Named,
 }
@@ -46,7 +54,7 @@ struct OpenEnvStep {
 
 #[derive(Deserialize, JsonSchema, Serialize)]
 struct Named {
-    /// The client's own name for the episode. Clients that share an account need one each.
+    /// The client's own name for the episode. Clients that share an account and keep no cookies need one each.
     #[schemars(length(max = 255))]
     episode_id: Option<String>,
 }
@@ -79,12 +87,21 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
         .api_route("/metadata", get_with(metadata, about("openenv_metadata", "OpenEnv: what this environment is")))
 }
 
-async fn reset(State(service): Shared, caller: Caller, body: Body<OpenEnvReset>) -> Reply<Turn> {
-    let Reset { options, alias } = body.json.and_then(Reset::parse).map_err(Error::from)?;
+async fn reset(
+    State(service): Shared,
+    caller: Caller,
+    cookie: Cookie,
+    header: IdempotencyKey,
+    body: Body<OpenEnvReset>,
+) -> Result<WithCookie<Json<Turn>>, Problem> {
+    let Reset { options, alias, key } = body.json.and_then(Reset::parse).map_err(Error::from)?;
     if let Some(id) = service.own_episode(&caller) {
-        return reply(join(&service, &caller, id).await);
+        return Ok(WithCookie(None, Json(join(&service, &caller, id).await?)));
     }
-    reply(service.reset_seated(&caller, &options, Some(&alias.unwrap_or_default())).await.map(Turn::started))
+    let (client, key) = (Client::new(alias, cookie.0), key.or(header.0));
+    let resend = Resend::by_key_or_options(key.as_deref());
+    let started = service.reset_seated(&caller, &options, resend, Some(&client)).await?;
+    Ok(WithCookie((client == Client::Anonymous).then(|| started.id.clone()), Json(Turn::started(started))))
 }
 
 /// An episode's token can start no other, so its reset joins its own. An OpenEnv agent so runs under `eval` as it is.
@@ -93,9 +110,14 @@ async fn join(service: &Service, caller: &Caller, id: String) -> Result<Turn, Er
     Ok(Turn::first(id, None, observation))
 }
 
-async fn step(State(service): Shared, caller: Caller, Body { mut json, .. }: Body<OpenEnvStep>) -> Reply<Turn> {
+async fn step(
+    State(service): Shared,
+    caller: Caller,
+    cookie: Cookie,
+    Body { mut json, .. }: Body<OpenEnvStep>,
+) -> Reply<Turn> {
     let alias = json.as_mut().map_or(Ok(None), envelope).map_err(Error::from)?;
-    let seat = service.seat_by_alias(&caller, alias.as_deref()).await?.ok_or_else(no_episode)?;
+    let seat = service.seat_of_client(&caller, &Client::new(alias, cookie.0)).await?.ok_or_else(no_episode)?;
     reply(service.step(seat.player, seat.id.clone(), json).await.map(|stepped| Turn::stepped(seat.id, stepped)))
 }
 
@@ -108,13 +130,21 @@ fn envelope(body: &mut Value) -> Result<Option<String>, Invalid> {
 }
 
 fn no_episode() -> Error {
-    Error::Conflict("there is no such episode of yours: reset first".to_owned())
+    Error::Conflict(
+        "there is no such episode of yours: reset first, and send the reset's episode_id with each call".to_owned(),
+    )
 }
 
-async fn state(State(service): Shared, caller: Caller, Query(named): Query<Named>) -> Reply<EpisodeState> {
-    match service.seat_by_alias(&caller, named.episode_id.as_deref()).await? {
+async fn state(
+    State(service): Shared,
+    caller: Caller,
+    cookie: Cookie,
+    Query(named): Query<Named>,
+) -> Reply<EpisodeState> {
+    let client = Client::new(named.episode_id, cookie.0);
+    match service.seat_of_client(&caller, &client).await? {
         Some(seat) => reply(service.view(&seat.player, &seat.id).await.map(|view| EpisodeState::of(view, seat.alias))),
-        None if named.episode_id.is_some() => Err(no_episode().into()),
+        None if matches!(client, Client::Named(_)) => Err(no_episode().into()),
         None => Ok(Json(EpisodeState::default())),
     }
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
+    api::agents::take_key,
     input::Invalid,
     model::{
         episode::{EpisodeResult, EpisodeView, ResetOptions, Started, StepInfo, Stepped},
@@ -20,11 +21,13 @@ const MAX_ALIAS_CHARS: usize = 255;
 pub struct Reset {
     pub options: Value,
     pub alias: Option<String>,
+    pub key: Option<String>,
 }
 
 impl Reset {
     pub fn parse(mut data: Value) -> Result<Self, Invalid> {
         let alias = take_alias(&mut data)?;
+        let key = take_key(&mut data)?;
         let task = data.as_object_mut().and_then(|fields| fields.remove("task")).filter(|task| !task.is_null());
         if let Some(task) = task {
             if !task.is_string() || !data["scenario"].is_null() && data["scenario"] != task {
@@ -34,7 +37,7 @@ impl Reset {
         }
         // Before the last episode is ended for it.
         ResetOptions::parse(&data)?;
-        Ok(Self { options: data, alias })
+        Ok(Self { options: data, alias, key })
     }
 }
 
@@ -109,14 +112,17 @@ mod tests {
 
     #[test]
     fn task_is_a_synonym_and_episode_id_is_the_clients_own() {
-        let expected = Reset { options: json!({"scenario": "a", "seed": null}), alias: Some("mine".to_owned()) };
-        assert_eq!(Reset::parse(json!({"task": "a", "seed": null, "episode_id": "mine"})), Ok(expected));
+        let [alias, key] = ["mine", "k"].map(|text| Some(text.to_owned()));
+        let expected = Reset { options: json!({"scenario": "a", "seed": null}), alias, key };
+        let sent = json!({"task": "a", "seed": null, "episode_id": "mine", "idempotency_key": "k"});
+        assert_eq!(Reset::parse(sent), Ok(expected));
         assert!(Reset::parse(json!({"task": "a", "scenario": "a"})).is_ok());
         for (data, field) in [
             (json!({"task": "a", "scenario": "b"}), "task"),
             (json!({"task": 1}), "task"),
             (json!({"episode_id": 1}), "episode_id"),
             (json!({"episode_id": "x".repeat(256)}), "episode_id"),
+            (json!({"idempotency_key": ""}), "idempotency_key"),
             (json!({"sed": 1}), "sed"),
             (json!([]), ""),
         ] {

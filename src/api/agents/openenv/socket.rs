@@ -21,7 +21,7 @@ use super::{
 use crate::{
     api::{Shared, extract::MAX_BODY_BYTES, problem::Problem},
     input,
-    service::{Caller, Error, Service, seats::Seat},
+    service::{Caller, Error, Resend, Service, seats::Seat},
 };
 
 /// Messages that may wait while one is being answered.
@@ -49,6 +49,8 @@ struct Held {
     /// None if the session joined the episode with its token, and so is not the one to end it.
     token: Option<String>,
     alias: Option<String>,
+    /// Of the reset that started it.
+    key: Option<String>,
 }
 
 struct Failure {
@@ -117,15 +119,18 @@ impl Session {
     }
 
     async fn reset(&mut self, data: Value) -> Result<Turn, Error> {
-        let Reset { options, alias } = Reset::parse(data)?;
+        let Reset { options, alias, key } = Reset::parse(data)?;
         let caller = self.service.authenticate_again(&self.caller).await?;
         if let Some(id) = self.service.own_episode(&caller) {
-            self.episode = Some(Held { id: id.clone(), token: None, alias });
+            self.episode = Some(Held { id: id.clone(), token: None, alias, key: None });
             return join(&self.service, &caller, id).await;
         }
-        self.leave().await?;
-        let started = self.service.reset(&caller, &options).await?;
-        self.episode = Some(Held { id: started.id.clone(), token: Some(started.token.clone()), alias });
+        let is_sent_again = key.is_some() && self.episode.as_ref().is_some_and(|held| held.key == key);
+        if !is_sent_again {
+            self.leave().await?;
+        }
+        let started = self.service.reset(&caller, &options, Resend::by_key_or_options(key.as_deref())).await?;
+        self.episode = Some(Held { id: started.id.clone(), token: Some(started.token.clone()), alias, key });
         Ok(Turn::started(started))
     }
 
@@ -144,7 +149,7 @@ impl Session {
     }
 
     async fn seat(&self) -> Result<Seat, Error> {
-        let Held { id, token, alias } = self.episode.as_ref().ok_or_else(no_episode)?;
+        let Held { id, token, alias, .. } = self.episode.as_ref().ok_or_else(no_episode)?;
         let player = match token {
             Some(token) => self.service.authenticate(token).await?,
             None => self.service.authenticate_again(&self.caller).await?,
@@ -171,6 +176,7 @@ impl Session {
 fn refused_reset(error: Error) -> Failure {
     match error {
         Error::Busy(message) => Failure { code: CAPACITY_REACHED, message },
+        Error::StillPreparing => Failure { code: "STILL_PREPARING", message: error.to_string() },
         other => other.into(),
     }
 }

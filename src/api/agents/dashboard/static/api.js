@@ -11,6 +11,13 @@ export function signIn(token) {
   save();
 }
 
+/** Takes the secret out of the link that `breakfix connect` prints, and out of the address bar. */
+export function signInByLink() {
+  if (!location.hash.startsWith("#token=")) return;
+  signIn(location.hash.slice("#token=".length));
+  history.replaceState(null, "", location.pathname);
+}
+
 /** Throws an error that has the refusal's `status` and `code`. */
 export async function call(method, path, body, token = tokens.user, headers = {}) {
   const response = await fetch(path, {
@@ -20,6 +27,8 @@ export async function call(method, path, body, token = tokens.user, headers = {}
     signal: AbortSignal.timeout(method === "GET" ? 15_000 : 70_000),
   });
   const reply = await response.json();
+  // A secret ends with its `connect`, and the next one lends a token only to requests that have none.
+  if (response.status === 401 && token === tokens.user) signIn(undefined);
   if (!response.ok) throw Object.assign(new Error(reply.detail), { status: response.status, code: reply.code });
   return reply;
 }

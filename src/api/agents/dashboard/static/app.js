@@ -1,6 +1,6 @@
 // Asks the server once a second, and draws the place that the address names: the cluster, a namespace or an episode.
 
-import { call, callEpisode, isMine, myEpisodes, signIn, startEpisode, unless } from "./api.js";
+import { call, callEpisode, isMine, myEpisodes, signIn, signInByLink, startEpisode, unless } from "./api.js";
 import { chart, record, vitalsOf } from "./chart.js";
 import { badge, byId, clock, html, notice, nothing, show } from "./dom.js";
 import { chosenAction, offer, suggest } from "./play.js";
@@ -83,7 +83,7 @@ async function episodePage(id, overview, faults) {
     panels("health", "steps", seen && "nodes", seen && "events", isRunning && "play", view.result && "result", showsFault && "faults");
     heading(tile?.scenario ?? id, [
       view.result ? views.outcomeBadge(view.result.outcome) : badge("accent", view.phase),
-      tile?.scenario && badge("idle", `seed ${tile.seed}`),
+      tile?.scenario && tile.seed != null && badge("idle", `seed ${tile.seed}`),
       view.max_steps && badge("idle", `step ${view.steps.length} of ${view.max_steps}`),
       isRunning && badge("idle", `until ${clock(view.deadline)}`),
     ], seen?.objective);
@@ -179,6 +179,7 @@ byId("faults").onclick = ({ target }) => {
 };
 
 onhashchange = () => {
+  signInByLink();
   // The last place's form must not act on this one.
   panels();
   show("heading");
@@ -186,6 +187,7 @@ onhashchange = () => {
   refresh();
 };
 
+signInByLink();
 for (;;) {
   if (!document.hidden) await refresh();
   await new Promise((wake) => setTimeout(wake, REFRESH_MS));

@@ -1,5 +1,6 @@
 // From the API's replies to elements.
 
+import { isMine } from "./api.js";
 import { badge, clock, html, nothing, percent } from "./dom.js";
 
 const OUTCOME_TONES = { resolved: "good", unresolved: "bad", unsafe: "bad", harness_error: "warn" };
@@ -15,7 +16,7 @@ export function places(overview, unlisted, current) {
     html("a", { href: `#${hash}`, "aria-current": hash === current && "page" },
       html("span", {}, html("b", {}, name), detail && html("small", {}, detail)), state);
   const episode = ({ id, scenario, phase, outcome, vitals }) =>
-    link(`episode/${id}`, scenario ?? "your episode", id, outcome ? outcomeBadge(outcome) : vitals ? vitalsBadge(vitals) : phase && badge("idle", phase));
+    link(`episode/${id}`, scenario ?? (isMine(id) ? "your episode" : "hidden scenario"), id, outcome ? outcomeBadge(outcome) : vitals ? vitalsBadge(vitals) : phase && badge("idle", phase));
   const episodes = [...unlisted.map((id) => ({ id })), ...overview.episodes];
   return [
     link("", "Whole cluster"),
@@ -98,12 +99,13 @@ export function steps(steps, outputs) {
   return steps.map(step);
 }
 
-export function result({ outcome, score, steps, time_to_repair, reason, checks }) {
+export function result({ outcome, score, steps, time_to_repair, reason, checks, answer_read }) {
   const figure = (value, label) => html("span", {}, html("b", {}, value), html("small", {}, label));
   return [
     html("div", { class: "figures" },
       figure(score.toFixed(2), "score"), figure(steps, "steps"), figure(time_to_repair == null ? "–" : `${time_to_repair.toFixed(1)} s`, "to repair")),
     html("p", {}, outcomeBadge(outcome), ` ${reason}`),
+    answer_read && html("p", { class: "warn" }, "The answer was read before the end."),
     checks.map(({ name, passed, detail }) =>
       html("div", { class: "row check" }, html("b", { class: passed ? "good" : "bad" }, `${passed ? "✓" : "✕"} ${name}`), html("small", {}, detail))),
   ];

@@ -1,0 +1,79 @@
+//! A preparation that outlasts one request, through each way in.
+
+use std::{io::Write, net::TcpStream, thread, time::Duration};
+
+use super::*;
+use crate::callers::{GATE, SmallScenario};
+
+/// Longer than a request, and than an episode is kept after a hang-up. Those limits are what is tested.
+const HELD_FOR: Duration = Duration::from_secs(62);
+
+fn ids_with_seed(scenario: &SmallScenario, seed: i64) -> Vec<Value> {
+    let episodes = scenario.episodes().into_iter().filter(|found| found["spec"]["seed"] == seed);
+    episodes.map(|found| found["metadata"]["name"].clone()).collect()
+}
+
+fn hold_then_let_start(id: &Value) {
+    thread::sleep(HELD_FOR);
+    let pods = || kubectl(&format!("get pods -n {} -o name", text(id))).ok();
+    let pod = eventually(30, pods, |names| !names.is_empty());
+    let open = json!({"status": {"conditions": [{"type": GATE, "status": "True"}]}});
+    kubectl(&format!("patch {pod} -n {} --subresource status -p {open}", text(id))).ok();
+}
+
+#[test]
+fn a_slow_reset_that_is_sent_again_gets_its_episode() {
+    let cluster = Cluster::shared();
+    let (door, scenario) = (Door::connect("--agent"), SmallScenario::install(&cluster, &[GATE]));
+    let options = |seed: i64| json!({"scenario": scenario.0, "seed": seed});
+    let appeared = |seed| {
+        let look = || {
+            thread::sleep(Duration::from_secs(1));
+            ids_with_seed(&scenario, seed)
+        };
+        eventually(240, look, |ids| !ids.is_empty()).remove(0)
+    };
+
+    let rest_after_a_hang_up = || {
+        let body = options(0).to_string();
+        let head = format!("host: localhost\r\nidempotency-key: {}\r\ncontent-length: {}", scenario.0, body.len());
+        let mut clients = Vec::new();
+        let send = || {
+            let mut client = TcpStream::connect(&door.address).unwrap();
+            write!(client, "POST /v1/episodes HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
+            clients.push(client);
+            ids_with_seed(&scenario, 0)
+        };
+        let id = eventually(240, send, |ids| !ids.is_empty()).remove(0);
+        drop(clients);
+        let started = thread::scope(|scope| {
+            scope.spawn(|| hold_then_let_start(&id));
+            door.reset(&scenario.0, &options(0)).ok()
+        });
+        // A step waits for the episode's lock, and so for whoever was about to end it.
+        let wait = json!({"action": {"action_type": "wait", "seconds": 0}}).to_string();
+        door.call("POST", &format!("/v1/episodes/{}/step", text(&id)), Some(text(&started["token"])), &wait).ok();
+        started["id"].clone()
+    };
+    let openenv_over_http = || {
+        let body = json!({"scenario": scenario.0, "seed": 1, "episode_id": scenario.0}).to_string();
+        eventually(240, || door.call("POST", "/reset", None, &body), Reply::is_final).ok()["metadata"]["id"].clone()
+    };
+    let stock = |way, seed: i64| script("resend_reset.py", &[way, &url(&door), &options(seed).to_string()]);
+
+    let answered = thread::scope(|scope| {
+        for seed in 1..4 {
+            scope.spawn(move || hold_then_let_start(&appeared(seed)));
+        }
+        let clients = [
+            scope.spawn(rest_after_a_hang_up),
+            scope.spawn(openenv_over_http),
+            scope.spawn(|| stock("openenv", 2)),
+            scope.spawn(|| stock("mcp", 3)),
+        ];
+        clients.map(|client| client.join().unwrap())
+    });
+    for (seed, id) in (0..).zip(answered) {
+        assert_eq!(ids_with_seed(&scenario, seed), [id], "seed {seed}");
+    }
+}
