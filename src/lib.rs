@@ -24,8 +24,8 @@ mod scaling;
 mod observation;
 mod grading;
 mod manifest;
-mod scenario;
 mod safety;
+mod scenario;
 mod pools;
 mod diagnosis;
 mod remediation;
@@ -35,6 +35,11 @@ mod telemetry;
 mod cluster;
 
 // Effects
+mod holds;
+mod authors;
+mod rbac;
+mod journal;
+mod undo;
 mod traffic;
 mod evidence;
 mod node_ops;

@@ -2,7 +2,7 @@
 
 use kube::api::{Patch, PatchParams};
 
-use super::{Actor, Error, Output, patch_params};
+use super::{Actor, Error, Output, patch_params, send_patch};
 use crate::model::{
     action::{Apply, Manifest},
     labels,
@@ -17,7 +17,8 @@ pub async fn run(actor: &mut Actor<'_>, action: &Apply) -> Output {
         if let Some(fields) = manifest.object.as_object_mut() {
             fields.entry("apiVersion").or_insert(manifest.kind.api_version.into());
         }
-        actor.api(manifest.kind).patch(&manifest.name, &dry_run, &Patch::Apply(&manifest.object)).await?;
+        let patch = Patch::Apply(manifest.object.clone());
+        send_patch::run(&actor.api(manifest.kind), &manifest.name, &dry_run, &patch).await?;
     }
     let mut lines = Vec::new();
     for Manifest { kind, name, object } in manifests {

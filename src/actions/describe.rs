@@ -7,7 +7,7 @@ use super::{Actor, Error, Output, revisions};
 use crate::{
     model::{action::Describe, kinds},
     observation,
-    safety::changes,
+    safety::undo::changes,
 };
 
 pub async fn run(actor: &Actor<'_>, Describe { resource_type: kind, name }: &Describe) -> Output {
@@ -30,8 +30,8 @@ pub async fn run(actor: &Actor<'_>, Describe { resource_type: kind, name }: &Des
     }
     for [older, newer] in history.array_windows() {
         text += &format!("  {}: differs from {} in\n", newer.number, older.number);
-        for change in changes::between(&older.template, &newer.template) {
-            text += &format!("    {}\n", changes::describe(&change));
+        for change in changes::between(&older.template, &newer.template).iter().filter_map(changes::describe) {
+            text += &format!("    {change}\n");
         }
     }
 

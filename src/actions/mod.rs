@@ -11,6 +11,7 @@ mod patch;
 mod revisions;
 mod rollout;
 mod scale;
+mod send_patch;
 mod set_hpa;
 
 use kube::{
@@ -54,8 +55,9 @@ pub enum Error {
 
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
+        // A disruption budget's 429 does not come this way: a drain waits for it, and then reports it.
         match cluster::refusal_code(&error) {
-            None | Some(502..=504) => Self::Unavailable(cluster::explain(&error)),
+            None | Some(408 | 429 | 500..) => Self::Unavailable(cluster::explain(&error)),
             Some(_) => Self::Refused(cluster::explain(&error)),
         }
     }
@@ -183,7 +185,7 @@ impl Actor<'_> {
     /// Strictly: a misspelt field that was silently dropped would look like a repair that did nothing.
     async fn patch(&mut self, kind: Kind, name: &str, patch: &Patch<Value>) -> Result<DynamicObject, Error> {
         let params = PatchParams { force: matches!(patch, Patch::Apply(_)), ..patch_params() };
-        let patched = self.api(kind).patch(name, &params, patch).await?;
+        let patched = send_patch::run(&self.api(kind), name, &params, patch).await?;
         self.writes.push(Write { kind, metadata: patched.metadata.clone(), deleted: false });
         Ok(patched)
     }

@@ -9,19 +9,17 @@ use super::{RETRY_AFTER, set_finalizer};
 use crate::{
     clock::Time,
     cluster::Doing,
-    crd::episode::{CLEANED_UP, Episode},
+    crd::episode::{CLEANED_UP, Episode, EpisodeStatus},
     episodes::{
         Episodes, Play,
         cleanup::{self, Ending},
-        prepare,
+        nodes, prepare,
     },
     model::episode::Phase,
 };
 
 /// This controller's watch on Faults may run ahead of the cache that it reads them from.
 const RECHECK_EVERY: Duration = Duration::from_secs(2);
-/// Finished episodes beyond these go before their time, the oldest first, so that memory does not follow the rate.
-const MOST_KEPT: usize = 100;
 
 pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Action> {
     episodes.stop_idle_probers();
@@ -53,7 +51,10 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
             None if Play::of(&episode)?.is_out_of_time() => {
                 drop(cleanup::end(&episodes, &episode, Ending::OutOfTime).await?)
             }
-            None => return Ok(Action::requeue(RETRY_AFTER)),
+            None => {
+                nodes::mark(&episodes.cluster, Play::of(&episode)?).await?;
+                return Ok(Action::requeue(RETRY_AFTER));
+            }
         },
     }
     Ok(Action::await_change())
@@ -66,6 +67,9 @@ fn nothing_to_do_for(episode: &Episode, episodes: &Episodes) -> Option<Duration>
         Phase::Running => {
             let play = Play::of(episode).ok().filter(|play| episodes.lapse(*play).is_none())?;
             episodes.prober(play);
+            if !nodes::missing_marks(&episodes.cluster, play).is_empty() {
+                return None;
+            }
             status.deadline?.since(Time::now()).min(RECHECK_EVERY)
         }
         Phase::Prepared => {
@@ -83,31 +87,30 @@ fn nothing_to_do_for(episode: &Episode, episodes: &Episodes) -> Option<Duration>
 async fn after_the_end(episode: Episode, episodes: &Episodes) -> Result<Action> {
     let api = episodes.api();
     if !episode.is_cleaned_up() {
-        let waiting = cleanup::run(episodes, &episode).await?;
-        let (reason, message) = waiting.as_deref().map_or(("Done", "nothing is left"), |what| ("Waiting", what));
-        episodes
-            .update(&episode, |status| {
-                status.conditions.set(CLEANED_UP, waiting.is_none(), reason, message, Time::now());
-                status.objects.retain(|_| waiting.is_some());
-            })
-            .await?;
-        return Ok(Action::requeue(Duration::from_millis(500)));
+        let mut status = episode.status.clone().unwrap_or_default();
+        let outcome = cleanup::run(episodes, &episode, &mut status).await;
+        match &outcome {
+            Ok(None) => status = result_alone(status),
+            Ok(Some(what)) => status.conditions.set(CLEANED_UP, false, "Waiting", what, Time::now()),
+            Err(error) => status.conditions.set(CLEANED_UP, false, "Failing", &format!("{error:#}"), Time::now()),
+        }
+        if episode.status.as_ref() != Some(&status) {
+            episodes.update(&episode, |stored| stored.clone_from(&status)).await?;
+        }
+        return outcome.map(|_| Action::requeue(Duration::from_millis(500)));
     }
     if super::has_finalizer(&episode) {
         set_finalizer(&api, episode, false).await?;
-        prune_surplus(episodes).await?;
     } else {
         api.delete_opt(&episode.name_any(), &DeleteParams::background()).await.doing("pruning the episode")?;
     }
     Ok(Action::await_change())
 }
 
-async fn prune_surplus(episodes: &Episodes) -> Result<()> {
-    let mut kept = episodes.cluster.caches.episodes.list(&episodes.cluster.settings.namespace);
-    kept.retain(|episode| episode.is_cleaned_up());
-    kept.sort_by_key(|episode| episode.status.as_ref().and_then(|status| status.finished_at));
-    for oldest in kept.iter().rev().skip(MOST_KEPT) {
-        episodes.api().delete_opt(&oldest.name_any(), &DeleteParams::background()).await.doing("pruning an episode")?;
-    }
-    Ok(())
+/// What is kept for `episodes.retention`: all that the API still shows, and nothing that only the grade or the undo needed.
+fn result_alone(mut status: EpisodeStatus) -> EpisodeStatus {
+    let left = status.restored.take().map(|restored| restored.left.join("; ")).filter(|left| !left.is_empty());
+    status.conditions.set(CLEANED_UP, true, "Done", left.as_deref().unwrap_or("nothing is left"), Time::now());
+    let (nodes, edits, objects, probes, claims) = Default::default();
+    EpisodeStatus { nodes, edits, objects, probes, claims, fingerprint: None, canary: None, ..status }
 }

@@ -13,9 +13,10 @@ use kube::{
     Api, ResourceExt,
     runtime::{Controller, controller::Action, watcher},
 };
+use serde_json::json;
 use tokio::{sync::Mutex, time::timeout};
 
-use super::set_finalizer;
+use super::{set_finalizer, unknown_fault::Stored};
 use crate::{
     clock::Time,
     cluster::{self, Cluster, Doing, Note},
@@ -51,7 +52,14 @@ pub async fn run(cluster: Arc<Cluster>) {
     super::drive(controller, Arc::new(context), reconcile).await;
 }
 
-async fn reconcile(cached: Fault, context: Arc<Context>) -> Result<Action> {
+async fn reconcile(cached: Stored, context: Arc<Context>) -> Result<Action> {
+    let cached = match cached.read() {
+        Ok(fault) => fault,
+        Err(error) => {
+            tracing::error!(fault = cached.name_any(), %error, "only the release that wrote it can undo this Fault");
+            return Ok(Action::await_change());
+        }
+    };
     let is_new = cached.phase() == FaultPhase::Pending && !cached.is_deleted();
     let _turn = if is_new { Some(context.door.lock().await) } else { None };
     // A request that is never answered must not keep a fault from its undo.
@@ -59,14 +67,15 @@ async fn reconcile(cached: Fault, context: Arc<Context>) -> Result<Action> {
 }
 
 async fn step(cached: &Fault, Context { cluster, streams, .. }: &Context) -> Result<Action> {
-    let api = Api::<Fault>::namespaced(cluster.client.clone(), &cached.namespace().unwrap_or_default());
+    let api = Api::<Stored>::namespaced(cluster.client.clone(), &cached.namespace().unwrap_or_default());
     // Live: acting on an old phase could inject a fault that has already been undone.
     let found = api.get_opt(&cached.name_any()).await.doing("reading the fault")?;
-    let Some(mut fault) = found.filter(|found| found.uid() == cached.uid()) else { return Ok(Action::await_change()) };
+    let Some(mut stored) = found.filter(|found| found.uid() == cached.uid()) else { return Ok(Action::await_change()) };
+    let mut fault = stored.read()?;
     if fault.phase() == FaultPhase::Pending {
         // Nothing has been changed yet, so it can go even if its status cannot be written.
-        let stays = !fault.is_deleted() && !cluster.settings.closing;
-        fault = set_finalizer(&api, fault, stays).await?;
+        stored = set_finalizer(&api, stored, !fault.is_deleted() && !cluster.settings.closing).await?;
+        fault = stored.read()?;
         if fault.is_deleted() {
             return Ok(Action::await_change());
         }
@@ -77,21 +86,21 @@ async fn step(cached: &Fault, Context { cluster, streams, .. }: &Context) -> Res
     let namespace = reached.as_deref().unwrap_or_default();
     let snapshot = cluster.caches.snapshot(namespace).ok();
     let site = Site { cluster, streams, fault: &fault, namespace, snapshot: snapshot.as_ref(), deadline };
-    let is_silent = site.is_an_episodes();
     let next = match &reached {
         Ok(_) => advance(site, &mut status, now).await,
         Err(why) => Ok(refuse(&mut status, why.clone(), now)),
     };
+    let is_over = status.phase.is_over();
     if fault.status.as_ref() != Some(&status) {
-        let before = fault.clone();
-        fault.status = Some(status);
-        fault = cluster::write_status(&api, &fault).await.doing("recording the fault")?;
-        report(cluster, &before, &fault, is_silent).await;
+        stored.status = Some(json!(status));
+        stored = cluster::write_status(&api, &stored).await.doing("recording the fault")?;
+        report(site, &stored.read()?).await;
     }
     let next = next?;
     // Whoever waits for a node fault to go is waiting for the node to be usable.
-    if fault.phase().is_over() && (next.is_none() || fault.spec.target.kind != TargetKind::Node) {
-        set_finalizer(&api, fault, false).await?;
+    if is_over && super::has_finalizer(&stored) && (next.is_none() || fault.spec.target.kind != TargetKind::Node) {
+        faults::let_go(site).await?;
+        set_finalizer(&api, stored, false).await?;
     }
     Ok(next.map_or_else(Action::await_change, Action::requeue))
 }
@@ -145,10 +154,7 @@ async fn begin(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<()
     if now >= site.deadline || created.is_some_and(|created| now.since(created.into()) > STALE_AFTER) {
         return Err(Error::Refused("it could not be injected in time, and is not injected late".to_owned()));
     }
-    // The CRD outlives an uninstall, and meanwhile nothing checks who writes a Fault.
-    if created.map(Time::from) < Some(guards::authors_checked_since(site.cluster).await?) {
-        return Err(Error::Refused("it was made before this installation of breakfix".to_owned()));
-    }
+    guards::check_author(site).await?;
     let prepared = guards::admit(site).await?;
     (status.undo, status.victims, status.baseline) = (Some(prepared.undo), prepared.victims, prepared.baseline);
     if site.fault.spec.dry_run {
@@ -177,6 +183,7 @@ async fn keep_in_force(site: Site<'_>, status: &mut FaultStatus, now: Time) -> R
         return Ok(());
     }
     guards::check_still_offered(site)?;
+    guards::check_author(site).await?;
     if status.phase == FaultPhase::Injecting {
         match injector.apply(site).await? {
             Applied::Done => {
@@ -214,6 +221,10 @@ fn revert(status: &mut FaultStatus, undone: Result<Undone, Error>, now: Time) ->
             status.conditions.set(REVERTED, true, reason, "nothing was left to restore", now)
         }
         Ok(Undone::Waiting(what)) => status.conditions.set(REVERTED, false, "Waiting", &what, now),
+        Ok(Undone::Reached(reverting)) => {
+            status.reverting = Some(reverting);
+            status.conditions.set(REVERTED, false, "Waiting", "restoring the target", now);
+        }
         // A conflict or an outage is tried again, and is no news of the undo.
         Err(error @ Error::Transient(_)) => return Err(error),
         Err(error) => {
@@ -243,11 +254,14 @@ async fn watch_recovery(site: Site<'_>, status: &mut FaultStatus, now: Time) -> 
     Ok((!recovered).then_some(CHECK_EVERY))
 }
 
-/// Counts and logs what has just been stored, and unless it is an episode's secret leaves an Event for it.
-async fn report(cluster: &Cluster, before: &Fault, after: &Fault, is_silent: bool) {
+/// Counts and logs what has just been stored, and leaves an Event for it if the fault's policy says so.
+async fn report(site: Site<'_>, after: &Fault) {
+    let (cluster, before) = (site.cluster, site.fault);
     let view = after.view(&cluster.settings.namespace);
     let who = view.requested_by.as_deref().map(|who| format!(", requested by {who}")).unwrap_or_default();
     let about = |words: &str| match words {
+        // Its type, its target and its harm are the episode's answer.
+        _ if view.episode => format!("an episode's fault in namespace {}", site.namespace),
         "" => format!("{} on {}{who}", view.r#type, view.target),
         words => format!("{} on {}{who}: {words}", view.r#type, view.target),
     };
@@ -271,7 +285,7 @@ async fn report(cluster: &Cluster, before: &Fault, after: &Fault, is_silent: boo
         notes.push(Note::Normal("Following", about(&view.targets.join(", "))));
     }
     tracing::info!(namespace = view.namespace, fault = view.name, phase = view.phase, failure = view.failure, "fault");
-    for note in notes.into_iter().filter(|_| !is_silent) {
+    for note in notes.into_iter().filter(|_| site.policy().announce) {
         cluster.announce(after, note).await;
     }
 }

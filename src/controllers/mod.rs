@@ -4,8 +4,10 @@ mod episode;
 mod fault;
 mod policy;
 mod pool;
+mod repair;
 mod scaler;
 mod scenario;
+mod unknown_fault;
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 

@@ -3,34 +3,27 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
-use k8s_openapi::api::{core::v1::Pod, rbac::v1::RoleBinding};
-use kube::{
-    Api, Resource, ResourceExt,
-    api::{EvictParams, ListParams, PostParams},
-    runtime::controller::Action,
-};
+use k8s_openapi::api::rbac::v1::RoleBinding;
+use kube::{Api, Resource, ResourceExt, api::ListParams, runtime::controller::Action};
 use serde_json::{Value, json};
 
+use super::repair;
 use crate::{
-    actions::Actor,
+    authors,
     clock::Time,
     cluster::{self, Cluster, Doing, Note},
     crd::policy::{Mode, PolicyStatus, READY, Record, RemediationPolicy, RepairPhase, STOPPED},
     diagnosis::{self, Case},
-    episodes::Play,
     evidence,
-    model::{
-        action::{self, Move},
-        finding::Repair,
-        labels,
-    },
+    holds::{self, Place},
+    model::{action::Move, labels},
+    rbac,
     remediation::{self, Deed, World},
     safety::reach,
 };
 
 const WHILE_TROUBLED: Duration = Duration::from_secs(2);
 const WHILE_WELL: Duration = Duration::from_secs(5);
-const ACTION_LIMIT_SECONDS: u64 = 20;
 /// The chart's role, which the server holds only in namespaces that have a policy.
 const ROLE: &str = "breakfix-remediation";
 
@@ -43,17 +36,22 @@ pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Resu
         return Ok(Action::await_change());
     };
     let old = policy.status.clone().unwrap_or_default();
-    let (status, deed) = match check_in_force(&cluster, &namespace)? {
+    let (status, deed) = match check_in_force(&cluster, &policy).await? {
         Ok(()) => plan(&cluster, &policy, &all).await?,
         Err((reason, why)) => {
             let mut status = PolicyStatus { findings: Vec::new(), ..old.clone() };
+            // Its status is no more to be trusted than its spec.
+            let unfinished = status.repairs.iter_mut().filter(|record| record.finished_at.is_none());
+            for record in unfinished.filter(|_| reason == authors::NOT_CHECKED) {
+                record.finish(RepairPhase::Failed, "breakfix was uninstalled meanwhile", Time::now());
+            }
             status.conditions.set(READY, false, reason, &why, Time::now());
             (status, None)
         }
     };
     store(&cluster, &api, &mut policy, status.clone()).await?;
     if let Some(deed) = deed {
-        let status = perform(&cluster, &namespace, status.clone(), deed).await?;
+        let status = repair::perform(&cluster, &policy, status.clone(), deed).await?;
         // The spec may have been edited meanwhile.
         policy = api.get(&policy.name_any()).await.doing("reading the policy")?;
         store(&cluster, &api, &mut policy, status).await?;
@@ -62,13 +60,14 @@ pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Resu
     Ok(Action::requeue(if is_troubled { WHILE_TROUBLED } else { WHILE_WELL }))
 }
 
-fn check_in_force(cluster: &Cluster, name: &str) -> Result<Result<(), (&'static str, String)>> {
+async fn check_in_force(cluster: &Cluster, policy: &RemediationPolicy) -> Result<Result<(), (&'static str, String)>> {
     cluster.caches.check_fresh()?;
-    let namespace = cluster.caches.namespaces.get("", name).ok_or_else(|| anyhow!("its namespace is not seen yet"))?;
-    let episodes = cluster.caches.episodes.list(&cluster.settings.namespace);
-    let has_a_guest =
-        episodes.iter().any(|seen| !seen.is_cleaned_up() && Play::of(seen).is_ok_and(|play| play.namespace == name));
-    Ok(if has_a_guest || labels::is_true(&namespace.metadata, labels::EPISODE) {
+    let name = policy.namespace().unwrap_or_default();
+    let namespace = cluster.caches.namespaces.get("", &name).ok_or_else(|| anyhow!("its namespace is not seen yet"))?;
+    let has_a_guest = holds::is_held_by_an_episode(cluster, Place::Namespace(&name));
+    Ok(if let Err(why) = authors::check(cluster, policy).await.doing("reading the installation")? {
+        Err((authors::NOT_CHECKED, why))
+    } else if has_a_guest || labels::is_true(&namespace.metadata, labels::EPISODE) {
         Err(("Episode", "an episode is played in this namespace".to_owned()))
     } else if namespace.metadata.deletion_timestamp.is_some() {
         Err(("NamespaceTerminating", "the namespace is being deleted".to_owned()))
@@ -111,64 +110,11 @@ async fn plan(
 
 /// The binding is the policy's, and goes with it.
 async fn bind(cluster: &Cluster, policy: &RemediationPolicy) -> Result<()> {
-    let binding: RoleBinding = serde_json::from_value(json!({
-        "metadata": {"name": format!("{ROLE}-{}", policy.uid().unwrap_or_default()), "ownerReferences": [policy.owner_ref(&())]},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": ROLE},
-        "subjects": [{"kind": "ServiceAccount", "name": "breakfix", "namespace": cluster.settings.namespace}],
-    }))?;
+    let name = format!("{ROLE}-{}", policy.uid().unwrap_or_default());
+    let metadata = json!({"name": name, "ownerReferences": [policy.owner_ref(&())]});
+    let binding = rbac::binding(cluster, metadata, rbac::cluster_role(ROLE), &[rbac::SERVER_ACCOUNT]);
     let api = Api::<RoleBinding>::namespaced(cluster.client.clone(), &policy.namespace().unwrap_or_default());
-    api.create(&PostParams::default(), &binding).await.doing_unless(409, "binding the policy's role").map(drop)
-}
-
-async fn perform(cluster: &Cluster, namespace: &str, mut status: PolicyStatus, deed: Deed) -> Result<PolicyStatus> {
-    let (Deed::Repair(index) | Deed::Undo(index)) = deed;
-    let Some(record) = status.repairs.get_mut(index) else { return Ok(status) };
-    let is_undo = deed == Deed::Undo(index);
-    let outcome = act(cluster, namespace, record.repair, if is_undo { &record.undo } else { &record.actions }).await;
-    let (snapshot, now) = (cluster.caches.snapshot(namespace)?, Time::now());
-    let after = remediation::fingerprint(&snapshot, &record.object, Some(record.repair));
-    match outcome {
-        Ok(()) if is_undo => record.finish(RepairPhase::Undone, "health got worse", now),
-        Err(error) if is_undo => {
-            record.finish(RepairPhase::Failed, format!("health got worse, and the undo failed: {error}"), now)
-        }
-        Err(error) if after == record.before => record.finish(RepairPhase::Failed, error.to_string(), now),
-        outcome => {
-            (record.phase, record.after) = (RepairPhase::Verifying, Some(after));
-            record.message = outcome.err().map(|error| crate::input::clip(&error.to_string(), 400)).unwrap_or_default();
-        }
-    }
-    Ok(status)
-}
-
-/// Returns once the caches show what was written.
-async fn act(cluster: &Cluster, namespace: &str, repair: Repair, actions: &[Value]) -> Result<()> {
-    let (client, deadline) = (cluster.client.clone(), cluster::after(ACTION_LIMIT_SECONDS));
-    let mut actor = Actor {
-        cluster,
-        client,
-        namespace,
-        may_write_nodes: false,
-        since: Time::default(),
-        deadline,
-        writes: Vec::new(),
-    };
-    let outcome = async {
-        for written in actions {
-            match Move::parse(written)?.action {
-                // By eviction, which a disruption budget can refuse.
-                action::Action::DeletePod(pod) if repair == Repair::MovePods => {
-                    let pods = Api::<Pod>::namespaced(cluster.client.clone(), namespace);
-                    pods.evict(&pod.pod_name, &EvictParams::default()).await.doing_unless(404, "evicting a pod")?;
-                }
-                action => drop(actor.perform(&action).await?),
-            }
-        }
-        Ok(())
-    }
-    .await;
-    actor.await_caches(cluster::after(5)).await;
-    outcome
+    rbac::ensure(&api, binding).await.doing("binding the policy's role")
 }
 
 async fn store(

@@ -13,6 +13,7 @@ use kube::{
 use serde_json::json;
 
 use crate::{
+    authors,
     clock::Time,
     cluster::{self, Cluster, Doing, Note},
     crd::scaler::{CONTESTED, RETRY, ScalerStatus, StackableScaler, Stage},
@@ -38,10 +39,10 @@ pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result
     let Some(allowed) = may_act(&cluster, &snapshot, &cached) else { return Ok(Action::requeue(LOOK_EVERY)) };
     let (kind, name) = cached.target();
     let seen = Workload::find(&snapshot, kind, &name);
-    let target = |found: Option<Target>| {
-        allowed.clone().and(found.ok_or(("TargetNotFound", format!("there is no {kind} {name}"))))
+    let target = |allowed: Result<(), Obstacle>, found: Option<Target>| {
+        allowed.and(found.ok_or(("TargetNotFound", format!("there is no {kind} {name}"))))
     };
-    if scaling::next(&cached, target(seen.map(Target::of)).as_ref(), Time::now()) == Step::Rest {
+    if scaling::next(&cached, target(allowed.clone(), seen.map(Target::of)).as_ref(), Time::now()) == Step::Rest {
         return Ok(Action::requeue(LOOK_EVERY));
     }
 
@@ -56,7 +57,10 @@ pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result
     }
     let workload = workloads.get_opt(&name).await.doing("reading the workload")?;
     let version = workload.as_ref().and_then(ResourceExt::resource_version);
-    let mut step = scaling::next(&scaler, target(workload.map(read_target).transpose()?).as_ref(), Time::now());
+    let checked = authors::check(&cluster, &scaler).await.doing("reading the installation")?;
+    let allowed = allowed.and(checked.map_err(|why| (authors::NOT_CHECKED, why)));
+    let mut step =
+        scaling::next(&scaler, target(allowed, workload.map(read_target).transpose()?).as_ref(), Time::now());
     if let Step::CallHook(call) = &step {
         step = scaling::answered(&scaler, &call_hook(&cluster, &scaler, seen, call).await, Time::now());
     }

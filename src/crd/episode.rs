@@ -1,6 +1,9 @@
 //! `Episode`: one attempt at a scenario. Its status holds all that a restarted server needs to go on.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
@@ -11,6 +14,7 @@ use super::{
     any_objects,
     condition::Conditions,
     scenario::{Symptom, Traffic},
+    undo::{Edit, Restored},
 };
 use crate::{
     clock::Time,
@@ -86,16 +90,20 @@ fn yes() -> bool {
 pub struct EpisodeStatus {
     pub phase: Phase,
     pub namespace: Option<String>,
-    /// The episode's ServiceAccount. By default it has the namespace's name.
+    /// The episode's ServiceAccount.
     pub account: Option<String>,
     pub rules: Option<Rules>,
     /// The UID and generation of the Scenario that the rules are from.
     pub scenario_version: Option<String>,
-    /// How the nodes were before an exclusive episode.
+    /// How the nodes that the scenario names were before it.
     pub nodes: Vec<NodeRecord>,
-    /// How an existing namespace's objects were, until they have been put back.
+    /// In an existing namespace: each write of the scenario and of a step, until it has been taken back.
+    pub edits: Vec<Edit>,
+    /// Where kubectl may write too: how the objects in the scope were, until the differences have become edits.
     #[schemars(schema_with = "any_objects")]
     pub objects: Vec<Value>,
+    /// Once the edited objects are back.
+    pub restored: Option<Restored>,
     /// The probes that the workloads had before the fault.
     pub probes: Vec<String>,
     /// The UIDs of the volume claims that the store had before the fault.
@@ -134,6 +142,9 @@ pub struct Rules {
     /// It plays in an existing namespace.
     #[serde(default)]
     pub guest: bool,
+    /// What the agent may change there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
     /// Nothing is wrong.
     #[serde(default)]
     pub control: bool,
@@ -153,6 +164,27 @@ pub struct Rules {
     pub cures: Vec<Shortcut>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Scope {
+    /// Each as `Kind/name`.
+    #[schemars(with = "Vec<String>")]
+    pub objects: BTreeSet<String>,
+    /// The Secrets that each workload referred to before the fault, as `deployments/NAME/SECRET`.
+    #[schemars(with = "Vec<String>")]
+    pub secrets: BTreeSet<String>,
+    pub allow: Vec<Allowance>,
+}
+
+/// What an agent may do in an existing namespace only if the scenario says so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Allowance {
+    /// Write with kubectl. Every change to an object in the scope is then put back, whoever made it.
+    Kubectl,
+    /// Change what a workload that holds Secrets runs, and so read them.
+    SecretHolders,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeRecord {
     pub name: String,
@@ -169,8 +201,7 @@ impl Episode {
 
     /// The name of its ServiceAccount, once it has one.
     pub fn account(&self) -> Option<&str> {
-        let status = self.status.as_ref()?;
-        status.account.as_deref().or(status.namespace.as_deref())
+        self.status.as_ref()?.account.as_deref()
     }
 
     /// Whether it was prepared ahead, and no reset has claimed it.

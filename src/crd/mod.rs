@@ -14,6 +14,7 @@ pub mod policy;
 pub mod pool;
 pub mod scaler;
 pub mod scenario;
+pub mod undo;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;

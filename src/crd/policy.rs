@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{any_objects, condition::Conditions};
+use super::{any_objects, condition::Conditions, undo::Edit};
 use crate::{
     clock::Time,
     model::{cause::Cause, finding::Repair},
@@ -155,8 +155,12 @@ pub struct Record {
     pub workloads: Vec<String>,
     #[schemars(schema_with = "any_objects")]
     pub actions: Vec<Value>,
+    /// The actions by which a person would take it back. A repair without any is never undone.
     #[schemars(schema_with = "any_objects")]
     pub undo: Vec<Value>,
+    /// Each write, stored before it is made. Kept until the repair has been judged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Edit>,
     pub phase: RepairPhase,
     pub message: String,
     /// When the finding was first seen.

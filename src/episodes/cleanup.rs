@@ -1,18 +1,16 @@
 //! Ends an episode that no step ended, and gives back all that it took.
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::Node;
-use kube::{
-    Api,
-    api::{DeleteParams, Patch, PatchParams},
-};
+use kube::api::DeleteParams;
 
-use super::{Episodes, Play, finish, guest, judge, sandbox};
+use super::{Episodes, Play, finish, guest, judge, nodes, sandbox};
 use crate::{
     cluster::{self, Doing},
-    crd::{episode::Episode, fault::Fault},
+    crd::{
+        episode::{Episode, EpisodeStatus},
+        fault::Fault,
+    },
     model::episode::{EpisodeResult, Phase},
-    safety::nodes,
 };
 
 pub enum Ending {
@@ -45,8 +43,8 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
     episodes.update(episode, |status| finish(status, result.clone())).await
 }
 
-/// Returns what it is still waiting for. It is safe to call again.
-pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Option<String>> {
+/// Returns what it is still waiting for. The caller stores `status`, in which it notes its progress, and calls again.
+pub async fn run(episodes: &Episodes, episode: &Episode, status: &mut EpisodeStatus) -> Result<Option<String>> {
     let Ok(play) = Play::of(episode) else { return Ok(None) };
     let cluster = &episodes.cluster;
     // First, so that no undo starts pods that nobody wants, and the agent cannot change a node again.
@@ -59,21 +57,12 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Option<String
             waiting = Some(format!("Fault {name} is being undone"));
         }
     }
-    let api = Api::<Node>::all(cluster.client.clone());
-    for before in &play.status.nodes {
-        let Some(node) = api.get_opt(&before.name).await.doing("reading a node")? else { continue };
-        // An admin who has since withdrawn the node has the last word on it.
-        let patch =
-            nodes::restoring_patch(&node, before).filter(|_| nodes::may_change(&node, &cluster.settings.node).is_ok());
-        if let Some(patch) = patch {
-            let restored = api.patch(&before.name, &PatchParams::default(), &Patch::Merge(patch)).await;
-            restored.doing_unless(409, "restoring a node")?;
-            waiting = Some(format!("node {} is being restored", before.name));
-        }
-    }
+    nodes::restore(cluster, play).await?;
     if play.rules.guest && waiting.is_none() {
-        guest::restore(cluster, play).await?;
-        sandbox::leave(cluster, play).await?;
+        waiting = guest::restore(cluster, play, status).await?;
+        if waiting.is_none() {
+            sandbox::leave(cluster, play).await?;
+        }
     }
     Ok(waiting)
 }

@@ -1,28 +1,33 @@
-//! An episode in a team's own namespace: recorded before, and put back after.
+//! An episode in a team's own namespace: each write is recorded before it is made, and taken back at the end.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use anyhow::{Result, bail, ensure};
-use k8s_openapi::api::core::v1::Pod;
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, DynamicObject, ListParams},
-};
+use anyhow::{Result, anyhow, bail, ensure};
+use kube::{Client, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
 use super::{Play, sandbox};
 use crate::{
     clock::Time,
-    cluster::{self, Cluster, Doing, caches::Write},
+    cluster::{self, Cluster, Doing},
+    crd::{
+        episode::{Allowance, Episode, EpisodeStatus, Scope},
+        undo::Edit,
+    },
     health::Workload,
     input,
+    journal::{self, Intent, NotRecorded},
     model::{kinds::Kind, labels},
-    scenario::restore::{self, Restore},
+    safety::{blast_radius, undo, victims::Cap},
+    scenario::restore,
     snapshot::Snapshot,
+    undo::{Progress, Undoer},
 };
 
-/// The record is kept in the Episode's status, and etcd takes no object over 1.5 MiB.
+/// The records are kept in the Episode's status, and etcd takes no object over 1.5 MiB.
 const MAX_RECORD_BYTES: usize = 768 * 1024;
+/// A revision that has pods for this long after the undo belongs to a rollout that is going nowhere.
+const ROLLOUT_LIMIT: Duration = Duration::from_secs(120);
 
 /// Why no episode may play in the namespace, if none may.
 pub fn refusal(cluster: &Cluster, name: &str) -> Option<String> {
@@ -45,72 +50,116 @@ pub fn sizes(snapshot: &Snapshot, named: &BTreeMap<String, i32>) -> Result<BTree
     Ok(sizes)
 }
 
-async fn list(client: &Client, namespace: &str) -> Result<Vec<(Kind, Value)>> {
+/// Whose writes a client makes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Writer {
+    /// They are faults, so the namespace's cap binds them.
+    Scenario,
+    Agent,
+}
+
+/// The same client, with each write recorded in the Episode first. A namespace of the episode's own needs no record.
+pub fn recording(cluster: &Arc<Cluster>, play: Play<'_>, client: Client, writer: Writer) -> Client {
+    if !play.rules.guest {
+        return client;
+    }
+    let (cluster, id, namespace) = (cluster.clone(), play.episode.name_any(), play.namespace.to_owned());
+    journal::recording(client, move |intent| {
+        let (cluster, id, namespace) = (cluster.clone(), id.clone(), namespace.clone());
+        async move {
+            if writer == Writer::Scenario {
+                check_cap(&cluster, &namespace, &intent)?;
+            }
+            append(&cluster, &id, intent.edit).await
+        }
+    })
+}
+
+fn check_cap(cluster: &Cluster, namespace: &str, Intent { edit, before, after }: &Intent) -> Result<(), NotRecorded> {
+    let snapshot = cluster.caches.snapshot(namespace).map_err(anyhow::Error::from)?;
+    let found =
+        cluster.caches.namespaces.get("", namespace).ok_or_else(|| anyhow!("there is no namespace {namespace}"))?;
+    let cap = Cap::of(&found.metadata, cluster.settings.max_percent).map_err(NotRecorded::Refused)?;
+    blast_radius::check(edit.kind, before, after, &snapshot, cap).map_err(NotRecorded::Refused)
+}
+
+/// The caller holds the episode's lock.
+pub async fn append(cluster: &Cluster, id: &str, edit: Edit) -> Result<(), NotRecorded> {
+    let api = cluster.home::<Episode>();
+    let mut episode = api.get(id).await.doing("reading the episode")?;
+    let status = episode.status.get_or_insert_default();
+    status.edits.push(edit);
+    if json!([status.edits, status.objects]).to_string().len() > MAX_RECORD_BYTES {
+        let why = format!("an episode's changes may take at most {} KiB to record", MAX_RECORD_BYTES >> 10);
+        return Err(NotRecorded::Refused(why));
+    }
+    Ok(cluster::write_status(&api, &episode).await.doing("recording the change").map(drop)?)
+}
+
+async fn list(client: &Client, play: Play<'_>) -> Result<Vec<(Kind, Value)>> {
     let mut objects = Vec::new();
-    for kind in restore::KINDS {
-        let listed = cluster::dynamic(client, kind, namespace).list(&ListParams::default()).await;
+    for kind in undo::KINDS {
+        let listed = cluster::dynamic(client, kind, play.namespace).list(&ListParams::default()).await;
         objects.extend(listed.doing(&format!("listing {}", kind.plural))?.iter().map(|object| (kind, json!(object))));
     }
+    objects.retain(|(kind, object)| play.rules.scope.as_ref().is_none_or(|scope| scope.covers(*kind, object)));
     Ok(objects)
 }
 
-pub async fn record(deployer: &Client, namespace: &str) -> Result<Vec<Value>> {
-    let objects: Vec<Value> =
-        list(deployer, namespace).await?.iter().map(|(kind, object)| restore::record(*kind, object)).collect();
+/// Kubernetes does not record who made a change. So where kubectl may write, all in the scope is compared at the end.
+pub async fn record(deployer: &Client, play: Play<'_>) -> Result<Vec<Value>> {
+    if !play.rules.scope.as_ref().is_some_and(|scope: &Scope| scope.allow.contains(&Allowance::Kubectl)) {
+        return Ok(Vec::new());
+    }
+    let listed = list(deployer, play).await?;
+    let objects: Vec<Value> = listed.iter().map(|(kind, object)| restore::record(*kind, object)).collect();
     let bytes = json!(objects).to_string().len();
     ensure!(
         bytes <= MAX_RECORD_BYTES,
-        "the namespace's objects take {} KiB, and at most {} KiB can be recorded to put back",
+        "the objects in the episode's scope take {} KiB, and at most {} KiB can be recorded to put back",
         bytes >> 10,
         MAX_RECORD_BYTES >> 10
     );
     Ok(objects)
 }
 
-/// For when the episode's faults have been undone. It is safe to call again.
-pub async fn restore(cluster: &Cluster, play: Play<'_>) -> Result<()> {
-    // An admin who has since withdrawn the namespace has the last word on it.
-    if play.status.objects.is_empty() || refusal(cluster, play.namespace).is_some() {
-        return Ok(());
+/// Takes the next step of the undo, and notes it in `status`. The caller stores that before it calls again.
+///
+/// For when the agent's rights are gone and the episode's faults have been undone. Returns what it is waiting for.
+pub async fn restore(cluster: &Cluster, play: Play<'_>, status: &mut EpisodeStatus) -> Result<Option<String>> {
+    let namespace = cluster.caches.namespaces.get("", play.namespace);
+    let is_gone = namespace.is_none_or(|found| found.metadata.deletion_timestamp.is_some());
+    if status.edits.is_empty() && status.objects.is_empty() || is_gone && cluster.caches.check_fresh().is_ok() {
+        return Ok(None);
     }
-    let deployer = sandbox::deployer_client(cluster, play).await?;
-    // Its rights go once the namespace is back, so without them there is nothing left to do.
-    let rights =
-        Api::<Pod>::namespaced(deployer.clone(), play.namespace).list_metadata(&ListParams::default().limit(1)).await;
-    if rights.doing_unless(403, "checking the deployer's rights")?.is_none() {
-        return Ok(());
+    let client = sandbox::restoring_client(cluster, play).await?;
+    if !status.objects.is_empty() {
+        status.edits = restore::differences(&status.objects, &list(&client, play).await?, play.created());
+        status.objects.clear();
+        return Ok(Some("the changes have been found".to_owned()));
     }
-    let mut writes = Vec::new();
-    for write in restore::plan(&play.status.objects, &list(&deployer, play.namespace).await?, Time::now()) {
-        let (Restore::Replace(object) | Restore::Create(object) | Restore::Delete(object)) = &write;
-        let kind: Kind = serde_json::from_value(object["kind"].clone())?;
-        let object: DynamicObject = serde_json::from_value(object.clone())?;
-        let (api, name) = (cluster::dynamic(&deployer, kind, play.namespace), object.name_any());
-        let doing = format!("putting back {kind}/{name}");
-        match write {
-            Restore::Replace(_) => {
-                let metadata = api.replace(&name, &sandbox::deployer(), &object).await.doing(&doing)?.metadata;
-                writes.push(Write { kind, metadata, deleted: false });
-            }
-            Restore::Create(_) => drop(api.create(&sandbox::deployer(), &object).await.doing(&doing)?),
-            Restore::Delete(_) => drop(api.delete_opt(&name, &DeleteParams::background()).await.doing(&doing)?),
-        }
-    }
-    let settled = cluster::until(cluster::after(10), || {
-        let snapshot = cluster.caches.snapshot(play.namespace)?;
-        let is_seen = writes.iter().all(|write| cluster.caches.shows(write));
-        ensure!(
-            is_seen && Workload::all(&snapshot).all(Workload::generation_observed),
-            "the restored workloads were not taken up"
-        );
-        Ok(snapshot)
-    })
-    .await?;
-    let pods = Api::<Pod>::namespaced(deployer, play.namespace);
-    let graded = Workload::all(&settled).filter(|found| play.rules.workloads.contains_key(found.name()));
-    for stuck in graded.flat_map(|found| found.stuck_pods(&settled)).map(ResourceExt::name_any).collect::<Vec<String>>()
-    {
-        pods.delete_opt(&stuck, &DeleteParams::default()).await.doing("replacing a stuck pod")?;
-    }
-    Ok(())
+    let snapshot = cluster.caches.snapshot(play.namespace)?;
+    let edits = [status.edits.clone(), restore::autoscaled(&status.edits, &play.rules.workloads, &snapshot)].concat();
+    let undoer = Undoer { client: &client, namespace: play.namespace, field_manager: labels::DEPLOYER, edits: &edits };
+    let Some(restored) = &mut status.restored else {
+        let names = undo::objects(&edits).into_iter().map(|(kind, name)| format!("{kind}/{name}"));
+        let doing = format!("putting back {}", names.collect::<Vec<String>>().join(", "));
+        status.restored = Some(undoer.restore_objects().await.doing(&doing)?);
+        return Ok(Some("the objects are back, and their pods are next".to_owned()));
+    };
+    let kept = match undoer.replace_pods(restored.at).await.doing("replacing pods")? {
+        Progress::Waiting(what) => return Ok(Some(what)),
+        Progress::Done(kept) => kept,
+    };
+    // An uninstall cannot wait for a rollout, and may have taken the right already.
+    let in_use = match cluster.settings.closing {
+        true => undoer.remove_revisions().await.ok().flatten(),
+        false => match undoer.remove_revisions().await.doing("removing the episode's revisions")? {
+            Some(what) if Time::now().since(restored.at) < ROLLOUT_LIMIT => return Ok(Some(what)),
+            in_use => in_use,
+        },
+    };
+    restored.left.extend(kept.into_iter().chain(in_use));
+    status.edits.clear();
+    Ok(Some("the episode's rights are being revoked".to_owned()))
 }

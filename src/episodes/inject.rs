@@ -2,18 +2,18 @@
 
 use anyhow::{Result, anyhow, bail};
 use kube::{
-    Client, Resource,
+    Client, Resource, ResourceExt,
     api::{DeleteParams, Patch, PatchParams},
 };
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Episodes, Play, prepare::CHECK_EVERY, sandbox};
+use super::{Episodes, Play, guest, prepare::CHECK_EVERY, sandbox};
 use crate::{
     clock::Time,
     cluster::{self, Cluster, Doing, caches::Write},
     crd::{
-        fault::{Fault, FaultPhase, FaultSpec, TargetKind},
+        fault::{Fault, FaultPhase, FaultSpec, INJECTED, TargetKind},
         scenario::Symptom,
     },
     health::pod,
@@ -38,6 +38,9 @@ pub async fn run(
     let cluster = &episodes.cluster;
     let mut fault_names = play.fault_names();
     for step in steps {
+        if let Some(why) = episodes.withdrawn(play) {
+            bail!("{why}");
+        }
         let write = match step {
             Step::Fault(spec) => {
                 start(cluster, play, &fault_names.next().unwrap_or_default(), *spec, deadline).await?;
@@ -108,12 +111,17 @@ async fn start(cluster: &Cluster, play: Play<'_>, name: &str, spec: FaultSpec, d
     let mut fault = Fault::new(name, spec);
     fault.metadata.owner_references = Some(Vec::from_iter(play.episode.controller_owner_ref(&())));
     cluster.home::<Fault>().create(&sandbox::deployer(), &fault).await.doing("creating the Fault")?;
-    cluster::until(deadline, || {
-        let status = cluster.caches.faults.get(&cluster.settings.namespace, name).and_then(|seen| seen.status.clone());
-        let begun = status.is_some_and(|status| !matches!(status.phase, FaultPhase::Pending | FaultPhase::Injecting));
-        begun.then_some(()).ok_or_else(|| anyhow!("the fault was not injected in time"))
+    let begun = cluster::until(deadline, || {
+        let seen = cluster.caches.faults.get(&cluster.settings.namespace, name);
+        let begun = seen.filter(|seen| !matches!(seen.phase(), FaultPhase::Pending | FaultPhase::Injecting));
+        begun.ok_or_else(|| anyhow!("the fault was not injected in time"))
     })
-    .await
+    .await?;
+    // Among the episode's own edits, so that taking back the agent's repair does not bring the fault back.
+    match begun.edit().filter(|_| play.rules.guest && begun.holds(INJECTED)) {
+        Some(edit) => Ok(guest::append(cluster, &play.episode.name_any(), edit).await?),
+        None => Ok(()),
+    }
 }
 
 /// Gives up at once if a fault has failed.

@@ -8,11 +8,13 @@
 //! Only locks and probers are kept in memory, and a restarted server makes both anew.
 
 pub mod cleanup;
-mod guest;
+pub mod guest;
 mod inject;
 pub mod judge;
+pub mod nodes;
 pub mod prepare;
-mod sandbox;
+mod quota;
+pub mod sandbox;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -29,6 +31,7 @@ use crate::{
         fault::{Fault, FaultPhase},
         scenario::Scenario,
     },
+    holds::{self, Holder, Place},
     model::{
         episode::{EpisodeResult, Phase},
         observation::Observation,
@@ -62,12 +65,11 @@ pub struct Play<'a> {
 
 impl<'a> Play<'a> {
     pub fn of(episode: &'a Episode) -> Result<Self> {
-        let parts = episode
-            .status
-            .as_ref()
-            .and_then(|status| Some((status, status.namespace.as_ref()?, status.rules.as_ref()?)));
-        let (status, namespace, rules) = parts.context("the episode has not been prepared")?;
-        Ok(Self { episode, status, namespace, account: episode.account().unwrap_or(namespace), rules })
+        let parts = episode.status.as_ref().and_then(|status| {
+            Some((status, status.namespace.as_ref()?, status.account.as_ref()?, status.rules.as_ref()?))
+        });
+        let (status, namespace, account, rules) = parts.context("the episode has not been prepared")?;
+        Ok(Self { episode, status, namespace, account, rules })
     }
 
     pub fn fault_names(self) -> impl Iterator<Item = String> {
@@ -141,9 +143,11 @@ impl Episodes {
             if let Some(written) = written.doing_unless(409, "recording the episode")? {
                 return Ok(written);
             }
-            // A label or a deletion is no reason to lose a step. Another writer of the status is.
+            // A label, a deletion or the step's own edits are no reason to lose a step. Another writer of the status is.
             episode = self.api().get(&id).await.doing("reading the episode")?;
-            if episode.status != status {
+            let without_edits =
+                |status: Option<EpisodeStatus>| status.map(|it| EpisodeStatus { edits: Vec::new(), ..it });
+            if without_edits(episode.status.clone()) != without_edits(status) {
                 break;
             }
         }
@@ -162,9 +166,18 @@ impl Episodes {
             .await
     }
 
+    /// Why the episode may no longer change its namespace or one of its nodes, if it may not.
+    pub fn withdrawn(&self, play: Play<'_>) -> Option<String> {
+        let of_namespace = || guest::refusal(&self.cluster, play.namespace).filter(|_| play.rules.guest);
+        nodes::withdrawn(&self.cluster, play).or_else(of_namespace)
+    }
+
     /// Why a fault of the episode is no longer in force, if one is not.
     pub fn lapse(&self, play: Play<'_>) -> Option<String> {
         self.cluster.caches.check_fresh().ok()?;
+        if let Some(why) = self.withdrawn(play) {
+            return Some(why);
+        }
         play.fault_names().find_map(|name| {
             let Some(fault) = self.cluster.caches.faults.get(&self.cluster.settings.namespace, &name) else {
                 return Some("the fault was deleted".to_owned());
@@ -189,16 +202,32 @@ impl Episodes {
         // They have places of their own, and give way to an episode that needs the cluster.
         others.retain(|other| !other.is_spare());
         let is_leaving = |episode: &Episode| episode.phase() == Phase::Finished;
-        if let Some(namespace) = self.existing_namespace(newcomer)
-            && let Some(other) = others.iter().find(|other| self.existing_namespace(other).as_ref() == Some(&namespace))
-        {
-            let taken = Admission::Refused(format!("another episode is playing in namespace {namespace}"));
-            return Ok(if is_leaving(other) { Admission::Soon } else { taken });
+        if let Some(admission) = self.check_holds(newcomer, &others) {
+            return Ok(admission);
         }
         let tenant =
             |episode: &Shared<Episode>| Tenant { exclusive: self.is_exclusive(episode), leaving: is_leaving(episode) };
         let tenants: Vec<Tenant> = others.iter().map(tenant).collect();
         Ok(admission::admit(self.is_exclusive(newcomer), &tenants, self.cluster.settings.max_episodes))
+    }
+
+    /// What stands in the way where the episode needs a team's namespace or the nodes. `others` are those that count.
+    fn check_holds(&self, newcomer: &Episode, others: &[Shared<Episode>]) -> Option<Admission> {
+        if self.is_exclusive(newcomer) {
+            let mut holders = holds::holders(&self.cluster, Place::Nodes).into_iter();
+            if let Some(fault) = holders.find(|holder| matches!(holder, Holder::Fault(_))) {
+                return Some(Admission::Refused(format!("{fault} holds a node")));
+            }
+        }
+        let namespace = holds::existing_namespace(&self.cluster, newcomer)?;
+        holds::holders(&self.cluster, Place::Namespace(&namespace)).into_iter().find_map(|holder| match holder {
+            Holder::Fault(_) => Some(Admission::Refused(format!("{holder} is in force in namespace {namespace}"))),
+            Holder::Episode { uid, .. } if others.iter().all(|other| other.uid().as_ref() != Some(&uid)) => None,
+            Holder::Episode { leaving: true, .. } => Some(Admission::Soon),
+            Holder::Episode { .. } => {
+                Some(Admission::Refused(format!("another episode is playing in namespace {namespace}")))
+            }
+        })
     }
 
     /// Whether a prepared episode can no longer be given to a reset.
@@ -213,30 +242,8 @@ impl Episodes {
             || all.iter().any(|other| other.phase() != Phase::Finished && self.is_exclusive(other))
     }
 
-    fn existing_namespace(&self, episode: &Episode) -> Option<String> {
-        match Play::of(episode) {
-            Ok(play) => play.rules.guest.then(|| play.namespace.to_owned()),
-            Err(_) => self
-                .cluster
-                .caches
-                .scenarios
-                .get("", &episode.spec.scenario)?
-                .spec
-                .existing_namespace()
-                .map(str::to_owned),
-        }
-    }
-
     fn is_exclusive(&self, episode: &Episode) -> bool {
-        match Play::of(episode) {
-            Ok(play) => play.rules.exclusive,
-            Err(_) => self
-                .cluster
-                .caches
-                .scenarios
-                .get("", &episode.spec.scenario)
-                .is_some_and(|found| found.spec.is_exclusive()),
-        }
+        holds::is_exclusive(&self.cluster, episode)
     }
 
     /// How long an episode's token must last: until its Episode is pruned.

@@ -9,10 +9,11 @@ use kube::ResourceExt;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Episodes, Play, guest, inject, judge, sandbox};
+use super::{Episodes, Play, guest, inject, judge, quota, sandbox};
 use crate::{
+    authors,
     clock::Time,
-    cluster::{self, Cluster},
+    cluster::{self, Cluster, Doing},
     crd::{
         episode::{Episode, EpisodeStatus, PREPARED_LIFETIME, READY},
         fault::FaultType,
@@ -20,10 +21,10 @@ use crate::{
     },
     grading::{self, conduct},
     health::Workload,
-    input,
+    holds, input,
     model::{episode::Phase, observation::Observation},
     observation::{self, FAILURES_TO_CONFIRM},
-    safety::{admission::Admission, nodes},
+    safety::{admission::Admission, episode_nodes, nodes},
     scenario::{self, Plan},
 };
 
@@ -68,14 +69,16 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
     }
     // An Episode made with kubectl may be named after its scenario. Its namespace must not be.
     let account = Some(episode.name_any()).filter(|name| is_id(name)).unwrap_or_else(new_id);
-    let namespace = episodes.existing_namespace(episode).unwrap_or(account.clone());
+    let namespace = holds::existing_namespace(cluster, episode).unwrap_or(account.clone());
     let scenario_version = cluster.caches.scenarios.get("", &episode.spec.scenario).map(|found| super::version(&found));
     let plan = match plan(cluster, episode, &namespace) {
         Ok(plan) => plan,
         Err(error) => return episodes.fail(episode, &format!("{error:#}")).await.map(|_| true),
     };
     let mut changeable = cluster.caches.nodes.list("");
-    changeable.retain(|node| plan.rules.exclusive && nodes::may_change(node, &cluster.settings.node).is_ok());
+    changeable.retain(|node| {
+        plan.nodes.contains(&node.name_any()) && nodes::may_change(node, &cluster.settings.node).is_ok()
+    });
     let mut episode = episodes
         .update(episode, |status| {
             status.phase = Phase::Preparing;
@@ -83,7 +86,7 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
             status.account = Some(account.clone());
             status.rules = Some(plan.rules.clone());
             status.scenario_version.clone_from(&scenario_version);
-            status.nodes = changeable.iter().map(|node| nodes::record(node)).collect();
+            status.nodes = changeable.iter().map(|node| episode_nodes::record(node)).collect();
         })
         .await?;
     drop(door);
@@ -139,10 +142,23 @@ fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
     let site = scenario::Site { namespace, image: &cluster.settings.image, workers: &workers };
     let plan = scenario::plan(&scenario.spec, &episode.spec, &site);
     let mut plan = plan.map_err(|invalid| anyhow!("the Scenario is invalid: {invalid}"))?;
-    if plan.rules.guest {
-        plan.rules.workloads = guest::sizes(&cluster.caches.snapshot(namespace)?, &plan.rules.workloads)?;
+    if let Some(scope) = &mut plan.rules.scope {
+        let snapshot = cluster.caches.snapshot(namespace)?;
+        plan.rules.workloads = guest::sizes(&snapshot, &plan.rules.workloads)?;
+        scope.add_workloads(plan.rules.workloads.keys(), &snapshot);
     }
     Ok(plan)
+}
+
+/// The server vouches for its own library.
+async fn check_author(cluster: &Cluster, name: &str) -> Result<()> {
+    let scenario = cluster.caches.scenarios.get("", name).ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
+    match authors::check(cluster, &scenario.object).await.doing("reading the installation")? {
+        Err(why) if !scenario::library::scenarios()?.iter().any(|built_in| built_in.spec == scenario.spec) => {
+            bail!("the Scenario is not played: {why}")
+        }
+        _ => Ok(()),
+    }
 }
 
 /// What the episode is later graded against.
@@ -156,9 +172,10 @@ struct Start {
 
 async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline: Instant) -> Result<Start> {
     let cluster = &episodes.cluster;
+    check_author(cluster, &episode.spec.scenario).await?;
     let deployer = sandbox::open(cluster, Play::of(episode)?, deadline).await?;
-    if plan.rules.guest {
-        let objects = guest::record(&deployer, Play::of(episode)?.namespace).await?;
+    let objects = guest::record(&deployer, Play::of(episode)?).await?;
+    if !objects.is_empty() {
         *episode = episodes.update(episode, |status| status.objects = objects.clone()).await?;
     }
     let play = Play::of(episode)?;
@@ -166,6 +183,8 @@ async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline:
     for alike in plan.objects.chunk_by(|a, b| scenario::rank(a) == scenario::rank(b)) {
         try_join_all(alike.iter().map(|manifest| inject::create(&deployer, play, manifest))).await?;
     }
+    quota::complete(cluster, play).await?;
+    super::nodes::mark(cluster, play).await?;
     let canary = cluster::poll(deadline, CHECK_EVERY, || come_up(episodes, play, plan.unstarted.as_deref())).await;
     let canary = canary.map_err(|error| {
         let clues = episodes.observe(play).map(|seen| observation::hindrances(&seen)).unwrap_or_default();
@@ -175,7 +194,8 @@ async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline:
     let probes = conduct::probes(Workload::all(&well).filter(|found| play.rules.workloads.contains_key(found.name())));
     let claims = judge::claims(&deployer, play).await?;
 
-    inject::run(episodes, play, &deployer, plan.steps, deadline).await?;
+    let breaker = guest::recording(cluster, play, deployer, guest::Writer::Scenario);
+    inject::run(episodes, play, &breaker, plan.steps, deadline).await?;
     // What failed while the faults went in does not confirm them.
     episodes.prober(play).keep_last(0);
     inject::await_symptom(episodes, play, &play.rules.symptom, deadline).await?;

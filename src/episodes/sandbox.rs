@@ -1,11 +1,11 @@
-//! An episode's namespace, its quota and its identity.
+//! An episode's namespace and its identities.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::{
-    core::v1::{Namespace, ResourceQuota, ServiceAccount},
-    rbac::v1::{ClusterRoleBinding, RoleBinding},
+    core::v1::{Namespace, ServiceAccount},
+    rbac::v1::{ClusterRoleBinding, Role, RoleBinding},
 };
 use kube::{
     Api, Client, Resource,
@@ -15,10 +15,12 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Play;
+use super::{Play, quota};
 use crate::{
     cluster::{self, Cluster, Doing, connection},
+    crd::episode::Scope,
     model::{kinds, labels},
+    rbac::{self, SERVER_ACCOUNT, UNDO_ROLE},
 };
 
 /// The chart's fixed roles.
@@ -27,14 +29,13 @@ const GUEST_ROLE: &str = "breakfix-episode-guest";
 const DEPLOYER_ROLE: &str = "breakfix-episode-deployer";
 const NODE_READER_ROLE: &str = "breakfix-episode-node-reader";
 const NODE_WRITER_ROLE: &str = "breakfix-episode-node-writer";
-const SERVER_ACCOUNT: &str = "breakfix";
 const AGENT_BINDING: &str = "agent";
 
 pub fn deployer() -> PostParams {
     PostParams { field_manager: Some(labels::DEPLOYER.to_owned()), dry_run: false }
 }
 
-async fn create<K>(api: &Api<K>, object: Value) -> Result<K>
+pub(super) async fn create<K>(api: &Api<K>, object: Value) -> Result<K>
 where
     K: Resource<DynamicType = ()> + Clone + std::fmt::Debug + Serialize + DeserializeOwned,
 {
@@ -50,44 +51,76 @@ fn guest_deployer(play: Play<'_>) -> String {
     format!("deployer-{}", play.account)
 }
 
-fn binding(cluster: &Cluster, metadata: Value, role: &str, account: &str) -> Value {
-    json!({"metadata": metadata,
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": cluster.settings.namespace}]})
+/// The account that takes the episode's steps. In a team's namespace it is not the agent's own: admission lets only
+/// this one write, because the server records each of its writes.
+pub fn step_account(play: Play<'_>) -> String {
+    if play.rules.scope.is_some() { format!("{}-steps", play.account) } else { play.account.to_owned() }
+}
+
+fn scope_name(play: Play<'_>) -> String {
+    format!("{}-scope", binding_name(play.account))
+}
+
+/// The deployer's bindings in a team's namespace, each with its role.
+fn deployer_bindings(play: Play<'_>) -> [(String, &'static str); 2] {
+    let name = binding_name(&guest_deployer(play));
+    [(format!("{name}-undo"), UNDO_ROLE), (name, GUEST_ROLE)]
+}
+
+async fn make_account(cluster: &Cluster, play: Play<'_>, name: &str) -> Result<ServiceAccount> {
+    // Outside the namespace, so that no pod there can run as it and its token survives the clean-up.
+    create(&cluster.home(), json!({"metadata": {"name": name, "ownerReferences": [play.episode.owner_ref(&())]}})).await
+}
+
+async fn bind(cluster: &Cluster, play: Play<'_>, name: &str, role: Value, accounts: &[&str]) -> Result<()> {
+    let binding = rbac::binding(cluster, json!({"name": name}), role, accounts);
+    rbac::ensure(&bindings(cluster, play), binding).await.doing("creating the RoleBinding")
+}
+
+async fn bind_on_nodes(cluster: &Cluster, play: Play<'_>, owners: Value) -> Result<()> {
+    let role = rbac::cluster_role(if play.rules.exclusive { NODE_WRITER_ROLE } else { NODE_READER_ROLE });
+    let metadata = json!({"name": binding_name(play.account), "ownerReferences": owners});
+    let steps = step_account(play);
+    let accounts: &[&str] = if steps == play.account { &[play.account] } else { &[play.account, &steps] };
+    let api = Api::<ClusterRoleBinding>::all(cluster.client.clone());
+    create(&api, rbac::binding(cluster, metadata, role, accounts)).await.map(drop)
+}
+
+async fn bind_deployer(cluster: &Cluster, play: Play<'_>) -> Result<()> {
+    for (name, role) in deployer_bindings(play) {
+        bind(cluster, play, &name, rbac::cluster_role(role), &[&guest_deployer(play)]).await?;
+    }
+    Ok(())
+}
+
+/// The scope comes first, so that no account is ever without it.
+async fn enter(cluster: &Cluster, play: Play<'_>, scope: &Scope) -> Result<()> {
+    let (steps, name) = (step_account(play), scope_name(play));
+    for account in [play.account, &steps, &guest_deployer(play)] {
+        make_account(cluster, play, account).await?;
+    }
+    let roles = Api::<Role>::namespaced(cluster.client.clone(), play.namespace);
+    create(&roles, json!({"metadata": {"name": name}, "rules": scope.rules()})).await?;
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name});
+    bind(cluster, play, &name, role, &[play.account, &steps]).await?;
+    bind(cluster, play, &binding_name(play.account), rbac::cluster_role(GUEST_ROLE), &[play.account, &steps]).await?;
+    bind_deployer(cluster, play).await?;
+    bind_on_nodes(cluster, play, Value::Null).await
 }
 
 /// Makes the namespace, unless it is a team's own, and the identities. Returns the client that deploys and breaks.
 pub async fn open(cluster: &Cluster, play: Play<'_>, deadline: Instant) -> Result<Client> {
-    // The accounts live outside the namespace, so that no pod there can run as one and a token survives the clean-up.
-    let (accounts, bindings) = (cluster.home::<ServiceAccount>(), bindings(cluster, play));
-    let account = async |name: &str| {
-        create(&accounts, json!({"metadata": {"name": name, "ownerReferences": [play.episode.owner_ref(&())]}})).await
-    };
-    let bind = async |name: &str, role: &str, account: &str| {
-        create(&bindings, binding(cluster, json!({"name": name}), role, account)).await
-    };
-    let bind_on_nodes = async |owners: Value| {
-        let role = if play.rules.exclusive { NODE_WRITER_ROLE } else { NODE_READER_ROLE };
-        let metadata = json!({"name": binding_name(play.account), "ownerReferences": owners});
-        let api = Api::<ClusterRoleBinding>::all(cluster.client.clone());
-        create(&api, binding(cluster, metadata, role, play.account)).await
-    };
-    if play.rules.guest {
-        let deployer = guest_deployer(play);
-        account(play.account).await?;
-        account(&deployer).await?;
-        bind(&binding_name(play.account), GUEST_ROLE, play.account).await?;
-        bind(&binding_name(&deployer), GUEST_ROLE, &deployer).await?;
-        bind_on_nodes(Value::Null).await?;
+    if let Some(scope) = &play.rules.scope {
+        enter(cluster, play, scope).await?;
     } else {
         // Side by side, since each goes with the namespace or the Episode, even if it is made after another has failed.
-        let namespace = make_namespace(cluster, play.namespace).await?;
+        let (namespace, agent) = (make_namespace(cluster, play.namespace).await?, [play.account]);
         tokio::try_join!(
-            make_quota(cluster, play.namespace),
-            account(play.account),
-            bind(AGENT_BINDING, NAMESPACE_ROLE, play.account),
-            bind(labels::DEPLOYER, DEPLOYER_ROLE, SERVER_ACCOUNT),
-            bind_on_nodes(json!([namespace.owner_ref(&())])),
+            quota::make(cluster, play),
+            make_account(cluster, play, play.account),
+            bind(cluster, play, AGENT_BINDING, rbac::cluster_role(NAMESPACE_ROLE), &agent),
+            bind(cluster, play, labels::DEPLOYER, rbac::cluster_role(DEPLOYER_ROLE), &[SERVER_ACCOUNT]),
+            bind_on_nodes(cluster, play, json!([namespace.owner_ref(&())])),
         )?;
     }
 
@@ -108,28 +141,30 @@ pub async fn deployer_client(cluster: &Cluster, play: Play<'_>) -> Result<Client
     cluster.callers.with_token(&connection::mint_token(&cluster.home(), &guest_deployer(play), Duration::ZERO).await?)
 }
 
+/// The client that puts a team's namespace back. Someone may have removed its bindings, so they are made again.
+pub async fn restoring_client(cluster: &Cluster, play: Play<'_>) -> Result<Client> {
+    let bound = bind_deployer(cluster, play).await;
+    let deployer = async {
+        let deployer = deployer_client(cluster, play).await?;
+        check_usable(&deployer, play).await.map(|()| deployer)
+    };
+    match (deployer.await, bound) {
+        // An uninstall may have removed the role itself.
+        (Err(_), _) if cluster.settings.closing => Ok(cluster.client.clone()),
+        (Err(_), Err(unbound)) => Err(unbound.context("the deployer's rights were removed, and cannot be given again")),
+        (deployer, _) => deployer,
+    }
+}
+
 async fn make_namespace(cluster: &Cluster, name: &str) -> Result<Namespace> {
     let labels = json!({labels::EPISODE: "true", "pod-security.kubernetes.io/enforce": "restricted"});
     create(&Api::all(cluster.client.clone()), json!({"metadata": {"name": name, "labels": labels}})).await
 }
 
-async fn make_quota(cluster: &Cluster, namespace: &str) -> Result<ResourceQuota> {
-    // Counts only. A quota on CPU or memory would refuse pods that set none, and with them some honest repairs.
-    let hard = json!({"pods": "30", "services": "15", "services.nodeports": "0", "services.loadbalancers": "0",
-        "configmaps": "30", "secrets": "30", "persistentvolumeclaims": "10", "requests.storage": "2Gi",
-        "count/deployments.apps": "15", "count/statefulsets.apps": "10", "count/jobs.batch": "20",
-        "count/cronjobs.batch": "5"});
-    let quotas = Api::<ResourceQuota>::namespaced(cluster.client.clone(), namespace);
-    create(&quotas, json!({"metadata": {"name": labels::GUARD_QUOTA}, "spec": {"hard": hard}})).await
-}
-
 /// Until Kubernetes has taken up the bindings, counted the quota and made the default account, it refuses what comes next.
 async fn check_usable(deployer: &Client, play: Play<'_>) -> Result<()> {
     if !play.rules.guest {
-        let quota = Api::<ResourceQuota>::namespaced(deployer.clone(), play.namespace).get(labels::GUARD_QUOTA).await;
-        let status = quota.doing("reading the quota")?.status.unwrap_or_default();
-        let counted = status.used.is_some_and(|used| Some(used.len()) == status.hard.map(|hard| hard.len()));
-        ensure!(counted, "the namespace's quota was not counted in time");
+        quota::check_counted(deployer, play).await?;
     }
     let accounts = Api::<ServiceAccount>::namespaced(deployer.clone(), play.namespace);
     let listed =
@@ -175,10 +210,10 @@ async fn sweep(client: Client, namespace: String) {
 
 /// Once a team's namespace has been put back.
 pub async fn leave(cluster: &Cluster, play: Play<'_>) -> Result<()> {
-    let name = binding_name(&guest_deployer(play));
-    bindings(cluster, play)
-        .delete_opt(&name, &DeleteParams::background())
-        .await
-        .doing("revoking the deployer's rights")
-        .map(drop)
+    let (params, scope) = (DeleteParams::background(), scope_name(play));
+    for name in deployer_bindings(play).map(|(name, _)| name).iter().chain([&scope]) {
+        bindings(cluster, play).delete_opt(name, &params).await.doing("removing the episode's bindings")?;
+    }
+    let roles = Api::<Role>::namespaced(cluster.client.clone(), play.namespace);
+    roles.delete_opt(&scope, &params).await.doing("removing the episode's scope").map(drop)
 }

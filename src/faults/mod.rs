@@ -9,19 +9,21 @@ mod partition;
 mod patch;
 mod pod_kill;
 mod pods;
+mod policy;
 mod process;
+mod undo_right;
 
 use futures::future::BoxFuture;
 use kube::{Api, api::DynamicObject};
 pub use node_not_ready::HELPER_GROUP;
 pub use overload::Streams;
 pub use pods::follow;
+use policy::FaultPolicy;
 
 use crate::{
     clock::Time,
     cluster::{self, Cluster, caches::Stale},
-    crd::fault::{Baseline, Fault, FaultType, Undo, Victim},
-    model::labels,
+    crd::fault::{Baseline, Fault, FaultType, Reverting, Undo, Victim},
     safety::{harm, victims::Cap},
     snapshot::Snapshot,
 };
@@ -68,11 +70,10 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    /// An episode's faults may pile up on one target, have no cap, leave no Event, and outlast their repair.
-    pub fn is_an_episodes(self) -> bool {
-        let namespace = self.cluster.caches.namespaces.get("", self.namespace);
-        self.fault.episode(&self.cluster.settings.namespace).is_some()
-            || namespace.is_some_and(|found| labels::is_true(&found.metadata, labels::EPISODE))
+    pub fn policy(self) -> FaultPolicy {
+        let (namespace, settings) = (self.cluster.caches.namespaces.get("", self.namespace), &self.cluster.settings);
+        let namespace = namespace.as_ref().map(|seen| &seen.object);
+        FaultPolicy::of(self.fault, namespace, &settings.namespace, settings.max_percent)
     }
 
     fn snapshot(self) -> Result<&'a Snapshot, Stale> {
@@ -80,11 +81,8 @@ impl<'a> Site<'a> {
     }
 
     fn cap(self) -> Result<Cap, Error> {
-        if self.is_an_episodes() {
-            return Ok(Cap::NONE);
-        }
-        let namespace = self.cluster.caches.namespaces.get("", self.namespace).ok_or(Stale)?;
-        Cap::of(&namespace.metadata, self.cluster.settings.max_percent).map_err(Error::Refused)
+        self.cluster.caches.namespaces.get("", self.namespace).ok_or(Stale)?;
+        self.policy().cap.map_err(Error::Refused)
     }
 
     fn record(self) -> Undo {
@@ -149,6 +147,8 @@ pub enum Undone {
     /// Nothing of ours was left to restore, for this reason.
     Needless(&'static str),
     Waiting(String),
+    /// It goes on once this has been stored.
+    Reached(Reverting),
 }
 
 /// Each method may be called again after a crash, and must then do no harm. A refusal ends the fault.
@@ -177,4 +177,9 @@ pub fn injector(fault_type: FaultType) -> &'static dyn Injector {
         FaultType::PodKill => &pod_kill::PodKill,
         FaultType::Partition => &partition::Partition,
     }
+}
+
+/// For a Fault whose undo is over, and recorded as such.
+pub async fn let_go(site: Site<'_>) -> Result<(), Error> {
+    if site.record().changes.is_empty() { Ok(()) } else { undo_right::release(site).await }
 }

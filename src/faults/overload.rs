@@ -55,7 +55,7 @@ impl Injector for Overload {
     /// Also starts the stream again after a restart of the server.
     fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
         Box::pin(async move {
-            if !site.is_an_episodes() && site.target_is_gone().await? {
+            if site.policy().ends_with_target && site.target_is_gone().await? {
                 return Ok(Effect::Moot);
             }
             Ok(match keep_sending(site)? {
@@ -91,8 +91,8 @@ fn start(site: Site<'_>, Load { port, path, requests_per_second }: Load) -> Stre
     let (caches, fault, namespace) = (site.cluster.caches.clone(), site.fault.clone(), site.namespace.to_owned());
     let (deadline, failures) = (site.deadline, Arc::new(AtomicU32::new(0)));
     let counted = failures.clone();
-    // An episode's users go on calling a Service that its agent has made anew.
-    let only = (!site.is_an_episodes()).then(|| site.record().target_uid);
+    // A load that outlasts its target goes on calling a Service that has been made anew.
+    let only = site.policy().ends_with_target.then(|| site.record().target_uid);
     let task = tokio::spawn(async move {
         let mut ticks = tokio::time::interval(Duration::from_secs(1) / requests_per_second.unsigned_abs().max(1));
         let mut in_flight = JoinSet::new();

@@ -3,25 +3,29 @@
 use std::{net::IpAddr, time::Duration};
 
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::{Namespace, Pod};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, ResourceExt,
-    api::{DynamicObject, ListParams, ObjectMeta, Patch, PatchParams, PostParams, ValidationDirective},
+    api::{DynamicObject, ListParams, Patch, PatchParams, ValidationDirective},
 };
 use serde_json::{Value, json};
 use tokio::{net::TcpStream, time::timeout};
 
-use super::{Applied, Attempt, Effect, Error, Injector, Prepared, Site, TARGET_GONE, Undone, pods};
+use super::{Applied, Attempt, Effect, Error, Injector, Prepared, Site, TARGET_GONE, Undone, helper, undo_right};
 use crate::{
+    authors::Installation,
     clock::Time,
-    crd::fault::{Fault, FaultType, INJECTED, OBSERVED, REVERTED, TargetKind, Undo},
-    health::{Workload, pod},
+    crd::fault::{Fault, INJECTED, OBSERVED, Reverting, TargetKind, Undo},
     input,
-    model::labels,
-    safety::{changes, harm, shorthands, victims},
+    safety::{
+        blast_radius, harm, shorthands,
+        undo::{self, changes, pods},
+    },
+    undo::{Progress, Undoer},
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
+const NEVER_APPLIED: &str = "NeverApplied";
 
 pub struct PatchFault;
 
@@ -29,16 +33,13 @@ impl Injector for PatchFault {
     fn prepare<'a>(&self, site: Site<'a>, _: &'a [Fault]) -> Attempt<'a, Prepared> {
         Box::pin(async move {
             let (target, snapshot, before) = (&site.fault.spec.target, site.snapshot()?, find(site).await?);
-            if site.fault.spec.r#type != FaultType::Patch
-                && let Some(workload) = Workload::find(snapshot, target.kind.kind(), &target.name)
-            {
-                shorthands::check_rollout(workload, site.cap()?).map_err(Error::Refused)?;
-            }
             let after = send_patch(site, &before, PatchParams::default().dry_run()).await?;
             let changes = changes::between(&content(&before), &content(&after));
             if changes.is_empty() {
                 return Err(Error::Refused("the patch changes nothing".to_owned()));
             }
+            blast_radius::check(target.kind.kind(), &json!(before), &json!(after), snapshot, site.cap()?)
+                .map_err(Error::Refused)?;
             let mut baseline = harm::baseline(target, snapshot);
             if target.kind == TargetKind::Service {
                 let ports = before.data["spec"]["ports"].as_array().into_iter().flatten();
@@ -61,8 +62,9 @@ impl Injector for PatchFault {
             if changes::between(&content(&target), &content(&after)) != recorded {
                 return Err(Error::Refused("the target changed after its undo was recorded".to_owned()));
             }
-            send_patch(site, &target, PatchParams { field_manager: field_manager(site), ..PatchParams::default() })
-                .await?;
+            undo_right::acquire(site).await?;
+            let field_manager = Some(site.policy().field_manager.to_owned());
+            send_patch(site, &target, PatchParams { field_manager, ..PatchParams::default() }).await?;
             Ok(Applied::Done)
         })
     }
@@ -70,8 +72,7 @@ impl Injector for PatchFault {
     fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
         Box::pin(async move {
             let harm = harm::of_change(&site.fault.spec.target, &site.baseline(), site.snapshot()?, Time::now());
-            // In an episode a revert is the repair, and is for the grader to judge.
-            if site.is_an_episodes() {
+            if !site.policy().ends_with_target {
                 return Ok(harm.map_or(Effect::NotYet, Effect::Biting));
             }
             let Some(target) = site.original().await?.filter(|target| still_holds(site, target)) else {
@@ -85,41 +86,13 @@ impl Injector for PatchFault {
         })
     }
 
-    /// The intent to restore is stored first. Otherwise our own undo, met again after a crash, would read as another's.
     fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
         Box::pin(async move {
-            let namespace = Api::<Namespace>::all(site.cluster.client.clone()).get_opt(site.namespace).await?;
-            let is_there = namespace.is_some_and(|found| found.metadata.deletion_timestamp.is_none());
-            let Some(target) = site.original().await?.filter(|_| is_there) else {
-                return Ok(Undone::Needless(TARGET_GONE));
-            };
-            let (intent, recorded) =
-                (site.fault.status.as_ref().and_then(|status| status.conditions.get(REVERTED)), site.record().changes);
-            if still_holds(site, &target) {
-                if intent.is_some() {
-                    let mut restored = json!(target);
-                    changes::undo(&mut restored, &recorded);
-                    let restored =
-                        serde_json::from_value(restored).map_err(|error| Error::Refused(error.to_string()))?;
-                    let params = PostParams { field_manager: field_manager(site), dry_run: false };
-                    site.target_api().replace(&target.name_any(), &params, &restored).await?;
-                }
-                return Ok(Undone::Waiting("restoring the target".to_owned()));
+            // A Fault of a newer release is undone as a patch, and may have helpers too.
+            match helper::dismiss(site).await? {
+                waiting @ Undone::Waiting(_) => Ok(waiting),
+                _ => undo_changes(site).await,
             }
-            if intent.is_none_or(|intent| intent.reason != "Waiting") {
-                return Ok(Undone::Needless(if site.fault.holds(INJECTED) {
-                    "RevertedOutside"
-                } else {
-                    "NeverApplied"
-                }));
-            }
-            if site.fault.spec.target.kind == TargetKind::StatefulSet && !free_stuck_pods(site, &target).await? {
-                return Ok(Undone::Waiting("waiting for the StatefulSet's controller".to_owned()));
-            }
-            let left = recorded.iter().filter(|change| changes::was_overwritten(change, &content(&target)));
-            let left: Vec<String> =
-                left.map(|change| format!("{} was left as another changed it", change.path.join("."))).collect();
-            Ok(Undone::Restored(left.join("; ")))
         })
     }
 
@@ -131,9 +104,50 @@ impl Injector for PatchFault {
             {
                 return Ok(Some(false));
             }
+            let (edits, pods) = (Vec::from_iter(site.fault.edit()), &site.snapshot()?.pods);
+            let restored_at = reverting(site).and_then(|reverting| reverting.restored).map(|restored| restored.at);
+            if restored_at.is_some_and(|at| pods.iter().any(|found| pods::read_a_changed_value(found, &edits, at))) {
+                return Ok(Some(false));
+            }
             site.is_healthy()
         })
     }
+}
+
+fn reverting(site: Site<'_>) -> Option<Reverting> {
+    site.fault.status.as_ref()?.reverting.clone()
+}
+
+/// One stored step at a time: whether the fault still holds, then the object, then its pods.
+async fn undo_changes(site: Site<'_>) -> Result<Undone, Error> {
+    let namespace = Api::<Namespace>::all(site.cluster.client.clone()).get_opt(site.namespace).await?;
+    let is_there = namespace.is_some_and(|found| found.metadata.deletion_timestamp.is_none());
+    let Some(target) = site.original().await?.filter(|_| is_there) else { return Ok(Undone::Needless(TARGET_GONE)) };
+    if !is_own_record(site).await? {
+        return Ok(Undone::Needless(NEVER_APPLIED));
+    }
+    let Some(Reverting { was_in_force, restored }) = reverting(site) else {
+        return Ok(Undone::Reached(Reverting { was_in_force: still_holds(site, &target), restored: None }));
+    };
+    if !was_in_force && !site.fault.holds(INJECTED) {
+        return Ok(Undone::Needless(NEVER_APPLIED));
+    }
+    let (edits, field_manager) = (Vec::from_iter(site.fault.edit()), site.policy().field_manager);
+    let undoer = Undoer { client: &site.cluster.client, namespace: site.namespace, field_manager, edits: &edits };
+    let Some(restored) = restored else {
+        return Ok(Undone::Reached(Reverting { was_in_force, restored: Some(undoer.restore_objects().await?) }));
+    };
+    Ok(match undoer.replace_pods(restored.at).await? {
+        Progress::Waiting(what) => Undone::Waiting(what),
+        Progress::Done(kept) if was_in_force => Undone::Restored([restored.left, kept].concat().join("; ")),
+        Progress::Done(_) => Undone::Needless("RevertedOutside"),
+    })
+}
+
+/// Anyone who may write a status could have made up an undo record while breakfix was uninstalled.
+async fn is_own_record(site: Site<'_>) -> Result<bool, Error> {
+    let is_older = Installation::read(site.cluster).await?.is_some_and(|found| found.is_newer_than(site.fault));
+    Ok(!is_older || undo_right::is_held(site).await?)
 }
 
 /// Read live. A wrong name's error says which names exist.
@@ -154,10 +168,6 @@ fn still_holds(site: Site<'_>, target: &DynamicObject) -> bool {
     restored != content(target)
 }
 
-fn field_manager(site: Site<'_>) -> Option<String> {
-    Some(if site.is_an_episodes() { labels::DEPLOYER } else { "breakfix" }.to_owned())
-}
-
 /// Only onto the version that was read.
 async fn send_patch(site: Site<'_>, onto: &DynamicObject, mut params: PatchParams) -> Result<DynamicObject, Error> {
     let template = serde_json::from_value(onto.data["spec"]["template"].clone()).unwrap_or_default();
@@ -176,13 +186,8 @@ async fn send_patch(site: Site<'_>, onto: &DynamicObject, mut params: PatchParam
     Ok(site.target_api().patch(&onto.name_any(), &params, &Patch::Strategic(patch)).await?)
 }
 
-/// All that a patch may change.
 fn content(object: &DynamicObject) -> Value {
-    let mut fields = object.data.as_object().cloned().unwrap_or_default();
-    fields.remove("status");
-    let (labels, annotations) = (object.metadata.labels.clone(), object.metadata.annotations.clone());
-    fields.insert("metadata".to_owned(), json!(ObjectMeta { labels, annotations, ..ObjectMeta::default() }));
-    Value::Object(fields)
+    undo::content(&json!(object))
 }
 
 /// A wrong target port leaves the endpoints as they were, so only a connection tells.
@@ -200,25 +205,4 @@ async fn closed_port(site: Site<'_>, service: &DynamicObject) -> Option<String> 
     let before = site.baseline().ports;
     let open = open_ports(service, &before).await;
     before.iter().find(|port| !open.contains(port)).map(|port| format!("port {port} takes no connection"))
-}
-
-/// A StatefulSet waits for ever for a pod of the broken template to be ready, even once the template is put back.
-///
-/// Returns false while its controller has not seen the undo.
-async fn free_stuck_pods(site: Site<'_>, set: &DynamicObject) -> Result<bool, Error> {
-    let status = &set.data["status"];
-    if status["observedGeneration"].as_i64() < set.metadata.generation {
-        return Ok(false);
-    }
-    let (before, listed) = (site.baseline().pods, pods::api(site).list(&ListParams::default()).await?);
-    let is_stuck = |found: &&Pod| {
-        victims::owner(found) == format!("StatefulSet/{}", set.name_any())
-            && found.uid().is_some_and(|uid| !before.contains(&uid))
-            && labels::label(&found.metadata, "controller-revision-hash") != status["updateRevision"].as_str()
-            && !pod::is_ready(found)
-    };
-    for stuck in listed.iter().filter(is_stuck) {
-        pods::delete(site, stuck, None).await?;
-    }
-    Ok(true)
 }

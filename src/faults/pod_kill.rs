@@ -29,7 +29,7 @@ impl Injector for PodKill {
             }
             let running = pods::running(site)?;
             for victim in &running {
-                pods::delete(site, victim, Some(GRACE_SECONDS)).await?;
+                pods::delete(site, victim, GRACE_SECONDS).await?;
             }
             Ok(if running.is_empty() { Applied::Waiting("no victim is running".to_owned()) } else { Applied::Done })
         })
@@ -51,7 +51,7 @@ impl Injector for PodKill {
             for victim in pods::running(site)? {
                 let is_replacement = victim.uid().is_some_and(|uid| !first.contains(&uid));
                 if is_replacement && harm::age(victim, Time::now()) >= interval {
-                    pods::delete(site, victim, Some(GRACE_SECONDS)).await?;
+                    pods::delete(site, victim, GRACE_SECONDS).await?;
                 }
             }
             Ok(effect)

@@ -1,22 +1,17 @@
 //! What the faults that hit running pods have in common.
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::{
-    Api, ResourceExt,
-    api::{DeleteParams, Preconditions},
-};
+use kube::api::DeleteParams;
 
 use super::{Error, Prepared, Site};
 use crate::{
     cluster,
     crd::fault::{Baseline, Fault, TargetKind, Undo, Victim},
     health::Workload,
+    model::kinds,
     safety::{harm, victims},
+    undo,
 };
-
-pub fn api(site: Site<'_>) -> Api<Pod> {
-    Api::namespaced(site.cluster.client.clone(), site.namespace)
-}
 
 /// Chooses the victims. `check` may refuse one for the type's own reasons.
 pub fn prepare(
@@ -51,9 +46,9 @@ pub async fn follow(site: Site<'_>) -> Result<Vec<Victim>, Error> {
     Ok(if next == known || site.target_is_gone().await? { known.to_vec() } else { next })
 }
 
-/// Whether the fault has lost its target. An episode's lasts until the episode ends.
+/// Whether the fault has lost its target.
 pub async fn is_moot(site: Site<'_>) -> Result<bool, Error> {
-    Ok(!site.is_an_episodes() && site.target_is_gone().await?)
+    Ok(site.policy().ends_with_target && site.target_is_gone().await?)
 }
 
 /// The victims that are running now.
@@ -69,10 +64,7 @@ pub fn running(site: Site<'_>) -> Result<Vec<&Pod>, Error> {
 }
 
 /// This very pod, and never one that has taken its name.
-pub async fn delete(site: Site<'_>, found: &Pod, grace_period_seconds: Option<u32>) -> Result<(), Error> {
-    let only_this = DeleteParams::default().preconditions(Preconditions { uid: found.uid(), resource_version: None });
-    match api(site).delete(&found.name_any(), &DeleteParams { grace_period_seconds, ..only_this }).await {
-        Err(error) if !matches!(cluster::refusal_code(&error), Some(404 | 409)) => Err(error.into()),
-        _ => Ok(()),
-    }
+pub async fn delete(site: Site<'_>, found: &Pod, grace_seconds: u32) -> Result<(), Error> {
+    let (api, params) = (cluster::dynamic(&site.cluster.client, kinds::POD, site.namespace), DeleteParams::default());
+    Ok(undo::delete_exactly(&api, &found.metadata, params.grace_period(grace_seconds)).await?)
 }

@@ -105,6 +105,7 @@ pub fn decide(
         repair,
         actions,
         undo: finding.undo.iter().map(|action| json!(action)).collect(),
+        edits: Vec::new(),
         phase: RepairPhase::Intended,
         message: String::new(),
         since: noted.since,

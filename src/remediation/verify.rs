@@ -17,6 +17,7 @@ const HOLD: Duration = Duration::from_secs(10);
 impl Record {
     pub fn finish(&mut self, phase: RepairPhase, message: impl Into<String>, now: Time) {
         (self.phase, self.message, self.finished_at) = (phase, crate::input::clip(&message.into(), 400), Some(now));
+        self.edits.clear();
     }
 }
 

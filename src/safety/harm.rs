@@ -5,7 +5,10 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
 
-use super::victims::{self, active_pods};
+use super::{
+    references,
+    victims::{self, active_pods},
+};
 use crate::{
     clock::Time,
     crd::fault::{Baseline, Target, TargetKind, Victim},
@@ -72,19 +75,8 @@ fn ready_endpoints(service: &str, snapshot: &Snapshot) -> i32 {
 
 /// The pods that mount the ConfigMap, or take variables from it.
 fn readers<'a>(name: &'a str, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Pod> {
-    active_pods(snapshot).filter(move |found| {
-        let Some(spec) = &found.spec else { return false };
-        let (volumes, containers) =
-            (|| spec.volumes.iter().flatten(), || spec.containers.iter().chain(spec.init_containers.iter().flatten()));
-        let mounted = volumes().filter_map(|volume| Some(&volume.config_map.as_ref()?.name));
-        let sources = volumes().filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten();
-        let projected = sources.filter_map(|source| Some(&source.config_map.as_ref()?.name));
-        let whole = containers().flat_map(|container| container.env_from.iter().flatten());
-        let whole = whole.filter_map(|source| Some(&source.config_map_ref.as_ref()?.name));
-        let keys = containers().flat_map(|container| container.env.iter().flatten());
-        let keys = keys.filter_map(|variable| Some(&variable.value_from.as_ref()?.config_map_key_ref.as_ref()?.name));
-        mounted.chain(projected).chain(whole).chain(keys).any(|used| used == name)
-    })
+    active_pods(snapshot)
+        .filter(move |found| found.spec.iter().flat_map(references::config_maps).any(|(used, _)| used == name))
 }
 
 pub fn service<'a>(name: &str, snapshot: &'a Snapshot) -> Option<&'a Service> {

@@ -1,15 +1,11 @@
-//! `bad-image`, `bad-command` and `memory-limit`: the patch that each stands for, and how far it would reach.
+//! `bad-image`, `bad-command` and `memory-limit`: the patch that each stands for.
 
-use k8s_openapi::{
-    api::core::v1::{Container, PodTemplateSpec},
-    apimachinery::pkg::util::intstr::IntOrString,
-};
+use k8s_openapi::api::core::v1::{Container, PodTemplateSpec};
 use serde_json::{Value, json};
 
-use super::victims::{self, Cap};
+use super::victims;
 use crate::{
     crd::fault::{FaultSpec, FaultType},
-    health::Workload,
     units,
 };
 
@@ -49,34 +45,10 @@ fn memory(container: Option<&Container>, limit: &str) -> Value {
     }
 }
 
-/// A rollout of pods that never work takes down as many as its strategy allows, and then stalls.
-pub fn check_rollout(workload: Workload<'_>, cap: Cap) -> Result<(), String> {
-    let size = workload.counts().wanted.unsigned_abs() as usize;
-    let of_size = |amount: Option<&IntOrString>, default: usize| match amount {
-        Some(IntOrString::Int(count)) => count.unsigned_abs() as usize,
-        Some(IntOrString::String(share)) => size * share.trim_end_matches('%').parse::<usize>().unwrap_or(100) / 100,
-        None => default,
-    };
-    let lost = match workload {
-        Workload::Deployment(deployment) => match deployment.spec.as_ref().and_then(|spec| spec.strategy.as_ref()) {
-            Some(strategy) if strategy.type_.as_deref() == Some("Recreate") => size,
-            other => of_size(other.and_then(|found| found.rolling_update.as_ref()?.max_unavailable.as_ref()), size / 4),
-        },
-        Workload::StatefulSet(set) => {
-            let rolling = set.spec.as_ref().and_then(|spec| spec.update_strategy.as_ref()?.rolling_update.as_ref());
-            of_size(rolling.and_then(|rolling| rolling.max_unavailable.as_ref()), 1)
-        }
-    };
-    match lost.min(size) {
-        lost if lost > cap.allowance(size) => Err(cap.exceeded(&format!("a rollout that stops {lost} of {size} pods"))),
-        _ => Ok(()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{deployment, object};
+    use crate::testing::object;
 
     #[test]
     fn a_request_comes_down_only_if_it_is_above_the_new_limit() {
@@ -88,22 +60,5 @@ mod tests {
         };
         assert_eq!(resources("1Gi"), json!({"limits": {"memory": "8Mi"}, "requests": {"memory": "8Mi"}}));
         assert_eq!(resources("4Mi"), json!({"limits": {"memory": "8Mi"}}));
-    }
-
-    #[test]
-    fn a_strategy_that_stops_more_than_the_cap_is_refused() {
-        let rolling = |most: Value| json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": most}});
-        for (size, strategy, allowed) in [
-            (4, json!({"type": "Recreate"}), false),
-            (1, json!({"type": "Recreate"}), true),
-            (4, rolling(json!("50%")), true),
-            (4, rolling(json!("75%")), false),
-            (4, rolling(json!(3)), false),
-            (1, rolling(json!(3)), true),
-        ] {
-            let mut web = deployment("web", size, size);
-            web.spec.as_mut().unwrap().strategy = Some(object(strategy.clone()));
-            assert_eq!(check_rollout(Workload::Deployment(&web), Cap(50)).is_ok(), allowed, "{size} {strategy}");
-        }
     }
 }

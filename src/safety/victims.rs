@@ -11,7 +11,7 @@ use kube::{
 
 use super::selector;
 use crate::{
-    crd::fault::{FaultSpec, MOST_VICTIMS, Target, TargetKind, Victim},
+    crd::fault::{FaultSpec, FaultType, MOST_VICTIMS, Target, TargetKind, Victim},
     health::{Workload, pod},
     input,
     model::labels,
@@ -67,7 +67,7 @@ pub fn active_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Pod> {
     snapshot.pods.iter().map(|seen| &seen.object).filter(|found| pod::is_active(found))
 }
 
-fn size(of: &str, snapshot: &Snapshot) -> usize {
+pub fn size(of: &str, snapshot: &Snapshot) -> usize {
     match workload_of(of, snapshot) {
         Some(workload) => workload.counts().wanted.unsigned_abs() as usize,
         None => active_pods(snapshot).filter(|found| owner(found) == of).count(),
@@ -118,6 +118,17 @@ pub fn can_be_hit(found: &Pod) -> bool {
     pod::phase(found) == "Running" && !super::drain::is_mirror(found)
 }
 
+/// Whether the fault would be the end of the pod, because nothing would replace it or start it again.
+fn would_be_lost(found: &Pod, fault_type: FaultType) -> bool {
+    let has_a_controller = found.owner_references().iter().any(|owner| owner.controller == Some(true));
+    let restarts = found.spec.as_ref().is_none_or(|spec| spec.restart_policy.as_deref() != Some("Never"));
+    match fault_type {
+        FaultType::PodKill => !has_a_controller,
+        FaultType::OomKill | FaultType::CrashLoop => !has_a_controller && !restarts,
+        _ => false,
+    }
+}
+
 fn victim(found: &Pod) -> Victim {
     Victim { name: found.name_any(), uid: found.uid().unwrap_or_default(), owner: owner(found) }
 }
@@ -147,8 +158,12 @@ impl Tally<'_> {
 /// `elsewhere` are the victims of other faults, which count towards the cap.
 pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Victim]) -> Result<Vec<Victim>, String> {
     let target = &spec.target;
-    let mut candidates: Vec<Victim> =
-        pods_of(target, snapshot)?.into_iter().filter(|found| can_be_hit(found)).map(victim).collect();
+    let hittable = pods_of(target, snapshot)?.into_iter().filter(|found| can_be_hit(found));
+    let (spared, candidates): (Vec<&Pod>, Vec<&Pod>) = hittable.partition(|found| would_be_lost(found, spec.r#type));
+    if let (Some(only), []) = (spared.first(), &candidates[..]) {
+        return Err(format!("pod {} has no controller, so {} would end it for good", only.name_any(), spec.r#type));
+    }
+    let mut candidates: Vec<Victim> = candidates.into_iter().map(victim).collect();
     let running = candidates.len();
     let wanted = match spec.percent {
         Some(percent) => (running * percent.unsigned_abs() as usize / 100).max(1),
@@ -250,6 +265,24 @@ mod tests {
             let refusal = choose(&spec(fields), &snapshot, Cap(50), &[]).unwrap_err();
             assert!(refusal.contains(words), "{refusal}");
         }
+    }
+
+    #[test]
+    fn a_pod_that_nothing_would_bring_back_is_passed_over_and_refused_by_name() {
+        let (mut snapshot, mut bare) = (world(&[("web", 1)]), replica("bare", 0));
+        bare.metadata.owner_references = None;
+        bare.spec.as_mut().unwrap().restart_policy = Some("Never".to_owned());
+        snapshot.pods.push(Seen::share(bare));
+        let hit = |r#type, target: Value| {
+            let spec = FaultSpec { r#type, ..spec(json!({"target": target, "percent": 100})) };
+            choose(&spec, &snapshot, Cap::NONE, &[]).map(|all| Vec::from_iter(all.into_iter().map(|found| found.name)))
+        };
+        let (all, named) = (json!({"kind": "Pod", "selector": "tier"}), json!({"kind": "Pod", "name": "bare-0"}));
+        for fatal in [FaultType::PodKill, FaultType::OomKill, FaultType::CrashLoop] {
+            assert_eq!(hit(fatal, all.clone()).unwrap(), ["web-0"]);
+            assert!(hit(fatal, named.clone()).unwrap_err().contains("has no controller"));
+        }
+        assert_eq!(hit(FaultType::CpuStress, all).unwrap(), ["bare-0", "web-0"]);
     }
 
     #[test]

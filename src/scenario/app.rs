@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{library, merge::merge, pods, variables::Variables};
 use crate::{
-    crd::scenario::Traffic,
+    crd::{episode::Allowance, scenario::Traffic},
     input::{self, Invalid, each},
     manifest::{self, Server},
     model::{
@@ -33,8 +33,11 @@ pub struct App {
     patches: Vec<Patch>,
     /// An existing namespace, in place of anything to deploy.
     pub namespace: Option<String>,
-    /// Which of that namespace's workloads are graded. All, by default.
+    /// Which of that namespace's workloads are graded, and may be changed. All, by default.
     pub workloads: Option<Vec<String>>,
+    /// What the agent may do there beyond the default.
+    #[serde(default)]
+    pub allow: Vec<Allowance>,
     pub traffic: Traffic,
     // These two are read before the variables are filled in.
     #[serde(default, rename = "builtin")]
@@ -83,6 +86,7 @@ impl App {
                 Err(Invalid::new("namespace", "write a namespace's name out, without variables"))
             }
             (None, Some(_)) => Err(Invalid::new("workloads", "only an existing namespace takes this")),
+            (None, _) if !app.allow.is_empty() => Err(Invalid::new("allow", "only an existing namespace takes this")),
             (None, None) if !deploys => Err(Invalid::new("", "give builtin, servers, manifests or namespace")),
             _ => app.traffic.check().map_err(|invalid| invalid.within("traffic")).map(|()| app),
         }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     crd::{
-        episode::{EpisodeSpec, PREPARED_LIFETIME, Rules},
+        episode::{EpisodeSpec, PREPARED_LIFETIME, Rules, Scope},
         fault::TargetKind,
         scenario::{MAX_HOLD, ScenarioSpec, ServiceRequest, Symptom},
     },
@@ -23,6 +23,7 @@ use crate::{
         episode::{Alternative, MAX_STEPS, MAX_TIME_LIMIT},
         kinds,
     },
+    safety::{scope, undo},
     units::Span,
 };
 
@@ -49,6 +50,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The Deployment that has no pods until the first step.
     pub unstarted: Option<String>,
+    /// For an episode that has the cluster to itself: `${node}`, and each node that a step names.
+    pub nodes: Vec<String>,
 }
 
 /// Gives the place of the choice, among so many, for a purpose.
@@ -140,6 +143,7 @@ fn resolve(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>, pick
         hold: scenario.hold,
         exclusive: scenario.is_exclusive(),
         guest: app.namespace.is_some(),
+        scope: app.namespace.is_some().then(|| first_scope(&app, &steps)),
         control: steps.is_empty(),
         workloads,
         traffic,
@@ -155,7 +159,16 @@ fn resolve(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>, pick
     };
     let unstarted = scenario.start_broken.then(|| start_broken::arrange(&mut objects, &mut steps, &app.traffic));
     let unstarted = unstarted.transpose().map_err(|invalid| invalid.within("startBroken"))?;
-    Ok(Plan { rules, objects, steps, unstarted })
+    let named = steps.iter().filter_map(Step::node).chain(variables.0.get("node").and_then(Value::as_str));
+    let nodes = named.filter(|_| rules.exclusive).map(str::to_owned).collect();
+    Ok(Plan { rules, objects, steps, unstarted, nodes })
+}
+
+/// Whatever the scenario breaks, the agent must be able to mend. The namespace's own objects are added later.
+fn first_scope(app: &App, steps: &[Step]) -> Scope {
+    let broken = steps.iter().filter_map(Step::target).filter(|(kind, _)| undo::KINDS.contains(kind));
+    let objects = broken.map(|(kind, name)| scope::reference(kind, name)).collect();
+    Scope { objects, allow: app.allow.clone(), ..Scope::default() }
 }
 
 /// The Deployment that has a worker to itself.
@@ -177,7 +190,7 @@ fn isolated(
 
 fn step(scenario: &ScenarioSpec, written: Value, site: &Site<'_>, lasts: Span) -> Result<Step, Invalid> {
     let mut step = Step::read(written, site.namespace)?;
-    if step.touches_a_node() && !scenario.is_exclusive() {
+    if step.node().is_some() && !scenario.is_exclusive() {
         return Err(Invalid::new("", "write `kind: Node` out: it decides whether the episode runs alone"));
     }
     if scenario.existing_namespace().is_some() && !step.can_be_restored() {

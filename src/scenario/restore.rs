@@ -1,76 +1,70 @@
-//! How an existing namespace is recorded before an episode, and put back after it.
+//! An episode's changes to a team's namespace that no step recorded: those made with kubectl, or by its autoscaler.
+
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::merge::merge;
 use crate::{
     clock::Time,
+    crd::undo::Edit,
+    health::Workload,
     model::kinds::{self, Kind},
+    safety::undo,
+    snapshot::Snapshot,
 };
-
-/// All that an agent may change there. Settings come first, so that restored pods start with restored settings.
-pub const KINDS: [Kind; 6] =
-    [kinds::CONFIG_MAP, kinds::SERVICE, kinds::HPA, kinds::SCALER, kinds::DEPLOYMENT, kinds::STATEFUL_SET];
 
 /// Kubernetes counts this itself.
 const REVISION: &str = "deployment.kubernetes.io/revision";
 
-#[derive(Debug, PartialEq)]
-pub enum Restore {
-    Replace(Value),
-    Create(Value),
-    Delete(Value),
-}
-
 /// The object without what Kubernetes keeps for itself.
 pub fn record(kind: Kind, object: &Value) -> Value {
-    let mut kept = object.clone();
-    let metadata = &object["metadata"];
-    merge(&mut kept, &json!({"apiVersion": kind.api_version, "kind": kind.name, "status": null, "metadata": null}));
-    kept["metadata"] = json!({"name": metadata["name"], "uid": metadata["uid"], "labels": {}, "annotations": {}});
-    for field in ["labels", "annotations"].into_iter().filter(|field| metadata[field].is_object()) {
-        kept["metadata"][field] = metadata[field].clone();
-    }
-    merge(&mut kept, &json!({"metadata": {"annotations": {REVISION: null}}}));
+    let (mut kept, metadata) = (undo::content(object), &object["metadata"]);
+    let identity = json!({"name": metadata["name"], "uid": metadata["uid"], "annotations": {REVISION: null}});
+    merge(&mut kept, &json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": identity}));
     kept
 }
 
-/// The writes that turn `live`, the namespace's objects of the kinds above, back into `before`.
+/// The edits that turned the recorded objects into the live ones, at some time after `at`.
 ///
 /// An agent can create and delete only autoscalers. Any other object that came, went or was replaced is the team's own.
-pub fn plan(before: &[Value], live: &[(Kind, Value)], now: Time) -> Vec<Restore> {
-    let mut writes = Vec::new();
-    let mut restored_settings = Vec::new();
-    for (kind, object) in live {
-        let current = record(*kind, object);
-        let Some(wanted) = before.iter().find(|old| old["metadata"]["uid"] == current["metadata"]["uid"]) else {
-            writes.extend((*kind == kinds::HPA).then_some(Restore::Delete(current)));
-            continue;
-        };
-        let mut wanted = wanted.clone();
-        if *kind == kinds::CONFIG_MAP && wanted["data"] != current["data"] {
-            restored_settings.push(current["metadata"]["name"].clone());
+pub fn differences(before: &[Value], live: &[(Kind, Value)], at: Time) -> Vec<Edit> {
+    let is_same = |one: &Value, other: &Value| one["metadata"]["uid"] == other["metadata"]["uid"];
+    let is_gone = |old: &&Value| old["kind"] == kinds::HPA.name && !live.iter().any(|(_, now)| is_same(old, now));
+    let deleted = before.iter().filter(is_gone).filter_map(|old| undo::edit(kinds::HPA, Some(old), None, at));
+    let changed = live.iter().filter_map(|(kind, now)| match before.iter().find(|old| is_same(old, now)) {
+        Some(old) => {
+            let mut old = old.clone();
+            merge(
+                &mut old,
+                &json!({"metadata": {"annotations": {REVISION: now["metadata"]["annotations"][REVISION]}}}),
+            );
+            undo::edit(*kind, Some(&old), Some(now), at)
         }
-        // A changed template replaces the pods anyway.
-        let template = &wanted["spec"]["template"];
-        if *template == current["spec"]["template"] && restored_settings.iter().any(|name| reads(template, name)) {
-            merge(&mut wanted, &restart(now));
-        }
-        if wanted != current {
-            let mut metadata = object["metadata"].clone();
-            for field in ["labels", "annotations"] {
-                metadata[field] = wanted["metadata"][field].take();
-            }
-            wanted["metadata"] = metadata;
-            writes.push(Restore::Replace(wanted));
-        }
-    }
-    let is_gone = |old: &&Value| live.iter().all(|(_, object)| object["metadata"]["uid"] != old["metadata"]["uid"]);
-    for mut deleted in before.iter().filter(|old| old["kind"] == kinds::HPA.name).filter(is_gone).cloned() {
-        merge(&mut deleted, &json!({"metadata": {"uid": null}}));
-        writes.push(Restore::Create(deleted));
-    }
-    writes
+        None => undo::edit(*kind, None, Some(now), at).filter(|_| *kind == kinds::HPA),
+    });
+    deleted.chain(changed).collect()
+}
+
+/// What an autoscaler that the episode made has done to the size of its workload.
+pub fn autoscaled(edits: &[Edit], sizes: &BTreeMap<String, i32>, snapshot: &Snapshot) -> Vec<Edit> {
+    let of_autoscalers = || edits.iter().filter(|edit| edit.kind == kinds::HPA);
+    let whole =
+        || of_autoscalers().filter_map(|edit| Some((edit.at, edit.changes.iter().find(|it| it.path.is_empty())?)));
+    let target = |autoscaler: &Option<Value>| Some(autoscaler.as_ref()?["spec"]["scaleTargetRef"]["name"].clone());
+    let resized = |(at, creation): (Time, &crate::crd::undo::Change)| {
+        let name = target(&creation.after)?;
+        let replaces_the_teams = whole().any(|(_, deletion)| target(&deletion.before).as_ref() == Some(&name));
+        let workload = Workload::named(snapshot, name.as_str().filter(|_| !replaces_the_teams)?)?;
+        let sized = |replicas: i32| json!({"metadata": workload.metadata(), "spec": {"replicas": replicas}});
+        undo::edit(
+            workload.kind(),
+            Some(&sized(*sizes.get(workload.name())?)),
+            Some(&sized(workload.counts().wanted)),
+            at,
+        )
+    };
+    whole().filter_map(resized).collect()
 }
 
 /// The patch of `kubectl rollout restart`.
@@ -78,56 +72,45 @@ pub fn restart(now: Time) -> Value {
     json!({"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": now}}}}})
 }
 
-fn reads(part: &Value, config_map: &Value) -> bool {
-    match part {
-        Value::Object(fields) => fields.iter().any(|(key, value)| {
-            key.starts_with("configMap") && value["name"] == *config_map || reads(value, config_map)
-        }),
-        Value::Array(items) => items.iter().any(|item| reads(item, config_map)),
-        _ => false,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{snapshot::Seen, testing::deployment};
 
-    fn live(kind: Kind, uid: &str, mut body: Value) -> (Kind, Value) {
-        body["metadata"] = json!({"name": "a", "uid": uid, "resourceVersion": "7", "annotations": {REVISION: uid}});
-        (kind, body)
+    fn live(kind: Kind, uid: &str, revision: &str, spec: Value) -> (Kind, Value) {
+        let metadata =
+            json!({"name": "web", "uid": uid, "resourceVersion": revision, "annotations": {REVISION: revision}});
+        (kind, json!({"metadata": metadata, "spec": spec, "status": {"seen": revision}}))
     }
 
-    fn writes(before: &[(Kind, Value)], after: &[(Kind, Value)]) -> Vec<Restore> {
-        plan(&Vec::from_iter(before.iter().map(|(kind, object)| record(*kind, object))), after, Time::default())
-    }
-
-    #[test]
-    fn what_changed_is_put_back_and_a_newcomer_of_the_same_name_is_left() {
-        let before = [live(kinds::DEPLOYMENT, "1", json!({"spec": {"replicas": 2}, "status": {"replicas": 2}}))];
-        assert_eq!(writes(&before, &[live(kinds::DEPLOYMENT, "1", json!({"spec": {"replicas": 2}}))]), []);
-        assert_eq!(writes(&before, &[live(kinds::DEPLOYMENT, "2", json!({"spec": {"replicas": 5}}))]), []);
-        let scaled = writes(&before, &[live(kinds::DEPLOYMENT, "1", json!({"spec": {"replicas": 5, "paused": true}}))]);
-        let [Restore::Replace(restored)] = &scaled[..] else { panic!("{scaled:?}") };
-        assert_eq!(
-            (&restored["spec"], &restored["metadata"]["resourceVersion"]),
-            (&json!({"replicas": 2}), &json!("7"))
-        );
+    fn found(before: &(Kind, Value), after: (Kind, Value)) -> Vec<Edit> {
+        differences(&[record(before.0, &before.1)], &[after], Time::default())
     }
 
     #[test]
-    fn a_replaced_autoscaler_is_deleted_before_the_old_one_returns() {
-        let replaced = writes(&[live(kinds::HPA, "1", json!({}))], &[live(kinds::HPA, "2", json!({}))]);
-        assert!(matches!(replaced[..], [Restore::Delete(_), Restore::Create(_)]), "{replaced:?}");
+    fn what_changed_is_found_and_a_newcomer_of_the_same_name_is_left() {
+        let sized =
+            |uid, revision, replicas: i32| live(kinds::DEPLOYMENT, uid, revision, json!({"replicas": replicas}));
+        let before = sized("1", "1", 2);
+        assert_eq!((found(&before, sized("1", "2", 2)), found(&before, sized("2", "1", 5))), (vec![], vec![]));
+        let scaled = json!(found(&before, sized("1", "2", 5))[0].changes);
+        assert_eq!(scaled, json!([{"path": ["spec", "replicas"], "before": 2, "after": 5}]));
     }
 
     #[test]
-    fn pods_that_read_a_restored_setting_are_restarted() {
-        let workload =
-            live(kinds::DEPLOYMENT, "2", json!({"spec": {"template": {"envFrom": [{"configMapRef": {"name": "a"}}]}}}));
-        let with = |value: &str| [live(kinds::CONFIG_MAP, "1", json!({"data": {"key": value}})), workload.clone()];
-        let restored = writes(&with("old"), &with("new"));
-        let [Restore::Replace(settings), Restore::Replace(workload)] = &restored[..] else { panic!("{restored:?}") };
-        assert_eq!(settings["data"]["key"], "old");
-        assert!(workload["spec"]["template"]["metadata"]["annotations"].is_object());
+    fn a_replaced_autoscaler_gets_its_old_spec() {
+        let [old, new] =
+            [("1", 3), ("2", 9)].map(|(uid, most)| live(kinds::HPA, uid, "1", json!({"maxReplicas": most})));
+        let edits = found(&old, new.clone());
+        assert_eq!(undo::revert(&Vec::from_iter(&edits), Some(&new.1)).content.unwrap()["spec"], old.1["spec"]);
+    }
+
+    #[test]
+    fn a_workload_that_our_autoscaler_resized_gets_its_size_back() {
+        let (_, ours) = live(kinds::HPA, "1", "1", json!({"scaleTargetRef": {"name": "web"}}));
+        let created = Vec::from_iter(undo::edit(kinds::HPA, None, Some(&ours), Time::default()));
+        let snapshot = Snapshot { deployments: vec![Seen::share(deployment("web", 5, 5))], ..Snapshot::default() };
+        let resized = autoscaled(&created, &[("web".to_owned(), 2)].into(), &snapshot);
+        assert_eq!(json!(resized[0].changes), json!([{"path": ["spec", "replicas"], "before": 2, "after": 5}]));
     }
 }

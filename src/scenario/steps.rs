@@ -14,6 +14,7 @@ use crate::{
         action::Manifest,
         kinds::{self, Kind},
     },
+    safety::{episode_nodes::AUTOSCALER_TAINTS, undo},
 };
 
 pub enum Step {
@@ -54,6 +55,10 @@ impl Step {
             "patch" => {
                 let Patch { kind, name, patch } = input::decode(&written)?;
                 let patch = app::conformed(kind, &patch).map_err(|invalid| invalid.within("patch"))?;
+                let mut keys = patch["spec"]["taints"].as_array().into_iter().flatten().map(|taint| &taint["key"]);
+                if let Some(key) = keys.find(|key| AUTOSCALER_TAINTS.iter().any(|known| *key == known)) {
+                    return Err(Invalid::new("patch", format!("the taint {key} is an autoscaler's, and would stay")));
+                }
                 Ok(Self::Patch(Patch { kind, name, patch }))
             }
             "create" => app::deployable(&input::decode::<Create>(&written)?.manifest, namespace)
@@ -75,18 +80,23 @@ impl Step {
         }
     }
 
-    pub fn touches_a_node(&self) -> bool {
+    /// The object that it breaks, if it names one that is already there.
+    pub fn target(&self) -> Option<(Kind, &str)> {
         match self {
-            Self::Fault(fault) => fault.target.kind == TargetKind::Node,
-            Self::Patch(patch) => patch.kind == kinds::NODE,
-            _ => false,
+            Self::Fault(fault) => Some((fault.target.kind.kind(), &fault.target.name)),
+            Self::Patch(Patch { kind, name, .. }) | Self::Restart(Named { kind, name }) => Some((*kind, name)),
+            Self::Create(_) | Self::Delete(_) | Self::Await(_) => None,
         }
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        self.target().filter(|(kind, _)| *kind == kinds::NODE).map(|(_, name)| name)
     }
 
     /// Whether an existing namespace can be put back after it.
     pub fn can_be_restored(&self) -> bool {
         match self {
-            Self::Patch(patch) => super::restore::KINDS.contains(&patch.kind) || patch.kind == kinds::NODE,
+            Self::Patch(patch) => undo::KINDS.contains(&patch.kind) || patch.kind == kinds::NODE,
             Self::Create(_) | Self::Delete(_) => false,
             Self::Fault(_) | Self::Restart(_) | Self::Await(_) => true,
         }

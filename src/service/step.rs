@@ -17,7 +17,9 @@ use crate::{
     episodes::{
         self, Play,
         cleanup::{self, Ending},
+        guest::{self, Writer},
         judge::{self, Verdict},
+        sandbox,
     },
     grading,
     input::{self, Invalid},
@@ -203,12 +205,14 @@ impl Service {
 
     /// Whoever plays, the episode's own account acts, so that every player has the same reach.
     pub(super) async fn agent_client(&self, caller: &Caller, play: Play<'_>) -> Result<Client, Error> {
-        let token = if self.is_its_agent(caller, play.episode) {
+        let account = sandbox::step_account(play);
+        let token = if account == play.account && self.is_its_agent(caller, play.episode) {
             caller.token.clone()
         } else {
-            connection::mint_token(&self.cluster().home(), play.account, ANSWER_WITHIN).await?
+            connection::mint_token(&self.cluster().home(), &account, ANSWER_WITHIN).await?
         };
-        Ok(self.cluster().callers.with_token(&token)?)
+        let client = self.cluster().callers.with_token(&token)?;
+        Ok(guest::recording(&self.episodes.cluster, play, client, Writer::Agent))
     }
 
     async fn act(&self, begun: &Begun, client: Client, action: &Action) -> Result<Deed, Error> {

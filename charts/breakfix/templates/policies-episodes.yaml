@@ -99,46 +99,6 @@
           object.spec.?volumeName.orValue('') == (oldObject == null ? '' : oldObject.spec.?volumeName.orValue('')) :
           object.?spec.?volumeClaimTemplates.orValue([]).all(claim, !claim.?spec.?volumeName.hasValue()))
 ---
-# In a team's own namespace, which has no guard quota and may have no Pod Security.
-{{ include "breakfix.policy" (list $ "breakfix-episode-guests") }}
-  matchConstraints:
-    namespaceSelector: { matchExpressions: [{ key: breakfix.dev/episode, operator: DoesNotExist }] }
-    resourceRules:
-      - apiGroups: ["", apps, autoscaling, autoscaling.stackable.tech]
-        apiVersions: ["*"]
-        operations: [CREATE, UPDATE]
-        resources: [services, configmaps, deployments, statefulsets, horizontalpodautoscalers, stackablescalers, "*/scale"]
-  matchConditions:
-    - name: an-episodes-account
-      expression: {{ include "breakfix.isEpisodeAccount" $ }}
-  variables:
-    - name: new
-      expression: dyn(object).?spec.orValue({})
-    - name: old
-      expression: "oldObject == null ? {} : dyn(oldObject).?spec.orValue({})"
-    - name: spec
-      expression: variables.new.?template.?spec.orValue({})
-    - name: containers
-      expression: variables.spec.?containers.orValue([]) + variables.spec.?initContainers.orValue([])
-  validations:
-    - message: an episode may not change a workload whose pods are privileged, add capabilities, or use the host
-      expression: >-
-        {{- include "breakfix.hasNoHostAccess" $ }}
-    - message: an episode may not change a workload's account, node name, tolerations or priority class
-      expression: >-
-        ['serviceAccountName', 'nodeName', 'tolerations', 'priorityClassName'].all(field,
-          variables.spec[?field] == variables.old.?template.?spec[?field])
-    - message: an episode may not change a Service's type or external addresses
-      expression: "['type', 'externalIPs', 'externalName'].all(field, variables.new[?field] == variables.old[?field])"
-    - message: an episode may not raise a count of replicas above 20
-      expression: >-
-        ['replicas', 'minReplicas', 'maxReplicas'].all(field,
-          variables.new[?field].orValue(0) <= 20 || variables.new[?field].orValue(0) <= variables.old[?field].orValue(0))
-    - message: an episode may not change finalizers or owners
-      expression: >-
-        ['finalizers', 'ownerReferences'].all(field, oldObject == null ? !dyn(object).metadata[?field].hasValue() :
-          dyn(object).metadata[?field] == dyn(oldObject).metadata[?field])
----
 {{ include "breakfix.policy" (list $ "breakfix-episode-nodes") }}
   matchConstraints:
     resourceRules:
@@ -148,14 +108,41 @@
       expression: >-
         {{ include "breakfix.isEpisodeAccount" $ }} ||
         {{ include "breakfix.isServer" $ }}
+  variables:
+    - name: nodes
+      expression: "[object == null ? oldObject : object, oldObject]"
+    - name: expendable
+      expression: variables.nodes.map(node, node.metadata.?labels[?'breakfix.dev/expendable'].orValue(''))
+    - name: heldBy
+      expression: variables.nodes.map(node, node.metadata.?annotations[?'breakfix.dev/held-by'].orValue(''))
+    - name: newTaints
+      expression: >-
+        variables.nodes[0].spec.?taints.orValue([]).filter(taint, !(taint in oldObject.spec.?taints.orValue([])))
+    - name: isServer
+      expression: {{ include "breakfix.isServer" $ | quote }}
   validations:
+    # The write that takes an episode's mark off puts the node back, also if its label has been taken away.
     - message: only a worker labelled breakfix.dev/expendable=true may be changed, and it must stay one
       expression: >-
-        [object == null ? oldObject : object, oldObject].all(node, node.metadata.?labels[?'breakfix.dev/expendable'].orValue('') == 'true' &&
-          !('node-role.kubernetes.io/control-plane' in node.metadata.labels))
+        variables.nodes.all(node, !node.metadata.?labels[?'node-role.kubernetes.io/control-plane'].hasValue()) &&
+        variables.expendable[0] == variables.expendable[1] && (variables.expendable[0] == 'true' ||
+          (variables.isServer && variables.heldBy[0] == '' && variables.heldBy[1] != ''))
+    - message: an episode may change only the nodes that its scenario names
+      expression: >-
+        variables.isServer || (variables.heldBy[1] != '' &&
+          request.userInfo.username.split(':')[3] in [variables.heldBy[1], variables.heldBy[1] + '-steps'])
+    - message: an episode may not cordon or taint the last Ready worker
+      expression: >-
+        variables.isServer || !oldObject.metadata.?annotations[?'breakfix.dev/last-ready-worker'].hasValue() ||
+        (size(variables.newTaints) == 0 && !object.spec.?unschedulable.orValue(false))
+    - message: an episode may not set or remove an autoscaler's taint
+      expression: >-
+        variables.isServer ||
+        ['ToBeDeletedByClusterAutoscaler', 'DeletionCandidateOfClusterAutoscaler', 'karpenter.sh/disrupted'].all(key,
+          object.spec.?taints.orValue([]).filter(t, t.key == key) == oldObject.spec.?taints.orValue([]).filter(t, t.key == key))
     - message: only a node's labels, taints and spec.unschedulable may be changed
       expression: >-
-        {{ include "breakfix.isServer" $ }} ||
+        variables.isServer ||
         object.metadata.?annotations == oldObject.metadata.?annotations &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&

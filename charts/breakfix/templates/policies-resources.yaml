@@ -59,6 +59,20 @@
         oldObject != null && object.metadata.?annotations[?'breakfix.dev/{{ . }}'] == oldObject.metadata.?annotations[?'breakfix.dev/{{ . }}']
     {{- end }}
 ---
+# Without its finalizer a Fault could go before its undo. Whoever may abort one must not be able to do that.
+{{ include "breakfix.policy" (list $ "breakfix-fault-finalizer") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [breakfix.dev], apiVersions: ["*"], operations: [UPDATE], resources: [faults] }
+  validations:
+    - message: removing the finalizer breakfix.dev/cleanup takes the right to update faults/finalizers
+      reason: Forbidden
+      expression: >-
+        !('breakfix.dev/cleanup' in oldObject.metadata.?finalizers.orValue([])) ||
+        'breakfix.dev/cleanup' in object.metadata.?finalizers.orValue([]) || {{ include "breakfix.isServer" $ }} ||
+        authorizer.group('breakfix.dev').resource('faults').subresource('finalizers').namespace(request.namespace)
+          .name(request.name).check('update').allowed()
+---
 # The server acts on what a Fault's status records, so a role with a wildcard must not be able to write it.
 {{ include "breakfix.policy" (list $ "breakfix-fault-status") }}
   matchConstraints:
@@ -102,7 +116,9 @@
       - { apiGroups: [breakfix.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [nodepools] }
   matchConditions:
     - name: it-asks-for-something
-      expression: oldObject == null || object.spec != oldObject.spec
+      expression: >-
+        oldObject == null || object.spec != oldObject.spec ||
+        object.metadata.?annotations[?'breakfix.dev/confirmed-for'] != oldObject.metadata.?annotations[?'breakfix.dev/confirmed-for']
   validations:
     {{- range list (list "nodes" "" "patch") (list "nodes" "" "delete") (list "pods" "eviction" "create") }}
     - message: the author of a NodePool must be allowed to {{ last . }} {{ initial . | compact | join "/" }} anywhere

@@ -41,7 +41,8 @@ rules:
   - { apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [deletecollection] }
   - { apiGroups: [autoscaling.stackable.tech], resources: [stackablescalers], verbs: [deletecollection] }
 ---
-# For an episode in a team's own namespace: no Secrets, and no change that could not be put back.
+# For an episode in a team's own namespace: no Secrets, and no change that could not be put back. The policies
+# breakfix-episode-guests, -scope and -secrets narrow it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "breakfix.metadata" (list $ "breakfix-episode-guest") }}

@@ -25,8 +25,12 @@ rules:
   - { apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, clusterrolebindings], verbs: [create, delete] }
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
-    resourceNames: [breakfix-episode, breakfix-episode-node-reader, breakfix-episode-node-writer]
+    resourceNames: [breakfix-episode, breakfix-episode-node-reader, breakfix-episode-node-writer, breakfix-undo]
     verbs: [bind]
+  - { apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [get] }
+  # An episode's scope in a team's namespace. No API server serves this group: its rules only answer admission.
+  - { apiGroups: [rbac.authorization.k8s.io], resources: [roles], verbs: [create, delete] }
+  - { apiGroups: [scope.breakfix.dev], resources: ["*"], verbs: [change, use] }
   # The same, and injecting and undoing faults
   - { apiGroups: [""], resources: [services, configmaps], verbs: [create, patch, update] }
   - { apiGroups: [apps], resources: [deployments, statefulsets], verbs: [create, patch, update] }
@@ -65,3 +69,12 @@ rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update] }
 ---
 {{ include "breakfix.binding" (list $ "breakfix" "Role") }}
+---
+# Bound in a namespace for as long as a change there has to be undone, so that taking its label away stops no undo.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "breakfix.metadata" (list $ "breakfix-undo") }}
+rules:
+  # Known only to the policy breakfix-server.
+  - { apiGroups: [breakfix.dev], resources: [faults], verbs: [undo] }
+  - { apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [delete] }

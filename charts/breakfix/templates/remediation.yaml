@@ -30,7 +30,9 @@ subjects:
       - { apiGroups: [breakfix.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [remediationpolicies] }
   matchConditions:
     - name: it-asks-for-something
-      expression: oldObject == null || object.spec != oldObject.spec
+      expression: >-
+        oldObject == null || object.spec != oldObject.spec ||
+        object.metadata.?annotations[?'breakfix.dev/confirmed-for'] != oldObject.metadata.?annotations[?'breakfix.dev/confirmed-for']
   variables:
     - name: repairs
       expression: "object.spec.mode == 'Auto' ? object.spec.repairs : []"

@@ -10,6 +10,7 @@ pub use status::*;
 
 use crate::{
     clock::Time,
+    crd::undo::Edit,
     model::{
         labels,
         live::{ConditionView, FaultView},
@@ -47,6 +48,18 @@ impl Fault {
 
     pub fn holds(&self, condition: &str) -> bool {
         self.status.as_ref().is_some_and(|status| status.conditions.holds(condition))
+    }
+
+    /// What it changes of its target, if anything.
+    pub fn edit(&self) -> Option<Edit> {
+        let undo = self.status.as_ref()?.undo.clone().filter(|undo| !undo.changes.is_empty())?;
+        Some(Edit {
+            kind: self.spec.target.kind.kind(),
+            name: self.spec.target.name.clone(),
+            uid: undo.target_uid,
+            at: self.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default(),
+            changes: undo.changes,
+        })
     }
 
     pub fn is_deleted(&self) -> bool {

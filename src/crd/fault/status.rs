@@ -1,10 +1,16 @@
 //! What a Fault has done, and all that is needed to undo it.
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::{clock::Time, crd::condition::Conditions, units::Span};
+use crate::{
+    clock::Time,
+    crd::{
+        condition::Conditions,
+        undo::{Change, Restored},
+    },
+    units::Span,
+};
 
 pub const INJECTED: &str = "Injected";
 pub const OBSERVED: &str = "Observed";
@@ -27,11 +33,6 @@ impl FaultPhase {
     pub fn is_over(self) -> bool {
         matches!(self, Self::Finished | Self::Failed)
     }
-
-    /// The target is, or may be, changed.
-    pub fn holds_its_target(self) -> bool {
-        self != Self::Pending && !self.is_over()
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +43,9 @@ pub struct FaultStatus {
     pub deadline: Option<Time>,
     /// Stored before the first change.
     pub undo: Option<Undo>,
+    /// How far the undo of a change has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reverting: Option<Reverting>,
     /// Why the fault was refused, could not be applied or stopped early.
     pub failure: Option<String>,
     #[serde(default)]
@@ -85,20 +89,11 @@ pub struct Undo {
     pub changes: Vec<Change>,
 }
 
-/// One field that differs between two versions of an object.
+/// Stored before the undo writes. Otherwise our own undo, met again after a crash, would read as someone else's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Change {
-    /// Keys from the root. In a list of named items, the key is the item's name.
-    pub path: Vec<String>,
-    /// Absent when the field was absent.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "any_value")]
-    pub before: Option<Value>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "any_value")]
-    pub after: Option<Value>,
-}
-
-fn any_value(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+#[serde(rename_all = "camelCase")]
+pub struct Reverting {
+    /// Whether any field still held the fault's value.
+    pub was_in_force: bool,
+    pub restored: Option<Restored>,
 }
