@@ -30,7 +30,8 @@ pub async fn perform(
     mut status: PolicyStatus,
     deed: Deed,
 ) -> Result<PolicyStatus> {
-    let (namespace, (Deed::Repair(index) | Deed::Undo(index))) = (policy.namespace().unwrap_or_default(), deed);
+    let namespace = policy.namespace().unwrap_or_default();
+    let (Deed::Repair(index) | Deed::Undo(index)) = deed;
     let Some(record) = status.repairs.get_mut(index) else { return Ok(status) };
     if deed == Deed::Undo(index) {
         match undo(cluster, &namespace, record).await {

@@ -11,7 +11,7 @@ use crate::{
     clock::Time,
     cluster::{self, Cluster, Doing},
     crd::{
-        episode::{Allowance, Episode, EpisodeStatus, Scope},
+        episode::{Allowance, Episode, EpisodeStatus},
         undo::Edit,
     },
     health::Workload,
@@ -108,7 +108,7 @@ async fn list(client: &Client, play: Play<'_>) -> Result<Vec<(Kind, Value)>> {
 
 /// Kubernetes does not record who made a change. So where kubectl may write, all in the scope is compared at the end.
 pub async fn record(deployer: &Client, play: Play<'_>) -> Result<Vec<Value>> {
-    if !play.rules.scope.as_ref().is_some_and(|scope: &Scope| scope.allow.contains(&Allowance::Kubectl)) {
+    if !play.rules.scope.as_ref().is_some_and(|scope| scope.allow.contains(&Allowance::Kubectl)) {
         return Ok(Vec::new());
     }
     let listed = list(deployer, play).await?;

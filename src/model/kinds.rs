@@ -28,6 +28,7 @@ pub const QUOTA: Kind = kind("v1", "ResourceQuota", "resourcequotas", "quota");
 pub const DEPLOYMENT: Kind = kind("apps/v1", "Deployment", "deployments", "deploy");
 pub const STATEFUL_SET: Kind = kind("apps/v1", "StatefulSet", "statefulsets", "sts");
 pub const REPLICA_SET: Kind = kind("apps/v1", "ReplicaSet", "replicasets", "rs");
+pub const CONTROLLER_REVISION: Kind = kind("apps/v1", "ControllerRevision", "controllerrevisions", "");
 pub const HPA: Kind = kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa");
 pub const SCALER: Kind = kind("autoscaling.stackable.tech/v1alpha1", "StackableScaler", "stackablescalers", "scaler");
 
@@ -48,7 +49,7 @@ pub const ALL: &[Kind] = &[
     QUOTA,
     kind("v1", "ServiceAccount", "serviceaccounts", "sa"),
     REPLICA_SET,
-    kind("apps/v1", "ControllerRevision", "controllerrevisions", ""),
+    CONTROLLER_REVISION,
     kind("batch/v1", "Job", "jobs", ""),
     kind("batch/v1", "CronJob", "cronjobs", "cj"),
     kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", ""),

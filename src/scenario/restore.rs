@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::merge::merge;
 use crate::{
     clock::Time,
-    crd::undo::Edit,
+    crd::undo::{Change, Edit},
     health::Workload,
     model::kinds::{self, Kind},
     safety::undo,
@@ -52,7 +52,7 @@ pub fn autoscaled(edits: &[Edit], sizes: &BTreeMap<String, i32>, snapshot: &Snap
     let whole =
         || of_autoscalers().filter_map(|edit| Some((edit.at, edit.changes.iter().find(|it| it.path.is_empty())?)));
     let target = |autoscaler: &Option<Value>| Some(autoscaler.as_ref()?["spec"]["scaleTargetRef"]["name"].clone());
-    let resized = |(at, creation): (Time, &crate::crd::undo::Change)| {
+    let resized = |(at, creation): (Time, &Change)| {
         let name = target(&creation.after)?;
         let replaces_the_teams = whole().any(|(_, deletion)| target(&deletion.before).as_ref() == Some(&name));
         let workload = Workload::named(snapshot, name.as_str().filter(|_| !replaces_the_teams)?)?;

@@ -73,7 +73,7 @@
       reason: Forbidden
       expression: >-
         variables.inEpisode ||
-        (variables.changesExisting && request.namespace != '' && (variables.inEnabled ||
+        (variables.changesExisting && has(request.namespace) && (variables.inEnabled ||
           authorizer.group('breakfix.dev').resource('faults').namespace(request.namespace).check('undo').allowed())) ||
         ((variables.inEnabled || request.operation == 'DELETE') && (variables.isTeamBinding || variables.isScope)) ||
         variables.isNodeBinding ||

@@ -73,8 +73,8 @@ pub fn revert(edits: &[&Edit], live: Option<&Value>) -> Reverted {
     let mut overwritten: Vec<&Change> = Vec::new();
     for edit in edits.iter().rev() {
         match (&edit.changes[..], &mut state) {
-            ([whole], _) if whole.path.is_empty() && state == whole.after => {
-                state.clone_from(&whole.before);
+            ([whole], present) if whole.path.is_empty() && *present == whole.after => {
+                present.clone_from(&whole.before);
                 uid = Some(&edit.uid);
             }
             ([whole], _) if whole.path.is_empty() => overwritten.push(whole),
