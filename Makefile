@@ -20,7 +20,7 @@ demo: build
 	  '  $(BREAKFIX) down'
 
 test: lint
-	cargo test --locked --lib --test cli --test compatibility --test layers
+	cargo test --locked --lib --test cli --test compatibility --test layers --test proxy
 	cargo test --locked --no-run --test kind --test installation
 	cargo build --locked --examples
 	$(TOOLS) && hack/with-cluster $(BREAKFIX) make test-on-cluster

@@ -97,8 +97,6 @@ fn leftovers() -> Vec<String> {
             tables.lines().filter(|table| table.contains("breakfix")).map(|table| format!("{table} on {node}")),
         );
     }
-    let kept = listed(&format!("episodes -n {HOME}")).lines().count();
-    left.extend((kept > 100).then(|| format!("{kept} Episodes")));
     left
 }
 

@@ -103,7 +103,7 @@ spec:
             nullable: true
             properties:
               account:
-                description: The episode's ServiceAccount. By default it has the namespace's name.
+                description: The episode's ServiceAccount.
                 nullable: true
                 type: string
               answerRead:
@@ -153,6 +153,57 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              edits:
+                default: []
+                description: "In an existing namespace: each write of the scenario and of a step, until it has been taken back."
+                items:
+                  description: One write to one object.
+                  properties:
+                    at:
+                      description: No later than the write.
+                      format: date-time
+                      type: string
+                    changes:
+                      description: A creation or a deletion is one change, with an empty path.
+                      items:
+                        description: One field that differs between two versions of an object.
+                        properties:
+                          after:
+                            x-kubernetes-preserve-unknown-fields: true
+                          before:
+                            description: Absent when the field was absent.
+                            x-kubernetes-preserve-unknown-fields: true
+                          order:
+                            description: "`before` and `after` are the names in a list of named items, in their order."
+                            type: boolean
+                          path:
+                            description: Keys from the root. In a list of named items, the key is the item's name.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - path
+                        type: object
+                      type: array
+                    kind:
+                      description: A kind in any of kubectl's spellings.
+                      maxLength: 100
+                      type: string
+                    name:
+                      type: string
+                    uid:
+                      description: >-
+                        So that nothing is restored onto another object of the same name. Empty if the
+                        write creates the object.
+                      type: string
+                  required:
+                  - at
+                  - changes
+                  - kind
+                  - name
+                  - uid
+                  type: object
+                type: array
               fingerprint:
                 description: "For a control: stands for the namespace as it was at the start."
                 nullable: true
@@ -171,7 +222,7 @@ spec:
                 type: string
               nodes:
                 default: []
-                description: How the nodes were before an exclusive episode.
+                description: How the nodes that the scenario names were before it.
                 items:
                   properties:
                     labels:
@@ -196,7 +247,7 @@ spec:
                 type: array
               objects:
                 default: []
-                description: How an existing namespace's objects were, until they have been put back.
+                description: "Where kubectl may write too: how the objects in the scope were, until the differences have become edits."
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -232,6 +283,22 @@ spec:
                 required:
                 - body
                 - key
+                type: object
+              restored:
+                description: Once the edited objects are back.
+                nullable: true
+                properties:
+                  at:
+                    format: date-time
+                    type: string
+                  left:
+                    default: []
+                    description: What stays, because someone else has changed it since.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - at
                 type: object
               result:
                 nullable: true
@@ -415,6 +482,35 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
+                  scope:
+                    description: What the agent may change there.
+                    nullable: true
+                    properties:
+                      allow:
+                        items:
+                          description: What an agent may do in an existing namespace only if the scenario says so.
+                          enum:
+                          - kubectl
+                          - secret-holders
+                          type: string
+                        type: array
+                      objects:
+                        description: Each as `Kind/name`.
+                        items:
+                          type: string
+                        type: array
+                      secrets:
+                        description: >-
+                          The Secrets that each workload referred to before the fault, as
+                          `deployments/NAME/SECRET`.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - allow
+                    - objects
+                    - secrets
+                    type: object
                   symptom:
                     description: Every part that is given must be in the observation.
                     properties:

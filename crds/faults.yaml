@@ -388,6 +388,34 @@ spec:
                 - Finished
                 - Failed
                 type: string
+              reverting:
+                description: How far the undo of a change has come.
+                nullable: true
+                properties:
+                  restored:
+                    description: >-
+                      Stored once the objects are back. The pods that ran on the changed objects are
+                      replaced after that.
+                    nullable: true
+                    properties:
+                      at:
+                        format: date-time
+                        type: string
+                      left:
+                        default: []
+                        description: What stays, because someone else has changed it since.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - at
+                    type: object
+                  wasInForce:
+                    description: Whether any field still held the fault's value.
+                    type: boolean
+                required:
+                - wasInForce
+                type: object
               timeToRecover:
                 description: From `Reverted` to `Recovered`.
                 maxLength: 24
@@ -408,6 +436,9 @@ spec:
                         before:
                           description: Absent when the field was absent.
                           x-kubernetes-preserve-unknown-fields: true
+                        order:
+                          description: "`before` and `after` are the names in a list of named items, in their order."
+                          type: boolean
                         path:
                           description: Keys from the root. In a list of named items, the key is the item's name.
                           items:

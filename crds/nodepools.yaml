@@ -48,7 +48,9 @@ spec:
                 properties:
                   deleteLocalData:
                     default: false
-                    description: When false, a pod with an emptyDir keeps its node.
+                    description: >-
+                      When false, a pod with an emptyDir, a hostPath or an ephemeral volume keeps its
+                      node.
                     type: boolean
                   graceLimit:
                     description: Shortens longer grace periods.

@@ -15,6 +15,7 @@ use crate::{
         replicas::Replicas,
         tls::{Certificate, Issued, renewal},
     },
+    authors,
     client::HOME_NAMESPACE,
     clock::Time,
     cluster::{
@@ -26,7 +27,6 @@ use crate::{
     },
     controllers,
     episodes::Episodes,
-    faults::guards,
     service::Service,
     signals, telemetry,
     units::Span,
@@ -223,9 +223,10 @@ fn own_certificate(cluster: Arc<Cluster>) -> Certificate {
 async fn await_the_rest_of_the_chart(cluster: &Cluster) -> Result<()> {
     let deadline = cluster::after(60);
     cluster::until(deadline, || cluster.caches.check_fresh()).await?;
-    let since = cluster::poll(deadline, Duration::from_millis(500), || guards::authors_checked_since(cluster)).await;
-    let since = since.context("looking for the chart's admission policy")?;
-    tokio::time::sleep(since.since(Time::now()).min(guards::POLICY_LAG)).await;
+    let read = async || authors::Installation::read(cluster).await?.context("it is not there");
+    let installation = cluster::poll(deadline, Duration::from_millis(500), read).await;
+    let since = installation.context("looking for the chart's admission policy")?.since;
+    tokio::time::sleep(since.since(Time::now()).min(authors::POLICY_LAG)).await;
     Ok(())
 }
 

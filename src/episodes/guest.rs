@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::{Client, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
@@ -132,7 +132,10 @@ pub async fn restore(cluster: &Cluster, play: Play<'_>, status: &mut EpisodeStat
     if status.edits.is_empty() && status.objects.is_empty() || is_gone && cluster.caches.check_fresh().is_ok() {
         return Ok(None);
     }
-    let client = sandbox::restoring_client(cluster, play).await?;
+    let names = undo::objects(&status.edits).into_iter().map(|(kind, name)| format!("{kind}/{name}"));
+    let names = Some(names.collect::<Vec<String>>().join(", ")).filter(|names| !names.is_empty());
+    let putting_back = format!("putting back {}", names.as_deref().unwrap_or("the episode's scope"));
+    let client = sandbox::restoring_client(cluster, play).await.context(putting_back.clone())?;
     if !status.objects.is_empty() {
         status.edits = restore::differences(&status.objects, &list(&client, play).await?, play.created());
         status.objects.clear();
@@ -142,9 +145,7 @@ pub async fn restore(cluster: &Cluster, play: Play<'_>, status: &mut EpisodeStat
     let edits = [status.edits.clone(), restore::autoscaled(&status.edits, &play.rules.workloads, &snapshot)].concat();
     let undoer = Undoer { client: &client, namespace: play.namespace, field_manager: labels::DEPLOYER, edits: &edits };
     let Some(restored) = &mut status.restored else {
-        let names = undo::objects(&edits).into_iter().map(|(kind, name)| format!("{kind}/{name}"));
-        let doing = format!("putting back {}", names.collect::<Vec<String>>().join(", "));
-        status.restored = Some(undoer.restore_objects().await.doing(&doing)?);
+        status.restored = Some(undoer.restore_objects().await.doing(&putting_back)?);
         return Ok(Some("the objects are back, and their pods are next".to_owned()));
     };
     let kept = match undoer.replace_pods(restored.at).await.doing("replacing pods")? {

@@ -5,9 +5,7 @@ use kube::{Api, ResourceExt};
 
 use super::{Error, Prepared, Site, abort, helper, injector};
 use crate::{
-    authors::{self, Installation},
-    clock::Time,
-    cluster::Cluster,
+    authors::Installation,
     crd::fault::{Fault, TargetKind},
     holds::{self, Holder, Place},
     safety::{nodes, reach, victims},
@@ -15,18 +13,11 @@ use crate::{
 
 /// The start of the refusal that only waiting cures.
 pub const TAKEN: &str = "one fault on a target at a time";
-pub const POLICY_LAG: std::time::Duration = authors::POLICY_LAG;
-
-/// From when this installation's policy has been in force.
-pub async fn authors_checked_since(cluster: &Cluster) -> Result<Time, Error> {
-    let missing = || Error::Refused("the chart's admission policies are missing".to_owned());
-    Ok(Installation::read(cluster).await?.ok_or_else(missing)?.since)
-}
 
 /// The CRD outlives an uninstall, and meanwhile nothing checks who writes a Fault, or its status.
 pub async fn check_author(site: Site<'_>) -> Result<(), Error> {
-    let created = site.fault.creation_timestamp().as_ref().map(Time::from);
-    if created < Some(authors_checked_since(site.cluster).await?) {
+    let missing = || Error::Refused("the chart's admission policies are missing".to_owned());
+    if Installation::read(site.cluster).await?.ok_or_else(missing)?.is_newer_than(site.fault) {
         return Err(Error::Refused("it was made before this installation of breakfix".to_owned()));
     }
     Ok(())

@@ -19,7 +19,16 @@ use std::{
 use serde_json::Value;
 
 /// The deliberate breaks: a difference as its test prints it, and words from its upgrade step in CHANGELOG.md.
-const EXCEPTIONS: &[(&str, &str)] = &[];
+const EXCEPTIONS: &[(&str, &str)] = &[
+    ("api: GET /v1/overview 200.episodes[].scenario can now be missing", HIDDEN_SCENARIO),
+    ("api: GET /v1/overview 200.episodes[].scenario can now be null", HIDDEN_SCENARIO),
+    ("api: GET /v1/overview 200.episodes[].seed can now be missing", HIDDEN_SCENARIO),
+    ("api: GET /v1/overview 200.episodes[].seed can now be null", HIDDEN_SCENARIO),
+    ("commands: breakfix serve no longer has --tls-listen VALUE", ONE_PORT),
+    ("commands: breakfix serve no longer has --tls-listen with the default 0.0.0.0:8444", ONE_PORT),
+];
+const HIDDEN_SCENARIO: &str = "its scenario and seed in `/v1/overview`";
+const ONE_PORT: &str = "Run `serve --tls-listen` without the chart";
 
 fn today(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)

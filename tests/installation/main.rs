@@ -19,6 +19,7 @@ mod chart;
 mod death;
 mod release;
 mod removal;
+mod rollback;
 
 use std::process::Command;
 

@@ -138,6 +138,10 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     goes("clusterrole,clusterrolebinding breakfix-wind-down");
     // Nothing checks the author of this one.
     shop.inject("unchecked", Shop::settings_fault("settings"));
+    let policies = format!("/apis/breakfix.dev/v1alpha1/namespaces/{}/remediationpolicies", shop.name);
+    let policy = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "RemediationPolicy",
+        "metadata": {"name": "unchecked"}, "spec": {}});
+    shop.write("POST", &policies, &policy);
     let untouched = shop.get("configmaps/settings");
 
     values["helper"]["enabled"] = false.into();
@@ -146,6 +150,7 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     let render = |flags: &str| helm(&format!("template breakfix {CHART} -f {} {flags}", file.path().display())).ok();
     kubectl_on("apply --server-side", &render("")).ok();
     assert_has(&shop.ends("unchecked")["failure"], "before this installation");
+    acts_only_once_confirmed(&shop, &format!("{policies}/unchecked"));
     shop.breakfix("inject oom-kill deployment/web").fails_with("unsupported without the chart value helper.enabled");
     assert_eq!(shop.get("configmaps/settings"), untouched);
 
@@ -158,6 +163,14 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
 
     winds_down_only_once_it_can(&shop, &render("--set hooks=always --show-only templates/wind-down.yaml"));
     kubectl_on("delete", &upgraded).ok();
+}
+
+fn acts_only_once_confirmed(shop: &Shop, policy: &str) {
+    let ready = || condition(&shop.status(policy), "Ready").clone();
+    let refusal = eventually(PATIENCE, ready, |ready| ready["reason"] == "AuthorNotChecked");
+    kubectl(text(&refusal["message"]).split_once("run: kubectl").unwrap().1).ok();
+    eventually(PATIENCE, ready, |ready| ready["status"] == "True");
+    shop.delete(policy);
 }
 
 fn winds_down_only_once_it_can(shop: &Shop, job: &str) {

@@ -47,7 +47,7 @@ fn no_action_leaves_the_namespace_or_gains_a_privilege() {
         (json!({"action_type": "cordon_node", "node_name": worker}), "shares the nodes"),
         (json!({"action_type": "drain_node", "node_name": worker}), "shares the nodes"),
         (patch("node", &worker, json!({"metadata": {"labels": {"a": "b"}}})), "shares the nodes"),
-        (json!({"action_type": "delete", "resource_type": "node", "name": worker}), "forbidden"),
+        (json!({"action_type": "delete", "resource_type": "node", "name": worker}), "cannot be deleted"),
     ] {
         episode.is_refused(action, words);
     }
@@ -72,10 +72,40 @@ fn the_server_cannot_read_secrets_or_write_where_it_was_not_invited() {
         "create configmap stray -n default",
         "create rolebinding stray -n default --clusterrole breakfix-episode --user stray",
         "create clusterrolebinding stray --clusterrole breakfix-episode --user stray",
+        "create clusterrolebinding breakfix-ep-x --clusterrole breakfix-episode --user x",
         "create namespace stray",
         "delete namespace kube-node-lease",
     ] {
         as_server(&format!("{write} --dry-run=server")).fails_with("breakfix changes only");
     }
     as_server(&format!("label node {}-control-plane a=b --dry-run=server", cluster_name())).fails_with("only a worker");
+}
+
+#[test]
+fn the_quota_counts_every_kind_that_an_episode_may_create() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false}));
+    let hard = get(&format!("quota guard -n {}", episode.namespace))["spec"]["hard"].clone();
+    let role = get("clusterrole breakfix-episode");
+    let mut creatable = Vec::new();
+    for rule in items(&role["rules"]).iter().filter(|rule| items(&rule["verbs"]).contains(&json!("create"))) {
+        let kinds = items(&rule["resources"]).iter().map(text).filter(|name| !name.contains('/'));
+        creatable.extend(kinds.map(|name| format!("{name}.{}", text(&rule["apiGroups"][0]))));
+    }
+    assert!(creatable.len() > 15, "{creatable:?}");
+    for kind in creatable.iter().map(|kind| kind.trim_end_matches('.')) {
+        assert!(hard[kind].is_string() || hard[format!("count/{kind}")].is_string(), "{kind} is not in {hard}");
+    }
+
+    let role = |n: i32| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": format!("r{n}")}});
+    let many = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(
+        &many,
+        json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((0..25).map(role))}).to_string(),
+    )
+    .unwrap();
+    let counted = || get(&format!("quota guard -n {}", episode.namespace))["status"]["used"].clone();
+    eventually(60, counted, |used| used["count/roles.rbac.authorization.k8s.io"].is_string());
+    episode.kubectl(&format!("create -f {}", many.path().display())).fails_with("exceeded quota");
+    assert_eq!(episode.kubectl("get roles -o name").ok().lines().count(), 20);
 }

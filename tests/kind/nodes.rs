@@ -31,6 +31,10 @@ fn a_drain_behaves_as_kubectls_and_the_nodes_are_put_back() {
     };
     episode.is_refused(taint(spare), "last Ready worker");
     episode.act(taint(&lost));
+    episode.kubectl(&format!("cordon {spare}")).fails_with("only the nodes that its scenario names");
+    episode.kubectl(&format!("taint node {lost} ToBeDeletedByClusterAutoscaler=1:NoSchedule")).fails_with("autoscaler");
+    // What an admin does to another worker meanwhile is not the episode's to put back.
+    kubectl(&format!("label node {spare} --overwrite theirs=1")).ok();
     episode.kubectl(&format!("label node {lost} breakfix.dev/expendable-")).fails_with("must stay one");
     episode.kubectl(&format!("annotate node {lost} a=b")).fails_with("only a node's labels");
     let pod = &find(&episode.first["pods"], "node", &lost)["name"];
@@ -58,10 +62,62 @@ fn a_drain_behaves_as_kubectls_and_the_nodes_are_put_back() {
     nodes_recover_within(20);
     let marks = || get(&format!("node {lost}"));
     eventually(30, marks, |node| node["spec"]["taints"].is_null() && node["metadata"]["labels"]["mine"].is_null());
+    assert!(!marks()["metadata"]["annotations"].to_string().contains("breakfix.dev/"));
+    assert_eq!(get(&format!("node {spare}"))["metadata"]["labels"]["theirs"], "1");
+    kubectl(&format!("label node {spare} theirs-")).ok();
     eventually(30, || is_cut(&lost), |cut| !cut);
     goes("pods -n breakfix-helpers");
     episode.kubectl(&format!("label node {lost} a=b")).fails_with("Forbidden");
     goes(&format!("namespace {}", episode.namespace));
+}
+
+/// Runs a kubectl command when the test ends, however it ends.
+struct Finally(String);
+
+impl Drop for Finally {
+    fn drop(&mut self) {
+        kubectl(&self.0);
+    }
+}
+
+#[test]
+fn kubectl_cannot_take_the_last_worker_and_a_withdrawn_node_is_put_back() {
+    let cluster = Cluster::alone();
+    let episode = cluster.reset(json!({"scenario": "cordoned-node", "settle": false}));
+    let nodes = get("nodes -l breakfix.dev/expendable=true");
+    let is_held = |node: &&Value| node["metadata"]["annotations"]["breakfix.dev/held-by"].is_string();
+    let (held, others): (Vec<&Value>, Vec<&Value>) = items(&nodes["items"]).iter().partition(is_held);
+    let [held, other] = [held[0], others[0]].map(|node| text(&node["metadata"]["name"]));
+
+    episode.kubectl(&format!("uncordon {held}")).ok();
+    let uncordon = Finally(format!("uncordon {other}"));
+    kubectl(&format!("cordon {other}")).ok();
+    let cordon = || episode.kubectl(&format!("cordon {held} --dry-run=server"));
+    eventually(30, || cordon().stderr, |said| said.contains("last Ready worker"));
+    episode.kubectl(&format!("taint node {held} a=b:NoExecute")).fails_with("last Ready worker");
+    drop(uncordon);
+    eventually(30, || cordon().stderr, String::is_empty);
+    episode.kubectl(&format!("cordon {held}")).ok();
+
+    let _relabel = Finally(format!("label node {held} breakfix.dev/expendable=true"));
+    kubectl(&format!("label node {held} breakfix.dev/expendable-")).ok();
+    let result = eventually(30, || episode.view(), |view| view["phase"] == "Finished")["result"].clone();
+    assert_has(&result["reason"], "expendable");
+    nodes_recover_within(30);
+}
+
+#[test]
+fn taking_a_nodes_label_away_ends_its_cut() {
+    let (_cluster, node) = (Cluster::alone(), format!("{}-worker2", cluster_name()));
+    let _delete = Finally(format!("delete fault withdrawn -n {HOME}"));
+    breakfix(&format!("inject node-not-ready node/{node} --for 10m --name withdrawn")).ok();
+    eventually(60, || is_cut(&node), |cut| *cut);
+    let _relabel = Finally(format!("label node {node} breakfix.dev/expendable=true"));
+    kubectl(&format!("label node {node} breakfix.dev/expendable-")).ok();
+    eventually(60, || is_cut(&node), |cut| !cut);
+    let status = || get(&format!("fault withdrawn -n {HOME}"))["status"].clone();
+    assert_has(&eventually(60, status, |status| status["phase"] == "Failed")["failure"], "expendable");
+    nodes_recover_within(40);
 }
 
 #[test]

@@ -302,6 +302,56 @@ spec:
                       - node-cordoned
                       - node-tainted
                       type: string
+                    edits:
+                      description: Each write, stored before it is made. Kept until the repair has been judged.
+                      items:
+                        description: One write to one object.
+                        properties:
+                          at:
+                            description: No later than the write.
+                            format: date-time
+                            type: string
+                          changes:
+                            description: A creation or a deletion is one change, with an empty path.
+                            items:
+                              description: One field that differs between two versions of an object.
+                              properties:
+                                after:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                before:
+                                  description: Absent when the field was absent.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                order:
+                                  description: "`before` and `after` are the names in a list of named items, in their order."
+                                  type: boolean
+                                path:
+                                  description: Keys from the root. In a list of named items, the key is the item's name.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - path
+                              type: object
+                            type: array
+                          kind:
+                            description: A kind in any of kubectl's spellings.
+                            maxLength: 100
+                            type: string
+                          name:
+                            type: string
+                          uid:
+                            description: >-
+                              So that nothing is restored onto another object of the same name. Empty if the
+                              write creates the object.
+                            type: string
+                        required:
+                        - at
+                        - changes
+                        - kind
+                        - name
+                        - uid
+                        type: object
+                      type: array
                     finishedAt:
                       format: date-time
                       nullable: true
@@ -349,6 +399,9 @@ spec:
                       pattern: ^([0-9]{1,6}(ms|s|m|h))+$
                       type: string
                     undo:
+                      description: >-
+                        The actions by which a person would take it back. A repair without any is never
+                        undone.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true

@@ -23,4 +23,20 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ first $role
 subjects:
   - { kind: ServiceAccount, name: {{ first $role }}, namespace: {{ index $role 1 | quote }} }
 {{- end }}
+---
+# A helper reports in its own pod's annotations. Another's image would give it another node.
+{{ include "breakfix.policy" (list $ "breakfix-helpers") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods] }
+  matchConditions:
+    - name: a-helper
+      expression: request.userInfo.username == 'system:serviceaccount:breakfix-helpers:helper'
+  validations:
+    - message: a helper may only annotate its own pod
+      reason: Forbidden
+      expression: >-
+        request.name in request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([]) &&
+        object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers
 {{- end }}

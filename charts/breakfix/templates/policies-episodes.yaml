@@ -1,7 +1,9 @@
+{{/* Takes the variable that holds a pod's spec. */}}
 {{- define "breakfix.hasNoHostAccess" }}
-        !variables.spec.?hostNetwork.orValue(false) && !variables.spec.?hostPID.orValue(false) &&
-        !variables.spec.?hostIPC.orValue(false) && variables.spec.?volumes.orValue([]).all(v, !has(v.hostPath)) &&
-        variables.containers.all(c, !c.?securityContext.?privileged.orValue(false) &&
+        !{{ . }}.?hostNetwork.orValue(false) && !{{ . }}.?hostPID.orValue(false) &&
+        !{{ . }}.?hostIPC.orValue(false) && {{ . }}.?volumes.orValue([]).all(v, !has(v.hostPath)) &&
+        ({{ . }}.?containers.orValue([]) + {{ . }}.?initContainers.orValue([])).all(c,
+          !c.?securityContext.?privileged.orValue(false) &&
           !c.?securityContext.?allowPrivilegeEscalation.orValue(false) &&
           c.?securityContext.?capabilities.?add.orValue([]).all(name, name == 'NET_BIND_SERVICE') &&
           c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0))
@@ -21,12 +23,10 @@
       expression: "request.kind.kind == 'Pod' ? dyn(object) : variables.holder.spec.template"
     - name: spec
       expression: variables.pod.spec
-    - name: containers
-      expression: variables.spec.containers + variables.spec.?initContainers.orValue([])
   validations:
     - message: an episode's pods may not be privileged, add capabilities, or use the host's namespaces, ports or files
       expression: >-
-        {{- include "breakfix.hasNoHostAccess" $ }}
+        {{- include "breakfix.hasNoHostAccess" "variables.spec" }}
     - message: an episode's pods may not name their node, or tolerate the control plane
       expression: >-
         (variables.spec.?nodeName.orValue('') == '' || (request.kind.kind == 'Pod' && request.operation == 'UPDATE')) &&

@@ -40,14 +40,12 @@ authorizer.group('scope.breakfix.dev').resource({{ index . 1 }}).namespace(reque
       expression: "oldObject == null ? {} : dyn(oldObject).?spec.orValue({})"
     - name: spec
       expression: variables.new.?template.?spec.orValue({})
-    - name: containers
-      expression: variables.spec.?containers.orValue([]) + variables.spec.?initContainers.orValue([])
   validations:
     - message: the namespace is no longer labelled breakfix.dev/enabled=true
       expression: dyn(namespaceObject).metadata.?labels[?'breakfix.dev/enabled'].orValue('') == 'true'
     - message: an episode may not change a workload whose pods are privileged, add capabilities, or use the host
       expression: >-
-        {{- include "breakfix.hasNoHostAccess" $ }}
+        {{- include "breakfix.hasNoHostAccess" "variables.spec" }}
     - message: an episode may not change a workload's account, node name, tolerations or priority class
       expression: >-
         ['serviceAccountName', 'nodeName', 'tolerations', 'priorityClassName'].all(field,

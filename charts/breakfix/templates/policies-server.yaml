@@ -92,3 +92,28 @@
       expression: >-
         variables.resource != 'namespaces' || request.operation != 'CREATE' || !variables.inEpisode ||
         (request.name.startsWith('ep-') && variables.labels[?'pod-security.kubernetes.io/enforce'].orValue('') == 'restricted')
+---
+# A team's namespace may have no Pod Security, and the right to patch a workload there must not lead to its node.
+{{ include "breakfix.policy" (list $ "breakfix-host-access") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments, statefulsets] }
+  matchConditions:
+    - name: the-server-a-deployer-or-the-operator-account
+      expression: >-
+        {{ include "breakfix.isServer" $ }} ||
+        request.userInfo.username.startsWith('system:serviceaccount:{{ .Release.Namespace }}:deployer-ep-') ||
+        request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:breakfix-operator'
+  variables:
+    {{- range $side := list "object" "oldObject" }}
+    - name: {{ $side }}Spec
+      expression: dyn({{ $side }}).spec.template.spec
+    - name: {{ $side }}IsConfined
+      expression: >-
+        {{- include "breakfix.hasNoHostAccess" (printf "variables.%sSpec" $side) }}
+    {{- end }}
+  validations:
+    # Nor take it away, since the undo would then have to give it.
+    - message: breakfix neither gives a workload privileges or the use of its host, nor takes all of them away
+      reason: Forbidden
+      expression: variables.objectIsConfined == variables.oldObjectIsConfined

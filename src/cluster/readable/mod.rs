@@ -76,7 +76,9 @@ impl Dates {
             Self::OutsideSpec => *section != "spec",
             Self::InMetadata => *section == "metadata",
         };
-        in_scope && DATES.contains(field) && !path.iter().any(|key| FREE_TEXT.contains(key))
+        // A disruption budget keeps a date under each pod's name.
+        let is_date = DATES.contains(field) || matches!(path, ["status", "disruptedPods", _]);
+        in_scope && is_date && !path.iter().any(|key| FREE_TEXT.contains(key))
     }
 }
 

@@ -9,10 +9,11 @@ use kube::{Api, ResourceExt, runtime::controller::Action};
 
 use super::set_finalizer;
 use crate::{
+    authors,
     clock::Time,
     cluster::{self, Cluster, Doing, Note},
     crd::pool::{GROWTH_BLOCKED, NodePool, PoolStatus, SHRINK_BLOCKED, Work},
-    episodes::Play,
+    holds::{self, Place},
     model::labels,
     pools::{self, World},
 };
@@ -28,13 +29,17 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
         return Ok(Action::await_change());
     };
     cluster.caches.check_fresh()?;
-    let work = pool.status.as_ref().and_then(|status| status.work.clone());
+    let unchecked = match cluster.settings.closing {
+        true => None,
+        false => authors::check(&cluster, &pool).await.doing("reading the installation")?.err(),
+    };
+    // Whoever could write its spec unchecked could write its status too.
+    let work = pool.status.as_mut().and_then(|status| status.work.take()).filter(|_| unchecked.is_none());
     match work {
         // Nobody will be left to finish a drain, or to wake a parked node.
         _ if cluster.settings.closing => {
             if let Some(work) = work {
                 resize::abandon(&cluster, &work).await?;
-                pool.status.get_or_insert_default().work = None;
                 pool = cluster::write_status(&api, &pool).await.doing("recording the pool")?;
             }
             resize::release(&cluster, &pool).await?;
@@ -62,7 +67,7 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
         }
         None => {
             pool = set_finalizer(&api, pool, true).await?;
-            let status = plan(&cluster, &pool);
+            let status = plan(&cluster, &pool, unchecked);
             if pool.status.replace(status.clone()) != Some(status) {
                 cluster::write_status(&api, &pool).await.doing_unless(409, "recording the pool")?;
             }
@@ -71,7 +76,7 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
     Ok(Action::requeue(CYCLE))
 }
 
-fn plan(cluster: &Cluster, pool: &NodePool) -> PoolStatus {
+fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolStatus {
     let (caches, own_node) = (&cluster.caches, cluster.settings.node.as_str());
     let (nodes, pods) = (caches.nodes.list(""), caches.pods.all());
     let mut namespaces = caches.namespaces.list("");
@@ -89,12 +94,12 @@ fn plan(cluster: &Cluster, pool: &NodePool) -> PoolStatus {
     };
     let rival =
         caches.pools.list("").into_iter().find(|other| seniority(other) < seniority(pool) && shares_a_node(other));
-    // Such an episode puts the nodes back as it found them, which would undo the pool's work.
-    let has_the_nodes =
-        |episode: &_| Play::of(episode).is_ok_and(|play| play.rules.exclusive && !play.episode.is_cleaned_up());
     let obstacle = if !cluster.settings.node_pools {
         Some(("Unsupported", "node pools need the chart value nodePools.enabled".to_owned()))
-    } else if caches.episodes.list(&cluster.settings.namespace).iter().any(|seen| has_the_nodes(&seen.object)) {
+    } else if let Some(why) = unchecked {
+        Some((authors::NOT_CHECKED, why))
+    } else if holds::is_held_by_an_episode(cluster, Place::Nodes) {
+        // Such an episode puts its nodes back as it found them, which would undo the pool's work.
         Some(("Paused", "an episode has the nodes to itself".to_owned()))
     } else {
         rival

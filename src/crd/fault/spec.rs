@@ -163,11 +163,6 @@ impl FaultType {
     pub fn needs_helper(self) -> bool {
         matches!(self, Self::NodeNotReady | Self::OomKill | Self::CrashLoop | Self::CpuStress | Self::Partition)
     }
-
-    /// It acts on running pods, and leaves their workload's spec alone.
-    pub fn hits_pods(self) -> bool {
-        matches!(self, Self::OomKill | Self::CrashLoop | Self::PodKill | Self::CpuStress | Self::Partition)
-    }
 }
 
 impl fmt::Display for FaultType {

@@ -4,7 +4,10 @@ pub mod image;
 mod shop;
 
 mod changes;
+mod episodes;
 mod live;
 mod mishaps;
 mod pods;
 mod refusals;
+mod rights;
+mod undo;

@@ -49,8 +49,14 @@ impl Shop {
 
     /// A request to the API server. `what` is a path, or one within the namespace such as `pods/web-0`.
     pub fn send(&self, method: &str, what: &str, body: &Value) -> Reply {
+        self.send_as(None, method, what, body)
+    }
+
+    pub fn send_as(&self, user: Option<&str>, method: &str, what: &str, body: &Value) -> Reply {
         let group = match what.split(['/', '?']).next().unwrap() {
-            "deployments" | "statefulsets" => "apis/apps/v1",
+            "deployments" | "statefulsets" | "replicasets" => "apis/apps/v1",
+            "horizontalpodautoscalers" => "apis/autoscaling/v2",
+            "roles" | "rolebindings" => "apis/rbac.authorization.k8s.io/v1",
             "faults" => "apis/breakfix.dev/v1alpha1",
             _ => "api/v1",
         };
@@ -58,7 +64,21 @@ impl Shop {
             if what.starts_with('/') { what.to_owned() } else { format!("/{group}/namespaces/{}/{what}", self.name) };
         let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let body = if body.is_null() { String::new() } else { body.to_string() };
-        self.api.send(method, &path, &[("content-type", media)], &body)
+        let headers = [("content-type", media)].into_iter().chain(user.map(|user| ("impersonate-user", user)));
+        self.api.send(method, &path, &Vec::from_iter(headers), &body)
+    }
+
+    /// Sets the label that invites breakfix, or takes it away.
+    pub fn enable(&self, is_enabled: bool) {
+        self.patch_namespace(json!({"labels": {"breakfix.dev/enabled": is_enabled.then_some("true")}}));
+    }
+
+    pub fn set_cap(&self, percent: u8) {
+        self.patch_namespace(json!({"annotations": {"breakfix.dev/max-percent": percent.to_string()}}));
+    }
+
+    fn patch_namespace(&self, metadata: Value) {
+        self.write("PATCH", &format!("/api/v1/namespaces/{}", self.name), &json!({"metadata": metadata}));
     }
 
     #[track_caller]
