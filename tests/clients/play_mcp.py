@@ -68,7 +68,7 @@ async def work_live(session: ClientSession, namespace: str) -> None:
     assert (await call(session, "scale", **scale))["changed"] and await wanted() == 2
     assert (await call(session, "health", namespace=namespace))["workloads"][0]["name"] == "web"
     assert "deployment/web" in (await call(session, "observe", namespace=namespace))["text"]
-    fault = {"type": "patch", "target": {"kind": "Deployment", "name": "web"}, "patch": {"spec": {"replicas": 0}}}
+    fault = {"type": "patch", "target": {"kind": "Deployment", "name": "web"}, "patch": {"spec": {"replicas": 1}}}
     await call(session, "inject_fault", namespace=namespace, name="by-mcp", **fault)
     await call(session, "abort_fault", namespace=namespace, name="by-mcp")
     assert [fault["name"] for fault in (await call(session, "list_faults", namespace=namespace))["items"]] == ["by-mcp"]

@@ -31,7 +31,8 @@ fn a_drain_behaves_as_kubectls_and_the_nodes_are_put_back() {
     };
     episode.is_refused(taint(spare), "last Ready worker");
     episode.act(taint(&lost));
-    episode.kubectl(&format!("cordon {spare}")).fails_with("only the nodes that its scenario names");
+    // `kubectl cordon` exits 0 even when it is refused.
+    assert!(episode.kubectl(&format!("cordon {spare}")).stderr.contains("only the nodes that its scenario names"));
     episode.kubectl(&format!("taint node {lost} ToBeDeletedByClusterAutoscaler=1:NoSchedule")).fails_with("autoscaler");
     // What an admin does to another worker meanwhile is not the episode's to put back.
     kubectl(&format!("label node {spare} --overwrite theirs=1")).ok();

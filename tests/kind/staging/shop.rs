@@ -161,7 +161,7 @@ impl Shop {
     /// The helper pods of this namespace's faults.
     pub fn helpers(&self) -> Vec<Value> {
         let mut all = items(&self.get("/api/v1/namespaces/breakfix-helpers/pods")["items"]).clone();
-        all.retain(|pod| text(&pod["metadata"]["annotations"]["breakfix.dev/fault"]).contains(&self.name));
+        all.retain(|pod| pod["metadata"]["annotations"]["breakfix.dev/fault"].to_string().contains(&self.name));
         all
     }
 
