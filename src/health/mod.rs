@@ -3,12 +3,14 @@
 mod mapper;
 pub mod node;
 pub mod pod;
+mod pod_index;
 pub mod revisions;
 #[cfg(test)]
 mod tests;
 mod workload;
 
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
+pub use pod_index::PodIndex;
 use serde_json::Value;
 pub use workload::Workload;
 

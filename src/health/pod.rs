@@ -1,6 +1,6 @@
 //! What a pod's status says: the symptom, and kubectl's STATUS column.
 
-use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodSpec};
 
 use crate::{
     clock::Time,
@@ -195,6 +195,12 @@ pub fn reason(pod: &Pod) -> String {
         Some(initializing) if !holds(pod, "Initialized") => initializing,
         initializing => main_reason(pod).or(initializing).unwrap_or_else(|| general.to_owned()),
     }
+}
+
+/// The containers that run for as long as the pod does: its main ones, and then its native sidecars.
+pub fn long_running(spec: &PodSpec) -> impl Iterator<Item = &Container> + Clone {
+    let init = spec.init_containers.iter().flatten();
+    spec.containers.iter().chain(init.filter(|container| container.restart_policy.as_deref() == Some("Always")))
 }
 
 pub fn is_sidecar(pod: &Pod, name: &str) -> bool {
