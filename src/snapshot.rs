@@ -70,8 +70,11 @@ pub struct History {
     pub controller_revisions: Vec<ControllerRevision>,
     #[schemars(schema_with = "any_objects")]
     pub quotas: Vec<ResourceQuota>,
-    /// When the content of each ConfigMap and Secret that pods read at their start was last written, by `Kind/name`.
+    /// When the content of each ConfigMap and Secret that pods read was last written, by `Kind/name`.
     pub settings_changed: BTreeMap<String, Time>,
+    /// The same for each of their keys: when its writer last wrote anything to that object.
+    #[serde(default)]
+    pub keys_changed: BTreeMap<String, BTreeMap<String, Time>>,
     /// The resources that the reader has no right to.
     pub unreadable: Vec<String>,
 }

@@ -12,13 +12,16 @@ use crate::{
     authors,
     clock::Time,
     cluster::{self, Cluster, Doing, Note},
-    crd::policy::{Mode, PolicyStatus, READY, Record, RemediationPolicy, RepairPhase, STOPPED},
+    crd::{
+        condition::Truth,
+        policy::{HEALTHY, Mode, PolicyStatus, READY, Record, RemediationPolicy, RepairPhase, STOPPED},
+    },
     diagnosis::{self, Case},
     evidence,
     holds::{self, Place},
     model::{action::Move, labels},
     rbac,
-    remediation::{self, Deed, World},
+    remediation::{self, Deed, World, faults::Reach},
     safety::reach,
 };
 
@@ -46,6 +49,7 @@ pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Resu
                 record.finish(RepairPhase::Failed, "breakfix was uninstalled meanwhile", Time::now());
             }
             status.conditions.set(READY, false, reason, &why, Time::now());
+            status.conditions.set_to(HEALTHY, Truth::Unknown, "NotInForce", "", Time::now());
             (status, None)
         }
     };
@@ -90,21 +94,20 @@ async fn plan(
         return Ok((old, None));
     }
     old.conditions.set(READY, true, "InForce", "", Time::now());
-    let case = Case {
-        snapshot: &snapshot,
-        history: &history,
-        measured: &evidence::measure(&snapshot, &cluster.usage.latest()).await,
-        memory: &remediation::memory(&old),
-        ceilings: remediation::ceilings(&policy.spec),
-        now: Time::now(),
-    };
+    let memory = remediation::memory(&old, Time::now());
+    let mut case = Case::new(&snapshot, &history, &memory, Time::now());
+    case.ceilings = remediation::ceilings(&policy.spec);
+    case.measured = evidence::measure(&case, &cluster.usage.latest()).await;
+    let (faults, home) = (cluster.caches.faults.all(), &cluster.settings.namespace);
+    let faults: Vec<Reach> = faults.iter().filter_map(|fault| Reach::of(fault, home, &namespace, &case)).collect();
     let age = |policy: &RemediationPolicy| (policy.creation_timestamp(), policy.name_any());
     let seniors = all.iter().filter(|other| other.spec.mode == Mode::Auto && age(other) < age(policy));
     let seniors: Vec<_> = seniors.map(|other| &other.spec).collect();
+    let report = diagnosis::diagnose(&case, &namespace);
     Ok(remediation::next(
         &policy.spec,
         &old,
-        &World { case: &case, findings: &diagnosis::diagnose(&case), seniors: &seniors },
+        &World { case: &case, report: &report, faults: &faults, seniors: &seniors },
     ))
 }
 

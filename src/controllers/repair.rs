@@ -34,14 +34,14 @@ pub async fn perform(
     let (Deed::Repair(index) | Deed::Undo(index)) = deed;
     let Some(record) = status.repairs.get_mut(index) else { return Ok(status) };
     if deed == Deed::Undo(index) {
+        let why = record.message.clone();
         match undo(cluster, &namespace, record).await {
-            Ok(()) => record.finish(RepairPhase::Undone, "health got worse", Time::now()),
-            Err(error) => record.finish(
-                RepairPhase::Failed,
-                format!("health got worse, and the undo failed: {error}"),
-                Time::now(),
-            ),
+            Ok(left) => record.finish(RepairPhase::Undone, [vec![why], left].concat().join("; "), Time::now()),
+            Err(error) => {
+                record.finish(RepairPhase::Failed, format!("{why}, and the undo failed: {error}"), Time::now())
+            }
         }
+        record.edits.clear();
         return Ok(status);
     }
     let (api, name) = (Api::<RemediationPolicy>::namespaced(cluster.client.clone(), &namespace), policy.name_any());
@@ -102,8 +102,8 @@ async fn act(cluster: &Cluster, client: Client, namespace: &str, record: &Record
     outcome
 }
 
-/// Returns once the caches show the object as it was, so that the next diagnosis is not of the undone repair.
-async fn undo(cluster: &Cluster, namespace: &str, record: &Record) -> Result<()> {
+/// Returns what it had to leave, once the caches show the undo. The next diagnosis must not be of the undone repair.
+async fn undo(cluster: &Cluster, namespace: &str, record: &Record) -> Result<Vec<String>> {
     ensure!(!record.edits.is_empty(), "no change of the repair was recorded");
     let undoer = Undoer { client: &cluster.client, namespace, field_manager: "breakfix", edits: &record.edits };
     let (deadline, every) = (cluster::after(LIMIT_SECONDS), Duration::from_millis(300));
@@ -123,5 +123,5 @@ async fn undo(cluster: &Cluster, namespace: &str, record: &Record) -> Result<()>
     };
     // The undo stands even if the cache lags.
     let _ = cluster::until(cluster::after(5), is_shown).await;
-    Ok(())
+    Ok(restored.left)
 }

@@ -9,6 +9,7 @@ use crate::{clock::Time, input};
 pub enum Truth {
     True,
     False,
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,9 +35,12 @@ impl Conditions {
         self.get(name).is_some_and(|condition| condition.status == Truth::True)
     }
 
-    /// The transition time moves only when the status flips.
     pub fn set(&mut self, name: &str, holds: bool, reason: &str, message: &str, now: Time) {
-        let status = if holds { Truth::True } else { Truth::False };
+        self.set_to(name, if holds { Truth::True } else { Truth::False }, reason, message, now);
+    }
+
+    /// The transition time moves only when the status flips.
+    pub fn set_to(&mut self, name: &str, status: Truth, reason: &str, message: &str, now: Time) {
         let unchanged = self.get(name).filter(|old| old.status == status);
         let condition = Condition {
             r#type: name.to_owned(),

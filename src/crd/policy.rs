@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1::Service;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use crate::{
 
 /// The policy is in force.
 pub const READY: &str = "Ready";
-/// No finding has lasted long enough to count.
+/// Every covered workload is healthy, and nothing has been found.
 pub const HEALTHY: &str = "Healthy";
 /// Something is wrong that the policy will not repair.
 pub const STOPPED: &str = "Stopped";
@@ -108,8 +109,28 @@ pub struct PolicyStatus {
     pub repairs: Vec<Record>,
     /// For each workload, the ReplicaSet or ControllerRevision that was last seen healthy.
     pub healthy_revisions: BTreeMap<String, String>,
+    /// For each Service, where it led when it last worked.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub routes: BTreeMap<String, Route>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_time_to_repair: Option<Span>,
     pub conditions: Conditions,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Route {
+    /// The Service's.
+    pub uid: String,
+    pub workload: String,
+    pub selector: BTreeMap<String, String>,
+    /// The target port of each port.
+    pub targets: BTreeMap<String, String>,
+}
+
+impl Route {
+    pub fn is_of(&self, service: &Service, workload: &str) -> bool {
+        self.uid == service.metadata.uid.as_deref().unwrap_or_default() && self.workload == workload
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -138,9 +159,9 @@ pub enum RepairPhase {
     Verifying,
     Undoing,
     Repaired,
-    /// The cluster refused it, or health did not come back.
+    /// The cluster refused it, or health did not come back and it stays.
     Failed,
-    /// Health got worse, and the change was taken back.
+    /// It was taken back, because it did not help or because its Fault has ended.
     Undone,
     /// Something else took the change back.
     Reverted,
@@ -158,7 +179,7 @@ pub struct Record {
     /// The actions by which a person would take it back. A repair without any is never undone.
     #[schemars(schema_with = "any_objects")]
     pub undo: Vec<Value>,
-    /// Each write, stored before it is made. Kept until the repair has been judged.
+    /// Each write, stored before it is made. Kept until the repair has been judged, and its Fault has ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edits: Vec<Edit>,
     pub phase: RepairPhase,
@@ -177,4 +198,7 @@ pub struct Record {
     pub after: Option<String>,
     /// The revision that a rollback left.
     pub revision: Option<String>,
+    /// The UID of the Fault that it was made because of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
 }

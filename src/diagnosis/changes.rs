@@ -11,7 +11,7 @@ pub fn find(case: &Case<'_>) -> Vec<Finding> {
 }
 
 fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
-    let earlier = rollback::target(case, workload).ok().filter(|_| workload.health(case.snapshot).healthy)?;
+    let earlier = rollback::target(case, workload).ok().filter(|_| case.health(workload).healthy)?;
     let now = serde_json::json!(workload.pod_spec());
     let differs = |field: &str| earlier.template["spec"][field] != now[field];
     let cause = if differs("dnsPolicy") || differs("dnsConfig") { Cause::DnsPolicy } else { Cause::BadSetting };

@@ -1,6 +1,6 @@
 //! A healthy workload that gets more than it can serve.
 
-use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::{autoscaling::v2::HorizontalPodAutoscaler, core::v1::PodSpec};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -10,10 +10,11 @@ use super::{
     patch_container, rollback, scale,
 };
 use crate::{
-    health::Workload,
+    health::{Workload, pod},
     model::{
         cause::Cause,
         finding::{Finding, Repair},
+        kinds,
     },
     units,
 };
@@ -24,14 +25,11 @@ const SATURATED: f64 = 0.85;
 const BUSY: f64 = 0.015;
 
 pub fn find(case: &Case<'_>) -> Vec<Finding> {
-    case.workloads()
-        .filter(|found| found.health(case.snapshot).healthy)
-        .filter_map(|found| check(case, found))
-        .collect()
+    case.workloads().filter(|found| case.health(*found).healthy).filter_map(|found| check(case, found)).collect()
 }
 
 fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
-    let containers = &workload.pod_spec()?.containers;
+    let containers = Vec::from_iter(pod::long_running(workload.pod_spec()?));
     let fails = case.is_where_errors_begin(workload);
     let autoscaler = case.autoscaler(workload);
     if let Some(hpa) = autoscaler
@@ -41,21 +39,22 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
     {
         let evidence = format!("container {} has no CPU request, which autoscaler {} needs", bare.name, hpa.name_any());
         let wish = json!({"name": bare.name, "resources": {"requests": {"cpu": "10m"}}});
-        return Some(Finding::of(workload, Cause::MissingRequest, evidence).proposing(patch_container(
-            workload,
-            "containers",
-            wish,
-        )));
+        let list = if bare.restart_policy.is_some() { "initContainers" } else { "containers" };
+        let action = patch_container(workload, list, wish);
+        return Some(Finding::of(workload, Cause::MissingRequest, evidence).proposing(action));
     }
 
     // Every pod must have been measured, or new ones would be asked for before the last have shown their worth.
-    let used: Vec<f64> =
-        case.pods(workload).iter().map(|pod| case.measured.cpu.get(&pod.name_any()).copied()).collect::<Option<_>>()?;
+    let used: Vec<f64> = case
+        .pods(workload)
+        .iter()
+        .map(|found| case.measured.cpu.get(&found.name_any()).copied())
+        .collect::<Option<_>>()?;
     let mean = used.iter().sum::<f64>() / used.len().max(1) as f64;
     let ceiling: Option<f64> = containers.iter().map(|container| limit(container, "cpu")).sum();
     let is_saturated = ceiling.is_some_and(|ceiling| mean >= SATURATED * ceiling);
     let requested: f64 = containers.iter().filter_map(|container| request(container, "cpu")).sum();
-    if !(is_saturated && case.services(workload).next().is_some() || fails && mean >= requested.max(BUSY)) {
+    if !(is_saturated && !case.services(workload).is_empty() || fails && mean >= requested.max(BUSY)) {
         return None;
     }
     let of_limit =
@@ -69,12 +68,27 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
     Some(match autoscaler {
         Some(hpa) => finding.hindered(format!("autoscaler {} owns its replicas", hpa.name_any())),
         None if now >= most => finding.hindered(format!("the ceiling for replicas is {most}")),
-        None => finding.repairing(
-            Repair::AddReplicas,
-            scale(workload, now.saturating_mul(2).min(most)),
-            Some(scale(workload, now)),
-        ),
+        None => {
+            let more = scale(workload, now.saturating_mul(case.growth(&finding.object)).min(most));
+            let doubt = may_split_data(case, workload).map(str::to_owned);
+            finding.repairing(Repair::AddReplicas, more, Some(scale(workload, now))).unless(doubt)
+        }
     })
+}
+
+/// A new replica takes its share of the connections at once, with none of the others' data.
+fn may_split_data(case: &Case<'_>, workload: Workload<'_>) -> Option<&'static str> {
+    let scaler = case.scaler(workload);
+    let hooks = scaler.and_then(|scaler| scaler.spec.hooks.as_ref());
+    let mut volumes = workload.pod_spec().into_iter().flat_map(|spec| spec.volumes.iter().flatten());
+    let keeps_data = volumes.any(|volume| volume.persistent_volume_claim.is_some() || volume.host_path.is_some());
+    if hooks.is_some_and(|hooks| hooks.pre_scale.is_some() || hooks.post_scale.is_some()) {
+        None
+    } else if keeps_data || workload.kind() == kinds::STATEFUL_SET {
+        Some("it keeps data, and has no scaler with hooks to share that with a new replica")
+    } else {
+        (scaler.is_none() && workload.counts().wanted < 2).then_some("it has one replica, and may not work with two")
+    }
 }
 
 /// Utilization is a share of the request. An average value needs none.
@@ -88,11 +102,10 @@ fn needs_cpu_request(hpa: &HorizontalPodAutoscaler, container: &str) -> bool {
 }
 
 /// Whether the release before gave its pods more CPU.
-fn has_lost_cpu(case: &Case<'_>, workload: Workload<'_>, now: Option<f64>) -> bool {
+fn has_lost_cpu<'a>(case: &Case<'a>, workload: Workload<'a>, now: Option<f64>) -> bool {
     rollback::target(case, workload).is_ok_and(|earlier| {
-        let containers = earlier.template["spec"]["containers"].as_array().into_iter().flatten();
-        let before: Option<f64> =
-            containers.map(|one| units::quantity(one["resources"]["limits"]["cpu"].as_str()?)).sum();
+        let spec: PodSpec = serde_json::from_value(earlier.template["spec"].clone()).unwrap_or_default();
+        let before: Option<f64> = pod::long_running(&spec).map(|one| limit(one, "cpu")).sum();
         before.is_none() || before > now
     })
 }

@@ -32,17 +32,18 @@ fn was_killed(container: &ContainerStatus, now: Time) -> bool {
     })
 }
 
-fn check(case: &Case<'_>, workload: Workload<'_>, found: &Pod) -> Option<Finding> {
+fn check<'a>(case: &Case<'a>, workload: Workload<'a>, found: &Pod) -> Option<Finding> {
     let killed = pod::container_statuses(found).find(|container| was_killed(container, case.now))?;
     let (name, spec) = (&killed.name, workload.pod_spec()?);
-    let evidence =
-        format!("container {name} of pod {} was OOMKilled, after {} restarts", found.name_any(), killed.restart_count);
+    let restarts = super::count(killed.restart_count.unsigned_abs() as usize, "restart");
+    let evidence = format!("container {name} of pod {} was OOMKilled, after {restarts}", found.name_any());
     let finding = Finding::of(workload, Cause::MemoryLimit, evidence);
     let lists =
         [("containers", &spec.containers[..]), ("initContainers", spec.init_containers.as_deref().unwrap_or_default())];
     let written = lists.into_iter().find_map(|(list, all)| Some((list, all.iter().find(|one| one.name == *name)?)));
     let Some((list, container, now)) = written.and_then(|(list, one)| Some((list, one, limit(one, "memory")?))) else {
-        return Some(finding.hindered("its workload gives it no memory limit to raise".to_owned()));
+        // The node may have run out, or a LimitRange may have set one.
+        return Some(finding.certain_if(false).hindered("its workload gives it no memory limit to raise".to_owned()));
     };
     let finding = finding.seeing(format!("its limit is {}Mi", units::mebibytes(now)));
 
@@ -50,7 +51,9 @@ fn check(case: &Case<'_>, workload: Workload<'_>, found: &Pod) -> Option<Finding
         let same = revision.template["spec"][list].as_array()?.iter().find(|one| one["name"] == *name)?;
         units::quantity(same["resources"]["limits"]["memory"].as_str()?)
     });
-    let wanted = (now * 2.0).max(earlier.unwrap_or_default()).min(case.ceilings.memory_bytes);
+    let wanted = (now * f64::from(case.growth(&finding.object)))
+        .max(earlier.unwrap_or_default())
+        .min(case.ceilings.memory_bytes);
     let raised = (wanted / units::MEBIBYTE).floor();
     if raised * units::MEBIBYTE <= now {
         return Some(

@@ -24,13 +24,13 @@ fn lost(case: &Case<'_>, node: &Node) -> Option<Finding> {
     let mut can_move = false;
     for workload in case.workloads() {
         let is_stateful = workload.kind() == kinds::STATEFUL_SET;
-        let mut stranded = workload.pods(case.snapshot);
+        let mut stranded = case.all_pods(workload);
         // A StatefulSet's pod is replaced only once it has gone, which on a lost node it never does.
         stranded.retain(|found| pod::node_name(found) == Some(&name) && (pod::is_active(found) || is_stateful));
         if !stranded.is_empty() {
             can_move |= !is_stateful;
-            finding =
-                finding.hurting(workload).seeing(format!("{} pods of {} are on it", stranded.len(), workload.name()));
+            let evidence = format!("it has {} of {}", super::count(stranded.len(), "pod"), workload.name());
+            finding = finding.hurting(workload).seeing(evidence);
         }
     }
     let drain = Action::DrainNode(DrainNode {

@@ -8,7 +8,6 @@ use crate::{
     crd::scaler::{RETRY, Stage},
     health::Workload,
     model::{cause::Cause, finding::Finding, kinds},
-    scaling,
 };
 
 pub fn find(case: &Case<'_>) -> Vec<Finding> {
@@ -16,7 +15,7 @@ pub fn find(case: &Case<'_>) -> Vec<Finding> {
 }
 
 fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
-    let scaler = scaling::owner(&case.snapshot.scalers, workload.kind(), workload.name());
+    let scaler = case.scaler(workload);
     if let Some(scaler) = scaler.filter(|scaler| scaler.stage() == Stage::Failed) {
         let reason = scaler.status.as_ref().and_then(|status| status.state.details.as_ref()?.reason.as_deref());
         let (name, evidence) = (scaler.name_any(), format!("the scaler failed: {}", reason.unwrap_or_default()));
@@ -26,7 +25,7 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
         );
     }
     let is_idle = workload.counts().wanted == 0 && scaler.is_none_or(|scaler| scaler.spec.replicas == 0);
-    let service = case.services(workload).next().filter(|_| is_idle)?;
+    let service = case.services(workload).first().filter(|_| is_idle && case.is_all_that_serves(workload))?;
     let evidence = format!("it wants no replicas, and Service {} selects it", service.name_any());
     let finding = Finding::of(workload, Cause::ScaledToZero, evidence).certain_if(false);
     Some(finding.proposing(scale(workload, last_size(case, workload).unwrap_or(1))))
@@ -34,6 +33,6 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
 
 /// Kubernetes words it as "Scaled down replica set web-5d from 2 to 0".
 fn last_size(case: &Case<'_>, workload: Workload<'_>) -> Option<i32> {
-    let events = case.events(|kind, name| kind == workload.kind().name && name == workload.name());
+    let events = case.events(workload.kind().name, workload.name());
     events.iter().rev().find_map(|event| event.message.strip_suffix(" to 0")?.rsplit(' ').next()?.parse().ok())
 }

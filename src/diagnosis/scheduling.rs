@@ -29,7 +29,7 @@ pub fn find(case: &Case<'_>) -> Vec<Finding> {
     case.workloads().filter_map(check).collect()
 }
 
-fn check(case: &Case<'_>, workload: Workload<'_>, found: &Pod) -> Option<Finding> {
+fn check<'a>(case: &Case<'a>, workload: Workload<'a>, found: &Pod) -> Option<Finding> {
     let words = pod::unschedulable(found)?;
     let evidence = format!("pod {} cannot be scheduled: {words}", found.name_any());
     let selector = found.spec.as_ref().and_then(|spec| spec.node_selector.as_ref());
@@ -43,8 +43,10 @@ fn check(case: &Case<'_>, workload: Workload<'_>, found: &Pod) -> Option<Finding
     }
     let known = CAUSES.iter().find(|(marks, _)| words.contains(marks)).map(|(_, cause)| *cause);
     let finding = Finding::of(workload, known.unwrap_or(Cause::StuckRollout), evidence);
-    // Otherwise it may be waiting for a volume to be made.
-    Some(rollback::propose(case, workload, finding.certain_if(known.is_some() || case.is_overdue(workload, found))))
+    // It may be waiting for a volume to be made, or for the room that a leaving pod still takes.
+    let may_pass = known.is_none() || case.all_pods(workload).into_iter().any(pod::is_terminating);
+    let finding = Finding { is_starting: may_pass && case.is_starting(found), ..finding };
+    Some(rollback::propose(case, workload, finding.certain_if(!may_pass || case.is_overdue(workload, found))))
 }
 
 /// Someone cordoned or tainted it on purpose, so no policy opens it again.

@@ -1,57 +1,83 @@
-//! Pods that hold an earlier version of a ConfigMap or Secret.
+//! Pods that may hold an earlier version of a ConfigMap or Secret.
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::ResourceExt;
 
-use super::{Case, addresses, restart};
+use super::{Case, addresses, restart, rollback};
 use crate::{
     clock::Time,
     health::{Workload, pod},
     model::{
         cause::Cause,
-        finding::{Finding, Repair},
+        finding::Finding,
+        kinds::{self, Kind},
     },
+    safety::references,
 };
 
+/// Kubernetes keeps the time of each writer's last write, and no earlier values. So none of these is certain.
 pub fn find(case: &Case<'_>) -> Vec<Finding> {
     let suspect: Vec<String> = addresses::find(case).into_iter().map(|finding| finding.object).collect();
     let check = |workload| {
         let mut stale = case.pods(workload).into_iter().filter_map(|found| Some((found, stale(case, found)?)));
         // A restart would spread a setting that is itself wrong.
         let (found, (source, changed)) = stale.find(|(_, (source, _))| !suspect.contains(source))?;
-        let evidence = format!("{source} was changed at {changed}, after pod {} read it", found.name_any());
-        Some(Finding::of(workload, Cause::StaleConfig, evidence).repairing(Repair::Restart, restart(workload), None))
+        let evidence = format!("{source} was written at {changed}, after pod {} read it", found.name_any());
+        let finding = Finding::of(workload, Cause::StaleConfig, evidence).certain_if(false);
+        let why = "a restart cannot be taken back, and the new value may be wrong";
+        Some(finding.proposing(restart(workload)).hindered(why.to_owned()))
     };
     case.workloads().filter_map(check).collect()
 }
 
-fn changes<'a>(
-    case: &'a Case<'_>,
-    read: Vec<(crate::model::kinds::Kind, &'a str)>,
-) -> impl Iterator<Item = (String, Time)> {
-    read.into_iter().filter_map(|(kind, name)| {
-        let source = format!("{}/{name}", kind.name);
-        case.history.settings_changed.get(&source).map(|changed| (source, *changed))
-    })
+/// The keys that the container takes from the object, unless it takes them all.
+fn keys_read<'a>(container: &'a Container, kind: Kind, name: &str) -> Option<Vec<&'a str>> {
+    let sources = container.env.iter().flatten().filter_map(|env| env.value_from.as_ref());
+    let keys: Vec<&str> = sources
+        .filter_map(|from| match kind {
+            kinds::CONFIG_MAP => from.config_map_key_ref.as_ref().map(|it| (&it.name, &it.key)),
+            _ => from.secret_key_ref.as_ref().map(|it| (&it.name, &it.key)),
+        })
+        .filter_map(|(object, key)| (object == name).then_some(key.as_str()))
+        .collect();
+    let is_taken_whole = container.env_from.iter().flatten().any(|from| match kind {
+        kinds::CONFIG_MAP => from.config_map_ref.as_ref().is_some_and(|it| it.name == name),
+        _ => from.secret_ref.as_ref().is_some_and(|it| it.name == name),
+    });
+    (!is_taken_whole && !keys.is_empty()).then_some(keys)
+}
+
+fn written_at(case: &Case<'_>, source: &str, keys: Option<Vec<&str>>) -> Option<Time> {
+    match keys.zip(case.history.keys_changed.get(source)) {
+        Some((keys, times)) => keys.iter().filter_map(|key| times.get(*key)).max().copied(),
+        None => case.history.settings_changed.get(source).copied(),
+    }
 }
 
 fn stale(case: &Case<'_>, found: &Pod) -> Option<(String, Time)> {
-    found.spec.iter().flat_map(|spec| &spec.containers).find_map(|container| {
+    found.spec.iter().flat_map(pod::long_running).find_map(|container| {
         let status = pod::container_statuses(found).find(|status| status.name == container.name)?;
         let started = Time::from(status.state.as_ref()?.running.as_ref()?.started_at.as_ref()?);
-        changes(case, pod::settings_of(found, container)).find(|(_, changed)| *changed > started)
+        pod::settings_of(found, container).into_iter().find_map(|(kind, name)| {
+            let source = format!("{}/{name}", kind.name);
+            let changed = written_at(case, &source, keys_read(container, kind, name))?;
+            (changed > started).then_some((source, changed))
+        })
     })
 }
 
-/// A ConfigMap or Secret of the workload's that is newer than its present release.
-pub fn changed_under(case: &Case<'_>, workload: Workload<'_>) -> Option<String> {
-    let revisions = case.revisions(workload);
-    let current = super::rollback::release(revisions.last()?);
-    let began = revisions
-        .iter()
-        .filter(|revision| super::rollback::release(revision) == current)
-        .map(|revision| revision.created)
-        .min()?;
-    let read = pod::settings_read_at_start(case.pods(workload).first()?);
-    changes(case, read).find(|(_, changed)| *changed > began).map(|(source, _)| source)
+/// The workload's ConfigMaps and Secrets that were written after its present release began, the latest first.
+pub fn changed_under(case: &Case<'_>, workload: Workload<'_>) -> Vec<String> {
+    let Some((spec, began)) = workload.pod_spec().zip(rollback::released_at(case, workload)) else { return Vec::new() };
+    let maps = references::config_maps(spec).map(|(name, key)| (kinds::CONFIG_MAP, name, key));
+    let secrets = references::secrets(spec).map(|name| (kinds::SECRET, name, None));
+    let written = maps.chain(secrets).filter_map(|(kind, name, key)| {
+        let source = format!("{}/{name}", kind.name);
+        Some((written_at(case, &source, key.map(|key| vec![key])).filter(|at| *at > began)?, source))
+    });
+    let mut written: Vec<(Time, String)> = written.collect();
+    written.sort();
+    let mut sources: Vec<String> = written.into_iter().rev().map(|(_, source)| source).collect();
+    sources.dedup();
+    sources
 }

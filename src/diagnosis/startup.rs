@@ -2,63 +2,116 @@
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Case, rollback, settings};
+use super::{Case, dependencies, logs, rollback, settings};
 use crate::{
     health::{Workload, pod},
-    model::{cause::Cause, finding::Finding},
+    model::{
+        cause::Cause,
+        finding::{Finding, LogQuote},
+        kinds,
+    },
 };
 
-/// The cause, the evidence, and whether waiting is sure not to help.
-type Sign = (Cause, String, bool);
+/// How much a pod's state says, from least to most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Proof {
+    /// Every pod looks so while it starts.
+    Starting,
+    /// It could be a slow start.
+    Slow,
+    /// It fails, and the cause could be inside the release or outside it.
+    Symptom,
+    /// Kubernetes itself names the cause.
+    Named,
+}
+
+struct Sign {
+    cause: Cause,
+    evidence: String,
+    proof: Proof,
+    log: Option<LogQuote>,
+}
+
+impl Sign {
+    fn new(cause: Cause, evidence: impl Into<String>, proof: Proof) -> Self {
+        Self { cause, evidence: evidence.into(), proof, log: None }
+    }
+}
 
 pub fn find(case: &Case<'_>) -> Vec<Finding> {
-    case.workloads().filter_map(|workload| check(case, workload)).collect()
+    case.workloads().filter_map(|workload| stuck(case, workload).or_else(|| check(case, workload))).collect()
+}
+
+fn stuck<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
+    let stuck = workload.stuck_among(case.all_pods(workload)).into_iter().next()?;
+    let evidence = format!("pod {} of an earlier revision is not ready, and so is not replaced", stuck.name_any());
+    let mut then = case.free_stuck_pods(workload);
+    let finding = Finding::of(workload, Cause::StuckRollout, evidence).certain_if(pod::is_failing(stuck));
+    let is_starting = !pod::is_failing(stuck) && case.is_starting(stuck);
+    Some(Finding { action: then.pop(), then, is_starting, ..finding })
 }
 
 fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
-    if let Some(stuck) = workload.stuck_pods(case.snapshot).first() {
-        let evidence = format!("pod {} of an earlier revision is not ready, and so is not replaced", stuck.name_any());
-        let mut then = case.free_stuck_pods(workload);
-        let finding = Finding::of(workload, Cause::StuckRollout, evidence).certain_if(pod::is_failing(stuck));
-        return Some(Finding { action: then.pop(), then, ..finding });
-    }
     let signs = case.pods(workload).into_iter().filter_map(|found| {
-        let (cause, evidence, is_lasting) =
-            cannot_start(case, found).or_else(|| falls(case, found)).or_else(|| waits(case, found))?;
-        Some((cause, format!("pod {}: {evidence}", found.name_any()), is_lasting || case.is_overdue(workload, found)))
+        let mut sign = cannot_start(case, found).or_else(|| falls(case, found)).or_else(|| waits(case, found))?;
+        if sign.proof <= Proof::Slow && case.is_overdue(workload, found) {
+            sign.proof = Proof::Symptom;
+        }
+        Some(Sign { evidence: format!("pod {}: {}", found.name_any(), sign.evidence), ..sign })
     });
-    let (mut cause, evidence, certain) = signs.max_by_key(|(_, _, certain)| *certain)?;
-    if matches!(cause, Cause::BadSetting | Cause::ReadinessProbe | Cause::InitContainer)
-        && has_dead_upstream(case, workload)
-    {
+    let Sign { mut cause, evidence, proof, log } = signs.max_by_key(|sign| sign.proof)?;
+    if proof != Proof::Named && proof != Proof::Starting && dependencies::broken(case, workload).is_some() {
         return None;
     }
     if cause == Cause::BadSetting && has_lost_a_setting(case, workload) {
         cause = Cause::MissingSetting;
     }
-    let finding = Finding::of(workload, cause, evidence).certain_if(certain);
-    // New pods of any revision would read the same settings.
-    if let Some(changed) = settings::changed_under(case, workload).filter(|_| cause == Cause::BadSetting) {
-        return Some(finding.hindered(format!("{changed} was changed after this release began")));
-    }
+    let finding = Finding { log, is_starting: proof == Proof::Starting, ..Finding::of(workload, cause, evidence) };
+    let finding = match proof {
+        Proof::Named => finding,
+        Proof::Starting | Proof::Slow => finding.certain_if(false),
+        Proof::Symptom => match settings::changed_under(case, workload)[..] {
+            [] => weigh(case, workload, finding),
+            ref changed => return Some(blame_settings(finding, changed)),
+        },
+    };
     Some(rollback::propose(case, workload, finding))
 }
 
-/// Two that call each other would otherwise excuse each other.
-fn has_dead_upstream<'a>(case: &Case<'a>, workload: Workload<'a>) -> bool {
-    let calls_back = |upstream| case.upstreams(upstream).iter().any(|other| other.name() == workload.name());
-    let is_dead = |upstream: &Workload<'_>| upstream.counts().available == 0;
-    case.upstreams(workload).into_iter().any(|upstream| is_dead(&upstream) && !calls_back(upstream))
+/// A symptom is the release's fault for certain only if nothing else can explain it.
+fn weigh<'a>(case: &Case<'a>, workload: Workload<'a>, finding: Finding) -> Finding {
+    let doubt = if let Some(other) = case.another_that_is_down(workload) {
+        format!("{} is down too", other.name())
+    } else if case.revisions(workload).len() < 2 {
+        "there is no earlier release to compare it with".to_owned()
+    } else if rollback::has_worked(case, workload) {
+        "the same release has worked".to_owned()
+    } else {
+        return finding;
+    };
+    finding.seeing(doubt).certain_if(false)
 }
 
-fn has_lost_a_setting(case: &Case<'_>, workload: Workload<'_>) -> bool {
+/// New pods of any revision would read the same settings, so no rollback is proposed.
+fn blame_settings(finding: Finding, changed: &[String]) -> Finding {
+    let finding = finding.seeing(format!("{} was written after this release began", changed.join(" and ")));
+    let finding = finding.certain_if(false).hindered("its earlier settings are not known".to_owned());
+    match changed {
+        [only] if finding.cause == Cause::BadSetting && only.starts_with(kinds::CONFIG_MAP.name) => {
+            Finding { object: only.clone(), ..finding }
+        }
+        _ => finding,
+    }
+}
+
+fn has_lost_a_setting<'a>(case: &Case<'a>, workload: Workload<'a>) -> bool {
     let names = |template: &Value| -> Vec<Value> {
         let containers = template["spec"]["containers"].as_array().into_iter().flatten();
         containers.flat_map(|one| one["env"].as_array().into_iter().flatten()).map(|env| env["name"].clone()).collect()
     };
-    let now = names(&serde_json::json!(workload.template()));
+    let now = names(&json!(workload.template()));
     rollback::target(case, workload)
         .is_ok_and(|earlier| names(&earlier.template).iter().any(|name| !now.contains(name)))
 }
@@ -70,18 +123,24 @@ fn cannot_start(case: &Case<'_>, found: &Pod) -> Option<Sign> {
         _ => Cause::BadSetting,
     };
     pod::container_statuses(found).find_map(|container| {
+        let never_ran = pod::last_termination(container).filter(|end| end.reason.as_deref() == Some("StartError"));
+        if let Some(end) = never_ran.filter(|_| !pod::is_running(container)) {
+            let words = format!("StartError: {}", end.message.as_deref().unwrap_or_default());
+            return Some(Sign::new(Cause::BadSetting, words, Proof::Named));
+        }
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
         let (reason, words) = (waiting.reason.as_deref()?, waiting.message.as_deref().unwrap_or_default());
         let cause = match reason {
             "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull" => Cause::BadImage,
             "CreateContainerConfigError" | "CreateContainerError" => missing(words),
             "ContainerCreating" | "PodInitializing" => {
-                let mount = case.pod_event(found, "\" not found").filter(|event| event.reason == "FailedMount")?;
-                return Some((missing(&mount.message), mount.message, true));
+                let mount = ["\" not found", "non-existent"].iter().find_map(|words| case.pod_event(found, words));
+                let mount = mount.filter(|event| event.reason == "FailedMount" && !pod::has_sandbox(found))?;
+                return Some(Sign::new(missing(&mount.message), mount.message, Proof::Named));
             }
             _ => return None,
         };
-        Some((cause, format!("{reason}: {words}"), true))
+        Some(Sign::new(cause, format!("{reason}: {words}"), Proof::Named))
     })
 }
 
@@ -101,21 +160,27 @@ fn falls(case: &Case<'_>, found: &Pod) -> Option<Sign> {
         let failure =
             case.pod_event(found, "Liveness probe failed").or_else(|| case.pod_event(found, "Startup probe failed"));
         let words = failure.map(|event| event.message).unwrap_or_default();
-        let is_lasting = pod::restarts(found) > 1 || is_misaimed(&words);
-        return Some((Cause::LivenessProbe, format!("{}. {words}", kill.message), is_lasting));
+        let proof = match pod::restarts(found) {
+            _ if is_misaimed(&words) => Proof::Named,
+            0 | 1 => Proof::Slow,
+            _ => Proof::Symptom,
+        };
+        return Some(Sign::new(Cause::LivenessProbe, format!("{}. {words}", kill.message), proof));
     }
     let container = pod::container_statuses(found).find(is_falling)?;
-    let end = pod::last_termination(container)?;
-    let last_words = end.message.as_deref().and_then(|log| log.lines().next_back()).unwrap_or_default();
-    let evidence = format!(
-        "container {} exits with {}, after {} restarts. {last_words}",
-        container.name, end.exit_code, container.restart_count
-    );
-    let is_main = found.spec.iter().flat_map(|spec| &spec.containers).any(|main| main.name == container.name);
-    Some((
-        if is_main { Cause::BadSetting } else { Cause::InitContainer },
-        evidence,
-        !pod::is_running(container) || container.restart_count > 1,
+    let runs_on = found.spec.iter().flat_map(pod::long_running).any(|one| one.name == container.name);
+    let proof = if pod::is_running(container) && container.restart_count < 2 { Proof::Slow } else { Proof::Symptom };
+    let sign = Sign::new(if runs_on { Cause::BadSetting } else { Cause::InitContainer }, exit(container)?, proof);
+    Some(Sign { log: Some(logs::of(found, container)), ..sign })
+}
+
+/// Without its termination message, which may be the end of its log.
+pub fn exit(container: &ContainerStatus) -> Option<String> {
+    let restarts = super::count(container.restart_count.unsigned_abs() as usize, "restart");
+    Some(format!(
+        "container {} exits with {}, after {restarts}",
+        container.name,
+        pod::last_termination(container)?.exit_code
     ))
 }
 
@@ -124,21 +189,25 @@ fn is_misaimed(probe_failure: &str) -> bool {
     probe_failure.ends_with("statuscode: 404")
 }
 
-/// A slow start looks the same, so only its deadline makes most of these certain.
+/// A slow start looks the same, so only time makes most of these count.
 fn waits(case: &Case<'_>, found: &Pod) -> Option<Sign> {
     if pod::is_ready(found) || pod::node_name(found).is_none() {
         return None;
     }
+    let proof = if case.is_starting(found) { Proof::Starting } else { Proof::Slow };
     let reason = pod::reason(found);
     if reason.starts_with("Init:") {
-        return Some((Cause::InitContainer, format!("it is at {reason}"), false));
+        return Some(Sign::new(Cause::InitContainer, format!("it is at {reason}"), proof));
     }
     if pod::phase(found) == "Running" && pod::container_statuses(found).all(|container| container.ready) {
-        let gate = found.spec.as_ref()?.readiness_gates.as_ref()?.first()?;
-        return Some((Cause::StuckRollout, format!("it waits for the readiness gate {}", gate.condition_type), false));
+        let gate = &found.spec.as_ref()?.readiness_gates.as_ref()?.first()?.condition_type;
+        return Some(Sign::new(Cause::StuckRollout, format!("it waits for the readiness gate {gate}"), proof));
     }
-    match case.pod_event(found, "Readiness probe failed") {
-        Some(failure) => Some((Cause::ReadinessProbe, failure.message.clone(), is_misaimed(&failure.message))),
-        None => Some((Cause::StuckRollout, format!("it is {reason}, and not ready"), false)),
-    }
+    Some(match case.pod_event(found, "Readiness probe failed") {
+        Some(failure) if is_misaimed(&failure.message) => {
+            Sign::new(Cause::ReadinessProbe, failure.message, Proof::Named)
+        }
+        Some(failure) => Sign::new(Cause::ReadinessProbe, failure.message, proof),
+        None => Sign::new(Cause::StuckRollout, format!("it is {reason}, and not ready"), proof),
+    })
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     clock::Time,
+    model::finding::{Answer, ConnectionTest},
     snapshot::{History, Objects, Snapshot},
     testing::{self, object},
 };
@@ -76,7 +77,9 @@ impl Namespace {
     }
 
     pub fn take_down(&mut self, name: &str, state: Value, restarts: i32) {
-        self.one("deployments", name)["status"]["availableReplicas"] = 0.into();
+        let deployment = &mut self.one("deployments", name)["status"];
+        deployment["availableReplicas"] = 0.into();
+        deployment["conditions"][1]["reason"] = "ReplicaSetUpdated".into();
         let status = &mut self.one("pods", name)["status"];
         status["conditions"][0]["status"] = "False".into();
         let container = &mut status["containerStatuses"][0];
@@ -98,21 +101,35 @@ impl Namespace {
         object::<Objects>(self.objects.clone()).split()
     }
 
+    /// Its rollout was complete before it failed.
+    pub fn has_been_available(&mut self, name: &str) {
+        self.one("deployments", name)["status"]["conditions"][1]["reason"] = "NewReplicaSetAvailable".into();
+    }
+
+    pub fn connects(&mut self, service: &str, answer: Answer) {
+        self.measured.connections = vec![ConnectionTest { service: service.to_owned(), port: 80, answer }];
+    }
+
+    fn remembers_the_route(&mut self) {
+        let (snapshot, history) = self.split();
+        let route = selectors::route(&Case::new(&snapshot, &history, &self.memory, at(0)), &snapshot.services[0]);
+        self.memory.routes.insert("web".to_owned(), route.unwrap());
+    }
+
+    fn report_at(&self, seconds: i64) -> Findings {
+        let (snapshot, history) = self.split();
+        let mut case = Case::new(&snapshot, &history, &self.memory, at(seconds));
+        case.measured = self.measured.clone();
+        diagnose(&case, "shop")
+    }
+
     fn findings_at(&self, seconds: i64) -> Vec<Finding> {
-        let ((snapshot, history), Self { measured, memory, .. }) = (self.split(), self);
-        diagnose(&Case {
-            snapshot: &snapshot,
-            history: &history,
-            measured,
-            memory,
-            ceilings: Ceilings::default(),
-            now: at(seconds),
-        })
+        self.report_at(seconds).findings
     }
 
     #[track_caller]
     fn finding(&self, object: &str, cause: Cause) -> Finding {
-        let mut findings = self.findings_at(10);
+        let mut findings = self.findings_at(100);
         assert_eq!(Vec::from_iter(findings.iter().map(|found| (&*found.object, found.cause))), [(object, cause)]);
         findings.remove(0)
     }
@@ -168,9 +185,12 @@ fn a_slow_start_is_uncertain_until_its_deadline_and_a_wrong_path_is_not() {
         [("connect: connection refused", false), ("statuscode: 503", false), ("statuscode: 404", true)]
     {
         let mut namespace = Namespace::new();
+        namespace.deploy("web", json!({"image": "app:2"}));
         namespace.take_down("web", json!({"running": {}}), 0);
-        namespace.event("web-r1-x", "Unhealthy", &format!("Readiness probe failed: {words}"));
+        namespace.event("web-r2-x", "Unhealthy", &format!("Readiness probe failed: {words}"));
         assert_eq!(namespace.finding("Deployment/web", Cause::ReadinessProbe).certain, at_once);
+        let early = namespace.report_at(10);
+        assert_eq!([early.findings.len(), early.in_progress.len()], if at_once { [1, 0] } else { [0, 1] });
         assert!(namespace.findings_at(601)[0].certain);
     }
 }
@@ -184,22 +204,88 @@ fn a_lost_node_is_named_and_not_its_pods() {
 }
 
 #[test]
-fn a_caller_that_crashes_with_its_upstream_is_not_blamed() {
-    let mut namespace = Namespace::new();
-    namespace.deploy("db", json!({}));
-    namespace.expose("db");
-    namespace.deploy("web", calling("db"));
-    namespace.crash("web", "Error");
-    namespace.take_down("db", json!({"waiting": {"reason": "ImagePullBackOff"}}), 0);
-    namespace.finding("Deployment/db", Cause::BadImage);
+fn a_rollback_is_unattended_only_from_a_new_release_that_never_worked_to_one_that_did() {
+    type Change = fn(&mut Namespace);
+    let cases: [(Change, i64, Option<&str>); 5] = [
+        (|_| (), 100, None),
+        (|_| (), 4000, Some("over an hour old")),
+        (|namespace| namespace.memory.healthy.clear(), 100, Some("never seen to be healthy")),
+        (|namespace| namespace.has_been_available("web"), 100, Some("has been available")),
+        (|namespace| namespace.objects["settings_changed"]["Secret/keys"] = json!(at(5)), 100, Some("settings")),
+    ];
+    for (change, seconds, obstacle) in cases {
+        let mut namespace = Namespace::new();
+        namespace.deploy("web", json!({"envFrom": [{"secretRef": {"name": "keys"}}]}));
+        namespace.crash("web", "Error");
+        namespace.memory.healthy.insert("web-r1".to_owned());
+        change(&mut namespace);
+        let finding = namespace.findings_at(seconds).remove(0);
+        assert_eq!(finding.repair, obstacle.is_none().then_some(Repair::RollBack), "{finding:?}");
+        assert!(finding.obstacle.unwrap_or_default().contains(obstacle.unwrap_or_default()), "{obstacle:?}");
+    }
 }
 
 #[test]
-fn a_selector_is_mended_only_with_exactly_one_candidate() {
+fn no_rollback_is_proposed_to_a_revision_with_the_same_image() {
     let mut namespace = Namespace::new();
+    namespace.deploy("web", json!({"args": ["new"]}));
+    namespace.take_down("web", json!({"waiting": {"reason": "ErrImagePull"}}), 0);
+    assert_eq!(namespace.finding("Deployment/web", Cause::BadImage).action, None);
+}
+
+#[test]
+fn a_bare_exit_code_is_certain_only_when_nothing_else_can_explain_it() {
+    type Change = fn(&mut Namespace);
+    let another_goes_down: Change = |namespace| {
+        namespace.deploy("db", json!({}));
+        namespace.take_down("db", json!({"running": {}}), 0);
+    };
+    let cases: [(Change, bool); 3] =
+        [(|_| (), true), (|namespace| namespace.has_been_available("web"), false), (another_goes_down, false)];
+    for (change, certain) in cases {
+        let mut namespace = Namespace::new();
+        namespace.deploy("web", json!({"image": "app:2"}));
+        namespace.crash("web", "Error");
+        namespace.one("pods", "web")["status"]["containerStatuses"][0]["lastState"]["terminated"]["message"] =
+            "hush".into();
+        change(&mut namespace);
+        let finding = namespace.findings_at(10).remove(0);
+        assert_eq!((&*finding.object, finding.certain, finding.log.is_some()), ("Deployment/web", certain, true));
+        assert!(!json!(finding).to_string().contains("hush"));
+    }
+}
+
+#[test]
+fn a_caller_that_crashes_with_its_upstream_is_not_blamed() {
+    let by_name = json!({"env": [{"name": "PGHOST", "value": "db"}]});
+    for settings in [calling("db"), by_name, json!({"args": ["--store=db:5432"]})] {
+        let mut namespace = Namespace::new();
+        namespace.deploy("db", json!({}));
+        namespace.expose("db");
+        namespace.deploy("web", settings);
+        namespace.crash("web", "Error");
+        let mut without_a_service = Namespace { objects: namespace.objects.clone(), ..Namespace::new() };
+        without_a_service.objects["services"].as_array_mut().unwrap().pop();
+        assert_eq!(without_a_service.findings_at(100)[0].object, "Service/db");
+
+        namespace.take_down("db", json!({"waiting": {"reason": "ImagePullBackOff"}}), 0);
+        namespace.finding("Deployment/db", Cause::BadImage);
+        assert_eq!(namespace.report_at(100).unexplained, []);
+    }
+}
+
+#[test]
+fn a_selector_is_mended_unattended_only_as_it_was_seen_before() {
+    let mut namespace = Namespace::new();
+    namespace.remembers_the_route();
     namespace.one("services", "web")["spec"]["selector"] = json!({"app": "wbe", "track": "x"});
-    let patch = json!(namespace.finding("Service/web", Cause::ServiceSelector).action)["patch"].take();
-    assert_eq!(patch, json!({"spec": {"selector": {"app": "web", "track": null}}}));
+    let finding = namespace.finding("Service/web", Cause::ServiceSelector);
+    assert_eq!(json!(finding.action)["patch"], json!({"spec": {"selector": {"app": "web", "track": null}}}));
+    assert_eq!((finding.certain, finding.repair), (true, Some(Repair::MendService)));
+
+    namespace.memory.routes.clear();
+    let guess = namespace.finding("Service/web", Cause::ServiceSelector);
+    assert_eq!((guess.certain, guess.repair, guess.action), (false, None, finding.action));
     namespace.deploy("other", json!({}));
     assert_eq!(namespace.finding("Service/web", Cause::ServiceSelector).action, None);
 }
@@ -207,22 +293,83 @@ fn a_selector_is_mended_only_with_exactly_one_candidate() {
 #[test]
 fn an_undeclared_port_is_wrong_only_if_connections_fail() {
     let mut namespace = Namespace::new();
+    namespace.remembers_the_route();
     namespace.one("services", "web")["spec"]["ports"][0]["targetPort"] = 9090.into();
-    assert!(!namespace.finding("Service/web", Cause::ServicePort).certain);
-    namespace.measured.error_rates.insert("web".to_owned(), 1.0);
-    assert!(namespace.finding("Service/web", Cause::ServicePort).certain);
-    namespace.measured.error_rates.insert("web".to_owned(), 0.0);
-    assert_eq!(namespace.findings_at(10), []);
+    let untested = namespace.finding("Service/web", Cause::ServicePort);
+    assert_eq!((untested.certain, &*untested.evidence[1]), (false, "no connection was tested"));
+    namespace.connects("web", Answer::Refused);
+    let refused = namespace.finding("Service/web", Cause::ServicePort);
+    assert_eq!((refused.certain, refused.repair), (true, Some(Repair::MendService)));
+    namespace.memory.routes.clear();
+    assert_eq!(namespace.finding("Service/web", Cause::ServicePort).repair, None);
+    namespace.connects("web", Answer::Accepted);
+    assert_eq!(namespace.findings_at(100), []);
 }
 
 #[test]
-fn a_pod_is_stale_only_if_it_started_before_the_change() {
+fn a_refusal_on_a_sidecars_own_port_is_reported_and_the_service_is_left_alone() {
     let mut namespace = Namespace::new();
-    namespace.deploy("web", json!({"envFrom": [{"secretRef": {"name": "keys"}}]}));
-    namespace.objects["settings_changed"]["Secret/keys"] = json!(at(0));
-    assert_eq!(namespace.findings_at(10), []);
+    let sidecar =
+        json!({"name": "proxy", "restartPolicy": "Always", "ports": [{"name": "front", "containerPort": 9000}]});
+    namespace.one("deployments", "web")["spec"]["template"]["spec"]["initContainers"] = json!([sidecar]);
+    namespace.one("services", "web")["spec"]["ports"][0]["targetPort"] = "front".into();
+    assert_eq!(namespace.findings_at(100), []);
+    namespace.connects("web", Answer::Refused);
+    assert_eq!(namespace.findings_at(5), []);
+    let finding = namespace.finding("Service/web", Cause::ServicePort);
+    assert_eq!((finding.certain, finding.action), (false, None));
+}
+
+#[test]
+fn a_pod_may_be_stale_only_if_a_key_that_it_reads_was_written_after_its_start() {
+    let mut namespace = Namespace::new();
+    let reference = json!({"secretKeyRef": {"name": "keys", "key": "read"}});
+    namespace.deploy("web", json!({"env": [{"name": "KEY", "valueFrom": reference}]}));
     namespace.objects["settings_changed"]["Secret/keys"] = json!(at(1));
-    assert_eq!(namespace.finding("Deployment/web", Cause::StaleConfig).repair, Some(Repair::Restart));
+    namespace.objects["keys_changed"]["Secret/keys"] = json!({"read": at(0), "unread": at(1)});
+    assert_eq!(namespace.findings_at(10), []);
+    namespace.objects["keys_changed"]["Secret/keys"]["read"] = json!(at(1));
+    let finding = namespace.finding("Deployment/web", Cause::StaleConfig);
+    assert_eq!((finding.certain, finding.repair, finding.action.is_some()), (false, None, true));
+}
+
+#[test]
+fn pods_that_cannot_be_created_are_a_finding() {
+    let mut namespace = Namespace::new();
+    namespace.objects["pods"] = json!([]);
+    let failure = json!({"type": "ReplicaFailure", "status": "True", "message": "serviceaccount \"absent\" not found"});
+    namespace.one("deployments", "web")["status"] = json!({"observedGeneration": 1, "conditions": [failure]});
+    assert!(namespace.finding("Deployment/web", Cause::StuckRollout).evidence[0].contains("\"absent\" not found"));
+}
+
+#[test]
+fn a_failed_pod_of_another_kind_is_unexplained_until_its_owner_makes_a_better_one() {
+    let mut namespace = Namespace::new();
+    let mut run = |job: &str, phase: &str, seconds: i64| {
+        let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": job, "controller": true});
+        let metadata =
+            json!({"name": format!("{job}-x"), "ownerReferences": [owner], "creationTimestamp": at(seconds)});
+        namespace.add("pods", json!({"metadata": metadata, "status": {"phase": phase}}));
+        Vec::from_iter(namespace.report_at(100).unexplained.into_iter().map(|symptom| symptom.object))
+    };
+    assert_eq!(run("backup-29000001", "Failed", 1), ["Job/backup-29000001"]);
+    assert_eq!(run("migrate", "Succeeded", 2), ["Job/backup-29000001"]);
+    assert_eq!(run("backup-29000002", "Succeeded", 3), [""; 0]);
+}
+
+#[test]
+fn replicas_are_added_unattended_only_where_no_data_can_be_split() {
+    let claim = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    for (replicas, volumes, is_unattended) in [(2, Value::Null, true), (1, Value::Null, false), (2, claim, false)] {
+        let mut namespace = Namespace::new();
+        let web = namespace.one("deployments", "web");
+        web["status"] = json!(testing::deployment("web", replicas, replicas).status);
+        web["spec"]["replicas"] = replicas.into();
+        web["spec"]["template"]["spec"]["volumes"] = volumes;
+        namespace.measured.cpu.insert("web-r1-x".to_owned(), 0.099);
+        let finding = namespace.finding("Deployment/web", Cause::Overload);
+        assert_eq!((finding.repair.is_some(), finding.obstacle.is_none()), (is_unattended, is_unattended));
+    }
 }
 
 #[test]

@@ -6,14 +6,8 @@ use serde_json::{Value, json};
 use super::seat::Seat;
 use crate::{
     clock::Time,
-    diagnosis::{self, Case, Ceilings, Measurements, Memory},
-    health::Workload,
-    model::{
-        action::Action,
-        cause::Cause,
-        finding::{Finding, Repair},
-        observation::Observation,
-    },
+    diagnosis::{self, Case, Measurements, Memory},
+    model::{action::Action, cause::Cause, finding::Finding, observation::Observation},
     snapshot::Objects,
 };
 
@@ -45,10 +39,8 @@ pub async fn play(seat: &Seat) -> Result<()> {
 impl Notes {
     fn next(&mut self, objects: Objects, seen: &Observation, now: Time) -> Vec<Value> {
         let (snapshot, history) = objects.split();
-        let measured = Measurements::of_observation(seen);
-        let ceilings = Ceilings::default();
-        let case =
-            Case { snapshot: &snapshot, history: &history, measured: &measured, memory: &self.memory, ceilings, now };
+        let mut case = Case::new(&snapshot, &history, &self.memory, now);
+        case.measured = Measurements::of_observation(seen);
         let vitals = seen.vitals();
         let is_well = vitals.health >= 1.0 && vitals.requests_ok.is_none_or(|share| share >= 1.0);
         // What may be a slow start gets a pause first.
@@ -60,7 +52,7 @@ impl Notes {
                 .is_some_and(|action| !self.tried.contains(&(finding.object.clone(), action.clone())))
         };
         let pause = json!({"action_type": "wait", "seconds": PAUSE_SECONDS});
-        let Some(finding) = diagnosis::diagnose(&case).into_iter().find(|found| is_due(found) && is_new(found)) else {
+        let Some(finding) = diagnosis::suspects(&case).into_iter().find(|found| is_due(found) && is_new(found)) else {
             self.pauses += 1;
             return match (is_well, self.tried.is_empty()) {
                 (false, _) if self.pauses <= MOST_PAUSES => vec![pause],
@@ -70,10 +62,9 @@ impl Notes {
                 _ => vec![json!({"action_type": "submit"})],
             };
         };
-        let workload = finding.workloads.first().and_then(|name| Workload::named(&snapshot, name));
-        let left =
-            workload.filter(|_| finding.repair == Some(Repair::RollBack)).and_then(|found| case.revisions(found).pop());
-        self.memory.failed.extend(left.map(|revision| revision.name));
+        let rolled_back = finding.workloads.first().filter(|_| matches!(finding.action, Some(Action::RolloutUndo(_))));
+        let left = rolled_back.and_then(|name| Some(case.revisions(case.workload(name)?).last()?.name.clone()));
+        self.memory.failed.extend(left);
         self.tried.extend(finding.action.clone().map(|action| (finding.object.clone(), action)));
         self.pauses = 0;
         let mut first = json!(finding.action);

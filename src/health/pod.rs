@@ -45,6 +45,11 @@ pub fn is_ready(pod: &Pod) -> bool {
     holds(pod, "Ready")
 }
 
+/// Its volumes are mounted, and its network is set up.
+pub fn has_sandbox(pod: &Pod) -> bool {
+    holds(pod, "PodReadyToStartContainers")
+}
+
 /// When it last became ready or stopped being so, or else when it was made.
 pub fn ready_changed_at(pod: &Pod) -> Time {
     let changed = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());

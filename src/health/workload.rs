@@ -103,10 +103,14 @@ impl<'a> Workload<'a> {
 
     /// A StatefulSet replaces no pod that is not ready, even when its template has been mended.
     pub fn stuck_pods(self, snapshot: &Snapshot) -> Vec<&Pod> {
+        self.stuck_among(self.pods(snapshot))
+    }
+
+    /// The same, given its pods.
+    pub fn stuck_among(self, mut pods: Vec<&Pod>) -> Vec<&Pod> {
         let Self::StatefulSet(set) = self else { return Vec::new() };
         let wanted = set.status.as_ref().and_then(|status| status.update_revision.as_deref());
         let is_outdated = |pod: &Pod| labels::label(&pod.metadata, "controller-revision-hash") != wanted;
-        let mut pods = self.pods(snapshot);
         pods.retain(|pod| {
             self.generation_observed() && is_outdated(pod) && super::pod::is_active(pod) && !super::pod::is_ready(pod)
         });

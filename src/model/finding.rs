@@ -24,7 +24,7 @@ pub struct Finding {
     pub object: String,
     pub cause: Cause,
     pub evidence: Vec<String>,
-    /// False where the same evidence could be a slow start, or someone's intent. No policy acts on such a finding.
+    /// False where the same evidence could have another cause, or be someone's intent. No policy acts on such a finding.
     pub certain: bool,
     /// The Deployments and StatefulSets that suffer from it, by name.
     pub workloads: Vec<String>,
@@ -36,8 +36,54 @@ pub struct Finding {
     pub undo: Option<Action>,
     /// Null for an action that no policy takes.
     pub repair: Option<Repair>,
-    /// Why there is no action, where there would usually be one.
+    /// Why there is no action, or why no policy takes it.
     pub obstacle: Option<String>,
+    /// For a crash.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<LogQuote>,
+    /// A pod that is starting normally would look the same.
+    #[serde(skip)]
+    pub is_starting: bool,
+}
+
+/// The log of a container that has crashed.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct LogQuote {
+    pub pod: String,
+    pub container: String,
+    /// Whether the crash is in the log of the container's previous run.
+    pub previous: bool,
+    /// The line that explains the crash. Null if the log is empty or gone, or the caller may not read it.
+    pub line: Option<String>,
+    /// The ConfigMap or Secret that holds a file or a variable which the line names, as `Kind/name`.
+    pub source: Option<String>,
+}
+
+/// What was seen of an object, with no cause.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Symptom {
+    /// As `Kind/name`.
+    pub object: String,
+    pub evidence: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<LogQuote>,
+}
+
+/// A TCP connection from the server to a Service.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ConnectionTest {
+    pub service: String,
+    pub port: i32,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Answer {
+    Accepted,
+    Refused,
+    /// As behind a NetworkPolicy. It says nothing of the port.
+    Silent,
 }
 
 /// A namespace's findings, the most pressing first.
@@ -45,6 +91,12 @@ pub struct Finding {
 pub struct Findings {
     pub namespace: String,
     pub findings: Vec<Finding>,
+    /// What fails for no cause that could be found.
+    pub unexplained: Vec<Symptom>,
+    /// What is starting or rolling out, and cannot be judged yet.
+    pub in_progress: Vec<Symptom>,
+    /// The tests of the Services' ports that no readiness probe tries.
+    pub connections: Vec<ConnectionTest>,
     /// The resources that the caller may not read. Causes that only they would show are not found.
     pub withheld: Vec<String>,
 }

@@ -1,5 +1,6 @@
 //! Whether a finding that has lasted is repaired now, later or not at all.
 
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -15,7 +16,6 @@ use crate::{
         finding::{Finding, Repair},
         kinds,
     },
-    scaling,
 };
 
 /// Why the policy leaves a finding to people.
@@ -23,6 +23,21 @@ use crate::{
 pub struct Stop {
     pub reason: &'static str,
     pub message: String,
+}
+
+impl Stop {
+    fn new(reason: &'static str, finding: &Finding, why: &str) -> Self {
+        Self { reason, message: format!("{} ({}): {why}", finding.object, finding.cause.as_str()) }
+    }
+}
+
+/// A fault that was asked for is no failure to repair, unless it says so.
+pub fn for_a_fault(finding: &Finding, world: &World<'_>) -> Option<Stop> {
+    let fault = world
+        .faults
+        .iter()
+        .find(|fault| !fault.invites_repairs && fault.touches(&finding.object, &finding.workloads))?;
+    Some(Stop::new("Fault", finding, &format!("{} is in force there, or is being recovered from", fault.name)))
 }
 
 /// Gives nothing for a repair that has to wait.
@@ -34,78 +49,33 @@ pub fn decide(
     world: &World<'_>,
 ) -> Result<Option<Record>, Stop> {
     let (case, now) = (world.case, world.case.now);
-    let stop = |reason, why: &str| {
-        Err(Stop { reason, message: format!("{} ({}): {why}", finding.object, finding.cause.as_str()) })
-    };
     let workloads: Vec<String> = finding.workloads.iter().filter(|name| spec.covers(name)).cloned().collect();
-    let related = || {
-        let shares = |record: &&Record| {
-            record.object == finding.object || record.workloads.iter().any(|name| workloads.contains(name))
-        };
-        records.iter().filter(shares)
+    let is_related = |record: &&Record| {
+        record.object == finding.object || record.workloads.iter().any(|name| workloads.contains(name))
     };
-    if !finding.certain || related().any(|record| record.finished_at.is_none()) {
+    if !finding.certain || records.iter().filter(is_related).any(|record| record.finished_at.is_none()) {
         return Ok(None);
     }
     let Some(repair) = finding.repair else {
-        return stop("NoKnownRepair", finding.obstacle.as_deref().unwrap_or("no repair for this is made unattended"));
+        let why = finding.obstacle.as_deref().unwrap_or("no repair for this is made unattended");
+        return Err(Stop::new("NoKnownRepair", finding, why));
     };
     if spec.mode == Mode::Suggest {
         return Ok(None);
     }
-    let before = fingerprint(case.snapshot, &finding.object, Some(repair));
-    let recent = || related().filter(|record| is_within_the_hour(record.at, now));
-    let failures =
-        recent().filter(|record| record.object == finding.object && record.phase != RepairPhase::Repaired).count();
-    let (nodes, down) =
-        (case.snapshot.nodes.len(), case.snapshot.nodes.iter().filter(|seen| !node::is_ready(seen)).count());
-    let taken = records.iter().filter(|record| is_within_the_hour(record.at, now)).count();
-    let was_taken_back = |phase| {
-        related().any(|record| {
-            record.phase == phase
-                && record.object == finding.object
-                && record.repair == repair
-                && record.before == before
-        })
-    };
-    if !spec.repairs.contains(&repair) {
-        return stop(
-            "NotAllowed",
-            &format!("spec.repairs does not have {}", json!(repair).as_str().unwrap_or_default()),
-        );
-    } else if world.seniors.iter().any(|senior| workloads.iter().any(|name| senior.covers(name))) {
-        return stop("Overlap", "an older policy in mode Auto covers the same workload");
-    } else if down > (nodes / 5).max(1) {
-        return stop(
-            "TooManyNodesDown",
-            &format!("{down} of {nodes} nodes are down, and repairs could make that worse"),
-        );
-    } else if was_taken_back(RepairPhase::Reverted) {
-        return stop("Reverted", "something put the old spec back after a repair: mend it at its source");
-    } else if repair != Repair::RollBack && was_taken_back(RepairPhase::Undone) {
-        return stop("OutOfTries", "the only known repair made health worse");
-    } else if failures >= spec.max_attempts.unsigned_abs() as usize {
-        return stop("OutOfTries", &format!("{failures} repairs have failed within an hour"));
-    } else if taken >= spec.max_actions_per_hour.unsigned_abs() as usize {
-        return stop("RateLimited", &format!("{taken} repairs have been made within an hour"));
-    }
-    let hurt: Vec<Workload<'_>> = workloads.iter().filter_map(|name| Workload::named(case.snapshot, name)).collect();
-    let is_cooling = related().filter_map(|record| record.finished_at).any(|end| now.since(end) < spec.cooldown.0);
-    if is_cooling || hurt.iter().any(|workload| is_changing(*workload, finding, world)) {
-        return Ok(None);
-    }
-    let left = hurt.first().filter(|_| repair == Repair::RollBack).and_then(|workload| case.revisions(*workload).pop());
-    let actions = if repair == Repair::MovePods { evictions(&hurt, finding, world) } else { actions(finding) };
-    if actions.is_empty() {
-        return stop("NoKnownRepair", "only a StatefulSet's pods are left on the node");
-    }
-    Ok(Some(Record {
+    let hurt: Vec<Workload<'_>> = workloads.iter().filter_map(|name| case.workload(name)).collect();
+    let left = hurt.first().filter(|_| repair == Repair::RollBack).and_then(|found| case.revisions(*found).last());
+    let fault = world.faults.iter().find(|fault| fault.touches(&finding.object, &finding.workloads));
+    let ends = Vec::from_iter(records.iter().filter(is_related).filter_map(|record| record.finished_at));
+    let record = Record {
         object: finding.object.clone(),
         cause: finding.cause,
         repair,
-        actions,
+        actions: if repair == Repair::MovePods { evictions(&hurt, finding, world) } else { actions(finding) },
         undo: finding.undo.iter().map(|action| json!(action)).collect(),
-        edits: Vec::new(),
+        // Undoing the repair alone could bring back the value that the Fault has just taken away.
+        edits: fault.and_then(|fault| fault.edit.clone()).into_iter().collect(),
+        fault: fault.map(|fault| fault.uid.clone()),
         phase: RepairPhase::Intended,
         message: String::new(),
         since: noted.since,
@@ -113,19 +83,69 @@ pub fn decide(
         well_since: None,
         finished_at: None,
         time_to_repair: None,
-        health_before: availability(case.snapshot, &workloads),
+        health_before: availability(case, &workloads),
         workloads,
-        before,
+        before: fingerprint(case.snapshot, &finding.object, Some(repair)),
         after: None,
-        revision: left.map(|revision| revision.name),
-    }))
+        revision: left.map(|revision| revision.name.clone()),
+    };
+    check_limits(spec, records, &record, world).map_err(|(reason, why)| Stop::new(reason, finding, &why))?;
+
+    let is_cooling = ends.iter().any(|end| now.since(*end) < spec.cooldown.0);
+    // A Service's fault and an overload show in no workload's health.
+    let shows_in_health = !matches!(repair, Repair::MendService | Repair::AddReplicas);
+    let is_over = shows_in_health && hurt.iter().all(|workload| case.health(*workload).healthy);
+    let must_wait = is_cooling || is_over || hurt.iter().any(|workload| is_changing(*workload, finding, world));
+    Ok((!must_wait).then_some(record))
+}
+
+/// The error is a reason of the condition `Stopped`, and its message.
+fn check_limits(
+    spec: &RemediationPolicySpec,
+    records: &[Record],
+    next: &Record,
+    World { case, seniors, .. }: &World<'_>,
+) -> Result<(), (&'static str, String)> {
+    let nodes = &case.snapshot.nodes;
+    let down = nodes.iter().filter(|seen| !node::is_ready(seen)).count();
+    let recent = || records.iter().filter(|record| is_within_the_hour(record.at, case.now));
+    // One that worked, and went with its Fault, is no failure.
+    let has_failed =
+        |it: &Record| it.phase != RepairPhase::Repaired && (it.fault.is_none() || it.time_to_repair.is_none());
+    let failures = recent().filter(|record| record.object == next.object && has_failed(record)).count();
+    let same = || {
+        let is_same = |it: &&Record| (&it.object, it.repair, &it.before) == (&next.object, next.repair, &next.before);
+        records.iter().filter(is_same).filter(|record| record.fault == next.fault)
+    };
+    // A larger limit or count is another repair. A revision's number changes with each rollback.
+    let is_alike = |record: &Record| next.repair == Repair::RollBack || record.actions.first() == next.actions.first();
+
+    Err(if !spec.repairs.contains(&next.repair) {
+        ("NotAllowed", format!("spec.repairs does not have {}", json!(next.repair).as_str().unwrap_or_default()))
+    } else if seniors.iter().any(|senior| next.workloads.iter().any(|name| senior.covers(name))) {
+        ("Overlap", "an older policy in mode Auto covers the same workload".to_owned())
+    } else if down > (nodes.len() / 5).max(1) {
+        ("TooManyNodesDown", format!("{down} of {} nodes are down, and repairs could make that worse", nodes.len()))
+    } else if next.actions.is_empty() {
+        ("NoKnownRepair", "the pods that are left on the node keep data".to_owned())
+    } else if same().any(|record| record.phase == RepairPhase::Reverted) {
+        ("Reverted", "something put the old spec back after a repair: mend it at its source".to_owned())
+    } else if same().any(|record| record.phase == RepairPhase::Undone && is_alike(record)) {
+        ("OutOfTries", "the only known repair did not help".to_owned())
+    } else if failures >= spec.max_attempts.unsigned_abs() as usize {
+        ("OutOfTries", format!("{failures} repairs have failed within an hour"))
+    } else if recent().count() >= spec.max_actions_per_hour.unsigned_abs() as usize {
+        ("RateLimited", format!("{} repairs have been made within an hour", recent().count()))
+    } else {
+        return Ok(());
+    })
 }
 
 /// Whether someone else is at work on it. A rollout whose own pods fail is going nowhere.
 fn is_changing(workload: Workload<'_>, finding: &Finding, world: &World<'_>) -> bool {
     let counts = workload.counts();
     let is_paused = matches!(workload, Workload::Deployment(found) if json!(found.spec)["paused"] == true);
-    let scaler = scaling::owner(&world.case.snapshot.scalers, workload.kind(), workload.name());
+    let scaler = world.case.scaler(workload);
     let is_scaling = scaler.is_some_and(|scaler| !matches!(scaler.stage(), Stage::Idle | Stage::Failed));
     let is_rolling = counts.updated < counts.wanted || counts.existing > counts.updated;
     let can_wait = matches!(
@@ -140,6 +160,16 @@ fn evictions(hurt: &[Workload<'_>], finding: &Finding, world: &World<'_>) -> Vec
     let node = finding.object.strip_prefix("Node/");
     let stateless = hurt.iter().filter(|workload| workload.kind() == kinds::DEPLOYMENT);
     let pods = stateless.flat_map(|workload| workload.pods(world.case.snapshot));
-    let stranded = pods.filter(|found| pod::is_active(found) && pod::node_name(found) == node);
+    // An eviction cannot be taken back, so it is only for a pod that loses nothing by it.
+    let keeps_data = |found: &Pod| {
+        let mut volumes = found.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+        volumes.any(|it| {
+            it.empty_dir.is_some()
+                || it.host_path.is_some()
+                || it.persistent_volume_claim.is_some()
+                || it.ephemeral.is_some()
+        })
+    };
+    let stranded = pods.filter(|found| pod::is_active(found) && pod::node_name(found) == node && !keeps_data(found));
     stranded.map(|found| json!({"action_type": "delete_pod", "pod_name": found.name_any()})).collect()
 }

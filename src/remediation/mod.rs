@@ -3,28 +3,32 @@
 //! ```text
 //! Intended ──▶ Verifying ──▶ Repaired ──▶ Reverted, if something puts the old spec back
 //!                  ├──▶ Failed
-//!                  └──▶ Undoing ──▶ Undone
+//!                  └──▶ Undoing ──▶ Undone, if it did not help or its Fault has ended
 //! ```
 //!
 //! A record is stored as `Intended` before its action, and one that is found so is never acted on again.
 
 mod choose;
+pub mod faults;
+mod health;
+mod learn;
 #[cfg(test)]
 mod tests;
 mod verify;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
+pub use learn::memory;
 use serde_json::{Value, json};
 
 use crate::{
     clock::Time,
     crd::policy::{HEALTHY, Noted, PolicyStatus, RemediationPolicySpec, RepairPhase, STOPPED},
-    diagnosis::{Case, Ceilings, Memory},
+    diagnosis::{Case, Ceilings},
     hash::sha256,
-    health::{Workload, pod, revisions},
+    health::Workload,
     model::{
-        finding::{Finding, Repair},
+        finding::{Finding, Findings, Repair},
         kinds,
     },
     scaling,
@@ -47,16 +51,11 @@ pub enum Deed {
 
 pub struct World<'a> {
     pub case: &'a Case<'a>,
-    pub findings: &'a [Finding],
+    pub report: &'a Findings,
+    /// The Faults whose harm may still show.
+    pub faults: &'a [faults::Reach],
     /// The older policies of the namespace that are in mode Auto.
     pub seniors: &'a [&'a RemediationPolicySpec],
-}
-
-pub fn memory(status: &PolicyStatus) -> Memory {
-    Memory {
-        healthy: status.healthy_revisions.values().cloned().collect(),
-        failed: status.repairs.iter().filter_map(|record| record.revision.clone()).collect(),
-    }
 }
 
 pub fn ceilings(spec: &RemediationPolicySpec) -> Ceilings {
@@ -65,22 +64,24 @@ pub fn ceilings(spec: &RemediationPolicySpec) -> Ceilings {
 
 pub fn next(spec: &RemediationPolicySpec, old: &PolicyStatus, world: &World<'_>) -> (PolicyStatus, Option<Deed>) {
     let (now, mut status) = (world.case.now, old.clone());
-    let is_covered =
-        |finding: &&Finding| spec.workloads.is_empty() || finding.workloads.iter().any(|name| spec.covers(name));
-    let findings: Vec<&Finding> = world.findings.iter().filter(is_covered).take(MOST_FINDINGS).collect();
-    status.findings = note(spec, &old.findings, &findings, world.case);
-    status.healthy_revisions = healthy_revisions(spec, &old.healthy_revisions, world);
+    let covered = world.report.findings.iter().filter(|finding| is_covered(spec, finding));
+    let findings: Vec<&Finding> = covered.take(MOST_FINDINGS).collect();
+    status.findings = note(spec, &old.findings, &findings, world);
+    status.healthy_revisions = learn::healthy_revisions(spec, &old.healthy_revisions, world);
+    status.routes = learn::routes(spec, &old.routes, world);
 
     let surplus = status.repairs.len().saturating_sub(MOST_RECORDS - 1);
     status.repairs.drain(..surplus);
     let mut deed = None;
     for (index, record) in status.repairs.iter_mut().enumerate() {
         verify::advance(spec, record, world);
-        deed = deed.or((record.phase == RepairPhase::Undoing).then_some(Deed::Undo(index)));
+        // The latest first, since it may have been made on top of an earlier one.
+        deed = (record.phase == RepairPhase::Undoing).then_some(Deed::Undo(index)).or(deed);
     }
     status.last_time_to_repair = status.repairs.iter().rev().find_map(|record| record.time_to_repair);
 
-    let mut stops = Vec::new();
+    let mut stops: Vec<choose::Stop> =
+        findings.iter().filter_map(|finding| choose::for_a_fault(finding, world)).collect();
     let due = |finding: &&Finding| {
         status.findings.iter().find(|noted| is_of(noted, finding)).filter(|noted| noted.due).cloned()
     };
@@ -95,14 +96,8 @@ pub fn next(spec: &RemediationPolicySpec, old: &PolicyStatus, world: &World<'_>)
             Ok(_) => {}
         }
     }
-    let lasting: Vec<String> = status
-        .findings
-        .iter()
-        .filter(|noted| noted.due)
-        .map(|noted| format!("{}: {}", noted.object, noted.cause.as_str()))
-        .collect();
-    let reason = if lasting.is_empty() { "NothingFound" } else { "Found" };
-    status.conditions.set(HEALTHY, lasting.is_empty(), reason, &lasting.join("; "), now);
+    let (healthy, reason, message) = health::judge(spec, &status.findings, world);
+    status.conditions.set_to(HEALTHY, healthy, reason, &message, now);
     let flickers = status.findings.iter().any(|noted| noted.due && noted.missing_since.is_some());
     if !stops.is_empty() || !flickers {
         let words: Vec<&str> = stops.iter().map(|stop| &*stop.message).collect();
@@ -117,6 +112,10 @@ pub fn next(spec: &RemediationPolicySpec, old: &PolicyStatus, world: &World<'_>)
     (status, deed)
 }
 
+fn is_covered(spec: &RemediationPolicySpec, finding: &Finding) -> bool {
+    spec.workloads.is_empty() || finding.workloads.iter().any(|name| spec.covers(name))
+}
+
 fn is_of(noted: &Noted, finding: &Finding) -> bool {
     (&noted.object, noted.cause) == (&finding.object, finding.cause)
 }
@@ -125,14 +124,16 @@ fn actions(finding: &Finding) -> Vec<Value> {
     finding.action.iter().chain(&finding.then).map(|action| json!(action)).collect()
 }
 
-fn note(spec: &RemediationPolicySpec, old: &[Noted], findings: &[&Finding], case: &Case<'_>) -> Vec<Noted> {
-    let now = case.now;
+fn note(spec: &RemediationPolicySpec, old: &[Noted], findings: &[&Finding], world: &World<'_>) -> Vec<Noted> {
+    let (case, now) = (world.case, world.case.now);
     let seen = findings.iter().map(|finding| {
         let fingerprint = fingerprint(case.snapshot, &finding.object, None);
         let earlier = old.iter().find(|noted| is_of(noted, finding) && noted.fingerprint == fingerprint);
         let earlier = earlier.filter(|noted| noted.certain || !finding.certain || now.since(noted.since) < FLICKER);
-        let (since, certain) =
-            (earlier.map_or(now, |noted| noted.since), finding.certain || earlier.is_some_and(|noted| noted.certain));
+        // What a Fault has caused must last anew once the Fault is over.
+        let is_a_faults = choose::for_a_fault(finding, world).is_some();
+        let since = earlier.filter(|_| !is_a_faults).map_or(now, |noted| noted.since);
+        let certain = finding.certain || earlier.is_some_and(|noted| noted.certain);
         Noted {
             object: finding.object.clone(),
             cause: finding.cause,
@@ -141,32 +142,13 @@ fn note(spec: &RemediationPolicySpec, old: &[Noted], findings: &[&Finding], case
             actions: actions(finding),
             since,
             fingerprint,
-            due: certain && now.since(since) >= spec.after.0,
+            due: certain && !is_a_faults && now.since(since) >= spec.after.0,
             missing_since: None,
         }
     });
     let missing = old.iter().filter(|noted| !findings.iter().any(|finding| is_of(noted, finding)));
     let missing = missing.map(|noted| Noted { missing_since: noted.missing_since.or(Some(now)), ..noted.clone() });
     seen.chain(missing.filter(|noted| noted.missing_since.is_some_and(|since| now.since(since) < FLICKER))).collect()
-}
-
-/// A revision counts once all its pods have been ready for as long as a repair has to prove itself.
-fn healthy_revisions(
-    spec: &RemediationPolicySpec,
-    old: &BTreeMap<String, String>,
-    World { case, findings, .. }: &World<'_>,
-) -> BTreeMap<String, String> {
-    let proven = |workload: Workload<'_>| {
-        let pods = case.pods(workload);
-        let is_steady = pods.iter().all(|found| case.now.since(pod::ready_changed_at(found)) >= spec.verify_for.0);
-        let is_blamed = findings.iter().any(|finding| finding.workloads.iter().any(|name| name == workload.name()));
-        let is_well = is_steady && !is_blamed && workload.health(case.snapshot).healthy;
-        revisions::of_pod(pods.first().filter(|_| is_well)?).map(str::to_owned)
-    };
-    let covered = case.workloads().filter(|workload| spec.covers(workload.name()));
-    covered
-        .filter_map(|found| Some((found.name().to_owned(), proven(found).or_else(|| old.get(found.name()).cloned())?)))
-        .collect()
 }
 
 /// Stands for what a repair changes of the object: its replicas for one that adds some, and else its pods or routes.
@@ -187,9 +169,9 @@ pub fn fingerprint(snapshot: &Snapshot, object: &str, repair: Option<Repair>) ->
 }
 
 /// The mean share of wanted replicas that are available.
-fn availability(snapshot: &Snapshot, workloads: &[String]) -> f64 {
+fn availability(case: &Case<'_>, workloads: &[String]) -> f64 {
     let share = |name: &String| {
-        let counts = Workload::named(snapshot, name)?.counts();
+        let counts = case.workload(name)?.counts();
         Some(f64::from(counts.available.min(counts.wanted)) / f64::from(counts.wanted.max(1)))
     };
     workloads.iter().filter_map(share).fold(0.0, |sum, share| sum + share) / workloads.len().max(1) as f64

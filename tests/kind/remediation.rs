@@ -124,6 +124,11 @@ fn a_bad_release_goes_back_to_the_last_healthy_one_and_a_revert_is_not_fought() 
     team.kubectl("set env deployment web STOCK_MIB=plenty");
     eventually(60, || items(&team.get("replicasets")["items"]).len(), |count| *count == 2);
     team.kubectl("set env deployment web RELEASE=3");
+    let diagnose = || breakfix(&format!("diagnose -n {} -o json", team.0.0)).json()["findings"][0].clone();
+    let finding = eventually(120, diagnose, |found| found["log"]["line"].is_string());
+    assert_has(&finding["log"]["line"], "InvalidDigit");
+    let status = team.status(|status| status["findings"][0].is_object());
+    assert!(!format!("{status}{}", team.kubectl("get events")).contains("InvalidDigit"));
     team.adopt(json!({"mode": "Auto"}));
     assert_eq!(team.repaired(0, "roll-back")["actions"][0]["revision"], 1);
 
@@ -133,20 +138,23 @@ fn a_bad_release_goes_back_to_the_last_healthy_one_and_a_revert_is_not_fought() 
 }
 
 #[test]
-fn a_wrong_service_and_a_stale_secret_are_mended() {
+fn a_wrong_service_is_mended_and_a_stale_secret_is_only_reported() {
     let _cluster = Cluster::shared();
     let team = Team::new();
     team.adopt(json!({"mode": "Auto"}));
+    team.status(|status| status["routes"]["web"].is_object());
     team.kubectl(r#"patch service web -p {"spec":{"selector":{"app":"wbe"}}}"#);
     team.repaired(0, "mend-service");
     team.kubectl(r#"patch service web -p {"spec":{"ports":[{"port":80,"targetPort":8081}]}}"#);
     team.repaired(1, "mend-service");
     team.kubectl(r#"patch secret keys -p {"stringData":{"KEY":"2"}}"#);
-    team.repaired(2, "restart");
+    let status = team.status(|status| status["findings"][0]["cause"] == "stale-config");
+    assert_eq!((&status["findings"][0]["certain"], items(&status["repairs"]).len()), (&json!(false), 2));
+    assert_eq!(find(&status["conditions"], "type", "Healthy")["status"], "Unknown");
 }
 
 #[test]
-fn an_overload_gets_replicas_through_the_scaler() {
+fn an_overload_gets_replicas_through_the_scaler_for_as_long_as_its_fault_allows() {
     let _cluster = Cluster::shared();
     let team = Team::new();
     team.kubectl("set resources deployment web --limits cpu=50m");
@@ -157,7 +165,7 @@ fn an_overload_gets_replicas_through_the_scaler() {
     let metadata = json!({"name": "web", "namespace": team.0.0});
     let scaler = json!({"replicas": 1, "targetRef": {"kind": "Deployment", "name": "web"}});
     kubectl_with("create", &json!({"apiVersion": "autoscaling.stackable.tech/v1alpha1", "kind": "StackableScaler", "metadata": metadata, "spec": scaler})).ok();
-    let load = json!({"type": "overload", "target": {"kind": "Service", "name": "web"}, "load": {"path": "/work", "requestsPerSecond": 8}});
+    let load = json!({"type": "overload", "target": {"kind": "Service", "name": "web"}, "allowRepairs": true, "load": {"path": "/work", "requestsPerSecond": 8}});
     kubectl_with(
         "create",
         &json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": metadata, "spec": load}),
@@ -169,27 +177,51 @@ fn an_overload_gets_replicas_through_the_scaler() {
         "add-replicas"
     );
     assert_eq!(team.get("stackablescaler web")["spec"]["replicas"], 2);
+    team.kubectl("annotate fault web breakfix.dev/abort=true");
+    team.status(|status| status["repairs"][0]["phase"] == "Undone");
+    assert_eq!(team.get("stackablescaler web")["spec"]["replicas"], 1);
 }
 
 #[test]
-fn a_repair_that_makes_health_worse_is_undone() {
+fn a_repair_that_does_not_help_is_undone() {
     let _cluster = Cluster::shared();
     let team = Team::new();
-    // The first revision needs the Secret, and the second does not. Its other replica fits on no node.
-    let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
-        {"topologyKey": "kubernetes.io/os", "labelSelector": {"matchLabels": {"app": "web"}}}]}});
-    let pod = json!({"affinity": apart, "containers": [{"name": "main", "envFrom": null}]});
-    let spec =
-        json!({"replicas": 2, "strategy": {"type": "Recreate", "rollingUpdate": null}, "template": {"spec": pod}});
-    team.kubectl(&format!("patch deployment web -p {}", json!({"spec": spec})));
-    team.kubectl("delete secret keys");
-    let serves_half = |web: &Value| web["status"]["availableReplicas"] == 1 && web["status"]["updatedReplicas"] == 2;
-    let before = eventually(120, || team.get("deployment web"), serves_half);
-
+    team.kubectl("set env deployment web STOCK_MIB=200");
+    let before = team.get("deployment web")["spec"].clone();
     team.adopt(json!({"mode": "Auto", "verifyFor": "15s", "maxAttempts": 1}));
-    team.status(|status| status["repairs"][0]["phase"] == "Undone");
-    assert_eq!(eventually(120, || team.get("deployment web"), serves_half)["spec"], before["spec"]);
+    let status = team.status(|status| status["repairs"][0]["phase"] == "Undone");
+    assert_eq!(
+        (&status["repairs"][0]["repair"], &team.get("deployment web")["spec"]),
+        (&json!("raise-memory"), &before)
+    );
     team.stops("OutOfTries");
+}
+
+#[test]
+fn a_fault_is_repaired_only_if_it_allows_that_and_its_end_leaves_the_spec_as_it_was() {
+    let _cluster = Cluster::shared();
+    let team = Team::new();
+    team.adopt(json!({"mode": "Auto"}));
+    let before = team.get("deployment web")["spec"].clone();
+    let inject = |name: &str, allow_repairs: bool| {
+        let target = json!({"kind": "Deployment", "name": "web"});
+        let spec = json!({"type": "memory-limit", "memory": "16Mi", "target": target, "allowRepairs": allow_repairs});
+        let metadata = json!({"name": name, "namespace": team.0.0});
+        kubectl_with(
+            "create",
+            &json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": metadata, "spec": spec}),
+        )
+        .ok();
+    };
+    inject("spared", false);
+    team.stops("Fault");
+    assert_eq!(team.status(|_| true)["repairs"], json!([]));
+    team.kubectl("delete fault spared");
+    team.rolls_out();
+
+    inject("repaired", true);
+    team.status(|status| status["repairs"][0]["phase"] == "Undone");
+    assert_eq!(team.get("deployment web")["spec"], before);
 }
 
 #[test]
@@ -199,12 +231,10 @@ fn a_slow_start_and_a_normal_rollout_get_no_action() {
     team.adopt(json!({"mode": "Auto", "after": "0s"}));
     team.kubectl(r#"patch deployment web -p {"spec":{"template":{"spec":{"containers":[{"name":"main","readinessProbe":{"initialDelaySeconds":20}}]}}}}"#);
     let generation = team.generation();
-    assert_eq!(team.status(|status| status["findings"][0].is_object())["findings"][0]["certain"], false);
+    let is_healthy = |status: &Value| find(&status["conditions"], "type", "Healthy")["status"] == "True";
+    assert_eq!(team.status(|status| !is_healthy(status))["findings"], json!([]));
     team.rolls_out();
-    assert_eq!(
-        (team.status(|status| status["findings"] == json!([]))["repairs"].clone(), team.generation()),
-        (json!([]), generation)
-    );
+    assert_eq!((team.status(is_healthy)["repairs"].clone(), team.generation()), (json!([]), generation));
 }
 
 #[test]
@@ -214,17 +244,17 @@ fn pods_leave_a_lost_node_and_a_restart_of_the_server_repeats_no_repair() {
     team.adopt(json!({"mode": "Auto", "verifyFor": "2m"}));
     let node = staying_pod(&team.get("pods"))["spec"]["nodeName"].clone();
     let fault = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": {"name": team.0.0, "namespace": HOME},
-        "spec": {"type": "node-not-ready", "target": {"kind": "Node", "name": node}, "duration": "4m"}});
+        "spec": {"type": "node-not-ready", "target": {"kind": "Node", "name": node}, "duration": "4m", "allowRepairs": true}});
     kubectl_with("create", &fault).ok();
     team.repaired(0, "move-pods");
     kubectl_with("delete --timeout 120s", &fault).ok();
     nodes_recover_within(60);
 
-    team.kubectl(r#"patch secret keys -p {"stringData":{"KEY":"2"}}"#);
+    team.kubectl("set resources deployment web --limits memory=16Mi");
     let generation = team.generation();
     team.status(|status| status["repairs"][1]["phase"] == "Verifying");
     kubectl(&format!("delete pods -n {HOME} -l app.kubernetes.io/component=server")).ok();
-    team.repaired(1, "restart");
+    team.repaired(1, "raise-memory");
     assert_eq!((items(&team.status(|_| true)["repairs"]).len(), team.generation()), (2, generation + 1));
     kubectl(&format!("rollout status deployment breakfix -n {HOME} --timeout 120s")).ok();
 }

@@ -27,7 +27,7 @@ use crate::{
         episode::Episode, fault::Fault, policy::RemediationPolicy, pool::NodePool, scaler::StackableScaler,
         scenario::Scenario,
     },
-    diagnosis::{self, Case, Ceilings, Measurements, Memory},
+    diagnosis::{self, Case, Measurements, Memory},
     grading, observation,
     snapshot::{History, Objects, Probes, Seen, UsageSamples},
 };
@@ -177,14 +177,10 @@ fn the_rules_do_not_overflow_on_extreme_values() {
 
         let reading = grading::read(&BTreeMap::from([("x".to_owned(), 2)]), &snapshot, &[], now);
         assert!((0.0..=1.0).contains(&reading.potential));
-        diagnosis::diagnose(&Case {
-            snapshot: &snapshot,
-            history: &history,
-            measured: &Measurements::of_usage(&snapshot, &usage),
-            memory: &Memory::default(),
-            ceilings: Ceilings::default(),
-            now,
-        });
+        let memory = Memory::default();
+        let mut case = Case::new(&snapshot, &history, &memory, now);
+        case.measured = Measurements::of_usage(&snapshot, &usage);
+        diagnosis::diagnose(&case, "x");
     }
 }
 

@@ -120,6 +120,9 @@ pub struct FaultSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 5))]
     pub abort_when: Vec<AbortCondition>,
+    /// Lets a RemediationPolicy repair what the fault breaks. The fault's end takes those repairs back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_repairs: bool,
     /// Checks the guards and records the targets, and changes nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,

@@ -6,7 +6,7 @@ use super::{Caller, Error, Service};
 use crate::{
     clock::Time,
     cluster::Doing,
-    diagnosis::{self, Case, Ceilings, Memory},
+    diagnosis::{self, Case},
     evidence,
     model::finding::Findings,
     service::in_time,
@@ -23,15 +23,13 @@ impl Service {
             let client = self.cluster().callers.with_token(&caller.token)?;
             let mut history = evidence::history(&client, namespace, &snapshot).await.doing("reading the namespace")?;
             history.unreadable.extend(withheld);
-            let findings = diagnosis::diagnose(&Case {
-                snapshot: &snapshot,
-                history: &history,
-                measured: &evidence::measure(&snapshot, &self.cluster().usage.latest()).await,
-                memory: &Memory::default(),
-                ceilings: Ceilings::default(),
-                now: Time::now(),
-            });
-            Ok(Findings { namespace: namespace.to_owned(), findings, withheld: history.unreadable })
+            let (memory, ceilings) = evidence::of_policy(&client, namespace).await;
+            let mut case = Case::new(&snapshot, &history, &memory, Time::now());
+            case.ceilings = ceilings;
+            case.measured = evidence::measure(&case, &self.cluster().usage.latest()).await;
+            let mut report = diagnosis::diagnose(&case, namespace);
+            evidence::quote_logs(&client, &snapshot, &mut report).await;
+            Ok(report)
         })
         .await
     }
