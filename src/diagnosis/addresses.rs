@@ -41,7 +41,7 @@ fn missing<'a>(case: &Case<'a>, caller: Workload<'a>, call: &Call<'_>) -> Option
         case.snapshot.statefulsets.iter().map(|set| Workload::StatefulSet(set)).find(|it| governor(*it) == Some(name))
     };
     let meant = case.workload(name).or_else(governed).filter(|found| found.name() != caller.name())?;
-    if !call.is_explicit && !fails(case, caller) {
+    if !(call.is_explicit || call.port.is_some() && fails(case, caller)) {
         return None;
     }
     let evidence = format!("{} calls {name}, and there is no such Service", caller.name());
