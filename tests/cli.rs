@@ -96,6 +96,34 @@ fn health_groups_deployments_by_an_identity_label() {
 }
 
 #[test]
+fn health_exits_1_for_a_failed_pod_of_no_workload() {
+    let pod = "kind: Pod\nmetadata: {name: lone}\nstatus: {phase: Failed, reason: Evicted}";
+    let ran = breakfix(&["health", "-f", "-"], pod.as_bytes());
+    assert_eq!(ran.code, 1, "{}", ran.stderr);
+    assert!(ran.stdout.contains("Pod/lone") && ran.stdout.contains("has failed (Evicted)"), "{}", ran.stdout);
+}
+
+#[test]
+fn health_says_once_for_each_workload_why_its_pods_cannot_be_made() {
+    let input = "
+kind: Deployment
+metadata: {name: web}
+status: {conditions: [{type: ReplicaFailure, status: 'True', message: no such account}]}
+---
+kind: StatefulSet
+metadata: {name: db}
+---
+kind: Event
+metadata: {name: db.1}
+involvedObject: {kind: StatefulSet, name: db}
+reason: FailedCreate
+message: no such account";
+    let table = breakfix(&["health", "-f", "-"], input.as_bytes()).stdout;
+    let mentions: Vec<usize> = table.lines().map(|line| line.matches("no such account").count()).collect();
+    assert_eq!(mentions, [0, 1, 1], "{table}");
+}
+
+#[test]
 fn health_refuses_bad_input_in_one_line_with_exit_2() {
     for (input, cause) in [
         ("", "no Deployment or StatefulSet"),

@@ -1,15 +1,12 @@
 //! `health`
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{fmt::Debug, path::PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use k8s_openapi::api::{
-    apps::v1::{Deployment, StatefulSet},
-    core::v1::{Namespace, Pod},
-};
-use kube::{Api, Client, ResourceExt, api::ListParams};
-use serde::{Serialize, de::DeserializeOwned};
+use k8s_openapi::{NamespaceResourceScope, api::core::v1::Namespace};
+use kube::{Api, Client, Resource, api::ListParams};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
@@ -18,9 +15,12 @@ use super::{
 };
 use crate::{
     cluster::{Doing, connection::Target, readable},
-    health::{self, Workload},
+    health::{
+        self, Workload,
+        report::{self, Row},
+    },
     input::{self, Invalid},
-    model::{self, labels},
+    snapshot::{Seen, Shared, Snapshot},
 };
 
 const JUDGED: [&str; 3] = ["Deployment", "StatefulSet", "Pod"];
@@ -43,22 +43,6 @@ pub struct Health {
     output: Format,
 }
 
-#[derive(Default)]
-struct Objects {
-    deployments: Vec<Deployment>,
-    statefulsets: Vec<StatefulSet>,
-    pods: Vec<Pod>,
-}
-
-#[derive(Serialize)]
-struct Row {
-    name: String,
-    namespace: String,
-    kind: &'static str,
-    #[serde(flatten)]
-    health: model::health::Health,
-}
-
 /// A misspelt namespace would read as an empty, healthy one. A user who may not ask is spared the check.
 pub(super) async fn existing_namespace(client: &Client, named: Option<String>) -> Result<String> {
     let namespace = named.unwrap_or_else(|| client.default_namespace().to_owned());
@@ -70,44 +54,59 @@ pub(super) async fn existing_namespace(client: &Client, named: Option<String>) -
 
 impl Health {
     pub async fn run(self, target: &Target) -> Result<Verdict> {
-        let objects = if self.files.is_empty() { self.read_cluster(target).await? } else { self.read_files()? };
-        let rows = self.judge(&objects);
-        if rows.is_empty() && !self.files.is_empty() {
+        let is_live = self.files.is_empty();
+        let (snapshot, has_all_services) = if is_live {
+            self.read_cluster(target).await?
+        } else {
+            let snapshot = self.read_files()?;
+            let has_services = !snapshot.services.is_empty();
+            (snapshot, has_services)
+        };
+        let options = report::Options {
+            group_by: self.group_by.as_deref(),
+            version_annotation: &self.version_annotation,
+            has_all_workloads: is_live,
+            has_all_services,
+        };
+        let rows = report::rows(&snapshot, &options);
+        if rows.is_empty() && !is_live {
             bail!(BadInput("the input holds no Deployment or StatefulSet".to_owned()));
         }
         if rows.is_empty() {
-            output::note("the namespace has no Deployment or StatefulSet");
+            output::note("the namespace has no Deployment or StatefulSet, and no failing pod");
         }
-        let cells = rows.iter().map(|Row { name, namespace, health, .. }| {
-            let state = health.state.map_or("-".to_owned(), |state| format!("{state:?}"));
-            let why = [&health.reasons[..], &health.errors].concat().join("; ");
-            [namespace.clone(), name.clone(), state, health.healthy.to_string(), format!("{:.2}", health.score), why]
-        });
-        self.output.print(&rows, ["NAMESPACE", "NAME", "STATE", "HEALTHY", "SCORE", "REASONS"], cells)?;
+        let header = ["NAMESPACE", "NAME", "STATE", "HEALTHY", "SCORE", "REASONS"];
+        self.output.print(&rows, header, rows.iter().map(cells))?;
         Ok(rows.iter().all(|row| row.health.healthy))
     }
 
-    async fn read_cluster(&self, target: &Target) -> Result<Objects> {
+    /// Also whether the Services were read. They and the Events are read only where they matter, and may be forbidden.
+    async fn read_cluster(&self, target: &Target) -> Result<(Snapshot, bool)> {
         let client = target.connect().await?.client;
         let namespace = existing_namespace(&client, self.namespace.clone()).await?;
         let all = ListParams::default();
-        Ok(Objects {
-            deployments: Api::namespaced(client.clone(), &namespace)
-                .list(&all)
-                .await
-                .doing("listing Deployments")?
-                .items,
-            statefulsets: Api::namespaced(client.clone(), &namespace)
-                .list(&all)
-                .await
-                .doing("listing StatefulSets")?
-                .items,
-            pods: Api::namespaced(client, &namespace).list(&all).await.doing("listing pods")?.items,
-        })
+        let mut snapshot = Snapshot {
+            deployments: list(&client, &namespace, &all).await.doing("listing Deployments")?,
+            statefulsets: list(&client, &namespace, &all).await.doing("listing StatefulSets")?,
+            pods: list(&client, &namespace, &all).await.doing("listing pods")?,
+            ..Snapshot::default()
+        };
+        let mut counts = snapshot.statefulsets.iter().map(|set| Workload::StatefulSet(set).counts());
+        if counts.any(|counts| counts.existing < counts.wanted) {
+            let refusals = ListParams::default().fields("reason=FailedCreate,involvedObject.kind=StatefulSet");
+            let events = list(&client, &namespace, &refusals).await.doing_unless(403, "listing Events")?;
+            snapshot.events = events.unwrap_or_default();
+        }
+        if Workload::all(&snapshot).any(|workload| workload.counts().wanted == 0)
+            && let Some(services) = list(&client, &namespace, &all).await.doing_unless(403, "listing Services")?
+        {
+            return Ok((Snapshot { services, ..snapshot }, true));
+        }
+        Ok((snapshot, false))
     }
 
-    fn read_files(&self) -> Result<Objects, BadInput> {
-        let mut objects = Objects::default();
+    fn read_files(&self) -> Result<Snapshot, BadInput> {
+        let mut objects = Snapshot::default();
         for path in &self.files {
             let in_file = |why: String| BadInput(format!("{}: {why}", path.display()));
             let bytes = super::read_file(path)?;
@@ -120,13 +119,14 @@ impl Health {
         Ok(objects)
     }
 
-    fn keep(&self, mut object: Value, into: &mut Objects) -> Result<(), Invalid> {
-        fn decode<K: DeserializeOwned>(object: &Value) -> Result<K, Invalid> {
+    fn keep(&self, mut object: Value, into: &mut Snapshot) -> Result<(), Invalid> {
+        fn decode<K: Resource + DeserializeOwned>(object: &Value) -> Result<Shared<K>, Invalid> {
             if !object["metadata"]["name"].is_string() {
                 return Err(Invalid::new("metadata.name", "this field is required"));
             }
             // In two steps, so that an error names its field.
             input::decode(&readable::decode(object).map_err(|error| Invalid::new("", error.to_string()))?)
+                .map(Seen::share)
         }
         let wanted = self.namespace.as_deref();
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
@@ -135,12 +135,16 @@ impl Health {
                 return Ok(());
             }
         }
+        let is_core = object["apiVersion"].as_str().is_none_or(|version| version == "v1");
         // What is read here has been the same in every version of these kinds.
         object.as_object_mut().map(|fields| fields.remove("apiVersion"));
         match object["kind"].as_str() {
             Some("Deployment") => into.deployments.push(decode(&object)?),
             Some("StatefulSet") => into.statefulsets.push(decode(&object)?),
             Some("Pod") => into.pods.push(decode(&object)?),
+            // These only explain a workload, so one that cannot be read is passed over.
+            Some("Service") if is_core => into.services.extend(decode(&object).ok()),
+            Some("Event") if is_core => into.events.extend(decode(&object).ok()),
             // A workload that was passed over for a slip in its kind would read as a healthy namespace.
             Some(other)
                 if !other.chars().all(|c| c.is_ascii_alphanumeric())
@@ -153,39 +157,25 @@ impl Health {
         }
         Ok(())
     }
+}
 
-    fn judge(&self, objects: &Objects) -> Vec<Row> {
-        let pods_of = |workloads: &[Workload<'_>]| -> Vec<&Pod> {
-            objects.pods.iter().filter(|pod| workloads.iter().any(|workload| workload.owns(pod))).collect()
-        };
-        let mut groups: BTreeMap<(String, String), Vec<&Deployment>> = BTreeMap::new();
-        let mut alone: Vec<Workload<'_>> = objects.statefulsets.iter().map(Workload::StatefulSet).collect();
-        for deployment in &objects.deployments {
-            match self.group_by.as_ref().and_then(|key| labels::label(&deployment.metadata, key)) {
-                Some(value) => groups
-                    .entry((deployment.namespace().unwrap_or_default(), value.to_owned()))
-                    .or_default()
-                    .push(deployment),
-                None => alone.push(Workload::Deployment(deployment)),
-            }
-        }
-        let alone = alone.into_iter().map(|workload| Row {
-            name: workload.name().to_owned(),
-            namespace: workload.metadata().namespace.clone().unwrap_or_default(),
-            kind: workload.kind().name,
-            health: health::assess(workload, &pods_of(&[workload]), &self.version_annotation),
-        });
-        let grouped = groups.into_iter().map(|((namespace, name), members)| {
-            let pods = pods_of(&members.iter().copied().map(Workload::Deployment).collect::<Vec<_>>());
-            Row {
-                name,
-                namespace,
-                kind: "Deployment",
-                health: health::assess_group(&members, &pods, &self.version_annotation),
-            }
-        });
-        let mut rows: Vec<Row> = alone.chain(grouped).collect();
-        rows.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-        rows
-    }
+async fn list<K>(client: &Client, namespace: &str, which: &ListParams) -> kube::Result<Vec<Shared<K>>>
+where
+    K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    let listed = Api::<K>::namespaced(client.clone(), namespace).list(which).await?;
+    Ok(listed.items.into_iter().map(Seen::share).collect())
+}
+
+fn cells(Row { name, namespace, kind, health }: &Row) -> [String; 6] {
+    let is_workload = matches!(kind.as_str(), "Deployment" | "StatefulSet");
+    let why: Vec<&str> = health.reasons.iter().chain(health.further_errors()).map(String::as_str).collect();
+    [
+        namespace.clone(),
+        if is_workload { name.clone() } else { format!("{kind}/{name}") },
+        output::or_dash(health.state.map(|state| format!("{state:?}"))),
+        health.healthy.to_string(),
+        format!("{:.2}", health.score),
+        why.join("; "),
+    ]
 }

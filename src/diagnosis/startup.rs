@@ -45,7 +45,7 @@ pub fn find(case: &Case<'_>) -> Vec<Finding> {
 }
 
 fn stuck<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
-    let stuck = workload.stuck_among(case.all_pods(workload)).into_iter().next()?;
+    let stuck = case.all_pods(workload).into_iter().find(|found| workload.is_stuck(found))?;
     let evidence = format!("pod {} of an earlier revision is not ready, and so is not replaced", stuck.name_any());
     let mut then = case.free_stuck_pods(workload);
     let finding = Finding::of(workload, Cause::StuckRollout, evidence).certain_if(pod::is_failing(stuck));

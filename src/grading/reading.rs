@@ -46,7 +46,7 @@ pub fn read(sizes: &BTreeMap<String, i32>, snapshot: &Snapshot, round_trips: &[P
             reading.checks.push(check(&format!("workload/{name}"), vec!["it does not exist".to_owned()], ""));
             continue;
         };
-        let mut health = workload.health(snapshot);
+        let mut health = workload.rolled_out_health(snapshot);
         // A count that the workload's scaler is about to take away does not count.
         let scaler = scaling::owner(&snapshot.scalers, workload.kind(), name);
         let wanted = workload.counts().wanted.min(scaler.map_or(i32::MAX, |scaler| scaler.spec.replicas));
@@ -114,6 +114,15 @@ mod tests {
             let reading = reading(deployments, failure);
             assert_eq!((reading.first_failure().map(|check| &*check.name), reading.potential), (failed, potential));
         }
+    }
+
+    #[test]
+    fn a_template_that_no_pod_runs_does_not_pass() {
+        let set = serde_json::json!({"metadata": {"name": "db"}, "spec": {"updateStrategy": {"type": "OnDelete"}},
+            "status": {"replicas": 1, "readyReplicas": 1}});
+        let snapshot = Snapshot { statefulsets: vec![Seen::share(crate::testing::object(set))], ..Snapshot::default() };
+        let reading = read(&BTreeMap::from([("db".to_owned(), 1)]), &snapshot, &[], Time::default());
+        assert_eq!(reading.checks[0].detail, "the update strategy keeps 1 replicas on an earlier template");
     }
 
     #[test]

@@ -2,14 +2,22 @@
 
 mod mapper;
 pub mod node;
+mod other_pods;
 pub mod pod;
 mod pod_index;
+pub mod report;
 pub mod revisions;
+mod stateful_set;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod unusual_tests;
 mod workload;
 
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Event, Pod},
+};
 pub use pod_index::PodIndex;
 use serde_json::Value;
 pub use workload::Workload;
@@ -23,11 +31,26 @@ use crate::{
 };
 
 pub const VERSION_ANNOTATION: &str = "app.kubernetes.io/version";
+const NO_REPLICAS: &str = "no replicas are wanted";
 
 /// The health of one workload, given its own pods.
 pub fn assess(workload: Workload<'_>, pods: &[&Pod], version_annotation: &str) -> Health {
+    assess_with_events(workload, pods, std::iter::empty(), version_annotation)
+}
+
+/// The same verdict. Events add only the reason why a StatefulSet's pod cannot be made.
+fn assess_with_events<'a>(
+    workload: Workload<'a>,
+    pods: &[&Pod],
+    events: impl Iterator<Item = &'a Event>,
+    version_annotation: &str,
+) -> Health {
     let (state, errors) = mapper::map(workload, pods);
-    let reasons = shortfalls(workload, state, pods);
+    let creation_failure = match workload {
+        Workload::Deployment(_) => workload.replica_failure(),
+        Workload::StatefulSet(set) => stateful_set::creation_failure(set, pods, events),
+    };
+    let reasons = shortfalls(workload, state, pods, creation_failure);
     let metadata = workload.metadata();
     Health {
         state: Some(state),
@@ -59,8 +82,7 @@ pub fn assess_group(deployments: &[&Deployment], pods: &[&Pod], version_annotati
     }
 }
 
-fn shortfalls(workload: Workload<'_>, state: State, pods: &[&Pod]) -> Vec<String> {
-    let counts = workload.counts();
+fn shortfalls(workload: Workload<'_>, state: State, pods: &[&Pod], creation_failure: Option<&str>) -> Vec<String> {
     let mut reasons = Vec::new();
     if state != State::Running {
         reasons.push(format!("the state is {state:?}"));
@@ -68,23 +90,41 @@ fn shortfalls(workload: Workload<'_>, state: State, pods: &[&Pod]) -> Vec<String
     if !workload.generation_observed() {
         reasons.push("the latest generation has not been observed".to_owned());
     }
-    if counts.wanted < 1 {
-        reasons.push("no replicas are wanted".to_owned());
-    }
-    if counts.updated < counts.wanted {
-        reasons.push(format!("{} of {} replicas are updated", counts.updated, counts.wanted));
-    }
-    if counts.available < counts.wanted {
-        reasons.push(format!("{} of {} replicas are available", counts.available, counts.wanted));
-    }
-    if counts.existing > counts.updated {
-        reasons.push(format!("{} old replicas are left", counts.existing - counts.updated));
-    }
-    if let Some(message) = workload.replica_failure() {
+    reasons.extend(replica_shortfalls(workload, pods));
+    if let Some(message) = creation_failure {
         reasons.push(format!("replicas cannot be created: {message}"));
     }
     for crashing in pods.iter().filter(|pod| pod::is_crashing(pod)) {
         reasons.push(format!("pod {} is crashing", crashing.metadata.name.as_deref().unwrap_or_default()));
+    }
+    reasons
+}
+
+fn replica_shortfalls(workload: Workload<'_>, pods: &[&Pod]) -> Vec<String> {
+    let counts = workload.counts();
+    let (leaving, hidden) = match workload {
+        Workload::Deployment(_) => (0, None),
+        Workload::StatefulSet(set) => (stateful_set::leaving(set, pods), stateful_set::hidden_shortfall(set, pods)),
+    };
+    let old = (counts.existing - counts.updated - counts.held).saturating_sub(leaving);
+    let mut reasons = Vec::new();
+    if counts.wanted < 1 {
+        reasons.push(NO_REPLICAS.to_owned());
+    }
+    if !counts.is_updated() {
+        reasons.push(format!("{} of {} replicas are updated", counts.updated, counts.wanted - counts.held));
+    }
+    if counts.available < counts.wanted {
+        reasons.push(format!("{} of {} replicas are available", counts.available, counts.wanted));
+    }
+    if old > 0 {
+        reasons.push(format!("{old} old replicas are left"));
+    }
+    if workload.is_paused() && (old > 0 || !counts.is_updated()) {
+        reasons.push("the rollout is paused".to_owned());
+    }
+    if reasons.is_empty() {
+        reasons.extend(hidden);
     }
     reasons
 }

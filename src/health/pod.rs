@@ -1,6 +1,9 @@
 //! What a pod's status says: the symptom, and kubectl's STATUS column.
 
-use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodSpec};
+use k8s_openapi::{
+    api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodSpec},
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
 
 use crate::{
     clock::Time,
@@ -26,6 +29,11 @@ pub fn is_terminating(pod: &Pod) -> bool {
 /// Neither finished nor on its way out.
 pub fn is_active(pod: &Pod) -> bool {
     !is_terminating(pod) && !has_finished(pod)
+}
+
+/// Whether it is meant to end, as a Job's pod is.
+pub fn runs_to_completion(pod: &Pod) -> bool {
+    matches!(pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref()), Some("Never" | "OnFailure"))
 }
 
 pub fn node_name(pod: &Pod) -> Option<&str> {
@@ -88,9 +96,13 @@ pub fn last_termination(container: &ContainerStatus) -> Option<&ContainerStateTe
     terminated(container).or_else(|| container.last_state.as_ref()?.terminated.as_ref())
 }
 
+pub fn controller(pod: &Pod) -> Option<&OwnerReference> {
+    pod.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+}
+
 /// The Deployment or StatefulSet above the pod. A ReplicaSet's name is its Deployment's plus the template's hash.
 pub fn workload(pod: &Pod) -> Option<(Kind, &str)> {
-    let owner = pod.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
+    let owner = controller(pod)?;
     match owner.kind.as_str() {
         "StatefulSet" => Some((kinds::STATEFUL_SET, &owner.name)),
         "ReplicaSet" => {
@@ -101,9 +113,9 @@ pub fn workload(pod: &Pod) -> Option<(Kind, &str)> {
     }
 }
 
-/// The ConfigMaps and Secrets whose later changes the pod's containers do not see.
+/// The ConfigMaps and Secrets whose later changes the pod's containers and native sidecars do not see.
 pub fn settings_read_at_start(pod: &Pod) -> Vec<(Kind, &str)> {
-    pod.spec.iter().flat_map(|spec| &spec.containers).flat_map(|container| settings_of(pod, container)).collect()
+    pod.spec.iter().flat_map(long_running).flat_map(|container| settings_of(pod, container)).collect()
 }
 
 /// The same for one container: those of its environment, and those mounted with a `subPath`.
@@ -118,10 +130,16 @@ pub fn settings_of<'a>(pod: &'a Pod, container: &'a Container) -> Vec<(Kind, &'a
         (from.config_map_ref.as_ref().map(|map| &*map.name), from.secret_ref.as_ref().map(|secret| &*secret.name))
     });
     let is_frozen = |volume: &str| {
-        container.volume_mounts.iter().flatten().any(|mount| mount.name == volume && mount.sub_path.is_some())
+        let mut mounts = container.volume_mounts.iter().flatten();
+        mounts.any(|mount| mount.name == volume && (mount.sub_path.is_some() || mount.sub_path_expr.is_some()))
     };
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-    let mounted = volumes.filter(|volume| is_frozen(&volume.name)).map(|volume| {
+    let frozen = volumes.filter(|volume| is_frozen(&volume.name));
+    let sources = frozen.clone().filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten();
+    let projected = sources.map(|source| {
+        (source.config_map.as_ref().map(|map| &*map.name), source.secret.as_ref().map(|secret| &*secret.name))
+    });
+    let mounted = frozen.map(|volume| {
         (
             volume.config_map.as_ref().map(|map| &*map.name),
             volume.secret.as_ref().and_then(|secret| secret.secret_name.as_deref()),
@@ -130,7 +148,7 @@ pub fn settings_of<'a>(pod: &'a Pod, container: &'a Container) -> Vec<(Kind, &'a
     let named = |(map, secret): (Option<&'a str>, Option<&'a str>)| {
         map.map(|name| (kinds::CONFIG_MAP, name)).or(secret.map(|name| (kinds::SECRET, name)))
     };
-    by_key.chain(whole).chain(mounted).filter_map(named).collect()
+    by_key.chain(whole).chain(mounted).chain(projected).filter_map(named).collect()
 }
 
 pub fn backs_off(pod: &Pod) -> bool {
@@ -150,8 +168,15 @@ fn is_down_again(pod: &Pod) -> bool {
     backs_off(pod) || container_statuses(pod).any(|container| container.restart_count > 0 && failed(container))
 }
 
+/// Its work is done, and the kubelet is stopping its sidecars. How those exit says nothing.
+fn is_completing(pod: &Pod) -> bool {
+    let has_succeeded = |container: &ContainerStatus| terminated(container).is_some_and(|end| end.exit_code == 0);
+    runs_to_completion(pod) && !main_statuses(pod).is_empty() && main_statuses(pod).iter().all(has_succeeded)
+}
+
 pub fn is_crashing(pod: &Pod) -> bool {
     is_active(pod)
+        && !is_completing(pod)
         && (backs_off(pod)
             || is_down_for_memory(pod)
             || container_statuses(pod).filter_map(terminated).any(|end| end.exit_code != 0))
@@ -169,7 +194,7 @@ pub fn is_failing(pod: &Pod) -> bool {
     let cannot_start = container_statuses(pod)
         .filter_map(waiting_reason)
         .any(|reason| !matches!(reason, "ContainerCreating" | "PodInitializing"));
-    is_crashing(pod) || is_active(pod) && (unschedulable(pod).is_some() || cannot_start)
+    is_crashing(pod) || is_active(pod) && !is_completing(pod) && (unschedulable(pod).is_some() || cannot_start)
 }
 
 pub fn status(pod: &Pod) -> PodStatus {

@@ -8,9 +8,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 
+use super::{pod, stateful_set};
 use crate::{
     model::{
-        health::Health,
+        health::{Health, State},
         kinds::{self, Kind},
         labels,
     },
@@ -23,14 +24,23 @@ pub enum Workload<'a> {
     StatefulSet(&'a StatefulSet),
 }
 
-/// Terminating pods are in none of these.
+/// A Deployment counts no terminating pod. A StatefulSet counts one as existing, and perhaps as ready and available.
 #[derive(Clone, Copy, Debug)]
 pub struct Counts {
     pub wanted: i32,
     pub existing: i32,
     pub updated: i32,
+    /// The replicas of an earlier revision that a partition or `OnDelete` leaves as they are.
+    pub held: i32,
     pub ready: i32,
     pub available: i32,
+}
+
+impl Counts {
+    /// Whether an update has reached all the replicas that it is meant to.
+    pub fn is_updated(self) -> bool {
+        self.updated >= self.wanted - self.held
+    }
 }
 
 impl<'a> Workload<'a> {
@@ -90,11 +100,15 @@ impl<'a> Workload<'a> {
         }
     }
 
-    /// Two workloads' selectors may overlap, so a pod that names another owner is not ours.
-    pub fn owns(self, pod: &Pod) -> bool {
-        pod.metadata.namespace == self.metadata().namespace
-            && self.selector().is_some_and(|selector| labels::selects(selector, &pod.metadata))
-            && super::pod::workload(pod).is_none_or(|owner| owner == (self.kind(), self.name()))
+    /// Selectors may overlap, so a pod that names another owner is not ours. A Job's pod often has its app's labels.
+    pub fn owns(self, found: &Pod) -> bool {
+        let may_be_ours = match pod::workload(found) {
+            Some(owner) => owner == (self.kind(), self.name()),
+            None => pod::controller(found).is_none_or(|owner| owner.kind == kinds::REPLICA_SET.name),
+        };
+        may_be_ours
+            && found.metadata.namespace == self.metadata().namespace
+            && self.selector().is_some_and(|selector| labels::selects(selector, &found.metadata))
     }
 
     pub fn pods(self, snapshot: &Snapshot) -> Vec<&Pod> {
@@ -102,23 +116,28 @@ impl<'a> Workload<'a> {
     }
 
     /// A StatefulSet replaces no pod that is not ready, even when its template has been mended.
-    pub fn stuck_pods(self, snapshot: &Snapshot) -> Vec<&Pod> {
-        self.stuck_among(self.pods(snapshot))
-    }
-
-    /// The same, given its pods.
-    pub fn stuck_among(self, mut pods: Vec<&Pod>) -> Vec<&Pod> {
-        let Self::StatefulSet(set) = self else { return Vec::new() };
-        let wanted = set.status.as_ref().and_then(|status| status.update_revision.as_deref());
-        let is_outdated = |pod: &Pod| labels::label(&pod.metadata, "controller-revision-hash") != wanted;
-        pods.retain(|pod| {
-            self.generation_observed() && is_outdated(pod) && super::pod::is_active(pod) && !super::pod::is_ready(pod)
-        });
-        pods
+    pub fn is_stuck(self, found: &Pod) -> bool {
+        let Self::StatefulSet(set) = self else { return false };
+        self.generation_observed()
+            && stateful_set::awaits_update(set, found)
+            && pod::is_active(found)
+            && !pod::is_ready(found)
     }
 
     pub fn health(self, snapshot: &Snapshot) -> Health {
-        super::assess(self, &self.pods(snapshot), super::VERSION_ANNOTATION)
+        let events = snapshot.events.iter().map(|seen| &seen.object);
+        super::assess_with_events(self, &self.pods(snapshot), events, super::VERSION_ANNOTATION)
+    }
+
+    /// For a grade, which needs the template on every replica: a partition or `OnDelete` could hide a broken one.
+    pub fn rolled_out_health(self, snapshot: &Snapshot) -> Health {
+        let (mut health, counts) = (self.health(snapshot), self.counts());
+        if counts.held > 0 {
+            health.healthy = false;
+            health.score = health.score.min(super::available_share(&[self]) * super::discount(State::DuringDeploy));
+            health.reasons.push(format!("the update strategy keeps {} replicas on an earlier template", counts.held));
+        }
+        health
     }
 
     pub fn generation_observed(self) -> bool {
@@ -147,7 +166,16 @@ impl<'a> Workload<'a> {
             ),
         };
         let [existing, updated, ready, available] = rest.unwrap_or_default().map(|count| count.unwrap_or(0).max(0));
-        Counts { wanted: wanted.unwrap_or(1).max(0), existing, updated, ready, available }
+        let wanted = wanted.unwrap_or(1).max(0);
+        let held = match self {
+            Self::Deployment(_) => 0,
+            Self::StatefulSet(set) => (existing.min(wanted) - updated).clamp(0, stateful_set::exempt_replicas(set)),
+        };
+        Counts { wanted, existing, updated, held, ready, available }
+    }
+
+    pub fn is_paused(self) -> bool {
+        matches!(self, Self::Deployment(found) if found.spec.as_ref().is_some_and(|spec| spec.paused == Some(true)))
     }
 
     pub fn condition(self, name: &str) -> Option<&'a DeploymentCondition> {

@@ -31,3 +31,10 @@ pub struct Health {
     /// The version annotation's content.
     pub version: Option<Value>,
 }
+
+impl Health {
+    /// The errors that no reason quotes already.
+    pub fn further_errors(&self) -> impl Iterator<Item = &String> {
+        self.errors.iter().filter(|error| !self.reasons.iter().any(|reason| reason.ends_with(error.as_str())))
+    }
+}

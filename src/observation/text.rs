@@ -79,7 +79,7 @@ fn lines(seen: &Observation) -> Vec<String> {
 
     let mut problems: Vec<String> = ill_nodes.into_iter().map(node).collect();
     for (kind, workload) in workloads().filter(|(_, workload)| !workload.health.healthy) {
-        let why = workload.health.errors.iter().chain(&workload.health.reasons);
+        let why = workload.health.further_errors().chain(&workload.health.reasons);
         problems.push(format!("{kind}/{}: {}", workload.identity.name, clip(&joined(why, "; "), MESSAGE_CHARS)));
     }
     problems.extend(ill_services.into_iter().map(service));

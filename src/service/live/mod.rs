@@ -16,6 +16,7 @@ use crate::{
     actions::{self, Actor},
     clock::Time,
     cluster::{self, Note, caches::Write},
+    health::report,
     input::{self, Invalid},
     model::{
         action::{Action, Move},
@@ -24,7 +25,7 @@ use crate::{
         live::{ActionOutcome, LiveObservation, NamespaceHealth, WorkloadHealth},
     },
     observation,
-    safety::{reach, victims},
+    safety::reach,
     snapshot::{Probes, Shared, Snapshot},
     telemetry::{self, Census},
 };
@@ -108,11 +109,8 @@ impl Service {
             self.require(caller, Right::On { verb: "list", group: "apps", resource, namespace }).await?;
         }
         let snapshot = self.cluster().caches.workloads(namespace, Duration::ZERO)?;
-        let workloads = victims::workloads(&snapshot).map(|workload| WorkloadHealth {
-            kind: workload.kind().name.to_owned(),
-            name: workload.name().to_owned(),
-            health: workload.health(&snapshot),
-        });
+        let rows = report::rows(&snapshot, &report::Options::default()).into_iter();
+        let workloads = rows.map(|row| WorkloadHealth { kind: row.kind, name: row.name, health: row.health });
         Ok(NamespaceHealth::of(namespace, workloads.collect()))
     }
 
