@@ -1,0 +1,1 @@
+//! The shop, broken by hand.
