@@ -5,7 +5,7 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/breakfix
 # Installs what is missing, and puts it on PATH for the rest of the recipe's line.
 TOOLS := tools=$$(hack/setup) && eval "$$tools"
 
-.PHONY: validate bench soak demo test test-full test-on-cluster lint build generate
+.PHONY: validate bench bench-size soak demo test test-full test-on-cluster lint build generate
 
 demo: build
 	@hack/setup >/dev/null
@@ -30,9 +30,11 @@ test-on-cluster:
 	cargo test --locked --test kind -- --test-threads 3
 	cargo test --locked --test installation -- --test-threads 1
 
-# Also an upgrade from the last release. BREAKFIX_RELEASED may name its binary, which is otherwise built from history.
+# Also real nginx, Redis and PostgreSQL, and an upgrade from the last release.
+# BREAKFIX_RELEASED may name that release's binary, which is otherwise built from history.
 test-full: test
-	cargo test --locked --no-run --test upgrade
+	cargo test --locked --no-run --test shop --test upgrade
+	$(TOOLS) && hack/shop-image/build && hack/with-cluster $(BREAKFIX) cargo test --locked --test shop -- --test-threads 2
 	released=$${BREAKFIX_RELEASED:-$$(hack/build-released)} && $(TOOLS) && \
 	  BREAKFIX_RELEASED=$$released hack/with-cluster $(BREAKFIX) cargo test --locked --test upgrade
 
@@ -40,6 +42,11 @@ test-full: test
 validate: build
 	$(TOOLS) && hack/with-cluster $(BREAKFIX) $(BREAKFIX) scenarios validate --context kind-breakfix-test --seeds 3
 
+# The part of the benchmark that needs no cluster.
+bench-size:
+	cargo bench --locked --bench size
+
+bench: bench-size
 bench: BENCH := episodes
 soak: BENCH := soak
 bench soak:
