@@ -200,7 +200,7 @@ impl Target {
         let url = service_url(&service, request.port, &request.path)?;
         let bearer = request.bearer.iter().map(|token| format!("Bearer {token}"));
         let head = bearer.fold(method(url), |head, bearer| head.header(AUTHORIZATION, bearer));
-        match web::send(head, body, REQUEST_LIMIT).await {
+        match web::page(head, body, REQUEST_LIMIT).await {
             Ok((status, body)) if status.is_success() => match &request.contains {
                 Some(words) if !String::from_utf8_lossy(&body).contains(words) => {
                     Err(format!("Service {name} answered {} without the expected text", request.path))
@@ -243,7 +243,7 @@ impl Target {
                 Some((seen.metadata.name.clone()?, url(ip, *port, &format!("{path}/{}", key(nonce)))?))
             })
             .collect();
-        let replies = join_all(urls.values().map(|url| web::send(Request::get(url), "", REQUEST_LIMIT))).await;
+        let replies = join_all(urls.values().map(|url| web::page(Request::get(url), "", REQUEST_LIMIT))).await;
         let mut verdict = if urls.is_empty() { Stored::Unknown(format!("{workload} has no pods")) } else { Stored::No };
         for (name, reply) in urls.keys().zip(replies) {
             match reply {
