@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::victims;
 use crate::{
     crd::fault::{FaultSpec, FaultType},
+    health::pod,
     units,
 };
 
@@ -28,12 +29,14 @@ pub fn patch(spec: &FaultSpec, template: &PodTemplateSpec) -> Result<Option<Valu
         FaultType::BadCommand => json!({"name": name()?, "command": [MISSING_COMMAND]}),
         FaultType::MemoryLimit => {
             let (name, limit) = (name()?, spec.memory.as_deref().unwrap_or(DEFAULT_MEMORY));
-            let found = template.spec.iter().flat_map(|spec| &spec.containers).find(|found| found.name == name);
+            let found = template.spec.iter().flat_map(pod::long_running).find(|found| found.name == name);
             json!({"name": name, "resources": memory(found, limit)})
         }
         _ => return Ok(None),
     };
-    Ok(Some(json!({"spec": {"template": {"spec": {"containers": [container]}}}})))
+    let is_main = template.spec.iter().flat_map(|spec| &spec.containers).any(|main| container["name"] == main.name);
+    let list = if is_main { "containers" } else { "initContainers" };
+    Ok(Some(json!({"spec": {"template": {"spec": {list: [container]}}}})))
 }
 
 /// Kubernetes refuses a request above its limit, so such a request comes down with it.
@@ -60,5 +63,17 @@ mod tests {
         };
         assert_eq!(resources("1Gi"), json!({"limits": {"memory": "8Mi"}, "requests": {"memory": "8Mi"}}));
         assert_eq!(resources("4Mi"), json!({"limits": {"memory": "8Mi"}}));
+    }
+
+    #[test]
+    fn a_native_sidecar_is_patched_among_the_init_containers() {
+        let proxy = json!({"name": "proxy", "restartPolicy": "Always", "resources": {"requests": {"memory": "1Gi"}}});
+        let template = object(json!({"spec": {"containers": [{"name": "app"}], "initContainers": [proxy]}}));
+        let spec = object(json!({"type": "memory-limit", "container": "proxy", "target": {"kind": "Deployment"}}));
+        let resources = json!({"limits": {"memory": "8Mi"}, "requests": {"memory": "8Mi"}});
+        assert_eq!(
+            patch(&spec, &template).unwrap().unwrap()["spec"]["template"]["spec"],
+            json!({"initContainers": [{"name": "proxy", "resources": resources}]})
+        );
     }
 }
