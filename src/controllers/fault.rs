@@ -21,11 +21,12 @@ use crate::{
     clock::Time,
     cluster::{self, Cluster, Doing, Note},
     crd::fault::{
-        ABORT, ABORTED, ABORTED_BY, Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, RECOVERED, REVERTED, TargetKind,
+        ABORT, ABORTED, ABORTED_BY, Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, RECOVERED, REVERTED,
+        TargetKind, VictimState,
     },
-    faults::{self, Applied, Effect, Error, Site, Streams, TARGET_GONE, Undone, abort, guards},
+    faults::{self, Applied, Effect, Error, Site, Streams, Undone, abort, guards},
     model::labels,
-    safety::reach,
+    safety::{reach, recovery::Recovery},
     telemetry,
     units::Span,
 };
@@ -33,11 +34,14 @@ use crate::{
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const WHILE_WAITING: Duration = Duration::from_millis(300);
 const STEP_LIMIT: Duration = Duration::from_secs(20);
+/// The longest that the record of what a fault did may hold up its undo.
+const INSPECTION_LIMIT: Duration = Duration::from_secs(2);
 /// Whoever asked for a fault this long ago is no longer watching for it.
 const STALE_AFTER: Duration = Duration::from_secs(120);
 /// How long a target is watched for its recovery. A deleted node fault stays no longer than the shorter time.
 const RECOVERY_WATCH: Duration = Duration::from_secs(600);
 const RECOVERY_WAIT: Duration = Duration::from_secs(30);
+const NO_HARM: &str = "no harm has been seen";
 
 struct Context {
     cluster: Arc<Cluster>,
@@ -118,14 +122,11 @@ async fn advance(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<
                 Err(Error::Refused(why)) => (status.phase, status.failure) = (FaultPhase::Reverting, Some(why)),
                 outcome => outcome?,
             }
-            if status.phase == FaultPhase::Reverting && !status.conditions.holds(INJECTED) {
-                let why = status.failure.clone().unwrap_or_default();
-                status.conditions.set(INJECTED, false, "NotApplied", &why, now);
-            }
             let pause = if status.phase == FaultPhase::Active { CHECK_EVERY } else { WHILE_WAITING };
             Ok(Some(pause.min(site.deadline.since(Time::now()))))
         }
         FaultPhase::Reverting => {
+            complete_record(site, status, now).await;
             revert(status, faults::injector(site.fault.spec.r#type).undo(site).await, now)?;
             Ok(Some(WHILE_WAITING))
         }
@@ -189,8 +190,7 @@ async fn keep_in_force(site: Site<'_>, status: &mut FaultStatus, now: Time) -> R
             Applied::Done => {
                 status.phase = FaultPhase::Active;
                 status.conditions.set(INJECTED, true, "Applied", "", now);
-                status.conditions.set(OBSERVED, false, "NotSeen", "no harm has been seen", now);
-                return Ok(());
+                status.conditions.set(OBSERVED, false, "NotSeen", NO_HARM, now);
             }
             Applied::Waiting(what) => status.conditions.set(INJECTED, false, "Waiting", &what, now),
             Applied::Moot => status.phase = FaultPhase::Reverting,
@@ -204,8 +204,25 @@ async fn keep_in_force(site: Site<'_>, status: &mut FaultStatus, now: Time) -> R
             Effect::Biting(_) | Effect::NotYet => {}
         }
     }
-    status.victims = faults::follow(site).await?;
+    if has_chosen_victims(status) {
+        injector.inspect(site).await?.record_hits(status);
+    }
+    status.victims = faults::follow(site, &status.victims).await?;
     Ok(())
+}
+
+fn has_chosen_victims(status: &FaultStatus) -> bool {
+    status.victims.iter().any(|victim| victim.state == VictimState::Chosen)
+}
+
+/// A fault that is ending may have done more than is stored. The undo goes on even if that cannot be read.
+async fn complete_record(site: Site<'_>, status: &mut FaultStatus, now: Time) {
+    if status.undo.is_none() || status.conditions.holds(OBSERVED) && !has_chosen_victims(status) {
+        return;
+    }
+    if let Ok(Ok(trace)) = timeout(INSPECTION_LIMIT, faults::injector(site.fault.spec.r#type).inspect(site)).await {
+        trace.record(status, now);
+    }
 }
 
 fn refuse(status: &mut FaultStatus, why: String, now: Time) -> Option<Duration> {
@@ -233,25 +250,62 @@ fn revert(status: &mut FaultStatus, undone: Result<Undone, Error>, now: Time) ->
         }
     }
     if status.conditions.holds(REVERTED) {
-        status.phase = if status.failure.is_some() { FaultPhase::Failed } else { FaultPhase::Finished };
+        finish(status, now);
     }
     Ok(())
 }
 
+fn finish(status: &mut FaultStatus, now: Time) {
+    status.phase = if status.failure.is_some() { FaultPhase::Failed } else { FaultPhase::Finished };
+    status.victims.retain(|victim| victim.state != VictimState::Chosen);
+    if !status.conditions.holds(INJECTED) {
+        status.conditions.set(INJECTED, false, "NotApplied", &status.failure.clone().unwrap_or_default(), now);
+    } else if status.conditions.get(OBSERVED).is_none() {
+        status.conditions.set(OBSERVED, false, "NotSeen", NO_HARM, now);
+    }
+}
+
 async fn watch_recovery(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<Option<Duration>, Error> {
+    if !status.awaits_recovery() {
+        return Ok(None);
+    }
+    let Some(reverted) = status.conditions.get(REVERTED) else { return Ok(None) };
+    let taken = now.since(reverted.last_transition_time);
+    let recovery = judge_recovery(site, taken).await?;
+    record_recovery(status, recovery, taken, now);
+    Ok(status.awaits_recovery().then_some(CHECK_EVERY))
+}
+
+/// `taken` is the time since the undo.
+async fn judge_recovery(site: Site<'_>, taken: Duration) -> Result<Recovery, Error> {
     let is_leaving = site.fault.is_deleted() || site.cluster.settings.closing;
     let limit = if is_leaving { RECOVERY_WAIT } else { RECOVERY_WATCH };
+    if taken >= limit {
+        return Ok(Recovery::GaveUp(format!("no recovery was seen within {}", Span(limit))));
+    }
     // A lost pod's workload can recover. Another object under a lost target's name is not ours to judge.
-    let reverted = (status.conditions.get(REVERTED))
-        .filter(|reverted| reverted.reason != TARGET_GONE || site.fault.spec.target.kind == TargetKind::Pod);
-    let taken = reverted.map(|reverted| now.since(reverted.last_transition_time)).filter(|taken| *taken < limit);
-    let Some(taken) = taken.filter(|_| status.conditions.holds(INJECTED) && !status.conditions.holds(RECOVERED)) else {
-        return Ok(None);
-    };
-    let Some(recovered) = faults::injector(site.fault.spec.r#type).has_recovered(site).await? else { return Ok(None) };
-    status.conditions.set(RECOVERED, recovered, if recovered { "Healthy" } else { "Unhealthy" }, "", now);
-    status.time_to_recover = recovered.then_some(Span(taken));
-    Ok((!recovered).then_some(CHECK_EVERY))
+    let target = &site.fault.spec.target;
+    if target.kind != TargetKind::Pod && site.target_is_gone().await? {
+        return Ok(Recovery::NothingToJudge(format!("{target} has gone")));
+    }
+    faults::injector(site.fault.spec.r#type).recovery(site).await
+}
+
+fn record_recovery(status: &mut FaultStatus, recovery: Recovery, taken: Duration, now: Time) {
+    status.recovery_judged = !matches!(recovery, Recovery::NotYet(_));
+    match recovery {
+        Recovery::Recovered => {
+            status.conditions.set(RECOVERED, true, "Healthy", "", now);
+            status.time_to_recover = Some(Span(taken));
+        }
+        Recovery::NotYet(why) => status.conditions.set(RECOVERED, false, "Unhealthy", &why, now),
+        Recovery::NothingToJudge(why) => status.conditions.set(RECOVERED, false, "NothingToJudge", &why, now),
+        Recovery::GaveUp(why) => {
+            let last_seen = status.conditions.get(RECOVERED).filter(|last| !last.message.is_empty());
+            let last_seen = last_seen.map(|last| format!(": {}", last.message)).unwrap_or_default();
+            status.conditions.set(RECOVERED, false, "GaveUp", &format!("{why}{last_seen}"), now);
+        }
+    }
 }
 
 /// Counts and logs what has just been stored, and leaves an Event for it if the fault's policy says so.
@@ -281,11 +335,46 @@ async fn report(site: Site<'_>, after: &Fault) {
     if let Some(seconds) = view.seconds_to_recover.filter(|_| !before.holds(RECOVERED)) {
         telemetry::time_recovery(&view.r#type, seconds);
     }
-    if before.phase() == FaultPhase::Active && before.victims() != after.victims() {
-        notes.push(Note::Normal("Following", about(&view.targets.join(", "))));
+    let has_a_new_victim = after.victims().iter().any(|new| before.victims().iter().all(|old| old.uid != new.uid));
+    if before.phase() == FaultPhase::Active && has_a_new_victim {
+        let held: Vec<String> = after.current_victims().map(|victim| format!("pod/{}", victim.name)).collect();
+        notes.push(Note::Normal("Following", about(&held.join(", "))));
     }
     tracing::info!(namespace = view.namespace, fault = view.name, phase = view.phase, failure = view.failure, "fault");
     for note in notes.into_iter().filter(|_| site.policy().announce) {
         cluster.announce(after, note).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::object;
+
+    #[test]
+    fn the_watch_goes_on_only_while_the_target_may_yet_recover() {
+        let after = |verdicts: &[Recovery]| {
+            let mut status = FaultStatus::default();
+            status.conditions.set(INJECTED, true, "Applied", "", Time::default());
+            for verdict in verdicts {
+                record_recovery(&mut status, verdict.clone(), Duration::from_secs(3), Time::default());
+            }
+            let found = status.conditions.get(RECOVERED).unwrap();
+            json!([status.awaits_recovery(), found.status, found.reason, found.message, status.time_to_recover])
+        };
+        let ill = || Recovery::NotYet("ill".to_owned());
+        let (gone, late) = (Recovery::NothingToJudge("gone".to_owned()), Recovery::GaveUp("late".to_owned()));
+        assert_eq!(after(&[ill()]), json!([true, "False", "Unhealthy", "ill", null]));
+        assert_eq!(after(&[ill(), Recovery::Recovered]), json!([false, "True", "Healthy", "", "3s"]));
+        assert_eq!(after(&[ill(), gone]), json!([false, "False", "NothingToJudge", "gone", null]));
+        assert_eq!(after(&[ill(), late]), json!([false, "False", "GaveUp", "late: ill", null]));
+    }
+
+    #[test]
+    fn a_finished_fault_lists_the_pods_that_it_hit_and_no_other() {
+        let victims = ["Chosen", "Hit", "Former"].map(|it| json!({"name": it, "uid": it, "owner": "", "state": it}));
+        let mut status: FaultStatus = object(json!({"victims": victims}));
+        finish(&mut status, Time::default());
+        assert_eq!(Vec::from_iter(status.victims.iter().map(|victim| &victim.name)), ["Hit", "Former"]);
     }
 }

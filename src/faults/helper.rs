@@ -15,8 +15,8 @@ use kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Applied, Error, Site, Undone, pods};
-use crate::{clock::Time, health::pod, model::labels, safety::harm};
+use super::{Applied, Error, Site, Trace, Undone, pods, trace::Harm};
+use crate::{clock::Time, crd::fault::Victim, health::pod, model::labels, safety::harm};
 
 /// From the helper: the fault is in force.
 pub const APPLIED: &str = "breakfix.dev/applied";
@@ -176,6 +176,25 @@ pub fn progress(pairs: &[(&Pod, Pod)]) -> Applied {
         None if pairs.is_empty() => Applied::Waiting("no victim is running".to_owned()),
         None => Applied::Done,
     }
+}
+
+/// What the victims' helpers have reported. `harm` is given a victim and its helper, and `missing` is said without any.
+pub async fn inspect(
+    site: Site<'_>,
+    harm: impl Fn(&Victim, &Pod) -> Option<String>,
+    missing: &str,
+) -> Result<Trace, Error> {
+    let helpers = list(site).await?;
+    let victim_of = |helper: &Pod| {
+        site.fault.victims().iter().find(|victim| labels::label(&helper.metadata, VICTIM_LABEL) == Some(&victim.uid))
+    };
+    let at_work = helpers.iter().filter(|helper| has_applied(helper));
+    let pairs: Vec<(&Victim, &Pod)> = at_work.filter_map(|helper| Some((victim_of(helper)?, helper))).collect();
+    Ok(Trace {
+        was_applied: !pairs.is_empty(),
+        hit: pairs.iter().map(|(victim, _)| victim.uid.clone()).collect(),
+        harm: Harm::seen_or(pairs.iter().find_map(|(victim, helper)| harm(victim, helper)), missing),
+    })
 }
 
 /// Asks each helper to go, and forgets one whose kubelet has not confirmed that within `limit`.

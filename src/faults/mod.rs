@@ -11,24 +11,30 @@ mod pod_kill;
 mod pods;
 mod policy;
 mod process;
+mod trace;
 mod undo_right;
 
 use futures::future::BoxFuture;
+use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::DynamicObject};
 pub use node_not_ready::HELPER_GROUP;
 pub use overload::Streams;
 pub use pods::follow;
 use policy::FaultPolicy;
+pub use trace::Trace;
 
 use crate::{
     clock::Time,
     cluster::{self, Cluster, caches::Stale},
     crd::fault::{Baseline, Fault, FaultType, Reverting, Undo, Victim},
-    safety::{harm, victims::Cap},
+    safety::{
+        recovery::{self, Recovery},
+        victims::Cap,
+    },
     snapshot::Snapshot,
 };
 
-pub const TARGET_GONE: &str = "TargetGone";
+const TARGET_GONE: &str = "TargetGone";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -104,7 +110,7 @@ impl<'a> Site<'a> {
     }
 
     /// A selector has no object to lose.
-    async fn target_is_gone(self) -> Result<bool, Error> {
+    pub async fn target_is_gone(self) -> Result<bool, Error> {
         Ok(self.fault.spec.target.selector.is_none()
             && self.original().await?.is_none_or(|target| target.metadata.deletion_timestamp.is_some()))
     }
@@ -114,8 +120,9 @@ impl<'a> Site<'a> {
         Ok(if self.target_is_gone().await? { Undone::Needless(TARGET_GONE) } else { Undone::Restored(String::new()) })
     }
 
-    fn is_healthy(self) -> Result<Option<bool>, Error> {
-        Ok(harm::has_recovered(&self.fault.spec.target, self.fault.victims(), self.snapshot()?))
+    /// By the health of what stands behind the target.
+    fn recovery(self) -> Result<Recovery, Error> {
+        Ok(recovery::of_target(&self.fault.spec.target, self.fault.victims(), self.snapshot()?))
     }
 }
 
@@ -160,11 +167,17 @@ pub trait Injector: Sync {
     fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied>;
     /// Keeps the fault in force, and looks for its harm.
     fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect>;
+    /// Reads what the fault has done so far, also while it is being undone. Changes nothing.
+    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace>;
     fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone>;
 
-    /// `None` when there is no health to judge the target by.
-    fn has_recovered<'a>(&self, site: Site<'a>) -> Attempt<'a, Option<bool>> {
-        Box::pin(async move { site.is_healthy() })
+    fn recovery<'a>(&self, site: Site<'a>) -> Attempt<'a, Recovery> {
+        Box::pin(async move { site.recovery() })
+    }
+
+    /// Whether it is time for this replacement to become a victim.
+    fn is_due(&self, _: Site<'_>, _replacement: &Pod) -> bool {
+        true
     }
 }
 

@@ -11,13 +11,13 @@ use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
 use self::control_traffic::ControlTraffic;
-use super::{Applied, Attempt, Effect, Error, Injector, Prepared, Site, Undone, helper};
+use super::{Applied, Attempt, Effect, Error, Injector, Prepared, Site, Trace, Undone, helper, trace::Harm};
 use crate::{
     crd::fault::{Fault, OBSERVED, Undo},
     health::{node, pod},
     input,
     model::labels,
-    safety::nodes,
+    safety::{nodes, recovery::Recovery},
 };
 
 /// The cut lets this group's sockets through, which keeps the helper's own path to the API server open.
@@ -73,6 +73,17 @@ impl Injector for NodeNotReady {
         })
     }
 
+    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
+        Box::pin(async move {
+            let was_applied = helper::list(site).await?.iter().any(helper::has_applied);
+            let uid = Some(site.record().target_uid);
+            let lost = site.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid && !node::is_ready(found));
+            let evidence = lost.map(|found| format!("node {} is NotReady", found.name_any()));
+            let harm = Harm::seen_or(evidence, "the cut ended before the node was marked NotReady");
+            Ok(Trace { was_applied, hit: Vec::new(), harm })
+        })
+    }
+
     fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
         Box::pin(async move {
             // A node that has gone has no kubelet to wait for.
@@ -80,10 +91,14 @@ impl Injector for NodeNotReady {
         })
     }
 
-    fn has_recovered<'a>(&self, site: Site<'a>) -> Attempt<'a, Option<bool>> {
+    fn recovery<'a>(&self, site: Site<'a>) -> Attempt<'a, Recovery> {
         Box::pin(async move {
-            let target = site.snapshot()?.nodes.iter().find(|found| found.name_any() == site.fault.spec.target.name);
-            Ok(target.map(|found| node::has_recovered(found)))
+            let name = &site.fault.spec.target.name;
+            Ok(match site.snapshot()?.nodes.iter().find(|found| found.name_any() == *name) {
+                None => Recovery::NothingToJudge(format!("node {name} has gone")),
+                Some(found) if node::has_recovered(found) => Recovery::Recovered,
+                Some(_) => Recovery::NotYet(format!("node {name} is NotReady, or still tainted as such")),
+            })
         })
     }
 }

@@ -12,7 +12,7 @@ use kube::{
 use serde_json::json;
 
 use super::{
-    Applied, Attempt, Effect, Error, Injector, Prepared, Site, Undone,
+    Applied, Attempt, Effect, Error, Injector, Prepared, Site, Trace, Undone,
     helper::{self, PEERS, Peers, Task},
     pods,
 };
@@ -57,16 +57,23 @@ impl Injector for Partition {
             if pods::is_moot(site).await? {
                 return Ok(Effect::Moot);
             }
-            let seen = keep_cut(site).await?.into_iter().find_map(|(victim, helper)| {
-                helper::evidence(&helper).map(|measured| format!("from pod {}, {measured}", victim.name_any()))
-            });
+            let seen = keep_cut(site).await?.iter().find_map(|(victim, helper)| harm(&victim.name_any(), helper));
             Ok(seen.map_or(Effect::NotYet, Effect::Biting))
         })
+    }
+
+    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
+        let missing = "no peer that answered before the cut stopped answering";
+        Box::pin(helper::inspect(site, |victim, helper| harm(&victim.name, helper), missing))
     }
 
     fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
         Box::pin(helper::dismiss(site))
     }
+}
+
+fn harm(victim: &str, helper: &Pod) -> Option<String> {
+    helper::evidence(helper).map(|measured| format!("from pod {victim}, {measured}"))
 }
 
 fn peer(site: Site<'_>) -> Result<&Target, Error> {
@@ -86,7 +93,8 @@ fn task(victim: &Pod) -> Result<Task, String> {
 
 /// Also tells each helper when the peers' addresses change.
 async fn keep_cut(site: Site<'_>) -> Result<Vec<(&Pod, Pod)>, Error> {
-    let wanted = json!(peers(peer(site)?, site.fault.victims(), site.snapshot()?).map_err(Error::Refused)?).to_string();
+    let current: Vec<Victim> = site.fault.current_victims().cloned().collect();
+    let wanted = json!(peers(peer(site)?, &current, site.snapshot()?).map_err(Error::Refused)?).to_string();
     let pairs = helper::attend(site, task, &[(PEERS, &wanted)]).await?;
     for (_, helper) in pairs.iter().filter(|(_, helper)| labels::annotation(&helper.metadata, PEERS) != Some(&wanted)) {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {PEERS: wanted}}}));
@@ -117,7 +125,7 @@ fn peers(peer: &Target, hit: &[Victim], snapshot: &Snapshot) -> Result<Peers, St
         return Err(format!("the peers have {} addresses, and a partition takes at most {MOST_ADDRESSES}", all.len()));
     }
     let probe = |found: &&Pod| {
-        let mut ports = found.spec.iter().flat_map(|spec| &spec.containers).flat_map(|own| own.ports.iter().flatten());
+        let mut ports = found.spec.iter().flat_map(pod::long_running).flat_map(|own| own.ports.iter().flatten());
         let port = ports.find_map(|port| port.container_port.try_into().ok()).unwrap_or(DISCARD_PORT);
         Some(SocketAddr::new(addresses(found).next().filter(|_| pod::phase(found) == "Running")?, port))
     };

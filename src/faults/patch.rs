@@ -11,14 +11,19 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::{net::TcpStream, time::timeout};
 
-use super::{Applied, Attempt, Effect, Error, Injector, Prepared, Site, TARGET_GONE, Undone, helper, undo_right};
+use super::{
+    Applied, Attempt, Effect, Error, Injector, Prepared, Site, TARGET_GONE, Trace, Undone, helper, trace::Harm,
+    undo_right,
+};
 use crate::{
     authors::Installation,
     clock::Time,
     crd::fault::{Fault, INJECTED, OBSERVED, Reverting, TargetKind, Undo},
     input,
     safety::{
-        blast_radius, harm, shorthands,
+        blast_radius, harm,
+        recovery::Recovery,
+        shorthands,
         undo::{self, changes, pods},
     },
     undo::{Progress, Undoer},
@@ -86,6 +91,26 @@ impl Injector for PatchFault {
         })
     }
 
+    /// Only while the change holds: later trouble could be the undo's, or that of whoever took the change away.
+    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
+        Box::pin(async move {
+            if let Some(reverting) = reverting(site) {
+                return Ok(Trace { was_applied: reverting.was_in_force, ..Trace::default() });
+            }
+            let Some(changed) = site.original().await?.filter(|found| still_holds(site, found)) else {
+                return Ok(Trace::default());
+            };
+            let (target, snapshot, now) = (&site.fault.spec.target, site.snapshot()?, Time::now());
+            let evidence = match harm::of_change(target, &site.baseline(), snapshot, now) {
+                None => closed_port(site, &changed).await,
+                seen => seen,
+            };
+            let edits = Vec::from_iter(site.fault.edit());
+            let missing = harm::why_none(target, snapshot, |found| pods::read_a_changed_value(found, &edits, now));
+            Ok(Trace { harm: Harm::seen_or(evidence, missing), ..Trace::default() })
+        })
+    }
+
     fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
         Box::pin(async move {
             // A Fault of a newer release is undone as a patch, and may have helpers too.
@@ -96,20 +121,26 @@ impl Injector for PatchFault {
         })
     }
 
-    fn has_recovered<'a>(&self, site: Site<'a>) -> Attempt<'a, Option<bool>> {
+    fn recovery<'a>(&self, site: Site<'a>) -> Attempt<'a, Recovery> {
         Box::pin(async move {
-            if !site.baseline().ports.is_empty()
+            let had_open_ports = !site.baseline().ports.is_empty();
+            if had_open_ports
                 && let Some(service) = site.original().await?
-                && closed_port(site, &service).await.is_some()
+                && let Some(closed) = closed_port(site, &service).await
             {
-                return Ok(Some(false));
+                return Ok(Recovery::NotYet(closed));
             }
             let (edits, pods) = (Vec::from_iter(site.fault.edit()), &site.snapshot()?.pods);
             let restored_at = reverting(site).and_then(|reverting| reverting.restored).map(|restored| restored.at);
-            if restored_at.is_some_and(|at| pods.iter().any(|found| pods::read_a_changed_value(found, &edits, at))) {
-                return Ok(Some(false));
+            let stale =
+                restored_at.and_then(|at| pods.iter().find(|found| pods::read_a_changed_value(found, &edits, at)));
+            if let Some(stale) = stale {
+                return Ok(Recovery::NotYet(format!("pod {} started on the changed value", stale.name_any())));
             }
-            site.is_healthy()
+            Ok(match site.recovery()? {
+                Recovery::NothingToJudge(_) if had_open_ports => Recovery::Recovered,
+                verdict => verdict,
+            })
         })
     }
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::DeleteParams;
 
-use super::{Error, Prepared, Site};
+use super::{Error, Prepared, Site, injector};
 use crate::{
     cluster,
     crd::fault::{Baseline, Fault, TargetKind, Undo, Victim},
@@ -20,7 +20,7 @@ pub fn prepare(
     check: impl Fn(&Pod) -> Result<(), String>,
 ) -> Result<Prepared, Error> {
     let (spec, snapshot) = (&site.fault.spec, site.snapshot()?);
-    let elsewhere: Vec<Victim> = others.iter().flat_map(Fault::victims).cloned().collect();
+    let elsewhere: Vec<Victim> = others.iter().flat_map(Fault::current_victims).cloned().collect();
     let chosen = victims::choose(spec, snapshot, site.cap()?, &elsewhere).map_err(Error::Refused)?;
     chosen.iter().filter_map(|victim| victim.pod(snapshot)).try_for_each(check).map_err(Error::Refused)?;
     let present = victims::pods_of(&spec.target, snapshot).map_err(Error::Refused)?;
@@ -36,12 +36,14 @@ pub fn prepare(
 }
 
 /// The victims from now on. The caller stores them, and only then are the new ones touched.
-pub async fn follow(site: Site<'_>) -> Result<Vec<Victim>, Error> {
-    let (target, known) = (&site.fault.spec.target, site.fault.victims());
+pub async fn follow(site: Site<'_>, known: &[Victim]) -> Result<Vec<Victim>, Error> {
     if known.is_empty() {
         return Ok(Vec::new());
     }
-    let next = victims::follow(target, known, &site.baseline().pods, site.snapshot()?, site.cap()?);
+    let (spec, snapshot) = (&site.fault.spec, site.snapshot()?);
+    let too_young = victims::active_pods(snapshot).filter(|found| !injector(spec.r#type).is_due(site, found));
+    let spared = [site.baseline().pods, harm::uids(too_young)].concat();
+    let next = victims::follow(&spec.target, known, &spared, snapshot, site.cap()?);
     // The cache may show a namesake's pods before it shows that the target has gone.
     Ok(if next == known || site.target_is_gone().await? { known.to_vec() } else { next })
 }
@@ -56,8 +58,7 @@ pub fn running(site: Site<'_>) -> Result<Vec<&Pod>, Error> {
     let snapshot = site.snapshot()?;
     Ok(site
         .fault
-        .victims()
-        .iter()
+        .current_victims()
         .filter_map(|victim| victim.pod(snapshot))
         .filter(|found| victims::can_be_hit(found))
         .collect())

@@ -13,6 +13,8 @@ pub struct FaultPolicy {
     pub announce: bool,
     /// It is over once its target has gone or been put back. In an episode that is a repair, for the grader to judge.
     pub ends_with_target: bool,
+    /// An overload's Service must answer first. A scenario may have broken it already, and its symptom is the proof.
+    pub needs_an_answer_first: bool,
     /// An episode's app and its faults have the same, so that `managedFields` cannot tell them apart.
     pub field_manager: &'static str,
 }
@@ -32,6 +34,7 @@ impl FaultPolicy {
             exclusive: !is_sandbox,
             announce: !is_sandbox && (namespace.is_some() || !is_owned),
             ends_with_target: !is_played,
+            needs_an_answer_first: !is_owned,
             field_manager: if is_played { labels::DEPLOYER } else { "breakfix" },
         }
     }

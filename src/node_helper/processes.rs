@@ -46,7 +46,7 @@ pub async fn keep_killing(tether: &Tether, pod: &PodGroup, name: &str) -> Result
             next_run(tether, pod, name).await.pids().into_iter().filter_map(|pid| Pid::from_raw(pid.cast_signed()))
         {
             match kill_process(pid, Signal::KILL) {
-                Ok(()) => tether.say(EVIDENCE, "its processes were sent SIGKILL"),
+                Ok(()) => tether.say(EVIDENCE, &format!("the processes of {name} were sent SIGKILL")),
                 Err(rustix::io::Errno::SRCH) => {}
                 Err(error) => bail!("killing process {}: {error}", pid.as_raw_nonzero()),
             }

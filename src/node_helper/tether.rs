@@ -1,6 +1,10 @@
 //! The helper's own pod: its one line to the server. Its deletion is the order to stop.
 
-use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    convert::Infallible,
+    time::Duration,
+};
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
@@ -10,7 +14,10 @@ use kube::{
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
 use super::Shift;
 use crate::{
@@ -30,6 +37,8 @@ pub struct Tether {
     heard: Mutex<BTreeMap<String, String>>,
     /// Written with each check, until they are heard back.
     said: Mutex<BTreeMap<&'static str, String>>,
+    /// Brings the next check forward. The harm that the news is about may abort the fault at any moment.
+    has_news: Notify,
 }
 
 impl Tether {
@@ -37,7 +46,14 @@ impl Tether {
     pub async fn hold(Shift { pod, until }: Shift, work: impl AsyncFnOnce(&Self) -> Result<Infallible>) -> Result<()> {
         let pods = Api::default_namespaced(connection::client(Config::incluster()?)?);
         let deadline = Time::from_millis(until);
-        let tether = Self { pods, name: pod, deadline, heard: Mutex::default(), said: Mutex::default() };
+        let tether = Self {
+            pods,
+            name: pod,
+            deadline,
+            heard: Mutex::default(),
+            said: Mutex::default(),
+            has_news: Notify::new(),
+        };
         let shift = async {
             // A helper that cannot hear an abort must not begin.
             if !tether.is_wanted().await? || Time::now() >= deadline {
@@ -49,7 +65,10 @@ impl Tether {
                 () = sleep(deadline.since(Time::now())) => Ok(()),
             }
         };
-        tokio::select! { outcome = shift => outcome, outcome = signals::stop() => outcome }
+        let outcome = tokio::select! { outcome = shift => outcome, outcome = signals::stop() => outcome };
+        // The work has been put back by now, so a report that fails or hangs holds up nothing.
+        let _ = tether.report().await;
+        outcome
     }
 
     pub fn hear(&self, key: &str) -> Option<String> {
@@ -58,13 +77,16 @@ impl Tether {
 
     /// Only the first word on a key counts.
     pub fn say(&self, key: &'static str, words: &str) {
-        self.said.lock().entry(key).or_insert_with(|| words.to_owned());
+        if let Entry::Vacant(place) = self.said.lock().entry(key) {
+            place.insert(words.to_owned());
+            self.has_news.notify_one();
+        }
     }
 
     /// An API server that is away for a while is no order to stop. The deadline still is.
     async fn dismissal(&self) {
         loop {
-            sleep(CHECK_EVERY).await;
+            let _ = timeout(CHECK_EVERY, self.has_news.notified()).await;
             if matches!(self.is_wanted().await, Ok(false)) {
                 return;
             }
@@ -79,12 +101,16 @@ impl Tether {
         };
         let Some(found) = found.filter(|found| found.metadata.deletion_timestamp.is_none()) else { return Ok(false) };
         *self.heard.lock() = found.annotations().clone();
+        self.report().await.map(|()| true)
+    }
+
+    async fn report(&self) -> Result<()> {
         let mut news = self.said.lock().clone();
-        news.retain(|key, _| !found.annotations().contains_key(*key));
+        news.retain(|key, _| self.hear(key).is_none());
         if !news.is_empty() {
             let (params, patch) = (PatchParams::default(), Patch::Merge(json!({"metadata": {"annotations": news}})));
             timeout(REQUEST_LIMIT, self.pods.patch_metadata(&self.name, &params, &patch)).await?.doing("reporting")?;
         }
-        Ok(true)
+        Ok(())
     }
 }

@@ -1,17 +1,14 @@
-//! What counts as a fault's harm, and as recovery. Trouble that was there before does not.
+//! What counts as a fault's harm. Trouble that was there before does not.
 
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
 
-use super::{
-    references,
-    victims::{self, active_pods},
-};
+use super::{references, victims::active_pods};
 use crate::{
     clock::Time,
-    crd::fault::{Baseline, Target, TargetKind, Victim},
+    crd::fault::{Baseline, Target, TargetKind},
     health::{Workload, pod},
     model::labels,
     snapshot::Snapshot,
@@ -66,6 +63,19 @@ pub fn of_change(target: &Target, before: &Baseline, snapshot: &Snapshot, now: T
         })
 }
 
+/// Why `of_change` finds nothing. `has_read_it` tells whether a pod started on a ConfigMap's changed value.
+pub fn why_none(target: &Target, snapshot: &Snapshot, has_read_it: impl Fn(&Pod) -> bool) -> &'static str {
+    match target.kind {
+        TargetKind::ConfigMap => match readers(&target.name, snapshot).map(has_read_it).max() {
+            None => "no pod reads the ConfigMap",
+            Some(false) => "no pod started and read the ConfigMap again",
+            Some(true) => "the pods that read the ConfigMap again did not fail",
+        },
+        TargetKind::Service => "the Service lost neither its last endpoint nor an open port",
+        _ => "no new pod failed, and the replicas were not scaled down",
+    }
+}
+
 fn ready_endpoints(service: &str, snapshot: &Snapshot) -> i32 {
     let slices = snapshot.endpoint_slices.iter();
     let own = slices.filter(|slice| labels::label(&slice.metadata, "kubernetes.io/service-name") == Some(service));
@@ -74,33 +84,13 @@ fn ready_endpoints(service: &str, snapshot: &Snapshot) -> i32 {
 }
 
 /// The pods that mount the ConfigMap, or take variables from it.
-fn readers<'a>(name: &'a str, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Pod> {
+pub fn readers<'a>(name: &'a str, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Pod> {
     active_pods(snapshot)
         .filter(move |found| found.spec.iter().flat_map(references::config_maps).any(|(used, _)| used == name))
 }
 
 pub fn service<'a>(name: &str, snapshot: &'a Snapshot) -> Option<&'a Service> {
     snapshot.services.iter().map(|seen| &seen.object).find(|found| found.metadata.name.as_deref() == Some(name))
-}
-
-/// Whether all that stands behind the target is healthy. `None` when nothing does.
-pub fn has_recovered(target: &Target, hit: &[Victim], snapshot: &Snapshot) -> Option<bool> {
-    let name = |workload: Workload<'_>| format!("{}/{}", workload.kind().name, workload.name());
-    let owners: Vec<String> = match target.kind {
-        TargetKind::Pod => hit.iter().map(|victim| victim.owner.clone()).collect(),
-        TargetKind::ConfigMap => readers(&target.name, snapshot).map(victims::owner).collect(),
-        TargetKind::Service => {
-            let service = service(&target.name, snapshot)?;
-            let selects = service.spec.as_ref().is_some_and(|spec| spec.selector.is_some());
-            victims::workloads(snapshot).filter(|workload| selects && workload.is_behind(service)).map(name).collect()
-        }
-        kind => vec![name(Workload::find(snapshot, kind.kind(), &target.name)?)],
-    };
-    let is_healthy = |owner: &String| match victims::workload_of(owner, snapshot) {
-        Some(workload) => Some(workload.health(snapshot).healthy),
-        None => active_pods(snapshot).filter(|found| victims::owner(found) == *owner).map(pod::is_ready).min(),
-    };
-    owners.iter().filter_map(is_healthy).min()
 }
 
 #[cfg(test)]
@@ -174,16 +164,13 @@ mod tests {
     }
 
     #[test]
-    fn pods_have_recovered_when_every_owner_has() {
-        let deployments = [deployment("web", 2, 2), deployment("db", 2, 1)].map(Seen::share).into();
-        let snapshot = Snapshot { deployments, ..Snapshot::default() };
-        let recovered = |owners: &[&str]| {
-            let hit: Vec<Victim> =
-                owners.iter().map(|owner| object(json!({"name": "", "uid": "", "owner": owner}))).collect();
-            has_recovered(&object(json!({"kind": "Pod", "selector": "tier"})), &hit, &snapshot)
-        };
-        assert_eq!(recovered(&["Deployment/web"]), Some(true));
-        assert_eq!(recovered(&["Deployment/web", "Deployment/db"]), Some(false));
-        assert_eq!(recovered(&["Pod/gone"]), None);
+    fn a_change_that_did_no_harm_says_what_was_missing() {
+        let target = object(json!({"kind": "ConfigMap", "name": "settings"}));
+        let volumes = json!([{"name": "v", "configMap": {"name": "settings"}}]);
+        let reader = Pod { spec: Some(object(json!({"containers": [], "volumes": volumes}))), ..crashing("web", "a") };
+        let read = Snapshot { pods: vec![Seen::share(reader)], ..Snapshot::default() };
+        assert_eq!(why_none(&target, &Snapshot::default(), |_| true), "no pod reads the ConfigMap");
+        assert_eq!(why_none(&target, &read, |_| false), "no pod started and read the ConfigMap again");
+        assert_eq!(why_none(&target, &read, |_| true), "the pods that read the ConfigMap again did not fail");
     }
 }

@@ -7,6 +7,7 @@ pub mod episode_nodes;
 pub mod harm;
 pub mod nodes;
 pub mod reach;
+pub mod recovery;
 pub mod references;
 pub mod scope;
 pub mod selector;

@@ -11,7 +11,7 @@ use kube::{
 
 use super::selector;
 use crate::{
-    crd::fault::{FaultSpec, FaultType, MOST_VICTIMS, Target, TargetKind, Victim},
+    crd::fault::{FaultSpec, FaultType, MOST_VICTIMS, Target, TargetKind, Victim, VictimState},
     health::{Workload, pod},
     input,
     model::labels,
@@ -20,6 +20,9 @@ use crate::{
 
 /// On a namespace: its own cap, in place of the chart's.
 pub const MAX_PERCENT: &str = "breakfix.dev/max-percent";
+
+/// The most pods that a Fault's status lists. More would make it too large to store.
+const MOST_RECORDED: usize = 1000;
 
 /// The most that faults may hit of one workload, in percent.
 #[derive(Clone, Copy, Debug)]
@@ -130,7 +133,12 @@ fn would_be_lost(found: &Pod, fault_type: FaultType) -> bool {
 }
 
 fn victim(found: &Pod) -> Victim {
-    Victim { name: found.name_any(), uid: found.uid().unwrap_or_default(), owner: owner(found) }
+    Victim {
+        name: found.name_any(),
+        uid: found.uid().unwrap_or_default(),
+        owner: owner(found),
+        state: VictimState::Chosen,
+    }
 }
 
 impl Victim {
@@ -192,6 +200,7 @@ pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Vict
 }
 
 /// Gives a lost victim's place to its owner's newest pod, and drops places that a shrunken workload cannot afford.
+/// A pod that loses its place stays in the list, after the others, only if it was hit.
 ///
 /// A pod that was `spared` at the start is never taken: that would spread the fault while a replacement is starting.
 pub fn follow(target: &Target, victims: &[Victim], spared: &[String], snapshot: &Snapshot, cap: Cap) -> Vec<Victim> {
@@ -199,18 +208,28 @@ pub fn follow(target: &Target, victims: &[Victim], spared: &[String], snapshot: 
     let mut pods = if is_named_pod { Vec::new() } else { pods_of(target, snapshot).unwrap_or_default() };
     pods.sort_by_key(|found| Reverse(found.metadata.creation_timestamp.as_ref()));
     let mut newcomers: Vec<Victim> = pods.into_iter().map(victim).collect();
-    newcomers.retain(|found| !spared.contains(&found.uid) && !victims.contains(found));
+    newcomers.retain(|found| !spared.contains(&found.uid) && !is_among(found, victims));
     let mut tally = Tally { snapshot, cap, taken: HashMap::new() };
     let successor = |old: &Victim| {
         let place = newcomers.iter().position(|found| found.owner == old.owner).filter(|_| old.pod(snapshot).is_none());
         place.map_or_else(|| old.clone(), |place| newcomers.remove(place))
     };
-    victims.iter().map(successor).filter(|found| tally.admits(found)).collect()
+    let current = victims.iter().filter(|old| old.state != VictimState::Former);
+    let mut next: Vec<Victim> = current.map(successor).filter(|found| tally.admits(found)).collect();
+    let replaced = victims.iter().filter(|old| old.state != VictimState::Chosen && !is_among(old, &next));
+    let former: Vec<Victim> = replaced.map(|old| Victim { state: VictimState::Former, ..old.clone() }).collect();
+    next.extend(former);
+    next.truncate(MOST_RECORDED);
+    next
 }
 
-/// The container that is asked for, or else the one that kubectl would pick.
+fn is_among(victim: &Victim, all: &[Victim]) -> bool {
+    all.iter().any(|other| other.uid == victim.uid)
+}
+
+/// The container or native sidecar that is asked for, or else the one that kubectl would pick.
 pub fn container(asked: Option<&str>, metadata: &ObjectMeta, spec: Option<&PodSpec>) -> Result<String, String> {
-    let names: Vec<&str> = spec.iter().flat_map(|spec| &spec.containers).map(|found| found.name.as_str()).collect();
+    let names: Vec<&str> = spec.into_iter().flat_map(pod::long_running).map(|found| found.name.as_str()).collect();
     let default = labels::annotation(metadata, "kubectl.kubernetes.io/default-container");
     let name = asked.or(default.filter(|name| names.contains(name))).or(names.first().copied()).unwrap_or_default();
     if names.contains(&name) { Ok(name.to_owned()) } else { Err(input::unknown("container", name, &names)) }
@@ -308,6 +327,30 @@ mod tests {
         assert_eq!(names(&snapshot), ["web-7", "web-1"]);
         snapshot.deployments[0] = Seen::share(deployment("web", 2, 2));
         assert_eq!(names(&snapshot), ["web-7"]);
+    }
+
+    #[test]
+    fn a_replaced_victim_stays_in_the_record_only_if_it_was_hit() {
+        use VictimState::{Chosen, Former, Hit};
+        let after = |victims: &[Victim], only_pod: usize| {
+            let snapshot = Snapshot { pods: vec![Seen::share(replica("web", only_pod))], ..world(&[("web", 1)]) };
+            follow(&spec(json!({})).target, victims, &[], &snapshot, Cap(50))
+        };
+        let web = |index, state| Victim { state, ..victim(&replica("web", index)) };
+        let second = after(&[web(0, Hit)], 1);
+        assert_eq!(second, [web(1, Chosen), web(0, Former)]);
+        assert_eq!(after(&second, 1), second);
+        assert_eq!(after(&second, 2), [web(2, Chosen), web(0, Former)]);
+        assert_eq!(after(&[web(1, Hit), web(0, Former)], 2), [web(2, Chosen), web(1, Former), web(0, Former)]);
+    }
+
+    #[test]
+    fn a_native_sidecar_can_be_named_and_an_init_container_cannot() {
+        let spec = object(json!({"containers": [{"name": "app"}],
+            "initContainers": [{"name": "setup"}, {"name": "proxy", "restartPolicy": "Always"}]}));
+        let pick = |asked| container(asked, &ObjectMeta::default(), Some(&spec));
+        assert_eq!([pick(None).unwrap(), pick(Some("proxy")).unwrap()], ["app", "proxy"]);
+        assert!(pick(Some("setup")).unwrap_err().contains("there are: app, proxy"));
     }
 
     #[test]

@@ -30,7 +30,8 @@ impl Namespace {
 fn a_patch_is_undone_at_its_deadline_and_is_not_injected_again() {
     let (_cluster, namespace) = (Cluster::shared(), Namespace::with_settings(true));
     kubectl_with("apply", &namespace.fault("10s")).ok();
-    let status = namespace.reaches("Finished");
+    let status = eventually(30, || namespace.reaches("Finished"), |status| status["recoveryJudged"] == true);
+    assert_eq!(find(&status["conditions"], "type", "Recovered")["reason"], "NothingToJudge");
     assert_eq!(find(&status["conditions"], "type", "Injected")["status"], "True");
     assert_eq!(find(&status["conditions"], "type", "Reverted")["reason"], "Restored");
     kubectl_with("apply", &namespace.fault("10s")).ok();

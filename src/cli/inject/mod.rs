@@ -1,6 +1,7 @@
 //! `inject`: writes a Fault with the user's own credentials, and follows it.
 
 mod spec;
+mod verdict;
 
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     client::HOME_NAMESPACE,
     cluster::{self, Doing, connection::Target},
-    crd::fault::{self, ABORTED, Fault, FaultPhase, INJECTED, OBSERVED, RECOVERED, REVERTED, TargetKind},
+    crd::fault::{self, Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, REVERTED, TargetKind},
     eval::Interrupted,
     model::live::FaultView,
     signals,
@@ -32,10 +33,8 @@ const AWAIT_SERVER_SECONDS: u64 = 45;
 const AWAIT_INJECTION_SECONDS: u64 = 90;
 /// Long enough for a node's kubelet to return, or for the server to give it up.
 const AWAIT_UNDO_SECONDS: u64 = 150;
-/// The server watches as long.
-const AWAIT_RECOVERY_SECONDS: u64 = 600;
-/// The server writes `Recovered` within a moment of the undo, if there is any health to judge by.
-const AWAIT_FIRST_VERDICT_SECONDS: u64 = 5;
+/// Long enough for the server to give it up, which it does after ten minutes.
+const AWAIT_RECOVERY_SECONDS: u64 = 630;
 
 #[derive(Args)]
 pub struct Inject {
@@ -47,7 +46,7 @@ pub struct Inject {
     /// The Fault's name [default: made from its kind]
     #[arg(long, value_parser = super::name)]
     name: Option<String>,
-    /// Stay until the target has recovered; exit 1 unless the fault bit and ran its course. Ctrl-C aborts it
+    /// Stay until the target has recovered; exit 1 unless the fault bit, ran its course and was recovered from. Ctrl-C aborts it
     #[arg(long, conflicts_with = "dry_run")]
     wait: bool,
     #[arg(short, long, value_enum, default_value_t)]
@@ -85,8 +84,11 @@ impl Inject {
         if let Some(why) = view.failure {
             bail!("the fault failed: {why}");
         }
-        let has_recovered = view.conditions.iter().all(|found| found.r#type != RECOVERED || found.status);
-        Ok(!self.wait || fault.holds(OBSERVED) && !fault.holds(ABORTED) && has_recovered)
+        let shortfalls = verdict::shortfalls(fault, self.wait);
+        for line in &shortfalls {
+            output::note(&format!("{}: {line}", view.name));
+        }
+        Ok(shortfalls.is_empty())
     }
 }
 
@@ -148,11 +150,8 @@ impl Watch {
         }
         if to_the_end {
             self.until_undone(self.fault.spec.duration.0.as_secs()).await?;
-            let is_judged =
-                |fault: &Fault| fault.status.as_ref().is_some_and(|now| now.conditions.get(RECOVERED).is_some());
-            if self.until(AWAIT_FIRST_VERDICT_SECONDS, is_judged).await? {
-                self.until(AWAIT_RECOVERY_SECONDS, |fault| fault.holds(RECOVERED)).await?;
-            }
+            let is_judged = |fault: &Fault| !fault.status.as_ref().is_some_and(FaultStatus::awaits_recovery);
+            self.until(AWAIT_RECOVERY_SECONDS, is_judged).await?;
         }
         Ok(())
     }

@@ -65,7 +65,7 @@ pub struct SpecArgs {
     /// End early if too few requests to this Service are served; repeatable
     #[arg(long, value_name = "SERVICE[.NAMESPACE][:PORT][/PATH]", value_parser = http_condition)]
     abort_http: Vec<Value>,
-    /// End early if this workload's health score falls; repeatable
+    /// End early if too few of this workload's replicas are available; repeatable
     #[arg(long, value_name = "[NAMESPACE/]WORKLOAD")]
     abort_health: Vec<String>,
     /// The bound for both, from 0 to 1

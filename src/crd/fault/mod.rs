@@ -46,6 +46,11 @@ impl Fault {
         self.status.as_ref().map_or(&[], |status| &status.victims)
     }
 
+    /// Those that it holds now, and that count towards the cap.
+    pub fn current_victims(&self) -> impl Iterator<Item = &Victim> {
+        self.victims().iter().filter(|victim| victim.state != VictimState::Former)
+    }
+
     pub fn holds(&self, condition: &str) -> bool {
         self.status.as_ref().is_some_and(|status| status.conditions.holds(condition))
     }

@@ -238,7 +238,7 @@ pub struct AbortCondition {
     /// Measures the share of five GET requests that are answered with a status below 400.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<HttpCheck>,
-    /// Measures the health score of this Deployment or StatefulSet.
+    /// Measures the share of this Deployment's or StatefulSet's replicas that are available.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub workload: Option<String>,

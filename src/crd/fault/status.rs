@@ -50,7 +50,7 @@ pub struct FaultStatus {
     pub failure: Option<String>,
     #[serde(default)]
     pub conditions: Conditions,
-    /// The pods that are hit, each stored before it is touched. A replacement takes its predecessor's place.
+    /// The pods that are hit now, and then those that were. Each is stored before it is touched.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub victims: Vec<Victim>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,6 +58,16 @@ pub struct FaultStatus {
     /// From `Reverted` to `Recovered`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_to_recover: Option<Span>,
+    /// The condition `Recovered` is final, whether it is true or not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recovery_judged: bool,
+}
+
+impl FaultStatus {
+    /// Whether a verdict on its recovery is still to come. A fault that was never applied gets none.
+    pub fn awaits_recovery(&self) -> bool {
+        self.conditions.holds(INJECTED) && !self.conditions.holds(RECOVERED) && !self.recovery_judged
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +76,23 @@ pub struct Victim {
     pub uid: String,
     /// What would replace it, as `Deployment/web`, or the pod itself.
     pub owner: String,
+    #[serde(default, skip_serializing_if = "VictimState::is_hit")]
+    pub state: VictimState,
+}
+
+/// `Chosen` is about to be hit. `Former` was hit, and has been replaced or let go. Absent, it is `Hit`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum VictimState {
+    Chosen,
+    #[default]
+    Hit,
+    Former,
+}
+
+impl VictimState {
+    fn is_hit(&self) -> bool {
+        *self == Self::Hit
+    }
 }
 
 /// How things stood before the fault, so that only what it caused counts as harm.

@@ -79,3 +79,25 @@ fn of_faults_that_race_for_one_target_only_one_gets_it() {
     shop.breakfix("abort --all").ok();
     assert_eq!(shop.setting("settings"), "sound");
 }
+
+#[test]
+fn wait_says_why_a_change_proved_nothing() {
+    let shop = Shop::open(Cluster::shared());
+    shop.add_settings("settings", "sound");
+    let inject = |flags: &str| {
+        shop.breakfix(&format!("inject patch configmap/settings --wait {flags} -p {}", json!({"data": {"a": "b"}})))
+    };
+    let unread = inject("--for 8s");
+    unread.fails_with("no harm was seen: no pod reads the ConfigMap");
+    unread.fails_with("not known to have recovered: no workload stands behind");
+
+    let lost = std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| inject("--for 3m --name lost"));
+        eventually(PATIENCE, || shop.send("GET", "faults/lost", &Value::Null), |reply| reply.status == 200);
+        shop.sees("lost", "Injected");
+        shop.delete("configmaps/settings");
+        waiting.join().unwrap()
+    });
+    lost.fails_with("did not last to its deadline: its target has gone");
+    assert_eq!((unread.code, lost.code), (1, 1));
+}

@@ -150,3 +150,25 @@ fn a_fault_that_cannot_take_hold_fails_with_the_reason_and_deletes_promptly() {
     fails("denied", patch(json!({"spec": {"replicas": 0}})), "obstacle in");
     assert_eq!((world(), shop.helpers()), (before, Vec::new()));
 }
+
+#[test]
+fn an_overload_needs_its_service_to_answer_before_the_load_and_after_it() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy("web", 1);
+    // The shop answers this path with 502.
+    let refused = shop.breakfix("inject overload service/web --rate 5 --path /via/nowhere");
+    assert!(refused.code == 2 && refused.stderr.contains("even without load"), "{}", refused.stderr);
+
+    let lead_to = |port: u16| {
+        shop.write("PATCH", "services/web", &json!({"spec": {"ports": [{"port": 80, "targetPort": port}]}}))
+    };
+    shop.breakfix("inject overload service/web --rate 20 --name web").ok();
+    lead_to(9090);
+    shop.sees("web", "Observed");
+    shop.breakfix("abort web").ok();
+    let verdict =
+        eventually(PATIENCE, || condition(&shop.status("web"), "Recovered").clone(), |found| !found.is_null());
+    assert_eq!(verdict["reason"], "Unhealthy", "{verdict}");
+    lead_to(8080);
+    shop.sees("web", "Recovered");
+}

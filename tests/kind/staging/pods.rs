@@ -85,6 +85,54 @@ fn pod_kill_takes_each_replacement_too() {
 }
 
 #[test]
+fn a_kill_within_the_cap_runs_its_course_and_its_record_names_only_the_killed_pod() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy("web", 2);
+    eventually(PATIENCE, || shop.get("deployments/web"), |web| web["status"]["availableReplicas"] == 2);
+    let names = || Vec::from_iter(shop.pods("web").iter().map(|pod| text(&pod["metadata"]["name"]).to_owned()));
+    let before = names();
+    let ran = shop.breakfix("inject pod-kill deployment/web --for 8s --interval 1m --abort-health web --wait -o json");
+    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    let killed = before.iter().find(|name| !names().contains(name)).unwrap();
+    assert_eq!(ran.json()["targets"], json!([format!("pod/{killed}")]));
+    assert_has(&condition(&ran.json(), "Observed")["message"], killed);
+}
+
+#[test]
+fn a_fault_that_its_first_kill_aborts_records_the_kill_and_the_recovery() {
+    let shop = Shop::open(Cluster::shared());
+    // A restart takes two seconds to fill this, so that the abort condition cannot miss it.
+    shop.deploy_with("web", 1, |workload| {
+        workload["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "STOCK_MIB", "value": "128"}]);
+    });
+    let inject = |flag: &str| shop.breakfix(&format!("inject crash-loop deployment/web --abort-http web {flag}"));
+    eventually(PATIENCE, || inject("--dry-run").code, |code| *code == 0);
+    let ran = inject("--wait -o json");
+    assert!(ran.code == 1 && ran.stderr.contains("did not last to its deadline: the share of"), "{}", ran.stderr);
+    let (record, pod) = (ran.json(), shop.pods("web").remove(0));
+    assert_has(&condition(&record, "Observed")["message"], text(&pod["metadata"]["name"]));
+    assert!(condition(&record, "Injected")["status"] == true && record["seconds_to_recover"].is_number(), "{record}");
+    assert!(container(&pod)["restartCount"].as_u64() > Some(0), "{pod}");
+}
+
+#[test]
+fn a_native_sidecar_is_a_victim_like_any_container() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy_with("web", 1, |workload| {
+        let pod = &mut workload["spec"]["template"]["spec"];
+        pod["initContainers"] = json!([{"name": "proxy", "restartPolicy": "Always",
+            "image": pod["containers"][0]["image"], "env": [{"name": "LISTEN_ON", "value": "9000"}]}]);
+    });
+    for shorthand in ["bad-image", "bad-command", "memory-limit"] {
+        shop.breakfix(&format!("inject {shorthand} deployment/web -c proxy --dry-run")).ok();
+    }
+    shop.breakfix("inject crash-loop deployment/web -c proxy --name web").ok();
+    assert_has(&condition(&shop.sees("web", "Observed"), "Observed")["message"], "container proxy");
+    shop.recovers_from("web");
+    assert_eq!(container(&shop.pods("web")[0])["restartCount"], 0);
+}
+
+#[test]
 fn cpu_stress_throttles_the_container_itself() {
     let shop = Shop::open(Cluster::shared());
     shop.deploy_with("web", 1, |workload| {
@@ -169,11 +217,14 @@ fn an_abort_condition_ends_a_fault_early_and_no_data_is_no_pass() {
     shop.breakfix("inject pod-kill deployment/db --abort-health nothing").fails_with("no data");
     for (line, words) in [
         (format!("partition deployment/web --peer deployment/db --abort-http web/{via}"), "the share of requests"),
-        ("crash-loop deployment/db --abort-health db".to_owned(), "the health score of db"),
+        ("crash-loop deployment/db --abort-health db".to_owned(), "the share of available replicas of db"),
     ] {
         let ran = shop.breakfix(&format!("inject {line} --for 3m --wait -o json"));
         assert_eq!(ran.code, 1, "{}", ran.stderr);
         assert_has(&find(&ran.json()["conditions"], "type", "Aborted")["message"], words);
+        for name in ["Injected", "Observed", "Recovered"] {
+            assert_eq!(condition(&ran.json(), name)["status"], true, "{name}: {}", ran.stdout);
+        }
         shop.serves("web", &via);
     }
 
