@@ -8,15 +8,15 @@ spec:
   coreActions: true
   description: A release with a setting that the app rejects. It exits at each start.
   variables:
-    tier: [api, frontend]
+    tier: ["${api}", "${frontend}"]
     release: [1.5.0, 1.5.1, 2.0.0]
     setting:
       - { name: UPSTREAM_TIMEOUT, bad: "2000", good: 2s }
       - { name: CACHE_SIZE, bad: 40MB, good: 40Mi }
   app:
     builtin: sample
-    # The names that the README and the docs use.
-    names: { frontend: [frontend], api: [api], store: [store], settings: [settings], credentials: [store-credentials] }
+    # The README and the docs use these names.
+    stableNames: true
   faults:
     - type: patch
       target: { kind: Deployment, name: "${tier}" }

@@ -9,8 +9,8 @@ spec:
   description: A worker's kubelet is cut off from the API server, and one whole tier runs on that worker.
   app:
     builtin: sample
-    # The names that the README and the docs use.
-    names: { frontend: [frontend], api: [api], store: [store], settings: [settings], credentials: [store-credentials] }
+    # The README and the docs use these names.
+    stableNames: true
   faults:
     - type: node-not-ready
       target: { kind: Node, name: "${node}" }

@@ -8,12 +8,12 @@ spec:
   coreActions: true
   description: A memory limit below the working set. The kernel kills the container each time it starts.
   variables:
-    tier: [api, frontend]
+    tier: ["${api}", "${frontend}"]
     limit: [24Mi, 28Mi, 32Mi]
   app:
     builtin: sample
-    # The names that the README and the docs use.
-    names: { frontend: [frontend], api: [api], store: [store], settings: [settings], credentials: [store-credentials] }
+    # The README and the docs use these names.
+    stableNames: true
   startBroken: true
   faults:
     - do: patch

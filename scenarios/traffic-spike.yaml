@@ -15,18 +15,18 @@ spec:
     rate: [80, 82, 84]
   app:
     builtin: sample
-    # The names that the README and the docs use.
-    names: { frontend: [frontend], api: [api], store: [store], settings: [settings], credentials: [store-credentials] }
+    # The README and the docs use these names.
+    stableNames: true
   faults:
     - type: overload
-      target: { kind: Service, name: api }
+      target: { kind: Service, name: "${api}" }
       load: { path: /report, requestsPerSecond: "${rate}" }
   symptom:
     requestsFail: true
   causes:
-    - { object: "Deployment/api", cause: overload }
+    - { object: "Deployment/${api}", cause: overload }
   repair:
-    - { action_type: set_hpa, deployment: api, min_replicas: 2, max_replicas: 6, cpu_target_percent: 25 }
+    - { action_type: set_hpa, deployment: "${api}", min_replicas: 2, max_replicas: 6, cpu_target_percent: 25 }
     # The HPA needs two samples of each pod, and they are up to 20 s apart.
     - { action_type: wait, seconds: 30 }
     - { action_type: wait, seconds: 30 }

@@ -1,5 +1,6 @@
 # frontend -> api -> store. A record that is PUT through the frontend ends up in the store's volume.
 name: shop
+# A scenario with `stableNames` gets the first of each when a reset names it.
 names:
   frontend: [frontend, web, edge, gateway, portal, storefront]
   api: [api, backend, orders, catalog, checkout, basket]

@@ -72,6 +72,9 @@ pub struct EpisodeSpec {
     pub invalid_actions: InvalidActions,
     #[serde(default)]
     pub status_set: StatusSet,
+    /// The reset left the scenario open, so the seed draws the app's names even if the scenario has `stableNames`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub draw_names: bool,
     /// The user whose reset it waits for, with its clock stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1000))]
@@ -229,6 +232,7 @@ impl EpisodeSpec {
             settle: yes(),
             invalid_actions: InvalidActions::default(),
             status_set: StatusSet::default(),
+            draw_names: false,
             prepared_for: None,
             request: None,
         }

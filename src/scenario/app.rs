@@ -39,11 +39,13 @@ pub struct App {
     #[serde(default)]
     pub allow: Vec<Allowance>,
     pub traffic: Traffic,
-    // These two are read before the variables are filled in.
+    // These are read before the variables are filled in.
     #[serde(default, rename = "builtin")]
     _builtin: Option<String>,
     #[serde(default, rename = "names")]
     _names: Option<Value>,
+    #[serde(default, rename = "stableNames")]
+    _stable_names: bool,
 }
 
 #[derive(Deserialize)]

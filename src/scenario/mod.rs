@@ -16,4 +16,4 @@ mod variables;
 pub use app::rank;
 pub use plan::{Plan, Site, plan, validate};
 pub use steps::Step;
-pub use variables::choose;
+pub use variables::choose_by_name;

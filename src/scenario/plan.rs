@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{
     Step,
     app::{self, App},
-    choose, pods, start_broken,
-    variables::Variables,
+    pods, start_broken,
+    variables::{Variables, choose, narrow_names},
 };
 use crate::{
     crd::{
@@ -83,9 +83,8 @@ pub fn validate(scenario: &ScenarioSpec) -> Result<(), Invalid> {
     let site = Site { namespace: "validation", image: "image", workers: &["worker".to_owned()] };
     let own_names = app::names(&scenario.app).map_err(|invalid| invalid.within("app"))?;
     let rounds = scenario.variables.values().chain(own_names.values()).map(Vec::len).max().unwrap_or(1).clamp(1, 20);
-    (0..rounds).try_for_each(|round| {
-        resolve(scenario, &EpisodeSpec::new("", 0), &site, &|_, count| round % count.max(1)).map(drop)
-    })
+    let episode = EpisodeSpec { draw_names: true, ..EpisodeSpec::new("", 0) };
+    (0..rounds).try_for_each(|round| resolve(scenario, &episode, &site, &|_, count| round % count.max(1)).map(drop))
 }
 
 /// The app's names may be used in the scenario's own choices.
@@ -110,7 +109,7 @@ fn variables(scenario: &ScenarioSpec, app: &Value, site: &Site<'_>, pick: Pick<'
 
 fn resolve(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>, pick: Pick<'_>) -> Result<Plan, Invalid> {
     let in_app = |invalid: Invalid| invalid.within("app");
-    let template = app::template(&scenario.app).map_err(in_app)?;
+    let template = narrow_names(app::template(&scenario.app).map_err(in_app)?, episode);
     let variables = variables(scenario, &template, site, pick)?;
     let app = App::read(&template, &variables).map_err(in_app)?;
     let mut objects = app.objects(site.namespace).map_err(in_app)?;

@@ -5,13 +5,34 @@ use std::collections::BTreeMap;
 use ring::digest;
 use serde_json::Value;
 
-use crate::input::{self, Invalid};
+use crate::{
+    crd::episode::EpisodeSpec,
+    hash,
+    input::{self, Invalid},
+};
 
 /// By a hash, not a generator, so that a seed keeps its meaning across releases and when a variable is added.
 pub fn choose<'a, T>(seed: i64, purpose: &str, choices: &'a [T]) -> Option<&'a T> {
     let hash = digest::digest(&digest::SHA256, format!("{seed}/{purpose}").as_bytes());
     let number = u64::from_be_bytes(*hash.as_ref().first_chunk()?);
     choices.get(number.checked_rem(choices.len() as u64)? as usize)
+}
+
+/// For choices that come and go. The highest hash of the seed and a name wins, so a new choice takes only its own
+/// share of the seeds, and the others keep theirs.
+pub fn choose_by_name<T>(seed: i64, choices: &[T], name: impl Fn(&T) -> String) -> Option<&T> {
+    choices.iter().max_by_key(|choice| hash::sha256(format!("{seed}/scenario/{}", name(choice)).as_bytes()))
+}
+
+/// An app with `stableNames` keeps only the first choice of each name, unless those names would tell a secret scenario.
+pub fn narrow_names(mut app: Value, episode: &EpisodeSpec) -> Value {
+    if app["stableNames"] == true
+        && !episode.draw_names
+        && let Some(names) = app.get_mut("names").and_then(Value::as_object_mut)
+    {
+        names.values_mut().filter_map(Value::as_array_mut).for_each(|choices| choices.truncate(1));
+    }
+    app
 }
 
 pub struct Variables(pub BTreeMap<String, Value>);
@@ -62,9 +83,53 @@ impl Variables {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
+    use kube::ResourceExt;
     use serde_json::json;
 
     use super::*;
+    use crate::{
+        crd::scenario::Scenario,
+        scenario::{Site, library, plan},
+    };
+
+    #[test]
+    fn a_new_choice_takes_its_share_of_the_seeds_and_moves_no_other() {
+        let names: Vec<String> = (0..10).map(|index| format!("scenario-{index}")).collect();
+        let chosen = |seed, count: usize| choose_by_name(seed, &names[..count], String::clone).unwrap();
+        let moved: Vec<i64> = (0..1000).filter(|seed| chosen(*seed, 9) != chosen(*seed, 10)).collect();
+        assert!(moved.iter().all(|seed| chosen(*seed, 10) == "scenario-9"));
+        assert!((70..130).contains(&moved.len()), "{}", moved.len());
+    }
+
+    /// The names of the workloads, for each of a few seeds.
+    fn workloads(scenario: &Scenario, draw_names: bool) -> BTreeSet<Vec<String>> {
+        let site = Site { namespace: "ns", image: "image", workers: &["a".to_owned(), "b".to_owned()] };
+        let of_seed = |seed| {
+            let episode = EpisodeSpec { draw_names, ..EpisodeSpec::new(&scenario.name_any(), seed) };
+            let planned = plan(&scenario.spec, &episode, &site).unwrap();
+            let names: Vec<String> = planned.rules.workloads.into_keys().collect();
+            let blamed = planned.rules.causes.iter().filter_map(|root| root.object.strip_prefix("Deployment/"));
+            if scenario.spec.app["stableNames"] == true {
+                blamed.for_each(|name| assert!(names.iter().any(|known| known == name), "no {name} in {names:?}"));
+            }
+            names
+        };
+        (0..5).map(of_seed).collect()
+    }
+
+    #[test]
+    fn names_are_stable_only_where_the_reset_named_the_scenario() {
+        let mut stable = BTreeSet::new();
+        for scenario in library::scenarios().unwrap() {
+            assert!(workloads(&scenario, true).len() > 2, "its names tell {}", scenario.name_any());
+            if workloads(&scenario, false).into_iter().eq([["api", "frontend", "store"]]) {
+                stable.insert(scenario.name_any());
+            }
+        }
+        assert_eq!(Vec::from_iter(stable), ["crash-loop", "node-not-ready", "oom-killed", "traffic-spike"]);
+    }
 
     #[test]
     fn variables_fill_values_keys_and_parts_of_text() {

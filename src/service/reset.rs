@@ -160,6 +160,7 @@ impl Service {
             settle: options.settle.unwrap_or(true),
             invalid_actions: options.invalid_actions.unwrap_or_default(),
             status_set: options.status_set.unwrap_or_default(),
+            draw_names: options.scenario.is_none(),
             ..EpisodeSpec::new(&scenario.name_any(), seed)
         };
         let disclosed = secrets::disclosure(caller.is_lent(), &options);
@@ -192,7 +193,7 @@ impl Service {
         let Some(name) = name else {
             // Nobody should break a team's own app without asking for it by name.
             all.retain(|scenario| self.unavailable(scenario).is_none() && scenario.spec.existing_namespace().is_none());
-            let chosen = scenario::choose(seed, "scenario", &all).cloned();
+            let chosen = scenario::choose_by_name(seed, &all, |scenario| scenario.name_any()).cloned();
             return chosen.ok_or_else(|| Error::Conflict("this cluster has no scenario that it can play".to_owned()));
         };
         let Some(scenario) = all.iter().find(|scenario| scenario.name_any() == name) else {
