@@ -50,23 +50,33 @@ impl Tunnel {
 
     /// For a reset or a step, which is sent again with the same `Idempotency-Key` until the server has answered it.
     pub async fn post_once<T: DeserializeOwned>(&self, path: &str, token: &str, body: Value) -> Result<T> {
+        match self.post_with_a_key(path, token, &body).await {
+            // The outage may be why the episode could not be staged, so another gets one try.
+            (Err(error), true) if is_harness_error(&error) => {}
+            (outcome, _) => return outcome,
+        }
+        self.post_with_a_key(path, token, &body).await.0
+    }
+
+    /// Also gives whether the server or the cluster failed meanwhile.
+    async fn post_with_a_key<T: DeserializeOwned>(&self, path: &str, token: &str, body: &Value) -> (Result<T>, bool) {
         let key = format!("{:032x}", fastrand::u128(..));
         let mut has_failed = false;
         let deadline = cluster::after(RETRY_FOR_SECONDS);
         loop {
             let head = head(Method::POST, path, token).header(IDEMPOTENCY_KEY, &key);
             let outcome = self.exchange(head, Some(body.clone())).await;
-            let Err(error) = &outcome else { return outcome };
+            let Err(error) = &outcome else { return (outcome, has_failed) };
             let problem = error.downcast_ref::<Problem>();
             let may_pass = match problem {
-                // A scenario that cannot be staged would fail in the same way again.
-                Some(problem) if problem.status == 503 => problem.code != Some(Code::HarnessError) || has_failed,
+                // The same key would get the same failure again.
+                Some(problem) if problem.status == 503 => !is_harness_error(error),
                 // The first sending may still be under way.
                 Some(problem) => problem.status == 429 && has_failed,
                 None => true,
             };
             if !may_pass || Instant::now() >= deadline {
-                return outcome;
+                return (outcome, has_failed);
             }
             has_failed |= problem.is_none_or(|problem| problem.code != Some(Code::StillPreparing));
             tokio::time::sleep(RETRY_EVERY).await;
@@ -90,6 +100,10 @@ fn head(method: Method, path: &str, token: &str) -> request::Builder {
         .header(header::HOST, "breakfix")
         .header(header::AUTHORIZATION, format!("Bearer {token}"))
         .header(header::CONTENT_TYPE, "application/json")
+}
+
+fn is_harness_error(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Problem>().is_some_and(|problem| problem.code == Some(Code::HarnessError))
 }
 
 /// The status with which the server refused a `call`, if it did.

@@ -9,7 +9,7 @@ use super::{RETRY_AFTER, set_finalizer};
 use crate::{
     clock::Time,
     cluster::Doing,
-    crd::episode::{CLEANED_UP, Episode, EpisodeStatus},
+    crd::episode::{CLEANED_UP, Episode, EpisodeStatus, INTERRUPTED},
     episodes::{
         Episodes, Play,
         cleanup::{self, Ending},
@@ -42,7 +42,7 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
             }
         }
         // Preparing begins and ends within one reconcile.
-        Phase::Preparing => drop(episodes.fail(&episode, "the preparation was interrupted").await?),
+        Phase::Preparing => drop(episodes.fail(&episode, INTERRUPTED).await?),
         Phase::Prepared => {
             api.delete_opt(&id, &DeleteParams::background()).await.doing("discarding a prepared episode")?;
         }

@@ -29,6 +29,9 @@ use crate::{
 
 pub const READY: &str = "Ready";
 pub const CLEANED_UP: &str = "CleanedUp";
+/// The reasons of results that say nothing of the scenario: another try at the same episode may well begin.
+pub const INTERRUPTED: &str = "the preparation was interrupted";
+pub const ENDED_EARLY: &str = "the episode was ended before it began";
 /// How long a prepared episode waits for its reset.
 pub const PREPARED_LIFETIME: Duration = Duration::from_secs(10 * 60);
 
@@ -210,6 +213,12 @@ impl Episode {
     /// Whether it was prepared ahead, and no reset has claimed it.
     pub fn is_spare(&self) -> bool {
         self.spec.prepared_for.is_some() && self.status.as_ref().is_none_or(|status| status.started_at.is_none())
+    }
+
+    /// Why it ended without having begun, if it did.
+    pub fn never_began(&self) -> Option<&str> {
+        let status = self.status.as_ref().filter(|status| status.started_at.is_none())?;
+        Some(&status.result.as_ref()?.reason)
     }
 
     pub fn request(&self) -> Option<&Receipt> {

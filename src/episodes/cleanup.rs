@@ -7,7 +7,7 @@ use super::{Episodes, Play, finish, guest, judge, nodes, sandbox};
 use crate::{
     cluster::{self, Doing},
     crd::{
-        episode::{Episode, EpisodeStatus},
+        episode::{ENDED_EARLY, Episode, EpisodeStatus},
         fault::Fault,
     },
     model::episode::{EpisodeResult, Phase},
@@ -25,7 +25,7 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
     match episode.phase() {
         Phase::Finished => return Ok(episode.clone()),
         Phase::Pending | Phase::Preparing | Phase::Prepared => {
-            let result = EpisodeResult::harness_error("the episode was ended before it began", 0);
+            let result = EpisodeResult::harness_error(ENDED_EARLY, 0);
             return episodes.update(episode, |status| finish(status, result.clone())).await;
         }
         Phase::Running => {}

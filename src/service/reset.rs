@@ -19,7 +19,7 @@ use crate::{
     clock::Time,
     cluster::{self, connection},
     crd::{
-        episode::{Episode, EpisodeSpec},
+        episode::{ENDED_EARLY, Episode, EpisodeSpec, INTERRUPTED},
         scenario::Scenario,
     },
     episodes::{Play, prepare},
@@ -108,9 +108,29 @@ impl Service {
         wish: &Wish,
         arrived: Instant,
     ) -> Result<(Started, Sending), Error> {
-        let sending = loop {
+        let deadline = arrived + ANSWER_WITHIN;
+        loop {
+            let sending = self.await_place(caller, wish, arrived).await?;
+            let episode = self.await_preparation(&sending.id, deadline).await?;
+            let Some(reason) = episode.never_began() else {
+                let started = self.hand_over(&episode, deadline).await?;
+                tracing::info!(episode = sending.id, caller = caller.name(), "episode started");
+                return Ok((started, sending));
+            };
+            // A failure is an answer too: the same options without a key now start a new episode.
+            sending.answered();
+            // A server that has just restarted finds the episode before its controller has given it up.
+            let is_replaced = reason == INTERRUPTED && wish.spec.request.is_some();
+            if !is_replaced {
+                return Err(Error::NotStaged { id: episode.name_any(), reason: reason.to_owned() });
+            }
+        }
+    }
+
+    async fn await_place(&self, caller: &Caller, wish: &Wish, arrived: Instant) -> Result<Sending, Error> {
+        loop {
             let (patience, why) = match self.take_a_place(caller, wish).await? {
-                Place::Taken(sending) => break sending,
+                Place::Taken(sending) => return Ok(sending),
                 Place::AfterCleanUp => (AWAIT_CLEAN_UP, "the last episode is still being cleaned up"),
                 Place::AfterPreparation => (ANSWER_WITHIN, "the prepared episode is not ready yet"),
             };
@@ -118,10 +138,7 @@ impl Service {
                 return Err(Error::Busy(why.to_owned()));
             }
             sleep(ASK_EVERY).await;
-        };
-        let started = self.await_start(&sending.id, arrived + ANSWER_WITHIN).await?;
-        tracing::info!(episode = sending.id, caller = caller.name(), "episode started");
-        Ok((started, sending))
+        }
     }
 
     /// Answers at once. The caller's next reset with the same options gets the episode.
@@ -218,19 +235,18 @@ impl Service {
         })
     }
 
-    /// The episode that an earlier sending of this reset started. One that never began is no answer to it.
+    /// The episode that an earlier sending of this reset started. One that was cut short is no answer to it.
     fn started_by_earlier_sending(&self, wish: &Wish) -> Result<Option<String>, Error> {
         if let Some(likeness) = &wish.likeness {
             let (episodes, home) = (&self.cluster().caches.episodes, &self.cluster().settings.namespace);
-            let is_playable = |id: &str| episodes.get(home, id).is_some_and(|found| found.phase() != Phase::Finished);
+            let is_an_answer = |id: &str| episodes.get(home, id).is_some_and(|found| has_news(&found));
             let mut alike = self.unanswered.lock().like(likeness).into_iter();
-            let found = alike.find(|(id, is_awaited)| (wish.is_signed || !is_awaited) && is_playable(id));
+            let found = alike.find(|(id, is_awaited)| (wish.is_signed || !is_awaited) && is_an_answer(id));
             return Ok(found.map(|(id, _)| id));
         }
         let Some(request) = &wish.spec.request else { return Ok(None) };
         for episode in self.all_episodes() {
-            let began = episode.status.as_ref().is_some_and(|status| status.started_at.is_some());
-            if (began || episode.phase() != Phase::Finished) && receipts::repeats(request, episode.request())? {
+            if !was_cut_short(&episode) && receipts::repeats(request, episode.request())? {
                 return Ok(Some(episode.name_any()));
             }
         }
@@ -296,23 +312,19 @@ impl Service {
         }
     }
 
-    async fn await_start(&self, id: &str, deadline: Instant) -> Result<Started, Error> {
+    /// The episode, once it runs or has failed.
+    async fn await_preparation(&self, id: &str, deadline: Instant) -> Result<Shared<Episode>, Error> {
         let cluster = self.cluster();
-        let not_staged = |reason: &str| Error::NotStaged { id: id.to_owned(), reason: reason.to_owned() };
-        let episode = cluster::until(deadline, || {
-            let episode = cluster.caches.episodes.get(&cluster.settings.namespace, id);
-            match episode {
-                Some(episode) if episode.phase() >= Phase::Running => Ok(episode),
-                Some(episode) if episode.request().is_some() => Err(Error::StillPreparing),
-                _ => Err(not_staged("it was not ready in time")),
-            }
+        cluster::until(deadline, || match cluster.caches.episodes.get(&cluster.settings.namespace, id) {
+            Some(episode) if episode.phase() >= Phase::Running => Ok(episode),
+            Some(episode) if episode.request().is_some() => Err(Error::StillPreparing),
+            _ => Err(Error::NotStaged { id: id.to_owned(), reason: "it was not ready in time".to_owned() }),
         })
-        .await?;
-        let never_began = episode.status.as_ref().filter(|status| status.started_at.is_none());
-        if let Some(result) = never_began.and_then(|status| status.result.as_ref()) {
-            return Err(not_staged(&result.reason));
-        }
-        let play = running(&episode)?;
+        .await
+    }
+
+    async fn hand_over(&self, episode: &Episode, deadline: Instant) -> Result<Started, Error> {
+        let (cluster, play) = (self.cluster(), running(episode)?);
         let token = connection::mint_token(&cluster.home(), play.account, self.episodes.token_lifetime(play)).await?;
         let observation = match play.status.steps.is_empty() {
             true => cluster::until(deadline, || prepare::symptomatic(&self.episodes, play)).await?,
@@ -320,10 +332,45 @@ impl Service {
             false => self.episodes.observe(play)?,
         };
         Ok(Started {
-            id: id.to_owned(),
+            id: episode.name_any(),
             token,
             namespace: play.namespace.to_owned(),
-            observation: shown(observation, &episode),
+            observation: shown(observation, episode),
         })
+    }
+}
+
+/// Whether the episode ended before its preparation could succeed or fail.
+fn was_cut_short(episode: &Episode) -> bool {
+    matches!(episode.never_began(), Some(INTERRUPTED | ENDED_EARLY))
+}
+
+/// For a reset without a key: whether its episode may still be played, or has a failure to report.
+fn has_news(episode: &Episode) -> bool {
+    episode.phase() != Phase::Finished || episode.never_began().is_some() && !was_cut_short(episode)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{episodes, model::episode::EpisodeResult};
+
+    #[test]
+    fn a_failed_preparation_answers_its_reset_and_one_that_was_cut_short_does_not() {
+        for (began, reason, is_replaced, is_news) in [
+            (false, None, false, true),
+            (false, Some("the app did not come up"), false, true),
+            (false, Some(INTERRUPTED), true, false),
+            (false, Some(ENDED_EARLY), true, false),
+            (true, Some("the fault lapsed"), false, false),
+        ] {
+            let mut episode = Episode::new("ep-1", EpisodeSpec::new("a", 1));
+            let status = episode.status.get_or_insert_default();
+            status.started_at = began.then(Time::now);
+            if let Some(reason) = reason {
+                episodes::finish(status, EpisodeResult::harness_error(reason, 0));
+            }
+            assert_eq!((was_cut_short(&episode), has_news(&episode)), (is_replaced, is_news), "{reason:?}");
+        }
     }
 }

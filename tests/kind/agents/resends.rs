@@ -77,3 +77,22 @@ fn a_slow_reset_that_is_sent_again_gets_its_episode() {
         assert_eq!(ids_with_seed(&scenario, seed), [id], "seed {seed}");
     }
 }
+
+#[test]
+fn a_reset_that_is_sent_again_gets_the_failure_of_its_episode() {
+    let cluster = Cluster::shared();
+    let scenario = SmallScenario::install(&cluster, &[]);
+    let digest = || {
+        let listed = cluster.door.call("GET", "/v1/scenarios", None, "").ok();
+        find(&listed["items"], "name", &scenario.0)["digest"].clone()
+    };
+    let before = digest();
+    // Admission refuses this as soon as the app is deployed.
+    let spoil = json!([{"op": "add", "path": "/spec/app/manifests/1/spec/type", "value": "NodePort"}]);
+    kubectl(&format!("patch scenario {} --type json -p {spoil}", scenario.0)).ok();
+    eventually(30, digest, |now| *now != before);
+
+    let [first, again] = [(); 2].map(|()| cluster.door.reset(&scenario.0, &json!({"scenario": scenario.0})));
+    first.is_problem(503, "harness error in episode");
+    assert_eq!((again.body, scenario.episodes().len()), (first.body, 1));
+}
