@@ -143,6 +143,7 @@ impl Scenario {
             core_actions: self.spec.core_actions,
             split: self.spec.split,
             existing_namespace: self.spec.existing_namespace().map(str::to_owned),
+            digest: Some(crate::hash::sha256(serde_json::json!(self.spec).to_string().as_bytes())),
             unavailable: None,
         }
     }

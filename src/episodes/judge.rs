@@ -186,5 +186,7 @@ pub async fn conclude(
             play.status.steps.iter().filter_map(|step| step.diagnosis.as_ref()),
         ),
         answer_read: play.status.answer_read,
+        writes_outside_steps: super::outside_writes::were_made(&episodes.cluster, play).await,
+        no_cause: play.rules.causes.is_empty(),
     }
 }

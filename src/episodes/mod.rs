@@ -12,6 +12,7 @@ pub mod guest;
 mod inject;
 pub mod judge;
 pub mod nodes;
+mod outside_writes;
 pub mod prepare;
 mod quota;
 pub mod sandbox;

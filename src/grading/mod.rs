@@ -3,6 +3,7 @@
 pub mod conduct;
 pub mod diagnosis;
 mod hold;
+pub mod outside_writes;
 mod reading;
 mod reward;
 

@@ -170,6 +170,12 @@ pub struct EpisodeResult {
     /// Whether anyone read the episode's answer before it ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub answer_read: bool,
+    /// Whether kubectl or a like client was seen to have written. The score then counts too few steps.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub writes_outside_steps: bool,
+    /// Whether the scenario names no cause, so that no diagnosis could be graded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_cause: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -192,6 +198,8 @@ impl EpisodeResult {
             reason,
             diagnosis: None,
             answer_read: false,
+            writes_outside_steps: false,
+            no_cause: false,
         }
     }
 }
@@ -335,6 +343,9 @@ pub struct ScenarioSummary {
     /// The team's own namespace that it breaks. Such a scenario is played only when it is asked for by name.
     #[serde(default)]
     pub existing_namespace: Option<String>,
+    /// Of its spec. It changes with every edit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
     /// Why this cluster cannot play it.
     pub unavailable: Option<String>,
 }

@@ -45,6 +45,8 @@ fn the_example_agents_each_resolve_an_episode() {
         let played = ran.json()["episodes"][0].clone();
         assert_eq!((ran.code, &played["agent_error"]), (0, &Value::Null), "{played}");
         assert_eq!(stored_result(&played["id"])["outcome"], "resolved");
+        assert_eq!(played["writes_outside_steps"] == true, first_action == "submit", "{played}");
+        assert_eq!(played["answer_in_folder"], true, "the checkout holds the scenarios");
         let records = trajectory(folder.path(), &played);
         assert_eq!(column(&records, "step", "action")[0]["action_type"], first_action);
         let health: Vec<f64> = column(&records, "health", "health").iter().filter_map(Value::as_f64).collect();

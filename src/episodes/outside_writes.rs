@@ -1,0 +1,77 @@
+//! Reads the metadata of all that an episode's token may write, to see whether it did so without a step.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use k8s_openapi::{api::rbac::v1::Role, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use kube::{Api, Client, api::ListParams};
+
+use super::Play;
+use crate::{
+    cluster::{self, Cluster, connection},
+    crd::episode::Allowance,
+    grading::outside_writes::{app_may_write, shows_in},
+    model::kinds::{self, Kind},
+    safety::undo,
+};
+
+/// The last step has little more than this left to answer in.
+const TIME_LIMIT: Duration = Duration::from_secs(4);
+const READ_ONLY: [&str; 5] = ["Endpoints", "EndpointSlice", "Event", "ControllerRevision", "Ingress"];
+
+/// What cannot be read shows no write. The result must not be lost for the sake of a mark.
+pub async fn were_made(cluster: &Cluster, play: Play<'_>) -> bool {
+    let searched = tokio::time::timeout(TIME_LIMIT, search(cluster, play)).await;
+    searched.unwrap_or_else(|late| Err(late.into())).unwrap_or_else(|error| {
+        tracing::warn!(namespace = play.namespace, "could not look for writes outside steps: {error:#}");
+        false
+    })
+}
+
+async fn search(cluster: &Cluster, play: Play<'_>) -> Result<bool> {
+    let mut writable = writable_kinds(play);
+    if writable.is_empty() {
+        return Ok(false);
+    }
+    // The episode's own account reads, so that the server needs no right of its own to list Secrets.
+    let token = connection::mint_token(&cluster.home(), play.account, Duration::ZERO).await?;
+    let client = cluster.callers.with_token(&token)?;
+    if !play.rules.guest {
+        let roles = Api::<Role>::namespaced(client.clone(), play.namespace).list(&from_any_cache()).await?;
+        writable.retain(|kind| !app_may_write(*kind, &roles.items));
+    }
+    let found = join_all(writable.into_iter().map(|kind| search_kind(&client, play, kind))).await;
+    if found.iter().any(|shown| matches!(shown, Ok(true))) {
+        return Ok(true);
+    }
+    found.into_iter().try_for_each(|shown| shown.map(drop)).map(|()| false)
+}
+
+fn writable_kinds(play: Play<'_>) -> Vec<Kind> {
+    let in_namespace = match &play.rules.scope {
+        None if !play.rules.guest => kinds::ALL,
+        Some(scope) if scope.allow.contains(&Allowance::Kubectl) => &undo::KINDS,
+        // In a team's namespace admission lets only steps write.
+        _ => &[],
+    };
+    let writable = in_namespace.iter().filter(|kind| kind.is_namespaced() && !READ_ONLY.contains(&kind.name));
+    writable.copied().chain(play.rules.exclusive.then_some(kinds::NODE)).collect()
+}
+
+async fn search_kind(client: &Client, play: Play<'_>, kind: Kind) -> Result<bool> {
+    let listed = cluster::dynamic(client, kind, play.namespace).list_metadata(&from_any_cache()).await?;
+    let is_in_reach = |metadata: &ObjectMeta| {
+        let name = metadata.name.as_deref().unwrap_or_default();
+        match kind {
+            kinds::NODE => play.status.nodes.iter().any(|node| node.name == name),
+            _ => play.rules.scope.as_ref().is_none_or(|scope| scope.has(kind, name)),
+        }
+    };
+    let since = (kind == kinds::NODE || play.rules.guest).then(|| play.created());
+    Ok(listed.iter().any(|object| is_in_reach(&object.metadata) && shows_in(&object.metadata, since)))
+}
+
+fn from_any_cache() -> ListParams {
+    ListParams::default().match_any()
+}
