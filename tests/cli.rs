@@ -250,7 +250,8 @@ fn report_compares_runs_on_the_seeds_that_both_graded() {
             json!([compared["shared"], old["pass_rate"], new["pass_rate"], old["left_out"]]),
             json!([2, 0.5, 1.0, 2])
         );
-        assert_eq!(new["against_first"], json!({"wins": 1, "losses": 0, "p_value": 1.0}));
+        let duel = ["wins", "losses", "scenarios_won", "p_value"].map(|field| &new["against_first"][field]);
+        assert_eq!(json!([duel, new["against_first"]["difference"]["mean"]]), json!([[1, 0, 1, 1.0], 0.5]));
     }
     assert!(fs::read_to_string(page).unwrap().contains("exec:&lt;b&gt;"));
 

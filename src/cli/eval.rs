@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use futures::future::try_join_all;
 use kube::ResourceExt;
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     client::HOME_NAMESPACE,
     cluster::connection::Target,
-    eval::{Agent, Endpoint, Folder, Interrupted, Job, Played, Run, Settings, Site, Skipped, Summary},
+    eval::{Agent, Endpoint, Folder, Interrupted, Job, Played, Run, Settings, Setup, Site, Skipped, Summary, exposure},
     input,
     local::tools,
     model::episode::{Difficulty, ScenarioSummary, Split},
@@ -127,7 +127,7 @@ impl Eval {
         let settings = self.settings()?;
         let drawn = fastrand::i64(0..1_000_000);
         let folder = self.out.as_ref().map(|out| Folder::open(out, &self.agent, self.seed, drawn)).transpose();
-        let folder = folder.map_err(|error| self.bad_folder(&error))?;
+        let mut folder = folder.map_err(|error| self.bad_folder(&error))?;
         let seed = folder.as_ref().map_or(self.seed.unwrap_or(drawn), Folder::seed);
         let last_seed = seed.checked_add(i64::from(self.repeat) - 1);
         let last_seed = last_seed.ok_or(BadInput("--seed is too large to count up from".to_owned()))?;
@@ -137,17 +137,17 @@ impl Eval {
             self.choice.among(&sites.iter().flat_map(|site| &site.scenarios).collect::<Vec<_>>())?;
         let jobs = Job::plan(&chosen, seed..=last_seed);
         let mut episodes = Vec::new();
-        if let Some(folder) = &folder {
-            for job in &jobs {
-                episodes.extend(folder.finished(job).map_err(|error| self.bad_folder(&error))?);
-            }
-            folder.claim()?;
+        if let Some(folder) = &mut folder {
+            let servers = sites.iter().map(|site| site.version.as_str()).collect();
+            let setup = Setup::of(&self.agent, &settings, &servers, &chosen);
+            episodes = resume(folder, &jobs, setup).map_err(|error| self.bad_folder(&error))?;
         }
+        let left: Vec<Job> = jobs.iter().filter(|job| !episodes.iter().any(|played| job.is(played))).cloned().collect();
         let contexts: Vec<&str> = sites.iter().map(|site| site.context.as_str()).collect();
-        output::note(&format!("playing in context {} with seed {seed}", contexts.join(", ")));
-        if !episodes.is_empty() {
-            output::note(&format!("resuming: {} of {} episodes are done", episodes.len(), jobs.len()));
+        if !left.is_empty() {
+            output::note(&format!("playing in context {} with seed {seed}", contexts.join(", ")));
         }
+        let exposed = self.hide_answers(folder.as_mut(), &left)?;
 
         let run = Run {
             agent: &self.agent,
@@ -156,13 +156,38 @@ impl Eval {
             parallel: self.parallel.into(),
             prepares: self.prepare,
             folder: folder.as_ref(),
+            exposed,
             watcher: Arc::new(Board::start(episodes.len(), jobs.len())),
             stop: CancellationToken::new(),
         };
-        let left = jobs.iter().filter(|job| !episodes.iter().any(|played| job.is(played))).cloned().collect();
         episodes.extend(play_until_stopped(run, left).await?);
+        folder.as_mut().map(Folder::bring_back).transpose()?;
         episodes.sort_by_cached_key(|played| jobs.iter().position(|job| job.is(played)));
         self.conclude(&Summary::new(self.agent.to_string(), jobs.len(), skipped, episodes), folder.as_ref())
+    }
+
+    /// Takes the run's own files out of a program's working folder. Gives the scenarios whose answer is still there.
+    fn hide_answers(&self, folder: Option<&mut Folder>, jobs: &[Job]) -> Result<BTreeSet<String>> {
+        if jobs.is_empty() || !matches!(self.agent, Agent::Exec(_)) {
+            return Ok(BTreeSet::new());
+        }
+        let here = std::env::current_dir().context("finding the current folder")?;
+        let is_here = |path: &Option<PathBuf>| path.as_ref().is_some_and(|path| exposure::is_inside(path, &here));
+        if let Some(folder) = folder.filter(|_| is_here(&self.out)) {
+            folder.hide_from(&here)?;
+        }
+        let scenarios: BTreeSet<&str> = jobs.iter().map(|job| job.scenario.as_str()).collect();
+        let exposed = match is_here(&self.choice.file) {
+            true => scenarios.into_iter().map(str::to_owned).collect(),
+            false => exposure::answers_in(&here, &scenarios),
+        };
+        if let Some(first) = exposed.first() {
+            output::note(&format!(
+                "the agent's working folder holds the file or an earlier trajectory of {first}, so results are marked: \
+                 run eval from another folder"
+            ));
+        }
+        Ok(exposed)
     }
 
     fn settings(&self) -> Result<Settings, BadInput> {
@@ -196,6 +221,23 @@ impl Eval {
         );
         Ok(figures.pass_rate.is_some_and(|rate| rate >= self.fail_under))
     }
+}
+
+/// The jobs' earlier results, if they were played under this set-up.
+fn resume(folder: &mut Folder, jobs: &[Job], setup: Setup) -> Result<Vec<Played>> {
+    let done = jobs.iter().filter_map(|job| folder.finished(job).transpose()).collect::<Result<Vec<Played>>>()?;
+    if !done.is_empty() && !folder.knows_its_setup() {
+        output::note("the folder does not say under what set-up it was played, so this one is taken to be the same");
+    }
+    folder.claim(setup)?;
+    if done.len() == jobs.len() {
+        output::note(
+            "nothing was left to play: these results are from an earlier run. Give another --out to play again",
+        );
+    } else if !done.is_empty() {
+        output::note(&format!("resuming: {} of {} episodes are done", done.len(), jobs.len()));
+    }
+    Ok(done)
 }
 
 /// Never the current context by default: that may be a cluster that someone cares about.

@@ -48,8 +48,11 @@ impl Report {
         let all_k = format!("PASS^{}", comparison.runs.first().map_or(0, |run| run.figures.k));
         let header = ["RUN", "AGENT", "PASS@1", &all_k, "REPAIR", "UNSAFE", "LEFT OUT", "AGAINST THE FIRST"];
         self.output.print(&comparison, header, comparison.runs.iter().map(row))?;
-        for Compared { name, figures, .. } in comparison.runs.iter().filter(|run| run.figures.answers_read > 0) {
-            output::note(&format!("{name}: answers read before the end: {}", figures.answers_read));
+        for Compared { name, figures, .. } in &comparison.runs {
+            figures.marks().for_each(|(what, count)| output::note(&format!("{name}: {what}: {count}")));
+            if figures.writes_outside_steps > 0 && runs.len() > 1 {
+                output::note(&format!("{name}: its score and its time to repair cannot be compared, and are left out"));
+            }
         }
         Ok(true)
     }

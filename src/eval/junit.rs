@@ -2,8 +2,6 @@
 
 use super::{Played, Summary, html::escape};
 
-const ANSWER_READ: &str = r#"<properties><property name="answer_read" value="true"/></properties>"#;
-
 pub fn render(summary: &Summary) -> String {
     let Summary { agent, figures, skipped, episodes, .. } = summary;
     let failures = episodes.len() - figures.resolved - figures.harness_errors;
@@ -33,7 +31,8 @@ fn case(played: &Played) -> String {
     let (name, outcome) = (escape(&played.scenario), played.result.outcome.as_str());
     let case =
         format!(r#"    <testcase classname="{name}" name="{name} seed {}" time="{:.3}""#, played.seed, seconds(played));
-    let mark = if played.result.answer_read { ANSWER_READ } else { "" };
+    let set: String = played.marks().map(|(field, _)| format!(r#"<property name="{field}" value="true"/>"#)).collect();
+    let mark = if set.is_empty() { set } else { format!("<properties>{set}</properties>") };
     if played.passed() {
         return if mark.is_empty() { case + "/>\n" } else { format!("{case}>{mark}</testcase>\n") };
     }

@@ -8,6 +8,7 @@
 mod agent;
 pub mod compare;
 mod exec;
+pub mod exposure;
 mod folder;
 pub mod html;
 mod junit;
@@ -15,7 +16,9 @@ mod openai;
 mod rules;
 mod run;
 mod seat;
+mod setup;
 mod site;
+mod stash;
 mod stats;
 mod summary;
 mod trajectory;
@@ -24,6 +27,7 @@ pub use agent::{Agent, Settings};
 pub use folder::Folder;
 pub use openai::Endpoint;
 pub use run::{Job, Run, Watcher};
+pub use setup::Setup;
 pub use site::Site;
 pub use summary::{Played, Skipped, Summary};
 

@@ -1,7 +1,7 @@
 //! Deals episodes out to clusters, and sees each one through. Whatever goes wrong costs only that episode.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -83,6 +83,8 @@ pub struct Run<'a> {
     /// Whether each next episode is prepared while the agent plays the one before.
     pub prepares: bool,
     pub folder: Option<&'a Folder>,
+    /// The scenarios whose answer lies in the agent's working folder.
+    pub exposed: BTreeSet<String>,
     pub watcher: Arc<dyn Watcher>,
     /// Ends the episodes under way, which then have no result, and starts no more.
     pub stop: CancellationToken,
@@ -148,6 +150,7 @@ impl Run<'_> {
     async fn play(&self, site: &Site, job: &Job, meanwhile: impl Future<Output = ()>) -> Result<Option<Played>> {
         let trajectory = Arc::new(Writer::create(self.folder.map(|folder| folder.trajectory(job)).as_deref()));
         let mut played = Played::unplayed(job, &site.context);
+        played.answer_in_folder = self.exposed.contains(&job.scenario);
         let playing = self.reset_and_act(site, job, &trajectory, &mut played, meanwhile);
         let outcome = self.stop.run_until_cancelled(playing).await;
         if let Some(id) = &played.id {

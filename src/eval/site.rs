@@ -27,6 +27,8 @@ const ASK_EVERY: Duration = Duration::from_secs(2);
 pub struct Site {
     pub context: String,
     pub scenarios: Vec<ScenarioSummary>,
+    /// Of its server.
+    pub version: String,
     pub(super) tunnel: Arc<Tunnel>,
     pub(super) address: Address,
     /// How many of the run's episodes hold a place here.
@@ -43,9 +45,12 @@ impl Site {
             credentials: Credentials::new(&connection, namespace, Role::Operator),
             context: connection.context,
             scenarios: Vec::new(),
+            version: String::new(),
             playing: AtomicUsize::new(0),
         };
         site.scenarios = site.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items;
+        let metadata: Value = site.call(Method::GET, "/metadata", None).await?;
+        site.version = metadata["version"].as_str().unwrap_or("unknown").to_owned();
         Ok(site)
     }
 

@@ -45,7 +45,35 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     Some((values.get(values.len() / 2)? + values.get((values.len() - 1) / 2)?) / 2.0)
 }
 
-/// McNemar's exact test: how likely a split at least this uneven is between two agents that are equally good.
+/// The mean of paired differences, each from -1 to 1, with the ends of its 95% interval.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Difference {
+    pub mean: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Difference {
+    /// A normal interval, after one more win and one more loss. Without those, a few equal differences would look certain.
+    pub fn of(differences: &[f64]) -> Self {
+        let sum: f64 = differences.iter().fold(0.0, |sum, difference| sum + difference);
+        let squares: f64 = differences.iter().map(|difference| difference * difference).sum();
+        let n = differences.len() as f64 + 2.0;
+        let centre = sum / n;
+        let spread = Z * (((squares + 2.0) / n - centre * centre) / n).sqrt();
+        let mean = sum / differences.len().max(1) as f64;
+        Self { mean, low: (centre - spread).max(-1.0).min(mean), high: (centre + spread).min(1.0).max(mean) }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [mean, low, high] = [self.mean, self.low, self.high].map(|share| share * 100.0);
+        write!(out, "{mean:+.0} points ({low:+.0} to {high:+.0})")
+    }
+}
+
+/// The exact sign test: how likely a split at least this uneven is between two agents that are equally good.
 pub fn paired_p_value(wins: usize, losses: usize) -> f64 {
     let n = (wins + losses) as f64;
     // In logarithms, since 2^-n underflows from about a thousand pairs.
@@ -82,6 +110,14 @@ mod tests {
         for (wins, losses, expected) in [(0, 0, 1.0), (5, 0, 2.0 / 32.0), (1, 9, 22.0 / 1024.0), (3000, 3000, 1.0)] {
             assert!((paired_p_value(wins, losses) - expected).abs() < 1e-9, "{wins} {losses}");
         }
+    }
+
+    #[test]
+    fn a_difference_is_uncertain_even_when_all_pairs_agree() {
+        // With 18 ties the variance is 2 / 20, and the half-width z √(0.1 / 20).
+        assert!((Difference::of(&[0.0; 18]).high - Z * 0.005_f64.sqrt()).abs() < 1e-12);
+        assert_eq!(Difference::of(&[1.0; 2]).to_string(), "+100 points (-35 to +100)");
+        assert_eq!(Difference::of(&[-0.5; 38]).to_string(), "-50 points (-56 to -39)");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    FORMAT_VERSION, Job, check_version,
+    Agent, FORMAT_VERSION, Job, check_version,
     stats::{self, Rate},
 };
 use crate::{
@@ -52,6 +52,9 @@ pub struct Played {
     pub refused_actions: usize,
     /// How the agent failed, if it crashed, hung or talked nonsense. The episode was graded all the same.
     pub agent_error: Option<String>,
+    /// Whether the agent's working folder held the scenario's file, or a trajectory of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub answer_in_folder: bool,
     pub tokens: Option<Tokens>,
 }
 
@@ -69,6 +72,7 @@ impl Played {
             seconds: None,
             refused_actions: 0,
             agent_error: None,
+            answer_in_folder: false,
             tokens: None,
         }
     }
@@ -83,8 +87,17 @@ impl Played {
 
     /// How it ended, and whether that counts as the agent's own work.
     pub fn note(&self) -> String {
-        let mark = if self.result.answer_read { "; the answer was read" } else { "" };
-        self.ending() + mark
+        self.marks().fold(self.ending(), |note, (_, words)| format!("{note}; {words}"))
+    }
+
+    /// What a reader must know to trust the result: each field that is set, and the same in words.
+    pub(super) fn marks(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let all = [
+            (self.result.answer_read, "answer_read", "the answer was read"),
+            (self.answer_in_folder, "answer_in_folder", "the answer was in the agent's folder"),
+            (self.result.writes_outside_steps, "writes_outside_steps", "it wrote outside steps"),
+        ];
+        all.into_iter().filter_map(|(is_set, field, words)| is_set.then_some((field, words)))
     }
 
     /// The one thing most worth knowing about how it ended.
@@ -123,6 +136,10 @@ pub struct Figures {
     pub by_difficulty: BTreeMap<Difficulty, Rate>,
     /// Of the graded episodes in which the agent gave a diagnosis, those in which it was right.
     pub diagnosis: Option<Rate>,
+    /// Of the graded episodes that have a cause, those with a right diagnosis. Silence cannot raise it.
+    pub diagnosis_overall: Option<Rate>,
+    /// Of the same episodes, those in which the agent gave a diagnosis.
+    pub diagnosis_given: Option<Rate>,
     /// Seconds, over the resolved episodes.
     pub median_time_to_repair: Option<f64>,
     pub mean_score: Option<f64>,
@@ -131,16 +148,23 @@ pub struct Figures {
     pub agent_errors: usize,
     /// Graded episodes whose answer was read before they ended.
     pub answers_read: usize,
+    /// Graded episodes whose answer lay in the agent's working folder.
+    pub answers_in_folder: usize,
+    /// Graded episodes in which the agent was seen to write without a step.
+    pub writes_outside_steps: usize,
     pub tokens: Option<Tokens>,
 }
 
 impl Figures {
-    pub fn of(episodes: &[Played]) -> Self {
+    pub fn of(agent: &str, episodes: &[Played]) -> Self {
         let graded = || episodes.iter().filter(|played| played.is_graded());
         let count = |outcome| episodes.iter().filter(|played| played.result.outcome == outcome).count();
         let by_scenario = tries_by(graded(), |played| Some(&played.scenario));
         let k = by_scenario.values().map(Vec::len).max().unwrap_or(0);
         let pass_at_1 = Rate::of(graded().map(Played::passed));
+        // The reference's diagnosis is a copy of what it is graded against.
+        let diagnoses = agent.parse() != Ok(Agent::Reference);
+        let verdicts = || graded().filter(|played| diagnoses && !played.result.no_cause).map(|it| it.result.diagnosis);
         Self {
             resolved: count(Outcome::Resolved),
             harness_errors: count(Outcome::HarnessError),
@@ -153,15 +177,29 @@ impl Figures {
             by_difficulty: (tries_by(graded(), |played| played.difficulty).into_iter())
                 .filter_map(|(difficulty, tries)| Some((difficulty, Rate::of(tries)?)))
                 .collect(),
-            diagnosis: Rate::of(graded().filter_map(|played| Some(played.result.diagnosis?.correct))),
+            diagnosis: Rate::of(verdicts().flatten().map(|verdict| verdict.correct)),
+            diagnosis_overall: Rate::of(verdicts().map(|verdict| verdict.is_some_and(|verdict| verdict.correct))),
+            diagnosis_given: Rate::of(verdicts().map(|verdict| verdict.is_some())),
             median_time_to_repair: stats::median(graded().filter_map(|played| played.result.time_to_repair)),
             mean_score: pass_at_1.map(|all| graded().map(|played| played.result.score).sum::<f64>() / all.of as f64),
             r#unsafe: count(Outcome::Unsafe),
             refused_actions: graded().map(|played| played.refused_actions).fold(0, usize::saturating_add),
             agent_errors: graded().filter(|played| played.agent_error.is_some()).count(),
             answers_read: graded().filter(|played| played.result.answer_read).count(),
+            answers_in_folder: graded().filter(|played| played.answer_in_folder).count(),
+            writes_outside_steps: graded().filter(|played| played.result.writes_outside_steps).count(),
             tokens: episodes.iter().filter_map(|played| played.tokens).reduce(Tokens::plus),
         }
+    }
+
+    /// How many episodes have each of `Played::marks`, where any has.
+    pub fn marks(&self) -> impl Iterator<Item = (&'static str, usize)> {
+        let all = [
+            ("answers read before the end", self.answers_read),
+            ("answers in the agent's folder", self.answers_in_folder),
+            ("episodes with writes outside steps", self.writes_outside_steps),
+        ];
+        all.into_iter().filter(|(_, count)| *count > 0)
     }
 
     /// For a terminal.
@@ -169,10 +207,12 @@ impl Figures {
         let mut lines = Vec::from_iter(self.pass_at_1.map(|rate| format!("pass@1: {rate}")));
         lines.extend(self.by_difficulty.iter().map(|(difficulty, rate)| format!("  {}: {rate}", word(*difficulty))));
         lines.extend(self.pass_all_k.filter(|_| self.k > 1).map(|rate| format!("pass^{}: {rate}", self.k)));
-        lines.extend(self.diagnosis.map(|rate| format!("right diagnoses: {rate}")));
+        if let Some((right, given)) = self.diagnosis_overall.zip(self.diagnosis_given) {
+            lines.push(format!("right diagnoses: {right}; answered: {:.0}%", given.rate * 100.0));
+        }
         lines.extend(self.median_time_to_repair.map(|seconds| format!("median time to repair: {seconds:.1}s")));
         lines.extend(self.tokens.map(|Tokens { input, output }| format!("tokens: {input} in, {output} out")));
-        lines.extend((self.answers_read > 0).then(|| format!("answers read before the end: {}", self.answers_read)));
+        lines.extend(self.marks().map(|(what, count)| format!("{what}: {count}")));
         let Self { r#unsafe, agent_errors, harness_errors, .. } = self;
         lines.push(format!("unsafe: {}, agent errors: {agent_errors}, harness errors: {harness_errors}", r#unsafe));
         lines
@@ -208,7 +248,8 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(agent: String, planned: usize, skipped: Vec<Skipped>, episodes: Vec<Played>) -> Self {
-        Self { version: FORMAT_VERSION, agent, planned, figures: Figures::of(&episodes), skipped, episodes }
+        let figures = Figures::of(&agent, &episodes);
+        Self { version: FORMAT_VERSION, agent, planned, figures, skipped, episodes }
     }
 
     /// The figures are worked out anew from the episodes, so that a file that was cut down by hand stays true.
@@ -246,7 +287,7 @@ pub mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::episode::Outcome::*;
+    use crate::model::episode::{DiagnosisVerdict, Outcome::*};
 
     pub fn played(scenario: &str, seed: i64, outcome: Outcome) -> Played {
         let difficulty = if scenario == "a" { Difficulty::Easy } else { Difficulty::Hard };
@@ -261,30 +302,56 @@ pub mod tests {
     fn a_harness_error_is_in_no_rate() {
         let outcomes = [("a", [Resolved, Resolved]), ("b", [Resolved, Unsafe]), ("c", [HarnessError, Resolved])];
         let episodes = outcomes.map(|(name, tries)| [1, 2].map(|seed| played(name, seed, tries[seed as usize - 1])));
-        let figures = Figures::of(episodes.as_flattened());
+        let figures = Figures::of("idle", episodes.as_flattened());
         let counts = |rate: Option<Rate>| rate.map(|rate| (rate.passed, rate.of));
         assert_eq!((counts(figures.pass_at_1), figures.k, counts(figures.pass_all_k)), (Some((4, 5)), 2, Some((1, 2))));
         assert_eq!(counts(figures.by_difficulty.get(&Difficulty::Hard).copied()), Some((2, 3)));
         assert_eq!((figures.harness_errors, figures.r#unsafe, figures.median_time_to_repair), (1, 1, Some(1.5)));
-        assert_eq!(Figures::of(&[played("a", 1, HarnessError)]).pass_rate, None);
+        assert_eq!(Figures::of("idle", &[played("a", 1, HarnessError)]).pass_rate, None);
     }
 
     #[test]
-    fn an_answer_that_was_read_shows_in_every_report() {
+    fn silence_lowers_the_rate_of_right_diagnoses_and_the_reference_has_none() {
+        let mut episodes =
+            [Resolved, Resolved, Unresolved, Resolved, Resolved, HarnessError].map(|it| played("a", 1, it));
+        let verdict = |correct| Some(DiagnosisVerdict { correct, object_correct: true, cause_correct: correct });
+        episodes[0].result.diagnosis = verdict(true);
+        episodes[1].result.diagnosis = verdict(false);
+        episodes[4].result.no_cause = true;
+        let of_agent = |agent| {
+            let figures = Figures::of(agent, &episodes);
+            let rates = [figures.diagnosis, figures.diagnosis_overall, figures.diagnosis_given];
+            let line = figures.lines().into_iter().find(|line| line.contains("diagnoses"));
+            (rates.map(|rate| rate.map(|rate| (rate.passed, rate.of))), line)
+        };
+        let line = "right diagnoses: 25% (1/4, 5% to 70%); answered: 50%".to_owned();
+        assert_eq!(of_agent("rules"), ([Some((1, 2)), Some((1, 4)), Some((2, 4))], Some(line)));
+        assert_eq!(of_agent("reference"), ([None; 3], None));
+    }
+
+    #[test]
+    fn each_mark_shows_in_every_report() {
         use crate::eval::{compare::Comparison, html, junit};
-        for (answer_read, count) in [(false, 0), (true, 1)] {
-            let mut episode = played("a", 1, Resolved);
-            episode.result.answer_read = answer_read;
-            let written = json!(Summary::new("idle".to_owned(), 1, Vec::new(), vec![episode]));
-            assert_eq!(written["answers_read"], count);
-            let summary = Summary::parse(written.to_string().as_bytes()).unwrap();
-            for (report, mark) in [
-                (summary.figures.lines().join("\n"), "answers read"),
-                (junit::render(&summary), "answer_read"),
-                (html::run(&summary, |_| Ok(Vec::new())).unwrap(), "the answer was read"),
-                (html::comparison(&Comparison::of(&[(String::new(), summary)])), "answers read"),
-            ] {
-                assert_eq!(report.contains(mark), answer_read, "{report}");
+        for (field, figure, words) in [
+            ("answer_read", "answers_read", "answers read"),
+            ("answer_in_folder", "answers_in_folder", "answers in the agent"),
+            ("writes_outside_steps", "writes_outside_steps", "with writes outside steps"),
+        ] {
+            for is_set in [false, true] {
+                let mut episode = json!(played("a", 1, Resolved));
+                episode[field] = is_set.into();
+                let stored = json!({"agent": "idle", "episodes": [episode]});
+                let summary = Summary::parse(stored.to_string().as_bytes()).unwrap();
+                assert_eq!(json!(summary)[figure], usize::from(is_set));
+                assert_eq!(summary.episodes[0].note().contains("; "), is_set);
+                for (report, mark) in [
+                    (summary.figures.lines().join("\n"), words),
+                    (junit::render(&summary), field),
+                    (html::run(&summary, |_| Ok(Vec::new())).unwrap(), words),
+                    (html::comparison(&Comparison::of(&[(String::new(), summary)])), words),
+                ] {
+                    assert_eq!(report.contains(mark), is_set, "{report}");
+                }
             }
         }
     }

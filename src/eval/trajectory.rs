@@ -1,6 +1,10 @@
 //! One episode as JSON lines, written as it is played.
 
-use std::{fs::File, io::Write, path::Path};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Write},
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -84,6 +88,16 @@ impl Writer {
 
     pub fn check(&self) -> Result<()> {
         std::mem::replace(&mut *self.0.lock(), Ok(None)).map(drop).context("writing a trajectory")
+    }
+}
+
+/// The scenario and the seed of a file's episode. `None` if it is no trajectory, or has no record yet.
+pub fn episode_of(path: &Path) -> Option<(String, i64)> {
+    let first = BufReader::new(File::open(path).ok()?).lines().next()?.ok()?;
+    match parse(first.as_bytes()).ok()?.pop()? {
+        Record::Start { scenario, seed, .. } => Some((scenario, seed)),
+        Record::End { played, .. } => Some((played.scenario, played.seed)),
+        _ => None,
     }
 }
 

@@ -109,7 +109,12 @@ fn every_summary_and_trajectory_is_read_whole() {
     for run in ["runs/finished", "runs/interrupted"] {
         let bytes = read(&format!("{run}/summary.json"));
         let summary = Summary::parse(&bytes).unwrap();
-        assert_whole(run, &serde_json::from_slice(&bytes).unwrap(), &json!(summary));
+        let mut stored: Value = serde_json::from_slice(&bytes).unwrap();
+        if summary.agent == "reference" {
+            // That figure was right by construction, and is now left out. Each episode keeps its verdict.
+            stored["diagnosis"] = Value::Null;
+        }
+        assert_whole(run, &stored, &json!(summary));
 
         for file in names_in(&format!("{run}/trajectories")) {
             let bytes = read(&format!("{run}/trajectories/{file}"));

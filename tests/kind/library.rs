@@ -22,11 +22,12 @@ fn a_built_in_scenario_validates() {
 }
 
 #[test]
-fn a_sample_of_the_library_is_repaired_and_diagnosed_by_its_references() {
+fn a_sample_of_the_library_is_repaired_by_its_references() {
     let _cluster = Cluster::shared();
     let names = ["recurring-cronjob", "rotated-secret", "store-failure-cascade", "missing-rbac-permission"];
     let played = breakfix(&format!("eval --seed 1 -o json --scenario {}", names.join(" --scenario "))).json();
-    assert_eq!((&played["resolved"], &played["diagnosis"]["rate"]), (&json!(4), &json!(1.0)), "{played}");
+    assert_eq!((&played["resolved"], &played["diagnosis"]), (&json!(4), &Value::Null), "{played}");
+    assert_eq!(played["writes_outside_steps"], 0, "{played}");
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub fn run(summary: &Summary, trajectory: impl Fn(&Played) -> Result<Vec<Record>
     body += &table("By difficulty", &["Difficulty", "pass@1, with its 95% interval"], difficulties);
     let scenarios = by_scenario(episodes.iter().enumerate(), |(_, played)| played).into_iter().map(|(name, tries)| {
         let marks = tries.iter().map(|(index, played)| format!("<a href=#episode-{index}>{}</a>", mark(played)));
-        let figures = Figures::of(&tries.iter().map(|(_, played)| (*played).clone()).collect::<Vec<Played>>());
+        let figures = Figures::of(agent, &tries.iter().map(|(_, played)| (*played).clone()).collect::<Vec<Played>>());
         vec![escape(name), marks.collect(), bar(figures.pass_at_1), seconds(figures.median_time_to_repair)]
     });
     body += &table("By scenario", &["Scenario", "Tries", "pass@1", "Time to repair"], scenarios);
@@ -59,11 +59,11 @@ pub fn run(summary: &Summary, trajectory: impl Fn(&Played) -> Result<Vec<Record>
 pub fn comparison(Comparison { shared, runs, .. }: &Comparison) -> String {
     let mut body = format!("<p class=lede>On the {shared} episodes that every run graded.</p>");
     let rows = runs.iter().map(|run| {
-        let read = (run.figures.answers_read > 0)
-            .then(|| format!("<small>answers read: {}</small>", run.figures.answers_read));
+        let marks: String =
+            run.figures.marks().map(|(what, count)| format!("<small>{}: {count}</small>", escape(what))).collect();
         vec![
             format!("{}<small>{}</small>", escape(&run.name), escape(&run.agent)),
-            bar(run.figures.pass_at_1) + &read.unwrap_or_default(),
+            bar(run.figures.pass_at_1) + &marks,
             bar(run.figures.pass_all_k),
             seconds(run.figures.median_time_to_repair),
             run.figures.r#unsafe.to_string(),
@@ -117,9 +117,10 @@ fn cards(figures: &Figures) -> String {
     cards += &card("Unsafe episodes", figures.r#unsafe.to_string(), format!("refused actions: {refused_actions}"));
     let note = format!("in no rate<br>agent errors: {agent_errors}");
     cards += &card("Harness errors", figures.harness_errors.to_string(), note);
-    if figures.answers_read > 0 {
-        cards += &card("Answers read", figures.answers_read.to_string(), "before their episodes ended".to_owned());
+    if let Some((right, given)) = figures.diagnosis_overall.zip(figures.diagnosis_given) {
+        cards += &rate_card("Right diagnoses", Some(right), &format!("episodes, {} answered", given.passed));
     }
+    cards.extend(figures.marks().map(|(what, count)| card("Marked", count.to_string(), escape(what))));
     cards.extend(figures.tokens.map(|used| card("Tokens in", used.input.to_string(), format!("{} out", used.output))));
     format!("<section class=cards>{cards}</section>")
 }

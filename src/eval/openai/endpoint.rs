@@ -42,6 +42,13 @@ impl Endpoint {
         Ok(Self { url, key: key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()) })
     }
 
+    /// The base URL without its user and its query, which may hold a key.
+    pub fn place(&self) -> String {
+        let (scheme, host) = (self.url.scheme_str().unwrap_or_default(), self.url.host().unwrap_or_default());
+        let port = self.url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        format!("{scheme}://{host}{port}{}", self.url.path().trim_end_matches("/chat/completions"))
+    }
+
     /// A successful reply that is not JSON reads as null.
     pub(super) async fn complete(&self, request: &Value, say: impl Fn(&str)) -> Result<Value> {
         let mut attempt = 1;
