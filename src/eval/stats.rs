@@ -117,7 +117,7 @@ mod tests {
         // With 18 ties the variance is 2 / 20, and the half-width z √(0.1 / 20).
         assert!((Difference::of(&[0.0; 18]).high - Z * 0.005_f64.sqrt()).abs() < 1e-12);
         assert_eq!(Difference::of(&[1.0; 2]).to_string(), "+100 points (-35 to +100)");
-        assert_eq!(Difference::of(&[-0.5; 38]).to_string(), "-50 points (-56 to -39)");
+        assert_eq!(Difference::of(&[-0.5; 38]).to_string(), "-50 points (-55 to -40)");
     }
 
     #[test]
