@@ -170,7 +170,7 @@ impl<'a> Case<'a> {
     /// The latest that holds these words. A StatefulSet's pod has the name of the one before it, but not its events.
     pub fn pod_event(&self, pod: &Pod, words: &str) -> Option<EventView> {
         let events = self.events(kinds::POD.name, &pod.name_any());
-        events.into_iter().rfind(|event| event.timestamp >= created_at(pod) && event.message.contains(words))
+        events.into_iter().rfind(|event| event.timestamp >= pod::created_at(pod) && event.message.contains(words))
     }
 
     /// Whether the pod has never been ready, and has not yet had the usual time to become so.
@@ -184,7 +184,7 @@ impl<'a> Case<'a> {
             startup.chain(probes.filter_map(|probe| probe.initial_delay_seconds).map(i64::from)).sum::<i64>()
         });
         let allowed = START_SECONDS.saturating_add(declared.max().unwrap_or(0).unsigned_abs());
-        self.now.since(created_at(pod)).as_secs() < allowed
+        self.now.since(pod::created_at(pod)).as_secs() < allowed
     }
 
     /// Whether the pod has had all the time to start that its workload allows.
@@ -281,10 +281,6 @@ impl<'a> Case<'a> {
     pub fn growth(&self, object: &str) -> i32 {
         2 << self.memory.too_small.get(object).copied().unwrap_or(0).min(10)
     }
-}
-
-pub fn created_at(pod: &Pod) -> Time {
-    pod.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default()
 }
 
 pub fn limit(container: &Container, resource: &str) -> Option<f64> {

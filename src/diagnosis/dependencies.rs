@@ -15,7 +15,11 @@ pub fn broken<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<String> {
         call.service != workload.name() && !case.behind(call.service).iter().any(|it| it.name() == workload.name())
     });
     let call = of_others.find(|call| match case.service(call.service) {
-        None => (call.is_explicit || call.port.is_some()) && case.can_read("services") && case.workload(call.service).is_some(),
+        None => {
+            (call.is_explicit || call.port.is_some())
+                && case.can_read("services")
+                && case.workload(call.service).is_some()
+        }
         Some(service) => {
             let pods = index::selector(service).map(|selector| case.index.pods_by_label.select(selector));
             let is_empty = pods.is_some_and(|pods| !pods.into_iter().any(pod::is_active));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use serde_json::{Value, json};
 
-use super::{Case, case::created_at, dependencies};
+use super::{Case, dependencies};
 use crate::{
     clock::Time,
     health::{
@@ -80,7 +80,7 @@ pub fn has_worked<'a>(case: &Case<'a>, workload: Workload<'a>) -> bool {
     let crashed_at_once = |found: &&Pod| {
         let is_probed = found.spec.iter().flat_map(pod::long_running).any(|one| one.readiness_probe.is_some());
         let back_off = case.pod_event(found, "Back-off restarting");
-        let began = released_at(case, workload).unwrap_or(created_at(found));
+        let began = released_at(case, workload).unwrap_or(pod::created_at(found));
         !is_probed && back_off.is_some_and(|event| event.first_timestamp.since(began) <= MOMENT)
     };
     present(case, workload).iter().any(is_proven) || is_rolled_out && !case.pods(workload).iter().any(crashed_at_once)

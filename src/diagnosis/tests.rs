@@ -349,7 +349,7 @@ fn a_failed_pod_of_another_kind_is_unexplained_until_its_owner_makes_a_better_on
         let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": job, "controller": true});
         let metadata =
             json!({"name": format!("{job}-x"), "ownerReferences": [owner], "creationTimestamp": at(seconds)});
-        namespace.add("pods", json!({"metadata": metadata, "status": {"phase": phase}}));
+        namespace.add("pods", json!({"metadata": metadata, "spec": {"restartPolicy": "Never", "containers": []}, "status": {"phase": phase}}));
         Vec::from_iter(namespace.report_at(100).unexplained.into_iter().map(|symptom| symptom.object))
     };
     assert_eq!(run("backup-29000001", "Failed", 1), ["Job/backup-29000001"]);

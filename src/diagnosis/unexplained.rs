@@ -1,13 +1,13 @@
 //! What fails and has no finding, so that "nothing wrong" is never said beside it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::{Case, case::created_at, dependencies, logs, startup};
+use super::{Case, dependencies, logs, startup};
 use crate::{
-    health::{Workload, pod},
+    health::{Workload, other_pods, pod},
     model::{finding::Symptom, health::State},
 };
 
@@ -51,40 +51,13 @@ fn describe(object: &str, found: &Pod) -> Symptom {
 /// The pods of DaemonSets, Jobs, other controllers and no controller, for which there are no rules.
 pub fn of_other_pods(case: &Case<'_>) -> Vec<Symptom> {
     let is_a_workloads = |found: &Pod| pod::workload(found).is_some_and(|(_, name)| case.workload(name).is_some());
-    let mut by_owner: BTreeMap<(&str, &str), Vec<&Pod>> = BTreeMap::new();
-    for found in case.snapshot.pods.iter().filter(|it| !is_a_workloads(it) && !pod::is_terminating(it)) {
-        let (kind, name) = owner(found);
-        by_owner.entry((kind, if kind == "Job" { schedule(name) } else { name })).or_default().push(found);
-    }
-    let check = |pods: &Vec<&Pod>| {
-        // A pod that failed is history once its owner has made another.
-        let latest = pods.iter().max_by_key(|found| (created_at(found), pod::phase(found) != "Failed"));
-        let latest = latest.filter(|found| pod::phase(found) == "Failed");
-        let found = pods.iter().find(|found| is_unwell(case, found)).or(latest)?;
-        let (kind, name) = owner(found);
-        Some(describe(&format!("{kind}/{name}"), found))
+    let others =
+        Vec::from_iter(case.snapshot.pods.iter().map(|seen| &seen.object).filter(|found| !is_a_workloads(found)));
+    let is_unwell = |found: &&Pod| {
+        let may_be_starting = pod::is_active(found) && !pod::is_failing(found) && case.is_starting(found);
+        other_pods::trouble(found).is_some() && !may_be_starting
     };
-    by_owner.values().filter_map(check).collect()
-}
-
-fn owner(found: &Pod) -> (&str, &str) {
-    let controller = found.owner_references().iter().find(|owner| owner.controller == Some(true));
-    controller.map_or(("Pod", super::index::name(&found.metadata)), |owner| (&owner.kind, &owner.name))
-}
-
-/// A CronJob names each Job after itself and the minute for which it is scheduled.
-fn schedule(job: &str) -> &str {
-    let timed = job.rsplit_once('-').filter(|(_, minute)| minute.len() >= 8 && minute.parse::<u64>().is_ok());
-    timed.map_or(job, |(name, _)| name)
-}
-
-fn is_unwell(case: &Case<'_>, found: &Pod) -> bool {
-    // Such a pod is not ready once its first container is done, and its sidecars are then stopped with any exit code.
-    let is_ending =
-        found.spec.as_ref().is_some_and(|spec| spec.restart_policy.as_deref().is_some_and(|it| it != "Always"))
-            && pod::container_statuses(found).filter_map(pod::terminated).any(|end| end.exit_code == 0)
-            && pod::phase(found) == "Running"
-            && !pod::backs_off(found);
-    let is_late = !pod::is_ready(found) && !case.is_starting(found);
-    pod::is_active(found) && !is_ending && (pod::is_failing(found) || is_late)
+    let by_owner = other_pods::by_owner(&others).into_iter();
+    let unwell = by_owner.filter_map(|(owner, pods)| Some((owner, pods.into_iter().find(is_unwell)?)));
+    unwell.map(|(owner, found)| describe(&format!("{}/{}", owner.kind, owner.name), found)).collect()
 }

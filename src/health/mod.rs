@@ -2,7 +2,7 @@
 
 mod mapper;
 pub mod node;
-mod other_pods;
+pub mod other_pods;
 pub mod pod;
 mod pod_index;
 pub mod report;

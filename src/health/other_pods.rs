@@ -58,24 +58,26 @@ fn cron_job_of(job: &str) -> Option<&str> {
 
 /// The owners with a pod in trouble, and their health. The rest are left out.
 pub fn troubled<'a>(pods: &[&'a Pod]) -> Vec<(Owner<'a>, Health)> {
+    by_owner(pods).into_iter().filter_map(|(owner, pods)| Some((owner, assess(&pods)?))).collect()
+}
+
+/// Without those that are leaving, or that a later success has made up for.
+pub fn by_owner<'a>(pods: &[&'a Pod]) -> BTreeMap<Owner<'a>, Vec<&'a Pod>> {
     let staying = || pods.iter().copied().filter(|found| !pod::is_terminating(found));
     let mut last_success: HashMap<Work<'_>, Time> = HashMap::new();
     for found in staying().filter(|found| has_done_well(found)) {
         let latest = last_success.entry(Work::of(found)).or_default();
-        *latest = created(found).max(*latest);
+        *latest = pod::created_at(found).max(*latest);
     }
     let is_made_up_for = |found: &'a Pod| {
-        pod::has_finished(found) && last_success.get(&Work::of(found)).is_some_and(|success| *success > created(found))
+        pod::has_finished(found)
+            && last_success.get(&Work::of(found)).is_some_and(|success| *success > pod::created_at(found))
     };
     let mut by_owner: BTreeMap<Owner<'a>, Vec<&Pod>> = BTreeMap::new();
     for found in staying().filter(|found| !is_made_up_for(found)) {
         by_owner.entry(Owner::of(found)).or_default().push(found);
     }
-    by_owner.into_iter().filter_map(|(owner, pods)| Some((owner, assess(&pods)?))).collect()
-}
-
-fn created(found: &Pod) -> Time {
-    found.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default()
+    by_owner
 }
 
 fn has_done_well(found: &Pod) -> bool {
@@ -89,7 +91,7 @@ fn assess(pods: &[&Pod]) -> Option<Health> {
     Some(Health { state: Some(state), score: well_share * discount(state), reasons, ..Health::default() })
 }
 
-fn trouble(found: &Pod) -> Option<(State, String)> {
+pub fn trouble(found: &Pod) -> Option<(State, String)> {
     let (state, what) = if pod::phase(found) == "Failed" {
         (State::Failed, "has failed")
     } else if pod::is_crashing(found) {

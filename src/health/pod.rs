@@ -53,6 +53,10 @@ pub fn is_ready(pod: &Pod) -> bool {
     holds(pod, "Ready")
 }
 
+pub fn created_at(pod: &Pod) -> Time {
+    pod.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default()
+}
+
 /// Its volumes are mounted, and its network is set up.
 pub fn has_sandbox(pod: &Pod) -> bool {
     holds(pod, "PodReadyToStartContainers")

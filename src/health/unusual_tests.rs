@@ -166,7 +166,8 @@ fn a_pod_that_a_scale_down_takes_away_counts_for_nothing() {
 fn only_a_pod_that_an_update_is_to_replace_can_be_stuck() {
     let stuck = |spec: Value, first: i32| {
         let all = snapshot(&[set(spec, 0), unready(replica(first, "old")), unready(replica(first + 1, "old"))]);
-        let pods = Workload::named(&all, "db").unwrap().stuck_pods(&all);
+        let db = Workload::named(&all, "db").unwrap();
+        let pods = Vec::from_iter(db.pods(&all).into_iter().filter(|found| db.is_stuck(found)));
         Vec::from_iter(pods.iter().map(|pod| pod.metadata.name.clone().unwrap()))
     };
     assert_eq!(stuck(json!({}), 0), ["db-0", "db-1"]);

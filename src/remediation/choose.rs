@@ -147,7 +147,7 @@ fn is_changing(workload: Workload<'_>, finding: &Finding, world: &World<'_>) -> 
     let is_paused = matches!(workload, Workload::Deployment(found) if json!(found.spec)["paused"] == true);
     let scaler = world.case.scaler(workload);
     let is_scaling = scaler.is_some_and(|scaler| !matches!(scaler.stage(), Stage::Idle | Stage::Failed));
-    let is_rolling = counts.updated < counts.wanted || counts.existing > counts.updated;
+    let is_rolling = !counts.is_updated() || counts.existing > counts.updated + counts.held;
     let can_wait = matches!(
         finding.cause,
         Cause::StaleConfig | Cause::Overload | Cause::CpuLimit | Cause::ServiceSelector | Cause::ServicePort

@@ -71,6 +71,9 @@ pub struct SpecArgs {
     /// The bound for both, from 0 to 1
     #[arg(long, value_name = "SHARE", default_value_t = 0.5)]
     abort_below: f64,
+    /// Let a RemediationPolicy repair what the fault breaks, until the fault ends
+    #[arg(long)]
+    allow_repairs: bool,
     /// List the targets, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -117,6 +120,7 @@ impl SpecArgs {
             "count": self.count, "percent": self.percent, "seed": self.seed, "container": self.container,
             "peer": self.peer.or(self.peer_selector.map(pods)), "cores": self.cores, "memory": self.memory,
             "interval": self.interval, "patch": self.patch, "abortWhen": conditions, "dryRun": self.dry_run,
+            "allowRepairs": self.allow_repairs,
             "load": self.rate.map(|rate| json!({"requestsPerSecond": rate, "port": port, "path": path})),
         }))
     }
