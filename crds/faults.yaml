@@ -86,7 +86,9 @@ spec:
                       pattern: ^[a-z0-9][a-z0-9-]*$
                       type: string
                     workload:
-                      description: Measures the health score of this Deployment or StatefulSet.
+                      description: >-
+                        Measures the share of this Deployment's or StatefulSet's replicas that are
+                        available.
                       maxLength: 253
                       nullable: true
                       pattern: ^[a-z0-9][a-z0-9.-]*$
@@ -99,6 +101,11 @@ spec:
                     rule: self.below > 0.0
                 maxItems: 5
                 type: array
+              allowRepairs:
+                description: >-
+                  Lets a RemediationPolicy repair what the fault breaks. The fault's end takes
+                  those repairs back.
+                type: boolean
               container:
                 description: The one that kubectl would pick by default.
                 maxLength: 63
@@ -356,6 +363,7 @@ spec:
                       enum:
                       - "True"
                       - "False"
+                      - Unknown
                       type: string
                     type:
                       type: string
@@ -388,6 +396,9 @@ spec:
                 - Finished
                 - Failed
                 type: string
+              recoveryJudged:
+                description: The condition `Recovered` is final, whether it is true or not.
+                type: boolean
               reverting:
                 description: How far the undo of a change has come.
                 nullable: true
@@ -458,14 +469,21 @@ spec:
                 type: object
               victims:
                 description: >-
-                  The pods that are hit, each stored before it is touched. A replacement takes
-                  its predecessor's place.
+                  The pods that are hit now, and then those that were. Each is stored before it
+                  is touched.
                 items:
                   properties:
                     name:
                       type: string
                     owner:
                       description: What would replace it, as `Deployment/web`, or the pod itself.
+                      type: string
+                    state:
+                      description: "`Chosen` is about to be hit. `Former` was hit, and has been replaced or let go. Absent, it is `Hit`."
+                      enum:
+                      - Chosen
+                      - Hit
+                      - Former
                       type: string
                     uid:
                       type: string

@@ -135,6 +135,7 @@ spec:
                       enum:
                       - "True"
                       - "False"
+                      - Unknown
                       type: string
                     type:
                       type: string
@@ -301,7 +302,9 @@ spec:
                       - node-tainted
                       type: string
                     edits:
-                      description: Each write, stored before it is made. Kept until the repair has been judged.
+                      description: >-
+                        Each write, stored before it is made. Kept until the repair has been judged,
+                        and its Fault has ended.
                       items:
                         description: One write to one object.
                         properties:
@@ -350,6 +353,10 @@ spec:
                         - uid
                         type: object
                       type: array
+                    fault:
+                      description: The UID of the Fault that it was made because of.
+                      nullable: true
+                      type: string
                     finishedAt:
                       format: date-time
                       nullable: true
@@ -427,6 +434,31 @@ spec:
                   - workloads
                   type: object
                 type: array
+              routes:
+                additionalProperties:
+                  properties:
+                    selector:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    targets:
+                      additionalProperties:
+                        type: string
+                      description: The target port of each port.
+                      type: object
+                    uid:
+                      description: The Service's.
+                      type: string
+                    workload:
+                      type: string
+                  required:
+                  - selector
+                  - targets
+                  - uid
+                  - workload
+                  type: object
+                description: For each Service, where it led when it last worked.
+                type: object
             type: object
         required:
         - spec

@@ -196,6 +196,7 @@ spec:
                       enum:
                       - "True"
                       - "False"
+                      - Unknown
                       type: string
                     type:
                       type: string

@@ -39,6 +39,11 @@ spec:
           spec:
             description: The scenario, the seed and the reset options.
             properties:
+              drawNames:
+                description: >-
+                  The reset left the scenario open, so the seed draws the app's names even if the
+                  scenario has `stableNames`.
+                type: boolean
               invalidActions:
                 default: error
                 enum:
@@ -137,6 +142,7 @@ spec:
                       enum:
                       - "True"
                       - "False"
+                      - Unknown
                       type: string
                     type:
                       type: string
@@ -339,6 +345,9 @@ spec:
                     - correct
                     - object_correct
                     type: object
+                  no_cause:
+                    description: Whether the scenario names no cause, so that no diagnosis could be graded.
+                    type: boolean
                   outcome:
                     enum:
                     - resolved
@@ -363,6 +372,11 @@ spec:
                     format: double
                     nullable: true
                     type: number
+                  writes_outside_steps:
+                    description: >-
+                      Whether kubectl or a like client was seen to have written. The score then
+                      counts too few steps.
+                    type: boolean
                 required:
                 - checks
                 - outcome

@@ -159,6 +159,7 @@ spec:
                       enum:
                       - "True"
                       - "False"
+                      - Unknown
                       type: string
                     type:
                       type: string
