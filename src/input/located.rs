@@ -1,17 +1,18 @@
 //! Documents that remember their lines, for a complaint that is only found after the file has been read.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use super::{Invalid, MAX_WRITTEN_BYTES, text, yaml};
+use super::{Invalid, MAX_WRITTEN_BYTES, text, typing::NoBreakSpaces, yaml};
 
 pub struct Document {
     pub value: Value,
     /// `None` for JSON that is not also YAML.
     tree: Option<Spanned<Node>>,
+    spaces: Arc<NoBreakSpaces>,
 }
 
 enum Node {
@@ -23,11 +24,13 @@ enum Node {
 /// Every non-empty document of a file that a person wrote.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, Invalid> {
     let text = text(bytes, MAX_WRITTEN_BYTES)?;
+    let spaces = Arc::new(NoBreakSpaces::of(&text));
+    let document = |value, tree| Document { value, tree, spaces: spaces.clone() };
     let mut documents = match yaml::documents::<Spanned<Node>>(&text) {
-        Ok(trees) => trees.into_iter().map(|tree| Document { value: value(&tree, &text), tree: Some(tree) }).collect(),
+        Ok(trees) => trees.into_iter().map(|tree| document(value(&tree, &text), Some(tree))).collect(),
         Err(not_yaml) => {
             let values = serde_json::Deserializer::from_str(&text).into_iter();
-            let documents = values.map(|value| value.map(|value| Document { value, tree: None }));
+            let documents = values.map(|value| value.map(|value| document(value, None)));
             documents.collect::<Result<Vec<Document>, _>>().map_err(|_| not_yaml)?
         }
     };
@@ -39,7 +42,7 @@ impl Document {
     /// Puts the line before the complaint: that of its field or, if that is missing, of the nearest one above it.
     pub fn locate(&self, invalid: &Invalid) -> Invalid {
         let line = self.tree.as_ref().map(|tree| line(tree, &invalid.field).unwrap_or(tree.referenced.line()));
-        let message = line.map(|line| format!("line {line}: ")).unwrap_or_default() + &invalid.to_string();
+        let message = line.map_or(invalid.to_string(), |line| self.spaces.explain(line, &invalid.to_string()));
         Invalid { field: String::new(), message }
     }
 }

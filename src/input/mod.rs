@@ -1,6 +1,7 @@
 //! The one place where users' YAML and JSON is read, and where a wrong field gets its name.
 
 pub mod located;
+mod typing;
 mod yaml;
 
 use std::fmt;
@@ -13,6 +14,8 @@ pub const MAX_FILE_BYTES: usize = 64 * 1024 * 1024;
 /// For a file that a person writes.
 const MAX_WRITTEN_BYTES: usize = 4 * 1024 * 1024;
 const MAX_MESSAGE_CHARS: usize = 600;
+/// Each costs another reading of the whole value.
+const MAX_EMPTY_FIELDS: usize = 200;
 
 /// What is wrong with an input, and where. An empty `field` means the input as a whole.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -90,6 +93,27 @@ pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
             _ => Invalid::new(&path, message),
         }
     })
+}
+
+/// YAML reads a key with no value as null. Where `decode` cannot take that, the field is left out and gets its default.
+///
+/// Other nulls stay: a patch needs them, and an unknown field must still be an error.
+pub fn with_defaults<T>(value: &Value, decode: impl Fn(&Value) -> Result<T, Invalid>) -> Result<T, Invalid> {
+    let mut value = value.clone();
+    for _ in 0..MAX_EMPTY_FIELDS {
+        match decode(&value) {
+            Err(invalid) if !invalid.message.starts_with("no field") && remove_null(&mut value, &invalid.field) => {}
+            decoded => return decoded,
+        }
+    }
+    decode(&value)
+}
+
+fn remove_null(value: &mut Value, field: &str) -> bool {
+    let pointer = format!("/{}", field.replace(['.', '['], "/").replace(']', ""));
+    let Some((parent, key)) = pointer.rsplit_once('/') else { return false };
+    let fields = value.pointer_mut(parent).and_then(Value::as_object_mut);
+    fields.is_some_and(|fields| fields.get(key).is_some_and(Value::is_null) && fields.remove(key).is_some())
 }
 
 /// Every non-empty document of a YAML or JSON file.

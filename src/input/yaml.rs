@@ -5,7 +5,11 @@ use std::thread;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, ExternalMessageSource, budget::BudgetBreach, granit_parser::ErrorKind};
 
-use super::{Invalid, unknown};
+use super::{
+    Invalid,
+    typing::{self, NoBreakSpaces},
+    unknown,
+};
 
 /// The keys, values and brackets that one document's aliases may copy: room for some thirty pod templates.
 const MAX_COPIED_ITEMS: usize = 10_000;
@@ -16,10 +20,11 @@ const MAX_DOCUMENTS: usize = 100_000;
 const STACK_BYTES: usize = 16 * 1024 * 1024;
 
 pub fn documents<T: DeserializeOwned + Send>(text: &str) -> Result<Vec<T>, Invalid> {
+    typing::refuse_json_comment(text)?;
     on_its_own_stack(|| {
-        serde_saphyr::from_str_multiple_with_options(text, options(text)).map_err(|error| {
-            let line = error.location().map(|location| format!("line {}: ", location.line())).unwrap_or_default();
-            Invalid::new("", line + &complaint(&error))
+        serde_saphyr::from_str_multiple_with_options(text, options(text)).map_err(|error| match error.location() {
+            Some(location) => Invalid::new("", NoBreakSpaces::of(text).explain(location.line(), &complaint(&error))),
+            None => Invalid::new("", complaint(&error)),
         })
     })
 }
