@@ -1,5 +1,6 @@
 //! The Server model: one short description becomes a workload and all that it needs.
 
+mod env;
 mod pod;
 mod render;
 mod resources;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{
-    App, Server, resources,
+    App, Server, env, resources,
     server::{Container, Handler, Probe},
     without_unset,
 };
@@ -100,7 +100,7 @@ fn container(
         "command": written.command,
         "args": written.args,
         "workingDir": written.working_dir,
-        "env": env(written, app)?,
+        "env": env::render(written, app)?,
         "envFrom": env_from,
         "ports": written.ports,
         "resources": written.resource.as_ref().map(resources::read).transpose().map_err(|why| Invalid::new("resource", why))?,
@@ -111,25 +111,6 @@ fn container(
         "securityContext": written.security_context,
         "volumeMounts": mounts,
     }))
-}
-
-/// The container's own variables win over the built-in ones.
-fn env(container: &Container, app: &App<'_>) -> Result<Vec<Value>, Invalid> {
-    let instance = app.instance();
-    let built_in = [
-        ("APP_NAME", Some(app.name)),
-        ("ENVIRONMENT", Some(app.environment)),
-        ("INSTANCE", Some(&instance)),
-        ("CLUSTER", app.cluster),
-    ];
-    let built_in = (built_in.into_iter())
-        .filter(|(name, value)| container.use_built_in_env && value.is_some() && !container.env.contains_key(*name))
-        .map(|(name, value)| Ok(json!({"name": name, "value": value})));
-    let own = container.env.iter().map(|(name, env)| match (&env.value, &env.value_from) {
-        (Some(_), Some(_)) => Err(Invalid::new(&format!("env.{name}"), "give value or valueFrom, not both")),
-        (value, source) => Ok(json!({"name": name, "value": value, "valueFrom": source})),
-    });
-    built_in.chain(own).collect()
 }
 
 fn handler(written: &Handler) -> Result<Value, &'static str> {

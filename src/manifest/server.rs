@@ -10,7 +10,7 @@ use k8s_openapi::api::{
     },
     networking::v1::{IngressRule, IngressTLS},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::strict::Strict;
@@ -29,51 +29,51 @@ pub struct Server {
     /// `<app>-<environment>` by default.
     pub name: Option<String>,
     pub namespace: Option<String>,
-    #[serde(default = "yes")]
+    #[serde(default = "yes", deserialize_with = "or_yes")]
     pub need_namespace: bool,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub workload_type: WorkloadType,
-    #[serde(default = "one")]
+    #[serde(default = "one", deserialize_with = "or_one")]
     pub replicas: u16,
     pub image: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub scheduling_strategy: SchedulingStrategy,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub main_container: Container,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub sidecar_containers: Vec<Container>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub init_containers: Vec<Container>,
-    #[serde(default = "yes")]
+    #[serde(default = "yes", deserialize_with = "or_yes")]
     pub use_built_in_labels: bool,
     /// On the workload itself.
     pub labels: Option<Strings>,
     pub annotations: Option<Strings>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub selector: Strings,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub pod_metadata: PodMetadata,
     pub deployment_strategy: Option<Strict<DeploymentStrategy>>,
     pub update_strategy: Option<Strict<StatefulSetUpdateStrategy>>,
     pub affinity: Option<Strict<Affinity>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub volumes: Vec<Volume>,
     /// A volume for each of a StatefulSet's pods.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub volume_claims: Vec<VolumeClaim>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub services: Vec<Service>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub ingresses: Vec<Ingress>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub config_maps: Vec<ConfigMap>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub secrets: Vec<Secret>,
     pub service_account: Option<ServiceAccount>,
     /// A StackableScaler that owns the replica count.
     pub scaler: Option<Scaler>,
     /// Passed on as they are. The keys only tell them apart.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub extra_resources: BTreeMap<String, Value>,
 }
 
@@ -83,6 +83,19 @@ fn yes() -> bool {
 
 fn one() -> u16 {
     1
+}
+
+/// YAML reads a key with no value as null, and `default` covers only a missing key.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(written: D) -> Result<T, D::Error> {
+    Option::deserialize(written).map(Option::unwrap_or_default)
+}
+
+fn or_yes<'de, D: Deserializer<'de>>(written: D) -> Result<bool, D::Error> {
+    Ok(Option::deserialize(written)?.unwrap_or_else(yes))
+}
+
+fn or_one<'de, D: Deserializer<'de>>(written: D) -> Result<u16, D::Error> {
+    Ok(Option::deserialize(written)?.unwrap_or_else(one))
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -95,7 +108,7 @@ pub struct SchedulingStrategy {
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PodMetadata {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub labels: Strings,
     pub annotations: Option<Strings>,
 }
@@ -113,13 +126,13 @@ pub struct Container {
     pub command: Option<Vec<String>>,
     pub args: Option<Vec<String>>,
     pub working_dir: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub use_built_in_env: bool,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub env: BTreeMap<String, Env>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub env_from: Vec<EnvFrom>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub ports: Vec<Strict<ContainerPort>>,
     pub liveness_probe: Option<Probe>,
     pub readiness_probe: Option<Probe>,
@@ -190,7 +203,7 @@ pub struct Lifecycle {
 pub struct Volume {
     pub name: String,
     pub volume_source: VolumeSource,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub mounts: Vec<Mount>,
 }
 
@@ -214,7 +227,7 @@ pub struct Mount {
     pub container: Option<String>,
     pub path: String,
     pub sub_path: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub read_only: bool,
 }
 
@@ -250,7 +263,7 @@ pub struct Ingress {
     pub annotations: Option<Strings>,
     pub ingress_class_name: Option<String>,
     pub rules: Vec<Strict<IngressRule>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub tls: Vec<Strict<IngressTLS>>,
 }
 
