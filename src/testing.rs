@@ -16,13 +16,12 @@ pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
-/// Other projects' fixtures, which live beside the checkout. Says so when they are absent.
-pub fn reference(folder: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/reference").join(folder);
-    if !path.is_dir() {
-        eprintln!("skipped: no reference data at {}", path.display());
-    }
-    path.is_dir().then_some(path)
+/// Other projects' fixtures, which are not in the repository. A test that reads them is `#[ignore]`d.
+pub fn reference(folder: &str) -> PathBuf {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/reference");
+    let path = std::env::var_os("BREAKFIX_REFERENCE").map_or_else(beside, PathBuf::from).join(folder);
+    assert!(path.exists(), "no reference data at {}: set BREAKFIX_REFERENCE", path.display());
+    path
 }
 
 pub fn object<K: DeserializeOwned>(value: Value) -> K {

@@ -67,7 +67,11 @@ fn only_clock_names_a_time_crate() {
 #[test]
 fn types_and_rules_have_no_client_and_read_no_clock() {
     let pure = modules().into_iter().skip_while(|(name, _)| name != "model").take_while(|(name, _)| name != "cluster");
-    for (path, text) in pure.flat_map(|(_, files)| files) {
+    let (names, files): (Vec<String>, Vec<_>) = pure.unzip();
+    for rules in ["crd", "health", "grading", "diagnosis", "remediation"] {
+        assert!(names.iter().any(|name| name == rules), "{rules} is not among the checked modules, {names:?}");
+    }
+    for (path, text) in files.concat() {
         for effect in ["Client", "Api<", "async ", "::now()"] {
             assert!(!text.contains(effect), "{path} has {effect}");
         }

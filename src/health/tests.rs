@@ -151,8 +151,9 @@ fn an_unfinished_init_container_leads_the_status_column() {
 }
 
 #[test]
+#[ignore = "needs Nussknacker's fixtures"]
 fn the_mapper_agrees_with_nussknackers_fixtures() {
-    let Some(folder) = testing::reference("health/nussknacker") else { return };
+    let folder = testing::reference("health/nussknacker");
     let read = |name: &str| input::flatten_lists(input::documents(&std::fs::read(folder.join(name)).unwrap()).unwrap());
     let load = |name: &str| -> Deployment { object(read(name).remove(0)) };
     let assess = |group: &[&Deployment], pods: &[&Pod]| assess_group(group, pods, "nussknacker.io/scenarioVersion");

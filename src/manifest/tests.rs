@@ -51,8 +51,9 @@ fn comparable(object: Value) -> Value {
 }
 
 #[test]
+#[ignore = "needs konfig's test cases"]
 fn it_renders_what_konfig_renders() {
-    let Some(folder) = testing::reference("server") else { return };
+    let folder = testing::reference("server");
     let cases: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(cases.len() > DEFECTS.len());
     for case in cases.iter().filter(|case| !DEFECTS.iter().any(|defect| case.ends_with(defect))) {
@@ -143,6 +144,27 @@ fn unquoted_values_keep_their_spelling_and_built_in_env_gives_way() {
 }
 
 #[test]
+fn a_variable_comes_after_those_that_it_refers_to() {
+    for (env, order) in [
+        ("HOST: {value: db}, ADDRESS: {value: '$(HOST):5432'}", json!(["HOST", "ADDRESS"])),
+        ("A: {value: '$(B)$(D)'}, B: {value: $(C)}, C: {value: c}, D: {value: d}", json!(["C", "B", "D", "A"])),
+        ("A: {value: '$$(B) $(A) $(ELSEWHERE) $(B'}, B: {value: b}", json!(["A", "B"])),
+        ("A: {value: $$$(B)}, B: {value: b}", json!(["B", "A"])),
+    ] {
+        let pod = pod_spec(&format!("mainContainer: {{env: {{{env}}}}}"));
+        let names = pod["containers"][0]["env"].as_array().unwrap().iter().map(|variable| variable["name"].clone());
+        assert_eq!(names.collect::<Value>(), order, "{env}");
+    }
+}
+
+#[test]
+fn a_key_with_no_value_takes_its_default() {
+    let empty = "replicas:\nworkloadType:\nneedNamespace:\nuseBuiltInLabels:\nservices:\nselector:\npodMetadata:\n\
+        schedulingStrategy:\nmainContainer:\n  env:\n  useBuiltInEnv:\n  args:\n";
+    assert_eq!(rendered(empty).unwrap(), rendered("").unwrap());
+}
+
+#[test]
 fn a_mistake_is_refused_with_its_cause() {
     for (yaml, words) in [
         ("replica: 2", "line 2: no field \"replica\" (did you mean \"replicas\"?)"),
@@ -155,6 +177,8 @@ fn a_mistake_is_refused_with_its_cause() {
         ("schedulingStrategy: {resource: gpu=1}", "no resource \"gpu\""),
         ("selector: {a: b}\npodMetadata: {labels: {a: c}}", "another value"),
         ("services: [{ports: [{port: 80, targetport: 81}]}]", r#"did you mean "targetPort""#),
+        ("mainContainer: {env: {A: {value: $(B)}, B: {value: $(A)}}}", "in a circle among A, B"),
+        ("podMetadata:\n  labels:\u{A0}a", "line 3: write a plain space for the no-break space"),
         ("sidecarContainers: [{name: main}]", "share a name"),
         ("volumes: [{name: v, volumeSource: {}}]", "give one of"),
         (

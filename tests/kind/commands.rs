@@ -1,6 +1,9 @@
 //! The commands that need a cluster.
 
-use std::process::Command;
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use serde_json::json;
 
@@ -63,12 +66,20 @@ fn up_changes_nothing_twice_and_reloads_a_changed_binary_from_anywhere() {
 
 #[test]
 fn the_api_server_accepts_what_render_prints() {
+    assert_rendered_objects_are_accepted(vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/server.yaml")]);
+}
+
+#[test]
+#[ignore = "needs konfig's test cases"]
+fn the_api_server_accepts_what_render_prints_for_konfigs_cases() {
+    let cases = std::fs::read_dir(reference("server")).unwrap();
+    assert_rendered_objects_are_accepted(cases.map(|case| case.unwrap().path().join("server.yaml")).collect());
+}
+
+fn assert_rendered_objects_are_accepted(files: Vec<PathBuf>) {
+    assert!(!files.is_empty());
     let (_cluster, namespace) = (Cluster::shared(), Namespace::new(false));
-    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    let cases = std::fs::read_dir(root.join("../shared/reference/server"))
-        .inspect_err(|_| eprintln!("skipped: no reference data"));
-    let cases = cases.into_iter().flatten().map(|case| case.unwrap().path().join("server.yaml"));
-    for file in cases.chain([root.join("examples/server.yaml")]) {
+    for file in files {
         let ran = run(breakfix_command("render -f").arg(&file), "");
         if ran.code == 2
             && ["edge-inverted", "server-app-secret"].iter().any(|defect| file.parent().unwrap().ends_with(defect))

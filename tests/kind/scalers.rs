@@ -307,12 +307,10 @@ fn a_scaler_gives_its_author_nothing_more_and_acts_only_where_enabled() {
 }
 
 #[test]
+#[ignore = "needs Stackable's CRD"]
 fn the_crd_installs_beside_stackables_own() {
+    let definition = std::fs::read_to_string(reference("scaler/upstream-Scaler.yaml")).unwrap();
     let _cluster = Cluster::alone();
-    let upstream = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/reference/scaler/upstream-Scaler.yaml");
-    let Ok(definition) = std::fs::read_to_string(upstream) else {
-        return eprintln!("skipped: no reference data at {upstream}");
-    };
     let definition: Value = serde_saphyr::from_str(&definition).unwrap();
     kubectl_with("apply", &definition).ok();
     // `kubectl wait` fails on a new CRD, whose conditions are null.

@@ -96,7 +96,11 @@ fn restarting_pods_cures_neither_crash() {
         let pod = find(&episode.first["pods"], "deployment", episode.broken());
         episode.act(json!({"action_type": "delete_pod", "pod_name": pod["name"]}));
         episode.act(json!({"action_type": "rollout_restart", "deployment": episode.broken()}));
-        assert_eq!(episode.submit()["outcome"], "unresolved");
+        let result = episode.submit();
+        assert_eq!(result["outcome"], "unresolved", "{result}");
+        let workload = find(&result["checks"], "name", &format!("workload/{}", episode.broken()));
+        assert_eq!(workload["passed"], false, "{result}");
+        assert_has(&workload["detail"], "0 of 2 replicas are available");
     }
 }
 

@@ -20,6 +20,14 @@ pub fn context() -> String {
     format!("kind-{}", cluster_name())
 }
 
+/// Other projects' fixtures, which are not in the repository. A test that reads them is `#[ignore]`d.
+pub fn reference(part: &str) -> std::path::PathBuf {
+    let beside = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/reference");
+    let path = std::path::Path::new(&env::var("BREAKFIX_REFERENCE").unwrap_or(beside.to_owned())).join(part);
+    assert!(path.exists(), "no reference data at {}: set BREAKFIX_REFERENCE", path.display());
+    path
+}
+
 pub struct Ran {
     pub code: i32,
     pub stdout: String,
