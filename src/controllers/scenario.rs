@@ -99,7 +99,10 @@ pub async fn reconcile(mut scenario: Scenario, cluster: Arc<Cluster>) -> Result<
         tokio::task::spawn_blocking(move || scenario::validate(&spec)).await?
     };
     match validity {
-        Ok(()) => status.conditions.set(VALID, true, "Planned", "", Time::now()),
+        Ok(valid) => {
+            let doubt = valid.wrong_name.map(|wrong| wrong.within("spec").to_string()).unwrap_or_default();
+            status.conditions.set(VALID, true, "Planned", &doubt, Time::now())
+        }
         Err(invalid) => {
             status.conditions.set(VALID, false, "Invalid", &invalid.within("spec").to_string(), Time::now())
         }

@@ -29,6 +29,7 @@ pub const DEPLOYMENT: Kind = kind("apps/v1", "Deployment", "deployments", "deplo
 pub const STATEFUL_SET: Kind = kind("apps/v1", "StatefulSet", "statefulsets", "sts");
 pub const REPLICA_SET: Kind = kind("apps/v1", "ReplicaSet", "replicasets", "rs");
 pub const CONTROLLER_REVISION: Kind = kind("apps/v1", "ControllerRevision", "controllerrevisions", "");
+pub const CRON_JOB: Kind = kind("batch/v1", "CronJob", "cronjobs", "cj");
 pub const HPA: Kind = kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa");
 pub const SCALER: Kind = kind("autoscaling.stackable.tech/v1alpha1", "StackableScaler", "stackablescalers", "scaler");
 
@@ -51,7 +52,7 @@ pub const ALL: &[Kind] = &[
     REPLICA_SET,
     CONTROLLER_REVISION,
     kind("batch/v1", "Job", "jobs", ""),
-    kind("batch/v1", "CronJob", "cronjobs", "cj"),
+    CRON_JOB,
     kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", ""),
     kind("networking.k8s.io/v1", "Ingress", "ingresses", "ing"),
     kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", "netpol"),

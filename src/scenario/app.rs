@@ -62,22 +62,25 @@ fn default_name() -> String {
 
 /// The app as written or, for a built-in one, that with the written fields in place of its own.
 pub fn template(written: &Value) -> Result<Value, Invalid> {
-    let Some(builtin) = written.get("builtin") else { return Ok(written.clone()) };
+    let Some(builtin) = written.get("builtin").filter(|name| !name.is_null()) else { return Ok(written.clone()) };
     let mut template = library::app(builtin.as_str().unwrap_or_default())?;
     if let Some((fields, own)) = template.as_object_mut().zip(written.as_object()) {
-        fields.extend(own.clone());
+        let is_given = |(key, value): &(String, Value)| !value.is_null() || !fields.contains_key(key);
+        let given: Vec<(String, Value)> = own.clone().into_iter().filter(is_given).collect();
+        fields.extend(given);
     }
     Ok(template)
 }
 
 /// For each of the app's names, the choices.
 pub fn names(template: &Value) -> Result<BTreeMap<String, Vec<Value>>, Invalid> {
-    template.get("names").map_or(Ok(BTreeMap::new()), input::decode).map_err(|invalid| invalid.within("names"))
+    let written = template.get("names").filter(|names| !names.is_null());
+    written.map_or(Ok(BTreeMap::new()), input::decode).map_err(|invalid| invalid.within("names"))
 }
 
 impl App {
     pub fn read(template: &Value, variables: &Variables) -> Result<Self, Invalid> {
-        let app: Self = input::decode_as_yaml(&variables.fill(template)?)?;
+        let app: Self = input::with_defaults(&variables.fill(template)?, input::decode_as_yaml)?;
         let deploys = !app.servers.is_empty() || !app.manifests.is_empty() || !app.patches.is_empty();
         match (&app.namespace, &app.workloads) {
             _ if app.servers.iter().any(|server| server.namespace.is_some()) => {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     crd::scenario::Scenario,
     input::{self, Invalid, located},
-    model::labels,
+    model::{kinds::Kind, labels},
 };
 
 const API_VERSION: &str = "breakfix.dev/v1alpha1";
@@ -23,7 +23,7 @@ struct Written {
     _status: Value,
 }
 
-/// Every Scenario of the file, each planned with all of its choices. A complaint has its line.
+/// Every Scenario of the file, each planned with all of its choices and with its names checked. A complaint has its line.
 pub fn read(bytes: &[u8]) -> Result<Vec<Scenario>, Invalid> {
     let mut scenarios: Vec<Scenario> = Vec::new();
     for document in located::documents(bytes)? {
@@ -31,7 +31,8 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Scenario>, Invalid> {
             if scenarios.iter().any(|earlier| earlier.metadata.name == scenario.metadata.name) {
                 return Err(Invalid::new("metadata.name", "an earlier Scenario of the file has this name"));
             }
-            super::validate(&scenario.spec).map(|()| scenario).map_err(|invalid| invalid.within("spec"))
+            let checked = super::validate(&scenario.spec).and_then(|valid| valid.wrong_name.map_or(Ok(()), Err));
+            checked.map(|()| scenario).map_err(|invalid| invalid.within("spec"))
         });
         scenarios.push(checked.map_err(|invalid| document.locate(&invalid))?);
     }
@@ -42,10 +43,11 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Scenario>, Invalid> {
 }
 
 pub fn decode(document: &Value) -> Result<Scenario, Invalid> {
-    if document["kind"].as_str().is_some_and(|kind| kind != "Scenario") {
-        return Err(Invalid::new("kind", "expected Scenario: an app's objects go under spec.app.manifests"));
+    if let Some(kind) = document["kind"].as_str().filter(|kind| *kind != "Scenario") {
+        let hint = if kind.parse::<Kind>().is_ok() { ": an app's objects go under spec.app.manifests" } else { "" };
+        return Err(Invalid::new("kind", format!("expected \"Scenario\", not {:?}{hint}", input::clip(kind, 80))));
     }
-    let Written { api_version, kind, metadata, spec, .. } = input::decode(document)?;
+    let Written { api_version, kind, metadata, spec, .. } = input::with_defaults(document, input::decode)?;
     match metadata.name {
         _ if api_version != API_VERSION => Err(Invalid::new("apiVersion", format!("a {kind}'s is {API_VERSION}"))),
         Some(name) if labels::is_object_name(&name) => Ok(Scenario::new(&name, spec)),
@@ -103,9 +105,38 @@ mod tests {
             ("[".repeat(100_000), "the nesting is too deep"),
             (format!("{EXAMPLE}---\nkind: Deployment\n"), "spec.app.manifests"),
             (format!("{EXAMPLE}---\n{EXAMPLE}"), "has this name"),
+            (EXAMPLE.replace("kind: Scenario", "kind: SCENARIO"), r#"expected "Scenario", not "SCENARIO""#),
+            (
+                EXAMPLE.replace("name: wrong-port", "name:\u{A0}wrong-port"),
+                "line 5: write a plain space for the no-break",
+            ),
             (String::new(), "no Scenario"),
         ] {
             let complaint = read(file.as_bytes()).unwrap_err().to_string();
+            assert!(complaint.contains(words), "{complaint}");
+        }
+    }
+
+    #[test]
+    fn an_optional_field_with_no_value_takes_its_default() {
+        let empty =
+            "  description:\n  needs:\n  split:\n  maxSteps:\n  hold:\n  cures:\n  alternatives:\n  startBroken:\n";
+        let description = EXAMPLE.lines().find(|line| line.contains("description:")).unwrap();
+        let file = (EXAMPLE.replace(&format!("{description}\n"), empty))
+            .replace("  app:\n", "  app:\n    name:\n    builtin:\n    names:\n    patches:\n")
+            .replace("    traffic:\n", "    traffic:\n      sample:\n")
+            .replace("service: web,", "service: web, port: ,")
+            .replace("requestsFail: true", "requestsFail: true, healthy: ");
+        let (spec, clean) =
+            (read(file.as_bytes()).unwrap().remove(0).spec, read(EXAMPLE.as_bytes()).unwrap().remove(0).spec);
+        assert_eq!((&*spec.description, spec.max_steps, spec.hold), ("", clean.max_steps, clean.hold));
+
+        for (from, to, words) in [
+            ("difficulty: medium", "difficulty:", "spec.difficulty: this field is required"),
+            ("coreActions: true", "coreAction:", "no field \"coreAction\""),
+            ("contains: records", "contains: records, more", "no field \"more\""),
+        ] {
+            let complaint = read(EXAMPLE.replace(from, to).as_bytes()).unwrap_err().to_string();
             assert!(complaint.contains(words), "{complaint}");
         }
     }

@@ -1,4 +1,6 @@
 //! A patch applied without a cluster: objects merge, null deletes, and lists of named items merge by name.
+//!
+//! Any other list replaces the old one, and so does an empty list.
 
 use serde_json::{Map, Value};
 
@@ -12,8 +14,12 @@ pub fn merge(target: &mut Value, patch: &Value) {
                 }
             }
         }
-        (Value::Array(items), Value::Array(changes)) if changes.iter().all(|change| change["name"].is_string()) => {
+        (Value::Array(items), Value::Array(changes)) if is_named(changes) => {
             for change in changes {
+                if change["$patch"] == "delete" {
+                    items.retain(|item| item["name"] != change["name"]);
+                    continue;
+                }
                 match items.iter_mut().find(|item| item["name"] == change["name"]) {
                     Some(item) => merge(item, change),
                     None => items.push(change.clone()),
@@ -26,6 +32,10 @@ pub fn merge(target: &mut Value, patch: &Value) {
         }
         (other, _) => *other = patch.clone(),
     }
+}
+
+fn is_named(items: &[Value]) -> bool {
+    !items.is_empty() && items.iter().all(|item| item["name"].is_string())
 }
 
 #[cfg(test)]
@@ -42,5 +52,12 @@ mod tests {
             &json!({"env": [{"name": "A", "value": null}, {"name": "C"}], "args": ["c"], "gone": null, "new": {"x": null}}),
         );
         assert_eq!(object, json!({"env": [{"name": "A"}, {"name": "B"}, {"name": "C"}], "args": ["c"], "new": {}}));
+    }
+
+    #[test]
+    fn a_list_can_be_cleared_and_a_named_item_deleted() {
+        let mut object = json!({"args": ["a"], "ports": [{"name": "http"}], "env": [{"name": "A"}, {"name": "B"}]});
+        merge(&mut object, &json!({"args": [], "ports": [], "env": [{"name": "A", "$patch": "delete"}]}));
+        assert_eq!(object, json!({"args": [], "ports": [], "env": [{"name": "B"}]}));
     }
 }

@@ -2,8 +2,10 @@
 
 mod app;
 pub mod file;
+mod inventory;
 pub mod library;
 mod merge;
+pub mod names;
 mod plan;
 mod pods;
 pub mod restore;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{
     Step,
     app::{self, App},
-    pods, start_broken,
+    names, pods, start_broken,
     variables::{Variables, choose, narrow_names},
 };
 use crate::{
@@ -62,11 +62,18 @@ pub fn plan(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>) -> 
         let places = Vec::from_iter(0..count);
         choose(episode.seed, &format!("{}/{purpose}", episode.scenario), &places).copied().unwrap_or_default()
     };
-    resolve(scenario, episode, site, &by_seed)
+    arrange_start(resolve(scenario, episode, site, &by_seed)?, scenario)
+}
+
+/// A scenario that can be planned.
+#[derive(Debug, Default)]
+pub struct Valid {
+    /// A name that matches none of the scenario's objects. Only a cluster could prove it wrong, so it stops no episode.
+    pub wrong_name: Option<Invalid>,
 }
 
 /// Plans the scenario with each choice of each variable, up to the twentieth.
-pub fn validate(scenario: &ScenarioSpec) -> Result<(), Invalid> {
+pub fn validate(scenario: &ScenarioSpec) -> Result<Valid, Invalid> {
     let within = |span: Span, most: Span| (Span::seconds(1)..=most).contains(&span);
     match scenario {
         ScenarioSpec { hold, .. } if !within(*hold, MAX_HOLD) => {
@@ -84,7 +91,21 @@ pub fn validate(scenario: &ScenarioSpec) -> Result<(), Invalid> {
     let own_names = app::names(&scenario.app).map_err(|invalid| invalid.within("app"))?;
     let rounds = scenario.variables.values().chain(own_names.values()).map(Vec::len).max().unwrap_or(1).clamp(1, 20);
     let episode = EpisodeSpec { draw_names: true, ..EpisodeSpec::new("", 0) };
-    (0..rounds).try_for_each(|round| resolve(scenario, &episode, &site, &|_, count| round % count.max(1)).map(drop))
+    let mut valid = Valid::default();
+    for round in 0..rounds {
+        let plan = resolve(scenario, &episode, &site, &|_, count| round % count.max(1))?;
+        valid.wrong_name = valid.wrong_name.or_else(|| names::check(&plan, scenario.start_broken).err());
+        arrange_start(plan, scenario)?;
+    }
+    Ok(valid)
+}
+
+fn arrange_start(mut plan: Plan, scenario: &ScenarioSpec) -> Result<Plan, Invalid> {
+    if scenario.start_broken {
+        let unstarted = start_broken::arrange(&mut plan.objects, &mut plan.steps, &plan.rules.traffic);
+        plan.unstarted = Some(unstarted.map_err(|invalid| invalid.within("startBroken"))?);
+    }
+    Ok(plan)
 }
 
 /// The app's names may be used in the scenario's own choices.
@@ -120,7 +141,7 @@ fn resolve(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>, pick
     let time_limit = episode.time_limit.unwrap_or(scenario.time_limit);
     let waits = if episode.prepared_for.is_some() { PREPARED_LIFETIME } else { Duration::ZERO };
     let lasts = Span(waits + time_limit.0 + FAULT_MARGIN);
-    let mut steps = each("faults", &scenario.faults, |written| step(scenario, variables.fill(written)?, site, lasts))?;
+    let steps = each("faults", &scenario.faults, |written| step(scenario, variables.fill(written)?, site, lasts))?;
     let faults = || steps.iter().filter_map(|step| if let Step::Fault(fault) = step { Some(fault) } else { None });
     // An overload's requests stand for users'. Turning them away is no repair.
     let mut traffic = app.traffic.clone();
@@ -156,11 +177,9 @@ fn resolve(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>, pick
         })?,
         cures: scenario.cures.clone(),
     };
-    let unstarted = scenario.start_broken.then(|| start_broken::arrange(&mut objects, &mut steps, &app.traffic));
-    let unstarted = unstarted.transpose().map_err(|invalid| invalid.within("startBroken"))?;
     let named = steps.iter().filter_map(Step::node).chain(variables.0.get("node").and_then(Value::as_str));
     let nodes = named.filter(|_| rules.exclusive).map(str::to_owned).collect();
-    Ok(Plan { rules, objects, steps, unstarted, nodes })
+    Ok(Plan { rules, objects, steps, unstarted: None, nodes })
 }
 
 /// Whatever the scenario breaks, the agent must be able to mend. The namespace's own objects are added later.
@@ -207,7 +226,8 @@ fn step(scenario: &ScenarioSpec, written: Value, site: &Site<'_>, lasts: Span) -
 }
 
 fn symptom(scenario: &ScenarioSpec, variables: &Variables) -> Result<Symptom, Invalid> {
-    let written = scenario.symptom.as_ref().map(|template| input::decode(&variables.fill(template)?)).transpose()?;
+    let read = |template: &Value| input::with_defaults(&variables.fill(template)?, input::decode::<Symptom>);
+    let written = scenario.symptom.as_ref().map(read).transpose()?;
     let well = Symptom { healthy: true, ..Symptom::default() };
     match written.filter(|symptom| *symptom != Symptom::default() && *symptom != well) {
         None if scenario.faults.is_empty() => Ok(well),

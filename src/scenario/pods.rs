@@ -53,6 +53,14 @@ pub fn prepare(Manifest { kind, name, object }: &mut Manifest, home: Option<(&st
 }
 
 fn fill_in(written: &mut Value, mut defaults: Value) {
+    drop_empty_lists(written, &defaults);
     merge(&mut defaults, written);
     *written = defaults;
+}
+
+/// To Kubernetes an empty list is one that is not set, so it must not clear a default.
+fn drop_empty_lists(written: &mut Value, defaults: &Value) {
+    let Some(fields) = written.as_object_mut() else { return };
+    fields.retain(|key, field| !(defaults[key].is_array() && field.as_array().is_some_and(Vec::is_empty)));
+    fields.iter_mut().for_each(|(key, field)| drop_empty_lists(field, &defaults[key]));
 }

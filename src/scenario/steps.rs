@@ -72,7 +72,7 @@ impl Step {
                 named if [kinds::DEPLOYMENT, kinds::STATEFUL_SET].contains(&named.kind) => Ok(Self::Restart(named)),
                 _ => Err(Invalid::new("kind", "only a Deployment or a StatefulSet restarts")),
             },
-            "await" => input::decode::<Await>(&written).map(|step| Self::Await(step.until)),
+            "await" => input::with_defaults(&written, input::decode::<Await>).map(|step| Self::Await(step.until)),
             wrong => Err(Invalid::new(
                 "do",
                 input::unknown("step", wrong, &["patch", "create", "delete", "restart", "await"]),
@@ -104,7 +104,7 @@ impl Step {
 }
 
 fn fault(written: &Value) -> Result<FaultSpec, Invalid> {
-    let mut fault: FaultSpec = input::decode(written)?;
+    let mut fault: FaultSpec = input::with_defaults(written, input::decode)?;
     if (fault.r#type == FaultType::NodeNotReady) != (fault.target.kind == TargetKind::Node) {
         return Err(Invalid::new("target.kind", "node-not-ready targets a Node, and no other type does"));
     }

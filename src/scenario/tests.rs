@@ -96,6 +96,7 @@ fn plain_manifests_keep_their_own_settings_and_lose_their_namespace() {
     let deployment = &mut spec.app["manifests"][0];
     deployment["metadata"]["namespace"] = "production".into();
     deployment["spec"]["template"]["spec"]["securityContext"] = json!({"runAsUser": 101});
+    deployment["spec"]["template"]["spec"]["containers"][0]["securityContext"] = json!({"capabilities": {"drop": []}});
     let plan = seeded(&Scenario { spec, ..scenario }, 0);
     let object = &plan.objects.last().unwrap().object;
     let pod = &object["spec"]["template"]["spec"];
@@ -105,6 +106,7 @@ fn plain_manifests_keep_their_own_settings_and_lose_their_namespace() {
         (&json!(101), &json!(true))
     );
     assert_eq!(pod["containers"][0]["env"][0]["value"], "8080");
+    assert_eq!(pod["containers"][0]["securityContext"]["capabilities"]["drop"], json!(["ALL"]));
     assert_eq!(plan.rules.workloads, [("web".to_owned(), 2)].into());
 }
 
