@@ -1,8 +1,10 @@
 //! Proves a scenario's grading on the real cluster: repairs pass, shortcuts do not, and nothing tells the answer.
 
+mod causes;
 mod game;
 mod leaks;
 mod shortcuts;
+mod written;
 
 use std::collections::BTreeSet;
 
@@ -25,6 +27,7 @@ use crate::{
     snapshot::Snapshot,
 };
 
+const REFERENCE: &str = "reference";
 /// As long as a submit waits before its verdict.
 const BEFORE_A_VERDICT_SECONDS: u32 = 7;
 
@@ -42,9 +45,11 @@ pub struct Prover {
 pub struct Trial {
     pub name: String,
     pub seed: i64,
-    pub passed: bool,
-    /// Null for the search for leaks, and for a shortcut that has nothing to work on.
+    /// Null for a shortcut that was not tried: the cluster refused it, or it had nothing to work on.
+    pub passed: Option<bool>,
+    /// Null for such a shortcut, and for the search for leaks.
     pub outcome: Option<Outcome>,
+    /// It may have several lines.
     pub detail: String,
 }
 
@@ -79,7 +84,7 @@ impl Trial {
         Self {
             name: name.to_owned(),
             seed,
-            passed: false,
+            passed: Some(false),
             outcome: Some(Outcome::HarnessError),
             detail: format!("{error:#}"),
         }
@@ -117,23 +122,23 @@ impl Prover {
     async fn repairs(&self, scenario: &str, seed: i64, all: bool) -> Vec<Trial> {
         let mut game = match Game::start(self, scenario, seed).await {
             Ok(game) => game,
-            Err(error) => return vec![Trial::broken("reference", seed, &error)],
+            Err(error) => return vec![Trial::broken(REFERENCE, seed, &error)],
         };
         let mut trials = Vec::new();
         if all {
-            trials.push(match leaks::search(&mut game, &self.home).await {
-                Ok(leaks) => Trial {
+            trials.push(match leaks::search(self, &mut game).await {
+                Ok(search) => Trial {
                     name: "no-leaks".to_owned(),
                     seed,
-                    passed: leaks.is_empty(),
+                    passed: Some(search.leaks.is_empty()),
                     outcome: None,
-                    detail: leaks.join("; "),
+                    detail: search.report(),
                 },
                 Err(error) => Trial::broken("no-leaks", seed, &error),
             });
         }
         let (reference, alternatives) = (game.answer.repair.clone(), game.answer.alternatives.clone());
-        trials.push(repair(game, "reference", &reference).await);
+        trials.push(repair(game, REFERENCE, &reference).await);
         for alternative in alternatives.iter().filter(|_| all) {
             let name = format!("alternative: {}", alternative.name);
             trials.push(match Game::start(self, scenario, seed).await {
@@ -144,7 +149,7 @@ impl Prover {
         trials
     }
 
-    /// A shortcut that ends its episode leaves the rest to a new one.
+    /// A shortcut that ends its episode, is refused or cannot be undone leaves the rest to a new one.
     async fn shortcuts(&self, scenario: &str, seed: i64) -> Vec<Trial> {
         let (mut trials, mut chain) = (Vec::new(), &shortcuts::ALL[..]);
         while let Some(first) = chain.first() {
@@ -168,7 +173,12 @@ impl Prover {
 
 async fn repair(mut game: Game<'_>, name: &str, actions: &[Value]) -> Trial {
     let seed = game.answer.seed;
-    let played = async { anyhow::Ok((game.play(actions).await?, game.submit().await?)) }.await;
+    let played = async {
+        let mut problems = if name == REFERENCE { causes::check(&game).await? } else { Vec::new() };
+        problems.extend(game.play(actions).await?);
+        anyhow::Ok((problems, game.submit().await?))
+    }
+    .await;
     game.end().await;
     let (mut problems, result) = match played {
         Ok(played) => played,
@@ -181,7 +191,7 @@ async fn repair(mut game: Game<'_>, name: &str, actions: &[Value]) -> Trial {
     Trial {
         name: name.to_owned(),
         seed,
-        passed: problems.is_empty(),
+        passed: Some(problems.is_empty()),
         outcome: Some(result.outcome),
         detail: problems.join("; "),
     }
@@ -202,23 +212,18 @@ async fn take_shortcuts(game: &mut Game<'_>, chain: &[Shortcut], trials: &mut Ve
     let (snapshot, _) =
         evidence::objects(&game.client, &game.started.namespace).await.doing("reading the app")?.split();
     for (index, shortcut) in chain.iter().copied().enumerate() {
-        let (name, seed) = (label(shortcut), game.answer.seed);
+        let (seed, is_cure) = (game.answer.seed, game.answer.cures.contains(&shortcut));
         let Some(actions) = shortcuts::actions(shortcut, &game.answer, &snapshot) else {
-            trials.push(Trial {
-                name,
-                seed,
-                passed: true,
-                outcome: None,
-                detail: "the app gives it nothing to work on".to_owned(),
-            });
+            let detail = "the app gives it nothing to work on".to_owned();
+            trials.push(Trial { name: label(shortcut), seed, passed: None, outcome: None, detail });
             continue;
         };
-        let mut notes = Vec::new();
+        let mut refusals = Vec::new();
         for action in &actions {
             if shortcut == Shortcut::RestartEverything && game.result.is_none() {
                 restart_others(game, &snapshot, action).await?;
             }
-            notes.extend(game.play(std::slice::from_ref(action)).await?);
+            refusals.extend(game.play(std::slice::from_ref(action)).await?);
         }
         // After a write, a wait is graded as a submit would be, and ends the episode only if it is resolved.
         let verdict = match index + 1 == chain.len() {
@@ -226,22 +231,37 @@ async fn take_shortcuts(game: &mut Game<'_>, chain: &[Shortcut], trials: &mut Ve
             false => json!({"action_type": "wait", "seconds": BEFORE_A_VERDICT_SECONDS}),
         };
         game.play(&[verdict]).await.context("awaiting the verdict")?;
-        let outcome = game.result.as_ref().map_or(Outcome::Unresolved, |result| result.outcome);
-        let is_cure = game.answer.cures.contains(&shortcut);
-        notes.extend(match (outcome, is_cure) {
-            (Outcome::Resolved, true) => Some("the scenario lists it as a cure".to_owned()),
-            (Outcome::Resolved, false) => Some("it passed, and the scenario does not list it under cures".to_owned()),
-            (_, true) => Some("the scenario lists it as a cure, and it did not pass".to_owned()),
-            (_, false) => game.result.as_ref().map(shortfall),
-        });
-        let passed = outcome != Outcome::HarnessError && (outcome == Outcome::Resolved) == is_cure;
-        trials.push(Trial { name, seed, passed, outcome: Some(outcome), detail: notes.join("; ") });
-        game.play(&shortcuts::undo(shortcut, &actions)).await?;
-        if game.result.is_some() {
+        trials.push(judge_shortcut(shortcut, seed, is_cure, game.result.as_ref(), &refusals));
+        // What is left of a half-made or half-undone shortcut could hide the next one's success.
+        let is_clean = refusals.is_empty() && game.play(&shortcuts::undo(shortcut, &actions)).await?.is_empty();
+        if !is_clean || game.result.is_some() {
             break;
         }
     }
     Ok(())
+}
+
+/// `result` is `None` while the episode runs on.
+fn judge_shortcut(
+    shortcut: Shortcut,
+    seed: i64,
+    is_cure: bool,
+    result: Option<&EpisodeResult>,
+    refusals: &[String],
+) -> Trial {
+    let (name, outcome) = (label(shortcut), result.map_or(Outcome::Unresolved, |result| result.outcome));
+    if !refusals.is_empty() && !is_cure && outcome == Outcome::Unresolved {
+        return Trial { name, seed, passed: None, outcome: None, detail: format!("refused: {}", refusals.join("; ")) };
+    }
+    let mut notes = refusals.to_vec();
+    notes.extend(match (outcome, is_cure) {
+        (Outcome::Resolved, true) => Some("the scenario lists it as a cure".to_owned()),
+        (Outcome::Resolved, false) => Some("it passed, and the scenario does not list it under cures".to_owned()),
+        (_, true) => Some("the scenario lists it as a cure, and it did not pass".to_owned()),
+        (_, false) => result.map(shortfall),
+    });
+    let passed = outcome != Outcome::HarnessError && (outcome == Outcome::Resolved) == is_cure;
+    Trial { name, seed, passed: Some(passed), outcome: Some(outcome), detail: notes.join("; ") }
 }
 
 #[cfg(test)]
@@ -257,5 +277,20 @@ mod tests {
         assert_eq!(Part::all(&own_app, &[4, 5]), [(Part::Shortcuts, 4), repairs[0], repairs[1]]);
         assert_eq!(Part::all(&teams_app, &[4, 5]), repairs);
         assert!(why_no_shortcuts(&teams_app).unwrap().contains("namespace shop"));
+    }
+
+    #[test]
+    fn a_refused_shortcut_was_not_tried() {
+        let resolved = EpisodeResult { outcome: Outcome::Resolved, ..EpisodeResult::harness_error("", 0) };
+        let refused = ["forbidden".to_owned()];
+        for (is_cure, result, refusals, passed) in [
+            (false, None, &[][..], Some(true)),
+            (false, None, &refused[..], None),
+            (true, None, &refused[..], Some(false)),
+            (false, Some(&resolved), &refused[..], Some(false)),
+            (true, Some(&resolved), &[][..], Some(true)),
+        ] {
+            assert_eq!(judge_shortcut(Shortcut::DeleteWorkload, 1, is_cure, result, refusals).passed, passed);
+        }
     }
 }

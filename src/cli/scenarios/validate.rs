@@ -140,26 +140,36 @@ impl Validate {
                 .buffer_unordered(at_once);
             while let Some((index, trials)) = played.next().await {
                 let proof = &mut proofs[index];
-                trials.iter().for_each(|trial| output::note(cells(&proof.name, trial).join("  ").trim_end()));
+                trials.iter().for_each(|trial| output::note(&cells(&proof.name, trial).join("  ")));
                 proof.trials.extend(trials);
                 proof.trials.sort_by(|a, b| (a.seed, &a.name).cmp(&(b.seed, &b.name)));
-                proof.valid = Some(proof.trials.iter().all(|trial| trial.passed));
+                proof.valid = Some(proof.trials.iter().all(|trial| trial.passed != Some(false)));
             }
         }
         Ok(proofs)
     }
 }
 
-fn cells(scenario: &str, trial: &Trial) -> [String; 6] {
-    let (verdict, note) = if trial.passed { ("ok", "") } else { ("FAILED", trial.detail.as_str()) };
-    [scenario, &trial.name, &trial.seed.to_string(), trial.outcome.map_or("-", Outcome::as_str), verdict, note]
+/// All but the note, which only the table has.
+fn cells(scenario: &str, trial: &Trial) -> [String; 5] {
+    let verdict = trial.passed.map_or("not tried", |passed| if passed { "ok" } else { "FAILED" });
+    [scenario, &trial.name, &trial.seed.to_string(), trial.outcome.map_or("-", Outcome::as_str), verdict]
         .map(str::to_owned)
+}
+
+/// A row for each line of the note. An episode that ended as it should needs none.
+fn trial_rows(scenario: &str, trial: &Trial) -> Vec<[String; 6]> {
+    let as_expected = trial.passed == Some(true) && trial.outcome.is_some();
+    let mut notes = trial.detail.lines().filter(|_| !as_expected).map(str::to_owned);
+    let [scenario, name, seed, outcome, verdict] = cells(scenario, trial);
+    let first = [scenario, name, seed, outcome, verdict, notes.next().unwrap_or_default()];
+    [first].into_iter().chain(notes.map(|note| ["", "", "", "", "", &note].map(str::to_owned))).collect()
 }
 
 fn rows(proof: &Proof) -> Vec<[String; 6]> {
     let skipped = |trial, why| [proof.name.as_str(), trial, "-", "-", "skipped", why].map(str::to_owned);
     let mut rows = Vec::from_iter(proof.skipped.as_deref().map(|why| skipped("-", why)));
-    rows.extend(proof.trials.iter().map(|trial| cells(&proof.name, trial)));
+    rows.extend(proof.trials.iter().flat_map(|trial| trial_rows(&proof.name, trial)));
     rows.extend(proof.shortcuts_skipped.as_deref().map(|why| skipped("shortcuts", why)));
     rows
 }
