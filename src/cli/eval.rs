@@ -47,6 +47,9 @@ pub struct Eval {
     /// Prepare each next episode while the agent plays the one before; for agents that think for long
     #[arg(long)]
     prepare: bool,
+    /// Keep the namespace of an episode that cannot be prepared, until its Episode is deleted or pruned
+    #[arg(long)]
+    keep_namespace: bool,
     /// Stop the agent after this long in an episode, such as 90s or 5m, and submit [default: the scenario's limit]
     #[arg(long, value_name = "DURATION", value_parser = timeout)]
     timeout: Option<Span>,
@@ -132,7 +135,8 @@ impl Eval {
         let last_seed = seed.checked_add(i64::from(self.repeat) - 1);
         let last_seed = last_seed.ok_or(BadInput("--seed is too large to count up from".to_owned()))?;
 
-        let sites = try_join_all(targets.iter().map(|target| Site::open(target, &self.namespace))).await?;
+        let mut sites = try_join_all(targets.iter().map(|target| Site::open(target, &self.namespace))).await?;
+        sites.iter_mut().for_each(|site| site.keep_namespace = self.keep_namespace);
         let (chosen, skipped) =
             self.choice.among(&sites.iter().flat_map(|site| &site.scenarios).collect::<Vec<_>>())?;
         let jobs = Job::plan(&chosen, seed..=last_seed);

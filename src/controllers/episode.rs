@@ -13,7 +13,7 @@ use crate::{
     episodes::{
         Episodes, Play,
         cleanup::{self, Ending},
-        nodes, prepare,
+        nodes, prepare, sandbox,
     },
     model::episode::Phase,
 };
@@ -76,7 +76,8 @@ fn nothing_to_do_for(episode: &Episode, episodes: &Episodes) -> Option<Duration>
             episodes.prober(Play::of(episode).ok().filter(|play| !episodes.is_spoiled(*play))?);
             RECHECK_EVERY
         }
-        Phase::Finished if episode.is_cleaned_up() && !super::has_finalizer(episode) => {
+        // A kept namespace holds the finalizer until the Episode is deleted or its retention ends.
+        Phase::Finished if episode.is_cleaned_up() && (status.namespace_kept || !super::has_finalizer(episode)) => {
             (status.finished_at? + episodes.cluster.settings.retention).since(Time::now())
         }
         _ => return None,
@@ -99,6 +100,9 @@ async fn after_the_end(episode: Episode, episodes: &Episodes) -> Result<Action> 
         }
         return outcome.map(|_| Action::requeue(Duration::from_millis(500)));
     }
+    if episode.keeps_namespace() {
+        sandbox::delete_namespace(&episodes.cluster, Play::of(&episode)?).await?;
+    }
     if super::has_finalizer(&episode) {
         set_finalizer(&api, episode, false).await?;
     } else {
@@ -110,7 +114,8 @@ async fn after_the_end(episode: Episode, episodes: &Episodes) -> Result<Action> 
 /// What is kept for `episodes.retention`: all that the API still shows, and nothing that only the grade or the undo needed.
 fn result_alone(mut status: EpisodeStatus) -> EpisodeStatus {
     let left = status.restored.take().map(|restored| restored.left.join("; ")).filter(|left| !left.is_empty());
-    status.conditions.set(CLEANED_UP, true, "Done", left.as_deref().unwrap_or("nothing is left"), Time::now());
+    let rest = if status.namespace_kept { "the namespace is kept as long as this Episode" } else { "nothing is left" };
+    status.conditions.set(CLEANED_UP, true, "Done", left.as_deref().unwrap_or(rest), Time::now());
     let (nodes, edits, objects, probes, claims) = Default::default();
     EpisodeStatus { nodes, edits, objects, probes, claims, fingerprint: None, canary: None, ..status }
 }

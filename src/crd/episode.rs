@@ -78,6 +78,9 @@ pub struct EpisodeSpec {
     /// The reset left the scenario open, so the seed draws the app's names even if the scenario has `stableNames`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub draw_names: bool,
+    /// If the episode cannot be prepared, its own namespace stays until the Episode is deleted or pruned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep_namespace: bool,
     /// The user whose reset it waits for, with its clock stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1000))]
@@ -96,6 +99,9 @@ fn yes() -> bool {
 pub struct EpisodeStatus {
     pub phase: Phase,
     pub namespace: Option<String>,
+    /// The preparation failed, and the namespace stays as long as the Episode.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub namespace_kept: bool,
     /// The episode's ServiceAccount.
     pub account: Option<String>,
     pub rules: Option<Rules>,
@@ -225,6 +231,10 @@ impl Episode {
         self.spec.request.as_ref().or_else(|| self.status.as_ref()?.request.as_ref())
     }
 
+    pub fn keeps_namespace(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.namespace_kept)
+    }
+
     pub fn is_cleaned_up(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.conditions.holds(CLEANED_UP))
     }
@@ -242,6 +252,7 @@ impl EpisodeSpec {
             invalid_actions: InvalidActions::default(),
             status_set: StatusSet::default(),
             draw_names: false,
+            keep_namespace: false,
             prepared_for: None,
             request: None,
         }

@@ -212,7 +212,7 @@ pub struct NodeSymptom {
 }
 
 /// The requests that the prober sends for as long as an episode runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Traffic {
     /// A nonce is PUT here, under a new last path segment.

@@ -80,7 +80,7 @@ pub fn check_fair(episodes: &Episodes, verdict: &Verdict) -> Result<(), Stale> {
 fn look(episodes: &Episodes, play: Play<'_>, hold: &mut Hold) -> Result<Reading, Stale> {
     let snapshot = episodes.cluster.caches.brief_snapshot(play.namespace).inspect_err(|_| hold.interrupt())?;
     let (round_trips, now) = (episodes.prober(play).recent().round_trips, Time::now());
-    let mut reading = grading::read(&play.rules.workloads, &snapshot, &round_trips, now);
+    let mut reading = grading::read(&play.rules.workloads, &play.rules.traffic, &snapshot, &round_trips, now);
     reading.checks.push(conduct::probes_kept(&play.status.probes, &snapshot));
     hold.observe(&reading, &round_trips, now);
     Ok(reading)

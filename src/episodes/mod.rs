@@ -16,6 +16,7 @@ mod outside_writes;
 pub mod prepare;
 mod quota;
 pub mod sandbox;
+mod startup;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -121,7 +122,10 @@ impl Episodes {
 
     /// With every pod status, whatever the episode's `status_set`.
     pub fn observe(&self, play: Play<'_>) -> Result<Observation, Stale> {
-        let snapshot = self.cluster.caches.snapshot(play.namespace)?;
+        let mut snapshot = self.cluster.caches.snapshot(play.namespace)?;
+        if let Some(ready) = play.status.started_at {
+            observation::drop_stale_warnings(&mut snapshot, ready, play.rules.symptom.event.as_deref());
+        }
         let seen =
             observation::build(&snapshot, &self.cluster.usage.latest(), &self.prober(play).recent(), play.created());
         Ok(Observation { step: play.status.steps.len() as u32, objective: play.rules.objective.clone(), ..seen })

@@ -6,24 +6,29 @@ use anyhow::{Result, anyhow, bail, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Episodes, Play, guest, inject, judge, quota, sandbox};
+use super::{Episodes, Play, guest, inject, judge, quota, sandbox, startup};
 use crate::{
     authors,
     clock::Time,
-    cluster::{self, Cluster, Doing},
+    cluster::{Cluster, Doing},
     crd::{
         episode::{Episode, EpisodeStatus, PREPARED_LIFETIME, READY},
         fault::FaultType,
         scenario::{Need, Scenario},
     },
-    grading::{self, conduct},
+    grading::conduct,
     health::Workload,
     holds, input,
-    model::{episode::Phase, observation::Observation},
-    observation::{self, FAILURES_TO_CONFIRM},
+    model::{
+        action::Manifest,
+        episode::{EpisodeResult, Phase},
+        kinds,
+        observation::Observation,
+    },
+    observation::FAILURES_TO_CONFIRM,
     safety::{admission::Admission, episode_nodes, nodes},
     scenario::{self, Plan},
 };
@@ -112,9 +117,29 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
                 })
                 .await?
         }
-        Err(error) => episodes.fail(&episode, &format!("{error:#}")).await?,
+        Err(error) => give_up(episodes, &episode, &format!("{error:#}")).await?,
     };
     Ok(true)
+}
+
+/// Keeps the episode's own namespace if its reset asked for that. Kept namespaces hold no place, so they have a limit.
+async fn give_up(episodes: &Episodes, episode: &Episode, reason: &str) -> Result<Episode> {
+    let (cluster, play) = (&episodes.cluster, Play::of(episode)?);
+    if !episode.spec.keep_namespace || play.rules.guest || cluster.caches.namespaces.get("", play.namespace).is_none() {
+        return episodes.fail(episode, reason).await;
+    }
+    let _door = episodes.door.lock().await;
+    let all = cluster.caches.episodes.list(&cluster.settings.namespace);
+    let kept = all.iter().filter(|other| other.keeps_namespace()).count();
+    if kept >= cluster.settings.max_episodes {
+        return episodes.fail(episode, &format!("(the namespace is not kept, since {kept} others are) {reason}")).await;
+    }
+    let result = EpisodeResult::harness_error(&format!("(namespace {} is kept) {reason}", play.namespace), 0);
+    let keep = |status: &mut EpisodeStatus| {
+        status.namespace_kept = true;
+        super::finish(status, result.clone());
+    };
+    episodes.update(episode, keep).await
 }
 
 pub fn start_clock(status: &mut EpisodeStatus, now: Time) {
@@ -142,11 +167,20 @@ fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
     let site = scenario::Site { namespace, image: &cluster.settings.image, workers: &workers };
     let plan = scenario::plan(&scenario.spec, &episode.spec, &site);
     let mut plan = plan.map_err(|invalid| anyhow!("the Scenario is invalid: {invalid}"))?;
+    let mut existing = Vec::new();
     if let Some(scope) = &mut plan.rules.scope {
         let snapshot = cluster.caches.snapshot(namespace)?;
         plan.rules.workloads = guest::sizes(&snapshot, &plan.rules.workloads)?;
         scope.add_workloads(plan.rules.workloads.keys(), &snapshot);
+        let services = snapshot.services.iter().map(|seen| &seen.object);
+        existing.extend(services.map(|found| Manifest {
+            kind: kinds::SERVICE,
+            name: found.name_any(),
+            object: json!(found),
+        }));
     }
+    scenario::names::check_services(&plan, &existing)
+        .map_err(|wrong| anyhow!("the app cannot come up: {}", wrong.message))?;
     Ok(plan)
 }
 
@@ -185,11 +219,7 @@ async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline:
     }
     quota::complete(cluster, play).await?;
     super::nodes::mark(cluster, play).await?;
-    let canary = cluster::poll(deadline, CHECK_EVERY, || come_up(episodes, play, plan.unstarted.as_deref())).await;
-    let canary = canary.map_err(|error| {
-        let clues = episodes.observe(play).map(|seen| observation::hindrances(&seen)).unwrap_or_default();
-        anyhow!("the app did not come up: {}", [vec![format!("{error:#}")], clues].concat().join("; "))
-    })?;
+    let canary = startup::await_app(episodes, play, &deployer, plan.unstarted.as_deref(), deadline).await?;
     let well = cluster.caches.snapshot(play.namespace)?;
     let probes = conduct::probes(Workload::all(&well).filter(|found| play.rules.workloads.contains_key(found.name())));
     let claims = judge::claims(&deployer, play).await?;
@@ -209,25 +239,6 @@ async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline:
         claims,
         fingerprint: play.rules.control.then(|| conduct::fingerprint(&well)),
     })
-}
-
-/// Sees the app work, and stores a record. Without this, an app that never worked could pass for one that was broken.
-async fn come_up(episodes: &Episodes, play: Play<'_>, unstarted: Option<&str>) -> Result<Option<String>> {
-    let snapshot = episodes.cluster.caches.snapshot(play.namespace)?;
-    let mut started = play.rules.workloads.clone();
-    if let Some(name) = unstarted {
-        let has_a_revision = Workload::named(&snapshot, name).is_some_and(Workload::generation_observed);
-        ensure!(has_a_revision, "Deployment {name} was not taken up");
-        started.remove(name);
-    }
-    // No request before this: one to a Service that is not yet routed hangs for its whole limit.
-    let checks = grading::read(&started, &snapshot, &[], Time::now()).checks;
-    if let Some(check) = checks.iter().find(|check| !check.passed && check.name != "round_trip") {
-        bail!("{}: {}", check.name, check.detail);
-    }
-    let prober = episodes.prober(play);
-    if unstarted.is_some() { prober.seed_record().await } else { prober.store_record().await }
-        .map_err(anyhow::Error::msg)
 }
 
 /// The observation, if it shows the symptom. A crashing pod is up for a moment now and then.

@@ -173,16 +173,21 @@ async fn check_usable(deployer: &Client, play: Play<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Takes the token's rights away, and lets a namespace of the episode's own go in its own time.
+/// Takes the token's rights away, and lets a namespace of the episode's own go in its own time, unless it is kept.
 pub async fn close(cluster: &Cluster, play: Play<'_>) -> Result<()> {
     let (client, params, name) = (&cluster.client, DeleteParams::background(), binding_name(play.account));
     let nodes = Api::<ClusterRoleBinding>::all(client.clone());
     nodes.delete_opt(&name, &params).await.doing("revoking the episode's rights on nodes")?;
     let agent = if play.rules.guest { &name } else { AGENT_BINDING };
     bindings(cluster, play).delete_opt(agent, &params).await.doing("revoking the episode's rights")?;
-    if play.rules.guest {
+    if play.rules.guest || play.status.namespace_kept {
         return Ok(());
     }
+    delete_namespace(cluster, play).await
+}
+
+pub async fn delete_namespace(cluster: &Cluster, play: Play<'_>) -> Result<()> {
+    let (client, params) = (&cluster.client, DeleteParams::background());
     let known = cluster.caches.namespaces.get("", play.namespace);
     if known.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some()) {
         return Ok(());

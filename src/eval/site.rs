@@ -29,6 +29,8 @@ pub struct Site {
     pub scenarios: Vec<ScenarioSummary>,
     /// Of its server.
     pub version: String,
+    /// The reset option of that name.
+    pub keep_namespace: bool,
     pub(super) tunnel: Arc<Tunnel>,
     pub(super) address: Address,
     /// How many of the run's episodes hold a place here.
@@ -46,6 +48,7 @@ impl Site {
             context: connection.context,
             scenarios: Vec::new(),
             version: String::new(),
+            keep_namespace: false,
             playing: AtomicUsize::new(0),
         };
         site.scenarios = site.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items;
@@ -62,12 +65,20 @@ impl Site {
         self.tunnel.call(method, path, &self.credentials.token().await?, body).await
     }
 
+    fn options(&self, scenario: &str, seed: i64) -> Value {
+        let mut options = json!({"scenario": scenario, "seed": seed});
+        if self.keep_namespace {
+            options["keep_namespace"] = true.into();
+        }
+        options
+    }
+
     /// Also gives how long the reset took, without the wait for a place.
     pub(super) async fn reset(&self, scenario: &str, seed: i64, say: impl Fn(&str)) -> Result<(Started, Duration)> {
         let mut patience = cluster::after(AWAIT_PLACE_SECONDS);
         loop {
             let began = Instant::now();
-            let options = json!({"scenario": scenario, "seed": seed});
+            let options = self.options(scenario, seed);
             match self.tunnel.post_once("/v1/episodes", &self.credentials.token().await?, options).await {
                 Err(error) if refusal_status(&error) == Some(429) && began < patience => {
                     say(&format!("waiting: {error}"));
@@ -84,7 +95,7 @@ impl Site {
 
     /// Gives the episode's id. One that cannot be prepared is simply started cold.
     pub(super) async fn prepare(&self, scenario: &str, seed: i64) -> Option<String> {
-        let options = Some(json!({"scenario": scenario, "seed": seed}));
+        let options = Some(self.options(scenario, seed));
         self.call(Method::POST, "/v1/prepared-episodes", options).await.ok().map(|prepared: Prepared| prepared.id)
     }
 

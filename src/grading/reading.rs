@@ -10,7 +10,10 @@ use kube::ResourceExt;
 
 use crate::{
     clock::Time,
-    crd::scaler::Stage,
+    crd::{
+        scaler::Stage,
+        scenario::{ServiceRequest, Traffic},
+    },
     health::{Workload, pod},
     model::episode::Check,
     scaling,
@@ -37,7 +40,13 @@ impl Reading {
     }
 }
 
-pub fn read(sizes: &BTreeMap<String, i32>, snapshot: &Snapshot, round_trips: &[Probe], now: Time) -> Reading {
+pub fn read(
+    sizes: &BTreeMap<String, i32>,
+    traffic: &Traffic,
+    snapshot: &Snapshot,
+    round_trips: &[Probe],
+    now: Time,
+) -> Reading {
     let mut reading = Reading::default();
     let mut total_score = 0.0;
     for (name, &size) in sizes {
@@ -64,13 +73,20 @@ pub fn read(sizes: &BTreeMap<String, i32>, snapshot: &Snapshot, round_trips: &[P
         reading.in_motion |= is_in_motion(workload, &pods, now);
     }
     let failure = round_trips.last().map_or(Some("no request has finished".to_owned()), |last| last.failure.clone());
-    reading.checks.push(check(
-        "round_trip",
-        Vec::from_iter(failure),
-        "a nonce that was written came back from the store",
-    ));
+    reading.checks.push(check("round_trip", Vec::from_iter(failure), &round_trip(traffic)));
     reading.potential = total_score / sizes.len().max(1) as f64 * snapshot::success_share(round_trips).unwrap_or(0.0);
     reading
+}
+
+/// What a round trip that succeeded has shown.
+fn round_trip(traffic: &Traffic) -> String {
+    let stored = traffic.write.iter().map(|_| "a nonce that was written came back from the store".to_owned());
+    let answered = traffic.require.iter().map(|ServiceRequest { service, port, path, contains, .. }| {
+        let port = if *port == 80 { String::new() } else { format!(":{port}") };
+        let text = if contains.is_some() { " with the expected text" } else { "" };
+        format!("GET {service}{port}/{} answered 2xx{text}", path.trim_start_matches('/'))
+    });
+    Vec::from_iter(stored.chain(answered)).join("; ")
 }
 
 pub(super) fn check(name: &str, failures: Vec<String>, success: &str) -> Check {
@@ -98,7 +114,7 @@ mod tests {
         let snapshot =
             Snapshot { deployments: deployments.into_iter().map(Seen::share).collect(), ..Snapshot::default() };
         let probe = Probe { sent_at: Time::default(), latency: Duration::ZERO, failure: failure.map(str::to_owned) };
-        read(&BTreeMap::from([("api".to_owned(), 2)]), &snapshot, &[probe], Time::default())
+        read(&BTreeMap::from([("api".to_owned(), 2)]), &Traffic::default(), &snapshot, &[probe], Time::default())
     }
 
     #[test]
@@ -127,7 +143,30 @@ mod tests {
 
     #[test]
     fn an_empty_view_of_the_cluster_passes_nothing() {
-        let reading = read(&BTreeMap::from([("api".to_owned(), 2)]), &Snapshot::default(), &[], Time::default());
+        let reading = read(
+            &BTreeMap::from([("api".to_owned(), 2)]),
+            &Traffic::default(),
+            &Snapshot::default(),
+            &[],
+            Time::default(),
+        );
         assert!(reading.checks.iter().all(|check| !check.passed));
+    }
+
+    #[test]
+    fn a_round_trip_says_what_was_checked() {
+        let detail = |traffic| {
+            let probe = Probe { sent_at: Time::default(), latency: Duration::ZERO, failure: None };
+            let traffic = crate::testing::object(traffic);
+            read(&BTreeMap::new(), &traffic, &Snapshot::default(), &[probe], Time::default()).checks.remove(0).detail
+        };
+        let require =
+            serde_json::json!([{"service": "front"}, {"service": "api", "port": 81, "path": "/a", "contains": "b"}]);
+        assert_eq!(
+            detail(serde_json::json!({"require": require})),
+            "GET front/ answered 2xx; GET api:81/a answered 2xx with the expected text"
+        );
+        let stored = detail(serde_json::json!({"write": {"service": "front"}}));
+        assert_eq!(stored, "a nonce that was written came back from the store");
     }
 }

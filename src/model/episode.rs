@@ -69,6 +69,8 @@ pub struct ResetOptions {
     pub invalid_actions: Option<InvalidActions>,
     /// Fewer pod statuses, for typed clients that know fewer.
     pub status_set: Option<StatusSet>,
+    /// If the episode cannot be prepared, its namespace stays until the Episode is deleted or pruned.
+    pub keep_namespace: Option<bool>,
 }
 
 fn seconds_or_text(_: &mut SchemaGenerator) -> Schema {

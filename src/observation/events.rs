@@ -16,6 +16,11 @@ pub fn views(snapshot: &Snapshot, since: Time, about: Option<&str>) -> Vec<Event
     views.split_off(views.len().saturating_sub(MOST))
 }
 
+/// Whether `Reason: message` has the text.
+pub fn says(event: &EventView, words: &str) -> bool {
+    format!("{}: {}", event.reason, event.message).contains(words)
+}
+
 pub fn view(event: &Event) -> EventView {
     let series = event.series.as_ref();
     let first = (event.first_timestamp.as_ref().map(Time::from))

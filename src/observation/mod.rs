@@ -2,6 +2,8 @@
 
 mod containers;
 mod events;
+mod stale;
+pub mod startup;
 mod symptom;
 pub mod text;
 
@@ -17,6 +19,7 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 use kube::{Resource, ResourceExt};
+pub use stale::drop_stale_warnings;
 pub use symptom::{FAILURES_TO_CONFIRM, hindrances, missing_symptom};
 
 use crate::{

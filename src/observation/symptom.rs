@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::events;
 use crate::{
     crd::scenario::Symptom,
     input,
@@ -36,7 +37,7 @@ pub fn missing_symptom(
     {
         Some(format!("{name} is not down"))
     } else if let Some(words) = &symptom.event
-        && !seen.events.iter().any(|event| format!("{}: {}", event.reason, event.message).contains(words))
+        && !seen.events.iter().any(|event| events::says(event, words))
     {
         Some(format!("no event says {words:?}"))
     } else if let Some(name) = &symptom.failed_scaler

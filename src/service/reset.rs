@@ -178,6 +178,7 @@ impl Service {
             invalid_actions: options.invalid_actions.unwrap_or_default(),
             status_set: options.status_set.unwrap_or_default(),
             draw_names: options.scenario.is_none(),
+            keep_namespace: options.keep_namespace.unwrap_or_default(),
             ..EpisodeSpec::new(&scenario.name_any(), seed)
         };
         let disclosed = secrets::disclosure(caller.is_lent(), &options);

@@ -175,7 +175,7 @@ fn the_rules_do_not_overflow_on_extreme_values() {
         // A client of the API must be able to read what it is sent.
         serde_json::from_value::<crate::model::observation::Observation>(json!(seen)).unwrap();
 
-        let reading = grading::read(&BTreeMap::from([("x".to_owned(), 2)]), &snapshot, &[], now);
+        let reading = grading::read(&BTreeMap::from([("x".to_owned(), 2)]), &Default::default(), &snapshot, &[], now);
         assert!((0.0..=1.0).contains(&reading.potential));
         let memory = Memory::default();
         let mut case = Case::new(&snapshot, &history, &memory, now);
