@@ -33,6 +33,14 @@ impl NoBreakSpaces {
     }
 }
 
+/// Refuses text that was copied from a page or a chat with its Markdown fence.
+pub fn refuse_fence(text: &str) -> Result<(), Invalid> {
+    if text.trim_start().starts_with("```") {
+        return Err(Invalid::new("", "remove the Markdown fence (```) from around the text"));
+    }
+    Ok(())
+}
+
 /// Refuses text that is JSON up to a `//` or `/*`. As YAML, the comment would become part of a key.
 pub fn refuse_json_comment(text: &str) -> Result<(), Invalid> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
@@ -77,5 +85,13 @@ mod tests {
             assert!(refusals(file).iter().all(|refusal| *refusal == expected), "{:?}", refusals(file));
         }
         assert_eq!(refusals("{\"url\": \"http://a/*\"}"), [None, None, None]);
+    }
+
+    #[test]
+    fn a_markdown_fence_is_named() {
+        assert!(
+            refusals("```yaml\na: 1\n```\n").iter().all(|refusal| refusal.as_ref().unwrap().contains("Markdown fence"))
+        );
+        assert_eq!(refusals("a: |\n  ```\n"), [None, None, None]);
     }
 }

@@ -20,6 +20,7 @@ const MAX_DOCUMENTS: usize = 100_000;
 const STACK_BYTES: usize = 16 * 1024 * 1024;
 
 pub fn documents<T: DeserializeOwned + Send>(text: &str) -> Result<Vec<T>, Invalid> {
+    typing::refuse_fence(text)?;
     typing::refuse_json_comment(text)?;
     on_its_own_stack(|| {
         serde_saphyr::from_str_multiple_with_options(text, options(text)).map_err(|error| match error.location() {
