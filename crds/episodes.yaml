@@ -48,6 +48,11 @@ spec:
                 - error
                 - penalize
                 type: string
+              keepNamespace:
+                description: >-
+                  If the episode cannot be prepared, its own namespace stays until the Episode is
+                  deleted or pruned.
+                type: boolean
               maxSteps:
                 description: The scenario's by default.
                 format: int32
@@ -226,6 +231,9 @@ spec:
               namespace:
                 nullable: true
                 type: string
+              namespaceKept:
+                description: The preparation failed, and the namespace stays as long as the Episode.
+                type: boolean
               nodes:
                 default: []
                 description: How the nodes that the scenario names were before it.
