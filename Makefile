@@ -5,7 +5,7 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/breakfix
 # Installs what is missing, and puts it on PATH for the rest of the recipe's line.
 TOOLS := tools=$$(hack/setup) && eval "$$tools"
 
-.PHONY: validate bench bench-size soak demo test test-full test-on-cluster lint build generate
+.PHONY: validate bench bench-size soak demo test test-full test-reference test-on-cluster lint build generate
 
 demo: build
 	@hack/setup >/dev/null
@@ -37,6 +37,12 @@ test-full: test
 	$(TOOLS) && hack/shop-image/build && hack/with-cluster $(BREAKFIX) cargo test --locked --test shop -- --test-threads 2
 	released=$${BREAKFIX_RELEASED:-$$(hack/build-released)} && $(TOOLS) && \
 	  BREAKFIX_RELEASED=$$released hack/with-cluster $(BREAKFIX) cargo test --locked --test upgrade
+
+# The tests against other projects' fixtures, which are not in the repository.
+test-reference: build
+	cargo test --locked --lib -- --ignored
+	cargo test --locked --no-run --test kind
+	$(TOOLS) && hack/with-cluster $(BREAKFIX) cargo test --locked --test kind -- --ignored
 
 # Every scenario's proof, with its reference repair on three seeds.
 validate: build
