@@ -110,7 +110,7 @@ impl Health {
         for path in &self.files {
             let in_file = |why: String| BadInput(format!("{}: {why}", path.display()));
             let bytes = super::read_file(path)?;
-            let documents = input::documents(&bytes).map_err(|invalid| in_file(invalid.to_string()))?;
+            let documents = input::printed_documents(&bytes).map_err(|invalid| in_file(invalid.to_string()))?;
             for (index, object) in input::flatten_lists(documents).into_iter().enumerate() {
                 self.keep(object, &mut objects)
                     .map_err(|invalid| in_file(format!("object {}: {invalid}", index + 1)))?;

@@ -70,8 +70,11 @@ pub fn has_worked<'a>(case: &Case<'a>, workload: Workload<'a>) -> bool {
         |revision: &&Revision| case.memory.healthy.contains(&revision.name) || serves(case, workload, revision);
     let is_rolled_out = match workload {
         Workload::Deployment(_) => {
-            let progress = workload.condition("Progressing").and_then(|found| found.reason.as_deref());
-            progress == Some("NewReplicaSetAvailable")
+            // The condition can outlast its rollout, so its message must name one of this release's ReplicaSets.
+            let done =
+                workload.condition("Progressing").filter(|it| it.reason.as_deref() == Some("NewReplicaSetAvailable"));
+            let named = done.map(|it| it.message.as_deref().unwrap_or_default().split('"').nth(1));
+            named.is_some_and(|set| set.is_none_or(|set| present(case, workload).iter().any(|it| it.name == set)))
         }
         Workload::StatefulSet(set) => {
             set.status.as_ref().is_some_and(|now| now.current_revision == now.update_revision)

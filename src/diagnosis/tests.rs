@@ -206,8 +206,13 @@ fn a_lost_node_is_named_and_not_its_pods() {
 #[test]
 fn a_rollback_is_unattended_only_from_a_new_release_that_never_worked_to_one_that_did() {
     type Change = fn(&mut Namespace);
-    let cases: [(Change, i64, Option<&str>); 5] = [
+    let keeps_an_old_condition: Change = |namespace| {
+        namespace.has_been_available("web");
+        namespace.one("deployments", "web")["status"]["conditions"][1]["message"] = "ReplicaSet \"web-r1\" has".into();
+    };
+    let cases: [(Change, i64, Option<&str>); 6] = [
         (|_| (), 100, None),
+        (keeps_an_old_condition, 100, None),
         (|_| (), 4000, Some("over an hour old")),
         (|namespace| namespace.memory.healthy.clear(), 100, Some("never seen to be healthy")),
         (|namespace| namespace.has_been_available("web"), 100, Some("has been available")),

@@ -118,10 +118,19 @@ fn remove_null(value: &mut Value, field: &str) -> bool {
 
 /// Every non-empty document of a YAML or JSON file.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Invalid> {
+    read_documents(bytes, yaml::documents)
+}
+
+/// The same for kubectl's output, where it is only judged and never written back.
+pub fn printed_documents(bytes: &[u8]) -> Result<Vec<Value>, Invalid> {
+    read_documents(bytes, yaml::printed_documents)
+}
+
+fn read_documents(bytes: &[u8], as_yaml: fn(&str) -> Result<Vec<Value>, Invalid>) -> Result<Vec<Value>, Invalid> {
     let text = text(bytes, MAX_FILE_BYTES)?;
     // `kubectl get -o json` run twice into one file gives JSON values back to back, which is not YAML.
     let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
-    let mut documents = as_json.or_else(|_| yaml::documents(&text))?;
+    let mut documents = as_json.or_else(|_| as_yaml(&text))?;
     documents.retain(|document| !document.is_null());
     Ok(documents)
 }

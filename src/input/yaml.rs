@@ -3,7 +3,10 @@
 use std::thread;
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{Error, ExternalMessageSource, budget::BudgetBreach, granit_parser::ErrorKind};
+use serde_json::Value;
+use serde_saphyr::{
+    Error, ExternalMessageSource, NonFiniteFloatPolicy, budget::BudgetBreach, granit_parser::ErrorKind,
+};
 
 use super::{
     Invalid,
@@ -20,12 +23,25 @@ const MAX_DOCUMENTS: usize = 100_000;
 const STACK_BYTES: usize = 16 * 1024 * 1024;
 
 pub fn documents<T: DeserializeOwned + Send>(text: &str) -> Result<Vec<T>, Invalid> {
+    read(text, NonFiniteFloatPolicy::Reject)
+}
+
+/// kubectl puts no quotes round text such as `1e999`, which is too large to be a number. It is read as `.inf`.
+pub fn printed_documents(text: &str) -> Result<Vec<Value>, Invalid> {
+    read(text, NonFiniteFloatPolicy::AsString)
+}
+
+fn read<T: DeserializeOwned + Send>(text: &str, too_large: NonFiniteFloatPolicy) -> Result<Vec<T>, Invalid> {
     typing::refuse_fence(text)?;
     typing::refuse_json_comment(text)?;
     on_its_own_stack(|| {
-        serde_saphyr::from_str_multiple_with_options(text, options(text)).map_err(|error| match error.location() {
-            Some(location) => Invalid::new("", NoBreakSpaces::of(text).explain(location.line(), &complaint(&error))),
-            None => Invalid::new("", complaint(&error)),
+        serde_saphyr::from_str_multiple_with_options(text, options(text, too_large)).map_err(|error| {
+            match error.location() {
+                Some(location) => {
+                    Invalid::new("", NoBreakSpaces::of(text).explain(location.line(), &complaint(&error)))
+                }
+                None => Invalid::new("", complaint(&error)),
+            }
         })
     })
 }
@@ -34,12 +50,16 @@ pub fn documents<T: DeserializeOwned + Send>(text: &str) -> Result<Vec<T>, Inval
 pub fn decode<T: DeserializeOwned + Send>(text: &str) -> Result<T, Invalid> {
     on_its_own_stack(|| {
         let mut path = String::new();
-        let decoded = serde_saphyr::with_deserializer_from_str_with_options(text, options(text), |yaml| {
-            serde_path_to_error::deserialize(yaml).map_err(|error| {
-                path = error.path().to_string();
-                error.into_inner()
-            })
-        });
+        let decoded = serde_saphyr::with_deserializer_from_str_with_options(
+            text,
+            options(text, NonFiniteFloatPolicy::Reject),
+            |yaml| {
+                serde_path_to_error::deserialize(yaml).map_err(|error| {
+                    path = error.path().to_string();
+                    error.into_inner()
+                })
+            },
+        );
         decoded.map_err(|error| Invalid::new(path.trim_start_matches('.'), complaint(&error)))
     })
 }
@@ -52,13 +72,14 @@ fn on_its_own_stack<T: Send>(parse: impl FnOnce() -> Result<T, Invalid> + Send) 
     })
 }
 
-fn options(text: &str) -> serde_saphyr::Options {
+fn options(text: &str, too_large: NonFiniteFloatPolicy) -> serde_saphyr::Options {
     // The parser counts copies anew in each document, so the file as a whole needs a bound too. Without aliases, a file
     // has no more nodes than bytes.
     let nodes = text.len() + MAX_COPIED_ITEMS;
     serde_saphyr::options! {
         with_snippet: false,
         strict_booleans: true,
+        non_finite_float_policy: too_large,
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_COPIED_ITEMS },
         budget: serde_saphyr::budget! {
             max_nodes: nodes,
@@ -82,6 +103,7 @@ fn complaint(error: &Error) -> String {
         Error::DuplicateMappingKey { key, .. } => {
             format!("the key {} is given twice", key.as_deref().unwrap_or("here"))
         }
+        Error::NonFiniteFloat { value, .. } => format!("{value} is no number that can be held: put it in quotes"),
         Error::ExternalMessage { source, .. } if is_nesting_limit(source) => too_deep(),
         Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. } => too_far(),
         Error::Budget { breach, .. } => match breach {

@@ -133,11 +133,11 @@ fn note(spec: &RemediationPolicySpec, old: &[Noted], findings: &[&Finding], worl
         // What a Fault has caused must last anew once the Fault is over.
         let is_a_faults = choose::for_a_fault(finding, world).is_some();
         let since = earlier.filter(|_| !is_a_faults).map_or(now, |noted| noted.since);
-        let certain = finding.certain || earlier.is_some_and(|noted| noted.certain);
+        let (certain, as_before) = (finding.certain, earlier.filter(|noted| noted.certain == finding.certain));
         Noted {
             object: finding.object.clone(),
             cause: finding.cause,
-            evidence: earlier.map_or(&finding.evidence, |noted| &noted.evidence).clone(),
+            evidence: as_before.map_or(&finding.evidence, |noted| &noted.evidence).clone(),
             certain,
             actions: actions(finding),
             since,
