@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::Method;
-use kube::ResourceExt;
 use serde::Deserialize;
 use tokio::time::timeout;
 
@@ -60,8 +59,7 @@ impl Diagnose {
             match asked.context("the server did not answer").and_then(|answer| answer) {
                 Ok(connections) => case.measured.connections = connections,
                 Err(_) => {
-                    let services =
-                        some_of(to_test.iter().map(|(service, port)| format!("{}:{port}", service.name_any())));
+                    let services = some_of(to_test.iter().map(|it| format!("{}:{}", it.service, it.port)));
                     output::note(&format!("tested no connection, since no breakfix server would try {services}"));
                 }
             }

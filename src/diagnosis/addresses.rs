@@ -61,8 +61,7 @@ fn missing<'a>(case: &Case<'a>, caller: Workload<'a>, call: &Call<'_>) -> Option
 fn ungoverned<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
     let name = governor(workload).filter(|name| !name.is_empty() && case.service(name).is_none())?;
     let is_unreachable = case.services(workload).is_empty() && !ports::declared(workload).is_empty();
-    let is_missed =
-        case.memory.routes.contains_key(name) || is_unreachable && case.another_that_is_down(workload).is_some();
+    let is_missed = case.memory.routes.contains_key(name) || is_unreachable && case.is_another_crashing(workload);
     let evidence = format!("it is the serviceName of StatefulSet {}, and does not exist", workload.name());
     is_missed.then(|| {
         Finding::new(kinds::SERVICE, name, Cause::MissingService, evidence).hurting(workload).certain_if(false)

@@ -253,6 +253,11 @@ impl<'a> Case<'a> {
         self.down.iter().copied().find(|other| other.name() != workload.name())
     }
 
+    pub fn is_another_crashing(&self, workload: Workload<'_>) -> bool {
+        let mut others = self.down.iter().filter(|other| other.name() != workload.name());
+        others.any(|other| self.pods(*other).into_iter().any(pod::is_crashing))
+    }
+
     /// Whether its requests fail, and those of what it calls do not.
     pub fn is_where_errors_begin(&self, workload: Workload<'a>) -> bool {
         let fails = |workload| self.error_rate(workload).is_some_and(|rate| rate > 0.0);

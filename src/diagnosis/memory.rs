@@ -64,5 +64,10 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>, found: &Pod) -> Option<Fin
         |amount| patch_container(workload, list, json!({"name": name, "resources": {"limits": {"memory": amount}}}));
     let undo = set(json!(container.resources)["limits"]["memory"].take());
     let finding = finding.repairing(Repair::RaiseMemory, set(format!("{raised}Mi").into()), Some(undo));
-    Some(Finding { then: case.free_stuck_pods(workload), ..finding })
+    // A new limit takes a new pod, and whatever the first container holds in memory goes with the old one.
+    let first =
+        pod::container_statuses(found).find(|it| spec.containers.first().is_some_and(|first| first.name == it.name));
+    let working = first.filter(|first| first.name != *name && pod::is_running(first));
+    let doubt = working.map(|first| format!("container {} works, and would be replaced too", first.name));
+    Some(Finding { then: case.free_stuck_pods(workload), ..finding }.unless(doubt))
 }

@@ -95,6 +95,10 @@ pub fn suspects(case: &Case<'_>) -> Vec<Finding> {
         if !finding.is_of_a_service() && !finding.workloads.is_empty() && finding.workloads.iter().all(is_explained) {
             continue;
         }
+        if finding.cause == Cause::ServicePort && places.contains_key(&(finding.object.clone(), Cause::ServiceSelector))
+        {
+            continue;
+        }
         match (finding.is_starting, finding.is_of_a_service()) {
             (true, _) => {}
             (false, true) => cut_off.extend(finding.workloads.clone()),

@@ -1,5 +1,7 @@
 //! A Service's port on which its pods do not listen.
 
+use std::net::SocketAddr;
+
 use k8s_openapi::{
     api::core::v1::{Container, Pod, Service, ServicePort},
     apimachinery::pkg::util::intstr::IntOrString,
@@ -27,9 +29,11 @@ pub fn is_headless(service: &Service) -> bool {
     service.spec.as_ref().and_then(|spec| spec.cluster_ip.as_deref()) == Some("None")
 }
 
-/// A headless Service forwards nothing, so its ports need not be real.
-fn forwarded(service: &Service) -> impl Iterator<Item = &ServicePort> {
-    all(service).filter(|port| !is_headless(service) && port.protocol.as_deref().is_none_or(|it| it == "TCP"))
+/// A headless Service forwards nothing, so its port counts only if a container declares it too.
+fn in_use<'a>(case: &Case<'a>, service: &'a Service) -> Vec<&'a ServicePort> {
+    let is_declared = |port: &ServicePort| case.behind(index::name(&service.metadata)).iter().any(|it| has(*it, port));
+    let over_tcp = all(service).filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"));
+    over_tcp.filter(|port| !is_headless(service) || is_declared(port)).collect()
 }
 
 pub fn target(port: &ServicePort) -> IntOrString {
@@ -88,18 +92,37 @@ fn pods<'a>(case: &Case<'a>, service: &'a Service) -> Vec<&'a Pod> {
     index::selector(service).map(|selector| case.index.pods_by_label.select(selector)).unwrap_or_default()
 }
 
+pub struct Untested<'a> {
+    pub service: &'a str,
+    pub port: i32,
+    /// The Service's own or, if it is headless, a ready pod's.
+    pub address: SocketAddr,
+}
+
 /// The ports that only a connection can vouch for: they lead to ready pods, and no readiness probe tries them.
-pub fn to_test<'a>(case: &Case<'a>) -> Vec<(&'a Service, i32)> {
+pub fn to_test<'a>(case: &Case<'a>) -> Vec<Untested<'a>> {
     let mut found = Vec::new();
     for service in case.snapshot.services.iter().map(|seen| &seen.object) {
-        let behind = case.behind(index::name(&service.metadata));
+        let name = index::name(&service.metadata);
+        let behind = case.behind(name);
         let is_probed = |port: &ServicePort| {
             let probes = |it: &Workload<'_>| resolve(*it, &target(port)).is_some_and(|to| probed(*it).contains(&to));
             !behind.is_empty() && behind.iter().all(probes)
         };
-        if pods(case, service).into_iter().any(|found| pod::is_active(found) && pod::is_ready(found)) {
-            found.extend(forwarded(service).filter(|port| !is_probed(port)).map(|port| (service, port.port)));
-        }
+        let Some(ready) = pods(case, service).into_iter().find(|it| pod::is_active(it) && pod::is_ready(it)) else {
+            continue;
+        };
+        let address = |port: &ServicePort| {
+            let (ip, number) = match is_headless(service) {
+                true => (ready.status.as_ref()?.pod_ip.as_ref()?, resolve(*behind.first()?, &target(port))?),
+                false => (service.spec.as_ref()?.cluster_ip.as_ref()?, port.port),
+            };
+            Some(SocketAddr::new(ip.parse().ok()?, number.try_into().ok()?))
+        };
+        let unprobed = in_use(case, service).into_iter().filter(|port| !is_probed(port));
+        found.extend(
+            unprobed.filter_map(|port| Some(Untested { service: name, port: port.port, address: address(port)? })),
+        );
     }
     found
 }
@@ -108,13 +131,19 @@ fn answer(case: &Case<'_>, service: &str, port: i32) -> Option<Answer> {
     case.measured.connections.iter().find(|test| test.service == service && test.port == port).map(|test| test.answer)
 }
 
+pub fn is_accepted(case: &Case<'_>, service: &str) -> bool {
+    case.measured.connections.iter().any(|test| test.service == service && test.answer == Answer::Accepted)
+}
+
 pub fn is_refused(case: &Case<'_>, service: &str) -> bool {
     case.measured.connections.iter().any(|test| test.service == service && test.answer == Answer::Refused)
 }
 
 pub fn find(case: &Case<'_>) -> Vec<Finding> {
     let services = case.snapshot.services.iter();
-    services.filter_map(|service| forwarded(service).find_map(|port| check(case, service, port))).collect()
+    services
+        .filter_map(|service| in_use(case, service).into_iter().find_map(|port| check(case, service, port)))
+        .collect()
 }
 
 fn check<'a>(case: &Case<'a>, service: &'a Service, port: &ServicePort) -> Option<Finding> {
@@ -171,11 +200,12 @@ fn misdirected(case: &Case<'_>, service: &Service, port: &ServicePort, workload:
 
     let remembered = before.map(|text| text.parse().map_or(IntOrString::String(text.clone()), IntOrString::Int));
     let remembered = remembered.filter(|to| !has_worked_so && resolve(workload, to).is_some());
-    let by_name = port.name.clone().and_then(|name| resolve(workload, &IntOrString::String(name)));
+    // Otherwise the selector may be what is wrong, or the port may be one that outsiders must not reach.
+    let is_its_own = name == workload.name() && json!(service.spec)["type"].as_str().is_none_or(|it| it == "ClusterIP");
     let (to, doubt) = match (remembered, &open[..]) {
         (Some(to), _) => (to, None),
         (None, [only]) if has_worked_so => (IntOrString::Int(*only), Some("the Service has worked as it is")),
-        (None, [only]) if *only == port.port || by_name.is_some() => (IntOrString::Int(*only), None),
+        (None, [only]) if is_its_own => (IntOrString::Int(*only), None),
         (None, [only]) => (IntOrString::Int(*only), Some("the Service was never seen to lead to that port")),
         (None, _) => return finding.hindered(format!("{} ports could be meant", open.len())),
     };

@@ -29,7 +29,7 @@ pub fn find<'a>(case: &Case<'a>) -> Vec<Finding> {
             [] if !case.index.pods_by_label.select(selector).is_empty() => None,
             [] if POD_LABELS.iter().any(|key| selector.contains_key(*key)) => None,
             [] => Some(matches_nothing(case, service, selector)),
-            [_] => None,
+            [only] => misaimed(case, service, *only),
             several => too_broad(case, service, several),
         }
     };
@@ -95,6 +95,21 @@ fn matches_nothing<'a>(case: &Case<'a>, service: &Service, selector: &Labels) ->
         [] => finding.hindered("no workload has its ports and no Service".to_owned()),
         ref others => finding.hindered(format!("{} workloads have its ports and no Service", others.len())),
     }
+}
+
+/// It selects a workload that lacks its ports, while the one that it is meant for has them.
+fn misaimed<'a>(case: &Case<'a>, service: &Service, selected: Workload<'a>) -> Option<Finding> {
+    let name = index::name(&service.metadata);
+    let route = case.memory.routes.get(name).filter(|route| route.is_of(service, &route.workload));
+    let meant = case.workload(route.map_or(name, |route| &route.workload)).filter(|it| it.name() != selected.name())?;
+    let fits = |workload| ports::all(service).any(|port| ports::has(workload, port));
+    if fits(selected) || !fits(meant) || ports::is_accepted(case, name) {
+        return None;
+    }
+    let evidence = format!("it selects {}, and its ports are those of {}", selected.name(), meant.name());
+    let is_certain = ports::is_refused(case, name) && !ports::declared(selected).is_empty();
+    let finding = Finding::new(kinds::SERVICE, name, Cause::ServiceSelector, evidence).certain_if(is_certain);
+    Some(aim_at(case, finding, service, meant))
 }
 
 fn too_broad<'a>(case: &Case<'a>, service: &Service, selected: &[Workload<'a>]) -> Option<Finding> {

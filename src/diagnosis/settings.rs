@@ -1,12 +1,14 @@
 //! Pods that may hold an earlier version of a ConfigMap or Secret.
 
-use k8s_openapi::api::core::v1::{Container, Pod};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use kube::ResourceExt;
 
 use super::{Case, addresses, restart, rollback};
 use crate::{
     clock::Time,
-    health::{Workload, pod},
+    health::{Workload, pod, revisions},
     model::{
         cause::Cause,
         finding::Finding,
@@ -14,6 +16,9 @@ use crate::{
     },
     safety::references,
 };
+
+/// The objects of one file are written within this, in any order.
+const ONE_APPLY: Duration = Duration::from_secs(2);
 
 /// Kubernetes keeps the time of each writer's last write, and no earlier values. So none of these is certain.
 pub fn find(case: &Case<'_>) -> Vec<Finding> {
@@ -68,12 +73,25 @@ fn stale(case: &Case<'_>, found: &Pod) -> Option<(String, Time)> {
 
 /// The workload's ConfigMaps and Secrets that were written after its present release began, the latest first.
 pub fn changed_under(case: &Case<'_>, workload: Workload<'_>) -> Vec<String> {
-    let Some((spec, began)) = workload.pod_spec().zip(rollback::released_at(case, workload)) else { return Vec::new() };
+    let known = workload.pod_spec().zip(rollback::released_at(case, workload));
+    known.map(|(spec, began)| written_after(case, spec, began)).unwrap_or_default()
+}
+
+/// Those that the release before also reads, and that none of its pods is known to have started with.
+pub fn untried_by_the_last_release<'a>(case: &Case<'a>, workload: Workload<'a>) -> Vec<String> {
+    let Ok(earlier) = rollback::target(case, workload) else { return Vec::new() };
+    let spec: PodSpec = serde_json::from_value(earlier.template["spec"].clone()).unwrap_or_default();
+    let its_own = case.all_pods(workload).into_iter().filter(|it| revisions::of_pod(it) == Some(&earlier.name));
+    let last_start = its_own.filter(|found| pod::is_ready(found)).map(pod::created_at).max().unwrap_or_default();
+    written_after(case, &spec, last_start.max(earlier.created) + ONE_APPLY)
+}
+
+fn written_after(case: &Case<'_>, spec: &PodSpec, time: Time) -> Vec<String> {
     let maps = references::config_maps(spec).map(|(name, key)| (kinds::CONFIG_MAP, name, key));
     let secrets = references::secrets(spec).map(|name| (kinds::SECRET, name, None));
     let written = maps.chain(secrets).filter_map(|(kind, name, key)| {
         let source = format!("{}/{name}", kind.name);
-        Some((written_at(case, &source, key.map(|key| vec![key])).filter(|at| *at > began)?, source))
+        Some((written_at(case, &source, key.map(|key| vec![key])).filter(|at| *at > time)?, source))
     });
     let mut written: Vec<(Time, String)> = written.collect();
     written.sort();

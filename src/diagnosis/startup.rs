@@ -84,6 +84,8 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
 fn weigh<'a>(case: &Case<'a>, workload: Workload<'a>, finding: Finding) -> Finding {
     let doubt = if let Some(other) = case.another_that_is_down(workload) {
         format!("{} is down too", other.name())
+    } else if let Some(source) = settings::untried_by_the_last_release(case, workload).first() {
+        format!("{source} has been written since the release before started")
     } else if case.revisions(workload).len() < 2 {
         "there is no earlier release to compare it with".to_owned()
     } else if rollback::has_worked(case, workload) {
@@ -204,7 +206,8 @@ fn waits(case: &Case<'_>, found: &Pod) -> Option<Sign> {
         return Some(Sign::new(Cause::StuckRollout, format!("it waits for the readiness gate {gate}"), proof));
     }
     Some(match case.pod_event(found, "Readiness probe failed") {
-        Some(failure) if is_misaimed(&failure.message) => {
+        // While it starts, the path may be a file that is still to be written.
+        Some(failure) if is_misaimed(&failure.message) && proof != Proof::Starting => {
             Sign::new(Cause::ReadinessProbe, failure.message, Proof::Named)
         }
         Some(failure) => Sign::new(Cause::ReadinessProbe, failure.message, proof),

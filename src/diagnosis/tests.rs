@@ -180,17 +180,17 @@ fn a_rollback_passes_over_a_revision_that_failed_too() {
 }
 
 #[test]
-fn a_slow_start_is_uncertain_until_its_deadline_and_a_wrong_path_is_not() {
-    for (words, at_once) in
+fn a_slow_start_is_uncertain_until_its_deadline_and_a_wrong_path_only_until_it_should_have_started() {
+    for (words, is_certain) in
         [("connect: connection refused", false), ("statuscode: 503", false), ("statuscode: 404", true)]
     {
         let mut namespace = Namespace::new();
         namespace.deploy("web", json!({"image": "app:2"}));
         namespace.take_down("web", json!({"running": {}}), 0);
         namespace.event("web-r2-x", "Unhealthy", &format!("Readiness probe failed: {words}"));
-        assert_eq!(namespace.finding("Deployment/web", Cause::ReadinessProbe).certain, at_once);
+        assert_eq!(namespace.finding("Deployment/web", Cause::ReadinessProbe).certain, is_certain);
         let early = namespace.report_at(10);
-        assert_eq!([early.findings.len(), early.in_progress.len()], if at_once { [1, 0] } else { [0, 1] });
+        assert_eq!([early.findings.len(), early.in_progress.len()], [0, 1]);
         assert!(namespace.findings_at(601)[0].certain);
     }
 }
@@ -306,9 +306,60 @@ fn an_undeclared_port_is_wrong_only_if_connections_fail() {
     let refused = namespace.finding("Service/web", Cause::ServicePort);
     assert_eq!((refused.certain, refused.repair), (true, Some(Repair::MendService)));
     namespace.memory.routes.clear();
+    namespace.one("services", "web")["spec"]["type"] = "LoadBalancer".into();
     assert_eq!(namespace.finding("Service/web", Cause::ServicePort).repair, None);
     namespace.connects("web", Answer::Accepted);
     assert_eq!(namespace.findings_at(100), []);
+}
+
+#[test]
+fn a_service_that_selects_another_app_has_a_wrong_selector_and_no_wrong_port() {
+    let mut namespace = Namespace::new();
+    namespace.deploy("cache", json!({"ports": [{"containerPort": 6379}]}));
+    namespace.one("services", "web")["spec"]["selector"] = json!({"app": "cache"});
+    namespace.connects("web", Answer::Refused);
+    let finding = namespace.finding("Service/web", Cause::ServiceSelector);
+    assert_eq!((&json!(finding.action)["patch"]["spec"]["selector"], finding.repair), (&json!({"app": "web"}), None));
+    namespace.objects["deployments"].as_array_mut().unwrap().remove(0);
+    assert_eq!(namespace.finding("Service/web", Cause::ServicePort).repair, None);
+}
+
+#[test]
+fn a_headless_service_is_tried_at_a_pod_on_the_ports_that_it_declares() {
+    let mut namespace = Namespace::new();
+    let service = &mut namespace.one("services", "web")["spec"];
+    service["clusterIP"] = "None".into();
+    service["ports"] = json!([{"port": 8080}, {"port": 1, "name": "placeholder"}]);
+    namespace.one("pods", "web")["status"]["podIP"] = "192.0.2.1".into();
+    let (snapshot, history) = namespace.split();
+    let case = Case::new(&snapshot, &history, &namespace.memory, at(0));
+    assert_eq!(Vec::from_iter(ports::to_test(&case).iter().map(|it| it.address.to_string())), ["192.0.2.1:8080"]);
+}
+
+#[test]
+fn a_sidecars_limit_is_not_raised_unattended_beside_a_working_container() {
+    let mut namespace = Namespace::new();
+    namespace.crash("web", "OOMKilled");
+    let containers = namespace.one("deployments", "web")["spec"]["template"]["spec"]["containers"].as_array_mut();
+    containers.unwrap().insert(0, json!({"name": "store"}));
+    let store = json!({"name": "store", "image": "", "imageID": "", "ready": true, "restartCount": 0, "state": {"running": {}}});
+    namespace.one("pods", "web")["status"]["containerStatuses"].as_array_mut().unwrap().push(store);
+    let finding = namespace.finding("Deployment/web", Cause::MemoryLimit);
+    assert_eq!((finding.repair, finding.action.is_some()), (None, true));
+}
+
+#[test]
+fn a_release_that_came_with_new_settings_is_not_blamed_for_certain() {
+    let mut namespace = Namespace::new();
+    for image in ["app:2", "app:3"] {
+        namespace.deploy("web", json!({"image": image, "envFrom": [{"configMapRef": {"name": "conf"}}]}));
+    }
+    namespace.one("replica_sets", "web-r3")["metadata"]["creationTimestamp"] = json!(at(50));
+    namespace.crash("web", "Error");
+    for (written, certain) in [(0, true), (50, false)] {
+        namespace.objects["settings_changed"]["ConfigMap/conf"] = json!(at(written));
+        assert_eq!(namespace.finding("Deployment/web", Cause::BadSetting).certain, certain);
+    }
 }
 
 #[test]

@@ -1,18 +1,15 @@
 //! Tries Services' ports from inside the cluster.
 
-use std::{
-    io::ErrorKind,
-    net::{IpAddr, SocketAddr},
-    time::Duration,
-};
+use std::{io::ErrorKind, net::SocketAddr, time::Duration};
 
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::Service;
-use kube::ResourceExt;
 use tokio::{net::TcpStream, time::timeout};
 
 use crate::{
-    diagnosis::{Case, Measurements, ports},
+    diagnosis::{
+        Case, Measurements,
+        ports::{self, Untested},
+    },
     model::finding::{Answer, ConnectionTest},
     snapshot::UsageSamples,
 };
@@ -23,15 +20,12 @@ const MOST_TESTS: usize = 200;
 const TRIES: usize = 3;
 
 pub async fn measure(case: &Case<'_>, usage: &UsageSamples) -> Measurements {
-    let tests = ports::to_test(case).into_iter().take(MOST_TESTS).map(|(service, port)| test(service, port));
-    let connections = join_all(Vec::from_iter(tests)).await.into_iter().flatten().collect();
-    Measurements { connections, ..Measurements::of_usage(case.snapshot, usage) }
+    let tests = Vec::from_iter(ports::to_test(case).into_iter().take(MOST_TESTS).map(test));
+    Measurements { connections: join_all(tests).await, ..Measurements::of_usage(case.snapshot, usage) }
 }
 
-async fn test(service: &Service, port: i32) -> Option<ConnectionTest> {
-    let ip: IpAddr = service.spec.as_ref()?.cluster_ip.as_deref()?.parse().ok()?;
-    let answer = connect(SocketAddr::new(ip, port.try_into().ok()?)).await;
-    Some(ConnectionTest { service: service.name_any(), port, answer })
+async fn test(Untested { service, port, address }: Untested<'_>) -> ConnectionTest {
+    ConnectionTest { service: service.to_owned(), port, answer: connect(address).await }
 }
 
 async fn connect(address: SocketAddr) -> Answer {

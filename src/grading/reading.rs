@@ -137,7 +137,8 @@ mod tests {
         let set = serde_json::json!({"metadata": {"name": "db"}, "spec": {"updateStrategy": {"type": "OnDelete"}},
             "status": {"replicas": 1, "readyReplicas": 1}});
         let snapshot = Snapshot { statefulsets: vec![Seen::share(crate::testing::object(set))], ..Snapshot::default() };
-        let reading = read(&BTreeMap::from([("db".to_owned(), 1)]), &snapshot, &[], Time::default());
+        let reading =
+            read(&BTreeMap::from([("db".to_owned(), 1)]), &Traffic::default(), &snapshot, &[], Time::default());
         assert_eq!(reading.checks[0].detail, "the update strategy keeps 1 replicas on an earlier template");
     }
 

@@ -142,6 +142,17 @@ fn a_limit_that_was_too_low_is_followed_by_a_higher_one() {
 }
 
 #[test]
+fn a_raised_limit_that_is_outgrown_counts_as_a_failure() {
+    let mut bench = Bench::new();
+    bench.namespace.crash("web", "OOMKilled");
+    bench.when_due();
+    bench.carries_out(json!({"resources": {"limits": {"memory": "128Mi"}}}));
+    assert_eq!((bench.after(10), bench.after(10), bench.phases()), (None, None, vec![RepairPhase::Repaired]));
+    bench.namespace.crash("web", "OOMKilled");
+    assert_eq!((bench.after(1), bench.phases()), (None, vec![RepairPhase::Failed]));
+}
+
+#[test]
 fn a_faults_target_and_its_callers_are_left_alone_until_they_have_had_time_to_recover() {
     for (target, is_spared) in [("web", true), ("db", true), ("other", false)] {
         let mut bench = Bench::new();

@@ -8,7 +8,7 @@ use super::{World, availability, faults::Reach, fingerprint, is_within_the_hour}
 use crate::{
     clock::Time,
     crd::policy::{Record, RemediationPolicySpec, RepairPhase},
-    model::finding::Repair,
+    model::finding::{Findings, Repair},
     units::Span,
 };
 
@@ -53,17 +53,28 @@ pub fn advance(spec: &RemediationPolicySpec, record: &mut Record, world: &World<
         RepairPhase::Verifying | RepairPhase::Repaired if is_put_back => {
             record.finish(RepairPhase::Reverted, "something else put the old spec back", now);
         }
+        // A leak outgrows any limit, so this must count towards `maxAttempts`.
+        RepairPhase::Repaired
+            if record.repair == Repair::RaiseMemory && !is_disturbed && is_found(record, world.report) =>
+        {
+            record.time_to_repair = None;
+            record.finish(RepairPhase::Failed, "it was killed again. The higher limit stays", now);
+        }
         RepairPhase::Verifying if !is_disturbed => judge(spec, record, is_ours, world),
         _ => {}
     }
 }
 
-fn judge(spec: &RemediationPolicySpec, record: &mut Record, is_ours: bool, World { case, report, .. }: &World<'_>) {
-    let is_healthy = |name: &String| case.workload(name).is_some_and(|found| case.health(found).healthy);
-    let persists = report.findings.iter().any(|finding| {
+fn is_found(record: &Record, report: &Findings) -> bool {
+    report.findings.iter().any(|finding| {
         (&finding.object, finding.cause) == (&record.object, record.cause)
             && finding.workloads.iter().any(|name| record.workloads.contains(name))
-    });
+    })
+}
+
+fn judge(spec: &RemediationPolicySpec, record: &mut Record, is_ours: bool, World { case, report, .. }: &World<'_>) {
+    let is_healthy = |name: &String| case.workload(name).is_some_and(|found| case.health(found).healthy);
+    let persists = is_found(record, report);
     let is_unsettled = report.in_progress.iter().any(|symptom| symptom.object == record.object);
     // An overload that cannot be measured has not been seen to pass.
     let mut pods = record.workloads.iter().filter_map(|name| case.workload(name)).flat_map(|found| case.pods(found));
