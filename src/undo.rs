@@ -57,26 +57,30 @@ impl Undoer<'_> {
         self.edits.iter().filter(|edit| edit.kind == kind && edit.name == name).collect()
     }
 
-    /// The first half: puts back each field that still holds our value.
+    /// The first half: puts back each field that still holds our value. One object's failure holds up no other.
     pub async fn restore_objects(&self) -> kube::Result<Restored> {
-        let mut all_left = Vec::new();
+        let mut outcomes = Vec::new();
         for (kind, name) in undo::objects(self.edits) {
-            let live = self.api(kind).get_opt(name).await?;
-            let present = live.as_ref().map(|object| json!(object));
-            let Reverted { content, left } = undo::revert(&self.edits_of(kind, name), present.as_ref());
-            match (live, content) {
-                (Some(live), Some(wanted)) => self.write(kind, &live, &wanted).await?,
-                (Some(live), None) => {
-                    delete_exactly(&self.api(kind), &live.metadata, DeleteParams::background()).await?
-                }
-                (None, Some(wanted)) => self.create(kind, name, wanted).await?,
-                (None, None) => {}
-            }
-            let words =
-                |field: String| format!("{} was left as another changed it", format!("{kind}/{name} {field}").trim());
-            all_left.extend(left.into_iter().map(words));
+            outcomes.push(self.restore_object(kind, name).await);
         }
-        Ok(Restored { at: Time::now(), left: all_left })
+        let left: Vec<Vec<String>> = outcomes.into_iter().collect::<kube::Result<_>>()?;
+        Ok(Restored { at: Time::now(), left: left.concat() })
+    }
+
+    /// Returns what it left, in words.
+    async fn restore_object(&self, kind: Kind, name: &str) -> kube::Result<Vec<String>> {
+        let live = self.api(kind).get_opt(name).await?;
+        let present = live.as_ref().map(|object| json!(object));
+        let Reverted { content, left } = undo::revert(&self.edits_of(kind, name), present.as_ref());
+        match (live, content) {
+            (Some(live), Some(wanted)) => self.write(kind, &live, &wanted).await?,
+            (Some(live), None) => delete_exactly(&self.api(kind), &live.metadata, DeleteParams::background()).await?,
+            (None, Some(wanted)) => self.create(kind, name, wanted).await?,
+            (None, None) => {}
+        }
+        let words =
+            |field: String| format!("{} was left as another changed it", format!("{kind}/{name} {field}").trim());
+        Ok(left.into_iter().map(words).collect())
     }
 
     async fn write(&self, kind: Kind, live: &DynamicObject, wanted: &Value) -> kube::Result<()> {

@@ -237,6 +237,7 @@ fn revert(status: &mut FaultStatus, undone: Result<Undone, Error>, now: Time) ->
         Ok(Undone::Needless(reason)) => {
             status.conditions.set(REVERTED, true, reason, "nothing was left to restore", now)
         }
+        Ok(Undone::ChangedOutside(left)) => status.conditions.set(REVERTED, true, "ChangedOutside", &left, now),
         Ok(Undone::Waiting(what)) => status.conditions.set(REVERTED, false, "Waiting", &what, now),
         Ok(Undone::Reached(reverting)) => {
             status.reverting = Some(reverting);

@@ -18,7 +18,11 @@ use crate::{
     input,
     journal::{self, Intent, NotRecorded},
     model::{kinds::Kind, labels},
-    safety::{blast_radius, undo, victims::Cap},
+    safety::{
+        blast_radius,
+        undo::{self, irreversible},
+        victims::Cap,
+    },
     scenario::restore,
     snapshot::Snapshot,
     undo::{Progress, Undoer},
@@ -67,6 +71,7 @@ pub fn recording(cluster: &Arc<Cluster>, play: Play<'_>, client: Client, writer:
     journal::recording(client, move |intent| {
         let (cluster, id, namespace) = (cluster.clone(), id.clone(), namespace.clone());
         async move {
+            irreversible::check(intent.edit.kind, &intent.before, &intent.after).map_err(NotRecorded::Refused)?;
             if writer == Writer::Scenario {
                 check_cap(&cluster, &namespace, &intent)?;
             }

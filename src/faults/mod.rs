@@ -153,6 +153,8 @@ pub enum Undone {
     Restored(String),
     /// Nothing of ours was left to restore, for this reason.
     Needless(&'static str),
+    /// Someone replaced the fault's values with others than the first ones. These stay, as the words say.
+    ChangedOutside(String),
     Waiting(String),
     /// It goes on once this has been stored.
     Reached(Reverting),

@@ -24,7 +24,7 @@ use crate::{
         blast_radius, harm,
         recovery::Recovery,
         shorthands,
-        undo::{self, changes, pods},
+        undo::{self, changes, irreversible, pods},
     },
     undo::{Progress, Undoer},
 };
@@ -43,8 +43,11 @@ impl Injector for PatchFault {
             if changes.is_empty() {
                 return Err(Error::Refused("the patch changes nothing".to_owned()));
             }
-            blast_radius::check(target.kind.kind(), &json!(before), &json!(after), snapshot, site.cap()?)
-                .map_err(Error::Refused)?;
+            let (kind, old, new) = (target.kind.kind(), json!(before), json!(after));
+            if site.policy().must_be_reversible {
+                irreversible::check(kind, &old, &new).map_err(Error::Refused)?;
+            }
+            blast_radius::check(kind, &old, &new, snapshot, site.cap()?).map_err(Error::Refused)?;
             let mut baseline = harm::baseline(target, snapshot);
             if target.kind == TargetKind::Service {
                 let ports = before.data["spec"]["ports"].as_array().into_iter().flatten();
@@ -76,7 +79,7 @@ impl Injector for PatchFault {
 
     fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
         Box::pin(async move {
-            let harm = harm::of_change(&site.fault.spec.target, &site.baseline(), site.snapshot()?, Time::now());
+            let harm = harm_so_far(site)?;
             if !site.policy().ends_with_target {
                 return Ok(harm.map_or(Effect::NotYet, Effect::Biting));
             }
@@ -101,7 +104,7 @@ impl Injector for PatchFault {
                 return Ok(Trace::default());
             };
             let (target, snapshot, now) = (&site.fault.spec.target, site.snapshot()?, Time::now());
-            let evidence = match harm::of_change(target, &site.baseline(), snapshot, now) {
+            let evidence = match harm_so_far(site)? {
                 None => closed_port(site, &changed).await,
                 seen => seen,
             };
@@ -145,6 +148,11 @@ impl Injector for PatchFault {
     }
 }
 
+fn harm_so_far(site: Site<'_>) -> Result<Option<String>, Error> {
+    let (target, changes) = (&site.fault.spec.target, site.record().changes);
+    Ok(harm::of_change(target, &changes, &site.baseline(), site.snapshot()?, Time::now()))
+}
+
 fn reverting(site: Site<'_>) -> Option<Reverting> {
     site.fault.status.as_ref()?.reverting.clone()
 }
@@ -171,7 +179,8 @@ async fn undo_changes(site: Site<'_>) -> Result<Undone, Error> {
     Ok(match undoer.replace_pods(restored.at).await? {
         Progress::Waiting(what) => Undone::Waiting(what),
         Progress::Done(kept) if was_in_force => Undone::Restored([restored.left, kept].concat().join("; ")),
-        Progress::Done(_) => Undone::Needless("RevertedOutside"),
+        Progress::Done(_) if restored.left.is_empty() => Undone::Needless("RevertedOutside"),
+        Progress::Done(kept) => Undone::ChangedOutside([restored.left, kept].concat().join("; ")),
     })
 }
 

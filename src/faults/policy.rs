@@ -9,6 +9,8 @@ pub struct FaultPolicy {
     pub cap: Result<Cap, String>,
     /// It is refused where another fault or an episode has its target, unless that is its own episode.
     pub exclusive: bool,
+    /// A change that no undo could take back is refused.
+    pub must_be_reversible: bool,
     /// It leaves Events.
     pub announce: bool,
     /// It is over once its target has gone or been put back. In an episode that is a repair, for the grader to judge.
@@ -32,6 +34,7 @@ impl FaultPolicy {
                 None => Ok(Cap(max_percent)),
             },
             exclusive: !is_sandbox,
+            must_be_reversible: !is_sandbox,
             announce: !is_sandbox && (namespace.is_some() || !is_owned),
             ends_with_target: !is_played,
             needs_an_answer_first: !is_owned,

@@ -4,7 +4,7 @@ use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSe
 use serde_json::Value;
 
 use super::{
-    references, undo,
+    references, shorthands, undo,
     victims::{self, Cap},
 };
 use crate::{
@@ -91,10 +91,26 @@ fn stopped_by_rollout(workload: Workload<'_>, before: &Value, after: &Value, sna
     };
     match &strategy["rollingUpdate"]["maxUnavailable"] {
         _ if leaves_a_service || strategy["type"] == "Recreate" => size,
+        _ if !stalls_on_bad_pods(&before["template"]["spec"], &after["template"]["spec"]) => size,
         Value::String(share) => size.saturating_mul(share.trim_end_matches('%').parse().unwrap_or(100)) / 100,
         Value::Null => default,
         most => count(most),
     }
+}
+
+/// Without a readiness probe a broken pod is ready at once, and the rollout goes on to replace them all.
+fn stalls_on_bad_pods(before: &Value, after: &Value) -> bool {
+    let list = |spec: &Value, field: &str| spec[field].as_array().cloned().unwrap_or_default();
+    let (old, new) = (list(before, "containers"), list(after, "containers"));
+    if new.iter().chain(&list(after, "initContainers")).any(shorthands::cannot_start) {
+        return true;
+    }
+    let is_probed = |container: &Value| !container["readinessProbe"].is_null();
+    let probes = |containers: &[Value]| -> Vec<Value> {
+        containers.iter().filter(|found| is_probed(found)).map(|found| found["readinessProbe"].clone()).collect()
+    };
+    let changes_are_probed = new.iter().all(|container| is_probed(container) || old.contains(container));
+    new.iter().any(is_probed) && probes(&old) == probes(&new) && changes_are_probed
 }
 
 #[cfg(test)]
@@ -111,9 +127,17 @@ mod tests {
         json!({"metadata": {"name": "web"}, "spec": {"selector": selector}})
     }
 
+    fn probed(image: &str) -> Value {
+        json!({"name": "main", "image": image, "readinessProbe": {"tcpSocket": {"port": 80}}})
+    }
+
+    fn template(containers: Value) -> Value {
+        json!({"metadata": {"labels": {"app": "web", "role": "front"}}, "spec": {"containers": containers}})
+    }
+
     fn shop(size: i32) -> Snapshot {
         let mut web = deployment("web", size, size);
-        web.spec.as_mut().unwrap().template = object(json!({"metadata": {"labels": {"app": "web", "role": "front"}}}));
+        web.spec.as_mut().unwrap().template = object(template(json!([probed("v1")])));
         let variable = json!({"name": "A", "valueFrom": {"configMapKeyRef": {"name": "web", "key": "read"}}});
         let owner = json!({"apiVersion": "", "kind": "ReplicaSet", "name": "web-h", "uid": "", "controller": true});
         let pod = json!({"metadata": {"labels": {"role": "front", "pod-template-hash": "h"}, "ownerReferences": [owner]},
@@ -128,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_workloads_change_is_judged_by_its_replicas_and_its_new_strategy() {
-        let new = json!({"metadata": {"labels": {"app": "web", "role": "front"}}, "spec": {}});
+        let new = template(json!([probed("v2")]));
         let rolling = |most: Value| json!({"rollingUpdate": {"maxUnavailable": most}});
         for (size, change, allowed) in [
             (4, json!({"template": new}), true),
@@ -150,6 +174,24 @@ mod tests {
             after["spec"].as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
             let is_allowed = |cap| check(kinds::DEPLOYMENT, &before, &after, &snapshot, Cap(cap)).is_ok();
             assert_eq!([is_allowed(50), is_allowed(100)], [allowed, true], "{size} {change}");
+        }
+    }
+
+    #[test]
+    fn a_rollout_stalls_only_on_the_teams_own_probe_or_on_a_pod_that_cannot_start() {
+        let bare = |image: &str| json!({"name": "side", "image": image});
+        let other_probe = json!({"name": "main", "image": "v2", "readinessProbe": {"exec": {"command": ["true"]}}});
+        for (before, after, stalls) in [
+            (json!([probed("v1")]), json!([probed("v2")]), true),
+            (json!([probed("v1"), bare("v1")]), json!([probed("v2"), bare("v1")]), true),
+            (json!([bare("v1")]), json!([bare("localhost/breakfix/no-such-image:0")]), true),
+            (json!([bare("v1")]), json!([bare("v2")]), false),
+            (json!([probed("v1")]), json!([other_probe]), false),
+            (json!([probed("v1"), bare("v1")]), json!([probed("v1"), bare("v2")]), false),
+            (json!([probed("v1"), bare("v1")]), json!([bare("v1")]), false),
+        ] {
+            let found = stalls_on_bad_pods(&json!({"containers": before}), &json!({"containers": after}));
+            assert_eq!(found, stalls, "{before} {after}");
         }
     }
 

@@ -8,7 +8,10 @@ use kube::ResourceExt;
 use super::{references, victims::active_pods};
 use crate::{
     clock::Time,
-    crd::fault::{Baseline, Target, TargetKind},
+    crd::{
+        fault::{Baseline, Target, TargetKind},
+        undo::Change,
+    },
     health::{Workload, pod},
     model::labels,
     snapshot::Snapshot,
@@ -37,7 +40,17 @@ pub fn baseline(target: &Target, snapshot: &Snapshot) -> Baseline {
 }
 
 /// The harm that a change to the target object has done, in words.
-pub fn of_change(target: &Target, before: &Baseline, snapshot: &Snapshot, now: Time) -> Option<String> {
+pub fn of_change(
+    target: &Target,
+    changes: &[Change],
+    before: &Baseline,
+    snapshot: &Snapshot,
+    now: Time,
+) -> Option<String> {
+    // No pod sees the object's own labels and annotations, so whatever happens meanwhile has another cause.
+    if changes.iter().all(|change| change.path.first().is_some_and(|field| field == "metadata")) {
+        return None;
+    }
     let suffers = |found: &Pod| {
         let is_stuck = pod::is_active(found) && !pod::is_ready(found) && age(found, now) > SLOW_START;
         match found.uid().is_some_and(|uid| before.pods.contains(&uid)) {
@@ -55,7 +68,8 @@ pub fn of_change(target: &Target, before: &Baseline, snapshot: &Snapshot, now: T
         };
     };
     let counts = workload.counts();
-    let has_shrunk = counts.wanted.max(counts.available) < before.available;
+    let sets_replicas = changes.iter().any(|change| change.path == ["spec", "replicas"]);
+    let has_shrunk = sets_replicas && counts.wanted.max(counts.available) < before.available;
     (workload.pods(snapshot).into_iter().find_map(suffers))
         .or_else(|| workload.replica_failure().map(|why| format!("replicas cannot be created: {why}")))
         .or_else(|| {
@@ -110,8 +124,12 @@ mod tests {
     }
 
     fn harm(target: &Value, before: &Snapshot, after: &Snapshot) -> Option<String> {
-        let target = object(target.clone());
-        of_change(&target, &baseline(&target, before), after, Time::default())
+        harm_by("spec.replicas", target, before, after)
+    }
+
+    fn harm_by(field: &str, target: &Value, before: &Snapshot, after: &Snapshot) -> Option<String> {
+        let (target, change) = (object(target.clone()), object(json!({"path": Vec::from_iter(field.split('.'))})));
+        of_change(&target, &[change], &baseline(&target, before), after, Time::default())
     }
 
     #[test]
@@ -125,6 +143,8 @@ mod tests {
         assert_eq!(harm(&target, &before, &before), None);
         assert_eq!(harm(&target, &before, &world(2, &["old", "new"])).unwrap(), "pod web-0 is CrashLoopBackOff");
         assert_eq!(harm(&target, &before, &world(0, &[])).unwrap(), "0 replicas are available, of 2 before");
+        assert_eq!(harm_by("spec.template", &target, &before, &world(0, &[])), None);
+        assert_eq!(harm_by("metadata.labels", &target, &before, &world(2, &["old", "new"])), None);
     }
 
     #[test]

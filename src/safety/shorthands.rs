@@ -39,6 +39,11 @@ pub fn patch(spec: &FaultSpec, template: &PodTemplateSpec) -> Result<Option<Valu
     Ok(Some(json!({"spec": {"template": {"spec": {list: [container]}}}})))
 }
 
+/// Whether the container has the image or the command that a shorthand gives it.
+pub fn cannot_start(container: &Value) -> bool {
+    container["image"] == MISSING_IMAGE || container["command"][0] == MISSING_COMMAND
+}
+
 /// Kubernetes refuses a request above its limit, so such a request comes down with it.
 fn memory(container: Option<&Container>, limit: &str) -> Value {
     let request = container.and_then(|found| found.resources.as_ref()?.requests.as_ref()?.get("memory"));

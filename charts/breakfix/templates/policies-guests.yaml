@@ -52,6 +52,12 @@ authorizer.group('scope.breakfix.dev').resource({{ index . 1 }}).namespace(reque
           variables.spec[?field] == variables.old.?template.?spec[?field])
     - message: an episode may not change a Service's type or external addresses, or a scaler's target
       expression: "['type', 'externalIPs', 'externalName', 'targetRef'].all(field, variables.new[?field] == variables.old[?field])"
+    - message: making a ConfigMap immutable could not be undone
+      expression: oldObject == null || dyn(object).?immutable.orValue(false) == dyn(oldObject).?immutable.orValue(false)
+    - message: a change to revisionHistoryLimit, ordinals or persistentVolumeClaimRetentionPolicy could not be undone
+      expression: >-
+        oldObject == null || ['revisionHistoryLimit', 'ordinals', 'persistentVolumeClaimRetentionPolicy'].all(field,
+          variables.new[?field] == variables.old[?field])
     - message: an episode may not raise a count of replicas above 20
       expression: >-
         ['replicas', 'minReplicas', 'maxReplicas'].all(field,

@@ -50,6 +50,7 @@ fn ending(status: &FaultStatus) -> String {
     match status.conditions.get(REVERTED).map_or("", |reverted| &reverted.reason) {
         "TargetGone" => "its target has gone".to_owned(),
         "RevertedOutside" => "someone else put the target back".to_owned(),
+        "ChangedOutside" => "someone else changed the same fields".to_owned(),
         reason => format!("it ended as {reason}"),
     }
 }

@@ -9,6 +9,7 @@
 //! With no other writer the object comes back exactly, list order included. What another writer changed stays.
 
 pub mod changes;
+pub mod irreversible;
 pub mod pods;
 #[cfg(test)]
 mod tests;

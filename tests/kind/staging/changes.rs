@@ -54,6 +54,13 @@ fn a_patch_of_a_service_bites_and_an_outside_revert_is_reported_as_one() {
     let reverted = shop.write("PATCH", "services/web", &selector("web"));
     assert_eq!(condition(&shop.ends("again"), "Reverted")["reason"], "RevertedOutside");
     assert_eq!(shop.get("services/web"), reverted);
+
+    shop.breakfix(&format!("inject patch service/web --name third -p {}", selector("none"))).ok();
+    let changed = shop.write("PATCH", "services/web", &selector("theirs"));
+    let ending = condition(&shop.ends("third"), "Reverted").clone();
+    assert_eq!(ending["reason"], "ChangedOutside");
+    assert_has(&ending["message"], "spec.selector.app was left");
+    assert_eq!(shop.get("services/web"), changed);
 }
 
 #[test]

@@ -87,6 +87,7 @@ fn an_episode_changes_only_its_scope_and_puts_back_only_its_own_changes() {
     episode.is_refused(scale("other", 0), "only the scenario's workloads");
     episode.is_refused(patch("cm", "unrelated", json!({"data": {"a": "mine"}})), "only the scenario's workloads");
     episode.is_refused(json!({"action_type": "apply", "manifest": autoscaler("other")}), "autoscale only");
+    episode.is_refused(patch("cm", "settings", json!({"immutable": true})), "could not be undone");
     episode.kubectl(&format!("delete pod {}", text(&others_pod))).fails_with("only the pods of");
     episode.kubectl("scale deployment web --replicas 2").fails_with("app.allow has kubectl");
     episode.kubectl(&format!("delete pod {} --wait=false", text(&shop.pods("web")[0]["metadata"]["name"]))).ok();
@@ -165,6 +166,8 @@ fn an_episode_reaches_no_secret_unless_its_scenario_allows_it() {
     episode.is_refused(new_references[0].clone(), "a Secret that it did not have");
     episode.is_refused(projected(json!({"serviceAccountToken": {"path": "t"}})), "may add only volumes");
     episode.kubectl("scale deployment web --replicas 2").ok();
+    let no_history = json!({"spec": {"revisionHistoryLimit": 0}});
+    episode.kubectl(&format!("patch deployment web -p {no_history}")).fails_with("could not be undone");
     episode.call("DELETE", "", "").ok();
     assert_eq!(is_cleaned_up(&shop, &episode), "nothing is left");
     assert_eq!(shop.get("deployments/web")["spec"], before);

@@ -34,6 +34,13 @@ fn the_cap_binds_a_patch_by_what_it_would_stop() {
     }
     dry_run("deployment/web", &json!({"spec": {"template": {"spec": {"hostPID": true}}}}))
         .fails_with("use of its host");
+    for (target, patch) in [
+        ("configmap/settings", json!({"immutable": true})),
+        ("service/web", json!({"spec": {"type": "NodePort"}})),
+        ("deployment/web", json!({"spec": {"revisionHistoryLimit": 0}})),
+    ] {
+        dry_run(target, &patch).fails_with("could not be undone");
+    }
 }
 
 #[test]
