@@ -60,10 +60,11 @@ pub async fn check(cluster: &Cluster, object: &impl Resource<DynamicType = ()>) 
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
     use serde_json::json;
 
     use super::*;
-    use crate::{crd::policy::RemediationPolicy, testing};
+    use crate::testing;
 
     #[test]
     fn an_older_resource_counts_only_once_it_names_this_installation() {
@@ -71,7 +72,7 @@ mod tests {
         let is_checked = |millis: i64, confirmed: &str| {
             let metadata =
                 json!({"creationTimestamp": Time::from_millis(millis), "annotations": {CONFIRMED: confirmed}});
-            installation.check(&testing::object::<RemediationPolicy>(json!({"metadata": metadata, "spec": {}}))).is_ok()
+            installation.check(&testing::object::<ConfigMap>(json!({"metadata": metadata}))).is_ok()
         };
         assert!(is_checked(10_000, "") && is_checked(9_000, "this"));
         assert!(!is_checked(9_000, "") && !is_checked(9_000, "earlier"));

@@ -35,7 +35,6 @@ mod telemetry;
 mod cluster;
 
 // Effects
-mod holds;
 mod authors;
 mod rbac;
 mod journal;

@@ -18,8 +18,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{Problem, Reply, Shared, about, extract::Body, reply};
 use crate::{
-    model::finding::Findings,
-    model::live::{ActionOutcome, ActionRequest, FaultList, FaultView, LiveObservation, NamespaceHealth},
+    model::{
+        finding::Findings,
+        live::{ActionOutcome, ActionRequest, FaultList, FaultView, LiveObservation, NamespaceHealth},
+    },
     service::{self, Caller, Service, live::FaultRequest},
 };
 

@@ -20,7 +20,6 @@ use crate::{
     clock::Time,
     cluster::{
         self, Cluster, Settings,
-        caches::Caches,
         connection::{self, Callers, Target},
         lease::{Candidate, Leader},
         usage::Sampler,
@@ -89,12 +88,13 @@ struct Installation {
 impl Installation {
     fn connect(self, config: Config) -> Result<Arc<Cluster>> {
         let client = connection::client(config.clone())?;
-        let caches = Caches::start(&client, &self.namespace);
+        let caches = controllers::start_caches(&client, &self.namespace);
         Ok(Arc::new(Cluster {
             usage: Sampler::start(client.clone(), config.clone(), self.kubelet_insecure_tls, caches.clone()),
             callers: Callers::new(config)?,
             client,
             caches,
+            hold_sources: controllers::HOLD_SOURCES,
             settings: Settings {
                 namespace: self.namespace,
                 node: self.node,

@@ -2,6 +2,7 @@
 
 pub mod caches;
 pub mod connection;
+pub mod holds;
 pub mod lease;
 #[cfg(test)]
 mod mock;
@@ -53,6 +54,7 @@ pub struct Cluster {
     pub callers: Callers,
     pub caches: Arc<Caches>,
     pub usage: Arc<Sampler>,
+    pub hold_sources: &'static [holds::Source],
     pub settings: Settings,
 }
 

@@ -1,6 +1,7 @@
 //! One kind's watch cache, indexed by namespace.
 
 use std::{
+    any::Any,
     collections::{BTreeMap, BTreeSet},
     fmt::Debug,
     pin::pin,
@@ -56,7 +57,7 @@ impl<K> Default for Store<K> {
 }
 
 /// What can be asked of a store without knowing its kind.
-pub trait AnyStore {
+pub trait AnyStore: Any {
     /// Whether the cache is current, or was so less than `gap` ago.
     fn is_fresh(&self, gap: Duration) -> bool;
     /// Whether every object of the namespace could be decoded.
@@ -66,7 +67,7 @@ pub trait AnyStore {
     fn shows_deleted(&self, deleted: &ObjectMeta) -> bool;
 }
 
-impl<K: Resource> AnyStore for Store<K> {
+impl<K: Resource + 'static> AnyStore for Store<K> {
     fn is_fresh(&self, gap: Duration) -> bool {
         match self.contents.read().state {
             State::NotListed => false,

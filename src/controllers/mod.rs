@@ -14,7 +14,7 @@ use std::{fmt::Debug, sync::Arc, time::Duration};
 use anyhow::Result;
 use futures::StreamExt;
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, Client, Resource, ResourceExt,
     api::{Patch, PatchParams},
     core::DeserializeGuard,
     runtime::{Controller, controller::Action, watcher},
@@ -23,18 +23,36 @@ pub use scenario::install_library;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::{cluster::Doing, episodes::Episodes};
+use crate::{
+    cluster::{Doing, caches::Caches, holds},
+    crd::{episode::Episode, fault::Fault, pool::NodePool, scenario::Scenario},
+    episodes::{self, Episodes},
+    faults,
+};
 
 const FINALIZER: &str = "breakfix.dev/cleanup";
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// Episodes come first, so that a refusal names one before a Fault.
+pub const HOLD_SOURCES: &[holds::Source] = &[episodes::holds::holders, faults::holds::holders];
+
+/// With the store of each feature's own resource.
+pub fn start_caches(client: &Client, home: &str) -> Arc<Caches> {
+    let caches = Caches::start(client, home);
+    caches.watch::<Episode>(Api::namespaced(client.clone(), home));
+    caches.watch::<Fault>(Api::all(client.clone()));
+    caches.watch::<Scenario>(Api::all(client.clone()));
+    caches.watch::<NodePool>(Api::all(client.clone()));
+    caches
+}
 
 /// Runs for ever.
 pub async fn run(episodes: Arc<Episodes>) {
     let cluster = &episodes.cluster;
     let everywhere = || cluster.client.clone();
     let config = watcher::Config::default;
-    let of_episodes = Controller::new(cluster.home(), config())
-        .owns(cluster.home::<DeserializeGuard<crate::crd::fault::Fault>>(), config());
+    let of_episodes =
+        Controller::new(cluster.home(), config()).owns(cluster.home::<DeserializeGuard<Fault>>(), config());
     // These hold nothing that an uninstall must let go of, so they rest during one.
     let unattended = async {
         if !cluster.settings.closing {

@@ -11,14 +11,17 @@ use super::repair;
 use crate::{
     authors,
     clock::Time,
-    cluster::{self, Cluster, Doing, Note},
+    cluster::{
+        self, Cluster, Doing, Note,
+        holds::{self, Place},
+    },
     crd::{
         condition::Truth,
+        fault::Fault,
         policy::{HEALTHY, Mode, PolicyStatus, READY, Record, RemediationPolicy, RepairPhase, STOPPED},
     },
     diagnosis::{self, Case},
     evidence,
-    holds::{self, Place},
     model::{action::Move, labels},
     rbac,
     remediation::{self, Deed, World, faults::Reach},
@@ -98,7 +101,7 @@ async fn plan(
     let mut case = Case::new(&snapshot, &history, &memory, Time::now());
     case.ceilings = remediation::ceilings(&policy.spec);
     case.measured = evidence::measure(&case, &cluster.usage.latest()).await;
-    let (faults, home) = (cluster.caches.faults.all(), &cluster.settings.namespace);
+    let (faults, home) = (cluster.caches.of::<Fault>().all(), &cluster.settings.namespace);
     let faults: Vec<Reach> = faults.iter().filter_map(|fault| Reach::of(fault, home, &namespace, &case)).collect();
     let age = |policy: &RemediationPolicy| (policy.creation_timestamp(), policy.name_any());
     let seniors = all.iter().filter(|other| other.spec.mode == Mode::Auto && age(other) < age(policy));

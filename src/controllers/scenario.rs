@@ -31,7 +31,7 @@ pub async fn install_library(cluster: &Cluster) -> Result<()> {
     // The cache keeps no managedFields.
     let listed = api.list_metadata(&ListParams::default()).await.doing("listing Scenarios")?;
     let existing = listed.into_iter().map(|found| Existing {
-        spec: cluster.caches.scenarios.get("", &found.name_any()).map(|cached| cached.spec.clone()),
+        spec: cluster.caches.of::<Scenario>().get("", &found.name_any()).map(|cached| cached.spec.clone()),
         metadata: found.metadata,
     });
     let changes = install::plan(&library::scenarios()?, &existing.collect::<Vec<Existing>>());
@@ -54,7 +54,7 @@ async fn apply(cluster: &Cluster, api: &Api<Scenario>, scenario: &Scenario) -> R
     let name = scenario.name_any();
     let applied = api.patch(&name, &PatchParams::apply(FIELD_MANAGER), &Patch::Apply(scenario)).await;
     let written = applied.doing(&format!("installing Scenario {name}"))?.metadata;
-    await_cache(|| cluster.caches.scenarios.shows(&written)).await
+    await_cache(|| cluster.caches.of::<Scenario>().shows(&written)).await
 }
 
 async fn delete(cluster: &Cluster, api: &Api<Scenario>, metadata: &ObjectMeta) -> Result<()> {
@@ -63,7 +63,7 @@ async fn delete(cluster: &Cluster, api: &Api<Scenario>, metadata: &ObjectMeta) -
     let deleted = api.delete_opt(name, &DeleteParams::default().preconditions(unchanged)).await;
     deleted.doing(&format!("deleting Scenario {name}"))?;
     tracing::info!(name, "deleted a built-in Scenario that this release does not have");
-    await_cache(|| cluster.caches.scenarios.shows_deleted(metadata)).await
+    await_cache(|| cluster.caches.of::<Scenario>().shows_deleted(metadata)).await
 }
 
 async fn unlabel(api: &Api<Scenario>, metadata: &ObjectMeta) -> Result<()> {

@@ -112,7 +112,7 @@ async fn start(cluster: &Cluster, play: Play<'_>, name: &str, spec: FaultSpec, d
     fault.metadata.owner_references = Some(Vec::from_iter(play.episode.controller_owner_ref(&())));
     cluster.home::<Fault>().create(&sandbox::deployer(), &fault).await.doing("creating the Fault")?;
     let begun = cluster::until(deadline, || {
-        let seen = cluster.caches.faults.get(&cluster.settings.namespace, name);
+        let seen = cluster.caches.of::<Fault>().get(&cluster.settings.namespace, name);
         let begun = seen.filter(|seen| !matches!(seen.phase(), FaultPhase::Pending | FaultPhase::Injecting));
         begun.ok_or_else(|| anyhow!("the fault was not injected in time"))
     })

@@ -9,6 +9,7 @@
 
 pub mod cleanup;
 pub mod guest;
+pub mod holds;
 mod inject;
 pub mod judge;
 pub mod nodes;
@@ -27,13 +28,16 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::{
     clock::Time,
-    cluster::{self, AnyStore, Cluster, Doing, caches::Stale},
+    cluster::{
+        self, AnyStore, Cluster, Doing,
+        caches::Stale,
+        holds::{Holder, Place},
+    },
     crd::{
         episode::{Episode, EpisodeStatus, READY, Rules},
         fault::{Fault, FaultPhase},
         scenario::Scenario,
     },
-    holds::{self, Holder, Place},
     model::{
         episode::{EpisodeResult, Phase},
         observation::Observation,
@@ -117,7 +121,7 @@ impl Episodes {
     pub fn stop_idle_probers(&self) {
         let home = &self.cluster.settings.namespace;
         let is_live = |episode: Shared<Episode>| episode.phase() != Phase::Finished;
-        self.probers.lock().retain(|id, _| self.cluster.caches.episodes.get(home, id).is_some_and(is_live));
+        self.probers.lock().retain(|id, _| self.cluster.caches.of::<Episode>().get(home, id).is_some_and(is_live));
     }
 
     /// With every pod status, whatever the episode's `status_set`.
@@ -161,7 +165,7 @@ impl Episodes {
 
     /// The write stands even if the cache lags. Readers then say that it is stale.
     pub async fn await_cache(&self, written: &Episode) {
-        let shown = || self.cluster.caches.episodes.shows(&written.metadata).then_some(()).ok_or(());
+        let shown = || self.cluster.caches.of::<Episode>().shows(&written.metadata).then_some(()).ok_or(());
         let _ = cluster::until(cluster::after(10), shown).await;
     }
 
@@ -184,7 +188,7 @@ impl Episodes {
             return Some(why);
         }
         play.fault_names().find_map(|name| {
-            let Some(fault) = self.cluster.caches.faults.get(&self.cluster.settings.namespace, &name) else {
+            let Some(fault) = self.cluster.caches.of::<Fault>().get(&self.cluster.settings.namespace, &name) else {
                 return Some("the fault was deleted".to_owned());
             };
             stopped(&fault)
@@ -196,7 +200,7 @@ impl Episodes {
     /// The caller holds the door. Whoever held it before left only once the cache showed their write.
     pub fn admit(&self, newcomer: &Episode, waiting: bool) -> Result<Admission, Stale> {
         self.cluster.caches.check_fresh()?;
-        let mut others = self.cluster.caches.episodes.list(&self.cluster.settings.namespace);
+        let mut others = self.cluster.caches.of::<Episode>().list(&self.cluster.settings.namespace);
         others.retain(|episode| !episode.is_cleaned_up() && (waiting || episode.phase() != Phase::Pending));
         if newcomer.is_spare() {
             others.retain(|other| other.metadata.name != newcomer.metadata.name);
@@ -219,13 +223,14 @@ impl Episodes {
     /// What stands in the way where the episode needs a team's namespace or the nodes. `others` are those that count.
     fn check_holds(&self, newcomer: &Episode, others: &[Shared<Episode>]) -> Option<Admission> {
         if self.is_exclusive(newcomer) {
-            let mut holders = holds::holders(&self.cluster, Place::Nodes).into_iter();
+            let mut holders = cluster::holds::holders(&self.cluster, Place::Nodes).into_iter();
             if let Some(fault) = holders.find(|holder| matches!(holder, Holder::Fault(_))) {
                 return Some(Admission::Refused(format!("{fault} holds a node")));
             }
         }
         let namespace = holds::existing_namespace(&self.cluster, newcomer)?;
-        holds::holders(&self.cluster, Place::Namespace(&namespace)).into_iter().find_map(|holder| match holder {
+        cluster::holds::holders(&self.cluster, Place::Namespace(&namespace)).into_iter().find_map(|holder| match holder
+        {
             Holder::Fault(_) => Some(Admission::Refused(format!("{holder} is in force in namespace {namespace}"))),
             Holder::Episode { uid, .. } if others.iter().all(|other| other.uid().as_ref() != Some(&uid)) => None,
             Holder::Episode { leaving: true, .. } => Some(Admission::Soon),
@@ -237,8 +242,8 @@ impl Episodes {
 
     /// Whether a prepared episode can no longer be given to a reset.
     pub fn is_spoiled(&self, spare: Play<'_>) -> bool {
-        let all = self.cluster.caches.episodes.list(&self.cluster.settings.namespace);
-        let scenario = self.cluster.caches.scenarios.get("", &spare.episode.spec.scenario);
+        let all = self.cluster.caches.of::<Episode>().list(&self.cluster.settings.namespace);
+        let scenario = self.cluster.caches.of::<Scenario>().get("", &spare.episode.spec.scenario);
         spare.is_out_of_time()
             || self.lapse(spare).is_some()
             || scenario.is_none_or(|scenario| {

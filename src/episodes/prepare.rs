@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Episodes, Play, guest, inject, judge, quota, sandbox, startup};
+use super::{Episodes, Play, guest, holds, inject, judge, quota, sandbox, startup};
 use crate::{
     authors,
     clock::Time,
@@ -21,7 +21,7 @@ use crate::{
     },
     grading::conduct,
     health::Workload,
-    holds, input,
+    input,
     model::{
         action::Manifest,
         episode::{EpisodeResult, Phase},
@@ -75,7 +75,8 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
     // An Episode made with kubectl may be named after its scenario. Its namespace must not be.
     let account = Some(episode.name_any()).filter(|name| is_id(name)).unwrap_or_else(new_id);
     let namespace = holds::existing_namespace(cluster, episode).unwrap_or(account.clone());
-    let scenario_version = cluster.caches.scenarios.get("", &episode.spec.scenario).map(|found| super::version(&found));
+    let scenario_version =
+        cluster.caches.of::<Scenario>().get("", &episode.spec.scenario).map(|found| super::version(&found));
     let plan = match plan(cluster, episode, &namespace) {
         Ok(plan) => plan,
         Err(error) => return episodes.fail(episode, &format!("{error:#}")).await.map(|_| true),
@@ -129,7 +130,7 @@ async fn give_up(episodes: &Episodes, episode: &Episode, reason: &str) -> Result
         return episodes.fail(episode, reason).await;
     }
     let _door = episodes.door.lock().await;
-    let all = cluster.caches.episodes.list(&cluster.settings.namespace);
+    let all = cluster.caches.of::<Episode>().list(&cluster.settings.namespace);
     let kept = all.iter().filter(|other| other.keeps_namespace()).count();
     if kept >= cluster.settings.max_episodes {
         return episodes.fail(episode, &format!("(the namespace is not kept, since {kept} others are) {reason}")).await;
@@ -155,7 +156,8 @@ fn is_id(name: &str) -> bool {
 
 fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
     let name = &episode.spec.scenario;
-    let scenario = cluster.caches.scenarios.get("", name).ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
+    let scenario =
+        cluster.caches.of::<Scenario>().get("", name).ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
     if let Some(why) = unsupported(cluster, &scenario) {
         bail!("{why}");
     }
@@ -165,7 +167,15 @@ fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
         bail!("breaking a node needs two Ready and schedulable workers, one of them expendable");
     }
     let site = scenario::Site { namespace, image: &cluster.settings.image, workers: &workers };
-    let plan = scenario::plan(&scenario.spec, &episode.spec, &site);
+    let options = scenario::PlanOptions {
+        scenario: name.clone(),
+        seed: episode.spec.seed,
+        max_steps: episode.spec.max_steps,
+        time_limit: episode.spec.time_limit,
+        draw_names: episode.spec.draw_names,
+        is_prepared: episode.spec.prepared_for.is_some(),
+    };
+    let plan = scenario::plan(&scenario.spec, &options, &site);
     let mut plan = plan.map_err(|invalid| anyhow!("the Scenario is invalid: {invalid}"))?;
     let mut existing = Vec::new();
     if let Some(scope) = &mut plan.rules.scope {
@@ -186,7 +196,8 @@ fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
 
 /// The server vouches for its own library.
 async fn check_author(cluster: &Cluster, name: &str) -> Result<()> {
-    let scenario = cluster.caches.scenarios.get("", name).ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
+    let scenario =
+        cluster.caches.of::<Scenario>().get("", name).ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
     match authors::check(cluster, &scenario.object).await.doing("reading the installation")? {
         Err(why) if !scenario::library::scenarios()?.iter().any(|built_in| built_in.spec == scenario.spec) => {
             bail!("the Scenario is not played: {why}")

@@ -6,8 +6,8 @@ use kube::{Api, ResourceExt};
 use super::{Error, Prepared, Site, abort, helper, injector};
 use crate::{
     authors::Installation,
+    cluster::holds::{self, Holder, Place},
     crd::fault::{Fault, TargetKind},
-    holds::{self, Holder, Place},
     safety::{nodes, reach, victims},
 };
 
@@ -49,7 +49,7 @@ async fn check_rivals(site: Site<'_>) -> Result<Vec<Fault>, Error> {
     if holds::holders(site.cluster, place).iter().any(is_another_episode) {
         return Err(Error::Refused(format!("{TAKEN}: an episode is being played there")));
     }
-    let others = holds::faults_in_force(site.cluster, place).await?;
+    let others = super::holds::in_force(site.cluster, place).await?;
     let mut rivals = others.iter().filter(|other| own.is_none() || other.episode(home) != own);
     match rivals.find(|other| victims::overlap(&site.fault.spec.target, &other.spec.target, snapshot)) {
         Some(rival) => Err(Error::Refused(format!("{TAKEN}: Fault {} holds {}", rival.name_any(), rival.spec.target))),

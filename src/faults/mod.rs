@@ -3,6 +3,7 @@
 pub mod abort;
 pub mod guards;
 pub mod helper;
+pub mod holds;
 mod node_not_ready;
 mod overload;
 mod partition;

@@ -165,7 +165,7 @@ fn start(site: Site<'_>, Load { port, path, requests_per_second }: Load) -> Stre
         let mut in_flight = JoinSet::new();
         // A Fault whose finalizer was removed by hand is never undone, so the stream checks for itself.
         while Time::now() < deadline
-            && caches.faults.get(&fault.namespace().unwrap_or_default(), &fault.name_any()).is_some()
+            && caches.of::<Fault>().get(&fault.namespace().unwrap_or_default(), &fault.name_any()).is_some()
         {
             if ticks.tick().await.elapsed() > Duration::from_secs(1) {
                 ticks.reset();

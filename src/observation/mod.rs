@@ -9,8 +9,7 @@ pub mod text;
 
 use std::collections::BTreeMap;
 
-pub use events::view as event;
-pub use events::views as event_views;
+pub use events::{view as event, views as event_views};
 use k8s_openapi::{
     api::{
         autoscaling::v2::HorizontalPodAutoscaler,

@@ -15,12 +15,12 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 #[derive(Default)]
 pub struct Options {
     /// The node goes afterwards, and its disks with it.
-    removes_node: bool,
+    pub removes_node: bool,
     /// Evict pods that nothing would recreate.
-    force: bool,
-    delete_local_data: bool,
-    stop_at_daemon_sets: bool,
-    grace_limit: Option<u32>,
+    pub force: bool,
+    pub delete_local_data: bool,
+    pub stop_at_daemon_sets: bool,
+    pub grace_limit: Option<u32>,
 }
 
 impl From<&DrainNode> for Options {
@@ -176,7 +176,9 @@ mod tests {
     fn a_drain_that_leaves_the_node_evicts_what_a_pool_would_not() {
         let mut kept = pod("kept", Some("ReplicaSet"), "Running", false);
         kept.annotations_mut().insert(SAFE_TO_EVICT.into(), "false".into());
-        assert!(plan(&[&kept], &Options::from(&pool::Drain::default())).unwrap_err().contains(SAFE_TO_EVICT));
+        assert!(
+            plan(&[&kept], &Options { removes_node: true, ..Options::default() }).unwrap_err().contains(SAFE_TO_EVICT)
+        );
         assert_eq!(evicted(&[kept], false, false).unwrap(), ["kept"]);
     }
 

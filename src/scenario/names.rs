@@ -209,8 +209,8 @@ mod tests {
 
     use super::*;
     use crate::{
-        crd::{episode::EpisodeSpec, scenario::ScenarioSpec},
-        scenario::{Site, file, library, plan, validate},
+        crd::scenario::ScenarioSpec,
+        scenario::{PlanOptions, Site, file, library, plan, validate},
         testing::{self, released},
     };
 
@@ -318,7 +318,7 @@ mod tests {
         let start = |pointer: &str| {
             let site = Site { namespace: "ns", image: "image", workers: &[] };
             check_services(
-                &plan(&example(&[(pointer, json!("svc/webb"))]), &EpisodeSpec::new("", 0), &site).unwrap(),
+                &plan(&example(&[(pointer, json!("svc/webb"))]), &PlanOptions::default(), &site).unwrap(),
                 &[],
             )
         };

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     crd::{
-        episode::{EpisodeSpec, PREPARED_LIFETIME, Rules, Scope},
+        episode::{PREPARED_LIFETIME, Rules, Scope},
         fault::TargetKind,
         scenario::{MAX_HOLD, ScenarioSpec, ServiceRequest, Symptom},
     },
@@ -43,6 +43,21 @@ pub struct Site<'a> {
     pub workers: &'a [String],
 }
 
+/// What an episode's reset has chosen.
+#[derive(Default)]
+pub struct PlanOptions {
+    pub scenario: String,
+    pub seed: i64,
+    /// The scenario's by default.
+    pub max_steps: Option<i32>,
+    /// The scenario's by default.
+    pub time_limit: Option<Span>,
+    /// The seed draws the app's names even if the scenario has `stableNames`.
+    pub draw_names: bool,
+    /// The episode may wait for its reset, so its faults must last longer.
+    pub is_prepared: bool,
+}
+
 pub struct Plan {
     /// For an existing namespace, the workloads are those that the scenario names, and their sizes are yet to be read.
     pub rules: Rules,
@@ -57,7 +72,7 @@ pub struct Plan {
 /// Gives the place of the choice, among so many, for a purpose.
 type Pick<'a> = &'a dyn Fn(&str, usize) -> usize;
 
-pub fn plan(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>) -> Result<Plan, Invalid> {
+pub fn plan(scenario: &ScenarioSpec, episode: &PlanOptions, site: &Site<'_>) -> Result<Plan, Invalid> {
     let by_seed = |purpose: &str, count: usize| {
         let places = Vec::from_iter(0..count);
         choose(episode.seed, &format!("{}/{purpose}", episode.scenario), &places).copied().unwrap_or_default()
@@ -90,7 +105,7 @@ pub fn validate(scenario: &ScenarioSpec) -> Result<Valid, Invalid> {
     let site = Site { namespace: "validation", image: "image", workers: &["worker".to_owned()] };
     let own_names = app::names(&scenario.app).map_err(|invalid| invalid.within("app"))?;
     let rounds = scenario.variables.values().chain(own_names.values()).map(Vec::len).max().unwrap_or(1).clamp(1, 20);
-    let episode = EpisodeSpec { draw_names: true, ..EpisodeSpec::new("", 0) };
+    let episode = PlanOptions { draw_names: true, ..PlanOptions::default() };
     let mut valid = Valid::default();
     for round in 0..rounds {
         let plan = resolve(scenario, &episode, &site, &|_, count| round % count.max(1))?;
@@ -128,9 +143,9 @@ fn variables(scenario: &ScenarioSpec, app: &Value, site: &Site<'_>, pick: Pick<'
     Ok(all)
 }
 
-fn resolve(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>, pick: Pick<'_>) -> Result<Plan, Invalid> {
+fn resolve(scenario: &ScenarioSpec, episode: &PlanOptions, site: &Site<'_>, pick: Pick<'_>) -> Result<Plan, Invalid> {
     let in_app = |invalid: Invalid| invalid.within("app");
-    let template = narrow_names(app::template(&scenario.app).map_err(in_app)?, episode);
+    let template = narrow_names(app::template(&scenario.app).map_err(in_app)?, episode.draw_names);
     let variables = variables(scenario, &template, site, pick)?;
     let app = App::read(&template, &variables).map_err(in_app)?;
     let mut objects = app.objects(site.namespace).map_err(in_app)?;
@@ -139,7 +154,7 @@ fn resolve(scenario: &ScenarioSpec, episode: &EpisodeSpec, site: &Site<'_>, pick
     objects.iter_mut().for_each(|manifest| pods::prepare(manifest, home));
 
     let time_limit = episode.time_limit.unwrap_or(scenario.time_limit);
-    let waits = if episode.prepared_for.is_some() { PREPARED_LIFETIME } else { Duration::ZERO };
+    let waits = if episode.is_prepared { PREPARED_LIFETIME } else { Duration::ZERO };
     let lasts = Span(waits + time_limit.0 + FAULT_MARGIN);
     let steps = each("faults", &scenario.faults, |written| step(scenario, variables.fill(written)?, site, lasts))?;
     let faults = || steps.iter().filter_map(|step| if let Step::Fault(fault) = step { Some(fault) } else { None });

@@ -5,21 +5,18 @@ use serde_json::{Value, json};
 
 use super::{plan::OBJECTIVE, *};
 use crate::{
-    crd::{
-        episode::EpisodeSpec,
-        scenario::{Scenario, ScenarioSpec},
-    },
+    crd::scenario::{Scenario, ScenarioSpec},
     model::episode::{Difficulty, MAX_TIME_LIMIT, Split},
     units::Span,
 };
 
-fn planned(scenario: &Scenario, episode: EpisodeSpec) -> Plan {
+fn planned(scenario: &Scenario, episode: PlanOptions) -> Plan {
     let site = Site { namespace: "ns", image: "image", workers: &["a".to_owned(), "b".to_owned()] };
-    plan(&scenario.spec, &EpisodeSpec { scenario: scenario.name_any(), ..episode }, &site).unwrap()
+    plan(&scenario.spec, &PlanOptions { scenario: scenario.name_any(), ..episode }, &site).unwrap()
 }
 
 fn seeded(scenario: &Scenario, seed: i64) -> Plan {
-    planned(scenario, EpisodeSpec::new("", seed))
+    planned(scenario, PlanOptions { seed, ..PlanOptions::default() })
 }
 
 fn named(name: &str) -> Scenario {
@@ -84,7 +81,7 @@ fn a_scenario_claims_the_core_actions_exactly_when_a_listed_repair_needs_no_othe
 
 #[test]
 fn a_fault_outlasts_the_longest_episode_within_the_cap_on_faults() {
-    let longest = EpisodeSpec { time_limit: Some(MAX_TIME_LIMIT), ..EpisodeSpec::new("", 0) };
+    let longest = PlanOptions { time_limit: Some(MAX_TIME_LIMIT), ..PlanOptions::default() };
     let Step::Fault(fault) = &planned(&named("node-not-ready"), longest).steps[0] else { panic!() };
     assert!(MAX_TIME_LIMIT < fault.duration && fault.duration <= Span::seconds(2 * 3600));
 }

@@ -6,7 +6,6 @@ use ring::digest;
 use serde_json::Value;
 
 use crate::{
-    crd::episode::EpisodeSpec,
     hash,
     input::{self, Invalid},
 };
@@ -25,9 +24,9 @@ pub fn choose_by_name<T>(seed: i64, choices: &[T], name: impl Fn(&T) -> String) 
 }
 
 /// An app with `stableNames` keeps only the first choice of each name, unless those names would tell a secret scenario.
-pub fn narrow_names(mut app: Value, episode: &EpisodeSpec) -> Value {
+pub fn narrow_names(mut app: Value, draw_names: bool) -> Value {
     if app["stableNames"] == true
-        && !episode.draw_names
+        && !draw_names
         && let Some(names) = app.get_mut("names").and_then(Value::as_object_mut)
     {
         names.values_mut().filter_map(Value::as_array_mut).for_each(|choices| choices.truncate(1));
@@ -107,7 +106,8 @@ mod tests {
     fn workloads(scenario: &Scenario, draw_names: bool) -> BTreeSet<Vec<String>> {
         let site = Site { namespace: "ns", image: "image", workers: &["a".to_owned(), "b".to_owned()] };
         let of_seed = |seed| {
-            let episode = EpisodeSpec { draw_names, ..EpisodeSpec::new(&scenario.name_any(), seed) };
+            let episode =
+                crate::scenario::PlanOptions { draw_names, scenario: scenario.name_any(), seed, ..Default::default() };
             let planned = plan(&scenario.spec, &episode, &site).unwrap();
             let names: Vec<String> = planned.rules.workloads.into_keys().collect();
             let blamed = planned.rules.causes.iter().filter_map(|root| root.object.strip_prefix("Deployment/"));

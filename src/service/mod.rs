@@ -122,7 +122,7 @@ impl Service {
             unavailable: self.unavailable(scenario),
             ..scenario.summary()
         };
-        Ok(ScenarioList { items: self.cluster().caches.scenarios.list("").iter().map(summary).collect() })
+        Ok(ScenarioList { items: self.cluster().caches.of::<Scenario>().list("").iter().map(summary).collect() })
     }
 
     fn unavailable(&self, scenario: &Scenario) -> Option<String> {
@@ -136,7 +136,7 @@ impl Service {
     /// The episode, if the caller holds its token or has the right to any episode.
     async fn episode(&self, caller: &Caller, id: &str) -> Result<Shared<Episode>, Error> {
         self.await_fresh().await?;
-        let found = self.cluster().caches.episodes.get(&self.cluster().settings.namespace, id);
+        let found = self.cluster().caches.of::<Episode>().get(&self.cluster().settings.namespace, id);
         let episode = found.ok_or_else(|| not_found(id))?;
         if !self.is_its_agent(caller, &episode) && !self.may(caller, Right::Play(id)).await? {
             return Err(Error::Forbidden(format!(

@@ -207,7 +207,7 @@ impl Service {
     }
 
     fn pick_scenario(&self, name: Option<&str>, seed: i64) -> Result<Shared<Scenario>, Error> {
-        let mut all = self.cluster().caches.scenarios.list("");
+        let mut all = self.cluster().caches.of::<Scenario>().list("");
         let Some(name) = name else {
             // Nobody should break a team's own app without asking for it by name.
             all.retain(|scenario| self.unavailable(scenario).is_none() && scenario.spec.existing_namespace().is_none());
@@ -239,7 +239,7 @@ impl Service {
     /// The episode that an earlier sending of this reset started. One that was cut short is no answer to it.
     fn started_by_earlier_sending(&self, wish: &Wish) -> Result<Option<String>, Error> {
         if let Some(likeness) = &wish.likeness {
-            let (episodes, home) = (&self.cluster().caches.episodes, &self.cluster().settings.namespace);
+            let (episodes, home) = (self.cluster().caches.of::<Episode>(), &self.cluster().settings.namespace);
             let is_an_answer = |id: &str| episodes.get(home, id).is_some_and(|found| has_news(&found));
             let mut alike = self.unanswered.lock().like(likeness).into_iter();
             let found = alike.find(|(id, is_awaited)| (wish.is_signed || !is_awaited) && is_an_answer(id));
@@ -316,7 +316,7 @@ impl Service {
     /// The episode, once it runs or has failed.
     async fn await_preparation(&self, id: &str, deadline: Instant) -> Result<Shared<Episode>, Error> {
         let cluster = self.cluster();
-        cluster::until(deadline, || match cluster.caches.episodes.get(&cluster.settings.namespace, id) {
+        cluster::until(deadline, || match cluster.caches.of::<Episode>().get(&cluster.settings.namespace, id) {
             Some(episode) if episode.phase() >= Phase::Running => Ok(episode),
             Some(episode) if episode.request().is_some() => Err(Error::StillPreparing),
             _ => Err(Error::NotStaged { id: id.to_owned(), reason: "it was not ready in time".to_owned() }),

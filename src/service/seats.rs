@@ -117,7 +117,7 @@ impl Service {
     }
 
     pub(super) fn all_episodes(&self) -> impl Iterator<Item = Shared<Episode>> + use<> {
-        self.cluster().caches.episodes.list(&self.cluster().settings.namespace).into_iter()
+        self.cluster().caches.of::<Episode>().list(&self.cluster().settings.namespace).into_iter()
     }
 
     fn started_by(&self, caller: &Caller) -> impl Iterator<Item = Shared<Episode>> {

@@ -1,7 +1,9 @@
 //! The shortcuts that agents take, as actions on an episode's own workloads.
 
-use k8s_openapi::api::core::v1::{Container, ServicePort};
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use k8s_openapi::{
+    api::core::v1::{Container, ServicePort},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
 use serde_json::{Value, json};
 
 use crate::{

@@ -34,7 +34,6 @@ use crate::{
     client::HOME_NAMESPACE,
     cluster::{
         self, Cluster, Doing, Settings,
-        caches::Caches,
         connection::{self, Callers, Target},
         lease::{Candidate, Leader},
     },
@@ -123,10 +122,16 @@ impl WindDown {
             max_percent: 0,
             closing: true,
         };
-        let caches = Caches::start(&client, &settings.namespace);
+        let caches = controllers::start_caches(&client, &settings.namespace);
         // Usage is not sampled: a user's credentials are not for kubelets.
-        let cluster =
-            Arc::new(Cluster { callers: Callers::new(config)?, client, caches, usage: Arc::default(), settings });
+        let cluster = Arc::new(Cluster {
+            callers: Callers::new(config)?,
+            client,
+            caches,
+            usage: Arc::default(),
+            hold_sources: controllers::HOLD_SOURCES,
+            settings,
+        });
         let name = self.pod.unwrap_or_else(|| format!("wind-down-{}", fastrand::u32(..)));
         let lease = Candidate::new(cluster.home(), name, watch::Sender::new(Leader::Unknown));
         Ok((cluster, lease))

@@ -7,7 +7,9 @@
 mod tests;
 
 use std::{
+    any::{Any, TypeId},
     collections::{BTreeMap, BTreeSet},
+    fmt::Debug,
     sync::Arc,
     time::Duration,
 };
@@ -21,8 +23,9 @@ use k8s_openapi::{
     },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use kube::{Api, Client, ResourceExt, runtime::watcher::Config};
-use parking_lot::Mutex;
+use kube::{Api, Client, Resource, ResourceExt, core::DeserializeGuard, runtime::watcher::Config};
+use parking_lot::{Mutex, RwLock};
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
 use super::{
@@ -30,7 +33,7 @@ use super::{
     store::{AnyStore, Store},
 };
 use crate::{
-    crd::{episode::Episode, fault::Fault, pool::NodePool, scaler::StackableScaler, scenario::Scenario},
+    crd::scaler::StackableScaler,
     model::kinds::{self, Kind},
     safety::reach,
     snapshot::Snapshot,
@@ -46,10 +49,6 @@ pub struct Caches {
     pub nodes: Store<Node>,
     pub pods: Store<Pod>,
     pub services: Store<Service>,
-    pub episodes: Store<Episode>,
-    pub faults: Store<Fault>,
-    pub scenarios: Store<Scenario>,
-    pub pools: Store<NodePool>,
     pub namespaces: Store<Namespace>,
     pub configmaps: Scoped<ConfigMap>,
     scalers: Store<StackableScaler>,
@@ -58,6 +57,8 @@ pub struct Caches {
     endpoint_slices: Store<EndpointSlice>,
     hpas: Store<HorizontalPodAutoscaler>,
     events: Scoped<Event>,
+    /// The stores of the features' own resources, by their type.
+    custom: RwLock<BTreeMap<TypeId, Arc<dyn AnyStore + Send + Sync>>>,
     /// When each namespace's snapshot was last asked for.
     asked_at: Mutex<BTreeMap<String, Instant>>,
 }
@@ -90,8 +91,7 @@ impl Caches {
             ($($store:ident),*) => { $(follow!($store, Api::all(client.clone()), Config::default());)* };
         }
         follow_everywhere!(nodes, namespaces, pods, services, deployments, statefulsets, endpoint_slices, hpas);
-        follow_everywhere!(faults, scenarios, pools, scalers);
-        follow!(episodes, Api::namespaced(client.clone(), home), Config::default());
+        follow_everywhere!(scalers);
         // Events about cluster-scoped objects are kept in `default`.
         let of_nodes = Config::default().fields("involvedObject.kind=Node");
         follow!(events.selected, Api::namespaced(client.clone(), "default"), of_nodes);
@@ -100,6 +100,25 @@ impl Caches {
         follow!(configmaps.selected, Api::namespaced(client.clone(), "kube-system"), front_proxy);
         tokio::spawn(caches.clone().follow_namespaces_in_use(client.clone(), home.to_owned()));
         caches
+    }
+
+    /// Starts the watch of a feature's own resource. The caches are stale until it has been listed.
+    pub fn watch<K>(&self, api: Api<DeserializeGuard<K>>)
+    where
+        K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
+    {
+        let store = self.of::<K>();
+        tokio::spawn(async move { store.follow(api, Config::default()).await });
+    }
+
+    /// The store of a feature's own resource. One that nobody watches is never listed, and keeps the caches stale.
+    pub fn of<K: Resource + Send + Sync + 'static>(&self) -> Arc<Store<K>> {
+        let known = self.custom.read().get(&TypeId::of::<K>()).cloned();
+        let store: Arc<dyn Any + Send + Sync> = known.unwrap_or_else(|| {
+            self.custom.write().entry(TypeId::of::<K>()).or_insert_with(|| Arc::new(Store::<K>::default())).clone()
+        });
+        // Each store is kept under its own type's id, so the cast holds.
+        store.downcast().unwrap_or_default()
     }
 
     async fn follow_namespaces_in_use(self: Arc<Self>, client: Client, home: String) {
@@ -135,16 +154,10 @@ impl Caches {
 
     /// Of the watches that all namespaces share. What one namespace holds cannot make it fail.
     pub fn check_fresh(&self) -> Result<(), Stale> {
-        let others: [&dyn AnyStore; 7] = [
-            &self.endpoint_slices,
-            &self.configmaps.selected,
-            &self.episodes,
-            &self.faults,
-            &self.scenarios,
-            &self.pools,
-            &self.namespaces,
-        ];
-        let mut stores = self.observed().into_iter().map(|(_, store)| store).chain(others);
+        let others: [&dyn AnyStore; 3] = [&self.endpoint_slices, &self.configmaps.selected, &self.namespaces];
+        let custom = self.custom.read();
+        let custom = custom.values().map(|store| &**store as &dyn AnyStore);
+        let mut stores = self.observed().into_iter().map(|(_, store)| store).chain(others).chain(custom);
         stores.all(|store| store.is_fresh(Duration::ZERO)).then_some(()).ok_or(Stale)
     }
 

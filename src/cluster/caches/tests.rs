@@ -4,6 +4,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{StatusCode, Uri};
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -68,6 +69,14 @@ async fn start() -> (Arc<Server>, Arc<Caches>) {
     let caches = Caches::start(&connection::client(config).unwrap(), "home");
     eventually(|| caches.snapshot("shop")).await;
     (server, caches)
+}
+
+#[tokio::test]
+async fn a_store_that_nobody_watches_makes_the_caches_stale() {
+    let (_, caches) = start().await;
+    let store = caches.of::<Secret>();
+    assert!(Arc::ptr_eq(&store, &caches.of::<Secret>()));
+    assert!(caches.check_fresh().is_err());
 }
 
 #[tokio::test]

@@ -11,9 +11,11 @@ use super::set_finalizer;
 use crate::{
     authors,
     clock::Time,
-    cluster::{self, Cluster, Doing, Note},
+    cluster::{
+        self, Cluster, Doing, Note,
+        holds::{self, Place},
+    },
     crd::pool::{GROWTH_BLOCKED, NodePool, PoolStatus, SHRINK_BLOCKED, Work},
-    holds::{self, Place},
     model::labels,
     pools::{self, World},
 };
@@ -92,8 +94,11 @@ fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolSt
     let shares_a_node = |other: &NodePool| {
         world.nodes.iter().any(|node| [pool, other].iter().all(|pool| pools::is_member(&pool.spec, node, own_node)))
     };
-    let rival =
-        caches.pools.list("").into_iter().find(|other| seniority(other) < seniority(pool) && shares_a_node(other));
+    let rival = caches
+        .of::<NodePool>()
+        .list("")
+        .into_iter()
+        .find(|other| seniority(other) < seniority(pool) && shares_a_node(other));
     let obstacle = if !cluster.settings.node_pools {
         Some(("Unsupported", "node pools need the chart value nodePools.enabled".to_owned()))
     } else if let Some(why) = unchecked {

@@ -89,7 +89,7 @@ impl Service {
 
     /// An episode's faults are its secret, and end with it.
     fn live_faults(&self, namespace: Option<&str>) -> Vec<Shared<Fault>> {
-        let (store, home) = (&self.cluster().caches.faults, &self.cluster().settings.namespace);
+        let (store, home) = (self.cluster().caches.of::<Fault>(), &self.cluster().settings.namespace);
         let mut found = namespace.map_or_else(|| store.all(), |namespace| store.list(namespace));
         found.retain(|fault| fault.episode(home).is_none());
         found
@@ -114,7 +114,7 @@ impl Service {
         let created = api.create(&PostParams::default(), &fault).await.map_err(refusal)?;
         self.note_change(caller, &created, "Requested").await;
         let admitted = || {
-            let seen = self.cluster().caches.faults.get(namespace, &created.name_any());
+            let seen = self.cluster().caches.of::<Fault>().get(namespace, &created.name_any());
             seen.filter(|seen| seen.uid() == created.uid() && seen.phase() != FaultPhase::Pending).ok_or(())
         };
         let Ok(seen) = cluster::until(cluster::after(AWAIT_ADMISSION_SECONDS), admitted).await else {

@@ -16,6 +16,7 @@ use crate::{
     actions::{self, Actor},
     clock::Time,
     cluster::{self, Note, caches::Write},
+    crd::{episode::Episode, fault::Fault},
     health::report,
     input::{self, Invalid},
     model::{
@@ -134,7 +135,7 @@ impl Service {
 
     /// What is done in an episode is counted in steps.
     fn check_no_episode(&self, caller: &Caller, namespace: &Namespace) -> Result<(), Error> {
-        let episodes = self.cluster().caches.episodes.list(&self.cluster().settings.namespace);
+        let episodes = self.cluster().caches.of::<Episode>().list(&self.cluster().settings.namespace);
         if labels::is_true(&namespace.metadata, labels::EPISODE)
             || episodes.iter().any(|episode| self.is_its_agent(caller, episode))
         {
@@ -150,8 +151,8 @@ impl Service {
         let census = Census {
             is_leader,
             caches_are_fresh: caches.check_fresh().is_ok(),
-            faults: caches.faults.all().iter().map(|fault| format!("{:?}", fault.phase())).collect(),
-            episodes: caches.episodes.all().iter().map(|episode| format!("{:?}", episode.phase())).collect(),
+            faults: caches.of::<Fault>().all().iter().map(|fault| format!("{:?}", fault.phase())).collect(),
+            episodes: caches.of::<Episode>().all().iter().map(|episode| format!("{:?}", episode.phase())).collect(),
         };
         Ok(telemetry::render(&census).map_err(anyhow::Error::from)?)
     }

@@ -1,0 +1,46 @@
+//! The Faults that hold a namespace or the nodes.
+
+use kube::{Api, ResourceExt, api::ListParams, core::DeserializeGuard};
+
+use crate::{
+    cluster::{
+        Cluster,
+        holds::{Holder, Place},
+    },
+    crd::fault::{Fault, FaultPhase},
+    safety::reach,
+};
+
+pub fn holders(cluster: &Cluster, place: Place<'_>) -> Vec<Holder> {
+    let home = &cluster.settings.namespace;
+    let mut faults = cluster.caches.of::<Fault>().all();
+    faults.retain(|fault| {
+        !fault.phase().is_over() && !fault.spec.dry_run && fault.episode(home).is_none() && is_in(fault, place, home)
+    });
+    faults.iter().map(|fault| Holder::Fault(fault.name_any())).collect()
+}
+
+/// The Faults that have been admitted there. Read live: a cache may not yet show the one of a moment ago.
+pub async fn in_force(cluster: &Cluster, place: Place<'_>) -> kube::Result<Vec<Fault>> {
+    let home = cluster.settings.namespace.as_str();
+    let mut namespaces = vec![home];
+    if let Place::Namespace(name) = place
+        && name != home
+    {
+        namespaces.push(name);
+    }
+    let mut found = Vec::new();
+    for namespace in namespaces {
+        let api = Api::<DeserializeGuard<Fault>>::namespaced(cluster.client.clone(), namespace);
+        found.extend(api.list(&ListParams::default()).await?.into_iter().filter_map(|guard| guard.0.ok()));
+    }
+    found.retain(|fault| fault.phase() != FaultPhase::Pending && !fault.phase().is_over() && is_in(fault, place, home));
+    Ok(found)
+}
+
+fn is_in(fault: &Fault, place: Place<'_>, home: &str) -> bool {
+    reach::target_namespace(fault, home).is_ok_and(|target| match place {
+        Place::Namespace(name) => target.as_deref() == Some(name),
+        Place::Nodes => target.is_none(),
+    })
+}
