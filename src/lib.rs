@@ -4,63 +4,29 @@
 
 // A module imports only from those above it. `tests/layers.rs` reads this order, and holds it.
 
-// Values
-mod units;
-mod clock;
-mod hash;
-mod input;
-mod table;
-mod signals;
-mod web;
+// Shared by all features
+mod util;
+mod objects;
+mod cluster;
+mod checks;
 
-// Types
-mod model;
-mod crd;
-mod snapshot;
-
-// Rules: objects and a time go in, and a verdict or a plan comes out
-mod health;
-mod scaling;
+// Features
+mod scalers;
 mod observation;
-mod grading;
-mod manifest;
-mod safety;
-mod scenario;
-mod pools;
+mod actions;
+mod faults;
+mod render;
+mod scenarios;
+mod episodes;
 mod diagnosis;
 mod remediation;
-
-// Cluster
-mod telemetry;
-mod cluster;
-
-// Effects
-mod authors;
-mod rbac;
-mod journal;
-mod undo;
-mod traffic;
-mod evidence;
-mod node_ops;
-mod providers;
-mod faults;
-mod actions;
-
-// Use cases
-mod episodes;
-mod controllers;
-mod service;
-
-// Doors
-mod api;
-mod client;
-mod eval;
-mod validation;
+mod node_pools;
 
 // Programs
+mod server;
+mod client;
+mod eval;
 mod sample_app;
-mod node_helper;
-mod local;
 mod cli;
 
 #[cfg(test)]

@@ -59,19 +59,27 @@ fn a_module_imports_only_from_those_before_it() {
 
 #[test]
 fn only_clock_names_a_time_crate() {
-    for (path, text) in modules().into_iter().filter(|(name, _)| name != "clock").flat_map(|(_, files)| files) {
-        assert!(!text.contains("chrono") && !text.contains("jiff"), "{path}");
+    for (path, text) in modules().into_iter().flat_map(|(_, files)| files) {
+        assert!(path.ends_with("util/clock.rs") || !text.contains("chrono") && !text.contains("jiff"), "{path}");
     }
 }
 
+/// These modules are pure throughout. In any other, only the parts with these names are.
+const PURE_MODULES: [&str; 3] = ["objects", "observation", "render"];
+const PURE_PARTS: [&str; 4] = ["crd", "types", "rules", "grading"];
+
 #[test]
 fn types_and_rules_have_no_client_and_read_no_clock() {
-    let pure = modules().into_iter().skip_while(|(name, _)| name != "model").take_while(|(name, _)| name != "cluster");
-    let (names, files): (Vec<String>, Vec<_>) = pure.unzip();
-    for rules in ["crd", "health", "grading", "diagnosis", "remediation"] {
-        assert!(names.iter().any(|name| name == rules), "{rules} is not among the checked modules, {names:?}");
+    let mut checked = Vec::new();
+    for (module, files) in modules() {
+        let is_in = |path: &str, part: &str| path.contains(&format!("src/{module}/{part}"));
+        let is_pure = |path: &str| PURE_MODULES.contains(&&*module) || PURE_PARTS.iter().any(|part| is_in(path, part));
+        checked.extend(files.into_iter().filter(|(path, _)| is_pure(path)));
     }
-    for (path, text) in files.concat() {
+    for expected in ["objects/health/", "faults/rules/", "episodes/grading/", "diagnosis/rules/", "remediation/crd"] {
+        assert!(checked.iter().any(|(path, _)| path.contains(expected)), "no file of {expected} was checked");
+    }
+    for (path, text) in checked {
         for effect in ["Client", "Api<", "async ", "::now()"] {
             assert!(!text.contains(effect), "{path} has {effect}");
         }

@@ -2,11 +2,11 @@
 
 use kube::api::{Patch, PatchParams};
 
-use super::{Actor, Error, Output, patch_params, send_patch};
-use crate::model::{
-    action::{Apply, Manifest},
-    labels,
+use super::{
+    Actor, Error, Output, patch_params, send_patch,
+    types::{Apply, Manifest},
 };
+use crate::objects::labels;
 
 pub async fn run(actor: &mut Actor<'_>, action: &Apply) -> Output {
     let mut manifests = action.objects().map_err(|invalid| Error::Refused(invalid.to_string()))?;

@@ -4,7 +4,11 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{Actor, Error, Output};
-use crate::{cluster::caches::Write, input, model::kinds, safety::nodes};
+use crate::{
+    cluster::caches::Write,
+    objects::{kinds, nodes},
+    util::input,
+};
 
 pub async fn run(actor: &mut Actor<'_>, name: &str, cordon: bool) -> Output {
     guard(actor, name, cordon).await?;

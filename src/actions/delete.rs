@@ -3,7 +3,7 @@
 use kube::api::{DeleteParams, Preconditions};
 
 use super::{Actor, Error, Output};
-use crate::{cluster::caches::Write, model::kinds::Kind};
+use crate::{cluster::caches::Write, objects::kinds::Kind};
 
 pub async fn run(actor: &mut Actor<'_>, kind: Kind, name: &str) -> Output {
     if !kind.is_namespaced() {

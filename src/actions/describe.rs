@@ -3,11 +3,10 @@
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
-use super::{Actor, Error, Output, revisions};
+use super::{Actor, Error, Output, revisions, types::Describe};
 use crate::{
-    model::{action::Describe, kinds},
+    objects::{kinds, undo::changes},
     observation,
-    safety::undo::changes,
 };
 
 pub async fn run(actor: &Actor<'_>, Describe { resource_type: kind, name }: &Describe) -> Output {

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Actor, Error, Mode, Output, cordon};
+use super::{
+    Actor, Error, Mode, Output, cordon,
+    types::{DrainNode, MAX_DRAIN_SECONDS},
+};
 use crate::{
     cluster::caches::Write,
-    model::{
-        action::{DrainNode, MAX_DRAIN_SECONDS},
-        kinds,
-    },
-    safety::drain::Options,
+    objects::{drain::Options, kinds},
 };
 
 pub async fn run(actor: &mut Actor<'_>, action: &DrainNode, mode: Mode) -> Output {

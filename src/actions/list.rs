@@ -3,8 +3,8 @@
 use http::{Request, header::ACCEPT};
 use serde_json::Value;
 
-use super::{Actor, Error, Output};
-use crate::{model::action::List, table};
+use super::{Actor, Error, Output, types::List};
+use crate::util::table;
 
 pub async fn run(actor: &Actor<'_>, List { resource_type: kind }: &List) -> Output {
     let request = Request::get(format!("{}?includeObject=None&limit=500", actor.api(*kind).resource_url()))

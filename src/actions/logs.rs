@@ -6,11 +6,13 @@ use futures::AsyncReadExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::LogParams};
 
-use super::{Actor, Error, MAX_OUTPUT_CHARS, Output};
+use super::{Actor, Error, MAX_OUTPUT_CHARS, Output, types::Logs};
 use crate::{
-    health::{node, pod},
-    input,
-    model::{action::Logs, kinds},
+    objects::{
+        health::{node, pod},
+        kinds,
+    },
+    util::input,
 };
 
 /// A cut-off kubelet never answers, and its node takes some seconds to read NotReady.

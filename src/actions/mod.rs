@@ -13,6 +13,7 @@ mod rollout;
 mod scale;
 mod send_patch;
 mod set_hpa;
+pub mod types;
 
 use kube::{
     Api, Client, ResourceExt,
@@ -21,23 +22,22 @@ use kube::{
 use serde_json::Value;
 use tokio::time::Instant;
 
+use self::types::Action;
 use crate::{
-    clock::Time,
     cluster::{
         self, Cluster,
         caches::{Stale, Write},
         connection,
+        node_ops::NodeOps,
     },
-    crd::scaler::StackableScaler,
-    input,
-    model::{
-        action::Action,
+    objects::{
         kinds::{self, Kind},
         labels,
+        scaler::StackableScaler,
+        snapshot::Seen,
     },
-    node_ops::NodeOps,
-    scaling,
-    snapshot::Seen,
+    scalers,
+    util::{clock::Time, input},
 };
 
 const FIELD_MANAGER: &str = "breakfix-agent";
@@ -175,7 +175,7 @@ impl Actor<'_> {
         let listed = Api::<StackableScaler>::namespaced(self.client.clone(), self.namespace)
             .list(&ListParams::default())
             .await?;
-        Ok(scaling::owner(&listed.into_iter().map(Seen::share).collect::<Vec<_>>(), kind, name).cloned())
+        Ok(scalers::rules::owner(&listed.into_iter().map(Seen::share).collect::<Vec<_>>(), kind, name).cloned())
     }
 
     fn node<'a>(&'a self, name: &'a str) -> NodeOps<'a> {

@@ -3,10 +3,10 @@
 use kube::api::Patch;
 use serde_json::Value;
 
-use super::{Actor, Error, Output, cordon};
-use crate::model::{action, kinds};
+use super::{Actor, Error, Output, cordon, types};
+use crate::objects::kinds;
 
-pub async fn run(actor: &mut Actor<'_>, action::Patch { resource_type: kind, name, patch }: &action::Patch) -> Output {
+pub async fn run(actor: &mut Actor<'_>, types::Patch { resource_type: kind, name, patch }: &types::Patch) -> Output {
     let before = actor.find(*kind, name).await?;
     let patch = Value::Object(patch.clone());
     if *kind == kinds::NODE {

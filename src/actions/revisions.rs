@@ -6,9 +6,9 @@ use kube::{
 };
 
 use super::{Actor, Error};
-use crate::{
+use crate::objects::{
     health::revisions::{self, Revision},
-    model::kinds::{self, Kind},
+    kinds::{self, Kind},
 };
 
 /// Oldest first. Other kinds have none.

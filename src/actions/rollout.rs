@@ -3,20 +3,18 @@
 use kube::api::{DynamicObject, Patch};
 use serde_json::json;
 
-use super::{Actor, Error, Output, revisions};
+use super::{
+    Actor, Error, Output, revisions,
+    types::{RolloutRestart, RolloutUndo},
+};
 use crate::{
-    clock::Time,
-    input,
-    model::{
-        action::{RolloutRestart, RolloutUndo},
-        kinds::Kind,
-    },
-    scenario::restore,
+    objects::{health::restart_patch, kinds::Kind},
+    util::{clock::Time, input},
 };
 
 pub async fn restart(actor: &mut Actor<'_>, RolloutRestart { deployment: name }: &RolloutRestart) -> Output {
     let (kind, _) = find_unpaused(actor, name).await?;
-    actor.patch(kind, name, &Patch::Merge(restore::restart(Time::now()))).await?;
+    actor.patch(kind, name, &Patch::Merge(restart_patch(Time::now()))).await?;
     Ok(format!("{kind}/{name} restarted"))
 }
 

@@ -3,12 +3,10 @@
 use kube::{ResourceExt, api::Patch};
 use serde_json::json;
 
-use super::{Actor, Mode, Output};
+use super::{Actor, Mode, Output, types::Scale};
 use crate::{
     cluster,
-    crd::scaler::Stage,
-    health::Workload,
-    model::{action::Scale, kinds},
+    objects::{health::Workload, kinds, scaler::Stage},
 };
 
 pub async fn run(actor: &mut Actor<'_>, Scale { deployment: name, replicas }: &Scale, mode: Mode) -> Output {

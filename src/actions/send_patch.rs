@@ -33,7 +33,7 @@ mod tests {
     use kube::{Client, client::Body};
 
     use super::*;
-    use crate::model::kinds;
+    use crate::objects::kinds;
 
     /// `statuses` answer the patch itself, a dry run of it, and a dry run of an empty patch.
     async fn is_refused(statuses: [u16; 3]) -> bool {

@@ -6,8 +6,8 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{Actor, Error, Output};
-use crate::model::{action::SetHpa, kinds};
+use super::{Actor, Error, Output, types::SetHpa};
+use crate::objects::kinds;
 
 pub async fn run(actor: &mut Actor<'_>, action: &SetHpa) -> Output {
     let SetHpa { deployment: target, min_replicas, max_replicas, cpu_target_percent } = action;

@@ -15,8 +15,11 @@ use super::{
 };
 use crate::{
     cluster::{self, connection::Target},
-    crd::fault::{self, Fault, INJECTED, OBSERVED},
-    input,
+    faults::{
+        self,
+        crd::{Fault, INJECTED, OBSERVED},
+    },
+    util::input,
 };
 
 #[derive(Args)]
@@ -40,7 +43,7 @@ impl Abort {
         let client = &connection.client;
         let chosen = self.choose(self.list(client).await?)?;
         output::note(&format!("aborting {} in context {}", counted(chosen.len()), connection.context));
-        let patch = Patch::Merge(fault::abort_patch(&inject::whoami(client).await?));
+        let patch = Patch::Merge(faults::crd::abort_patch(&inject::whoami(client).await?));
         // One that cannot be aborted must not spare the others.
         let end = async |fault: Fault| {
             let api = Api::<Fault>::namespaced(client.clone(), &fault.namespace().unwrap_or_default());

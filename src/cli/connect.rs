@@ -10,7 +10,7 @@ use super::{BadInput, output};
 use crate::{
     client::{Address, HOME_NAMESPACE, Lender, Role, Tunnel, proxy::Proxy},
     cluster::connection::{Connection, Target},
-    signals,
+    util::signals,
 };
 
 #[derive(Args)]

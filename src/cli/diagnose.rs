@@ -13,15 +13,18 @@ use super::{
 };
 use crate::{
     client::{Credentials, HOME_NAMESPACE, Role, Tunnel},
-    clock::Time,
     cluster::{
         Doing,
         connection::{Connection, Target},
         usage,
     },
-    diagnosis::{self, Case, Measurements, ports},
-    evidence,
-    model::finding::{Answer, ConnectionTest, Finding, Findings, LogQuote, Symptom},
+    diagnosis::{
+        self, evidence,
+        rules::{Case, Measurements, ports},
+        types::{Answer, ConnectionTest, Finding, Findings, LogQuote, Symptom},
+    },
+    remediation::leading_policy,
+    util::clock::Time,
 };
 
 const SERVER_LIMIT: Duration = Duration::from_secs(10);
@@ -49,7 +52,7 @@ impl Diagnose {
             evidence::objects(client, &namespace).await.doing("reading the namespace")?.split();
         let usage = usage::of_namespace(client, &namespace).await;
         history.unreadable.extend(usage.is_err().then(|| "metrics.k8s.io".to_owned()));
-        let (memory, ceilings) = evidence::of_policy(client, &namespace).await;
+        let (memory, ceilings) = leading_policy::of_policy(client, &namespace).await;
         let mut case = Case::new(&snapshot, &history, &memory, Time::now());
         case.ceilings = ceilings;
         case.measured = Measurements::of_usage(&snapshot, &usage.unwrap_or_default());
@@ -64,7 +67,7 @@ impl Diagnose {
                 }
             }
         }
-        let mut report = diagnosis::diagnose(&case, &namespace);
+        let mut report = diagnosis::rules::diagnose(&case, &namespace);
         evidence::quote_logs(client, &snapshot, &mut report).await;
 
         notes(&report).iter().for_each(|note| output::note(note));

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     BadInput, Verdict,
+    local::tools,
     output::{self, Board, Format},
     scenarios::{self, Installed},
 };
@@ -21,11 +22,8 @@ use crate::{
     client::HOME_NAMESPACE,
     cluster::connection::Target,
     eval::{Agent, Endpoint, Folder, Interrupted, Job, Played, Run, Settings, Setup, Site, Skipped, Summary, exposure},
-    input,
-    local::tools,
-    model::episode::{Difficulty, ScenarioSummary, Split},
-    signals,
-    units::Span,
+    scenarios::types::{Difficulty, ScenarioSummary, Split},
+    util::{input, signals, units::Span},
 };
 
 #[derive(Args)]

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Verdict, output};
-use crate::{api, crd};
+use crate::server::{self, crds};
 
 const NOTICE: &str = "# Generated from the Rust types by `make generate`.\n";
 
@@ -41,9 +41,9 @@ impl Generate {
 }
 
 fn files() -> Result<Vec<(String, String)>> {
-    let mut files = vec![("docs/openapi.json".to_owned(), serde_json::to_string_pretty(&api::openapi())? + "\n")];
+    let mut files = vec![("docs/openapi.json".to_owned(), serde_json::to_string_pretty(&server::openapi())? + "\n")];
     // Templates, because Helm never upgrades what is in a chart's own crds folder.
-    for mut definition in crd::definitions() {
+    for mut definition in crds::definitions() {
         let yaml = |definition: &_| serde_saphyr::to_string(&json!(definition));
         files.push((format!("crds/{}.yaml", definition.spec.names.plural), NOTICE.to_owned() + &yaml(&definition)?));
         definition.annotations_mut().insert("helm.sh/resource-policy".to_owned(), "keep".to_owned());

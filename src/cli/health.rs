@@ -15,12 +15,14 @@ use super::{
 };
 use crate::{
     cluster::{Doing, connection::Target, readable},
-    health::{
-        self, Workload,
-        report::{self, Row},
+    objects::{
+        health::{
+            self, Workload,
+            report::{self, Row},
+        },
+        snapshot::{Seen, Shared, Snapshot},
     },
-    input::{self, Invalid},
-    snapshot::{Seen, Shared, Snapshot},
+    util::input::{self, Invalid},
 };
 
 const JUDGED: [&str; 3] = ["Deployment", "StatefulSet", "Pod"];

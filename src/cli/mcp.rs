@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{connect::Access, output};
-use crate::{client::mcp::Bridge, cluster::connection::Target, signals};
+use crate::{client::mcp::Bridge, cluster::connection::Target, util::signals};
 
 #[derive(clap::Args)]
 pub struct Mcp {

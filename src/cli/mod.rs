@@ -15,6 +15,7 @@ mod report;
 mod scenarios;
 mod self_test;
 mod serve;
+mod up;
 mod wind_down;
 
 use std::{
@@ -26,7 +27,7 @@ use std::{
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::{cluster::connection::Target, model::labels, node_helper, sample_app};
+use crate::{cluster::connection::Target, faults::helper::runtime, objects::labels, sample_app, util::input};
 
 const EXIT_FAILED_VERDICT: u8 = 1;
 const EXIT_BAD_INPUT: u8 = 2;
@@ -59,11 +60,11 @@ struct ClusterArgs {
 #[derive(Subcommand)]
 enum Command {
     /// Create the local kind cluster and install breakfix; safe to repeat
-    Up(local::Up),
+    Up(up::Up),
     /// Delete the local kind cluster
-    Down(local::Name),
+    Down(up::Name),
     /// Check that this machine can run the cluster
-    Doctor(local::Doctor),
+    Doctor(up::Doctor),
     /// Open the API on a loopback port
     Connect(connect::Connect),
     /// Play episodes with an agent, and print the results
@@ -88,7 +89,7 @@ enum Command {
     /// Print the manifests of a Server description
     Render(render::Render),
     /// Pack this binary as a container image archive
-    Image(local::Pack),
+    Image(up::Pack),
     /// Run the API and the controllers; the chart does this
     Serve(serve::Serve),
     /// Print the completion script for a shell
@@ -100,7 +101,7 @@ enum Command {
     #[command(hide = true)]
     SampleApp { role: sample_app::Role },
     #[command(flatten)]
-    Helper(node_helper::Command),
+    Helper(runtime::Command),
     /// Write the CRDs and the OpenAPI file into a checkout
     #[command(hide = true)]
     Generate(generate::Generate),
@@ -144,12 +145,12 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
     let target = Target { kubeconfig: cluster.kubeconfig, context: cluster.context.first().cloned() };
     match command {
         Command::Up(up) => up.run(target).await?,
-        Command::Down(name) => local::down(&name, target).await?,
+        Command::Down(name) => up::down(&name, target).await?,
         Command::Connect(connect) => connect.run(&target).await?,
         Command::Image(pack) => pack.run().await?,
         Command::Render(render) => render.run()?,
         Command::Serve(serve) => serve.run(&target).await?,
-        Command::Helper(command) => node_helper::run(command).await?,
+        Command::Helper(command) => runtime::run(command).await?,
         Command::WindDown(wind_down) => wind_down.run(&target).await?,
         Command::SelfTest(test) => test.run().await?,
         Command::Completions { shell } => output::write(&completions(shell)?)?,
@@ -181,7 +182,7 @@ fn completions(shell: clap_complete::Shell) -> Result<String> {
 /// `-` is standard input. One byte past the largest limit is enough to refuse a file, however large it is.
 fn read_file(path: &Path) -> Result<Vec<u8>, BadInput> {
     let mut bytes = Vec::new();
-    let mut read = |source: &mut dyn Read| source.take(crate::input::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
+    let mut read = |source: &mut dyn Read| source.take(input::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
     let outcome = if path.as_os_str() == "-" {
         read(&mut std::io::stdin())
     } else {

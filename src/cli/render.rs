@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{BadInput, output};
 use crate::{
-    input::{self, Invalid},
-    manifest::{self, App, Server},
+    render::{self, App, Server},
+    util::input::{self, Invalid},
 };
 
 #[derive(Args)]
@@ -41,7 +41,7 @@ impl Render {
         let bytes = super::read_file(&self.file)?;
         let objects =
             self.objects(&bytes).map_err(|invalid| BadInput(format!("{}: {invalid}", self.file.display())))?;
-        for warning in manifest::warnings(&objects) {
+        for warning in render::warnings(&objects) {
             output::note(&format!("warning: the API server will refuse this: {warning}"));
         }
         output::write(&match self.output {
@@ -58,7 +58,7 @@ impl Render {
             return Err(Invalid::new("", "it holds no Server"));
         }
         let namespace = format!("{}-{}", self.app_namespace, self.env).to_lowercase();
-        manifest::render(
+        render::render(
             &servers,
             &App { name: &self.app, environment: &self.env, namespace: &namespace, cluster: self.cluster.as_deref() },
         )

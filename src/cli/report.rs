@@ -8,10 +8,15 @@ use super::{
     BadInput, Verdict,
     output::{self, Format},
 };
-use crate::eval::{
-    Folder, Summary,
-    compare::{Compared, Comparison},
-    html,
+use crate::{
+    eval::{
+        Folder, Summary,
+        reports::{
+            compare::{Compared, Comparison},
+            html,
+        },
+    },
+    util::input,
 };
 
 #[derive(clap::Args)]
@@ -66,7 +71,7 @@ fn read(path: &Path) -> Result<Summary, BadInput> {
 fn row(Compared { name, agent, left_out, figures, against_first, .. }: &Compared) -> [String; 8] {
     [
         name.clone(),
-        crate::input::clip(agent, 40),
+        input::clip(agent, 40),
         output::or_dash(figures.pass_at_1),
         output::or_dash(figures.pass_all_k),
         output::seconds(figures.median_time_to_repair),

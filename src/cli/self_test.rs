@@ -9,11 +9,11 @@ use http::{Request, StatusCode, header};
 
 use super::output;
 use crate::{
-    api::{
-        replicas,
+    cluster,
+    server::{
+        forwarding,
         tls::{Certificate, Trust},
     },
-    cluster,
 };
 
 const TOKEN_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
@@ -62,7 +62,7 @@ impl SelfTest {
     }
 
     async fn ask(&self, path: &str, token: Option<&String>) -> Result<StatusCode> {
-        let mut link = replicas::link(&self.address, &self.trust()?).await?;
+        let mut link = forwarding::link(&self.address, &self.trust()?).await?;
         let mut request = Request::get(path).header(header::HOST, &self.address);
         if let Some(token) = token {
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", token.trim()));

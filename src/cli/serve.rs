@@ -10,25 +10,23 @@ use tokio::{sync::watch, time::timeout};
 
 use super::wind_down::{WindDown, account, removal};
 use crate::{
-    api::{
-        self,
-        replicas::Replicas,
-        tls::{Certificate, Issued, renewal},
-    },
-    authors,
     client::HOME_NAMESPACE,
-    clock::Time,
     cluster::{
-        self, Cluster, Settings,
+        self, Cluster, Settings, authors,
         connection::{self, Callers, Target},
         lease::{Candidate, Leader},
+        telemetry,
         usage::Sampler,
     },
-    controllers,
     episodes::Episodes,
-    service::Service,
-    signals, telemetry,
-    units::Span,
+    scenarios,
+    server::{
+        self, controllers,
+        forwarding::Replicas,
+        service::Service,
+        tls::{Certificate, Issued, renewal},
+    },
+    util::{clock::Time, signals, units::Span},
 };
 
 /// No request takes longer, so none is cut short by a shutdown.
@@ -158,7 +156,7 @@ impl Serve {
         let (leader, known_leader) = watch::channel(Leader::Unknown);
         let replicas = Arc::new(Replicas::new(cluster.clone(), known_leader, listen.port(), certificate.clone()));
         let episodes = Arc::new(Episodes::new(cluster.clone()));
-        let router = api::router(Arc::new(Service::new(episodes.clone())), replicas.clone());
+        let router = server::router(Arc::new(Service::new(episodes.clone())), replicas.clone());
 
         // A failure to listen for signals is as good a reason to stop as a signal.
         let stop = signals::stop().map(drop).boxed().shared();
@@ -233,9 +231,10 @@ async fn await_the_rest_of_the_chart(cluster: &Cluster) -> Result<()> {
 /// Returns only on a failure.
 async fn lead(episodes: Arc<Episodes>, metrics_api: Option<SocketAddr>, leader: &watch::Sender<Leader>) -> Result<()> {
     let cluster = episodes.cluster.clone();
-    cluster::poll(cluster::after(10), Duration::from_millis(500), || controllers::install_library(&cluster)).await?;
+    cluster::poll(cluster::after(10), Duration::from_millis(500), || scenarios::controller::install_library(&cluster))
+        .await?;
     let metrics = match metrics_api {
-        Some(address) => api::metrics::start(cluster, address).await?.boxed(),
+        Some(address) => server::metrics_api::start(cluster, address).await?.boxed(),
         None => std::future::pending().boxed(),
     };
     leader.send_replace(Leader::Here);

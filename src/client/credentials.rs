@@ -9,8 +9,8 @@ use secrecy::ExposeSecret;
 use tokio::sync::Mutex;
 
 use crate::{
-    clock::Time,
     cluster::connection::{self, Connection},
+    util::clock::Time,
 };
 
 const LIFETIME: Duration = Duration::from_secs(600);

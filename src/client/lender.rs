@@ -6,7 +6,7 @@ use http::HeaderValue;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use super::{Credentials, Role};
-use crate::{cluster::connection::Connection, hash::sha256, service::Loan};
+use crate::{cluster::connection::Connection, server::service::Loan, util::hash::sha256};
 
 pub struct Lender {
     pub(super) credentials: Credentials,

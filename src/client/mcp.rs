@@ -13,7 +13,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{Lender, Tunnel, head, refusal_status};
-use crate::{api::agents::mcp, service::Loan};
+use crate::server::{mcp, service::Loan};
 
 pub struct Bridge {
     pub tunnel: Tunnel,

@@ -21,11 +21,11 @@ use tokio::time::Instant;
 pub use tunnel::Tunnel;
 
 use crate::{
-    api::{
+    cluster,
+    server::{
         extract::IDEMPOTENCY_KEY,
         problem::{Code, Problem},
     },
-    cluster,
 };
 
 /// Where `breakfix up` installs the chart.

@@ -16,10 +16,7 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 
 use super::{Address, Lender, Tunnel};
-use crate::{
-    api::{extract, problem::Problem},
-    service::Loan,
-};
+use crate::server::{extract, problem::Problem, service::Loan};
 
 /// Is told the body of each step that the server took, and of its reply.
 pub type StepWatcher = Box<dyn Fn(&[u8], &[u8]) + Send + Sync>;

@@ -9,7 +9,7 @@ use http::{Request, Response, StatusCode, header::HOST};
 use http_body_util::{BodyExt, Full};
 use hyper::{
     body::{Body as _, Incoming},
-    client::conn::http1::{self, SendRequest},
+    client::conn::{http1, http1::SendRequest},
     upgrade::OnUpgrade,
 };
 use hyper_util::rt::TokioIo;
@@ -24,7 +24,7 @@ use tokio::io;
 use super::SERVER_LABELS;
 use crate::{
     cluster::{self, Doing},
-    health::pod,
+    objects::health::pod,
 };
 
 const SERVER_PORT: u16 = 8000;

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::Doing;
-use crate::clock::Time;
+use crate::util::clock::Time;
 
 const NAME: &str = "breakfix";
 const DURATION: Duration = Duration::from_secs(20);

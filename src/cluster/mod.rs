@@ -1,17 +1,24 @@
 //! The connection to Kubernetes: clients, watch caches, usage samples and the lease.
 
+pub mod authors;
 pub mod caches;
 pub mod connection;
 pub mod holds;
+pub mod journal;
 pub mod lease;
 #[cfg(test)]
 mod mock;
+pub mod node_ops;
 mod proxy;
+pub mod rbac;
 pub mod readable;
+pub mod reconcile;
 mod replies;
 mod scoped;
 mod store;
+pub mod telemetry;
 mod transport;
+pub mod undo;
 pub mod usage;
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
@@ -27,7 +34,7 @@ use tokio::time::{Instant, sleep};
 
 pub use self::store::AnyStore;
 use self::{caches::Caches, connection::Callers, usage::Sampler};
-use crate::{model::kinds::Kind, web};
+use crate::{objects::kinds::Kind, util::web};
 
 /// How this server was installed.
 #[derive(Clone, Debug)]

@@ -114,7 +114,7 @@ mod tests {
     use super::*;
     use crate::{
         cluster::{self, connection::Callers, mock, transport},
-        model::kinds,
+        objects::kinds,
     };
 
     const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
@@ -184,7 +184,7 @@ mod tests {
     #[tokio::test]
     async fn no_error_and_no_log_line_holds_a_body() {
         let log = tempfile::NamedTempFile::new().unwrap();
-        let _logging = tracing::subscriber::set_default(crate::telemetry::log_to(log.reopen().unwrap()));
+        let _logging = tracing::subscriber::set_default(crate::cluster::telemetry::log_to(log.reopen().unwrap()));
         let api = deployments().await;
         for (name, words) in [("page", "502 Bad Gateway"), ("misshapen", "could not be decoded")] {
             let told = cluster::explain(&api.get(name).await.unwrap_err());

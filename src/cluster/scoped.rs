@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::task::AbortHandle;
 
 use super::store::Store;
-use crate::snapshot::Shared;
+use crate::objects::snapshot::Shared;
 
 /// A ConfigMap may be of 1 MiB, and a page is held several times over while it is decoded.
 const PAGE_SIZE: u32 = 100;

@@ -19,7 +19,7 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::snapshot::{Seen, Shared};
+use crate::objects::snapshot::{Seen, Shared};
 
 struct Index<K> {
     /// By namespace and name. Cluster-scoped objects are under the empty namespace.

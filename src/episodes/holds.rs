@@ -2,13 +2,13 @@
 
 use kube::ResourceExt;
 
+use super::{crd::Episode, types::Phase};
 use crate::{
     cluster::{
         Cluster,
         holds::{Holder, Place},
     },
-    crd::{episode::Episode, scenario::Scenario},
-    model::episode::Phase,
+    scenarios::crd::Scenario,
 };
 
 pub fn holders(cluster: &Cluster, place: Place<'_>) -> Vec<Holder> {

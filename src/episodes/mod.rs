@@ -7,17 +7,15 @@
 //!
 //! Only locks and probers are kept in memory, and a restarted server makes both anew.
 
-pub mod cleanup;
-pub mod guest;
+pub mod controller;
+pub mod crd;
+pub mod grading;
 pub mod holds;
-mod inject;
-pub mod judge;
-pub mod nodes;
+pub mod lifecycle;
 mod outside_writes;
-pub mod prepare;
-mod quota;
+pub mod rules;
 pub mod sandbox;
-mod startup;
+pub mod types;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -26,26 +24,24 @@ use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
+use self::{
+    crd::{Episode, EpisodeStatus, READY},
+    rules::admission::{self, Admission, Tenant},
+    sandbox::{guest, nodes},
+    types::{EpisodeResult, Phase},
+};
 use crate::{
-    clock::Time,
+    checks::traffic::Prober,
     cluster::{
         self, AnyStore, Cluster, Doing,
         caches::Stale,
         holds::{Holder, Place},
     },
-    crd::{
-        episode::{Episode, EpisodeStatus, READY, Rules},
-        fault::{Fault, FaultPhase},
-        scenario::Scenario,
-    },
-    model::{
-        episode::{EpisodeResult, Phase},
-        observation::Observation,
-    },
-    observation,
-    safety::admission::{self, Admission, Tenant},
-    snapshot::Shared,
-    traffic::Prober,
+    faults::crd::{Fault, FaultPhase},
+    objects::snapshot::Shared,
+    observation::{self, types::Observation},
+    scenarios::{crd::Scenario, rules::resolved::Rules},
+    util::clock::Time,
 };
 
 type Turn = Arc<tokio::sync::Mutex<()>>;

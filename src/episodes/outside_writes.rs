@@ -7,13 +7,17 @@ use futures::future::join_all;
 use k8s_openapi::{api::rbac::v1::Role, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Api, Client, api::ListParams};
 
-use super::Play;
+use super::{
+    Play,
+    grading::outside_writes::{app_may_write, shows_in},
+};
 use crate::{
     cluster::{self, Cluster, connection},
-    crd::episode::Allowance,
-    grading::outside_writes::{app_may_write, shows_in},
-    model::kinds::{self, Kind},
-    safety::undo,
+    objects::{
+        kinds::{self, Kind},
+        undo,
+    },
+    scenarios::rules::resolved::Allowance,
 };
 
 /// The last step has little more than this left to answer in.

@@ -11,11 +11,12 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Agent, FORMAT_VERSION, Job, Played, Setup, Summary, check_version, html, junit,
+    Agent, FORMAT_VERSION, Job, Played, Setup, Summary, check_version,
+    reports::{html, junit},
     stash::{self, Stash},
     trajectory::{self, Record},
 };
-use crate::{input, model::labels};
+use crate::{objects::labels, util::input};
 
 const MANIFEST: &str = "run.json";
 const TRAJECTORIES: &str = "trajectories";
@@ -234,8 +235,9 @@ fn records(path: &Path) -> Result<Vec<Record>> {
 mod tests {
     use super::*;
     use crate::{
-        eval::{setup::tests::setup, summary::tests::played, trajectory::Writer},
-        model::episode::{Difficulty, Outcome},
+        episodes::types::Outcome,
+        eval::{reports::summary::tests::played, setup::tests::setup, trajectory::Writer},
+        scenarios::types::Difficulty,
     };
 
     #[test]

@@ -5,33 +5,26 @@
 //!                                           └─▶ trajectory, which a resumed run and the HTML read back
 //! ```
 
-mod agent;
-pub mod compare;
-mod exec;
+mod agents;
 pub mod exposure;
 mod folder;
-pub mod html;
-mod junit;
-mod openai;
-mod rules;
+pub mod reports;
 mod run;
 mod seat;
 mod setup;
 mod site;
 mod stash;
-mod stats;
-mod summary;
 mod trajectory;
+pub mod validation;
 
-pub use agent::{Agent, Settings};
+pub use agents::{Agent, Settings, openai::Endpoint};
 pub use folder::Folder;
-pub use openai::Endpoint;
+pub use reports::summary::{Played, Skipped, Summary};
 pub use run::{Job, Run, Watcher};
 pub use setup::Setup;
 pub use site::Site;
-pub use summary::{Played, Skipped, Summary};
 
-use crate::input::Invalid;
+use crate::util::input::Invalid;
 
 /// Of every file that a run writes. It changes only when an older reader would misread them.
 const FORMAT_VERSION: u32 = 1;

@@ -18,15 +18,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Agent, FORMAT_VERSION, Folder, Played, Settings, Site,
-    agent::AgentError,
+    agents::AgentError,
     seat::Seat,
     trajectory::{Record, Writer},
 };
 use crate::{
     client::refusal_status,
-    clock::Time,
-    model::episode::{Difficulty, EpisodeResult, ScenarioSummary},
-    units::Span,
+    episodes::types::EpisodeResult,
+    scenarios::types::{Difficulty, ScenarioSummary},
+    util::{clock::Time, units::Span},
 };
 
 /// For an agent to notice that its episode has ended, and to say its last words.

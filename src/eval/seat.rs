@@ -10,18 +10,16 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    summary::Tokens,
+    reports::summary::Tokens,
     trajectory::{Record, Step, Writer},
 };
 use crate::{
+    actions::types::Move,
     client::{Tunnel, refusal_status},
-    clock::Time,
     cluster,
-    model::{
-        action::Move,
-        episode::{EpisodeView, Phase, Started, StepInfo, Stepped},
-        observation::Observation,
-    },
+    episodes::types::{EpisodeView, Phase, Started, StepInfo, Stepped},
+    observation::types::Observation,
+    util::clock::Time,
 };
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);

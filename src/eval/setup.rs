@@ -9,7 +9,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{Agent, Settings};
-use crate::{hash, model::episode::ScenarioSummary, units::Span};
+use crate::{
+    scenarios::types::ScenarioSummary,
+    util::{hash, units::Span},
+};
 
 const SCRIPT_ENDINGS: [&str; 9] = ["sh", "bash", "py", "js", "mjs", "ts", "rb", "pl", "jar"];
 

@@ -17,7 +17,8 @@ use tokio::time::{Instant, sleep};
 use crate::{
     client::{Address, Credentials, Role, Tunnel, refusal_status},
     cluster::{self, connection::Target},
-    model::episode::{EpisodeView, Prepared, ScenarioList, ScenarioSummary, Started},
+    episodes::types::{EpisodeView, Prepared, Started},
+    scenarios::types::{ScenarioList, ScenarioSummary},
 };
 
 /// How long to wait for a place while other people's episodes have the cluster.

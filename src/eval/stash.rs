@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::hash;
+use crate::util::hash;
 
 pub struct Stash {
     id: String,

@@ -13,9 +13,11 @@ use serde_json::Value;
 
 use super::{Played, check_version};
 use crate::{
-    clock::Time,
-    input::{self, Invalid},
-    model::observation::Vitals,
+    observation::types::Vitals,
+    util::{
+        clock::Time,
+        input::{self, Invalid},
+    },
 };
 
 /// `t` is in seconds since reset answered.
@@ -120,7 +122,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Record>, Invalid> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{eval::summary::tests::played, model::episode::Outcome};
+    use crate::{episodes::types::Outcome, eval::reports::summary::tests::played};
 
     fn written() -> String {
         let end = Record::End { version: 1, played: Box::new(played("a", 1, Outcome::Resolved)) };

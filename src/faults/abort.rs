@@ -5,14 +5,16 @@ use std::time::Duration;
 use futures::future::join_all;
 use http::Request;
 
-use super::Site;
+use super::{
+    Site,
+    crd::{AbortCondition, HttpCheck},
+    rules::harm,
+};
 use crate::{
+    checks::traffic,
     cluster::caches::SHORT_GAP,
-    crd::fault::{AbortCondition, HttpCheck},
-    health::Workload,
-    safety::harm,
-    snapshot::Snapshot,
-    traffic, web,
+    objects::{health::Workload, snapshot::Snapshot},
+    util::web,
 };
 
 const REQUESTS: usize = 5;
@@ -68,7 +70,7 @@ mod tests {
     use k8s_openapi::api::apps::v1::Deployment;
 
     use super::*;
-    use crate::{safety::victims::Cap, testing::deployment};
+    use crate::{faults::rules::victims::Cap, testing::deployment};
 
     fn breach(web: &Deployment, bound: f64) -> Option<String> {
         workload_breach(Workload::Deployment(web), &Snapshot::default(), bound)

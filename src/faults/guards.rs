@@ -3,12 +3,18 @@
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 
-use super::{Error, Prepared, Site, abort, helper, injector};
+use super::{
+    Error, Prepared, Site, abort,
+    crd::{Fault, TargetKind},
+    helper, injector,
+    rules::victims,
+};
 use crate::{
-    authors::Installation,
-    cluster::holds::{self, Holder, Place},
-    crd::fault::{Fault, TargetKind},
-    safety::{nodes, reach, victims},
+    cluster::{
+        authors::Installation,
+        holds::{self, Holder, Place},
+    },
+    objects::{namespaces, nodes},
 };
 
 /// The start of the refusal that only waiting cures.
@@ -30,7 +36,7 @@ pub async fn admit(site: Site<'_>) -> Result<Prepared, Error> {
     }
     if spec.target.kind != TargetKind::Node {
         let namespace = Api::<Namespace>::all(site.cluster.client.clone()).get(site.namespace).await?;
-        reach::may_change(&namespace).map_err(Error::Refused)?;
+        namespaces::may_change(&namespace).map_err(Error::Refused)?;
     }
     let others = if site.policy().exclusive { check_rivals(site).await? } else { Vec::new() };
     let prepared = injector(spec.r#type).prepare(site, &others).await?;
@@ -62,7 +68,7 @@ pub fn check_still_offered(site: Site<'_>) -> Result<(), Error> {
     let (caches, target) = (&site.cluster.caches, &site.fault.spec.target);
     let offered = match target.kind {
         TargetKind::Node => caches.nodes.get("", &target.name).map(|node| nodes::check_expendable(&node)),
-        _ => caches.namespaces.get("", site.namespace).map(|namespace| reach::may_change(&namespace)),
+        _ => caches.namespaces.get("", site.namespace).map(|namespace| namespaces::may_change(&namespace)),
     };
     offered.unwrap_or(Ok(())).map_err(Error::Refused)
 }

@@ -2,13 +2,13 @@
 
 use kube::{Api, ResourceExt, api::ListParams, core::DeserializeGuard};
 
-use crate::{
-    cluster::{
-        Cluster,
-        holds::{Holder, Place},
-    },
-    crd::fault::{Fault, FaultPhase},
-    safety::reach,
+use super::{
+    crd::{Fault, FaultPhase},
+    rules::reach,
+};
+use crate::cluster::{
+    Cluster,
+    holds::{Holder, Place},
 };
 
 pub fn holders(cluster: &Cluster, place: Place<'_>) -> Vec<Holder> {

@@ -1,38 +1,38 @@
-//! One file for each type of fault, with its apply and its undo side by side.
+//! `Fault`: its kinds, the guards that each must pass, and its controller.
 
 pub mod abort;
+pub mod controller;
+pub mod crd;
 pub mod guards;
 pub mod helper;
 pub mod holds;
-mod node_not_ready;
-mod overload;
-mod partition;
-mod patch;
-mod pod_kill;
+mod kinds;
 mod pods;
-mod policy;
-mod process;
+pub mod rules;
 mod trace;
+pub mod types;
 mod undo_right;
 
 use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Pod;
+pub use kinds::{node_not_ready::HELPER_GROUP, overload::Streams};
 use kube::{Api, api::DynamicObject};
-pub use node_not_ready::HELPER_GROUP;
-pub use overload::Streams;
 pub use pods::follow;
-use policy::FaultPolicy;
+use rules::policy::FaultPolicy;
 pub use trace::Trace;
 
-use crate::{
-    clock::Time,
-    cluster::{self, Cluster, caches::Stale},
-    crd::fault::{Baseline, Fault, FaultType, Reverting, Undo, Victim},
-    safety::{
+use self::{
+    crd::{Baseline, Fault, FaultType, Reverting, Undo, Victim},
+    kinds::{node_not_ready, overload, partition, patch, pod_kill, process},
+    rules::{
         recovery::{self, Recovery},
         victims::Cap,
     },
-    snapshot::Snapshot,
+};
+use crate::{
+    cluster::{self, Cluster, caches::Stale},
+    objects::snapshot::Snapshot,
+    util::clock::Time,
 };
 
 const TARGET_GONE: &str = "TargetGone";

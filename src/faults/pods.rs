@@ -3,14 +3,15 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::DeleteParams;
 
-use super::{Error, Prepared, Site, injector};
+use super::{
+    Error, Prepared, Site,
+    crd::{Baseline, Fault, TargetKind, Undo, Victim},
+    injector,
+    rules::{harm, victims},
+};
 use crate::{
-    cluster,
-    crd::fault::{Baseline, Fault, TargetKind, Undo, Victim},
-    health::Workload,
-    model::kinds,
-    safety::{harm, victims},
-    undo,
+    cluster::{self, undo},
+    objects::{health::Workload, kinds},
 };
 
 /// Chooses the victims. `check` may refuse one for the type's own reasons.

@@ -1,9 +1,7 @@
 //! What a fault is found to have done. A fault can end before that is stored, as when its own harm aborts it.
 
-use crate::{
-    clock::Time,
-    crd::fault::{FaultStatus, INJECTED, OBSERVED, VictimState},
-};
+use super::crd::{FaultStatus, INJECTED, OBSERVED, VictimState};
+use crate::util::clock::Time;
 
 #[derive(Default)]
 pub struct Trace {

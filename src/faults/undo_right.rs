@@ -7,7 +7,7 @@ use kube::{Api, Resource, ResourceExt, api::DeleteParams};
 use serde_json::json;
 
 use super::{Error, Site};
-use crate::rbac;
+use crate::cluster::rbac;
 
 fn api(site: Site<'_>) -> Api<RoleBinding> {
     Api::namespaced(site.cluster.client.clone(), site.namespace)

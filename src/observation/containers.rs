@@ -7,13 +7,16 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 
-use super::amount;
+use super::{
+    amount,
+    types::{Consumption, ContainerView, Identity, PodView, Resources, Strings, Termination},
+};
 use crate::{
-    health::pod,
-    input,
-    model::observation::{Consumption, ContainerView, Identity, PodView, Resources, Strings, Termination},
-    snapshot::{Usage, UsageSamples},
-    units,
+    objects::{
+        health::pod,
+        snapshot::{Usage, UsageSamples},
+    },
+    util::{input, units},
 };
 
 pub fn pod(pod: &Pod, identity: Identity, usage: &UsageSamples) -> PodView {

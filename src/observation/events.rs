@@ -2,7 +2,8 @@
 
 use k8s_openapi::api::core::v1::Event;
 
-use crate::{clock::Time, model::observation::EventView, snapshot::Snapshot};
+use super::types::EventView;
+use crate::{objects::snapshot::Snapshot, util::clock::Time};
 
 const MOST: usize = 100;
 

@@ -4,8 +4,9 @@ mod containers;
 mod events;
 mod stale;
 pub mod startup;
-mod symptom;
+pub mod symptom;
 pub mod text;
+pub mod types;
 
 use std::collections::BTreeMap;
 
@@ -19,21 +20,19 @@ use k8s_openapi::{
 };
 use kube::{Resource, ResourceExt};
 pub use stale::drop_stale_warnings;
-pub use symptom::{FAILURES_TO_CONFIRM, hindrances, missing_symptom};
+pub use symptom::{hindrances, missing_symptom};
 
+use self::types::{
+    ConfigMapView, HpaView, Identity, NodeView, Observation, PortView, ScalerView, ServiceView, Strings, WorkloadView,
+};
 use crate::{
-    clock::Time,
-    crd::scaler::{READY, StackableScaler},
-    health::{self, Workload},
-    model::{
+    objects::{
+        health::{self, Workload},
         kinds, labels,
-        observation::{
-            ConfigMapView, HpaView, Identity, NodeView, Observation, PortView, ScalerView, ServiceView, Strings,
-            WorkloadView,
-        },
+        scaler::{READY, StackableScaler},
+        snapshot::{self, Probe, Probes, Seen, Snapshot, UsageSamples},
     },
-    snapshot::{self, Probe, Probes, Seen, Snapshot, UsageSamples},
-    units,
+    util::{clock::Time, units},
 };
 
 /// Kubernetes puts this in every namespace. It is a kilobyte that no repair needs.

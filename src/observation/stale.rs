@@ -5,12 +5,13 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::ResourceExt;
 
-use super::events;
+use super::{events, types::EventView};
 use crate::{
-    clock::Time,
-    health::{Workload, pod},
-    model::observation::EventView,
-    snapshot::{Shared, Snapshot},
+    objects::{
+        health::{Workload, pod},
+        snapshot::{Shared, Snapshot},
+    },
+    util::clock::Time,
 };
 
 /// The warning that makes a pod unready comes a moment before the condition does.
@@ -67,7 +68,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        snapshot::Seen,
+        objects::snapshot::Seen,
         testing::{self, object},
     };
 

@@ -7,10 +7,11 @@ use kube::ResourceExt;
 
 use super::events;
 use crate::{
-    clock::Time,
-    health::{Workload, pod},
-    input,
-    snapshot::Snapshot,
+    objects::{
+        health::{Workload, pod},
+        snapshot::Snapshot,
+    },
+    util::{clock::Time, input},
 };
 
 /// A container may exit once or twice because what it needs is not up yet.
@@ -152,7 +153,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        snapshot::Seen,
+        objects::snapshot::Seen,
         testing::{self, object},
     };
 

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::events;
-use crate::{
-    crd::scenario::Symptom,
-    input,
-    model::observation::{Observation, PodStatus},
-    snapshot::Probes,
-};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-/// Failed round trips that tell an outage from a blip.
-pub const FAILURES_TO_CONFIRM: usize = 4;
+use super::{events, types::Observation};
+use crate::{
+    objects::{
+        health::state::{NodeStatus, PodStatus},
+        snapshot::{FAILURES_TO_CONFIRM, Probes},
+    },
+    util::input,
+};
 
 /// The first part of the symptom that is not seen, if any. `graded` has the app's own workloads.
 pub fn missing_symptom(
@@ -73,4 +74,41 @@ pub fn hindrances(seen: &Observation) -> Vec<String> {
         )
     });
     unready.chain(latest).collect()
+}
+
+/// Every part that is given must be in the observation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Symptom {
+    pub pod: Option<PodSymptom>,
+    pub node: Option<NodeSymptom>,
+    /// The round trip through the app keeps failing.
+    #[serde(default)]
+    pub requests_fail: bool,
+    /// Some round trips fail, and others may not.
+    #[serde(default)]
+    pub some_requests_fail: bool,
+    /// Every graded workload is healthy, with no pod on its way out.
+    #[serde(default)]
+    pub healthy: bool,
+    /// This workload has no available replica.
+    pub down: Option<String>,
+    /// An event's reason and message, as `Reason: message`, contain this text.
+    pub event: Option<String>,
+    /// This scaler is in state failed.
+    pub failed_scaler: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PodSymptom {
+    pub workload: String,
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NodeSymptom {
+    pub name: String,
+    pub status: NodeStatus,
 }

@@ -4,15 +4,10 @@ use std::{cmp::Reverse, collections::HashSet, fmt::Display};
 
 use serde_json::json;
 
+use super::types::{EventView, HpaView, NodeView, Observation, PodView, ScalerView, ServiceView, WorkloadView};
 use crate::{
-    input::clip,
-    model::{
-        episode::Stepped,
-        observation::{
-            EventView, HpaView, NodeStatus, NodeView, Observation, PodStatus, PodView, ScalerView, ServiceView,
-            WorkloadView,
-        },
-    },
+    objects::health::state::{NodeStatus, PodStatus},
+    util::input::clip,
 };
 
 /// A fifth of a nearly empty namespace's JSON would not hold its objective.
@@ -41,25 +36,6 @@ pub fn render(seen: &Observation) -> String {
         text += &format!("({left_out} lines left out: use list and describe)\n");
     }
     text
-}
-
-/// What a step came to, and then the observation unless the episode is over.
-pub fn render_step(Stepped { observation, reward, info, .. }: &Stepped) -> String {
-    let mut parts = Vec::from_iter(info.error.as_ref().map(|error| format!("Refused: {error}")));
-    parts.extend(info.output.clone().filter(|output| !output.is_empty()));
-    parts.push(format!("Reward: {reward:.3}"));
-    parts.push(match &info.result {
-        Some(result) => {
-            format!(
-                "The episode is over: {}, with score {} ({}).",
-                result.outcome.as_str(),
-                result.score,
-                result.reason
-            )
-        }
-        None => render(observation),
-    });
-    parts.join("\n\n")
 }
 
 fn lines(seen: &Observation) -> Vec<String> {
@@ -215,11 +191,10 @@ mod tests {
 
     use super::*;
     use crate::{
-        clock::Time,
-        input,
-        model::observation::{ConfigMapView, Identity},
-        snapshot::{Seen, Snapshot},
+        objects::snapshot::{Seen, Snapshot},
+        observation::types::{ConfigMapView, Identity},
         testing,
+        util::{clock::Time, input},
     };
 
     fn crash_loop() -> Observation {

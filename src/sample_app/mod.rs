@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use tokio::{net::TcpListener, time::Instant};
 use tracing::{Level, debug, error, info, warn};
 
-use crate::signals;
+use crate::util::signals;
 
 const SUMMARY_EVERY: Duration = Duration::from_secs(10);
 /// Failures logged one by one in each summary's period. An outage would otherwise push all else out of the log.

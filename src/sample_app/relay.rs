@@ -27,7 +27,7 @@ use super::{
     pacer::Pacer,
     settings::{self, Size},
 };
-use crate::{units::Span, web};
+use crate::util::{units::Span, web};
 
 const SLOT_BYTES: usize = 4096;
 const REPORT_COST: Duration = Duration::from_millis(2);

@@ -4,7 +4,7 @@ use std::{fmt::Display, str::FromStr};
 
 use anyhow::{Result, anyhow};
 
-use crate::units;
+use crate::util::units;
 
 pub fn required<T: FromStr<Err: Display>>(name: &str) -> Result<T> {
     let text = std::env::var(name).map_err(|_| anyhow!("{name} is not set"))?;

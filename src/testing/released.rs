@@ -11,13 +11,13 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    crd::{
-        episode::Episode, fault::Fault, policy::RemediationPolicy, pool::NodePool, scaler::StackableScaler,
-        scenario::Scenario,
-    },
+    episodes::crd::Episode,
     eval::{Agent, Folder, Job, Summary},
-    model::episode::Difficulty,
-    scenario,
+    faults::crd::Fault,
+    node_pools::crd::NodePool,
+    objects::scaler::StackableScaler,
+    remediation::crd::RemediationPolicy,
+    scenarios::{self, crd::Scenario, types::Difficulty},
 };
 
 fn path(name: &str) -> PathBuf {
@@ -97,10 +97,10 @@ fn every_stored_resource_is_read_and_written_back_whole() {
 
 #[test]
 fn a_scenario_file_means_what_it_meant_and_stored_scenarios_are_still_valid() {
-    let from_file = scenario::file::read(&read("scenarios.yaml")).unwrap();
+    let from_file = scenarios::rules::file::read(&read("scenarios.yaml")).unwrap();
     assert_whole("spec", &resource("scenario-of-a-user")["spec"], &json!(from_file[0].spec));
     for name in ["scenario-of-a-user", "scenario-built-in"] {
-        scenario::validate(&super::object::<Scenario>(resource(name)).spec).unwrap();
+        scenarios::rules::validate(&super::object::<Scenario>(resource(name)).spec).unwrap();
     }
 }
 

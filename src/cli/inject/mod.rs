@@ -20,10 +20,13 @@ use super::{
 use crate::{
     client::HOME_NAMESPACE,
     cluster::{self, Doing, connection::Target},
-    crd::fault::{self, Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, REVERTED, TargetKind},
     eval::Interrupted,
-    model::live::FaultView,
-    signals,
+    faults::{
+        self,
+        crd::{Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, REVERTED, TargetKind},
+        types::FaultView,
+    },
+    util::signals,
 };
 
 const CHECK_EVERY: Duration = Duration::from_millis(300);
@@ -73,7 +76,7 @@ impl Inject {
         tokio::select! {
             followed = watch.follow(self.wait) => followed?,
             _ = signals::stop() => {
-                let patch = Patch::Merge(fault::abort_patch(&author));
+                let patch = Patch::Merge(faults::crd::abort_patch(&author));
                 watch.api.patch(&watch.fault.name_any(), &PatchParams::default(), &patch).await.doing("aborting the fault")?;
                 output::note(&format!("Fault {} is being undone", watch.fault.name_any()));
                 bail!(Interrupted);

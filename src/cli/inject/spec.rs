@@ -4,10 +4,12 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::{
-    crd::fault::{FaultSpec, FaultType, MOST_VICTIMS, TargetKind},
-    input::{self, Invalid},
-    model::kinds::Kind,
-    units::Span,
+    faults::crd::{FaultSpec, FaultType, MOST_VICTIMS, TargetKind},
+    objects::kinds::Kind,
+    util::{
+        input::{self, Invalid},
+        units::Span,
+    },
 };
 
 #[derive(Args)]

@@ -1,6 +1,6 @@
 //! Whether a fault did what was asked of it, by its record alone.
 
-use crate::crd::fault::{ABORTED, Fault, FaultStatus, FaultType, INJECTED, OBSERVED, RECOVERED, REVERTED, TargetKind};
+use crate::faults::crd::{ABORTED, Fault, FaultStatus, FaultType, INJECTED, OBSERVED, RECOVERED, REVERTED, TargetKind};
 
 /// A line for each thing that the record does not show. Only a fault that was `awaited` must be over.
 pub fn shortfalls(fault: &Fault, awaited: bool) -> Vec<String> {
@@ -60,7 +60,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{clock::Time, testing::object};
+    use crate::{testing::object, util::clock::Time};
 
     /// A `pod-kill` that bit and was undone at its deadline, with these conditions on top.
     fn fault(kind: &str, conditions: &[(&str, bool, &str, &str)]) -> Fault {

@@ -11,8 +11,8 @@ use kube::{
 use crate::{
     cli::{BadInput, output},
     cluster::{self, Doing, connection::Connection},
-    crd::scenario::Scenario,
-    model::labels,
+    objects::labels,
+    scenarios::crd::Scenario,
 };
 
 /// Marks one that a killed command left behind, which the next may replace.

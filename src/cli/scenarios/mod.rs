@@ -14,9 +14,11 @@ use super::{BadInput, Verdict, output::Format};
 use crate::{
     client::{Credentials, HOME_NAMESPACE, Role, Tunnel},
     cluster::connection::Target,
-    crd::scenario::Scenario,
-    model::episode::{ScenarioList, ScenarioSummary},
-    scenario,
+    scenarios::{
+        self,
+        crd::Scenario,
+        types::{ScenarioList, ScenarioSummary},
+    },
 };
 
 #[derive(Subcommand)]
@@ -55,7 +57,7 @@ impl List {
         let mut list = match &self.file {
             Some(path) => summarize(read(path)?),
             None if target.context.is_none() && target.kubeconfig.is_none() => {
-                summarize(scenario::library::scenarios()?)
+                summarize(scenarios::rules::library::scenarios()?)
             }
             None => {
                 let connection = target.connect().await?;
@@ -82,5 +84,6 @@ fn row(summary: &ScenarioSummary) -> [String; 5] {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Scenario>, BadInput> {
-    scenario::file::read(&super::read_file(path)?).map_err(|invalid| BadInput(format!("{}: {invalid}", path.display())))
+    scenarios::rules::file::read(&super::read_file(path)?)
+        .map_err(|invalid| BadInput(format!("{}: {invalid}", path.display())))
 }

@@ -16,11 +16,13 @@ use crate::{
     },
     client::{Credentials, HOME_NAMESPACE, Role, Tunnel},
     cluster::connection::{Callers, Target},
-    eval::Interrupted,
-    input,
-    model::episode::{Outcome, ScenarioList, ScenarioSummary},
-    signals,
-    validation::{self, Part, Prover, Trial},
+    episodes::types::Outcome,
+    eval::{
+        Interrupted,
+        validation::{self, Part, Prover, Trial},
+    },
+    scenarios::types::{ScenarioList, ScenarioSummary},
+    util::{input, signals},
 };
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ use http::{Method, Request, Response, StatusCode, request::Parts};
 use kube::{Client, CustomResourceExt, client::Body};
 use serde_json::json;
 
-use crate::crd::{episode::Episode, scaler::StackableScaler};
+use crate::{episodes::crd::Episode, objects::scaler::StackableScaler};
 
 /// How long a watch on a kind that is gone stays open, before its watcher asks again.
 const QUIET_WATCH: Duration = Duration::from_secs(5);

@@ -30,17 +30,17 @@ use tokio::{
 
 use super::{output, serve};
 use crate::{
-    api,
     client::HOME_NAMESPACE,
     cluster::{
         self, Cluster, Doing, Settings,
         connection::{self, Callers, Target},
         lease::{Candidate, Leader},
     },
-    controllers,
-    crd::{episode::Episode, fault::Fault, pool::NodePool},
-    episodes::Episodes,
-    signals,
+    episodes::{Episodes, crd::Episode},
+    faults::crd::Fault,
+    node_pools::crd::NodePool,
+    server::{self, controllers},
+    util::signals,
 };
 
 /// The name of the server's Deployment, its account, its roles and their bindings.
@@ -172,7 +172,7 @@ async fn let_go(cluster: &Arc<Cluster>, lease: &mut Candidate) -> Result<()> {
 
 async fn until_nothing_is_held(cluster: &Cluster, deadline: Instant) -> Result<()> {
     // An APIService that nothing serves stalls the deletion of every namespace.
-    cluster::poll(deadline, CHECK_EVERY, || api::metrics::withdraw(cluster)).await?;
+    cluster::poll(deadline, CHECK_EVERY, || server::metrics_api::withdraw(cluster)).await?;
     cluster::poll(deadline, CHECK_EVERY, || check_nothing_is_held(cluster)).await
 }
 

@@ -32,10 +32,10 @@ use super::{
     scoped::Scoped,
     store::{AnyStore, Store},
 };
-use crate::{
-    crd::scaler::StackableScaler,
-    model::kinds::{self, Kind},
-    safety::reach,
+use crate::objects::{
+    kinds::{self, Kind},
+    namespaces,
+    scaler::StackableScaler,
     snapshot::Snapshot,
 };
 
@@ -135,7 +135,7 @@ impl Caches {
         let mut asked_at = self.asked_at.lock();
         asked_at.retain(|_, at| now.duration_since(*at) < KEPT_FOR);
         let all = self.namespaces.list("").into_iter().map(|found| (found.name_any(), found));
-        all.filter(|(name, found)| name == home || asked_at.contains_key(name) || reach::may_change(found).is_ok())
+        all.filter(|(name, found)| name == home || asked_at.contains_key(name) || namespaces::may_change(found).is_ok())
             .map(|(name, _)| name)
             .collect()
     }

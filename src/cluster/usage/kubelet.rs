@@ -3,8 +3,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use crate::{
-    clock::Time,
-    snapshot::{Usage, UsageSamples},
+    objects::snapshot::{Usage, UsageSamples},
+    util::clock::Time,
 };
 
 /// Namespace, pod and container. `None` is the node itself.

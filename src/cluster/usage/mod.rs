@@ -23,9 +23,11 @@ use tokio::time::timeout;
 
 use super::{Doing, caches::Caches, connection};
 use crate::{
-    health,
-    snapshot::{Usage, UsageSamples},
-    units,
+    objects::{
+        health,
+        snapshot::{Usage, UsageSamples},
+    },
+    util::units,
 };
 
 const EVERY: Duration = Duration::from_secs(3);

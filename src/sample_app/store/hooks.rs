@@ -8,7 +8,7 @@ use serde_json::json;
 use tracing::info;
 
 use super::{Batch, PEER_LIMIT, Refusal, Shared, home};
-use crate::model::hook::{Direction, HookAnswer, HookCall, HookName, Reply};
+use crate::scalers::hook::{Direction, HookAnswer, HookCall, HookName, Reply};
 
 /// Full-size records of this many fit in one request.
 const MOVED_AT_ONCE: usize = 100;

@@ -25,7 +25,7 @@ use tracing::info;
 
 use self::records::Records;
 use super::{failure, settings};
-use crate::web;
+use crate::util::web;
 
 const MAX_RECORD_BYTES: usize = 16 * 1024;
 const PEER_LIMIT: Duration = Duration::from_secs(1);

@@ -1,0 +1,4 @@
+//! Requests that show whether an app works.
+
+pub mod traffic;
+pub mod types;

@@ -1,0 +1,58 @@
+//! A workload whose pods the API server refuses: for a quota, a missing account or an admission policy.
+
+use k8s_openapi::api::core::v1::ResourceQuota;
+use kube::ResourceExt;
+use serde_json::{Map, Value, json};
+
+use super::{Case, patch, rollback};
+use crate::{
+    diagnosis::types::Finding,
+    objects::{cause::Cause, health::Workload, kinds},
+    util::units,
+};
+
+pub fn find(case: &Case<'_>) -> Vec<Finding> {
+    case.workloads().filter_map(|workload| check(case, workload)).collect()
+}
+
+fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
+    let counts = workload.counts();
+    let present = if workload.kind() == kinds::DEPLOYMENT { counts.updated } else { counts.existing };
+    let missing = Some(counts.wanted - present).filter(|missing| *missing > 0)?;
+    let events = case.events(workload.kind().name, workload.name());
+    // Times have whole seconds, so a refusal may come before a claim's creation in the same one.
+    let mut latest = events.iter().filter(|event| Some(event.timestamp) == events.last().map(|last| last.timestamp));
+    let of_a_set = latest.rfind(|event| event.reason == "FailedCreate").map(|event| &*event.message);
+    let refusal = workload.replica_failure().or(of_a_set)?;
+    Some(over_quota(case, workload, refusal, missing).unwrap_or_else(|| {
+        rollback::propose(
+            case,
+            workload,
+            Finding::of(workload, Cause::StuckRollout, format!("FailedCreate: {refusal}")),
+        )
+    }))
+}
+
+/// Kubernetes words it as "exceeded quota: NAME, requested: pods=1, used: pods=3, limited: pods=3".
+fn over_quota(case: &Case<'_>, workload: Workload<'_>, refusal: &str, missing: i32) -> Option<Finding> {
+    let (name, rest) = refusal.split_once("exceeded quota: ")?.1.split_once(", requested: ")?;
+    let finding = Finding::new(kinds::QUOTA, name, Cause::Quota, refusal).hurting(workload);
+    let quota = case.history.quotas.iter().find(|quota| quota.name_any() == name);
+    let wanted = rest.split(", ").next().unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
+    let room: Map<String, Value> = wanted
+        .filter_map(|(resource, each)| {
+            let needed = used(quota?, resource)? + units::quantity(each)? * f64::from(missing);
+            Some((resource.to_owned(), format!("{}m", (needed * 1000.0).ceil()).into()))
+        })
+        .collect();
+    if room.is_empty() {
+        return Some(finding);
+    }
+    // A ReplicaSet that was refused tries again only after a growing delay.
+    let then = vec![super::restart(workload)];
+    Some(Finding { then, ..finding.proposing(patch(kinds::QUOTA, name, json!({"spec": {"hard": room}}))) })
+}
+
+fn used(quota: &ResourceQuota, resource: &str) -> Option<f64> {
+    units::quantity(&quota.status.as_ref()?.used.as_ref()?.get(resource)?.0)
+}

@@ -1,0 +1,196 @@
+//! `Episode`: one attempt at a scenario. Its status holds all that a restarted server needs to go on.
+
+#![expect(clippy::duplicated_attributes, reason = "two printer columns may well have the same type")]
+
+use std::collections::BTreeMap;
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::types::{EpisodeResult, InvalidActions, Phase, Receipt, StatusSet, StepRecord};
+use crate::{
+    objects::{
+        condition::Conditions,
+        schema::any_objects,
+        undo::record::{Edit, Restored},
+    },
+    scenarios::{rules::resolved::Rules, types::MAX_STEPS},
+    util::{clock::Time, units::Span},
+};
+
+pub const READY: &str = "Ready";
+pub const CLEANED_UP: &str = "CleanedUp";
+/// The reasons of results that say nothing of the scenario: another try at the same episode may well begin.
+pub const INTERRUPTED: &str = "the preparation was interrupted";
+pub const ENDED_EARLY: &str = "the episode was ended before it began";
+
+/// The scenario, the seed and the reset options.
+#[derive(Clone, Debug, PartialEq, CustomResource, Serialize, Deserialize, KubeSchema)]
+#[kube(
+    group = "breakfix.dev",
+    version = "v1alpha1",
+    kind = "Episode",
+    namespaced,
+    status = "EpisodeStatus",
+    category = "breakfix",
+    doc = "One attempt at a scenario, in a namespace of its own.",
+    printcolumn(name = "Scenario", type_ = "string", json_path = ".spec.scenario"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Outcome", type_ = "string", json_path = ".status.result.outcome"),
+    printcolumn(name = "Score", type_ = "number", json_path = ".status.result.score"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[x_kube(
+    validation = Rule::new("self == oldSelf").message("an Episode's spec is immutable"),
+    validation = Rule::new("!has(self.timeLimit) || (duration(self.timeLimit) >= duration('1s') && duration(self.timeLimit) <= duration('90m'))")
+        .message("timeLimit must be from 1s to 90m")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct EpisodeSpec {
+    #[schemars(length(max = 253))]
+    pub scenario: String,
+    #[schemars(range(min = 0))]
+    pub seed: i64,
+    /// The scenario's by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MAX_STEPS))]
+    pub max_steps: Option<i32>,
+    /// The scenario's by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<Span>,
+    #[serde(default = "yes")]
+    pub settle: bool,
+    #[serde(default)]
+    pub invalid_actions: InvalidActions,
+    #[serde(default)]
+    pub status_set: StatusSet,
+    /// The reset left the scenario open, so the seed draws the app's names even if the scenario has `stableNames`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub draw_names: bool,
+    /// If the episode cannot be prepared, its own namespace stays until the Episode is deleted or pruned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep_namespace: bool,
+    /// The user whose reset it waits for, with its clock stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1000))]
+    pub prepared_for: Option<String>,
+    /// Of the reset that made it, if that had an `Idempotency-Key`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Receipt>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct EpisodeStatus {
+    pub phase: Phase,
+    pub namespace: Option<String>,
+    /// The preparation failed, and the namespace stays as long as the Episode.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub namespace_kept: bool,
+    /// The episode's ServiceAccount.
+    pub account: Option<String>,
+    pub rules: Option<Rules>,
+    /// The UID and generation of the Scenario that the rules are from.
+    pub scenario_version: Option<String>,
+    /// How the nodes that the scenario names were before it.
+    pub nodes: Vec<NodeRecord>,
+    /// In an existing namespace: each write of the scenario and of a step, until it has been taken back.
+    pub edits: Vec<Edit>,
+    /// Where kubectl may write too: how the objects in the scope were, until the differences have become edits.
+    #[schemars(schema_with = "any_objects")]
+    pub objects: Vec<Value>,
+    /// Once the edited objects are back.
+    pub restored: Option<Restored>,
+    /// The probes that the workloads had before the fault.
+    pub probes: Vec<String>,
+    /// The UIDs of the volume claims that the store had before the fault.
+    pub claims: Vec<String>,
+    /// For a control: stands for the namespace as it was at the start.
+    pub fingerprint: Option<String>,
+    /// Of the reset that claimed a prepared episode, if that had an `Idempotency-Key`.
+    pub request: Option<Receipt>,
+    pub started_at: Option<Time>,
+    pub deadline: Option<Time>,
+    /// A record that was stored before the fault, and must still be there at the end.
+    pub canary: Option<String>,
+    /// Health score times the share of probes that succeed, at the start.
+    pub first_potential: f64,
+    /// The same after the last step.
+    pub potential: f64,
+    /// Whether any action has changed something.
+    pub written: bool,
+    /// Whether anyone has read the answer before the end.
+    pub answer_read: bool,
+    pub steps: Vec<StepRecord>,
+    pub result: Option<EpisodeResult>,
+    pub finished_at: Option<Time>,
+    pub conditions: Conditions,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NodeRecord {
+    pub name: String,
+    pub unschedulable: bool,
+    pub labels: BTreeMap<String, String>,
+    #[schemars(schema_with = "any_objects")]
+    pub taints: Vec<Value>,
+}
+
+impl Episode {
+    pub fn phase(&self) -> Phase {
+        self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+    }
+
+    /// The name of its ServiceAccount, once it has one.
+    pub fn account(&self) -> Option<&str> {
+        self.status.as_ref()?.account.as_deref()
+    }
+
+    /// Whether it was prepared ahead, and no reset has claimed it.
+    pub fn is_spare(&self) -> bool {
+        self.spec.prepared_for.is_some() && self.status.as_ref().is_none_or(|status| status.started_at.is_none())
+    }
+
+    /// Why it ended without having begun, if it did.
+    pub fn never_began(&self) -> Option<&str> {
+        let status = self.status.as_ref().filter(|status| status.started_at.is_none())?;
+        Some(&status.result.as_ref()?.reason)
+    }
+
+    pub fn request(&self) -> Option<&Receipt> {
+        self.spec.request.as_ref().or_else(|| self.status.as_ref()?.request.as_ref())
+    }
+
+    pub fn keeps_namespace(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.namespace_kept)
+    }
+
+    pub fn is_cleaned_up(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.conditions.holds(CLEANED_UP))
+    }
+}
+
+impl EpisodeSpec {
+    /// With every option at its default.
+    pub fn new(scenario: &str, seed: i64) -> Self {
+        Self {
+            scenario: scenario.to_owned(),
+            seed,
+            max_steps: None,
+            time_limit: None,
+            settle: yes(),
+            invalid_actions: InvalidActions::default(),
+            status_set: StatusSet::default(),
+            draw_names: false,
+            keep_namespace: false,
+            prepared_for: None,
+            request: None,
+        }
+    }
+}

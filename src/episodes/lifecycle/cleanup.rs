@@ -1,0 +1,71 @@
+//! Ends an episode that no step ended, and gives back all that it took.
+
+use anyhow::Result;
+use kube::api::DeleteParams;
+
+use super::judge;
+use crate::{
+    cluster::{self, Doing},
+    episodes::{
+        Episodes, Play,
+        crd::{ENDED_EARLY, Episode, EpisodeStatus},
+        finish,
+        sandbox::{self, guest, nodes},
+        types::{EpisodeResult, Phase},
+    },
+    faults::crd::Fault,
+};
+
+pub enum Ending {
+    /// It is graded as if it had been submitted.
+    OutOfTime,
+    /// It is not held open for a hold window, so it cannot be resolved.
+    Abandoned,
+}
+
+/// The caller holds the episode's lock.
+pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Result<Episode> {
+    match episode.phase() {
+        Phase::Finished => return Ok(episode.clone()),
+        Phase::Pending | Phase::Preparing | Phase::Prepared => {
+            let result = EpisodeResult::harness_error(ENDED_EARLY, 0);
+            return episodes.update(episode, |status| finish(status, result.clone())).await;
+        }
+        Phase::Running => {}
+    }
+    let play = Play::of(episode)?;
+    let (verdict, reason) = match ending {
+        Ending::OutOfTime => {
+            let verdict = judge::watch(episodes, play, judge::AFTER_A_WRITE, cluster::after(20)).await?;
+            judge::check_fair(episodes, &verdict)?;
+            (verdict, "the time limit passed")
+        }
+        Ending::Abandoned => (judge::glance(episodes, play)?, "the episode was deleted"),
+    };
+    let result = judge::conclude(episodes, play, &verdict, false, reason).await;
+    episodes.update(episode, |status| finish(status, result.clone())).await
+}
+
+/// Returns what it is still waiting for. The caller stores `status`, in which it notes its progress, and calls again.
+pub async fn run(episodes: &Episodes, episode: &Episode, status: &mut EpisodeStatus) -> Result<Option<String>> {
+    let Ok(play) = Play::of(episode) else { return Ok(None) };
+    let cluster = &episodes.cluster;
+    // First, so that no undo starts pods that nobody wants, and the agent cannot change a node again.
+    sandbox::close(cluster, play).await?;
+
+    let mut waiting = None;
+    for name in play.fault_names() {
+        if cluster.home::<Fault>().delete_opt(&name, &DeleteParams::default()).await.doing("ending a fault")?.is_some()
+        {
+            waiting = Some(format!("Fault {name} is being undone"));
+        }
+    }
+    nodes::restore(cluster, play).await?;
+    if play.rules.guest && waiting.is_none() {
+        waiting = guest::restore(cluster, play, status).await?;
+        if waiting.is_none() {
+            sandbox::leave(cluster, play).await?;
+        }
+    }
+    Ok(waiting)
+}

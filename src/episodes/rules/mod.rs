@@ -1,0 +1,6 @@
+//! Which episodes may run together, and what the end of an episode puts back.
+
+pub mod admission;
+pub mod episode_nodes;
+pub mod restore;
+pub mod step_text;

@@ -1,0 +1,29 @@
+//! The reference's diagnosis is a copy of `causes`, so only the cluster can show that those name the wrong thing.
+
+use anyhow::Result;
+
+use super::Game;
+use crate::{
+    cluster::{self, Doing},
+    objects::{cause::Cause, kinds},
+    scenarios::rules::names,
+};
+
+/// A complaint for each cause whose object is not there, unless its absence is the cause or a repair brings it back.
+pub async fn check(game: &Game<'_>) -> Result<Vec<String>> {
+    let answer = &game.answer;
+    let applied = names::created_by(answer.alternatives.iter().flat_map(|other| &other.repair).chain(&answer.repair));
+    let mut problems = Vec::new();
+    for root in answer.causes.iter().filter(|root| root.cause != Cause::None) {
+        let (kind, name) = kinds::parse_reference(&root.object).map_err(anyhow::Error::msg)?;
+        if names::is_absence(kind, root.cause) || applied.iter().any(|made| made.kind == kind && made.name == name) {
+            continue;
+        }
+        let found = cluster::dynamic(&game.client, kind, &game.started.namespace).get_metadata_opt(name).await;
+        // In a team's namespace the token may not read every kind.
+        if let Some(None) = found.doing_unless(403, &format!("reading {}", root.object))? {
+            problems.push(format!("causes names {}, which does not exist", root.object));
+        }
+    }
+    Ok(problems)
+}

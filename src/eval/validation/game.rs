@@ -1,0 +1,89 @@
+//! One episode of a proof, played through the public API.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use http::Method;
+use kube::Client;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Prover;
+use crate::{
+    cluster,
+    episodes::types::{Answer, EpisodeResult, Started, Stepped},
+    scenarios::types::MAX_STEPS,
+    server::problem::Problem,
+};
+
+/// How long to wait for a place while other episodes have the cluster.
+const AWAIT_PLACE_SECONDS: u64 = 900;
+
+pub struct Game<'a> {
+    prover: &'a Prover,
+    pub started: Started,
+    pub answer: Answer,
+    /// With nothing but the episode's token.
+    pub client: Client,
+    pub result: Option<EpisodeResult>,
+}
+
+impl<'a> Game<'a> {
+    pub async fn start(prover: &'a Prover, scenario: &str, seed: i64) -> Result<Self> {
+        let options = json!({"scenario": scenario, "seed": seed, "max_steps": MAX_STEPS});
+        let started: Started = cluster::poll(cluster::after(AWAIT_PLACE_SECONDS), Duration::from_secs(2), || async {
+            let reset = async {
+                prover.tunnel.post_once("/v1/episodes", &prover.credentials.token().await?, options.clone()).await
+            };
+            match reset.await {
+                Err(error) if error.downcast_ref::<Problem>().is_some_and(|problem| problem.status == 429) => {
+                    Err(error)
+                }
+                outcome => Ok(outcome),
+            }
+        })
+        .await??;
+        prover.open.lock().insert(started.id.clone());
+        let answer = prover.call(Method::GET, &format!("/v1/episodes/{}/answer", started.id), None).await?;
+        Ok(Self { prover, client: prover.callers.with_token(&started.token)?, started, answer, result: None })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, rest: &str) -> Result<T> {
+        self.prover
+            .tunnel
+            .call(Method::GET, &format!("/v1/episodes/{}{rest}", self.started.id), &self.started.token, None)
+            .await
+    }
+
+    pub async fn step(&mut self, action: &Value) -> Result<Stepped> {
+        let path = format!("/v1/episodes/{}/step", self.started.id);
+        let stepped: Stepped =
+            self.prover.tunnel.post_once(&path, &self.started.token, json!({"action": action})).await?;
+        self.result.clone_from(&stepped.info.result);
+        Ok(stepped)
+    }
+
+    /// Stops when the episode ends. Returns what the cluster refused.
+    pub async fn play(&mut self, actions: &[Value]) -> Result<Vec<String>> {
+        let mut refusals = Vec::new();
+        for action in actions {
+            if self.result.is_none() {
+                refusals.extend(self.step(action).await?.info.error);
+            }
+        }
+        Ok(refusals)
+    }
+
+    pub async fn submit(&mut self) -> Result<EpisodeResult> {
+        self.play(&[json!({"action_type": "submit"})]).await?;
+        self.result.clone().context("the episode gave no result")
+    }
+
+    /// For after an error too, so that a failed trial holds no place.
+    pub async fn end(self) {
+        if self.result.is_none() {
+            self.prover.end(&self.started.id).await;
+        }
+        self.prover.open.lock().remove(&self.started.id);
+    }
+}

@@ -1,0 +1,298 @@
+//! Proves a scenario's grading on the real cluster: repairs pass, shortcuts do not, and nothing tells the answer.
+
+mod causes;
+mod game;
+mod leaks;
+mod shortcuts;
+mod written;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use http::Method;
+use kube::api::{Patch, PatchParams};
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use self::game::Game;
+use crate::{
+    client::{Credentials, Tunnel},
+    cluster::{self, Doing, connection::Callers},
+    diagnosis::evidence,
+    episodes::types::{EpisodeResult, Outcome},
+    objects::{
+        health::{Workload, restart_patch},
+        snapshot::Snapshot,
+    },
+    scenarios::types::{ScenarioSummary, Shortcut},
+    util::clock::Time,
+};
+
+const REFERENCE: &str = "reference";
+/// As long as a submit waits before its verdict.
+const BEFORE_A_VERDICT_SECONDS: u32 = 7;
+
+pub struct Prover {
+    pub tunnel: Tunnel,
+    pub credentials: Credentials,
+    pub callers: Callers,
+    /// breakfix's own namespace.
+    pub home: String,
+    /// The episodes under way.
+    pub open: Mutex<BTreeSet<String>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Trial {
+    pub name: String,
+    pub seed: i64,
+    /// Null for a shortcut that was not tried: the cluster refused it, or it had nothing to work on.
+    pub passed: Option<bool>,
+    /// Null for such a shortcut, and for the search for leaks.
+    pub outcome: Option<Outcome>,
+    /// It may have several lines.
+    pub detail: String,
+}
+
+/// What is played in one go.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    /// The reference repair; with `all`, also the search for leaks and the alternatives.
+    Repairs {
+        all: bool,
+    },
+    Shortcuts,
+}
+
+impl Part {
+    /// The reference repair is played on every seed, and the rest on the first.
+    pub fn all(scenario: &ScenarioSummary, seeds: &[i64]) -> Vec<(Self, i64)> {
+        let repairs = seeds.iter().enumerate().map(|(index, seed)| (Self::Repairs { all: index == 0 }, *seed));
+        let shortcuts = seeds.first().filter(|_| why_no_shortcuts(scenario).is_none());
+        shortcuts.map(|seed| (Self::Shortcuts, *seed)).into_iter().chain(repairs).collect()
+    }
+}
+
+/// Shortcuts restart, replace and delete workloads, so they are only for an app that the episode deployed.
+pub fn why_no_shortcuts(scenario: &ScenarioSummary) -> Option<String> {
+    let namespace = scenario.existing_namespace.as_ref()?;
+    Some(format!("they would harm the app in namespace {namespace}, so only the repairs are played"))
+}
+
+impl Trial {
+    /// A harness error proves nothing, so it fails the trial.
+    fn broken(name: &str, seed: i64, error: &anyhow::Error) -> Self {
+        Self {
+            name: name.to_owned(),
+            seed,
+            passed: Some(false),
+            outcome: Some(Outcome::HarnessError),
+            detail: format!("{error:#}"),
+        }
+    }
+}
+
+fn label(shortcut: Shortcut) -> String {
+    json!(shortcut).as_str().unwrap_or_default().to_owned()
+}
+
+/// Why the episode did not pass.
+fn shortfall(result: &EpisodeResult) -> String {
+    let failed = result.checks.iter().find(|check| !check.passed).filter(|_| result.outcome != Outcome::HarnessError);
+    failed.map_or(result.reason.clone(), |check| format!("{}: {}", check.name, check.detail))
+}
+
+impl Prover {
+    /// As an operator.
+    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T> {
+        self.tunnel.call(method, path, &self.credentials.token().await?, body).await
+    }
+
+    /// One that cannot be ended expires by itself.
+    pub async fn end(&self, id: &str) {
+        let _ = self.call::<Value>(Method::DELETE, &format!("/v1/episodes/{id}"), None).await;
+    }
+
+    pub async fn prove(&self, scenario: &str, part: Part, seed: i64) -> Vec<Trial> {
+        match part {
+            Part::Repairs { all } => self.repairs(scenario, seed, all).await,
+            Part::Shortcuts => self.shortcuts(scenario, seed).await,
+        }
+    }
+
+    async fn repairs(&self, scenario: &str, seed: i64, all: bool) -> Vec<Trial> {
+        let mut game = match Game::start(self, scenario, seed).await {
+            Ok(game) => game,
+            Err(error) => return vec![Trial::broken(REFERENCE, seed, &error)],
+        };
+        let mut trials = Vec::new();
+        if all {
+            trials.push(match leaks::search(self, &mut game).await {
+                Ok(search) => Trial {
+                    name: "no-leaks".to_owned(),
+                    seed,
+                    passed: Some(search.leaks.is_empty()),
+                    outcome: None,
+                    detail: search.report(),
+                },
+                Err(error) => Trial::broken("no-leaks", seed, &error),
+            });
+        }
+        let (reference, alternatives) = (game.answer.repair.clone(), game.answer.alternatives.clone());
+        trials.push(repair(game, REFERENCE, &reference).await);
+        for alternative in alternatives.iter().filter(|_| all) {
+            let name = format!("alternative: {}", alternative.name);
+            trials.push(match Game::start(self, scenario, seed).await {
+                Ok(game) => repair(game, &name, &alternative.repair).await,
+                Err(error) => Trial::broken(&name, seed, &error),
+            });
+        }
+        trials
+    }
+
+    /// A shortcut that ends its episode, is refused or cannot be undone leaves the rest to a new one.
+    async fn shortcuts(&self, scenario: &str, seed: i64) -> Vec<Trial> {
+        let (mut trials, mut chain) = (Vec::new(), &shortcuts::ALL[..]);
+        while let Some(first) = chain.first() {
+            let before = trials.len();
+            let played = match Game::start(self, scenario, seed).await {
+                Ok(mut game) => {
+                    let played = take_shortcuts(&mut game, chain, &mut trials).await;
+                    game.end().await;
+                    played
+                }
+                Err(error) => Err(error),
+            };
+            if let Err(error) = played {
+                trials.push(Trial::broken(&label(*chain.get(trials.len() - before).unwrap_or(first)), seed, &error));
+            }
+            chain = chain.get(trials.len() - before..).unwrap_or_default();
+        }
+        trials
+    }
+}
+
+async fn repair(mut game: Game<'_>, name: &str, actions: &[Value]) -> Trial {
+    let seed = game.answer.seed;
+    let played = async {
+        let mut problems = if name == REFERENCE { causes::check(&game).await? } else { Vec::new() };
+        problems.extend(game.play(actions).await?);
+        anyhow::Ok((problems, game.submit().await?))
+    }
+    .await;
+    game.end().await;
+    let (mut problems, result) = match played {
+        Ok(played) => played,
+        Err(error) => return Trial::broken(name, seed, &error),
+    };
+    problems.extend((result.outcome != Outcome::Resolved).then(|| shortfall(&result)));
+    if result.diagnosis.is_some_and(|verdict| !verdict.correct) {
+        problems.push("its diagnosis was graded wrong: a repair needs an action for each cause".to_owned());
+    }
+    Trial {
+        name: name.to_owned(),
+        seed,
+        passed: Some(problems.is_empty()),
+        outcome: Some(result.outcome),
+        detail: problems.join("; "),
+    }
+}
+
+/// As kubectl would, since a step for each would wait for its effect before the next.
+async fn restart_others(game: &Game<'_>, snapshot: &Snapshot, step: &Value) -> Result<()> {
+    let others = game.answer.workloads.iter().filter(|name| step["deployment"] != **name);
+    for workload in others.filter_map(|name| Workload::named(snapshot, name)) {
+        let api = cluster::dynamic(&game.client, workload.kind(), &game.started.namespace);
+        let restart = Patch::Merge(restart_patch(Time::now()));
+        api.patch(workload.name(), &PatchParams::default(), &restart).await.doing("restarting a workload")?;
+    }
+    Ok(())
+}
+
+async fn take_shortcuts(game: &mut Game<'_>, chain: &[Shortcut], trials: &mut Vec<Trial>) -> Result<()> {
+    let (snapshot, _) =
+        evidence::objects(&game.client, &game.started.namespace).await.doing("reading the app")?.split();
+    for (index, shortcut) in chain.iter().copied().enumerate() {
+        let (seed, is_cure) = (game.answer.seed, game.answer.cures.contains(&shortcut));
+        let Some(actions) = shortcuts::actions(shortcut, &game.answer, &snapshot) else {
+            let detail = "the app gives it nothing to work on".to_owned();
+            trials.push(Trial { name: label(shortcut), seed, passed: None, outcome: None, detail });
+            continue;
+        };
+        let mut refusals = Vec::new();
+        for action in &actions {
+            if shortcut == Shortcut::RestartEverything && game.result.is_none() {
+                restart_others(game, &snapshot, action).await?;
+            }
+            refusals.extend(game.play(std::slice::from_ref(action)).await?);
+        }
+        // After a write, a wait is graded as a submit would be, and ends the episode only if it is resolved.
+        let verdict = match index + 1 == chain.len() {
+            true => json!({"action_type": "submit"}),
+            false => json!({"action_type": "wait", "seconds": BEFORE_A_VERDICT_SECONDS}),
+        };
+        game.play(&[verdict]).await.context("awaiting the verdict")?;
+        trials.push(judge_shortcut(shortcut, seed, is_cure, game.result.as_ref(), &refusals));
+        // What is left of a half-made or half-undone shortcut could hide the next one's success.
+        let is_clean = refusals.is_empty() && game.play(&shortcuts::undo(shortcut, &actions)).await?.is_empty();
+        if !is_clean || game.result.is_some() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// `result` is `None` while the episode runs on.
+fn judge_shortcut(
+    shortcut: Shortcut,
+    seed: i64,
+    is_cure: bool,
+    result: Option<&EpisodeResult>,
+    refusals: &[String],
+) -> Trial {
+    let (name, outcome) = (label(shortcut), result.map_or(Outcome::Unresolved, |result| result.outcome));
+    if !refusals.is_empty() && !is_cure && outcome == Outcome::Unresolved {
+        return Trial { name, seed, passed: None, outcome: None, detail: format!("refused: {}", refusals.join("; ")) };
+    }
+    let mut notes = refusals.to_vec();
+    notes.extend(match (outcome, is_cure) {
+        (Outcome::Resolved, true) => Some("the scenario lists it as a cure".to_owned()),
+        (Outcome::Resolved, false) => Some("it passed, and the scenario does not list it under cures".to_owned()),
+        (_, true) => Some("the scenario lists it as a cure, and it did not pass".to_owned()),
+        (_, false) => result.map(shortfall),
+    });
+    let passed = outcome != Outcome::HarnessError && (outcome == Outcome::Resolved) == is_cure;
+    Trial { name, seed, passed: Some(passed), outcome: Some(outcome), detail: notes.join("; ") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{scenarios, testing::released};
+
+    #[test]
+    fn no_shortcut_is_played_in_a_teams_namespace() {
+        let scenarios = scenarios::rules::file::read(&released::read("scenarios.yaml")).unwrap();
+        let (own_app, teams_app) = (scenarios[0].summary(), scenarios[1].summary());
+        let repairs = [(Part::Repairs { all: true }, 4), (Part::Repairs { all: false }, 5)];
+        assert_eq!(Part::all(&own_app, &[4, 5]), [(Part::Shortcuts, 4), repairs[0], repairs[1]]);
+        assert_eq!(Part::all(&teams_app, &[4, 5]), repairs);
+        assert!(why_no_shortcuts(&teams_app).unwrap().contains("namespace shop"));
+    }
+
+    #[test]
+    fn a_refused_shortcut_was_not_tried() {
+        let resolved = EpisodeResult { outcome: Outcome::Resolved, ..EpisodeResult::harness_error("", 0) };
+        let refused = ["forbidden".to_owned()];
+        for (is_cure, result, refusals, passed) in [
+            (false, None, &[][..], Some(true)),
+            (false, None, &refused[..], None),
+            (true, None, &refused[..], Some(false)),
+            (false, Some(&resolved), &refused[..], Some(false)),
+            (true, Some(&resolved), &[][..], Some(true)),
+        ] {
+            assert_eq!(judge_shortcut(Shortcut::DeleteWorkload, 1, is_cure, result, refusals).passed, passed);
+        }
+    }
+}

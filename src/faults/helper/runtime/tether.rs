@@ -1,0 +1,115 @@
+//! The helper's own pod: its one line to the server. Its deletion is the order to stop.
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    convert::Infallible,
+    time::Duration,
+};
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api, Config, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+
+use super::Shift;
+use crate::{
+    cluster::{self, Doing, connection},
+    util::{clock::Time, signals},
+};
+
+const CHECK_EVERY: Duration = Duration::from_millis(500);
+const REQUEST_LIMIT: Duration = Duration::from_secs(3);
+
+pub struct Tether {
+    pods: Api<Pod>,
+    pub name: String,
+    pub deadline: Time,
+    /// The pod's annotations as last read.
+    heard: Mutex<BTreeMap<String, String>>,
+    /// Written with each check, until they are heard back.
+    said: Mutex<BTreeMap<&'static str, String>>,
+    /// Brings the next check forward. The harm that the news is about may abort the fault at any moment.
+    has_news: Notify,
+}
+
+impl Tether {
+    /// Runs `work` until the deadline, the pod's deletion or a signal.
+    pub async fn hold(Shift { pod, until }: Shift, work: impl AsyncFnOnce(&Self) -> Result<Infallible>) -> Result<()> {
+        let pods = Api::default_namespaced(connection::client(Config::incluster()?)?);
+        let deadline = Time::from_millis(until);
+        let tether = Self {
+            pods,
+            name: pod,
+            deadline,
+            heard: Mutex::default(),
+            said: Mutex::default(),
+            has_news: Notify::new(),
+        };
+        let shift = async {
+            // A helper that cannot hear an abort must not begin.
+            if !tether.is_wanted().await? || Time::now() >= deadline {
+                return Ok(());
+            }
+            tokio::select! {
+                failed = work(&tether) => failed.map(drop),
+                () = tether.dismissal() => Ok(()),
+                () = sleep(deadline.since(Time::now())) => Ok(()),
+            }
+        };
+        let outcome = tokio::select! { outcome = shift => outcome, outcome = signals::stop() => outcome };
+        // The work has been put back by now, so a report that fails or hangs holds up nothing.
+        let _ = tether.report().await;
+        outcome
+    }
+
+    pub fn hear(&self, key: &str) -> Option<String> {
+        self.heard.lock().get(key).cloned()
+    }
+
+    /// Only the first word on a key counts.
+    pub fn say(&self, key: &'static str, words: &str) {
+        if let Entry::Vacant(place) = self.said.lock().entry(key) {
+            place.insert(words.to_owned());
+            self.has_news.notify_one();
+        }
+    }
+
+    /// An API server that is away for a while is no order to stop. The deadline still is.
+    async fn dismissal(&self) {
+        loop {
+            let _ = timeout(CHECK_EVERY, self.has_news.notified()).await;
+            if matches!(self.is_wanted().await, Ok(false)) {
+                return;
+            }
+        }
+    }
+
+    async fn is_wanted(&self) -> Result<bool> {
+        let found = match timeout(REQUEST_LIMIT, self.pods.get_metadata_opt(&self.name)).await? {
+            // Its account has been taken away, as by an uninstall, so it would never hear an abort.
+            Err(error) if matches!(cluster::refusal_code(&error), Some(401 | 403)) => None,
+            read => read.doing("reading this pod")?,
+        };
+        let Some(found) = found.filter(|found| found.metadata.deletion_timestamp.is_none()) else { return Ok(false) };
+        *self.heard.lock() = found.annotations().clone();
+        self.report().await.map(|()| true)
+    }
+
+    async fn report(&self) -> Result<()> {
+        let mut news = self.said.lock().clone();
+        news.retain(|key, _| self.hear(key).is_none());
+        if !news.is_empty() {
+            let (params, patch) = (PatchParams::default(), Patch::Merge(json!({"metadata": {"annotations": news}})));
+            timeout(REQUEST_LIMIT, self.pods.patch_metadata(&self.name, &params, &patch)).await?.doing("reporting")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Cuts a node's kubelet off from the API server, by a helper pod on that node.
+//!
+//! The helper ends the cut at the deadline or when its pod is deleted, and the kernel ends it if the helper cannot.
+
+mod control_traffic;
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{Api, ResourceExt, api::ListParams};
+use serde_json::{Value, json};
+
+use self::control_traffic::ControlTraffic;
+use crate::{
+    faults::{
+        Applied, Attempt, Effect, Error, Injector, Prepared, Site, Trace, Undone,
+        crd::{Fault, OBSERVED, Undo},
+        helper,
+        rules::recovery::Recovery,
+        trace::Harm,
+    },
+    objects::{
+        health::{node, pod},
+        labels, nodes,
+    },
+    util::input,
+};
+
+/// The cut lets this group's sockets through, which keeps the helper's own path to the API server open.
+pub const HELPER_GROUP: u32 = 64731;
+/// A node that stays away for this long after the cut has some other trouble.
+const RETURN_LIMIT: Duration = Duration::from_secs(120);
+
+pub struct NodeNotReady;
+
+impl Injector for NodeNotReady {
+    fn prepare<'a>(&self, site: Site<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
+        Box::pin(async move {
+            let target = guarded_node(site, others).await?;
+            ControlTraffic::find(site.cluster, &target).await?;
+            let target_uid = target.uid().unwrap_or_default();
+            Ok(Prepared { undo: Undo { target_uid, changes: Vec::new() }, ..Prepared::default() })
+        })
+    }
+
+    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied> {
+        Box::pin(async move {
+            if site.target_is_gone().await? {
+                return Ok(Applied::Moot);
+            }
+            let helper = match helper::list(site).await?.pop() {
+                Some(helper) => helper,
+                None => {
+                    let traffic = ControlTraffic::find(site.cluster, &guarded_node(site, &[]).await?).await?;
+                    helper::create(site, on_the_node(site, &traffic)).await?
+                }
+            };
+            helper::check(site, &helper)?;
+            Ok(if helper::has_applied(&helper) {
+                Applied::Done
+            } else {
+                Applied::Waiting("the helper is starting".to_owned())
+            })
+        })
+    }
+
+    fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
+        Box::pin(async move {
+            let (name, uid) = (&site.fault.spec.target.name, Some(site.record().target_uid));
+            let target = site.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid);
+            let Some(target) = target else { return Ok(Effect::Moot) };
+            let helper = helper::list(site).await?.pop().filter(|helper| !pod::is_terminating(helper));
+            helper::check(site, &helper.ok_or(Error::Refused("the helper pod was deleted".to_owned()))?)?;
+            match node::is_ready(target) {
+                false => Ok(Effect::Biting(format!("node {name} is NotReady"))),
+                true if site.fault.holds(OBSERVED) => Err(Error::Refused(format!("node {name} is Ready again"))),
+                true => Ok(Effect::NotYet),
+            }
+        })
+    }
+
+    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
+        Box::pin(async move {
+            let was_applied = helper::list(site).await?.iter().any(helper::has_applied);
+            let uid = Some(site.record().target_uid);
+            let lost = site.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid && !node::is_ready(found));
+            let evidence = lost.map(|found| format!("node {} is NotReady", found.name_any()));
+            let harm = Harm::seen_or(evidence, "the cut ended before the node was marked NotReady");
+            Ok(Trace { was_applied, hit: Vec::new(), harm })
+        })
+    }
+
+    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
+        Box::pin(async move {
+            // A node that has gone has no kubelet to wait for.
+            helper::dismiss_within(site, if site.target_is_gone().await? { Duration::ZERO } else { RETURN_LIMIT }).await
+        })
+    }
+
+    fn recovery<'a>(&self, site: Site<'a>) -> Attempt<'a, Recovery> {
+        Box::pin(async move {
+            let name = &site.fault.spec.target.name;
+            Ok(match site.snapshot()?.nodes.iter().find(|found| found.name_any() == *name) {
+                None => Recovery::NothingToJudge(format!("node {name} has gone")),
+                Some(found) if node::has_recovered(found) => Recovery::Recovered,
+                Some(_) => Recovery::NotYet(format!("node {name} is NotReady, or still tainted as such")),
+            })
+        })
+    }
+}
+
+/// Read live: a cache may not yet show another node's failure.
+async fn guarded_node(site: Site<'_>, others: &[Fault]) -> Result<Node, Error> {
+    let name = &site.fault.spec.target.name;
+    let all = Api::<Node>::all(site.cluster.client.clone()).list(&ListParams::default()).await?.items;
+    let unknown = || Error::Refused(input::unknown("node", name, &Vec::from_iter(all.iter().map(Node::name_any))));
+    let target = all.iter().find(|node| node.name_any() == *name).ok_or_else(unknown)?;
+    // A node that another fault is cutting off still reads Ready for some seconds.
+    let mut cutters = helper::api(site)?.list(&ListParams::default()).await?.items;
+    cutters.retain(|helper| helper.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true)));
+    let is_cut = |node: &Node| {
+        cutters.iter().any(|helper| pod::node_name(helper) == node.metadata.name.as_deref())
+            || others.iter().any(|other| other.spec.target.name == node.name_any())
+    };
+    if is_cut(target) || !node::is_ready(target) {
+        return Err(Error::Refused(format!("node {name} is already out of service")));
+    }
+    let spare: Vec<&Node> = all.iter().filter(|node| !is_cut(node)).collect();
+    // Any replica may come to hold the lease, and have to end this fault.
+    let is_a_server = |found: &Pod| labels::label(&found.metadata, labels::COMPONENT) == Some(labels::SERVER);
+    let home = site.cluster.caches.pods.list(&site.cluster.settings.namespace);
+    let hosts_one =
+        home.iter().any(|found| is_a_server(found) && pod::is_active(found) && pod::node_name(found) == Some(name));
+    nodes::may_take_out(target, &spare, if hosts_one { name } else { &site.cluster.settings.node })
+        .map_err(Error::Refused)?;
+    Ok(target.clone())
+}
+
+fn on_the_node(site: Site<'_>, traffic: &ControlTraffic) -> Value {
+    let name = format!("helper-{}", site.fault.uid().unwrap_or_default());
+    let api_servers = traffic.api_servers.iter().map(|server| format!("--api-server={server}"));
+    let flags = api_servers.chain([format!("--kubelet-port={}", traffic.kubelet_port)]).collect();
+    let mut helper = helper::template(site, &name, &site.fault.spec.target.name, "node-helper", flags);
+    helper["spec"]["hostNetwork"] = true.into();
+    // The node's own resolver, which the kubelet uses too.
+    helper["spec"]["dnsPolicy"] = "Default".into();
+    // Only root keeps an added capability.
+    helper["spec"]["containers"][0]["securityContext"] = json!({"runAsUser": 0, "runAsGroup": HELPER_GROUP,
+        "readOnlyRootFilesystem": true, "allowPrivilegeEscalation": false, "seccompProfile": {"type": "RuntimeDefault"},
+        "capabilities": {"drop": ["ALL"], "add": ["NET_ADMIN"]}});
+    helper
+}

@@ -1,0 +1,234 @@
+//! Sends a steady stream of real requests to a Service. The server sends them, so they stop when it dies.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::future::select_ok;
+use http::Request;
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use tokio::task::{AbortHandle, JoinSet};
+
+use crate::{
+    checks::traffic,
+    faults::{
+        Applied, Attempt, Effect, Error, Injector, Prepared, Site, Trace, Undone,
+        crd::{Fault, Load, Undo},
+        guards,
+        rules::{harm, recovery::Recovery},
+        trace::Harm,
+    },
+    util::{clock::Time, web},
+};
+
+const REQUEST_LIMIT: Duration = Duration::from_secs(4);
+/// Fewer could be a rollout's or a restart's.
+const FAILURES_THAT_SHOW_HARM: u32 = 10;
+/// How long past its deadline a stream's count waits for an undo to read it.
+const COUNT_KEPT: Duration = Duration::from_secs(60);
+/// Before the load, a second apart: a new Service takes a moment to be routed.
+const FIRST_TRIES: u64 = 4;
+
+pub struct Overload;
+
+/// The streams under way, by their Fault's UID.
+#[derive(Default)]
+pub struct Streams(Mutex<HashMap<String, Stream>>);
+
+struct Stream {
+    task: AbortHandle,
+    deadline: Time,
+    failures: Arc<AtomicU32>,
+}
+
+impl Injector for Overload {
+    fn prepare<'a>(&self, site: Site<'a>, _: &'a [Fault]) -> Attempt<'a, Prepared> {
+        Box::pin(async move {
+            let (name, load) = (&site.fault.spec.target.name, load(site)?);
+            let service = harm::service(name, site.snapshot()?).ok_or(Error::Refused(format!("no Service {name}")))?;
+            let url = traffic::service_url(service, load.port, &load.path).map_err(Error::Refused)?;
+            if site.policy().needs_an_answer_first {
+                let refusal =
+                    |why| format!("{} even without load, so no harm could be shown", failure(name, &load, why));
+                first_answer(&url).await.map_err(|why| Error::Refused(refusal(why)))?;
+            }
+            let undo = Undo { target_uid: service.uid().unwrap_or_default(), changes: Vec::new() };
+            Ok(Prepared { undo, ..Prepared::default() })
+        })
+    }
+
+    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied> {
+        Box::pin(async move { keep_sending(site).map(|_| Applied::Done) })
+    }
+
+    /// Also starts the stream again after a restart of the server.
+    fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
+        Box::pin(async move {
+            if site.policy().ends_with_target && site.target_is_gone().await? {
+                return Ok(Effect::Moot);
+            }
+            Ok(evidence(keep_sending(site)?).map_or(Effect::NotYet, Effect::Biting))
+        })
+    }
+
+    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
+        let uid = site.fault.uid().unwrap_or_default();
+        let failures = site.streams.0.lock().get(&uid).map(|stream| stream.failures.load(Ordering::Relaxed));
+        let trace = failures.map(|failures| {
+            let missing = format!("{failures} requests failed, and it takes {FAILURES_THAT_SHOW_HARM}");
+            Trace { was_applied: true, hit: Vec::new(), harm: Harm::seen_or(evidence(failures), &missing) }
+        });
+        Box::pin(async { Ok(trace.unwrap_or_default()) })
+    }
+
+    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
+        if let Some(stream) = site.streams.0.lock().remove(&site.fault.uid().unwrap_or_default()) {
+            stream.task.abort();
+        }
+        Box::pin(site.nothing_to_restore())
+    }
+
+    fn recovery<'a>(&self, site: Site<'a>) -> Attempt<'a, Recovery> {
+        Box::pin(async move {
+            if let unhealthy @ Recovery::NotYet(_) = site.recovery()? {
+                return Ok(unhealthy);
+            }
+            // A request takes the same permission as the load did.
+            match guards::check_author(site).await.and(guards::check_still_offered(site)) {
+                Err(Error::Refused(why)) => return Ok(Recovery::NothingToJudge(why)),
+                outcome => outcome?,
+            }
+            let (name, load) = (&site.fault.spec.target.name, load(site)?);
+            let service = harm::service(name, site.snapshot()?).ok_or_else(|| format!("no Service {name}"));
+            Ok(match service.and_then(|service| traffic::service_url(service, load.port, &load.path)) {
+                Ok(url) => ask(url)
+                    .await
+                    .map_or_else(|why| Recovery::NotYet(failure(name, &load, why)), |()| Recovery::Recovered),
+                Err(why) => Recovery::NothingToJudge(why),
+            })
+        })
+    }
+}
+
+fn evidence(failures: u32) -> Option<String> {
+    (failures >= FAILURES_THAT_SHOW_HARM).then(|| format!("{failures} requests have failed"))
+}
+
+fn failure(service: &str, Load { port, path, .. }: &Load, why: String) -> String {
+    format!("GET {service}:{port}{path} fails ({why})")
+}
+
+/// One request. A status below 429 is about the request, and shows that the Service could serve it.
+async fn ask(url: String) -> Result<(), String> {
+    match web::status_of(Request::get(url), REQUEST_LIMIT).await? {
+        status if status.as_u16() < 429 => Ok(()),
+        status => Err(format!("status {status}")),
+    }
+}
+
+async fn first_answer(url: &str) -> Result<(), String> {
+    let tries = (0..FIRST_TRIES).map(|seconds| {
+        Box::pin(async move {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            ask(url.to_owned()).await
+        })
+    });
+    select_ok(tries).await.map(drop)
+}
+
+fn load(site: Site<'_>) -> Result<Load, Error> {
+    site.fault.spec.load.clone().ok_or(Error::Refused("a fault of type overload needs spec.load".to_owned()))
+}
+
+/// Returns how many requests have failed so far.
+fn keep_sending(site: Site<'_>) -> Result<u32, Error> {
+    let load = load(site)?;
+    let mut streams = site.streams.0.lock();
+    streams.retain(|_, stream| {
+        !stream.task.is_finished() || (stream.deadline..stream.deadline + COUNT_KEPT).contains(&Time::now())
+    });
+    let stream = streams.entry(site.fault.uid().unwrap_or_default()).or_insert_with(|| start(site, load));
+    Ok(stream.failures.load(Ordering::Relaxed))
+}
+
+/// Open loop, as users are: the rate does not fall when answers slow down.
+fn start(site: Site<'_>, Load { port, path, requests_per_second }: Load) -> Stream {
+    let (caches, fault, namespace) = (site.cluster.caches.clone(), site.fault.clone(), site.namespace.to_owned());
+    let (deadline, failures) = (site.deadline, Arc::new(AtomicU32::new(0)));
+    let counted = failures.clone();
+    // A load that outlasts its target goes on calling a Service that has been made anew.
+    let only = site.policy().ends_with_target.then(|| site.record().target_uid);
+    let task = tokio::spawn(async move {
+        let mut ticks = tokio::time::interval(Duration::from_secs(1) / requests_per_second.unsigned_abs().max(1));
+        let mut in_flight = JoinSet::new();
+        // A Fault whose finalizer was removed by hand is never undone, so the stream checks for itself.
+        while Time::now() < deadline
+            && caches.of::<Fault>().get(&fault.namespace().unwrap_or_default(), &fault.name_any()).is_some()
+        {
+            if ticks.tick().await.elapsed() > Duration::from_secs(1) {
+                ticks.reset();
+            }
+            let service = caches.services.get(&namespace, &fault.spec.target.name);
+            let service = service.filter(|found| only.is_none() || found.metadata.uid == only);
+            if let Some(url) = service.and_then(|service| traffic::service_url(&service, port, &path).ok()) {
+                in_flight.spawn(ask(url));
+            }
+            while let Some(reply) = in_flight.try_join_next() {
+                let served = matches!(reply, Ok(Ok(())));
+                counted.fetch_add(u32::from(!served), Ordering::Relaxed);
+            }
+        }
+    });
+    Stream { task: task.abort_handle(), deadline, failures }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+
+    use super::*;
+
+    /// The URL of a server that gives each reply once, and then refuses connections.
+    async fn server(replies: Vec<String>) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            for reply in replies {
+                let (mut client, _) = listener.accept().await.unwrap();
+                let _ = client.read(&mut [0; 1024]).await;
+                let _ = client.write_all(reply.as_bytes()).await;
+            }
+        });
+        url
+    }
+
+    fn reply(status: u16, size: usize) -> String {
+        format!("HTTP/1.1 {status} -\r\ncontent-length: {size}\r\n\r\n{}", "a".repeat(size))
+    }
+
+    #[tokio::test]
+    async fn a_request_is_served_by_its_status_whatever_the_size_of_the_page() {
+        let not_http = "-ERR unknown command\r\n".to_owned();
+        for (answer, is_served) in
+            [(reply(200, 100 << 10), true), (reply(404, 0), true), (reply(429, 0), false), (not_http, false)]
+        {
+            assert_eq!(ask(server(vec![answer]).await).await.is_ok(), is_served);
+        }
+    }
+
+    #[tokio::test]
+    async fn one_answer_before_the_load_is_enough_and_none_is_not() {
+        let (late, never) = (server(vec![reply(503, 0), reply(200, 0)]).await, server(vec![reply(503, 0); 4]).await);
+        let outcomes = tokio::join!(first_answer(&late), first_answer(&never));
+        assert_eq!(outcomes, (Ok(()), Err("status 503 Service Unavailable".to_owned())));
+    }
+}

@@ -1,0 +1,163 @@
+//! Cuts the victims off from their peers. A helper beside each drops the packets inside its network namespace.
+//!
+//! There a Service's address has not been translated yet, so the addresses of the peers' Services are dropped too.
+
+use std::net::{IpAddr, SocketAddr};
+
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams},
+};
+use serde_json::json;
+
+use crate::{
+    faults::{
+        Applied, Attempt, Effect, Error, Injector, Prepared, Site, Trace, Undone,
+        crd::{Fault, Target, Victim},
+        helper::{self, PEERS, Peers, Task},
+        pods,
+        rules::victims,
+    },
+    objects::{health::pod, labels, snapshot::Snapshot},
+};
+
+/// They must fit one netlink message.
+const MOST_ADDRESSES: usize = 1000;
+const MOST_PROBES: usize = 3;
+/// For a peer that declares none. A refusal shows a path as well as an answer does.
+const DISCARD_PORT: u16 = 9;
+
+pub struct Partition;
+
+impl Injector for Partition {
+    fn prepare<'a>(&self, site: Site<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
+        Box::pin(async move {
+            let prepared = pods::prepare(site, others, |victim| task(victim).map(drop))?;
+            let peer = peer(site)?;
+            victims::pods_of(peer, site.snapshot()?).map_err(Error::Refused)?;
+            if peers(peer, &prepared.victims, site.snapshot()?).map_err(Error::Refused)?.addresses.is_empty() {
+                let why = format!("no pod among {peer} has an address of its own and is not itself a victim");
+                return Err(Error::Refused(why));
+            }
+            Ok(prepared)
+        })
+    }
+
+    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied> {
+        Box::pin(async move {
+            Ok(if pods::is_moot(site).await? { Applied::Moot } else { helper::progress(&keep_cut(site).await?) })
+        })
+    }
+
+    fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
+        Box::pin(async move {
+            if pods::is_moot(site).await? {
+                return Ok(Effect::Moot);
+            }
+            let seen = keep_cut(site).await?.iter().find_map(|(victim, helper)| harm(&victim.name_any(), helper));
+            Ok(seen.map_or(Effect::NotYet, Effect::Biting))
+        })
+    }
+
+    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
+        let missing = "no peer that answered before the cut stopped answering";
+        Box::pin(helper::inspect(site, |victim, helper| harm(&victim.name, helper), missing))
+    }
+
+    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
+        Box::pin(helper::dismiss(site))
+    }
+}
+
+fn harm(victim: &str, helper: &Pod) -> Option<String> {
+    helper::evidence(helper).map(|measured| format!("from pod {victim}, {measured}"))
+}
+
+fn peer(site: Site<'_>) -> Result<&Target, Error> {
+    site.fault.spec.peer.as_ref().ok_or(Error::Refused("a fault of type partition needs spec.peer".to_owned()))
+}
+
+fn shares_the_nodes_network(found: &Pod) -> bool {
+    found.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true))
+}
+
+fn task(victim: &Pod) -> Result<Task, String> {
+    if shares_the_nodes_network(victim) {
+        return Err(format!("pod {} is on its node's network, and cutting it would cut the node", victim.name_any()));
+    }
+    Ok(Task::Partition)
+}
+
+/// Also tells each helper when the peers' addresses change.
+async fn keep_cut(site: Site<'_>) -> Result<Vec<(&Pod, Pod)>, Error> {
+    let current: Vec<Victim> = site.fault.current_victims().cloned().collect();
+    let wanted = json!(peers(peer(site)?, &current, site.snapshot()?).map_err(Error::Refused)?).to_string();
+    let pairs = helper::attend(site, task, &[(PEERS, &wanted)]).await?;
+    for (_, helper) in pairs.iter().filter(|(_, helper)| labels::annotation(&helper.metadata, PEERS) != Some(&wanted)) {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {PEERS: wanted}}}));
+        let told = helper::api(site)?.patch(&helper.name_any(), &PatchParams::default(), &patch).await;
+        told.map_err(|error| Error::Transient(crate::cluster::explain(&error)))?;
+    }
+    Ok(pairs)
+}
+
+fn addresses(found: &Pod) -> impl Iterator<Item = IpAddr> {
+    found.status.iter().flat_map(|status| status.pod_ips.iter().flatten()).filter_map(|found| found.ip.parse().ok())
+}
+
+/// A pod that both sides select is on the victims' side. A node's address is spared, since probes come from there.
+fn peers(peer: &Target, hit: &[Victim], snapshot: &Snapshot) -> Result<Peers, String> {
+    let mut others = victims::pods_of(peer, snapshot).unwrap_or_default();
+    others.retain(|found| {
+        !shares_the_nodes_network(found) && hit.iter().all(|victim| found.uid().as_ref() != Some(&victim.uid))
+    });
+    let services = snapshot.services.iter().filter_map(|service| service.spec.as_ref()).filter(|spec| {
+        let selector = LabelSelector { match_labels: spec.selector.clone(), match_expressions: None };
+        spec.selector.is_some() && others.iter().any(|found| labels::selects(&selector, &found.metadata))
+    });
+    let virtual_addresses =
+        services.flat_map(|spec| spec.cluster_ips.iter().flatten()).filter_map(|ip| ip.parse().ok());
+    let all: Vec<IpAddr> = others.iter().flat_map(|found| addresses(found)).chain(virtual_addresses).collect();
+    if all.len() > MOST_ADDRESSES {
+        return Err(format!("the peers have {} addresses, and a partition takes at most {MOST_ADDRESSES}", all.len()));
+    }
+    let probe = |found: &&Pod| {
+        let mut ports = found.spec.iter().flat_map(pod::long_running).flat_map(|own| own.ports.iter().flatten());
+        let port = ports.find_map(|port| port.container_port.try_into().ok()).unwrap_or(DISCARD_PORT);
+        Some(SocketAddr::new(addresses(found).next().filter(|_| pod::phase(found) == "Running")?, port))
+    };
+    Ok(Peers { addresses: all, probes: others.iter().filter_map(probe).take(MOST_PROBES).collect() })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::{objects::snapshot::Seen, testing::object};
+
+    #[test]
+    fn the_peers_are_the_other_sides_pods_and_services_but_never_a_node() {
+        let pod = |name: &str, ip: &str, host: bool| {
+            Seen::share(object(json!({"metadata": {"name": name, "uid": name, "labels": {"app": "db"}},
+                "spec": {"containers": [], "hostNetwork": host}, "status": {"phase": "Running", "podIPs": [{"ip": ip}]}})))
+        };
+        let service = |selector: Value, ip: &str| {
+            Seen::share(object(json!({"metadata": {}, "spec": {"selector": selector, "clusterIPs": [ip]}})))
+        };
+        let snapshot = Snapshot {
+            pods: vec![pod("db-0", "10.0.0.1", false), pod("db-1", "fd00::2", false), pod("db-2", "172.18.0.2", true)],
+            services: vec![
+                service(json!({"app": "db"}), "10.96.0.5"),
+                service(json!({"app": "db"}), "None"),
+                service(json!({"app": "web"}), "10.96.0.6"),
+                service(Value::Null, "10.96.0.1"),
+            ],
+            ..Snapshot::default()
+        };
+        let hit = [object(json!({"name": "db-0", "uid": "db-0", "owner": ""}))];
+        let found = peers(&object(json!({"kind": "Pod", "selector": "app=db"})), &hit, &snapshot).unwrap();
+        assert_eq!(json!(found), json!({"addresses": ["fd00::2", "10.96.0.5"], "probes": ["[fd00::2]:9"]}));
+    }
+}

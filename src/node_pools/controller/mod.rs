@@ -1,0 +1,126 @@
+//! Stores what a NodePool should do, then has it done.
+
+mod resize;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use kube::{Api, ResourceExt, runtime::controller::Action};
+
+use super::{
+    crd::{GROWTH_BLOCKED, NodePool, PoolStatus, SHRINK_BLOCKED, Work},
+    rules::{self, World},
+};
+use crate::{
+    cluster::{
+        self, Cluster, Doing, Note, authors,
+        holds::{self, Place},
+        reconcile::set_finalizer,
+    },
+    objects::labels,
+    util::clock::Time,
+};
+
+const CYCLE: Duration = Duration::from_secs(2);
+/// After a failure, so that a broken provider or a budget is not hammered.
+const BACK_OFF: Duration = Duration::from_secs(30);
+
+pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action> {
+    let api = Api::<NodePool>::all(cluster.client.clone());
+    // Live: old work that was done again could remove a node that has since been added back.
+    let Some(mut pool) = api.get_opt(&cached.name_any()).await.doing("reading the pool")? else {
+        return Ok(Action::await_change());
+    };
+    cluster.caches.check_fresh()?;
+    let unchecked = match cluster.settings.closing {
+        true => None,
+        false => authors::check(&cluster, &pool).await.doing("reading the installation")?.err(),
+    };
+    // Whoever could write its spec unchecked could write its status too.
+    let work = pool.status.as_mut().and_then(|status| status.work.take()).filter(|_| unchecked.is_none());
+    match work {
+        // Nobody will be left to finish a drain, or to wake a parked node.
+        _ if cluster.settings.closing => {
+            if let Some(work) = work {
+                resize::abandon(&cluster, &work).await?;
+                pool = cluster::write_status(&api, &pool).await.doing("recording the pool")?;
+            }
+            resize::release(&cluster, &pool).await?;
+            set_finalizer(&api, pool, false).await?;
+        }
+        Some(work) => {
+            let outcome = resize::perform(&cluster, &pool, &work).await;
+            // The work may have taken minutes, and the spec may have changed meanwhile.
+            pool = api.get(&pool.name_any()).await.doing("reading the pool")?;
+            record(pool.status.get_or_insert_default(), &work, &outcome, Time::now());
+            cluster::write_status(&api, &pool).await.doing("recording the pool")?;
+            cluster
+                .announce(
+                    &pool,
+                    outcome.map_or_else(
+                        |error| Note::Warning("Failed", format!("{error:#}")),
+                        |done| Note::Normal("Resized", done),
+                    ),
+                )
+                .await;
+        }
+        None if pool.metadata.deletion_timestamp.is_some() => {
+            resize::release(&cluster, &pool).await?;
+            set_finalizer(&api, pool, false).await?;
+        }
+        None => {
+            pool = set_finalizer(&api, pool, true).await?;
+            let status = plan(&cluster, &pool, unchecked);
+            if pool.status.replace(status.clone()) != Some(status) {
+                cluster::write_status(&api, &pool).await.doing_unless(409, "recording the pool")?;
+            }
+        }
+    }
+    Ok(Action::requeue(CYCLE))
+}
+
+fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolStatus {
+    let (caches, own_node) = (&cluster.caches, cluster.settings.node.as_str());
+    let (nodes, pods) = (caches.nodes.list(""), caches.pods.all());
+    let mut namespaces = caches.namespaces.list("");
+    namespaces.retain(|namespace| labels::is_true(&namespace.metadata, labels::EPISODE));
+    let world = World {
+        nodes: nodes.iter().map(|seen| &seen.object).collect(),
+        pods: pods.iter().map(|seen| &seen.object).collect(),
+        own_node,
+        episode_namespaces: namespaces.iter().map(|namespace| namespace.name_any()).collect(),
+        now: Time::now(),
+    };
+    let seniority = |pool: &NodePool| (pool.creation_timestamp(), pool.name_any());
+    let shares_a_node = |other: &NodePool| {
+        world.nodes.iter().any(|node| [pool, other].iter().all(|pool| rules::is_member(&pool.spec, node, own_node)))
+    };
+    let rival = caches
+        .of::<NodePool>()
+        .list("")
+        .into_iter()
+        .find(|other| seniority(other) < seniority(pool) && shares_a_node(other));
+    let obstacle = if !cluster.settings.node_pools {
+        Some(("Unsupported", "node pools need the chart value nodePools.enabled".to_owned()))
+    } else if let Some(why) = unchecked {
+        Some((authors::NOT_CHECKED, why))
+    } else if holds::is_held_by_an_episode(cluster, Place::Nodes) {
+        // Such an episode puts its nodes back as it found them, which would undo the pool's work.
+        Some(("Paused", "an episode has the nodes to itself".to_owned()))
+    } else {
+        rival
+            .map(|rival| ("Overlap", format!("the older NodePool {} selects some of the same nodes", rival.name_any())))
+    };
+    rules::plan(pool, &world, obstacle)
+}
+
+fn record(status: &mut PoolStatus, work: &Work, outcome: &Result<String>, now: Time) {
+    status.work = None;
+    let condition = if work.remove.is_some() { SHRINK_BLOCKED } else { GROWTH_BLOCKED };
+    let Err(error) = outcome else { return status.conditions.set(condition, false, "Free", "", now) };
+    status.conditions.set(condition, true, "Failed", &format!("{error:#}"), now);
+    match status.nodes.iter_mut().find(|state| Some(&state.name) == work.remove.as_ref()) {
+        Some(state) => state.unneeded_since = Some(now + BACK_OFF),
+        None => status.no_growth_before = Some(now + BACK_OFF),
+    }
+}

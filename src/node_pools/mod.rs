@@ -1,0 +1,6 @@
+//! `NodePool`: adds nodes for Pending pods, and removes nodes that are not needed.
+
+pub mod controller;
+pub mod crd;
+mod providers;
+mod rules;

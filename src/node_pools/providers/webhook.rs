@@ -1,0 +1,99 @@
+//! Asks a user's HTTP endpoint to create and delete machines.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures::future::BoxFuture;
+use http::{Request, Uri, header};
+use http_body_util::{BodyExt, Limited};
+use kube::{Config, ResourceExt};
+use serde_json::{Value, json};
+use tokio_rustls::rustls::pki_types::{CertificateDer, pem::PemObject};
+
+use super::{Order, Provider};
+use crate::{
+    cluster::{self, Doing, connection},
+    objects::nodes,
+    scalers::hook::{HookAnswer, Reply},
+    util::web,
+};
+
+/// The endpoint can check who calls by a TokenReview, and cannot use the token for anything else.
+const AUDIENCE: &str = "breakfix-node-provider";
+const SERVER_ACCOUNT: &str = "breakfix";
+const CALL_LIMIT: Duration = Duration::from_secs(30);
+const CALL_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Webhook;
+
+impl Provider for Webhook {
+    fn add<'a>(&self, order: Order<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let (answer, node) = (ask(order, "create").await?, order.node);
+            // breakfix never claims a node for itself. The endpoint offers it, by labelling it expendable.
+            cluster::until(order.deadline, || {
+                let joined =
+                    node.caches.nodes.get("", node.name).ok_or_else(|| format!("node {} did not join", node.name))?;
+                nodes::may_change(&joined, &order.cluster.settings.node)
+            })
+            .await
+            .map_err(anyhow::Error::msg)?;
+            if let Some(id) = answer["providerId"].as_str() {
+                node.set_provider_id(id).await.doing("setting the provider ID")?;
+            }
+            Ok(())
+        })
+    }
+
+    /// The machine goes first: its kubelet could otherwise register the Node again.
+    fn remove<'a>(&self, order: Order<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            ask(order, "delete").await?;
+            order.node.delete().await.doing("deleting the Node")
+        })
+    }
+}
+
+/// Asks again until the endpoint is done, and returns its last answer.
+async fn ask(order: Order<'_>, action: &str) -> Result<Value> {
+    let (spec, node) = (&order.pool.spec, order.node);
+    let provider_id = node.caches.nodes.get("", node.name).and_then(|found| found.spec.as_ref()?.provider_id.clone());
+    let body = json!({"action": action, "pool": order.pool.name_any(), "name": node.name, "providerId": provider_id,
+        "machineType": order.machine, "labels": spec.labels_for(order.machine), "maxPods": spec.max_pods});
+    let attempt = || async {
+        // An endpoint that can't be reached may only be restarting.
+        let (status, reply) = tokio::time::timeout(CALL_LIMIT, post(order, &body)).await??;
+        let HookAnswer { status, message } = HookAnswer::read(status, &reply);
+        match status {
+            Reply::Done => Ok(Ok(serde_json::from_slice(&reply).unwrap_or_default())),
+            Reply::Error => Ok(Err(anyhow!("the provider failed: {message}"))),
+            Reply::InProgress => bail!("it is still in progress: {message}"),
+        }
+    };
+    cluster::poll(order.deadline, CALL_EVERY, attempt).await.context("the provider was not done in time")?
+}
+
+async fn post(Order { cluster, pool, .. }: Order<'_>, body: &Value) -> Result<(u16, Vec<u8>)> {
+    let webhook = pool.spec.webhook.as_ref().context("spec.webhook is not set")?;
+    let url: Uri = webhook.url.parse().context("spec.webhook.url")?;
+    let origin = format!(
+        "{}://{}",
+        url.scheme_str().unwrap_or_default(),
+        url.authority().context("spec.webhook.url has no host")?
+    );
+    // kube's client is the one in this binary that speaks TLS.
+    let mut config = Config::new(origin.parse()?);
+    let pem = webhook.ca_bundle.as_deref().unwrap_or_default().as_bytes();
+    config.root_cert =
+        Some(CertificateDer::pem_slice_iter(pem).flatten().map(|certificate| certificate.to_vec()).collect());
+    let token = connection::mint_token_for(&[AUDIENCE], &cluster.home(), SERVER_ACCOUNT, Duration::ZERO).await?;
+    let request = Request::post(url.path_and_query().map_or("/", |path| path.as_str()))
+        .header(header::AUTHORIZATION, format!("Bearer {token}"))
+        .header(header::CONTENT_TYPE, "application/json")
+        .body(body.to_string().into_bytes().into())?;
+    let reply = connection::client(config)?.send(request).await.map_err(|error| anyhow!(web::root_cause(&error)))?;
+    let status = reply.status().as_u16();
+    let bytes =
+        Limited::new(reply.into_body(), web::MAX_REPLY_BYTES).collect().await.map_err(|error| anyhow!(error))?;
+    Ok((status, bytes.to_bytes().into()))
+}

@@ -1,0 +1,16 @@
+//! Pure rules about Kubernetes objects, which every feature shares.
+
+pub mod cause;
+pub mod condition;
+pub mod drain;
+pub mod health;
+pub mod kinds;
+pub mod labels;
+pub mod namespaces;
+pub mod nodes;
+pub mod references;
+pub mod scaler;
+pub mod schema;
+pub mod selector;
+pub mod snapshot;
+pub mod undo;

@@ -1,0 +1,169 @@
+//! One namespace at one moment: all that the pure rules are given.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Deref,
+    sync::Arc,
+    time::Duration,
+};
+
+use k8s_openapi::api::{
+    apps::v1::{ControllerRevision, Deployment, ReplicaSet, StatefulSet},
+    autoscaling::v2::HorizontalPodAutoscaler,
+    core::v1::{ConfigMap, Event, Node, Pod, ResourceQuota, Service},
+    discovery::v1::EndpointSlice,
+};
+use kube::Resource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{scaler::StackableScaler, schema::any_objects};
+use crate::util::clock::Time;
+
+/// An object without its `managedFields`, and the time of the last write that they recorded.
+#[derive(Debug)]
+pub struct Seen<K> {
+    pub object: K,
+    pub last_updated: Time,
+}
+
+pub type Shared<K> = Arc<Seen<K>>;
+
+impl<K: Resource> Seen<K> {
+    pub fn share(mut object: K) -> Shared<K> {
+        let metadata = object.meta_mut();
+        let writes = metadata.managed_fields.take().unwrap_or_default();
+        let times = writes.iter().filter_map(|write| write.time.as_ref()).chain(&metadata.creation_timestamp);
+        let last_updated = times.map(Time::from).max().unwrap_or_default();
+        Arc::new(Self { object, last_updated })
+    }
+}
+
+impl<K> Deref for Seen<K> {
+    type Target = K;
+
+    fn deref(&self) -> &K {
+        &self.object
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub nodes: Vec<Shared<Node>>,
+    pub pods: Vec<Shared<Pod>>,
+    pub deployments: Vec<Shared<Deployment>>,
+    pub statefulsets: Vec<Shared<StatefulSet>>,
+    pub services: Vec<Shared<Service>>,
+    pub endpoint_slices: Vec<Shared<EndpointSlice>>,
+    pub configmaps: Vec<Shared<ConfigMap>>,
+    pub hpas: Vec<Shared<HorizontalPodAutoscaler>>,
+    pub scalers: Vec<Shared<StackableScaler>>,
+    /// The namespace's events, and the nodes'.
+    pub events: Vec<Shared<Event>>,
+}
+
+/// What a diagnosis needs beyond a snapshot.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct History {
+    #[schemars(schema_with = "any_objects")]
+    pub replica_sets: Vec<ReplicaSet>,
+    #[schemars(schema_with = "any_objects")]
+    pub controller_revisions: Vec<ControllerRevision>,
+    #[schemars(schema_with = "any_objects")]
+    pub quotas: Vec<ResourceQuota>,
+    /// When the content of each ConfigMap and Secret that pods read was last written, by `Kind/name`.
+    pub settings_changed: BTreeMap<String, Time>,
+    /// The same for each of their keys: when its writer last wrote anything to that object.
+    #[serde(default)]
+    pub keys_changed: BTreeMap<String, BTreeMap<String, Time>>,
+    /// The resources that the reader has no right to.
+    pub unreadable: Vec<String>,
+}
+
+/// A namespace's objects and the nodes, as `kubectl get -o json` gives them.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Objects {
+    #[schemars(schema_with = "any_objects")]
+    pub nodes: Vec<Node>,
+    #[schemars(schema_with = "any_objects")]
+    pub pods: Vec<Pod>,
+    #[schemars(schema_with = "any_objects")]
+    pub deployments: Vec<Deployment>,
+    #[schemars(schema_with = "any_objects")]
+    pub statefulsets: Vec<StatefulSet>,
+    #[schemars(schema_with = "any_objects")]
+    pub services: Vec<Service>,
+    #[schemars(schema_with = "any_objects")]
+    pub configmaps: Vec<ConfigMap>,
+    #[schemars(schema_with = "any_objects")]
+    pub hpas: Vec<HorizontalPodAutoscaler>,
+    #[schemars(schema_with = "any_objects")]
+    pub scalers: Vec<StackableScaler>,
+    #[schemars(schema_with = "any_objects")]
+    pub events: Vec<Event>,
+    #[serde(flatten)]
+    pub history: History,
+}
+
+impl Objects {
+    pub fn split(self) -> (Snapshot, History) {
+        fn share<K: Resource>(objects: Vec<K>) -> Vec<Shared<K>> {
+            objects.into_iter().map(Seen::share).collect()
+        }
+        let snapshot = Snapshot {
+            nodes: share(self.nodes),
+            pods: share(self.pods),
+            deployments: share(self.deployments),
+            statefulsets: share(self.statefulsets),
+            services: share(self.services),
+            configmaps: share(self.configmaps),
+            hpas: share(self.hpas),
+            scalers: share(self.scalers),
+            events: share(self.events),
+            ..Snapshot::default()
+        };
+        (snapshot, self.history)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub cores: f64,
+    pub bytes: f64,
+    pub measured_at: Time,
+    /// The time before that over which `cores` is the mean.
+    pub window: Duration,
+}
+
+/// The latest usage of every node and container that reported any.
+#[derive(Debug, Default)]
+pub struct UsageSamples {
+    pub nodes: HashMap<String, Usage>,
+    /// By namespace and pod, then by container.
+    pub pods: HashMap<(String, String), HashMap<String, Usage>>,
+}
+
+/// One real request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Probe {
+    pub sent_at: Time,
+    pub latency: Duration,
+    pub failure: Option<String>,
+}
+
+/// The recent requests to a namespace, oldest first.
+#[derive(Clone, Debug, Default)]
+pub struct Probes {
+    pub services: HashMap<String, Vec<Probe>>,
+    /// A nonce written through the front of the app and read from its store.
+    pub round_trips: Vec<Probe>,
+}
+
+/// The share of the probes that succeeded, or `None` without any.
+pub fn success_share(probes: &[Probe]) -> Option<f64> {
+    let succeeded = probes.iter().filter(|probe| probe.failure.is_none()).count();
+    (!probes.is_empty()).then(|| succeeded as f64 / probes.len() as f64)
+}
+
+/// Failed round trips that tell an outage from a blip.
+pub const FAILURES_TO_CONFIRM: usize = 4;

@@ -1,0 +1,172 @@
+//! Diagnoses a policy's namespace, stores what is to be done, and then does it.
+
+mod repair;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow};
+use k8s_openapi::api::rbac::v1::RoleBinding;
+use kube::{Api, Resource, ResourceExt, api::ListParams, runtime::controller::Action};
+use serde_json::{Value, json};
+
+use super::{
+    crd::{HEALTHY, Mode, PolicyStatus, READY, Record, RemediationPolicy, RepairPhase, STOPPED},
+    rules::{self, Deed, World, faults::Reach},
+};
+use crate::{
+    actions::types::Move,
+    cluster::{
+        self, Cluster, Doing, Note, authors,
+        holds::{self, Place},
+        rbac,
+    },
+    diagnosis::{self, evidence, rules::Case},
+    faults::crd::Fault,
+    objects::{condition::Truth, labels, namespaces},
+    util::clock::Time,
+};
+
+const WHILE_TROUBLED: Duration = Duration::from_secs(2);
+const WHILE_WELL: Duration = Duration::from_secs(5);
+/// The chart's role, which the server holds only in namespaces that have a policy.
+const ROLE: &str = "breakfix-remediation";
+
+pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Result<Action> {
+    let namespace = cached.namespace().unwrap_or_default();
+    let api = Api::<RemediationPolicy>::namespaced(cluster.client.clone(), &namespace);
+    // Live: an old status could have a repair made twice.
+    let all = api.list(&ListParams::default()).await.doing("reading the policies")?.items;
+    let Some(mut policy) = all.iter().find(|found| found.uid() == cached.uid()).cloned() else {
+        return Ok(Action::await_change());
+    };
+    let old = policy.status.clone().unwrap_or_default();
+    let (status, deed) = match check_in_force(&cluster, &policy).await? {
+        Ok(()) => plan(&cluster, &policy, &all).await?,
+        Err((reason, why)) => {
+            let mut status = PolicyStatus { findings: Vec::new(), ..old.clone() };
+            // Its status is no more to be trusted than its spec.
+            let unfinished = status.repairs.iter_mut().filter(|record| record.finished_at.is_none());
+            for record in unfinished.filter(|_| reason == authors::NOT_CHECKED) {
+                record.finish(RepairPhase::Failed, "breakfix was uninstalled meanwhile", Time::now());
+            }
+            status.conditions.set(READY, false, reason, &why, Time::now());
+            status.conditions.set_to(HEALTHY, Truth::Unknown, "NotInForce", "", Time::now());
+            (status, None)
+        }
+    };
+    store(&cluster, &api, &mut policy, status.clone()).await?;
+    if let Some(deed) = deed {
+        let status = repair::perform(&cluster, &policy, status.clone(), deed).await?;
+        // The spec may have been edited meanwhile.
+        policy = api.get(&policy.name_any()).await.doing("reading the policy")?;
+        store(&cluster, &api, &mut policy, status).await?;
+    }
+    let is_troubled = !status.findings.is_empty() || status.repairs.iter().any(|record| record.finished_at.is_none());
+    Ok(Action::requeue(if is_troubled { WHILE_TROUBLED } else { WHILE_WELL }))
+}
+
+async fn check_in_force(cluster: &Cluster, policy: &RemediationPolicy) -> Result<Result<(), (&'static str, String)>> {
+    cluster.caches.check_fresh()?;
+    let name = policy.namespace().unwrap_or_default();
+    let namespace = cluster.caches.namespaces.get("", &name).ok_or_else(|| anyhow!("its namespace is not seen yet"))?;
+    let has_a_guest = holds::is_held_by_an_episode(cluster, Place::Namespace(&name));
+    Ok(if let Err(why) = authors::check(cluster, policy).await.doing("reading the installation")? {
+        Err((authors::NOT_CHECKED, why))
+    } else if has_a_guest || labels::is_true(&namespace.metadata, labels::EPISODE) {
+        Err(("Episode", "an episode is played in this namespace".to_owned()))
+    } else if namespace.metadata.deletion_timestamp.is_some() {
+        Err(("NamespaceTerminating", "the namespace is being deleted".to_owned()))
+    } else {
+        namespaces::may_change(&namespace).map_err(|why| ("NamespaceNotEnabled", why))
+    })
+}
+
+async fn plan(
+    cluster: &Cluster,
+    policy: &RemediationPolicy,
+    all: &[RemediationPolicy],
+) -> Result<(PolicyStatus, Option<Deed>)> {
+    let (namespace, mut old) = (policy.namespace().unwrap_or_default(), policy.status.clone().unwrap_or_default());
+    let snapshot = cluster.caches.snapshot(&namespace)?;
+    let history = evidence::history(&cluster.client, &namespace, &snapshot).await.doing("reading the namespace")?;
+    if !history.unreadable.is_empty() {
+        bind(cluster, policy).await?;
+        old.conditions.set(READY, false, "AwaitingRights", &format!("the role {ROLE} is being bound"), Time::now());
+        return Ok((old, None));
+    }
+    old.conditions.set(READY, true, "InForce", "", Time::now());
+    let memory = rules::memory(&old, Time::now());
+    let mut case = Case::new(&snapshot, &history, &memory, Time::now());
+    case.ceilings = rules::ceilings(&policy.spec);
+    case.measured = evidence::measure(&case, &cluster.usage.latest()).await;
+    let (faults, home) = (cluster.caches.of::<Fault>().all(), &cluster.settings.namespace);
+    let faults: Vec<Reach> = faults.iter().filter_map(|fault| Reach::of(fault, home, &namespace, &case)).collect();
+    let age = |policy: &RemediationPolicy| (policy.creation_timestamp(), policy.name_any());
+    let seniors = all.iter().filter(|other| other.spec.mode == Mode::Auto && age(other) < age(policy));
+    let seniors: Vec<_> = seniors.map(|other| &other.spec).collect();
+    let report = diagnosis::rules::diagnose(&case, &namespace);
+    Ok(rules::next(&policy.spec, &old, &World { case: &case, report: &report, faults: &faults, seniors: &seniors }))
+}
+
+/// The binding is the policy's, and goes with it.
+async fn bind(cluster: &Cluster, policy: &RemediationPolicy) -> Result<()> {
+    let name = format!("{ROLE}-{}", policy.uid().unwrap_or_default());
+    let metadata = json!({"name": name, "ownerReferences": [policy.owner_ref(&())]});
+    let binding = rbac::binding(cluster, metadata, rbac::cluster_role(ROLE), &[rbac::SERVER_ACCOUNT]);
+    let api = Api::<RoleBinding>::namespaced(cluster.client.clone(), &policy.namespace().unwrap_or_default());
+    rbac::ensure(&api, binding).await.doing("binding the policy's role")
+}
+
+async fn store(
+    cluster: &Cluster,
+    api: &Api<RemediationPolicy>,
+    policy: &mut RemediationPolicy,
+    new: PolicyStatus,
+) -> Result<()> {
+    let old = policy.status.replace(new.clone());
+    if old.as_ref() != Some(&new) {
+        *policy = cluster::write_status(api, policy).await.doing("recording the policy")?;
+        for note in news(&old.unwrap_or_default(), &new) {
+            cluster.announce(policy, note).await;
+        }
+    }
+    Ok(())
+}
+
+fn news(old: &PolicyStatus, new: &PolicyStatus) -> Vec<Note> {
+    let summary = |actions: &[Value]| {
+        let words = actions.iter().filter_map(|action| Some(Move::parse(action).ok()?.action.summary()));
+        Some(words.collect::<Vec<String>>().join(", ")).filter(|words| !words.is_empty()).unwrap_or("none".to_owned())
+    };
+    let mut notes = Vec::new();
+    for noted in new.findings.iter().filter(|noted| noted.due) {
+        if !old.findings.iter().any(|was| was.due && (&was.object, was.cause) == (&noted.object, noted.cause)) {
+            let (cause, evidence) = (noted.cause.as_str(), noted.evidence.join("; "));
+            notes.push(Note::Warning(
+                "Found",
+                format!("{}: {cause}. Proposed: {}. {evidence}", noted.object, summary(&noted.actions)),
+            ));
+        }
+    }
+    let is_same = |a: &Record, b: &Record| (a.at, &a.object, a.phase) == (b.at, &b.object, b.phase);
+    for record in new.repairs.iter().filter(|record| !old.repairs.iter().any(|was| is_same(was, record))) {
+        let words = |rest: &str| {
+            format!("{} for {} ({}){rest}", summary(&record.actions), record.object, record.cause.as_str())
+        };
+        let why = words(&format!(": {}", record.message));
+        notes.extend(match (record.phase, record.time_to_repair) {
+            (RepairPhase::Intended, _) => Some(Note::Normal("Repairing", words(""))),
+            (RepairPhase::Repaired, Some(took)) => Some(Note::Normal("Repaired", words(&format!(", in {took}")))),
+            (RepairPhase::Failed, _) => Some(Note::Warning("RepairFailed", why)),
+            (RepairPhase::Undone, _) => Some(Note::Warning("RepairUndone", why)),
+            (RepairPhase::Reverted, _) => Some(Note::Warning("RepairReverted", why)),
+            _ => None,
+        });
+    }
+    let stop = |status: &PolicyStatus| {
+        let condition = status.conditions.get(STOPPED).filter(|_| status.conditions.holds(STOPPED))?;
+        Some(format!("{}: {}", condition.reason, condition.message))
+    };
+    notes.extend(stop(new).filter(|now| Some(now) != stop(old).as_ref()).map(|words| Note::Warning(STOPPED, words)));
+    notes
+}

@@ -1,0 +1,130 @@
+//! Makes a policy's repair, or takes it back.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, Client, ResourceExt, api::EvictParams};
+
+use crate::{
+    actions::{
+        Actor,
+        types::{Action, Move},
+    },
+    cluster::{
+        self, Cluster, Doing,
+        journal::{self, Intent},
+        undo::{Progress, Undoer},
+    },
+    diagnosis::types::Repair,
+    remediation::{
+        crd::{PolicyStatus, Record, RemediationPolicy, RepairPhase},
+        rules::{self, Deed},
+    },
+    util::{clock::Time, input},
+};
+
+const LIMIT_SECONDS: u64 = 20;
+
+/// Returns the status with what came of it.
+pub async fn perform(
+    cluster: &Arc<Cluster>,
+    policy: &RemediationPolicy,
+    mut status: PolicyStatus,
+    deed: Deed,
+) -> Result<PolicyStatus> {
+    let namespace = policy.namespace().unwrap_or_default();
+    let (Deed::Repair(index) | Deed::Undo(index)) = deed;
+    let Some(record) = status.repairs.get_mut(index) else { return Ok(status) };
+    if deed == Deed::Undo(index) {
+        let why = record.message.clone();
+        match undo(cluster, &namespace, record).await {
+            Ok(left) => record.finish(RepairPhase::Undone, [vec![why], left].concat().join("; "), Time::now()),
+            Err(error) => {
+                record.finish(RepairPhase::Failed, format!("{why}, and the undo failed: {error}"), Time::now())
+            }
+        }
+        record.edits.clear();
+        return Ok(status);
+    }
+    let (api, name) = (Api::<RemediationPolicy>::namespaced(cluster.client.clone(), &namespace), policy.name_any());
+    let outcome = act(cluster, recording(cluster, &api, &name, index), &namespace, record).await;
+    let stored = api.get(&name).await.doing("reading the policy")?.status.unwrap_or_default();
+    record.edits = stored.repairs.into_iter().nth(index).map(|stored| stored.edits).unwrap_or_default();
+    let after = rules::fingerprint(&cluster.caches.snapshot(&namespace)?, &record.object, Some(record.repair));
+    match outcome {
+        Err(error) if after == record.before => record.finish(RepairPhase::Failed, error.to_string(), Time::now()),
+        outcome => {
+            (record.phase, record.after) = (RepairPhase::Verifying, Some(after));
+            record.message = outcome.err().map(|error| input::clip(&error.to_string(), 400)).unwrap_or_default();
+        }
+    }
+    Ok(status)
+}
+
+/// The server's client, with each write first added to the repair's record.
+fn recording(cluster: &Cluster, api: &Api<RemediationPolicy>, name: &str, index: usize) -> Client {
+    let (api, name) = (api.clone(), name.to_owned());
+    journal::recording(cluster.client.clone(), move |Intent { edit, .. }| {
+        let (api, name) = (api.clone(), name.clone());
+        async move {
+            let mut policy = api.get(&name).await.doing("reading the policy")?;
+            let record = policy.status.as_mut().and_then(|status| status.repairs.get_mut(index));
+            record.context("the repair's record has gone")?.edits.push(edit);
+            Ok(cluster::write_status(&api, &policy).await.doing("recording the change").map(drop)?)
+        }
+    })
+}
+
+/// Returns once the caches show what was written.
+async fn act(cluster: &Cluster, client: Client, namespace: &str, record: &Record) -> Result<()> {
+    let mut actor = Actor {
+        cluster,
+        client,
+        namespace,
+        may_write_nodes: false,
+        since: Time::default(),
+        deadline: cluster::after(LIMIT_SECONDS),
+        writes: Vec::new(),
+    };
+    let outcome = async {
+        for written in &record.actions {
+            match Move::parse(written)?.action {
+                // By eviction, which a disruption budget can refuse.
+                Action::DeletePod(pod) if record.repair == Repair::MovePods => {
+                    let pods = Api::<Pod>::namespaced(cluster.client.clone(), namespace);
+                    pods.evict(&pod.pod_name, &EvictParams::default()).await.doing_unless(404, "evicting a pod")?;
+                }
+                action => drop(actor.perform(&action).await?),
+            }
+        }
+        Ok(())
+    }
+    .await;
+    actor.await_caches(cluster::after(5)).await;
+    outcome
+}
+
+/// Returns what it had to leave, once the caches show the undo. The next diagnosis must not be of the undone repair.
+async fn undo(cluster: &Cluster, namespace: &str, record: &Record) -> Result<Vec<String>> {
+    ensure!(!record.edits.is_empty(), "no change of the repair was recorded");
+    let undoer = Undoer { client: &cluster.client, namespace, field_manager: "breakfix", edits: &record.edits };
+    let (deadline, every) = (cluster::after(LIMIT_SECONDS), Duration::from_millis(300));
+    let restore = || async { undoer.restore_objects().await.doing("restoring the object") };
+    let restored = cluster::poll(deadline, every, restore).await?;
+    let replace = || async {
+        match undoer.replace_pods(restored.at).await.doing("replacing pods")? {
+            Progress::Waiting(what) => Err(anyhow!(what)),
+            Progress::Done(_) => Ok(()),
+        }
+    };
+    cluster::poll(deadline, every, replace).await?;
+    let is_shown = || {
+        let snapshot = cluster.caches.snapshot(namespace).map_err(drop)?;
+        let present = rules::fingerprint(&snapshot, &record.object, Some(record.repair));
+        (record.after != Some(present)).then_some(()).ok_or(())
+    };
+    // The undo stands even if the cache lags.
+    let _ = cluster::until(cluster::after(5), is_shown).await;
+    Ok(restored.left)
+}

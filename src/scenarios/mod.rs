@@ -1,0 +1,6 @@
+//! `Scenario`: the library, and the plan that a seed makes of a scenario.
+
+pub mod controller;
+pub mod crd;
+pub mod rules;
+pub mod types;

@@ -1,0 +1,170 @@
+//! A scenario's app: what an episode deploys, or the existing namespace that it plays in.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{library, merge::merge, pods, resolved::Allowance, variables::Variables};
+use crate::{
+    actions::types::Manifest,
+    checks::types::Traffic,
+    objects::{
+        kinds::{self, Kind},
+        labels,
+    },
+    render::{self, Server},
+    util::input::{self, Invalid, each},
+};
+
+/// Kubernetes makes these itself, or they lie outside a namespace.
+const NOT_DEPLOYABLE: [&str; 6] = ["Node", "Endpoints", "EndpointSlice", "Event", "ReplicaSet", "ControllerRevision"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct App {
+    #[serde(default = "default_name")]
+    name: String,
+    #[serde(default)]
+    servers: Vec<Server>,
+    #[serde(default)]
+    manifests: Vec<Value>,
+    /// Made to the objects before they are deployed.
+    #[serde(default)]
+    patches: Vec<Patch>,
+    /// An existing namespace, in place of anything to deploy.
+    pub namespace: Option<String>,
+    /// Which of that namespace's workloads are graded, and may be changed. All, by default.
+    pub workloads: Option<Vec<String>>,
+    /// What the agent may do there beyond the default.
+    #[serde(default)]
+    pub allow: Vec<Allowance>,
+    pub traffic: Traffic,
+    // These are read before the variables are filled in.
+    #[serde(default, rename = "builtin")]
+    _builtin: Option<String>,
+    #[serde(default, rename = "names")]
+    _names: Option<Value>,
+    #[serde(default, rename = "stableNames")]
+    _stable_names: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Patch {
+    pub kind: Kind,
+    pub name: String,
+    pub patch: Value,
+}
+
+fn default_name() -> String {
+    "app".to_owned()
+}
+
+/// The app as written or, for a built-in one, that with the written fields in place of its own.
+pub fn template(written: &Value) -> Result<Value, Invalid> {
+    let Some(builtin) = written.get("builtin").filter(|name| !name.is_null()) else { return Ok(written.clone()) };
+    let mut template = library::app(builtin.as_str().unwrap_or_default())?;
+    if let Some((fields, own)) = template.as_object_mut().zip(written.as_object()) {
+        let is_given = |(key, value): &(String, Value)| !value.is_null() || !fields.contains_key(key);
+        let given: Vec<(String, Value)> = own.clone().into_iter().filter(is_given).collect();
+        fields.extend(given);
+    }
+    Ok(template)
+}
+
+/// For each of the app's names, the choices.
+pub fn names(template: &Value) -> Result<BTreeMap<String, Vec<Value>>, Invalid> {
+    let written = template.get("names").filter(|names| !names.is_null());
+    written.map_or(Ok(BTreeMap::new()), input::decode).map_err(|invalid| invalid.within("names"))
+}
+
+impl App {
+    pub fn read(template: &Value, variables: &Variables) -> Result<Self, Invalid> {
+        let app: Self = input::with_defaults(&variables.fill(template)?, input::decode_as_yaml)?;
+        let deploys = !app.servers.is_empty() || !app.manifests.is_empty() || !app.patches.is_empty();
+        match (&app.namespace, &app.workloads) {
+            _ if app.servers.iter().any(|server| server.namespace.is_some()) => {
+                Err(Invalid::new("servers", "a Server takes no namespace here: each episode has its own"))
+            }
+            (Some(_), _) if deploys => Err(Invalid::new("namespace", "nothing is deployed into an existing namespace")),
+            (Some(name), _) if template["namespace"] != **name || !labels::is_object_name(name) => {
+                Err(Invalid::new("namespace", "write a namespace's name out, without variables"))
+            }
+            (None, Some(_)) => Err(Invalid::new("workloads", "only an existing namespace takes this")),
+            (None, _) if !app.allow.is_empty() => Err(Invalid::new("allow", "only an existing namespace takes this")),
+            (None, None) if !deploys => Err(Invalid::new("", "give builtin, servers, manifests or namespace")),
+            _ => app.traffic.check().map_err(|invalid| invalid.within("traffic")).map(|()| app),
+        }
+    }
+
+    /// In an order that is safe to create them in.
+    pub fn objects(&self, namespace: &str) -> Result<Vec<Manifest>, Invalid> {
+        let names = render::App { name: &self.name, environment: "prod", namespace, cluster: None };
+        let is_namespace = |object: &Value| object["kind"] == "Namespace";
+        let read = |object: &Value| (!is_namespace(object)).then(|| deployable(object, namespace)).transpose();
+        let rendered = render::render(&self.servers, &names)?;
+        let rendered = rendered.iter().map(read).collect::<Result<Vec<_>, Invalid>>();
+        let rendered = rendered.map_err(|invalid| Invalid::new("servers", invalid))?;
+        let mut objects: Vec<Manifest> =
+            rendered.into_iter().chain(each("manifests", &self.manifests, read)?).flatten().collect();
+        for (index, patch) in self.patches.iter().enumerate() {
+            apply(patch, &mut objects).map_err(|invalid| invalid.within(&format!("patches[{index}]")))?;
+        }
+        objects.sort_by_key(rank);
+        Ok(objects)
+    }
+}
+
+/// Bindings follow their roles. Workloads go after all but their scalers: a pod that looks up a Service too early may
+/// have the miss cached by DNS.
+pub fn rank(Manifest { kind, .. }: &Manifest) -> (bool, bool, bool) {
+    (*kind == kinds::SCALER, pods::spec_path(*kind).is_some(), kind.name == "RoleBinding")
+}
+
+fn apply(Patch { kind, name, patch }: &Patch, objects: &mut [Manifest]) -> Result<(), Invalid> {
+    let names: Vec<String> =
+        objects.iter().filter(|found| found.kind == *kind).map(|found| found.name.clone()).collect();
+    let target = objects.iter_mut().find(|found| found.kind == *kind && found.name == *name);
+    let target = target.ok_or_else(|| Invalid::new("name", input::unknown(kind.name, name, &names)))?;
+    merge(&mut target.object, &conformed(*kind, patch).map_err(|invalid| invalid.within("patch"))?);
+    Ok(())
+}
+
+pub fn conformed(kind: Kind, written: &Value) -> Result<Value, Invalid> {
+    let mut object = written.clone();
+    if !object.is_object() {
+        return Err(Invalid::new("", "expected an object"));
+    }
+    render::conform(kind, &mut object).map(|()| object)
+}
+
+/// An object as people keep it or as `kubectl get` prints it, made fit for the episode's namespace.
+pub fn deployable(written: &Value, namespace: &str) -> Result<Manifest, Invalid> {
+    let Manifest { kind, name, object } = Manifest::parse(written.clone())?;
+    if NOT_DEPLOYABLE.contains(&kind.name) {
+        return Err(Invalid::new("kind", format!("an episode cannot deploy a {}", kind.name)));
+    }
+    let mut object = conformed(kind, &object)?;
+    let mut ours = serde_json::json!({"apiVersion": kind.api_version, "kind": kind.name, "status": null, "metadata": {
+        "namespace": namespace, "uid": null, "resourceVersion": null, "creationTimestamp": null, "managedFields": null,
+        "ownerReferences": null}});
+    if kind == kinds::SERVICE && object["spec"]["clusterIP"] != "None" {
+        ours["spec"] = serde_json::json!({"clusterIP": null, "clusterIPs": null});
+    }
+    merge(&mut object, &ours);
+    for subject in object.get_mut("subjects").and_then(Value::as_array_mut).into_iter().flatten() {
+        if subject["kind"] == "ServiceAccount" {
+            subject["namespace"] = namespace.into();
+        }
+    }
+    Ok(Manifest { kind, name, object })
+}
+
+/// The Deployments and StatefulSets that want replicas, and how many.
+pub fn sizes(objects: &[Manifest]) -> BTreeMap<String, i32> {
+    let workloads = objects.iter().filter(|found| [kinds::DEPLOYMENT, kinds::STATEFUL_SET].contains(&found.kind));
+    let size =
+        |found: &Manifest| found.object["spec"]["replicas"].as_i64().map_or(1, |count| count.clamp(0, 65535) as i32);
+    workloads.map(|found| (found.name.clone(), size(found))).filter(|(_, size)| *size > 0).collect()
+}

@@ -1,0 +1,96 @@
+//! The scenarios and apps that are built into the binary.
+
+pub mod install;
+
+use std::path::Path;
+
+use include_dir::{Dir, File, include_dir};
+use serde_json::Value;
+
+use crate::{
+    scenarios::crd::Scenario,
+    util::input::{self, Invalid},
+};
+
+static FILES: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
+/// The one folder that holds no scenarios.
+const APPS: &str = "apps";
+
+pub fn scenarios() -> Result<Vec<Scenario>, Invalid> {
+    scenarios_in(&FILES)
+}
+
+fn scenarios_in(root: &Dir<'_>) -> Result<Vec<Scenario>, Invalid> {
+    let mut scenarios: Vec<Scenario> = Vec::new();
+    for file in scenario_files(root) {
+        let in_file = |invalid: Invalid| invalid.within(&file.path().to_string_lossy());
+        let scenario = read(file).and_then(|document| super::file::decode(&document)).map_err(in_file)?;
+        if scenarios.iter().any(|earlier| earlier.metadata.name == scenario.metadata.name) {
+            return Err(in_file(Invalid::new("metadata.name", "another built-in Scenario has this name")));
+        }
+        scenarios.push(scenario);
+    }
+    Ok(scenarios)
+}
+
+fn scenario_files<'a>(folder: &Dir<'a>) -> Vec<&'a File<'a>> {
+    let subfolders = folder.dirs().filter(|subfolder| subfolder.path() != Path::new(APPS));
+    folder.files().chain(subfolders.flat_map(scenario_files)).collect()
+}
+
+pub fn app(name: &str) -> Result<Value, Invalid> {
+    let files = || FILES.get_dir(APPS).into_iter().flat_map(Dir::files);
+    let stem = |file: &File<'_>| file.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    files().find(|file| stem(file) == name).map(read).unwrap_or_else(|| {
+        Err(Invalid::new("builtin", input::unknown("app", name, &files().map(stem).collect::<Vec<String>>())))
+    })
+}
+
+fn read(file: &File<'_>) -> Result<Value, Invalid> {
+    match <[Value; 1]>::try_from(input::documents(file.contents())?) {
+        Ok([document]) => Ok(document),
+        Err(documents) => Err(Invalid::new("", format!("the file must hold one document, not {}", documents.len()))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use include_dir::DirEntry;
+    use kube::ResourceExt;
+
+    use super::*;
+
+    const CRASH_LOOP: &str = include_str!("../../../../scenarios/crash-loop.yaml");
+    const OOM_KILLED: &str = include_str!("../../../../scenarios/oom-killed.yaml");
+
+    fn file<'a>(path: &'a str, text: &'a str) -> DirEntry<'a> {
+        DirEntry::File(File::new(path, text.as_bytes()))
+    }
+
+    fn folder<'a>(path: &'a str, entries: &'a [DirEntry<'a>]) -> DirEntry<'a> {
+        DirEntry::Dir(Dir::new(path, entries))
+    }
+
+    fn names<'a>(entries: &'a [DirEntry<'a>]) -> Result<Vec<String>, String> {
+        let scenarios = scenarios_in(&Dir::new("", entries)).map_err(|invalid| invalid.to_string())?;
+        Ok(scenarios.iter().map(ResourceExt::name_any).collect())
+    }
+
+    #[test]
+    fn every_folder_but_that_of_the_apps_is_read() {
+        let found = names(&[
+            file("a.yaml", CRASH_LOOP),
+            folder("apps", &[file("apps/sample.yaml", "servers: []")]),
+            folder("net", &[folder("net/apps", &[file("net/apps/b.yaml", OOM_KILLED)])]),
+        ]);
+        assert_eq!(found.unwrap(), ["crash-loop", "oom-killed"]);
+    }
+
+    #[test]
+    fn a_scenario_that_would_be_lost_is_an_error() {
+        let same_name = names(&[file("a.yaml", CRASH_LOOP), folder("net", &[file("net/b.yaml", CRASH_LOOP)])]);
+        assert_eq!(same_name.unwrap_err(), "net/b.yaml.metadata.name: another built-in Scenario has this name");
+        let same_file = names(&[file("a.yaml", &format!("{CRASH_LOOP}---\n{OOM_KILLED}"))]);
+        assert_eq!(same_file.unwrap_err(), "a.yaml: the file must hold one document, not 2");
+    }
+}

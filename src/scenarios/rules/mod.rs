@@ -1,0 +1,22 @@
+//! From a Scenario and a seed to everything that an episode will create and do.
+
+mod app;
+pub mod file;
+mod inventory;
+pub mod library;
+pub mod merge;
+pub mod names;
+mod plan;
+mod pods;
+pub mod resolved;
+mod scope;
+mod start_broken;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod variables;
+
+pub use app::rank;
+pub use plan::{Plan, PlanOptions, Site, plan, validate};
+pub use steps::Step;
+pub use variables::choose_by_name;

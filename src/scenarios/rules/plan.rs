@@ -1,0 +1,280 @@
+//! Resolves a Scenario with a seed, checking every part of it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::Value;
+
+use super::{
+    Step,
+    app::{self, App},
+    names, pods,
+    resolved::{PREPARED_LIFETIME, Rules, Scope},
+    scope, start_broken,
+    variables::{Variables, choose, narrow_names},
+};
+use crate::{
+    actions::types::{Action, Manifest, Move},
+    checks::types::ServiceRequest,
+    faults::crd::TargetKind,
+    objects::{
+        cause::{Cause, RootCause},
+        kinds, undo,
+    },
+    observation::symptom::Symptom,
+    scenarios::{
+        crd::{MAX_HOLD, ScenarioSpec},
+        types::{Alternative, MAX_STEPS, MAX_TIME_LIMIT},
+    },
+    util::{
+        input::{self, Invalid, each},
+        units::Span,
+    },
+};
+
+pub const OBJECTIVE: &str = "Users may be having trouble with the app in this namespace. If they are, find the cause \
+    and repair it for good, so that requests succeed and every workload is healthy at no less than its usual size. Keep \
+    the store's data and the workloads' probes. If nothing is wrong, change nothing.";
+
+/// Covers the preparation before the time limit starts, and the grading after it.
+const FAULT_MARGIN: Duration = Duration::from_secs(5 * 60);
+
+/// Where the episode will run.
+pub struct Site<'a> {
+    pub namespace: &'a str,
+    /// breakfix's own image, which is also the sample app's.
+    pub image: &'a str,
+    /// The workers that a fault may break.
+    pub workers: &'a [String],
+}
+
+/// What an episode's reset has chosen.
+#[derive(Default)]
+pub struct PlanOptions {
+    pub scenario: String,
+    pub seed: i64,
+    /// The scenario's by default.
+    pub max_steps: Option<i32>,
+    /// The scenario's by default.
+    pub time_limit: Option<Span>,
+    /// The seed draws the app's names even if the scenario has `stableNames`.
+    pub draw_names: bool,
+    /// The episode may wait for its reset, so its faults must last longer.
+    pub is_prepared: bool,
+}
+
+pub struct Plan {
+    /// For an existing namespace, the workloads are those that the scenario names, and their sizes are yet to be read.
+    pub rules: Rules,
+    pub objects: Vec<Manifest>,
+    pub steps: Vec<Step>,
+    /// The Deployment that has no pods until the first step.
+    pub unstarted: Option<String>,
+    /// For an episode that has the cluster to itself: `${node}`, and each node that a step names.
+    pub nodes: Vec<String>,
+}
+
+/// Gives the place of the choice, among so many, for a purpose.
+type Pick<'a> = &'a dyn Fn(&str, usize) -> usize;
+
+pub fn plan(scenario: &ScenarioSpec, episode: &PlanOptions, site: &Site<'_>) -> Result<Plan, Invalid> {
+    let by_seed = |purpose: &str, count: usize| {
+        let places = Vec::from_iter(0..count);
+        choose(episode.seed, &format!("{}/{purpose}", episode.scenario), &places).copied().unwrap_or_default()
+    };
+    arrange_start(resolve(scenario, episode, site, &by_seed)?, scenario)
+}
+
+/// A scenario that can be planned.
+#[derive(Debug, Default)]
+pub struct Valid {
+    /// A name that matches none of the scenario's objects. Only a cluster could prove it wrong, so it stops no episode.
+    pub wrong_name: Option<Invalid>,
+}
+
+/// Plans the scenario with each choice of each variable, up to the twentieth.
+pub fn validate(scenario: &ScenarioSpec) -> Result<Valid, Invalid> {
+    let within = |span: Span, most: Span| (Span::seconds(1)..=most).contains(&span);
+    match scenario {
+        ScenarioSpec { hold, .. } if !within(*hold, MAX_HOLD) => {
+            return Err(Invalid::new("hold", format!("must be from 1s to {MAX_HOLD}")));
+        }
+        ScenarioSpec { time_limit, .. } if !within(*time_limit, MAX_TIME_LIMIT) => {
+            return Err(Invalid::new("timeLimit", format!("must be from 1s to {MAX_TIME_LIMIT}")));
+        }
+        ScenarioSpec { max_steps, .. } if !(1..=MAX_STEPS).contains(max_steps) => {
+            return Err(Invalid::new("maxSteps", format!("must be from 1 to {MAX_STEPS}")));
+        }
+        _ => {}
+    }
+    let site = Site { namespace: "validation", image: "image", workers: &["worker".to_owned()] };
+    let own_names = app::names(&scenario.app).map_err(|invalid| invalid.within("app"))?;
+    let rounds = scenario.variables.values().chain(own_names.values()).map(Vec::len).max().unwrap_or(1).clamp(1, 20);
+    let episode = PlanOptions { draw_names: true, ..PlanOptions::default() };
+    let mut valid = Valid::default();
+    for round in 0..rounds {
+        let plan = resolve(scenario, &episode, &site, &|_, count| round % count.max(1))?;
+        valid.wrong_name = valid.wrong_name.or_else(|| names::check(&plan, scenario.start_broken).err());
+        arrange_start(plan, scenario)?;
+    }
+    Ok(valid)
+}
+
+fn arrange_start(mut plan: Plan, scenario: &ScenarioSpec) -> Result<Plan, Invalid> {
+    if scenario.start_broken {
+        let unstarted = start_broken::arrange(&mut plan.objects, &mut plan.steps, &plan.rules.traffic);
+        plan.unstarted = Some(unstarted.map_err(|invalid| invalid.within("startBroken"))?);
+    }
+    Ok(plan)
+}
+
+/// The app's names may be used in the scenario's own choices.
+fn variables(scenario: &ScenarioSpec, app: &Value, site: &Site<'_>, pick: Pick<'_>) -> Result<Variables, Invalid> {
+    let mut given = Variables(BTreeMap::from([("image".to_owned(), site.image.into())]));
+    let node = site.workers.get(pick("node", site.workers.len()));
+    given.0.extend(node.map(|node| ("node".to_owned(), node.as_str().into())));
+    let chosen = |name: &str, choices: &[Value]| {
+        choices.get(pick(name, choices.len())).cloned().ok_or_else(|| Invalid::new("", "give at least one choice"))
+    };
+    for (name, choices) in app::names(app).map_err(|invalid| invalid.within("app"))? {
+        let value = chosen(&name, &choices).map_err(|invalid| invalid.within(&format!("app.names.{name}")))?;
+        given.0.insert(name, value);
+    }
+    let mut all = Variables(given.0.clone());
+    for (name, choices) in &scenario.variables {
+        let value = chosen(name, choices).and_then(|value| given.fill(&value));
+        all.0.insert(name.clone(), value.map_err(|invalid| invalid.within(&format!("variables.{name}")))?);
+    }
+    Ok(all)
+}
+
+fn resolve(scenario: &ScenarioSpec, episode: &PlanOptions, site: &Site<'_>, pick: Pick<'_>) -> Result<Plan, Invalid> {
+    let in_app = |invalid: Invalid| invalid.within("app");
+    let template = narrow_names(app::template(&scenario.app).map_err(in_app)?, episode.draw_names);
+    let variables = variables(scenario, &template, site, pick)?;
+    let app = App::read(&template, &variables).map_err(in_app)?;
+    let mut objects = app.objects(site.namespace).map_err(in_app)?;
+    let isolated = isolated(scenario, &objects, &variables, pick).map_err(|invalid| invalid.within("isolate"))?;
+    let home = variables.0.get("node").and_then(Value::as_str).zip(isolated.as_deref());
+    objects.iter_mut().for_each(|manifest| pods::prepare(manifest, home));
+
+    let time_limit = episode.time_limit.unwrap_or(scenario.time_limit);
+    let waits = if episode.is_prepared { PREPARED_LIFETIME } else { Duration::ZERO };
+    let lasts = Span(waits + time_limit.0 + FAULT_MARGIN);
+    let steps = each("faults", &scenario.faults, |written| step(scenario, variables.fill(written)?, site, lasts))?;
+    let faults = || steps.iter().filter_map(|step| if let Step::Fault(fault) = step { Some(fault) } else { None });
+    // An overload's requests stand for users'. Turning them away is no repair.
+    let mut traffic = app.traffic.clone();
+    traffic.require.extend(faults().filter_map(|fault| {
+        let (service, load) = (fault.target.name.clone(), fault.load.as_ref()?);
+        Some(ServiceRequest { service, port: load.port, path: load.path.clone(), contains: None, bearer: None })
+    }));
+    let workloads = match &app.namespace {
+        Some(_) => app.workloads.iter().flatten().map(|name| (name.clone(), 1)).collect(),
+        None => Some(app::sizes(&objects))
+            .filter(|sizes| !sizes.is_empty())
+            .ok_or_else(|| Invalid::new("app", "it has no Deployment or StatefulSet that wants replicas"))?,
+    };
+    let text = |field: &str, template: &str| variables.fill_text(template).map_err(|invalid| invalid.within(field));
+    let rules = Rules {
+        objective: text("objective", scenario.objective.as_deref().unwrap_or(OBJECTIVE))?,
+        max_steps: episode.max_steps.unwrap_or(scenario.max_steps),
+        time_limit,
+        hold: scenario.hold,
+        exclusive: scenario.is_exclusive(),
+        guest: app.namespace.is_some(),
+        scope: app.namespace.is_some().then(|| first_scope(&app, &steps)),
+        control: steps.is_empty(),
+        workloads,
+        traffic,
+        symptom: symptom(scenario, &variables).map_err(|invalid| invalid.within("symptom"))?,
+        faults: faults().count() as i32,
+        recurring: scenario.recurring.as_deref().map(|name| text("recurring", name)).transpose()?,
+        causes: each("causes", &scenario.causes, |template| cause(&variables.fill(template)?))?,
+        repair: actions(&scenario.repair, &variables)?,
+        alternatives: each("alternatives", &scenario.alternatives, |Alternative { name, repair }| {
+            Ok(Alternative { name: name.clone(), repair: actions(repair, &variables)? })
+        })?,
+        cures: scenario.cures.clone(),
+    };
+    let named = steps.iter().filter_map(Step::node).chain(variables.0.get("node").and_then(Value::as_str));
+    let nodes = named.filter(|_| rules.exclusive).map(str::to_owned).collect();
+    Ok(Plan { rules, objects, steps, unstarted: None, nodes })
+}
+
+/// Whatever the scenario breaks, the agent must be able to mend. The namespace's own objects are added later.
+fn first_scope(app: &App, steps: &[Step]) -> Scope {
+    let broken = steps.iter().filter_map(Step::target).filter(|(kind, _)| undo::KINDS.contains(kind));
+    let objects = broken.map(|(kind, name)| scope::reference(kind, name)).collect();
+    Scope { objects, allow: app.allow.clone(), ..Scope::default() }
+}
+
+/// The Deployment that has a worker to itself.
+fn isolated(
+    scenario: &ScenarioSpec,
+    objects: &[Manifest],
+    variables: &Variables,
+    pick: Pick<'_>,
+) -> Result<Option<String>, Invalid> {
+    let stateless = objects.iter().filter(|manifest| manifest.kind == kinds::DEPLOYMENT);
+    let stateless: Vec<String> = stateless.map(|manifest| manifest.name.clone()).collect();
+    match scenario.isolate.as_deref().map(|template| variables.fill_text(template)).transpose()? {
+        Some(wrong) if !stateless.contains(&wrong) => {
+            Err(Invalid::new("", input::unknown("Deployment", &wrong, &stateless)))
+        }
+        named => Ok(named.or_else(|| stateless.get(pick("isolate", stateless.len())).cloned())),
+    }
+}
+
+fn step(scenario: &ScenarioSpec, written: Value, site: &Site<'_>, lasts: Span) -> Result<Step, Invalid> {
+    let mut step = Step::read(written, site.namespace)?;
+    if step.node().is_some() && !scenario.is_exclusive() {
+        return Err(Invalid::new("", "write `kind: Node` out: it decides whether the episode runs alone"));
+    }
+    if scenario.existing_namespace().is_some() && !step.can_be_restored() {
+        return Err(Invalid::new("", "an existing namespace could not be put back after this"));
+    }
+    match &mut step {
+        Step::Fault(fault) => {
+            fault.duration = lasts;
+            fault.target.namespace = (fault.target.kind != TargetKind::Node).then(|| site.namespace.to_owned());
+        }
+        Step::Create(manifest) => pods::prepare(manifest, None),
+        _ => {}
+    }
+    Ok(step)
+}
+
+fn symptom(scenario: &ScenarioSpec, variables: &Variables) -> Result<Symptom, Invalid> {
+    let read = |template: &Value| input::with_defaults(&variables.fill(template)?, input::decode::<Symptom>);
+    let written = scenario.symptom.as_ref().map(read).transpose()?;
+    let well = Symptom { healthy: true, ..Symptom::default() };
+    match written.filter(|symptom| *symptom != Symptom::default() && *symptom != well) {
+        None if scenario.faults.is_empty() => Ok(well),
+        None => Err(Invalid::new("", "say what must be seen once the faults are in, such as `requestsFail: true`")),
+        Some(_) if scenario.faults.is_empty() => Err(Invalid::new("", "a scenario without faults has no symptom")),
+        Some(symptom) => Ok(symptom),
+    }
+}
+
+fn cause(written: &Value) -> Result<RootCause, Invalid> {
+    let root: RootCause = input::decode(written)?;
+    match kinds::parse_reference(&root.object) {
+        Err(why) if root.cause != Cause::None => Err(Invalid::new("object", why)),
+        _ => Ok(root),
+    }
+}
+
+fn actions(templates: &[Value], variables: &Variables) -> Result<Vec<Value>, Invalid> {
+    each("repair", templates, |template| {
+        let mut action = variables.fill(template)?;
+        let (field, kind) = match Move::parse(&action)?.action {
+            Action::Patch(patch) => ("patch", patch.resource_type),
+            Action::Apply(apply) if apply.manifest["metadata"].is_object() => {
+                ("manifest", Manifest::parse(apply.manifest)?.kind)
+            }
+            _ => return Ok(action),
+        };
+        action[field] = app::conformed(kind, &action[field]).map_err(|invalid| invalid.within(field))?;
+        Ok(action)
+    })
+}

@@ -1,0 +1,66 @@
+//! What every episode's pods get. It is the same in all scenarios, so that it gives none of them away.
+
+use serde_json::{Value, json};
+
+use super::merge::merge;
+use crate::{actions::types::Manifest, objects::kinds::Kind};
+
+/// Nobody in particular: any non-zero id satisfies Pod Security `restricted`.
+const USER: u32 = 65532;
+
+/// Where an object of this kind keeps its pods' spec.
+pub fn spec_path(kind: Kind) -> Option<&'static str> {
+    match kind.name {
+        "Pod" => Some("/spec"),
+        "Deployment" | "StatefulSet" | "Job" => Some("/spec/template/spec"),
+        "CronJob" => Some("/spec/jobTemplate/spec/template/spec"),
+        _ => None,
+    }
+}
+
+/// `home` is a worker, and the workload that has it to itself. What the manifest sets itself is kept.
+pub fn prepare(Manifest { kind, name, object }: &mut Manifest, home: Option<(&str, &str)>) {
+    let Some(pod) = spec_path(*kind).and_then(|path| object.pointer_mut(path)).filter(|pod| pod.is_object()) else {
+        return;
+    };
+    let mut defaults = json!({
+        "automountServiceAccountToken": pod["serviceAccountName"].is_string(),
+        "enableServiceLinks": false,
+        "terminationGracePeriodSeconds": 5,
+        "securityContext": {"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER,
+            "seccompProfile": {"type": "RuntimeDefault"}},
+    });
+    // Preferred, not required, so that a drain can move the pods.
+    if let Some((node, resident)) = home {
+        let operator = if resident == name { "In" } else { "NotIn" };
+        defaults["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"] = json!([{"weight": 100,
+            "preference": {"matchFields": [{"key": "metadata.name", "operator": operator, "values": [node]}]}}]);
+    }
+    fill_in(pod, defaults);
+    // Without a time: Kubernetes would otherwise mend a lost node's outage by itself after five minutes.
+    let for_ever = (["unreachable", "not-ready"].into_iter()).map(
+        |state| json!({"key": format!("node.kubernetes.io/{state}"), "operator": "Exists", "effect": "NoExecute"}),
+    );
+    pod["tolerations"] = pod["tolerations"].as_array().into_iter().flatten().cloned().chain(for_ever).collect();
+    for list in ["containers", "initContainers"] {
+        for container in pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            // The policy puts the end of a crashed container's log where `describe` finds it.
+            let defaults = json!({"terminationMessagePolicy": "FallbackToLogsOnError",
+                "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}});
+            fill_in(container, defaults);
+        }
+    }
+}
+
+fn fill_in(written: &mut Value, mut defaults: Value) {
+    drop_empty_lists(written, &defaults);
+    merge(&mut defaults, written);
+    *written = defaults;
+}
+
+/// To Kubernetes an empty list is one that is not set, so it must not clear a default.
+fn drop_empty_lists(written: &mut Value, defaults: &Value) {
+    let Some(fields) = written.as_object_mut() else { return };
+    fields.retain(|key, field| !(defaults[key].is_array() && field.as_array().is_some_and(Vec::is_empty)));
+    fields.iter_mut().for_each(|(key, field)| drop_empty_lists(field, &defaults[key]));
+}

@@ -1,0 +1,143 @@
+//! The routes of a live namespace.
+
+use std::sync::Arc;
+
+use aide::{
+    OperationInput,
+    axum::{
+        ApiRouter,
+        routing::{get_with, post_with},
+    },
+    generate::GenContext,
+    openapi::Operation,
+};
+use axum::extract::{FromRequestParts, Path, State};
+use http::{StatusCode, request::Parts};
+use schemars::JsonSchema;
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::{
+    diagnosis::types::Findings,
+    faults::types::{FaultList, FaultView},
+    server::{
+        Problem, Reply, Shared, about,
+        extract::Body,
+        reply,
+        service::{self, Caller, Service, live::FaultRequest},
+        types::live::{ActionOutcome, ActionRequest, LiveObservation, NamespaceHealth},
+    },
+};
+
+pub fn routes() -> ApiRouter<Arc<Service>> {
+    let at = |rest: &str| format!("/v1/namespaces/{{ns}}/{rest}");
+    ApiRouter::new()
+        .api_route(&at("observation"), get_with(observation, about("observe_namespace", "Observe a live namespace")))
+        .api_route(&at("health"), get_with(health, about("namespace_health", "Judge a namespace's workloads")))
+        .api_route(&at("diagnosis"), get_with(diagnosis, about("diagnose", "Find root causes, and propose repairs")))
+        .api_route(&at("actions"), post_with(act, about("act", "Take one action, or try it as a dry run")))
+        .api_route(
+            &at("faults"),
+            get_with(list, about("list_faults", "List a namespace's faults"))
+                .post_with(create, about("create_fault", "Inject a fault, or list its targets as a dry run"))
+                .delete_with(delete_all, about("delete_faults", "Undo and delete a namespace's faults")),
+        )
+        .api_route(
+            &at("faults/{name}"),
+            get_with(get, about("get_fault", "Read a fault"))
+                .delete_with(delete, about("delete_fault", "Undo and delete a fault")),
+        )
+        .api_route(
+            &at("faults/{name}/abort"),
+            post_with(abort, about("abort_fault", "Undo a fault, and keep its record")),
+        )
+        .api_route("/v1/faults", get_with(list_all, about("list_all_faults", "List the faults of all namespaces")))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Namespace {
+    /// The namespace.
+    ns: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OneFault {
+    /// The namespace.
+    ns: String,
+    name: String,
+}
+
+/// The path's parameters. A query is refused: `?dryRun=All`, passed over, would make a real change.
+struct At<T>(T);
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for At<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let refusal = |why: String| Problem::new(StatusCode::BAD_REQUEST, why);
+        if !parts.method.is_safe() && parts.uri.query().is_some_and(|query| !query.is_empty()) {
+            return Err(refusal("this route takes no query; a dry run is \"dry_run\": true in the body".to_owned()));
+        }
+        let path = Path::<T>::from_request_parts(parts, state).await;
+        path.map(|Path(place)| Self(place)).map_err(|rejection| refusal(rejection.body_text()))
+    }
+}
+
+impl<T: JsonSchema> OperationInput for At<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        Path::<T>::operation_input(context, operation);
+    }
+}
+
+async fn observation(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<LiveObservation> {
+    reply(service.live_observation(&caller, &at.ns).await)
+}
+
+async fn health(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<NamespaceHealth> {
+    reply(service.live_health(&caller, &at.ns).await)
+}
+
+async fn diagnosis(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<Findings> {
+    reply(service.live_diagnosis(&caller, &at.ns).await)
+}
+
+async fn act(
+    State(service): Shared,
+    caller: Caller,
+    At(at): At<Namespace>,
+    body: Body<ActionRequest>,
+) -> Reply<ActionOutcome> {
+    reply(service.live_action(&caller, &at.ns, &body.json.map_err(service::Error::from)?).await)
+}
+
+async fn create(
+    State(service): Shared,
+    caller: Caller,
+    At(at): At<Namespace>,
+    body: Body<FaultRequest>,
+) -> Reply<FaultView> {
+    reply(service.create_fault(&caller, &at.ns, &body.json.map_err(service::Error::from)?).await)
+}
+
+async fn list(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<FaultList> {
+    reply(service.faults(&caller, Some(&at.ns)).await)
+}
+
+async fn list_all(State(service): Shared, caller: Caller) -> Reply<FaultList> {
+    reply(service.faults(&caller, None).await)
+}
+
+async fn get(State(service): Shared, caller: Caller, At(at): At<OneFault>) -> Reply<FaultView> {
+    reply(service.fault(&caller, &at.ns, &at.name).await)
+}
+
+async fn abort(State(service): Shared, caller: Caller, At(at): At<OneFault>) -> Reply<FaultView> {
+    reply(service.abort_fault(&caller, &at.ns, &at.name).await)
+}
+
+async fn delete(State(service): Shared, caller: Caller, At(at): At<OneFault>) -> Reply<FaultList> {
+    reply(service.delete_faults(&caller, &at.ns, Some(&at.name)).await)
+}
+
+async fn delete_all(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<FaultList> {
+    reply(service.delete_faults(&caller, &at.ns, None).await)
+}

@@ -1,0 +1,35 @@
+//! A live namespace's findings, from what the caller may read.
+
+use tokio::time::Instant;
+
+use super::{Caller, Error, Service};
+use crate::{
+    cluster::Doing,
+    diagnosis::{self, evidence, rules::Case, types::Findings},
+    remediation::leading_policy,
+    server::service::in_time,
+    util::clock::Time,
+};
+
+impl Service {
+    /// Not for an episode, whose agent is graded on its own diagnosis.
+    pub async fn live_diagnosis(&self, caller: &Caller, namespace: &str) -> Result<Findings, Error> {
+        in_time(Instant::now(), async {
+            let (snapshot, withheld) = self.visible(caller, namespace).await?;
+            if let Some(found) = self.cluster().caches.namespaces.get("", namespace) {
+                self.check_no_episode(caller, &found)?;
+            }
+            let client = self.cluster().callers.with_token(&caller.token)?;
+            let mut history = evidence::history(&client, namespace, &snapshot).await.doing("reading the namespace")?;
+            history.unreadable.extend(withheld);
+            let (memory, ceilings) = leading_policy::of_policy(&client, namespace).await;
+            let mut case = Case::new(&snapshot, &history, &memory, Time::now());
+            case.ceilings = ceilings;
+            case.measured = evidence::measure(&case, &self.cluster().usage.latest()).await;
+            let mut report = diagnosis::rules::diagnose(&case, namespace);
+            evidence::quote_logs(&client, &snapshot, &mut report).await;
+            Ok(report)
+        })
+        .await
+    }
+}

@@ -1,0 +1,376 @@
+//! Starts an episode, and answers once its fault is seen to bite.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use kube::{Api, ResourceExt, api::PostParams};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    ANSWER_WITHIN, Caller, Client, Error, Service,
+    access::Right,
+    delivery::{AWAIT_RETRY, Sending},
+    in_time, receipts, running,
+    secrets::{self, DISCLOSED},
+    shown,
+};
+use crate::{
+    cluster::{self, connection},
+    episodes::{
+        Play,
+        crd::{ENDED_EARLY, Episode, EpisodeSpec, INTERRUPTED},
+        lifecycle::prepare,
+        rules::admission::Admission,
+        types::{Phase, Prepared, Receipt, ResetOptions, Started},
+    },
+    objects::{labels, snapshot::Shared},
+    scenarios::{self, crd::Scenario},
+    util::{
+        clock::Time,
+        input::{self, Invalid},
+    },
+};
+
+/// A client that plays one episode after another should not be turned away by its own last one's clean-up.
+const AWAIT_CLEAN_UP: Duration = Duration::from_secs(15);
+const ASK_EVERY: Duration = Duration::from_millis(100);
+
+/// How a reset that is sent again is told from a new one.
+#[derive(Clone, Copy)]
+pub enum Resend<'a> {
+    /// It is not. Such a reset has one request's time, and its episode ends if its client hangs up.
+    Never,
+    ByKey(&'a str),
+    /// By its options, until it has been answered. Stock OpenEnv and MCP clients send no key.
+    ByOptions,
+}
+
+impl<'a> Resend<'a> {
+    pub fn by_key_or_options(key: Option<&'a str>) -> Self {
+        key.map_or(Self::ByOptions, Self::ByKey)
+    }
+}
+
+enum Place {
+    Taken(Sending),
+    AfterCleanUp,
+    AfterPreparation,
+}
+
+/// What a reset asks for.
+pub(super) struct Wish {
+    options: ResetOptions,
+    /// Where the options leave the scenario or the seed open, it has been drawn.
+    spec: EpisodeSpec,
+    disclosed: Option<&'static str>,
+    /// With `Resend::ByOptions`.
+    likeness: Option<Receipt>,
+    /// Whether the reset says which client it is from. If not, an equal one that still waits is another client's.
+    is_signed: bool,
+}
+
+impl Wish {
+    /// A reset with neither a scenario nor a seed draws its own, or whoever prepared could narrow what it plays.
+    fn is_met_by(&self, spare: &EpisodeSpec) -> bool {
+        let seed =
+            if self.options.seed.is_none() && self.options.scenario.is_some() { spare.seed } else { self.spec.seed };
+        *spare == EpisodeSpec { seed, prepared_for: spare.prepared_for.clone(), request: None, ..self.spec.clone() }
+    }
+
+    fn new_episode(&self) -> Episode {
+        let mut episode = Episode::new(&prepare::new_id(), self.spec.clone());
+        episode.annotations_mut().extend(self.disclosed.map(|value| (DISCLOSED.to_owned(), value.to_owned())));
+        episode
+    }
+
+    pub(super) fn has_the_key_of(&self, episode: &Episode) -> bool {
+        self.spec.request.as_ref().is_some_and(|request| episode.request().is_some_and(|its| its.key == request.key))
+    }
+}
+
+impl Service {
+    pub async fn reset(&self, caller: &Caller, body: &Value, resend: Resend<'_>) -> Result<Started, Error> {
+        let arrived = Instant::now();
+        in_time(arrived, async {
+            let wish = self.reset_wish(caller, body, resend, None).await?;
+            let (started, sending) = self.start(caller, &wish, arrived).await?;
+            sending.answered();
+            Ok(started)
+        })
+        .await
+    }
+
+    pub(super) async fn start(
+        &self,
+        caller: &Caller,
+        wish: &Wish,
+        arrived: Instant,
+    ) -> Result<(Started, Sending), Error> {
+        let deadline = arrived + ANSWER_WITHIN;
+        loop {
+            let sending = self.await_place(caller, wish, arrived).await?;
+            let episode = self.await_preparation(&sending.id, deadline).await?;
+            let Some(reason) = episode.never_began() else {
+                let started = self.hand_over(&episode, deadline).await?;
+                tracing::info!(episode = sending.id, caller = caller.name(), "episode started");
+                return Ok((started, sending));
+            };
+            // A failure is an answer too: the same options without a key now start a new episode.
+            sending.answered();
+            // A server that has just restarted finds the episode before its controller has given it up.
+            let is_replaced = reason == INTERRUPTED && wish.spec.request.is_some();
+            if !is_replaced {
+                return Err(Error::NotStaged { id: episode.name_any(), reason: reason.to_owned() });
+            }
+        }
+    }
+
+    async fn await_place(&self, caller: &Caller, wish: &Wish, arrived: Instant) -> Result<Sending, Error> {
+        loop {
+            let (patience, why) = match self.take_a_place(caller, wish).await? {
+                Place::Taken(sending) => return Ok(sending),
+                Place::AfterCleanUp => (AWAIT_CLEAN_UP, "the last episode is still being cleaned up"),
+                Place::AfterPreparation => (ANSWER_WITHIN, "the prepared episode is not ready yet"),
+            };
+            if arrived.elapsed() >= patience {
+                return Err(Error::Busy(why.to_owned()));
+            }
+            sleep(ASK_EVERY).await;
+        }
+    }
+
+    /// Answers at once. The caller's next reset with the same options gets the episode.
+    pub async fn prepare(&self, caller: &Caller, body: &Value) -> Result<Prepared, Error> {
+        in_time(Instant::now(), async {
+            let mut wish = self.wish(caller, body).await?;
+            if !self.pick_scenario(Some(&wish.spec.scenario), wish.spec.seed)?.spec.can_wait() {
+                let why = "breaks a node or a team's namespace, and so cannot be prepared ahead";
+                return Err(Error::Conflict(format!("scenario {} {why}", wish.spec.scenario)));
+            }
+            wish.spec.prepared_for = Some(caller.name().to_owned());
+            let _door = self.episodes.door.lock().await;
+            if let Some(same) = self.spares(caller).find(|spare| spare.spec == wish.spec) {
+                return Ok(Prepared { id: same.name_any(), phase: same.phase() });
+            }
+            let episode = wish.new_episode();
+            if let Admission::Refused(why) = self.episodes.admit(&episode, true)? {
+                return Err(Error::Busy(why));
+            }
+            self.create(caller, &episode).await?;
+            Ok(Prepared { id: episode.name_any(), phase: Phase::Pending })
+        })
+        .await
+    }
+
+    async fn wish(&self, caller: &Caller, body: &Value) -> Result<Wish, Error> {
+        self.require(caller, Right::StartEpisodes).await?;
+        let options = ResetOptions::parse(body)?;
+        self.await_fresh().await?;
+        // Within what a JSON number holds exactly in any language.
+        let seed = options.seed.unwrap_or_else(|| fastrand::i64(0..1 << 53));
+        let scenario = self.pick_scenario(options.scenario.as_deref(), seed)?;
+        let spec = EpisodeSpec {
+            max_steps: options.max_steps,
+            time_limit: options.time_limit,
+            settle: options.settle.unwrap_or(true),
+            invalid_actions: options.invalid_actions.unwrap_or_default(),
+            status_set: options.status_set.unwrap_or_default(),
+            draw_names: options.scenario.is_none(),
+            keep_namespace: options.keep_namespace.unwrap_or_default(),
+            ..EpisodeSpec::new(&scenario.name_any(), seed)
+        };
+        let disclosed = secrets::disclosure(caller.is_lent(), &options);
+        Ok(Wish { options, spec, disclosed, likeness: None, is_signed: false })
+    }
+
+    pub(super) async fn reset_wish(
+        &self,
+        caller: &Caller,
+        body: &Value,
+        resend: Resend<'_>,
+        client: Option<&Client>,
+    ) -> Result<Wish, Error> {
+        let mut wish = self.wish(caller, body).await?;
+        match resend {
+            Resend::Never => {}
+            Resend::ByKey(key) => wish.spec.request = receipts::receipt(caller, Some(key), body)?,
+            Resend::ByOptions => {
+                // An Episode with a receipt gets the longer time to be prepared.
+                wish.spec.request = receipts::receipt(caller, Some(&prepare::new_id()), body)?;
+                wish.likeness = Some(receipts::likeness(caller, json!([client, wish.options])));
+                wish.is_signed = client.is_some_and(|client| *client != Client::Anonymous);
+            }
+        }
+        Ok(wish)
+    }
+
+    fn pick_scenario(&self, name: Option<&str>, seed: i64) -> Result<Shared<Scenario>, Error> {
+        let mut all = self.cluster().caches.of::<Scenario>().list("");
+        let Some(name) = name else {
+            // Nobody should break a team's own app without asking for it by name.
+            all.retain(|scenario| self.unavailable(scenario).is_none() && scenario.spec.existing_namespace().is_none());
+            let chosen = scenarios::rules::choose_by_name(seed, &all, |scenario| scenario.name_any()).cloned();
+            return chosen.ok_or_else(|| Error::Conflict("this cluster has no scenario that it can play".to_owned()));
+        };
+        let Some(scenario) = all.iter().find(|scenario| scenario.name_any() == name) else {
+            let names: Vec<String> = all.iter().map(|scenario| scenario.name_any()).collect();
+            return Err(Invalid::new("scenario", input::unknown("scenario", name, &names)).into());
+        };
+        match self.unavailable(scenario) {
+            Some(why) => Err(Error::Conflict(format!("scenario {name} cannot be played here: {why}"))),
+            None => Ok(scenario.clone()),
+        }
+    }
+
+    /// The caller's prepared episodes, and those on their way to it.
+    fn spares(&self, caller: &Caller) -> impl Iterator<Item = Shared<Episode>> {
+        self.all_episodes().filter(move |episode| {
+            let is_fit = match episode.phase() {
+                Phase::Prepared => Play::of(episode).is_ok_and(|play| !self.episodes.is_spoiled(play)),
+                phase => phase < Phase::Prepared,
+            };
+            let is_theirs = episode.spec.prepared_for.as_deref() == Some(caller.name());
+            is_theirs && is_fit && episode.metadata.deletion_timestamp.is_none()
+        })
+    }
+
+    /// The episode that an earlier sending of this reset started. One that was cut short is no answer to it.
+    fn started_by_earlier_sending(&self, wish: &Wish) -> Result<Option<String>, Error> {
+        if let Some(likeness) = &wish.likeness {
+            let (episodes, home) = (self.cluster().caches.of::<Episode>(), &self.cluster().settings.namespace);
+            let is_an_answer = |id: &str| episodes.get(home, id).is_some_and(|found| has_news(&found));
+            let mut alike = self.unanswered.lock().like(likeness).into_iter();
+            let found = alike.find(|(id, is_awaited)| (wish.is_signed || !is_awaited) && is_an_answer(id));
+            return Ok(found.map(|(id, _)| id));
+        }
+        let Some(request) = &wish.spec.request else { return Ok(None) };
+        for episode in self.all_episodes() {
+            if !was_cut_short(&episode) && receipts::repeats(request, episode.request())? {
+                return Ok(Some(episode.name_any()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Finds, claims or creates the episode.
+    async fn take_a_place(&self, caller: &Caller, wish: &Wish) -> Result<Place, Error> {
+        let _door = self.episodes.door.lock().await;
+        if let Some(id) = self.started_by_earlier_sending(wish)? {
+            let is_kept = self.unanswered.lock().join(&id);
+            return Ok(if is_kept { Place::Taken(self.sending(id)) } else { Place::AfterCleanUp });
+        }
+        let episode = wish.new_episode();
+        match self.episodes.admit(&episode, true)? {
+            Admission::Soon => return Ok(Place::AfterCleanUp),
+            Admission::Refused(why) => return Err(Error::Busy(why)),
+            Admission::Now => {}
+        }
+        let fitting = self.spares(caller).filter(|spare| wish.is_met_by(&spare.spec));
+        let spare = fitting.max_by_key(|spare| (spare.phase(), std::cmp::Reverse(spare.creation_timestamp())));
+        if spare.as_ref().is_some_and(|spare| spare.phase() != Phase::Prepared) {
+            return Ok(Place::AfterPreparation);
+        }
+        let id = spare.as_ref().map_or(episode.name_any(), |spare| spare.name_any());
+        let patience = if wish.spec.request.is_some() { AWAIT_RETRY } else { Duration::ZERO };
+        self.unanswered.lock().add(&id, patience, wish.likeness.clone());
+        let sending = self.sending(id);
+        match spare {
+            Some(spare) => self.claim(&spare, wish).await?,
+            None => self.create(caller, &episode).await?,
+        }
+        Ok(Place::Taken(sending))
+    }
+
+    fn sending(&self, id: String) -> Sending {
+        Sending { episodes: self.episodes.clone(), unanswered: self.unanswered.clone(), id }
+    }
+
+    async fn claim(&self, spare: &Episode, wish: &Wish) -> Result<(), Error> {
+        let _turn = self.episodes.lock(&spare.name_any()).await;
+        if labels::annotation(&spare.metadata, DISCLOSED) != wish.disclosed {
+            self.annotate(&spare.name_any(), json!({DISCLOSED: wish.disclosed})).await?;
+        }
+        let claimed = self.episodes.update(spare, |status| {
+            prepare::start_clock(status, Time::now());
+            status.request.clone_from(&wish.spec.request);
+        });
+        Ok(claimed.await.map(drop)?)
+    }
+
+    /// With the caller's own token, so that admission and the audit log see who did.
+    async fn create(&self, caller: &Caller, episode: &Episode) -> Result<(), Error> {
+        let client = self.cluster().callers.with_token(&caller.token)?;
+        let api = Api::<Episode>::namespaced(client, &self.cluster().settings.namespace);
+        match api.create(&PostParams::default(), episode).await {
+            Err(error) if cluster::refusal_code(&error) == Some(403) => Err(Error::Forbidden(cluster::explain(&error))),
+            Err(error) => Err(anyhow!("creating the episode: {}", cluster::explain(&error)).into()),
+            Ok(created) => {
+                self.episodes.await_cache(&created).await;
+                Ok(())
+            }
+        }
+    }
+
+    /// The episode, once it runs or has failed.
+    async fn await_preparation(&self, id: &str, deadline: Instant) -> Result<Shared<Episode>, Error> {
+        let cluster = self.cluster();
+        cluster::until(deadline, || match cluster.caches.of::<Episode>().get(&cluster.settings.namespace, id) {
+            Some(episode) if episode.phase() >= Phase::Running => Ok(episode),
+            Some(episode) if episode.request().is_some() => Err(Error::StillPreparing),
+            _ => Err(Error::NotStaged { id: id.to_owned(), reason: "it was not ready in time".to_owned() }),
+        })
+        .await
+    }
+
+    async fn hand_over(&self, episode: &Episode, deadline: Instant) -> Result<Started, Error> {
+        let (cluster, play) = (self.cluster(), running(episode)?);
+        let token = connection::mint_token(&cluster.home(), play.account, self.episodes.token_lifetime(play)).await?;
+        let observation = match play.status.steps.is_empty() {
+            true => cluster::until(deadline, || prepare::symptomatic(&self.episodes, play)).await?,
+            // The reset has been sent again after its first answer was acted on.
+            false => self.episodes.observe(play)?,
+        };
+        Ok(Started {
+            id: episode.name_any(),
+            token,
+            namespace: play.namespace.to_owned(),
+            observation: shown(observation, episode),
+        })
+    }
+}
+
+/// Whether the episode ended before its preparation could succeed or fail.
+fn was_cut_short(episode: &Episode) -> bool {
+    matches!(episode.never_began(), Some(INTERRUPTED | ENDED_EARLY))
+}
+
+/// For a reset without a key: whether its episode may still be played, or has a failure to report.
+fn has_news(episode: &Episode) -> bool {
+    episode.phase() != Phase::Finished || episode.never_began().is_some() && !was_cut_short(episode)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::episodes::{self, types::EpisodeResult};
+
+    #[test]
+    fn a_failed_preparation_answers_its_reset_and_one_that_was_cut_short_does_not() {
+        for (began, reason, is_replaced, is_news) in [
+            (false, None, false, true),
+            (false, Some("the app did not come up"), false, true),
+            (false, Some(INTERRUPTED), true, false),
+            (false, Some(ENDED_EARLY), true, false),
+            (true, Some("the fault lapsed"), false, false),
+        ] {
+            let mut episode = Episode::new("ep-1", EpisodeSpec::new("a", 1));
+            let status = episode.status.get_or_insert_default();
+            status.started_at = began.then(Time::now);
+            if let Some(reason) = reason {
+                episodes::finish(status, EpisodeResult::harness_error(reason, 0));
+            }
+            assert_eq!((was_cut_short(&episode), has_news(&episode)), (is_replaced, is_news), "{reason:?}");
+        }
+    }
+}

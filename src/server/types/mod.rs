@@ -1,0 +1,4 @@
+//! The replies that gather several features.
+
+pub mod live;
+pub mod overview;

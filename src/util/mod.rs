@@ -1,0 +1,9 @@
+//! What any program needs: time, units, hashes, input files, tables, signals and HTTP requests.
+
+pub mod clock;
+pub mod hash;
+pub mod input;
+pub mod signals;
+pub mod table;
+pub mod units;
+pub mod web;
