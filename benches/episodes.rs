@@ -125,8 +125,8 @@ fn resets(cluster: &Cluster, app: &NamedTempFile) {
         await_quiet();
         let (took, episode) = seconds(|| cluster.reset(options.clone()));
         cold.push(took);
-        let prepare = || cluster.door.call("POST", "/v1/prepared-episodes", None, &options.to_string()).ok();
-        eventually(120, prepare, |spare| spare["phase"] == "Prepared");
+        let prepare = || cluster.forward.call("POST", "/v1/prepared-episodes", None, &options.to_string()).ok();
+        eventually(120, prepare, |prepared| prepared["phase"] == "Prepared");
         prepared.push(seconds(|| cluster.reset(options.clone())).0);
         drop(episode);
     }
@@ -168,8 +168,8 @@ struct Line {
 
 impl Line {
     fn open(episode: &Episode) -> Self {
-        kubectl(&format!("expose service breakfix -n {HOME} --name bench --type NodePort --port 8000"));
-        let port = get(&format!("service bench -n {HOME}"))["spec"]["ports"][0]["nodePort"].clone();
+        kubectl(&format!("expose service breakfix -n {SYSTEM_NAMESPACE} --name bench --type NodePort --port 8000"));
+        let port = get(&format!("service bench -n {SYSTEM_NAMESPACE}"))["spec"]["ports"][0]["nodePort"].clone();
         let node = get(&format!("node {}", control_plane()));
         let host = text(&find(&node["status"]["addresses"], "type", "InternalIP")["address"]);
         let agent = ureq::Agent::config_builder().proxy(None).build().into();
@@ -280,7 +280,7 @@ fn scale(cluster: &Cluster) {
             stream::iter(each)
                 .for_each_concurrent(8, async |api| drop(api.create(&Default::default(), &pod).await.unwrap())),
         );
-        let seen = || cluster.door.call("GET", &format!("/v1/namespaces/{last}/observation"), None, "").ok();
+        let seen = || cluster.forward.call("GET", &format!("/v1/namespaces/{last}/observation"), None, "").ok();
         eventually(120, || items(&seen()["pods"]).len(), |count| *count == 100);
         milliseconds(2000, |_| line.observe())
     };

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 const CRASHING_ONE_IN: usize = 100;
 const GROWTH: usize = 10;
-const MOST_SLOWDOWN: u32 = 20;
+const MAX_SLOWDOWN: u32 = 20;
 const RUNS: usize = 3;
 
 fn main() -> ExitCode {
@@ -31,14 +31,14 @@ fn main() -> ExitCode {
     let mut code = ExitCode::SUCCESS;
     for (name, line) in [("health -f", "health -f objects.json"), ("diagnose", "diagnose --kubeconfig kubeconfig")] {
         let base = small.best_time(line, Duration::from_secs(600)).expect("ten minutes were not enough");
-        let (time, ratio) = match large.best_time(line, base * MOST_SLOWDOWN) {
+        let (time, ratio) = match large.best_time(line, base * MAX_SLOWDOWN) {
             Some(time) => (format!("{:.2} s", time.as_secs_f64()), format!("{:.1}", time.div_duration_f64(base))),
             None => {
                 code = ExitCode::FAILURE;
-                ("stopped".to_owned(), format!("over {MOST_SLOWDOWN}"))
+                ("stopped".to_owned(), format!("over {MAX_SLOWDOWN}"))
             }
         };
-        println!("| `{name}` | {:.2} s | {time} | {ratio} | {MOST_SLOWDOWN} at most |", base.as_secs_f64());
+        println!("| `{name}` | {:.2} s | {time} | {ratio} | {MAX_SLOWDOWN} at most |", base.as_secs_f64());
     }
     code
 }

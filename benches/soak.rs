@@ -33,7 +33,7 @@ const KILLS: [usize; 5] = [18, 26, 34, 52, 60];
 const API_SERVER_RESTART: usize = 42;
 const NODE_EPISODES: [usize; 2] = [22, 56];
 const WARM: usize = 75;
-const MOST_GROWTH: f64 = 1.25;
+const MAX_GROWTH: f64 = 1.25;
 
 #[derive(Default)]
 struct Tally {
@@ -78,8 +78,8 @@ fn main() {
     );
     println!("median reset: {early:.1} s in the first sixth, {late:.1} s in the last");
     println!("the server's memory: {warm_memory:.0} MiB at {WARM}%, {memory:.0} MiB at the end");
-    problems.extend((late > early * MOST_GROWTH).then(|| "resets grew slower".to_owned()));
-    problems.extend((memory > warm_memory * MOST_GROWTH).then(|| "the server's memory grew".to_owned()));
+    problems.extend((late > early * MAX_GROWTH).then(|| "resets grew slower".to_owned()));
+    problems.extend((memory > warm_memory * MAX_GROWTH).then(|| "the server's memory grew".to_owned()));
     problems.extend((harness_errors * 20 > count).then(|| "over 5% of the episodes got no grade".to_owned()));
     eventually(300, leftovers, Vec::is_empty);
     assert!(problems.is_empty(), "{problems:#?}");
@@ -105,9 +105,9 @@ impl Soak {
         let is_at = |percent: &usize| number == self.count * percent / 100;
         match KILLS.iter().position(is_at) {
             Some(index) if index % 2 == 0 => drop(on_node(&control_plane(), "pkill -KILL -f ^/breakfix.serve")),
-            Some(_) => {
-                drop(kubectl(&format!("delete pods -n {HOME} -l app.kubernetes.io/component=server --wait=false")))
-            }
+            Some(_) => drop(kubectl(&format!(
+                "delete pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server --wait=false"
+            ))),
             None if is_at(&API_SERVER_RESTART) => drop(on_node(&control_plane(), "pkill -KILL kube-apiserver").ok()),
             None if is_at(&WARM) => self.tally.lock().warm_memory = server_memory(),
             None => {}
@@ -153,9 +153,9 @@ impl Soak {
 
     /// Sends it until it is answered, always with the same key.
     fn send(&self, method: &str, path: &str, body: &str, hangs_up_first: bool) -> Value {
-        let (key, bearer) = (fastrand::u128(..).to_string(), format!("Bearer {}", self.cluster.door.secret()));
+        let (key, bearer) = (fastrand::u128(..).to_string(), format!("Bearer {}", self.cluster.forward.secret()));
         if hangs_up_first {
-            let mut client = TcpStream::connect(&self.cluster.door.address).unwrap();
+            let mut client = TcpStream::connect(&self.cluster.forward.address).unwrap();
             let head = format!("host: localhost\r\nidempotency-key: {key}\r\ncontent-length: {}", body.len());
             write!(client, "{method} {path} HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
             client.set_read_timeout(Some(Duration::from_millis(fastrand::u64(1..1500)))).unwrap();
@@ -167,6 +167,6 @@ impl Soak {
             is_final
         };
         let headers = [("idempotency-key", &*key), ("authorization", &*bearer)];
-        eventually(400, || self.cluster.door.send(method, path, &headers, body), is_final).body
+        eventually(400, || self.cluster.forward.send(method, path, &headers, body), is_final).body
     }
 }

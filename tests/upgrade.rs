@@ -31,7 +31,11 @@ fn released(line: &str) -> Command {
 
 #[track_caller]
 fn helm(line: &str) {
-    run(Command::new("helm").args(line.split_whitespace()).args(["-n", HOME, "--kube-context", &context()]), "").ok();
+    run(
+        Command::new("helm").args(line.split_whitespace()).args(["-n", SYSTEM_NAMESPACE, "--kube-context", &context()]),
+        "",
+    )
+    .ok();
 }
 
 fn up() -> String {
@@ -45,7 +49,7 @@ struct Restore {
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        kubectl(&format!("delete episodes --all -n {HOME} --timeout 120s"));
+        kubectl(&format!("delete episodes --all -n {SYSTEM_NAMESPACE} --timeout 120s"));
         kubectl(&format!("delete scenario {OVERWRITTEN} {DROPPED} {} --ignore-not-found", self.teams_scenario));
         let ran = breakfix(&up());
         assert!(ran.code == 0 || std::thread::panicking(), "{}", ran.stderr);
@@ -66,10 +70,10 @@ fn upgrade() {
     let (archive, tag) = (tempfile::NamedTempFile::new().unwrap(), "upgrade-test");
     breakfix(&format!("image --tag localhost/breakfix:{tag} -o {}", archive.path().display())).ok();
     run(Command::new("kind").args(["load", "image-archive", "--name", &cluster_name()]).arg(archive.path()), "").ok();
-    let leader = || get(&format!("lease breakfix -n {HOME}"))["spec"]["holderIdentity"].clone();
+    let leader = || get(&format!("lease breakfix -n {SYSTEM_NAMESPACE}"))["spec"]["holderIdentity"].clone();
     let old = leader();
     helm(&format!("upgrade breakfix charts/breakfix --reuse-values --set image.tag={tag} --wait"));
-    goes(&format!("pod {} -n {HOME}", text(&old)));
+    goes(&format!("pod {} -n {SYSTEM_NAMESPACE}", text(&old)));
     eventually(PATIENCE, leader, |new| *new != old && new.as_str().is_some_and(|name| !name.is_empty()));
 }
 
@@ -80,8 +84,8 @@ struct Running {
 }
 
 impl Running {
-    fn start(door: &Door, scenario: &str) -> Self {
-        let started = door.reset(scenario, &json!({"scenario": scenario, "seed": 1, "settle": false})).ok();
+    fn start(forward: &PortForward, scenario: &str) -> Self {
+        let started = forward.reset(scenario, &json!({"scenario": scenario, "seed": 1, "settle": false})).ok();
         Self { id: text(&started["id"]).to_owned(), token: text(&started["token"]).to_owned() }
     }
 
@@ -91,20 +95,20 @@ impl Running {
 
     /// A step that the cluster accepts.
     #[track_caller]
-    fn act(&self, door: &Door, action: &Value) -> Value {
+    fn act(&self, forward: &PortForward, action: &Value) -> Value {
         let body = json!({"action": action}).to_string();
-        let stepped = door.call("POST", &self.path("/step"), Some(&self.token), &body).ok();
+        let stepped = forward.call("POST", &self.path("/step"), Some(&self.token), &body).ok();
         assert_eq!(stepped["info"]["error"], Value::Null, "{action}");
         stepped
     }
 
     #[track_caller]
-    fn submit(&self, door: &Door) -> Value {
-        self.act(door, &json!({"action_type": "submit"}))["info"]["result"].clone()
+    fn submit(&self, forward: &PortForward) -> Value {
+        self.act(forward, &json!({"action_type": "submit"}))["info"]["result"].clone()
     }
 
     fn is_cleaned_up(&self) {
-        let status = || get(&format!("episode {} -n {HOME}", self.id))["status"].clone();
+        let status = || get(&format!("episode {} -n {SYSTEM_NAMESPACE}", self.id))["status"].clone();
         eventually(PATIENCE, status, |status| condition(status, "CleanedUp")["status"] == "True");
     }
 }
@@ -127,11 +131,15 @@ fn scenario(name: &str, namespace: &str) -> Value {
 }
 
 /// The team's own, a user's under a built-in name, and one as the release would have installed it.
-fn add_scenarios(team: &Shop, door: &Door) {
+fn add_scenarios(team: &Shop, forward: &PortForward) {
     kubectl_with("create", &scenario(&team.name, &team.name)).ok();
     kubectl_with("replace", &scenario(OVERWRITTEN, &team.name)).ok();
     kubectl_with("apply --server-side --field-manager breakfix", &scenario(DROPPED, &team.name)).ok();
-    eventually(PATIENCE, || door.call("GET", "/v1/scenarios", None, "").ok().to_string(), |all| all.contains(DROPPED));
+    eventually(
+        PATIENCE,
+        || forward.call("GET", "/v1/scenarios", None, "").ok().to_string(),
+        |all| all.contains(DROPPED),
+    );
 }
 
 fn assert_only_built_in_scenarios_were_taken_over(team: &Shop) {
@@ -187,31 +195,31 @@ fn an_upgrade_from_the_release_keeps_its_faults_episodes_and_users_scenarios() {
     let teams_specs = || ["deployments/web", "services/web"].map(|what| team.get(what)["spec"].clone());
     let as_the_team_had_it = teams_specs();
 
-    let door = Door::open(released("connect --port 0"));
-    add_scenarios(&team, &door);
-    let (own, guest) = (Running::start(&door, "crash-loop"), Running::start(&door, &team.name));
-    let repair = door.call("GET", &own.path("/answer"), None, "").ok()["repair"][0].clone();
-    own.act(&door, &json!({"action_type": "list", "resource_type": "pods"}));
-    guest.act(&door, &json!({"action_type": "scale", "deployment": "web", "replicas": 2}));
+    let forward = PortForward::open(released("connect --port 0"));
+    add_scenarios(&team, &forward);
+    let (own, existing) = (Running::start(&forward, "crash-loop"), Running::start(&forward, &team.name));
+    let repair = forward.call("GET", &own.path("/answer"), None, "").ok()["repair"][0].clone();
+    own.act(&forward, &json!({"action_type": "list", "resource_type": "pods"}));
+    existing.act(&forward, &json!({"action_type": "scale", "deployment": "web", "replicas": 2}));
     inject_faults(&shop);
     let before = faults_in_force(&shop);
     assert_eq!((&before["setting"], &before["call to db"]), (&json!("broken"), &json!(502)));
 
     upgrade();
-    let door = Door::connect("");
-    let view = || door.call("GET", &own.path(""), Some(&own.token), "");
+    let forward = PortForward::connect("");
+    let view = || forward.call("GET", &own.path(""), Some(&own.token), "");
     assert_eq!(eventually(PATIENCE, view, |reply| reply.status == 200).body["phase"], "Running");
     assert_only_built_in_scenarios_were_taken_over(&team);
 
-    assert_eq!(own.act(&door, &repair)["observation"]["step"], 2);
-    let result = own.submit(&door);
+    assert_eq!(own.act(&forward, &repair)["observation"]["step"], 2);
+    let result = own.submit(&forward);
     assert_eq!(result["outcome"], "resolved", "{result}");
 
     // It is left broken, so that only the end of the episode can put it back.
-    assert_eq!(guest.act(&door, &set_port(9091))["observation"]["step"], 2);
-    let result = guest.submit(&door);
+    assert_eq!(existing.act(&forward, &set_port(9091))["observation"]["step"], 2);
+    let result = existing.submit(&forward);
     assert_eq!(result["outcome"], "unresolved", "{result}");
-    guest.is_cleaned_up();
+    existing.is_cleaned_up();
     assert_eq!(teams_specs(), as_the_team_had_it);
     assert_eq!(kubectl(&format!("get rolebindings -n {} -o name", team.name)).ok(), "");
     own.is_cleaned_up();

@@ -34,7 +34,7 @@ use crate::{
         kinds::{self, Kind},
         labels,
         scaler::StackableScaler,
-        snapshot::Seen,
+        snapshot::Cached,
     },
     scalers,
     util::{clock::Time, input},
@@ -97,7 +97,7 @@ impl Actor<'_> {
     }
 
     /// Has the cluster check each write and store none. `writes` then holds what would have been written.
-    pub async fn rehearse(&mut self, action: &Action) -> Output {
+    pub async fn perform_dry_run(&mut self, action: &Action) -> Output {
         let dry = connection::dry_running(self.client.clone());
         let real = std::mem::replace(&mut self.client, dry);
         let output = self.carry_out(action, Mode::DryRun).await;
@@ -175,7 +175,7 @@ impl Actor<'_> {
         let listed = Api::<StackableScaler>::namespaced(self.client.clone(), self.namespace)
             .list(&ListParams::default())
             .await?;
-        Ok(scalers::rules::owner(&listed.into_iter().map(Seen::share).collect::<Vec<_>>(), kind, name).cloned())
+        Ok(scalers::rules::owner(&listed.into_iter().map(Cached::share).collect::<Vec<_>>(), kind, name).cloned())
     }
 
     fn node<'a>(&'a self, name: &'a str) -> NodeOps<'a> {

@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 
 use super::{BadInput, output};
 use crate::{
-    client::{Address, HOME_NAMESPACE, Lender, Role, Tunnel, proxy::Proxy},
+    client::{Address, Lender, Role, SYSTEM_NAMESPACE, Tunnel, proxy::Proxy},
     cluster::connection::{Connection, Target},
     util::signals,
 };
@@ -32,7 +32,7 @@ pub struct Access {
     #[arg(long, value_name = "NAME", value_parser = super::name)]
     allow_namespace: Vec<String>,
     /// Where breakfix is installed
-    #[arg(short, long, default_value = HOME_NAMESPACE, value_parser = super::name)]
+    #[arg(short, long, default_value = SYSTEM_NAMESPACE, value_parser = super::name)]
     namespace: String,
 }
 

@@ -12,15 +12,15 @@ use super::{
     output::{self, Format},
 };
 use crate::{
-    client::{Credentials, HOME_NAMESPACE, Role, Tunnel},
+    client::{Credentials, Role, SYSTEM_NAMESPACE, Tunnel},
     cluster::{
-        Doing,
+        KubeContext,
         connection::{Connection, Target},
         usage,
     },
     diagnosis::{
         self, evidence,
-        rules::{Case, Measurements, ports},
+        rules::{DiagnosisInput, Measurements, ports},
         types::{Answer, ConnectionTest, Finding, Findings, LogQuote, Symptom},
     },
     remediation::leading_policy,
@@ -28,7 +28,7 @@ use crate::{
 };
 
 const SERVER_LIMIT: Duration = Duration::from_secs(10);
-const MOST_NAMES: usize = 5;
+const MAX_NAMES: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Diagnose {
@@ -36,7 +36,7 @@ pub struct Diagnose {
     #[arg(short, long, value_parser = super::name)]
     namespace: Option<String>,
     /// Where breakfix is installed, if it is. Its server tests the connections to Services
-    #[arg(long, default_value = HOME_NAMESPACE, value_parser = super::name, value_name = "NAMESPACE")]
+    #[arg(long, default_value = SYSTEM_NAMESPACE, value_parser = super::name, value_name = "NAMESPACE")]
     server_namespace: String,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -53,7 +53,7 @@ impl Diagnose {
         let usage = usage::of_namespace(client, &namespace).await;
         history.unreadable.extend(usage.is_err().then(|| "metrics.k8s.io".to_owned()));
         let (memory, ceilings) = leading_policy::of_policy(client, &namespace).await;
-        let mut case = Case::new(&snapshot, &history, &memory, Time::now());
+        let mut case = DiagnosisInput::new(&snapshot, &history, &memory, Time::now());
         case.ceilings = ceilings;
         case.measured = Measurements::of_usage(&snapshot, &usage.unwrap_or_default());
         let to_test = ports::to_test(&case);
@@ -81,13 +81,17 @@ impl Diagnose {
 }
 
 /// Only something inside the cluster can reach a Service.
-async fn ask_the_server(connection: &Connection, home: &str, namespace: &str) -> Result<Vec<ConnectionTest>> {
+async fn ask_the_server(
+    connection: &Connection,
+    system_namespace: &str,
+    namespace: &str,
+) -> Result<Vec<ConnectionTest>> {
     #[derive(Deserialize)]
     struct Tested {
         connections: Vec<ConnectionTest>,
     }
-    let tunnel = Tunnel::open(&connection.client, home).await?;
-    let token = Credentials::new(connection, home, Role::Operator).token().await?;
+    let tunnel = Tunnel::open(&connection.client, system_namespace).await?;
+    let token = Credentials::new(connection, system_namespace, Role::Operator).token().await?;
     let tested: Tested =
         tunnel.call(Method::GET, &format!("/v1/namespaces/{namespace}/diagnosis"), &token, None).await?;
     Ok(tested.connections)
@@ -95,8 +99,8 @@ async fn ask_the_server(connection: &Connection, home: &str, namespace: &str) ->
 
 fn some_of(names: impl Iterator<Item = String>) -> String {
     let mut names: Vec<String> = names.collect();
-    let more = names.len().saturating_sub(MOST_NAMES);
-    names.truncate(MOST_NAMES);
+    let more = names.len().saturating_sub(MAX_NAMES);
+    names.truncate(MAX_NAMES);
     names.extend((more > 0).then(|| format!("and {more} more")));
     names.join(", ")
 }

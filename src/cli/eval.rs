@@ -19,11 +19,14 @@ use super::{
     scenarios::{self, Installed},
 };
 use crate::{
-    client::HOME_NAMESPACE,
+    client::SYSTEM_NAMESPACE,
     cluster::connection::Target,
-    eval::{Agent, Endpoint, Folder, Interrupted, Job, Played, Run, Settings, Setup, Site, Skipped, Summary, exposure},
+    eval::{
+        Agent, ClusterClient, Endpoint, EpisodeOutcome, Folder, Interrupted, Job, Run, Settings, Setup, Skipped,
+        Summary, exposure,
+    },
     scenarios::types::{Difficulty, ScenarioSummary, Split},
-    util::{input, signals, units::Span},
+    util::{input, signals, units::HumanDuration},
 };
 
 #[derive(Args)]
@@ -50,7 +53,7 @@ pub struct Eval {
     keep_namespace: bool,
     /// Stop the agent after this long in an episode, such as 90s or 5m, and submit [default: the scenario's limit]
     #[arg(long, value_name = "DURATION", value_parser = timeout)]
-    timeout: Option<Span>,
+    timeout: Option<HumanDuration>,
     /// Write trajectories, summary.json, junit.xml and report.html here; the same folder again resumes
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -61,7 +64,7 @@ pub struct Eval {
     #[arg(long, value_name = "URL", env = "OPENAI_BASE_URL", hide_env_values = true, default_value = OPENAI)]
     base_url: String,
     /// Where breakfix is installed
-    #[arg(short, long, default_value = HOME_NAMESPACE, value_parser = super::name)]
+    #[arg(short, long, default_value = SYSTEM_NAMESPACE, value_parser = super::name)]
     namespace: String,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -100,8 +103,8 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 }
 
 /// A bare number is seconds.
-fn timeout(text: &str) -> Result<Span, String> {
-    let span = text.parse::<u32>().map(|seconds| Span::seconds(seconds.into())).or_else(|_| text.parse())?;
+fn timeout(text: &str) -> Result<HumanDuration, String> {
+    let span = text.parse::<u32>().map(|seconds| HumanDuration::seconds(seconds.into())).or_else(|_| text.parse())?;
     if span.0.is_zero() { Err("it must be more than 0".to_owned()) } else { Ok(span) }
 }
 
@@ -133,19 +136,22 @@ impl Eval {
         let last_seed = seed.checked_add(i64::from(self.repeat) - 1);
         let last_seed = last_seed.ok_or(BadInput("--seed is too large to count up from".to_owned()))?;
 
-        let mut sites = try_join_all(targets.iter().map(|target| Site::open(target, &self.namespace))).await?;
-        sites.iter_mut().for_each(|site| site.keep_namespace = self.keep_namespace);
-        let (chosen, skipped) =
-            self.choice.among(&sites.iter().flat_map(|site| &site.scenarios).collect::<Vec<_>>())?;
+        let mut cluster_clients =
+            try_join_all(targets.iter().map(|target| ClusterClient::open(target, &self.namespace))).await?;
+        cluster_clients.iter_mut().for_each(|cluster_client| cluster_client.keep_namespace = self.keep_namespace);
+        let (chosen, skipped) = self
+            .choice
+            .among(&cluster_clients.iter().flat_map(|cluster_client| &cluster_client.scenarios).collect::<Vec<_>>())?;
         let jobs = Job::plan(&chosen, seed..=last_seed);
         let mut episodes = Vec::new();
         if let Some(folder) = &mut folder {
-            let servers = sites.iter().map(|site| site.version.as_str()).collect();
+            let servers = cluster_clients.iter().map(|cluster_client| cluster_client.version.as_str()).collect();
             let setup = Setup::of(&self.agent, &settings, &servers, &chosen);
             episodes = resume(folder, &jobs, setup).map_err(|error| self.bad_folder(&error))?;
         }
         let left: Vec<Job> = jobs.iter().filter(|job| !episodes.iter().any(|played| job.is(played))).cloned().collect();
-        let contexts: Vec<&str> = sites.iter().map(|site| site.context.as_str()).collect();
+        let contexts: Vec<&str> =
+            cluster_clients.iter().map(|cluster_client| cluster_client.context.as_str()).collect();
         if !left.is_empty() {
             output::note(&format!("playing in context {} with seed {seed}", contexts.join(", ")));
         }
@@ -154,7 +160,7 @@ impl Eval {
         let run = Run {
             agent: &self.agent,
             settings: &settings,
-            sites: &sites,
+            cluster_clients: &cluster_clients,
             parallel: self.parallel.into(),
             prepares: self.prepare,
             folder: folder.as_ref(),
@@ -226,8 +232,9 @@ impl Eval {
 }
 
 /// The jobs' earlier results, if they were played under this set-up.
-fn resume(folder: &mut Folder, jobs: &[Job], setup: Setup) -> Result<Vec<Played>> {
-    let done = jobs.iter().filter_map(|job| folder.finished(job).transpose()).collect::<Result<Vec<Played>>>()?;
+fn resume(folder: &mut Folder, jobs: &[Job], setup: Setup) -> Result<Vec<EpisodeOutcome>> {
+    let done =
+        jobs.iter().filter_map(|job| folder.finished(job).transpose()).collect::<Result<Vec<EpisodeOutcome>>>()?;
     if !done.is_empty() && !folder.knows_its_setup() {
         output::note("the folder does not say under what set-up it was played, so this one is taken to be the same");
     }
@@ -250,7 +257,7 @@ fn targets(target: &Target, contexts: &[String]) -> Vec<Target> {
 }
 
 /// The first Ctrl-C ends the episodes under way. A second does not wait for that.
-async fn play_until_stopped(run: Run<'_>, jobs: Vec<Job>) -> Result<Vec<Played>> {
+async fn play_until_stopped(run: Run<'_>, jobs: Vec<Job>) -> Result<Vec<EpisodeOutcome>> {
     let stopped_twice = async {
         signals::stop().await?;
         run.stop.cancel();
@@ -301,7 +308,7 @@ impl Choice {
     }
 }
 
-fn row(played @ Played { scenario, seed, result, reset_seconds, .. }: &Played) -> [String; 8] {
+fn row(played @ EpisodeOutcome { scenario, seed, result, reset_seconds, .. }: &EpisodeOutcome) -> [String; 8] {
     [
         scenario.clone(),
         seed.to_string(),

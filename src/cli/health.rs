@@ -14,13 +14,13 @@ use super::{
     output::{self, Format},
 };
 use crate::{
-    cluster::{Doing, connection::Target, readable},
+    cluster::{KubeContext, connection::Target, readable},
     objects::{
         health::{
             self, Workload,
             report::{self, Row},
         },
-        snapshot::{Seen, Shared, Snapshot},
+        snapshot::{Cached, Shared, Snapshot},
     },
     util::input::{self, Invalid},
 };
@@ -128,7 +128,7 @@ impl Health {
             }
             // In two steps, so that an error names its field.
             input::decode(&readable::decode(object).map_err(|error| Invalid::new("", error.to_string()))?)
-                .map(Seen::share)
+                .map(Cached::share)
         }
         let wanted = self.namespace.as_deref();
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
@@ -166,7 +166,7 @@ where
     K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
     let listed = Api::<K>::namespaced(client.clone(), namespace).list(which).await?;
-    Ok(listed.items.into_iter().map(Seen::share).collect())
+    Ok(listed.items.into_iter().map(Cached::share).collect())
 }
 
 fn cells(Row { name, namespace, kind, health }: &Row) -> [String; 6] {

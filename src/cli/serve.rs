@@ -10,7 +10,7 @@ use tokio::{sync::watch, time::timeout};
 
 use super::wind_down::{WindDown, account, removal};
 use crate::{
-    client::HOME_NAMESPACE,
+    client::SYSTEM_NAMESPACE,
     cluster::{
         self, Cluster, Settings, authors,
         connection::{self, Callers, Target},
@@ -26,7 +26,7 @@ use crate::{
         service::Service,
         tls::{Certificate, Issued, renewal},
     },
-    util::{clock::Time, signals, units::Span},
+    util::{clock::Time, signals, units::HumanDuration},
 };
 
 /// No request takes longer, so none is cut short by a shutdown.
@@ -52,7 +52,7 @@ pub struct Serve {
 #[derive(Args)]
 struct Installation {
     /// breakfix's own namespace
-    #[arg(short, long, env = "POD_NAMESPACE", default_value = HOME_NAMESPACE, value_parser = super::name)]
+    #[arg(short, long, env = "POD_NAMESPACE", default_value = SYSTEM_NAMESPACE, value_parser = super::name)]
     namespace: String,
     /// This server's name in the lease
     #[arg(long, env = "POD_NAME")]
@@ -77,7 +77,7 @@ struct Installation {
     max_episodes: usize,
     /// How long a finished episode is kept
     #[arg(long, default_value = "1h")]
-    retention: Span,
+    retention: HumanDuration,
     /// The most that faults may hit of one workload
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u8).range(1..=100))]
     max_percent: u8,
@@ -102,7 +102,7 @@ impl Installation {
                 max_episodes: self.max_episodes,
                 retention: self.retention.0,
                 max_percent: self.max_percent,
-                closing: false,
+                uninstalling: false,
             },
         }))
     }
@@ -168,7 +168,7 @@ impl Serve {
             let client = account::client(&config, token.borrow().as_deref())?;
             removal::is_under_way(&client, &cluster.settings.namespace).await
         };
-        let mut lease = Candidate::new(cluster.home(), pod, leader.clone());
+        let mut lease = Candidate::new(cluster.system_api(), pod, leader.clone());
         let taking_part = async {
             await_the_rest_of_the_chart(&cluster).await?;
             drop(timeout(ACCOUNT_WAIT, token.clone().wait_for(Option::is_some)).await);

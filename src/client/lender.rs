@@ -19,14 +19,19 @@ pub struct Lender {
 
 impl Lender {
     /// Fails at once if no token can be had. `namespaces` may be read beside the enabled ones.
-    pub async fn open(connection: &Connection, home: &str, role: Role, namespaces: Vec<String>) -> Result<Self> {
-        let credentials = Credentials::of_the_account(connection, home, role);
+    pub async fn open(
+        connection: &Connection,
+        system_namespace: &str,
+        role: Role,
+        namespaces: Vec<String>,
+    ) -> Result<Self> {
+        let credentials = Credentials::of_the_account(connection, system_namespace, role);
         let Err(error) = credentials.token().await else {
             let secret = (role == Role::Operator).then(new_secret).transpose()?;
             return Ok(Self { credentials, loan: Loan::Namespaces(namespaces), secret, not_minted: None });
         };
         // A person who is bound to the role breakfix-operator need not have the right to mint its account's tokens.
-        let credentials = Credentials::new(connection, home, role);
+        let credentials = Credentials::new(connection, system_namespace, role);
         if !credentials.is_the_users_own() {
             return Err(error);
         }

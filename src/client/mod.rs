@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// Where `breakfix up` installs the chart.
-pub const HOME_NAMESPACE: &str = "breakfix-system";
+pub const SYSTEM_NAMESPACE: &str = "breakfix-system";
 pub const SERVER_LABELS: &str = "app.kubernetes.io/name=breakfix,app.kubernetes.io/component=server";
 
 /// Long enough for a killed server, or a killed API server, to be back.

@@ -23,7 +23,7 @@ use tokio::io;
 
 use super::SERVER_LABELS;
 use crate::{
-    cluster::{self, Doing},
+    cluster::{self, KubeContext},
     objects::health::pod,
 };
 

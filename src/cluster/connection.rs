@@ -16,7 +16,7 @@ use kube::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{Doing, proxy, replies, transport};
+use super::{KubeContext, proxy, replies, transport};
 
 /// Which cluster a command means.
 #[derive(Clone, Debug, Default)]

@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use super::Doing;
+use super::KubeContext;
 use crate::util::clock::Time;
 
 const NAME: &str = "breakfix";

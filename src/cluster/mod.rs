@@ -52,7 +52,7 @@ pub struct Settings {
     /// The most that faults may hit of one workload, unless its namespace says otherwise.
     pub max_percent: u8,
     /// breakfix is being uninstalled: all that it holds is let go, and nothing new is begun.
-    pub closing: bool,
+    pub uninstalling: bool,
 }
 
 /// The server's view of its cluster.
@@ -67,19 +67,19 @@ pub struct Cluster {
 
 impl Cluster {
     /// In breakfix's own namespace.
-    pub fn home<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+    pub fn system_api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.settings.namespace)
     }
 
     /// Leaves a Kubernetes Event. One that can't be written is logged, and stops nothing.
-    pub async fn announce(&self, about: &impl Resource<DynamicType = ()>, note: Note) {
+    pub async fn announce(&self, about: &impl Resource<DynamicType = ()>, note: EventNote) {
         self.announce_about(about.object_ref(&()), note).await;
     }
 
-    pub async fn announce_about(&self, reference: ObjectReference, note: Note) {
+    pub async fn announce_about(&self, reference: ObjectReference, note: EventNote) {
         let (type_, reason, message) = match note {
-            Note::Normal(reason, message) => (EventType::Normal, reason, message),
-            Note::Warning(reason, message) => (EventType::Warning, reason, message),
+            EventNote::Normal(reason, message) => (EventType::Normal, reason, message),
+            EventNote::Warning(reason, message) => (EventType::Warning, reason, message),
         };
         tracing::info!(
             kind = reference.kind,
@@ -99,7 +99,7 @@ impl Cluster {
 }
 
 /// An Event's reason and message.
-pub enum Note {
+pub enum EventNote {
     Normal(&'static str, String),
     Warning(&'static str, String),
 }
@@ -136,7 +136,7 @@ pub fn explain(error: &kube::Error) -> String {
     }
 }
 
-pub trait Doing<T> {
+pub trait KubeContext<T> {
     /// Names what was being done, for an error that fits one line.
     fn doing(self, what: &str) -> anyhow::Result<T>;
 
@@ -144,7 +144,7 @@ pub trait Doing<T> {
     fn doing_unless(self, code: u16, what: &str) -> anyhow::Result<Option<T>>;
 }
 
-impl<T> Doing<T> for kube::Result<T> {
+impl<T> KubeContext<T> for kube::Result<T> {
     fn doing(self, what: &str) -> anyhow::Result<T> {
         self.map_err(|error| anyhow::anyhow!("{what}: {}", explain(&error)))
     }

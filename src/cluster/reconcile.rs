@@ -13,7 +13,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::Doing;
+use super::KubeContext;
 
 const FINALIZER: &str = "breakfix.dev/cleanup";
 pub const RETRY_AFTER: Duration = Duration::from_secs(1);

@@ -19,7 +19,7 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::objects::snapshot::{Seen, Shared};
+use crate::objects::snapshot::{Cached, Shared};
 
 struct Index<K> {
     /// By namespace and name. Cluster-scoped objects are under the empty namespace.
@@ -188,7 +188,7 @@ impl<K> Index<K> {
         let (namespace, name) = key;
         if let Ok(object) = &watched.0 {
             // A decoded list has room for at least four items, and its copy only for those that it holds.
-            self.objects.entry(namespace).or_default().insert(name, Seen::share(object.clone()));
+            self.objects.entry(namespace).or_default().insert(name, Cached::share(object.clone()));
         } else {
             tracing::error!(resource, namespace, name, "cannot decode");
             self.undecoded.insert((namespace, name));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use kube::{ResourceExt, api::DeleteParams, runtime::controller::Action};
 
 use super::{
-    Episodes, Play,
+    EpisodeRef, Episodes,
     crd::{CLEANED_UP, Episode, EpisodeStatus, INTERRUPTED},
     lifecycle::{
         cleanup::{self, Ending},
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        Doing,
+        KubeContext,
         reconcile::{RETRY_AFTER, has_finalizer, set_finalizer},
     },
     util::clock::Time,
@@ -32,7 +32,7 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
         return Ok(Action::requeue(quiet));
     }
     let (id, api) = (cached.name_any(), episodes.api());
-    let _turn = episodes.lock(&id).await;
+    let _lock = episodes.lock(&id).await;
     let Some(episode) = api.get_opt(&id).await.doing("reading the episode")? else { return Ok(Action::await_change()) };
     if let Some(quiet) = nothing_to_do_for(&episode, &episodes) {
         return Ok(Action::requeue(quiet));
@@ -51,13 +51,13 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
         Phase::Prepared => {
             api.delete_opt(&id, &DeleteParams::background()).await.doing("discarding a prepared episode")?;
         }
-        Phase::Running => match episodes.lapse(Play::of(&episode)?) {
+        Phase::Running => match episodes.fault_ended_early(EpisodeRef::of(&episode)?) {
             Some(why) => drop(episodes.fail(&episode, &format!("the fault lapsed: {why}")).await?),
-            None if Play::of(&episode)?.is_out_of_time() => {
+            None if EpisodeRef::of(&episode)?.is_out_of_time() => {
                 drop(cleanup::end(&episodes, &episode, Ending::OutOfTime).await?)
             }
             None => {
-                nodes::mark(&episodes.cluster, Play::of(&episode)?).await?;
+                nodes::mark(&episodes.cluster, EpisodeRef::of(&episode)?).await?;
                 return Ok(Action::requeue(RETRY_AFTER));
             }
         },
@@ -70,15 +70,17 @@ fn nothing_to_do_for(episode: &Episode, episodes: &Episodes) -> Option<Duration>
     let status = episode.status.as_ref().filter(|_| episode.metadata.deletion_timestamp.is_none())?;
     let left = match status.phase {
         Phase::Running => {
-            let play = Play::of(episode).ok().filter(|play| episodes.lapse(*play).is_none())?;
-            episodes.prober(play);
-            if !nodes::missing_marks(&episodes.cluster, play).is_empty() {
+            let episode_ref = EpisodeRef::of(episode)
+                .ok()
+                .filter(|episode_ref| episodes.fault_ended_early(*episode_ref).is_none())?;
+            episodes.prober(episode_ref);
+            if !nodes::missing_marks(&episodes.cluster, episode_ref).is_empty() {
                 return None;
             }
             status.deadline?.since(Time::now()).min(RECHECK_EVERY)
         }
         Phase::Prepared => {
-            episodes.prober(Play::of(episode).ok().filter(|play| !episodes.is_spoiled(*play))?);
+            episodes.prober(EpisodeRef::of(episode).ok().filter(|episode_ref| !episodes.is_expired(*episode_ref))?);
             RECHECK_EVERY
         }
         // A kept namespace holds the finalizer until the Episode is deleted or its retention ends.
@@ -106,7 +108,7 @@ async fn after_the_end(episode: Episode, episodes: &Episodes) -> Result<Action> 
         return outcome.map(|_| Action::requeue(Duration::from_millis(500)));
     }
     if episode.keeps_namespace() {
-        sandbox::delete_namespace(&episodes.cluster, Play::of(&episode)?).await?;
+        sandbox::delete_namespace(&episodes.cluster, EpisodeRef::of(&episode)?).await?;
     }
     if has_finalizer(&episode) {
         set_finalizer(&api, episode, false).await?;

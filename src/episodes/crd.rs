@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::types::{EpisodeResult, InvalidActions, Phase, Receipt, StatusSet, StepRecord};
+use super::types::{EpisodeResult, IdempotencyRecord, InvalidActions, Phase, StatusSet, StepRecord};
 use crate::{
     objects::{
         condition::Conditions,
@@ -17,7 +17,7 @@ use crate::{
         undo::record::{Edit, Restored},
     },
     scenarios::{rules::resolved::Rules, types::MAX_STEPS},
-    util::{clock::Time, units::Span},
+    util::{clock::Time, units::HumanDuration},
 };
 
 pub const READY: &str = "Ready";
@@ -59,7 +59,7 @@ pub struct EpisodeSpec {
     pub max_steps: Option<i32>,
     /// The scenario's by default.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub time_limit: Option<Span>,
+    pub time_limit: Option<HumanDuration>,
     #[serde(default = "yes")]
     pub settle: bool,
     #[serde(default)]
@@ -78,7 +78,7 @@ pub struct EpisodeSpec {
     pub prepared_for: Option<String>,
     /// Of the reset that made it, if that had an `Idempotency-Key`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub request: Option<Receipt>,
+    pub request: Option<IdempotencyRecord>,
 }
 
 fn yes() -> bool {
@@ -114,7 +114,7 @@ pub struct EpisodeStatus {
     /// For a control: stands for the namespace as it was at the start.
     pub fingerprint: Option<String>,
     /// Of the reset that claimed a prepared episode, if that had an `Idempotency-Key`.
-    pub request: Option<Receipt>,
+    pub request: Option<IdempotencyRecord>,
     pub started_at: Option<Time>,
     pub deadline: Option<Time>,
     /// A record that was stored before the fault, and must still be there at the end.
@@ -153,7 +153,7 @@ impl Episode {
     }
 
     /// Whether it was prepared ahead, and no reset has claimed it.
-    pub fn is_spare(&self) -> bool {
+    pub fn is_prepared(&self) -> bool {
         self.spec.prepared_for.is_some() && self.status.as_ref().is_none_or(|status| status.started_at.is_none())
     }
 
@@ -163,7 +163,7 @@ impl Episode {
         Some(&status.result.as_ref()?.reason)
     }
 
-    pub fn request(&self) -> Option<&Receipt> {
+    pub fn request(&self) -> Option<&IdempotencyRecord> {
         self.spec.request.as_ref().or_else(|| self.status.as_ref()?.request.as_ref())
     }
 

@@ -12,8 +12,8 @@ use crate::{
 };
 
 pub fn holders(cluster: &Cluster, place: Place<'_>) -> Vec<Holder> {
-    let home = &cluster.settings.namespace;
-    let mut episodes = cluster.caches.of::<Episode>().list(home);
+    let system_namespace = &cluster.settings.namespace;
+    let mut episodes = cluster.caches.of::<Episode>().list(system_namespace);
     episodes.retain(|episode| {
         !episode.is_cleaned_up()
             && match place {
@@ -31,7 +31,7 @@ pub fn holders(cluster: &Cluster, place: Place<'_>) -> Vec<Holder> {
 /// The team's namespace that the episode plays in, or is waiting to.
 pub fn existing_namespace(cluster: &Cluster, episode: &Episode) -> Option<String> {
     match episode.status.as_ref().and_then(|status| status.rules.as_ref().zip(status.namespace.as_ref())) {
-        Some((rules, namespace)) => rules.guest.then(|| namespace.clone()),
+        Some((rules, namespace)) => rules.in_existing_namespace.then(|| namespace.clone()),
         None => cluster
             .caches
             .of::<Scenario>()

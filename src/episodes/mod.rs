@@ -26,14 +26,14 @@ use tokio::sync::OwnedMutexGuard;
 
 use self::{
     crd::{Episode, EpisodeStatus, READY},
-    rules::admission::{self, Admission, Tenant},
-    sandbox::{guest, nodes},
+    rules::admission::{self, Admission, RunningEpisode},
+    sandbox::{existing_namespace, nodes},
     types::{EpisodeResult, Phase},
 };
 use crate::{
     checks::traffic::Prober,
     cluster::{
-        self, AnyStore, Cluster, Doing,
+        self, AnyStore, Cluster, KubeContext,
         caches::Stale,
         holds::{Holder, Place},
     },
@@ -44,19 +44,19 @@ use crate::{
     util::clock::Time,
 };
 
-type Turn = Arc<tokio::sync::Mutex<()>>;
+type EpisodeLock = Arc<tokio::sync::Mutex<()>>;
 
 pub struct Episodes {
     pub cluster: Arc<Cluster>,
     /// Held while deciding who gets a place, and taking it.
-    pub door: tokio::sync::Mutex<()>,
-    turns: Mutex<HashMap<String, Turn>>,
+    pub admission_lock: tokio::sync::Mutex<()>,
+    locks: Mutex<HashMap<String, EpisodeLock>>,
     probers: Mutex<HashMap<String, Arc<Prober>>>,
 }
 
 /// The parts of an Episode that exist once it is being prepared.
 #[derive(Clone, Copy)]
-pub struct Play<'a> {
+pub struct EpisodeRef<'a> {
     pub episode: &'a Episode,
     pub status: &'a EpisodeStatus,
     pub namespace: &'a str,
@@ -65,7 +65,7 @@ pub struct Play<'a> {
     pub rules: &'a Rules,
 }
 
-impl<'a> Play<'a> {
+impl<'a> EpisodeRef<'a> {
     pub fn of(episode: &'a Episode) -> Result<Self> {
         let parts = episode.status.as_ref().and_then(|status| {
             Some((status, status.namespace.as_ref()?, status.account.as_ref()?, status.rules.as_ref()?))
@@ -90,45 +90,66 @@ impl<'a> Play<'a> {
 
 impl Episodes {
     pub fn new(cluster: Arc<Cluster>) -> Self {
-        Self { cluster, door: tokio::sync::Mutex::default(), turns: Mutex::default(), probers: Mutex::default() }
+        Self {
+            cluster,
+            admission_lock: tokio::sync::Mutex::default(),
+            locks: Mutex::default(),
+            probers: Mutex::default(),
+        }
     }
 
     pub fn api(&self) -> Api<Episode> {
-        self.cluster.home()
+        self.cluster.system_api()
     }
 
     /// Whoever changes an episode holds its lock, and reads it after taking it.
     pub async fn lock(&self, id: &str) -> OwnedMutexGuard<()> {
         let turn = {
-            let mut turns = self.turns.lock();
-            turns.retain(|_, turn| Arc::strong_count(turn) > 1);
-            turns.entry(id.to_owned()).or_default().clone()
+            let mut locks = self.locks.lock();
+            locks.retain(|_, turn| Arc::strong_count(turn) > 1);
+            locks.entry(id.to_owned()).or_default().clone()
         };
         turn.lock_owned().await
     }
 
     /// Starts the episode's prober if this server has not yet.
-    pub fn prober(&self, play: Play<'_>) -> Arc<Prober> {
-        let start = || Arc::new(Prober::start(self.cluster.caches.clone(), play.namespace, play.rules.traffic.clone()));
-        self.probers.lock().entry(play.episode.name_any()).or_insert_with(start).clone()
+    pub fn prober(&self, episode_ref: EpisodeRef<'_>) -> Arc<Prober> {
+        let start = || {
+            Arc::new(Prober::start(
+                self.cluster.caches.clone(),
+                episode_ref.namespace,
+                episode_ref.rules.traffic.clone(),
+            ))
+        };
+        self.probers.lock().entry(episode_ref.episode.name_any()).or_insert_with(start).clone()
     }
 
     /// Stops the probers of episodes that are over, or whose resource has gone.
     pub fn stop_idle_probers(&self) {
-        let home = &self.cluster.settings.namespace;
+        let system_namespace = &self.cluster.settings.namespace;
         let is_live = |episode: Shared<Episode>| episode.phase() != Phase::Finished;
-        self.probers.lock().retain(|id, _| self.cluster.caches.of::<Episode>().get(home, id).is_some_and(is_live));
+        self.probers
+            .lock()
+            .retain(|id, _| self.cluster.caches.of::<Episode>().get(system_namespace, id).is_some_and(is_live));
     }
 
     /// With every pod status, whatever the episode's `status_set`.
-    pub fn observe(&self, play: Play<'_>) -> Result<Observation, Stale> {
-        let mut snapshot = self.cluster.caches.snapshot(play.namespace)?;
-        if let Some(ready) = play.status.started_at {
-            observation::drop_stale_warnings(&mut snapshot, ready, play.rules.symptom.event.as_deref());
+    pub fn observe(&self, episode_ref: EpisodeRef<'_>) -> Result<Observation, Stale> {
+        let mut snapshot = self.cluster.caches.snapshot(episode_ref.namespace)?;
+        if let Some(ready) = episode_ref.status.started_at {
+            observation::drop_stale_warnings(&mut snapshot, ready, episode_ref.rules.symptom.event.as_deref());
         }
-        let seen =
-            observation::build(&snapshot, &self.cluster.usage.latest(), &self.prober(play).recent(), play.created());
-        Ok(Observation { step: play.status.steps.len() as u32, objective: play.rules.objective.clone(), ..seen })
+        let seen = observation::build(
+            &snapshot,
+            &self.cluster.usage.latest(),
+            &self.prober(episode_ref).recent(),
+            episode_ref.created(),
+        );
+        Ok(Observation {
+            step: episode_ref.status.steps.len() as u32,
+            objective: episode_ref.rules.objective.clone(),
+            ..seen
+        })
     }
 
     /// Changes the status, and returns once the cache shows it. The caller holds the episode's lock.
@@ -172,18 +193,21 @@ impl Episodes {
     }
 
     /// Why the episode may no longer change its namespace or one of its nodes, if it may not.
-    pub fn withdrawn(&self, play: Play<'_>) -> Option<String> {
-        let of_namespace = || guest::refusal(&self.cluster, play.namespace).filter(|_| play.rules.guest);
-        nodes::withdrawn(&self.cluster, play).or_else(of_namespace)
+    pub fn withdrawn(&self, episode_ref: EpisodeRef<'_>) -> Option<String> {
+        let of_namespace = || {
+            existing_namespace::refusal(&self.cluster, episode_ref.namespace)
+                .filter(|_| episode_ref.rules.in_existing_namespace)
+        };
+        nodes::withdrawn(&self.cluster, episode_ref).or_else(of_namespace)
     }
 
     /// Why a fault of the episode is no longer in force, if one is not.
-    pub fn lapse(&self, play: Play<'_>) -> Option<String> {
+    pub fn fault_ended_early(&self, episode_ref: EpisodeRef<'_>) -> Option<String> {
         self.cluster.caches.check_fresh().ok()?;
-        if let Some(why) = self.withdrawn(play) {
+        if let Some(why) = self.withdrawn(episode_ref) {
             return Some(why);
         }
-        play.fault_names().find_map(|name| {
+        episode_ref.fault_names().find_map(|name| {
             let Some(fault) = self.cluster.caches.of::<Fault>().get(&self.cluster.settings.namespace, &name) else {
                 return Some("the fault was deleted".to_owned());
             };
@@ -193,27 +217,30 @@ impl Episodes {
 
     /// Whether the episode could start now. `waiting` counts those that have asked for a place and not yet got one.
     ///
-    /// The caller holds the door. Whoever held it before left only once the cache showed their write.
+    /// The caller holds `admission_lock`. Whoever held it before left only once the cache showed their write.
     pub fn admit(&self, newcomer: &Episode, waiting: bool) -> Result<Admission, Stale> {
         self.cluster.caches.check_fresh()?;
         let mut others = self.cluster.caches.of::<Episode>().list(&self.cluster.settings.namespace);
         others.retain(|episode| !episode.is_cleaned_up() && (waiting || episode.phase() != Phase::Pending));
-        if newcomer.is_spare() {
+        if newcomer.is_prepared() {
             others.retain(|other| other.metadata.name != newcomer.metadata.name);
-            let spares = others.iter().filter(|other| other.is_spare() && other.phase() != Phase::Finished).count();
+            let prepared_count =
+                others.iter().filter(|other| other.is_prepared() && other.phase() != Phase::Finished).count();
             let exclusive = others.iter().any(|other| self.is_exclusive(other));
-            return Ok(admission::admit_spare(exclusive, spares, self.cluster.settings.max_episodes));
+            return Ok(admission::admit_prepared(exclusive, prepared_count, self.cluster.settings.max_episodes));
         }
         // They have places of their own, and give way to an episode that needs the cluster.
-        others.retain(|other| !other.is_spare());
+        others.retain(|other| !other.is_prepared());
         let is_leaving = |episode: &Episode| episode.phase() == Phase::Finished;
         if let Some(admission) = self.check_holds(newcomer, &others) {
             return Ok(admission);
         }
-        let tenant =
-            |episode: &Shared<Episode>| Tenant { exclusive: self.is_exclusive(episode), leaving: is_leaving(episode) };
-        let tenants: Vec<Tenant> = others.iter().map(tenant).collect();
-        Ok(admission::admit(self.is_exclusive(newcomer), &tenants, self.cluster.settings.max_episodes))
+        let running_episode = |episode: &Shared<Episode>| RunningEpisode {
+            exclusive: self.is_exclusive(episode),
+            leaving: is_leaving(episode),
+        };
+        let running_episodes: Vec<RunningEpisode> = others.iter().map(running_episode).collect();
+        Ok(admission::admit(self.is_exclusive(newcomer), &running_episodes, self.cluster.settings.max_episodes))
     }
 
     /// What stands in the way where the episode needs a team's namespace or the nodes. `others` are those that count.
@@ -237,13 +264,13 @@ impl Episodes {
     }
 
     /// Whether a prepared episode can no longer be given to a reset.
-    pub fn is_spoiled(&self, spare: Play<'_>) -> bool {
+    pub fn is_expired(&self, prepared: EpisodeRef<'_>) -> bool {
         let all = self.cluster.caches.of::<Episode>().list(&self.cluster.settings.namespace);
-        let scenario = self.cluster.caches.of::<Scenario>().get("", &spare.episode.spec.scenario);
-        spare.is_out_of_time()
-            || self.lapse(spare).is_some()
+        let scenario = self.cluster.caches.of::<Scenario>().get("", &prepared.episode.spec.scenario);
+        prepared.is_out_of_time()
+            || self.fault_ended_early(prepared).is_some()
             || scenario.is_none_or(|scenario| {
-                version(&scenario) != spare.status.scenario_version.as_deref().unwrap_or_default()
+                version(&scenario) != prepared.status.scenario_version.as_deref().unwrap_or_default()
             })
             || all.iter().any(|other| other.phase() != Phase::Finished && self.is_exclusive(other))
     }
@@ -253,8 +280,8 @@ impl Episodes {
     }
 
     /// How long an episode's token must last: until its Episode is pruned.
-    pub fn token_lifetime(&self, play: Play<'_>) -> Duration {
-        play.rules.time_limit.0 + self.cluster.settings.retention
+    pub fn token_lifetime(&self, episode_ref: EpisodeRef<'_>) -> Duration {
+        episode_ref.rules.time_limit.0 + self.cluster.settings.retention
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     util::{
         clock::Time,
         input::{self, Invalid},
-        units::Span,
+        units::HumanDuration,
     },
 };
 
@@ -59,7 +59,7 @@ pub struct ResetOptions {
     /// Seconds, or a duration such as `10m`; 90 minutes at most. The clock starts when reset answers.
     #[schemars(schema_with = "seconds_or_text")]
     #[serde(default)]
-    pub time_limit: Option<Span>,
+    pub time_limit: Option<HumanDuration>,
     /// Whether a write waits for its effect, and ends the episode if the repair holds. True by default.
     pub settle: Option<bool>,
     /// With `penalize`, a malformed action costs a step and comes back in `info.error`.
@@ -83,14 +83,14 @@ impl ResetOptions {
         if options.max_steps.is_some_and(|steps| !(1..=MAX_STEPS).contains(&steps)) {
             return Err(Invalid::new("max_steps", format!("must be from 1 to {MAX_STEPS}")));
         }
-        if options.time_limit.is_some_and(|limit| !(Span::seconds(1)..=MAX_TIME_LIMIT).contains(&limit)) {
+        if options.time_limit.is_some_and(|limit| !(HumanDuration::seconds(1)..=MAX_TIME_LIMIT).contains(&limit)) {
             return Err(Invalid::new("time_limit", format!("must be from 1s to {MAX_TIME_LIMIT}")));
         }
         Ok(options)
     }
 }
 
-/// A running episode whose fault has been seen to bite.
+/// A running episode whose fault has shown its symptom.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Started {
     pub id: String,
@@ -223,12 +223,13 @@ pub struct StepRecord {
     pub reward: Option<f64>,
     /// Of a step that was sent with an `Idempotency-Key`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub request: Option<Receipt>,
+    pub request: Option<IdempotencyRecord>,
 }
 
 /// Digests of a request's `Idempotency-Key` and of its body.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Receipt {
+#[schemars(rename = "Receipt")]
+pub struct IdempotencyRecord {
     pub key: String,
     pub body: String,
 }

@@ -7,12 +7,12 @@ use std::{
 };
 
 /// The search goes level by level, and a home folder can hold millions of files.
-const MOST_ENTRIES: usize = 20_000;
+const MAX_ENTRIES: usize = 20_000;
 const BUILD_FOLDERS: [&str; 2] = ["target", "node_modules"];
 
 /// Those of the scenarios that have their file, or a trajectory of another run, in the folder or below it.
 pub fn answers_in(folder: &Path, scenarios: &BTreeSet<&str>) -> BTreeSet<String> {
-    let (mut folders, mut budget, mut found) = (VecDeque::from([folder.to_owned()]), MOST_ENTRIES, BTreeSet::new());
+    let (mut folders, mut budget, mut found) = (VecDeque::from([folder.to_owned()]), MAX_ENTRIES, BTreeSet::new());
     while let Some(folder) = folders.pop_front() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(budget) {
             budget -= 1;

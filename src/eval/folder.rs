@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Agent, FORMAT_VERSION, Job, Played, Setup, Summary, check_version,
+    Agent, EpisodeOutcome, FORMAT_VERSION, Job, Setup, Summary, check_version,
     reports::{html, junit},
     stash::{self, Stash},
     trajectory::{self, Record},
@@ -162,11 +162,11 @@ impl Folder {
     }
 
     /// The job's earlier result. A harness error is none, so it is played again.
-    pub fn finished(&self, job: &Job) -> Result<Option<Played>> {
+    pub fn finished(&self, job: &Job) -> Result<Option<EpisodeOutcome>> {
         self.result(&job.scenario, job.seed)
     }
 
-    fn result(&self, scenario: &str, seed: i64) -> Result<Option<Played>> {
+    fn result(&self, scenario: &str, seed: i64) -> Result<Option<EpisodeOutcome>> {
         let last = records(&self.locate(&trajectory_name(scenario, seed)))?.pop();
         let Some(Record::End { played, .. }) = last else { return Ok(None) };
         Ok(Some(*played).filter(|played| played.is_graded() && played.scenario == scenario && played.seed == seed))
@@ -189,7 +189,7 @@ impl Folder {
         self.write(Self::REPORT, &html::run(summary, |played| Self::records(&self.path, played))?)
     }
 
-    pub fn records(folder: &Path, played: &Played) -> Result<Vec<Record>> {
+    pub fn records(folder: &Path, played: &EpisodeOutcome) -> Result<Vec<Record>> {
         records(&folder.join(trajectory_name(&played.scenario, played.seed)))
     }
 

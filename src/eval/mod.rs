@@ -1,8 +1,8 @@
 //! Plays episodes through the public API, as any agent would, and collects their results.
 //!
 //! ```text
-//! Job ──Run──▶ Site (a cluster) ──reset──▶ Seat ──Agent──▶ Played ──▶ Summary ──▶ JSON, JUnit, HTML
-//!                                           └─▶ trajectory, which a resumed run and the HTML read back
+//! Job ──Run──▶ ClusterClient ──reset──▶ EpisodeHandle ──Agent──▶ EpisodeOutcome ──▶ Summary ──▶ JSON, JUnit, HTML
+//!                                         └─▶ trajectory, which a resumed run and the HTML read back
 //! ```
 
 mod agents;
@@ -10,19 +10,19 @@ pub mod exposure;
 mod folder;
 pub mod reports;
 mod run;
-mod seat;
+mod handle;
 mod setup;
-mod site;
+mod cluster_client;
 mod stash;
 mod trajectory;
 pub mod validation;
 
 pub use agents::{Agent, Settings, openai::Endpoint};
+pub use cluster_client::ClusterClient;
 pub use folder::Folder;
-pub use reports::summary::{Played, Skipped, Summary};
+pub use reports::summary::{EpisodeOutcome, Skipped, Summary};
 pub use run::{Job, Run, Watcher};
 pub use setup::Setup;
-pub use site::Site;
 
 use crate::util::input::Invalid;
 

@@ -17,16 +17,16 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Agent, FORMAT_VERSION, Folder, Played, Settings, Site,
+    Agent, ClusterClient, EpisodeOutcome, FORMAT_VERSION, Folder, Settings,
     agents::AgentError,
-    seat::Seat,
+    handle::EpisodeHandle,
     trajectory::{Record, Writer},
 };
 use crate::{
     client::refusal_status,
     episodes::types::EpisodeResult,
     scenarios::types::{Difficulty, ScenarioSummary},
-    util::{clock::Time, units::Span},
+    util::{clock::Time, units::HumanDuration},
 };
 
 /// For an agent to notice that its episode has ended, and to say its last words.
@@ -58,7 +58,7 @@ impl Job {
         jobs
     }
 
-    pub fn is(&self, played: &Played) -> bool {
+    pub fn is(&self, played: &EpisodeOutcome) -> bool {
         (&self.scenario, self.seed) == (&played.scenario, played.seed)
     }
 
@@ -77,7 +77,7 @@ pub trait Watcher: Send + Sync {
 pub struct Run<'a> {
     pub agent: &'a Agent,
     pub settings: &'a Settings,
-    pub sites: &'a [Site],
+    pub cluster_clients: &'a [ClusterClient],
     /// Episodes at a time on each cluster.
     pub parallel: usize,
     /// Whether each next episode is prepared while the agent plays the one before.
@@ -92,40 +92,42 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     /// Fails only if a trajectory cannot be written.
-    pub async fn play_all(&self, jobs: Vec<Job>) -> Result<Vec<Played>> {
+    pub async fn play_all(&self, jobs: Vec<Job>) -> Result<Vec<EpisodeOutcome>> {
         self.end_orphans(&jobs).await;
         let (queue, results) = (Mutex::new(VecDeque::from(jobs)), Mutex::new(Vec::new()));
-        let work = async |site: &Site, exclusive: bool| {
-            let mut next = self.take(&queue, site, exclusive);
+        let work = async |cluster_client: &ClusterClient, exclusive: bool| {
+            let mut next = self.take(&queue, cluster_client, exclusive);
             while let Some(job) = next.take() {
-                let mut spare = None;
+                let mut prepared = None;
                 if self.prepares && !exclusive {
-                    next = self.take(&queue, site, exclusive);
+                    next = self.take(&queue, cluster_client, exclusive);
                 }
                 let prepare_next = async {
                     if let Some(next) = &next {
-                        spare = site.prepare(&next.scenario, next.seed).await;
+                        prepared = cluster_client.prepare(&next.scenario, next.seed).await;
                     }
                 };
-                let played = self.play(site, &job, prepare_next).await;
+                let played = self.play(cluster_client, &job, prepare_next).await;
                 results.lock().extend(played.inspect_err(|_| self.stop.cancel()).transpose());
-                if let Some(id) = spare.filter(|_| self.stop.is_cancelled()) {
-                    self.end(site, &job, &id).await;
+                if let Some(id) = prepared.filter(|_| self.stop.is_cancelled()) {
+                    self.end(cluster_client, &job, &id).await;
                 }
-                next = next.filter(|_| !self.stop.is_cancelled()).or_else(|| self.take(&queue, site, exclusive));
+                next =
+                    next.filter(|_| !self.stop.is_cancelled()).or_else(|| self.take(&queue, cluster_client, exclusive));
             }
         };
-        let on_each = self.sites.iter().map(async |site| {
-            join_all((0..self.parallel).map(|_| work(site, false))).await;
-            work(site, true).await;
+        let on_each = self.cluster_clients.iter().map(async |cluster_client| {
+            join_all((0..self.parallel).map(|_| work(cluster_client, false))).await;
+            work(cluster_client, true).await;
         });
         join_all(on_each).await;
         results.into_inner().into_iter().collect()
     }
 
     /// A job that no cluster can play goes to any, whose refusal is then its result.
-    fn take(&self, queue: &Mutex<VecDeque<Job>>, site: &Site, exclusive: bool) -> Option<Job> {
-        let suits = |name| site.can_play(name) || !self.sites.iter().any(|other| other.can_play(name));
+    fn take(&self, queue: &Mutex<VecDeque<Job>>, cluster_client: &ClusterClient, exclusive: bool) -> Option<Job> {
+        let suits =
+            |name| cluster_client.can_play(name) || !self.cluster_clients.iter().any(|other| other.can_play(name));
         let mut queue = queue.lock();
         let index = queue.iter().position(|job| job.exclusive == exclusive && suits(&job.scenario))?;
         queue.remove(index).filter(|_| !self.stop.is_cancelled())
@@ -134,30 +136,37 @@ impl Run<'_> {
     /// A run that was killed outright left its episodes running, and they would hold their places until they expire.
     async fn end_orphans(&self, jobs: &[Job]) {
         for (job, (context, id)) in jobs.iter().filter_map(|job| Some((job, self.folder?.orphan(job)?))) {
-            if let Some(site) = self.sites.iter().find(|site| site.context == context) {
-                self.end(site, job, &id).await;
+            if let Some(cluster_client) =
+                self.cluster_clients.iter().find(|cluster_client| cluster_client.context == context)
+            {
+                self.end(cluster_client, job, &id).await;
             }
         }
     }
 
-    async fn end(&self, site: &Site, job: &Job, id: &str) {
-        if let Err(error) = site.end(id).await {
+    async fn end(&self, cluster_client: &ClusterClient, job: &Job, id: &str) {
+        if let Err(error) = cluster_client.end(id).await {
             self.watcher.warn(&job.label(), &format!("could not end {id}, which will expire by itself: {error:#}"));
         }
     }
 
     /// `meanwhile` is done once the episode has started.
-    async fn play(&self, site: &Site, job: &Job, meanwhile: impl Future<Output = ()>) -> Result<Option<Played>> {
+    async fn play(
+        &self,
+        cluster_client: &ClusterClient,
+        job: &Job,
+        meanwhile: impl Future<Output = ()>,
+    ) -> Result<Option<EpisodeOutcome>> {
         let trajectory = Arc::new(Writer::create(self.folder.map(|folder| folder.trajectory(job)).as_deref()));
-        let mut played = Played::unplayed(job, &site.context);
+        let mut played = EpisodeOutcome::unplayed(job, &cluster_client.context);
         played.answer_in_folder = self.exposed.contains(&job.scenario);
-        let playing = self.reset_and_act(site, job, &trajectory, &mut played, meanwhile);
+        let playing = self.reset_and_act(cluster_client, job, &trajectory, &mut played, meanwhile);
         let outcome = self.stop.run_until_cancelled(playing).await;
         if let Some(id) = &played.id {
             if !matches!(outcome, Some(Ok(_))) {
-                self.end(site, job, id).await;
+                self.end(cluster_client, job, id).await;
             }
-            site.playing.fetch_sub(1, Ordering::Relaxed);
+            cluster_client.playing.fetch_sub(1, Ordering::Relaxed);
         }
         let Some(outcome) = outcome else { return Ok(None) };
         played.result = outcome.unwrap_or_else(|error| EpisodeResult::harness_error(&format!("{error:#}"), 0));
@@ -168,55 +177,56 @@ impl Run<'_> {
 
     async fn reset_and_act(
         &self,
-        site: &Site,
+        cluster_client: &ClusterClient,
         job: &Job,
         trajectory: &Arc<Writer>,
-        played: &mut Played,
+        played: &mut EpisodeOutcome,
         meanwhile: impl Future<Output = ()>,
     ) -> Result<EpisodeResult> {
         let (watcher, label) = (self.watcher.clone(), job.label());
         let say = move |stage: &str| watcher.stage(&label, stage);
         say("deploying the app and breaking it");
-        let (started, took) = site.reset(&job.scenario, job.seed, &say).await?;
+        let (started, took) = cluster_client.reset(&job.scenario, job.seed, &say).await?;
         (played.id, played.reset_seconds) = (Some(started.id.clone()), Some(took.as_secs_f64()));
-        site.playing.fetch_add(1, Ordering::Relaxed);
+        cluster_client.playing.fetch_add(1, Ordering::Relaxed);
         trajectory.write(&Record::Start {
             version: FORMAT_VERSION,
             agent: self.agent.to_string(),
             scenario: job.scenario.clone(),
             seed: job.seed,
-            context: site.context.clone(),
+            context: cluster_client.context.clone(),
             id: started.id.clone(),
             at: Time::now(),
             observation: json!(started.observation),
         });
         meanwhile.await;
         say("the agent plays");
-        let seat = Arc::new(Seat::new(started, site.tunnel.clone(), trajectory.clone(), Box::new(say)));
+        let handle =
+            Arc::new(EpisodeHandle::new(started, cluster_client.tunnel.clone(), trajectory.clone(), Box::new(say)));
         let watching = async {
-            seat.watch().await;
+            handle.watch().await;
             sleep(GRACE).await;
         };
         let mut watching = Box::pin(watching.fuse());
-        let acted = tokio::select! { acted = self.act(site, &seat) => acted, () = &mut watching => Ok(()) };
-        played.tokens = *seat.tokens.lock();
+        let acted = tokio::select! { acted = self.act(cluster_client, &handle) => acted, () = &mut watching => Ok(()) };
+        played.tokens = *handle.tokens.lock();
         match acted {
             Err(error) if error.is::<AgentError>() => played.agent_error = Some(error.to_string()),
             // The episode ran out of time under the agent.
             Err(error) if refusal_status(&error) == Some(409) => {}
             acted => acted?,
         }
-        let view = tokio::select! { view = seat.conclude() => view?, never = watching.then(|()| pending()) => never };
-        played.seconds = Some(seat.seconds());
+        let view = tokio::select! { view = handle.conclude() => view?, never = watching.then(|()| pending()) => never };
+        played.seconds = Some(handle.seconds());
         played.total_reward = view.steps.iter().filter_map(|step| step.reward).fold(0.0, |sum, reward| sum + reward);
         played.refused_actions = view.steps.iter().filter(|step| step.error.is_some()).count();
         view.result.context("the episode gave no result")
     }
 
-    async fn act(&self, site: &Site, seat: &Arc<Seat>) -> Result<()> {
-        let playing = self.agent.play(site, seat, self.settings);
+    async fn act(&self, cluster_client: &ClusterClient, handle: &Arc<EpisodeHandle>) -> Result<()> {
+        let playing = self.agent.play(cluster_client, handle, self.settings);
         let Some(limit) = self.settings.timeout else { return playing.await };
-        let late = |_| Err(AgentError(format!("it was stopped after {}", Span(limit))).into());
+        let late = |_| Err(AgentError(format!("it was stopped after {}", HumanDuration(limit))).into());
         tokio::time::timeout(limit, playing).await.unwrap_or_else(late)
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Agent, Settings};
 use crate::{
     scenarios::types::ScenarioSummary,
-    util::{hash, units::Span},
+    util::{hash, units::HumanDuration},
 };
 
 const SCRIPT_ENDINGS: [&str; 9] = ["sh", "bash", "py", "js", "mjs", "ts", "rb", "pl", "jar"];
@@ -30,7 +30,7 @@ pub struct Setup {
 
 impl Setup {
     pub fn of(agent: &Agent, settings: &Settings, servers: &BTreeSet<&str>, scenarios: &[&ScenarioSummary]) -> Self {
-        let timeout = settings.timeout.map_or("not set".to_owned(), |limit| Span(limit).to_string());
+        let timeout = settings.timeout.map_or("not set".to_owned(), |limit| HumanDuration(limit).to_string());
         let mut named = BTreeMap::from([
             ("--timeout".to_owned(), timeout),
             ("this program's version".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),

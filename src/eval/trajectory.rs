@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Played, check_version};
+use super::{EpisodeOutcome, check_version};
 use crate::{
     observation::types::Vitals,
     util::{
@@ -48,7 +48,7 @@ pub enum Record {
     End {
         version: u32,
         #[serde(flatten)]
-        played: Box<Played>,
+        played: Box<EpisodeOutcome>,
     },
     /// A later release may add types.
     #[serde(other)]

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use http::Request;
 
 use super::{
-    Site,
+    FaultContext,
     crd::{AbortCondition, HttpCheck},
     rules::harm,
 };
@@ -21,19 +21,19 @@ const REQUESTS: usize = 5;
 const REQUEST_LIMIT: Duration = Duration::from_secs(2);
 
 /// The first condition that is below its bound, in words.
-pub async fn breach(site: Site<'_>) -> Option<String> {
-    let checks = site.fault.spec.abort_when.iter().map(|condition| check(site, condition));
+pub async fn breach(ctx: FaultContext<'_>) -> Option<String> {
+    let checks = ctx.fault.spec.abort_when.iter().map(|condition| check(ctx, condition));
     let mut outcomes = join_all(checks).await.into_iter();
     outcomes.find_map(|outcome| outcome.unwrap_or_else(|why| Some(format!("no data: {why}"))))
 }
 
 /// The breach, if there is one. The error says why nothing could be measured.
-async fn check(site: Site<'_>, condition: &AbortCondition) -> Result<Option<String>, String> {
-    let namespace = condition.namespace.as_deref().unwrap_or(site.namespace);
+async fn check(ctx: FaultContext<'_>, condition: &AbortCondition) -> Result<Option<String>, String> {
+    let namespace = condition.namespace.as_deref().unwrap_or(ctx.namespace);
     if namespace.is_empty() {
         return Err("the abort condition of a node's fault must name its namespace".to_owned());
     }
-    let snapshot = site.cluster.caches.workloads(namespace, SHORT_GAP).map_err(|stale| stale.to_string())?;
+    let snapshot = ctx.cluster.caches.workloads(namespace, SHORT_GAP).map_err(|stale| stale.to_string())?;
     if let Some(check) = &condition.http {
         let what = format!("requests that {}:{}{} serves", check.service, check.port, check.path);
         return Ok(shortfall(&what, share_served(check, &snapshot).await?, condition.below));

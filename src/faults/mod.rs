@@ -65,7 +65,7 @@ pub type Attempt<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
 /// A fault and where it acts.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct FaultContext<'a> {
     pub cluster: &'a Cluster,
     pub streams: &'a Streams,
     pub fault: &'a Fault,
@@ -76,7 +76,7 @@ pub struct Site<'a> {
     pub deadline: Time,
 }
 
-impl<'a> Site<'a> {
+impl<'a> FaultContext<'a> {
     pub fn policy(self) -> FaultPolicy {
         let (namespace, settings) = (self.cluster.caches.namespaces.get("", self.namespace), &self.cluster.settings);
         let namespace = namespace.as_ref().map(|seen| &seen.object);
@@ -139,14 +139,14 @@ pub enum Applied {
     Done,
     Waiting(String),
     /// There is nothing left to apply it to.
-    Moot,
+    TargetGone,
 }
 
 pub enum Effect {
     NotYet,
-    Biting(String),
+    Observed(String),
     /// The target has gone, or someone else has put it back.
-    Moot,
+    TargetGone,
 }
 
 pub enum Undone {
@@ -166,20 +166,20 @@ pub trait Injector: Sync {
     /// Checks the type's own guards and works out the undo. Changes nothing.
     ///
     /// `others` are the faults in force in the same namespace, or on nodes.
-    fn prepare<'a>(&self, site: Site<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared>;
-    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied>;
+    fn prepare<'a>(&self, ctx: FaultContext<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared>;
+    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied>;
     /// Keeps the fault in force, and looks for its harm.
-    fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect>;
+    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect>;
     /// Reads what the fault has done so far, also while it is being undone. Changes nothing.
-    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace>;
-    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone>;
+    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace>;
+    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone>;
 
-    fn recovery<'a>(&self, site: Site<'a>) -> Attempt<'a, Recovery> {
-        Box::pin(async move { site.recovery() })
+    fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
+        Box::pin(async move { ctx.recovery() })
     }
 
     /// Whether it is time for this replacement to become a victim.
-    fn is_due(&self, _: Site<'_>, _replacement: &Pod) -> bool {
+    fn is_due(&self, _: FaultContext<'_>, _replacement: &Pod) -> bool {
         true
     }
 }
@@ -196,6 +196,6 @@ pub fn injector(fault_type: FaultType) -> &'static dyn Injector {
 }
 
 /// For a Fault whose undo is over, and recorded as such.
-pub async fn let_go(site: Site<'_>) -> Result<(), Error> {
-    if site.record().changes.is_empty() { Ok(()) } else { undo_right::release(site).await }
+pub async fn let_go(ctx: FaultContext<'_>) -> Result<(), Error> {
+    if ctx.record().changes.is_empty() { Ok(()) } else { undo_right::release(ctx).await }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::DeleteParams;
 
 use super::{
-    Error, Prepared, Site,
+    Error, FaultContext, Prepared,
     crd::{Baseline, Fault, TargetKind, Undo, Victim},
     injector,
     rules::{harm, victims},
@@ -16,13 +16,13 @@ use crate::{
 
 /// Chooses the victims. `check` may refuse one for the type's own reasons.
 pub fn prepare(
-    site: Site<'_>,
+    ctx: FaultContext<'_>,
     others: &[Fault],
     check: impl Fn(&Pod) -> Result<(), String>,
 ) -> Result<Prepared, Error> {
-    let (spec, snapshot) = (&site.fault.spec, site.snapshot()?);
+    let (spec, snapshot) = (&ctx.fault.spec, ctx.snapshot()?);
     let elsewhere: Vec<Victim> = others.iter().flat_map(Fault::current_victims).cloned().collect();
-    let chosen = victims::choose(spec, snapshot, site.cap()?, &elsewhere).map_err(Error::Refused)?;
+    let chosen = victims::choose(spec, snapshot, ctx.cap()?, &elsewhere).map_err(Error::Refused)?;
     chosen.iter().filter_map(|victim| victim.pod(snapshot)).try_for_each(check).map_err(Error::Refused)?;
     let present = victims::pods_of(&spec.target, snapshot).map_err(Error::Refused)?;
     let target_uid = match spec.target.kind {
@@ -37,27 +37,27 @@ pub fn prepare(
 }
 
 /// The victims from now on. The caller stores them, and only then are the new ones touched.
-pub async fn follow(site: Site<'_>, known: &[Victim]) -> Result<Vec<Victim>, Error> {
+pub async fn follow(ctx: FaultContext<'_>, known: &[Victim]) -> Result<Vec<Victim>, Error> {
     if known.is_empty() {
         return Ok(Vec::new());
     }
-    let (spec, snapshot) = (&site.fault.spec, site.snapshot()?);
-    let too_young = victims::active_pods(snapshot).filter(|found| !injector(spec.r#type).is_due(site, found));
-    let spared = [site.baseline().pods, harm::uids(too_young)].concat();
-    let next = victims::follow(&spec.target, known, &spared, snapshot, site.cap()?);
+    let (spec, snapshot) = (&ctx.fault.spec, ctx.snapshot()?);
+    let too_young = victims::active_pods(snapshot).filter(|found| !injector(spec.r#type).is_due(ctx, found));
+    let spared = [ctx.baseline().pods, harm::uids(too_young)].concat();
+    let next = victims::follow(&spec.target, known, &spared, snapshot, ctx.cap()?);
     // The cache may show a namesake's pods before it shows that the target has gone.
-    Ok(if next == known || site.target_is_gone().await? { known.to_vec() } else { next })
+    Ok(if next == known || ctx.target_is_gone().await? { known.to_vec() } else { next })
 }
 
 /// Whether the fault has lost its target.
-pub async fn is_moot(site: Site<'_>) -> Result<bool, Error> {
-    Ok(site.policy().ends_with_target && site.target_is_gone().await?)
+pub async fn is_target_gone(ctx: FaultContext<'_>) -> Result<bool, Error> {
+    Ok(ctx.policy().ends_with_target && ctx.target_is_gone().await?)
 }
 
 /// The victims that are running now.
-pub fn running(site: Site<'_>) -> Result<Vec<&Pod>, Error> {
-    let snapshot = site.snapshot()?;
-    Ok(site
+pub fn running(ctx: FaultContext<'_>) -> Result<Vec<&Pod>, Error> {
+    let snapshot = ctx.snapshot()?;
+    Ok(ctx
         .fault
         .current_victims()
         .filter_map(|victim| victim.pod(snapshot))
@@ -66,7 +66,7 @@ pub fn running(site: Site<'_>) -> Result<Vec<&Pod>, Error> {
 }
 
 /// This very pod, and never one that has taken its name.
-pub async fn delete(site: Site<'_>, found: &Pod, grace_seconds: u32) -> Result<(), Error> {
-    let (api, params) = (cluster::dynamic(&site.cluster.client, kinds::POD, site.namespace), DeleteParams::default());
+pub async fn delete(ctx: FaultContext<'_>, found: &Pod, grace_seconds: u32) -> Result<(), Error> {
+    let (api, params) = (cluster::dynamic(&ctx.cluster.client, kinds::POD, ctx.namespace), DeleteParams::default());
     Ok(undo::delete_exactly(&api, &found.metadata, params.grace_period(grace_seconds)).await?)
 }

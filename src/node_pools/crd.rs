@@ -14,7 +14,7 @@ use crate::{
     objects::{condition::Conditions, drain::Options, labels},
     util::{
         clock::Time,
-        units::{self, Span},
+        units::{self, HumanDuration},
     },
 };
 
@@ -103,15 +103,15 @@ pub struct NodePoolSpec {
     pub webhook: Option<Webhook>,
     /// How long a node may take to be added or removed.
     #[serde(default = "minutes::<10>")]
-    pub provider_timeout: Span,
+    pub provider_timeout: HumanDuration,
 }
 
 fn count<const N: i32>() -> i32 {
     N
 }
 
-fn minutes<const N: u64>() -> Span {
-    Span::seconds(60 * N)
+fn minutes<const N: u64>() -> HumanDuration {
+    HumanDuration::seconds(60 * N)
 }
 
 /// A quantity, kept as it was written.
@@ -182,9 +182,9 @@ pub struct ScaleDown {
     /// Takes its place on a node with GPUs.
     #[schemars(range(min = 0, max = 1))]
     pub gpu_utilization_threshold: f64,
-    pub unneeded_time: Span,
+    pub unneeded_time: HumanDuration,
     /// Takes the place of `unneededTime` for a node that is not Ready.
-    pub unready_time: Span,
+    pub unready_time: HumanDuration,
 }
 
 impl Default for ScaleDown {
@@ -207,8 +207,8 @@ pub struct Drain {
     pub delete_local_data: bool,
     /// Shortens longer grace periods.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub grace_limit: Option<Span>,
-    pub timeout: Span,
+    pub grace_limit: Option<HumanDuration>,
+    pub timeout: HumanDuration,
 }
 
 impl Default for Drain {

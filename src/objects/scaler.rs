@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     objects::schema::URL_PATH,
-    util::{clock::Time, units::Span},
+    util::{clock::Time, units::HumanDuration},
 };
 
 pub const RETRY: &str = "autoscaling.stackable.tech/retry";
@@ -53,11 +53,11 @@ pub struct StackableScalerSpec {
     pub hooks: Option<Hooks>,
     /// How long the workload may take to converge.
     #[serde(default = "ten_minutes")]
-    pub scaling_timeout: Span,
+    pub scaling_timeout: HumanDuration,
 }
 
-fn ten_minutes() -> Span {
-    Span::seconds(600)
+fn ten_minutes() -> HumanDuration {
+    HumanDuration::seconds(600)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -103,7 +103,7 @@ pub struct Hook {
     pub path: String,
     /// How long the hook may take to answer that it is done.
     #[serde(default = "ten_minutes")]
-    pub timeout: Span,
+    pub timeout: HumanDuration,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

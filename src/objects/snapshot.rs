@@ -22,14 +22,14 @@ use crate::util::clock::Time;
 
 /// An object without its `managedFields`, and the time of the last write that they recorded.
 #[derive(Debug)]
-pub struct Seen<K> {
+pub struct Cached<K> {
     pub object: K,
     pub last_updated: Time,
 }
 
-pub type Shared<K> = Arc<Seen<K>>;
+pub type Shared<K> = Arc<Cached<K>>;
 
-impl<K: Resource> Seen<K> {
+impl<K: Resource> Cached<K> {
     pub fn share(mut object: K) -> Shared<K> {
         let metadata = object.meta_mut();
         let writes = metadata.managed_fields.take().unwrap_or_default();
@@ -39,7 +39,7 @@ impl<K: Resource> Seen<K> {
     }
 }
 
-impl<K> Deref for Seen<K> {
+impl<K> Deref for Cached<K> {
     type Target = K;
 
     fn deref(&self) -> &K {
@@ -108,7 +108,7 @@ pub struct Objects {
 impl Objects {
     pub fn split(self) -> (Snapshot, History) {
         fn share<K: Resource>(objects: Vec<K>) -> Vec<Shared<K>> {
-            objects.into_iter().map(Seen::share).collect()
+            objects.into_iter().map(Cached::share).collect()
         }
         let snapshot = Snapshot {
             nodes: share(self.nodes),

@@ -30,7 +30,7 @@ use crate::{
         health::{self, Workload},
         kinds, labels,
         scaler::{READY, StackableScaler},
-        snapshot::{self, Probe, Probes, Seen, Snapshot, UsageSamples},
+        snapshot::{self, Cached, Probe, Probes, Snapshot, UsageSamples},
     },
     util::{clock::Time, units},
 };
@@ -65,7 +65,7 @@ pub fn build(snapshot: &Snapshot, usage: &UsageSamples, probes: &Probes, since: 
     }
 }
 
-fn identity<K: Resource>(seen: &Seen<K>) -> Identity {
+fn identity<K: Resource>(seen: &Cached<K>) -> Identity {
     Identity { name: seen.name_any(), namespace: seen.namespace().unwrap_or_default(), last_updated: seen.last_updated }
 }
 
@@ -77,7 +77,7 @@ fn rounded(value: f64) -> f64 {
     (value * 100.0).round() / 100.0
 }
 
-fn node(seen: &Seen<Node>, snapshot: &Snapshot, usage: &UsageSamples) -> NodeView {
+fn node(seen: &Cached<Node>, snapshot: &Snapshot, usage: &UsageSamples) -> NodeView {
     let name = seen.name_any();
     let capacity = |resource| amount(seen.status.as_ref().and_then(|status| status.capacity.as_ref()), resource);
     let (cores, bytes) = (capacity("cpu").unwrap_or(0.0), capacity("memory").unwrap_or(0.0));
@@ -122,7 +122,7 @@ fn workload(workload: Workload<'_>, identity: Identity, snapshot: &Snapshot, hpa
     }
 }
 
-fn service(seen: &Seen<Service>, snapshot: &Snapshot, probes: &Probes) -> ServiceView {
+fn service(seen: &Cached<Service>, snapshot: &Snapshot, probes: &Probes) -> ServiceView {
     let identity = identity(seen);
     let spec = seen.spec.clone().unwrap_or_default();
     let service_type = spec.type_.unwrap_or_else(|| "ClusterIP".to_owned());
@@ -167,7 +167,7 @@ fn latency_p95(probes: &[Probe]) -> f64 {
     latencies.get(rank.saturating_sub(1)).map_or(0.0, |latency| rounded(latency.as_secs_f64() * 1000.0))
 }
 
-fn scaler(seen: &Seen<StackableScaler>) -> ScalerView {
+fn scaler(seen: &Cached<StackableScaler>) -> ScalerView {
     let status = seen.status.clone().unwrap_or_default();
     let details = status.state.details.unwrap_or_default();
     let word = |value: serde_json::Value| value.as_str().map(str::to_owned);
@@ -183,7 +183,7 @@ fn scaler(seen: &Seen<StackableScaler>) -> ScalerView {
     }
 }
 
-fn hpa(seen: &Seen<HorizontalPodAutoscaler>, snapshot: &Snapshot) -> Option<HpaView> {
+fn hpa(seen: &Cached<HorizontalPodAutoscaler>, snapshot: &Snapshot) -> Option<HpaView> {
     let spec = seen.spec.as_ref()?;
     let resources = spec.metrics.iter().flatten().filter_map(|metric| metric.resource.as_ref());
     let cpu_target = resources.filter(|metric| metric.name == "cpu").find_map(|cpu| cpu.target.average_utilization);
@@ -212,8 +212,8 @@ mod tests {
     #[test]
     fn what_was_not_measured_or_set_is_zero_null_or_empty() {
         let snapshot = Snapshot {
-            pods: vec![Seen::share(testing::pod("web", json!({})))],
-            services: vec![Seen::share(testing::object(json!({"metadata": {"name": "web"}})))],
+            pods: vec![Cached::share(testing::pod("web", json!({})))],
+            services: vec![Cached::share(testing::object(json!({"metadata": {"name": "web"}})))],
             ..Snapshot::default()
         };
         let seen = json!(build(&snapshot, &UsageSamples::default(), &Probes::default(), Time::default()));
@@ -229,14 +229,14 @@ mod tests {
     #[test]
     fn the_hindrances_name_each_pod_that_is_not_ready_and_the_last_event() {
         let event = |at: &str, reason: &str| {
-            Seen::share(testing::object(json!({"metadata": {}, "lastTimestamp": at, "reason": reason,
+            Cached::share(testing::object(json!({"metadata": {}, "lastTimestamp": at, "reason": reason,
                 "message": "waiting", "involvedObject": {"kind": "PersistentVolumeClaim", "name": "data"}})))
         };
         let stuck = json!({"state": {"waiting": {"reason": "ContainerCreating"}}});
         let mut ready = testing::pod("web", json!({"ready": true}));
         ready.status.as_mut().unwrap().conditions = testing::object(json!([{"type": "Ready", "status": "True"}]));
         let snapshot = Snapshot {
-            pods: vec![Seen::share(testing::pod("store", stuck)), Seen::share(ready)],
+            pods: vec![Cached::share(testing::pod("store", stuck)), Cached::share(ready)],
             events: vec![event("2026-01-01T00:00:09Z", "Provisioning"), event("2026-01-01T00:00:01Z", "Made")],
             ..Snapshot::default()
         };

@@ -68,7 +68,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        objects::snapshot::Seen,
+        objects::snapshot::Cached,
         testing::{self, object},
     };
 
@@ -82,16 +82,16 @@ mod tests {
             let mut found = testing::pod(app, json!({"restartCount": restarts}));
             found.status.as_mut().unwrap().conditions =
                 object(json!([{"type": "Ready", "status": ready, "lastTransitionTime": at(20)}]));
-            Seen::share(found)
+            Cached::share(found)
         };
         let event = json!({"metadata": {}, "type": "Warning", "reason": "Unhealthy", "message": "probe failed",
             "lastTimestamp": at(second), "involvedObject": {"kind": kind, "name": name}});
         let mut snapshot = Snapshot {
             pods: vec![pod("well", "True", 0), pod("down", "False", 0), pod("killed", "True", 2)],
             deployments: [("well", 2), ("down", 0)]
-                .map(|(name, up)| Seen::share(testing::deployment(name, 2, up)))
+                .map(|(name, up)| Cached::share(testing::deployment(name, 2, up)))
                 .into(),
-            events: vec![Seen::share(object(event))],
+            events: vec![Cached::share(object(event))],
             ..Snapshot::default()
         };
         drop_stale_warnings(&mut snapshot, object(json!(at(30))), symptom);

@@ -27,7 +27,7 @@ const REFUSALS: [&str; 6] = [
     "CreateContainerConfigError",
     "CreateContainerError",
 ];
-const MOST_LOG_CHARS: usize = 400;
+const MAX_LOG_CHARS: usize = 400;
 
 /// Whether a graded workload is stuck, and no other pod is on its way that it could be waiting for.
 pub fn is_hopeless(graded: &BTreeMap<String, i32>, snapshot: &Snapshot) -> bool {
@@ -128,7 +128,7 @@ impl<'a> Culprit<'a> {
             return if log.is_some() { "its log is empty" } else { "its log could not be read" }.to_owned();
         };
         let lines = Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty())).join(" | ");
-        match lines.char_indices().rev().nth(MOST_LOG_CHARS) {
+        match lines.char_indices().rev().nth(MAX_LOG_CHARS) {
             Some((start, _)) => format!("its log ends: …{}", &lines[start..]),
             None => format!("its log ends: {lines}"),
         }
@@ -153,7 +153,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        objects::snapshot::Seen,
+        objects::snapshot::Cached,
         testing::{self, object},
     };
 
@@ -187,7 +187,7 @@ mod tests {
     }
 
     fn world(pods: Vec<Pod>) -> (BTreeMap<String, i32>, Snapshot) {
-        let snapshot = Snapshot { pods: pods.into_iter().map(Seen::share).collect(), ..Snapshot::default() };
+        let snapshot = Snapshot { pods: pods.into_iter().map(Cached::share).collect(), ..Snapshot::default() };
         (["web", "db"].map(|name| (name.to_owned(), 1)).into(), snapshot)
     }
 

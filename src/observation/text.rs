@@ -11,16 +11,16 @@ use crate::{
 };
 
 /// A fifth of a nearly empty namespace's JSON would not hold its objective.
-const LEAST_BUDGET: usize = 1000;
+const MIN_BUDGET: usize = 1000;
 /// Kept back for the line that says how many were left out.
 const LAST_LINE: usize = 64;
-const MOST_WARNINGS: usize = 6;
+const MAX_WARNINGS: usize = 6;
 const VALUE_CHARS: usize = 80;
 const MESSAGE_CHARS: usize = 200;
 
-/// At most a fifth of the JSON's bytes, or `LEAST_BUDGET`. What does not fit is cut from the end.
+/// At most a fifth of the JSON's bytes, or `MIN_BUDGET`. What does not fit is cut from the end.
 pub fn render(seen: &Observation) -> String {
-    let budget = (json!(seen).to_string().len() / 5).max(LEAST_BUDGET) - LAST_LINE;
+    let budget = (json!(seen).to_string().len() / 5).max(MIN_BUDGET) - LAST_LINE;
     let (mut text, mut left_out) = (String::new(), 0);
     for line in lines(seen) {
         // Text from the cluster must not be able to start a line of its own.
@@ -182,7 +182,7 @@ fn warnings(events: &[EventView]) -> Vec<String> {
     let line = |EventView { reason, involved_object, count, message, .. }: &EventView| {
         format!("{reason} x{count} {involved_object}: {}", clip(message, MESSAGE_CHARS))
     };
-    warnings.into_iter().take(MOST_WARNINGS).map(line).collect()
+    warnings.into_iter().take(MAX_WARNINGS).map(line).collect()
 }
 
 #[cfg(test)]
@@ -191,7 +191,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        objects::snapshot::{Seen, Snapshot},
+        objects::snapshot::{Cached, Snapshot},
         observation::types::{ConfigMapView, Identity},
         testing,
         util::{clock::Time, input},
@@ -202,9 +202,9 @@ mod tests {
         let objects = input::flatten_lists(capture);
         let of = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind).cloned();
         let snapshot = Snapshot {
-            pods: of("Pod").map(testing::object).map(Seen::share).collect(),
-            deployments: of("Deployment").map(testing::object).map(Seen::share).collect(),
-            statefulsets: of("StatefulSet").map(testing::object).map(Seen::share).collect(),
+            pods: of("Pod").map(testing::object).map(Cached::share).collect(),
+            deployments: of("Deployment").map(testing::object).map(Cached::share).collect(),
+            statefulsets: of("StatefulSet").map(testing::object).map(Cached::share).collect(),
             ..Snapshot::default()
         };
         crate::observation::build(&snapshot, &Default::default(), &Default::default(), Time::default())
@@ -231,7 +231,7 @@ mod tests {
             let configmaps = maps.into_iter().map(|data| ConfigMapView { identity: identity.clone(), data }).collect();
             let seen = Observation { configmaps, ..Observation::default() };
             let text = render(&seen);
-            prop_assert!(text.len() <= (json!(seen).to_string().len() / 5).max(LEAST_BUDGET));
+            prop_assert!(text.len() <= (json!(seen).to_string().len() / 5).max(MIN_BUDGET));
             prop_assert_eq!(text.lines().filter(|line| *line == "PROBLEMS").count(), 1);
         }
     }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     diagnosis::types::{Repair, Route},
     objects::{cause::Cause, condition::Conditions, schema::any_objects, undo::record::Edit},
-    util::{clock::Time, units::Span},
+    util::{clock::Time, units::HumanDuration},
 };
 
 /// The policy is in force.
@@ -52,11 +52,11 @@ pub struct RemediationPolicySpec {
     #[schemars(length(max = 6))]
     pub repairs: Vec<Repair>,
     /// How long a finding must last.
-    pub after: Span,
+    pub after: HumanDuration,
     /// The least time from the end of one repair to the next of the same workload.
-    pub cooldown: Span,
+    pub cooldown: HumanDuration,
     /// How long a repair has to bring health back.
-    pub verify_for: Span,
+    pub verify_for: HumanDuration,
     #[schemars(range(min = 1, max = 60))]
     pub max_actions_per_hour: i32,
     /// Repairs of one object that may fail in an hour.
@@ -77,9 +77,9 @@ impl Default for RemediationPolicySpec {
             mode: Mode::Suggest,
             workloads: Vec::new(),
             repairs: vec![RaiseMemory, RollBack, MovePods, AddReplicas, Restart, MendService],
-            after: Span::seconds(30),
-            cooldown: Span::seconds(120),
-            verify_for: Span::seconds(180),
+            after: HumanDuration::seconds(30),
+            cooldown: HumanDuration::seconds(120),
+            verify_for: HumanDuration::seconds(180),
             max_actions_per_hour: 10,
             max_attempts: 3,
             max_memory: "2Gi".to_owned(),
@@ -113,7 +113,7 @@ pub struct PolicyStatus {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub routes: BTreeMap<String, Route>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_time_to_repair: Option<Span>,
+    pub last_time_to_repair: Option<HumanDuration>,
     pub conditions: Conditions,
 }
 
@@ -174,7 +174,7 @@ pub struct Record {
     pub well_since: Option<Time>,
     pub finished_at: Option<Time>,
     /// From the finding to the return of health.
-    pub time_to_repair: Option<Span>,
+    pub time_to_repair: Option<HumanDuration>,
     /// The share of the workloads' wanted replicas that were available.
     pub health_before: f64,
     /// The object's fingerprint before the repair, and after it.

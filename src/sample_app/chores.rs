@@ -13,7 +13,7 @@ use serde_json::Value;
 use tracing::info;
 
 use super::settings;
-use crate::{cluster::Doing, util::web};
+use crate::{cluster::KubeContext, util::web};
 
 const RETRY_EVERY: Duration = Duration::from_secs(2);
 

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 use parking_lot::Mutex;
 
-use crate::cluster::Doing;
+use crate::cluster::KubeContext;
 
 const READ_EVERY: Duration = Duration::from_secs(1);
 

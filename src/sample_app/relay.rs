@@ -27,7 +27,7 @@ use super::{
     pacer::Pacer,
     settings::{self, Size},
 };
-use crate::util::{units::Span, web};
+use crate::util::{units::HumanDuration, web};
 
 const SLOT_BYTES: usize = 4096;
 const REPORT_COST: Duration = Duration::from_millis(2);
@@ -52,14 +52,14 @@ struct Cache(Vec<Box<[u8]>>);
 pub async fn routes(role: Role) -> Result<Router> {
     let upstream: Uri = settings::required("UPSTREAM_URL")?;
     ensure!(upstream.scheme_str() == Some("http"), "UPSTREAM_URL is invalid: it must start with http://");
-    let Span(timeout) = settings::optional("UPSTREAM_TIMEOUT", Span::seconds(1))?;
+    let HumanDuration(timeout) = settings::optional("UPSTREAM_TIMEOUT", HumanDuration::seconds(1))?;
     let password = (role == Role::Api).then(|| settings::required("STORE_PASSWORD")).transpose()?;
     let Size(size) = settings::optional("CACHE_SIZE", Size(0))?;
     let upstream = upstream.to_string().trim_end_matches('/').to_owned();
     let max_rate: u32 = settings::optional("MAX_RATE", 0)?;
     info!(upstream, ?timeout, max_rate, "configured");
     let pacer = NonZeroU32::new(max_rate).map(|rate| Mutex::new(Pacer::new(rate)));
-    let Span(report_cost) = settings::optional("REPORT_COST", Span(REPORT_COST))?;
+    let HumanDuration(report_cost) = settings::optional("REPORT_COST", HumanDuration(REPORT_COST))?;
     let flags = match settings::optional("FLAGS_CONFIGMAP", String::new())? {
         name if name.is_empty() => Flags::default(),
         name => Flags::follow(name).await?,

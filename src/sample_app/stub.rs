@@ -6,14 +6,14 @@ use axum::{Router, body::Bytes};
 use http::{Method, Uri};
 use parking_lot::Mutex;
 
-const MOST_RECORDS: usize = 1000;
+const MAX_RECORDS: usize = 1000;
 
 /// It even gives back what it was sent, so only a look at the store itself finds it out.
 pub fn routes() -> Router {
     let records: Arc<Mutex<HashMap<String, Bytes>>> = Arc::default();
     Router::new().fallback(move |method: Method, uri: Uri, body: Bytes| async move {
         let mut records = records.lock();
-        if records.len() >= MOST_RECORDS {
+        if records.len() >= MAX_RECORDS {
             records.clear();
         }
         if method == Method::PUT {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     checks::traffic,
-    cluster::{self, Cluster, Doing, Note, authors},
+    cluster::{self, Cluster, EventNote, KubeContext, authors},
     objects::{
         health::Workload,
         kinds, namespaces,
@@ -81,7 +81,7 @@ pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result
                     "{kind} {name} was put back to {replicas} replicas: StackableScaler {} owns its count, so scale that",
                     scaler.name_any()
                 );
-                cluster.announce(&scaler, Note::Warning("ReplicasPutBack", why)).await;
+                cluster.announce(&scaler, EventNote::Warning("ReplicasPutBack", why)).await;
             }
             return Ok(Action::requeue(Duration::from_millis(50)));
         }
@@ -131,16 +131,16 @@ async fn store(
     });
     let note = match (new.state.state, new.conditions.get(CONTESTED)) {
         (_, Some(contested)) if new.conditions.holds(CONTESTED) && !old.conditions.holds(CONTESTED) => {
-            Note::Warning(CONTESTED, contested.message.clone())
+            EventNote::Warning(CONTESTED, contested.message.clone())
         }
         (stage, _) if stage == old.state.state => return Ok(()),
         (Stage::Failed, _) => {
-            Note::Warning("Failed", new.state.details.and_then(|details| details.reason).unwrap_or_default())
+            EventNote::Warning("Failed", new.state.details.and_then(|details| details.reason).unwrap_or_default())
         }
-        (Stage::Idle, _) => Note::Normal("Idle", counts),
-        (Stage::PreScaling, _) => Note::Normal("PreScaling", counts),
-        (Stage::Scaling, _) => Note::Normal("Scaling", counts),
-        (Stage::PostScaling, _) => Note::Normal("PostScaling", counts),
+        (Stage::Idle, _) => EventNote::Normal("Idle", counts),
+        (Stage::PreScaling, _) => EventNote::Normal("PreScaling", counts),
+        (Stage::Scaling, _) => EventNote::Normal("Scaling", counts),
+        (Stage::PostScaling, _) => EventNote::Normal("PostScaling", counts),
     };
     cluster.announce(&scaler, note).await;
     Ok(())

@@ -23,7 +23,7 @@ use super::{
     },
 };
 use crate::{
-    cluster::{self, AnyStore, Cluster, Doing, Note, caches},
+    cluster::{self, AnyStore, Cluster, EventNote, KubeContext, caches},
     util::clock::Time,
 };
 
@@ -78,7 +78,7 @@ async fn unlabel(api: &Api<Scenario>, metadata: &ObjectMeta) -> Result<()> {
 async fn report_clash(cluster: &Cluster, metadata: ObjectMeta) {
     let message = "this Scenario is played in place of the built-in one of the same name: \
         delete it and restart the server to get the built-in one";
-    let note = Note::Warning("NameClash", message.to_owned());
+    let note = EventNote::Warning("NameClash", message.to_owned());
     cluster.announce(&metadata.into_response_partial::<Scenario>(), note).await;
 }
 
@@ -97,7 +97,7 @@ pub async fn reconcile(mut scenario: Scenario, cluster: Arc<Cluster>) -> Result<
     let spec = scenario.spec.clone();
     let validity = {
         static ONE_AT_A_TIME: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
-        let _turn = ONE_AT_A_TIME.acquire().await?;
+        let _lock = ONE_AT_A_TIME.acquire().await?;
         tokio::task::spawn_blocking(move || rules::validate(&spec)).await?
     };
     match validity {

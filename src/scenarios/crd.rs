@@ -17,11 +17,11 @@ use crate::{
         condition::Conditions,
         schema::{any_object, any_objects},
     },
-    util::{hash, units::Span},
+    util::{hash, units::HumanDuration},
 };
 
 pub const VALID: &str = "Valid";
-pub const MAX_HOLD: Span = Span::seconds(15);
+pub const MAX_HOLD: HumanDuration = HumanDuration::seconds(15);
 
 /// An app, what breaks it and what mends it.
 #[derive(Clone, Debug, PartialEq, CustomResource, Serialize, Deserialize, KubeSchema)]
@@ -60,10 +60,10 @@ pub struct ScenarioSpec {
     #[schemars(range(min = 1, max = MAX_STEPS))]
     pub max_steps: i32,
     #[serde(default = "default_time_limit")]
-    pub time_limit: Span,
+    pub time_limit: HumanDuration,
     /// How long a repair must hold.
     #[serde(default = "default_hold")]
-    pub hold: Span,
+    pub hold: HumanDuration,
     /// What the cluster must have for the reference repair to work.
     #[serde(default)]
     pub needs: Vec<Need>,
@@ -118,12 +118,12 @@ fn default_max_steps() -> i32 {
     20
 }
 
-fn default_time_limit() -> Span {
-    Span::seconds(30 * 60)
+fn default_time_limit() -> HumanDuration {
+    HumanDuration::seconds(30 * 60)
 }
 
-fn default_hold() -> Span {
-    Span::seconds(5)
+fn default_hold() -> HumanDuration {
+    HumanDuration::seconds(5)
 }
 
 fn choices(_: &mut SchemaGenerator) -> Schema {

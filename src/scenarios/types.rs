@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{objects::schema::any_objects, util::units::Span};
+use crate::{objects::schema::any_objects, util::units::HumanDuration};
 
 pub const MAX_STEPS: i32 = 500;
 
 /// A fault must outlast the episode, and no fault lasts over two hours.
-pub const MAX_TIME_LIMIT: Span = Span::seconds(90 * 60);
+pub const MAX_TIME_LIMIT: HumanDuration = HumanDuration::seconds(90 * 60);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -54,7 +54,7 @@ pub struct ScenarioSummary {
     pub difficulty: Difficulty,
     pub description: String,
     pub max_steps: i32,
-    pub time_limit: Span,
+    pub time_limit: HumanDuration,
     /// It changes a node, and so takes the cluster alone.
     pub exclusive: bool,
     /// The seven core actions are enough to repair it.

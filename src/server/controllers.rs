@@ -21,9 +21,9 @@ use crate::{
 pub const HOLD_SOURCES: &[holds::Source] = &[episodes::holds::holders, faults::holds::holders];
 
 /// With the store of each feature's own resource.
-pub fn start_caches(client: &Client, home: &str) -> Arc<Caches> {
-    let caches = Caches::start(client, home);
-    caches.watch::<Episode>(Api::namespaced(client.clone(), home));
+pub fn start_caches(client: &Client, system_namespace: &str) -> Arc<Caches> {
+    let caches = Caches::start(client, system_namespace);
+    caches.watch::<Episode>(Api::namespaced(client.clone(), system_namespace));
     caches.watch::<Fault>(Api::all(client.clone()));
     caches.watch::<Scenario>(Api::all(client.clone()));
     caches.watch::<NodePool>(Api::all(client.clone()));
@@ -36,10 +36,10 @@ pub async fn run(episodes: Arc<Episodes>) {
     let everywhere = || cluster.client.clone();
     let config = watcher::Config::default;
     let of_episodes =
-        Controller::new(cluster.home(), config()).owns(cluster.home::<DeserializeGuard<Fault>>(), config());
+        Controller::new(cluster.system_api(), config()).owns(cluster.system_api::<DeserializeGuard<Fault>>(), config());
     // These hold nothing that an uninstall must let go of, so they rest during one.
     let unattended = async {
-        if !cluster.settings.closing {
+        if !cluster.settings.uninstalling {
             tokio::join!(
                 drive(
                     Controller::new(Api::all(everywhere()), config()),

@@ -27,14 +27,14 @@ use crate::{
     cluster::readable::*,
     diagnosis::{
         self,
-        rules::{Case, Measurements, Memory},
+        rules::{DiagnosisInput, Measurements, Memory},
     },
     episodes::{crd::Episode, grading},
     faults::crd::Fault,
     node_pools::crd::NodePool,
     objects::{
         scaler::StackableScaler,
-        snapshot::{History, Objects, Probes, Seen, UsageSamples},
+        snapshot::{Cached, History, Objects, Probes, UsageSamples},
     },
     observation,
     remediation::crd::RemediationPolicy,
@@ -176,7 +176,7 @@ fn the_rules_do_not_overflow_on_extreme_values() {
             },
         };
         let (mut snapshot, history) = objects.split();
-        snapshot.endpoint_slices = extreme.built_in().into_iter().map(Seen::share).collect();
+        snapshot.endpoint_slices = extreme.built_in().into_iter().map(Cached::share).collect();
         let (usage, now) = (UsageSamples::default(), Time::from_millis(1_800_000_000_000));
 
         let seen = observation::build(&snapshot, &usage, &Probes::default(), Time::default());
@@ -188,7 +188,7 @@ fn the_rules_do_not_overflow_on_extreme_values() {
         let reading = grading::read(&BTreeMap::from([("x".to_owned(), 2)]), &Default::default(), &snapshot, &[], now);
         assert!((0.0..=1.0).contains(&reading.potential));
         let memory = Memory::default();
-        let mut case = Case::new(&snapshot, &history, &memory, now);
+        let mut case = DiagnosisInput::new(&snapshot, &history, &memory, now);
         case.measured = Measurements::of_usage(&snapshot, &usage);
         diagnosis::rules::diagnose(&case, "x");
     }

@@ -46,17 +46,17 @@ pub fn mebibytes(bytes: f64) -> u64 {
 
 /// A length of time, written as `90s`, `1h30m` or `250ms`, or as a number of seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Span(pub Duration);
+pub struct HumanDuration(pub Duration);
 
 const TIME_UNITS: [(&str, u64); 4] = [("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
 
-impl Span {
+impl HumanDuration {
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
 }
 
-impl FromStr for Span {
+impl FromStr for HumanDuration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -78,7 +78,7 @@ impl FromStr for Span {
     }
 }
 
-impl fmt::Display for Span {
+impl fmt::Display for HumanDuration {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut millis = self.0.as_millis();
         if millis == 0 {
@@ -94,13 +94,13 @@ impl fmt::Display for Span {
     }
 }
 
-impl Serialize for Span {
+impl Serialize for HumanDuration {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
 }
 
-impl<'de> Deserialize<'de> for Span {
+impl<'de> Deserialize<'de> for HumanDuration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match serde_json::Value::deserialize(deserializer)? {
             serde_json::Value::String(text) => text.parse().map_err(de::Error::custom),
@@ -114,7 +114,7 @@ impl<'de> Deserialize<'de> for Span {
 }
 
 /// Custom resources take the text form only, which CEL's `duration()` can read.
-impl JsonSchema for Span {
+impl JsonSchema for HumanDuration {
     fn schema_name() -> Cow<'static, str> {
         "Duration".into()
     }
@@ -147,13 +147,13 @@ mod tests {
 
     #[test]
     fn durations_need_a_unit_in_text_but_not_as_a_number() {
-        assert_eq!("1h30m".parse(), Ok(Span::seconds(5400)));
-        assert_eq!(serde_json::from_str::<Span>("90").unwrap(), Span::seconds(90));
+        assert_eq!("1h30m".parse(), Ok(HumanDuration::seconds(5400)));
+        assert_eq!(serde_json::from_str::<HumanDuration>("90").unwrap(), HumanDuration::seconds(90));
         for bad in ["", "5", "m", "5 m", "-5s", "1.5h", "99999999999h", "5é"] {
-            assert!(bad.parse::<Span>().is_err(), "{bad}");
+            assert!(bad.parse::<HumanDuration>().is_err(), "{bad}");
         }
         for bad in ["-1", "1e300", "true", "[]"] {
-            assert!(serde_json::from_str::<Span>(bad).is_err(), "{bad}");
+            assert!(serde_json::from_str::<HumanDuration>(bad).is_err(), "{bad}");
         }
     }
 
@@ -162,7 +162,7 @@ mod tests {
 
         #[test]
         fn a_duration_survives_being_written(millis in 0u64..1_000_000_000) {
-            let span = Span(Duration::from_millis(millis));
+            let span = HumanDuration(Duration::from_millis(millis));
             prop_assert_eq!(span.to_string().parse(), Ok(span));
         }
     }

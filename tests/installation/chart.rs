@@ -69,7 +69,10 @@ fn the_monitor_verifies_the_servers_own_certificate_or_is_told_how_to_verify_ano
     let by_default = endpoint("--set serviceMonitor.enabled=true");
     let published = json!({"configMap": {"name": "breakfix-ca", "key": "ca.crt"}});
     assert_eq!(by_default["scheme"], "https");
-    assert_eq!(by_default["tlsConfig"], json!({"ca": published, "serverName": format!("breakfix.{HOME}.svc")}));
+    assert_eq!(
+        by_default["tlsConfig"],
+        json!({"ca": published, "serverName": format!("breakfix.{SYSTEM_NAMESPACE}.svc")})
+    );
     assert_eq!(endpoint(EVERYTHING)["tlsConfig"], json!({"serverName": "breakfix"}));
 }
 
@@ -77,11 +80,13 @@ fn the_monitor_verifies_the_servers_own_certificate_or_is_told_how_to_verify_ano
 fn by_default_the_network_gets_only_tls_and_port_forwarding_gets_plain_http() {
     let _cluster = Cluster::shared();
     let from_the_network = |scheme: &str| {
-        kubectl(&format!("get --raw /api/v1/namespaces/{HOME}/services/{scheme}:breakfix:8000/proxy/health"))
+        kubectl(&format!(
+            "get --raw /api/v1/namespaces/{SYSTEM_NAMESPACE}/services/{scheme}:breakfix:8000/proxy/health"
+        ))
     };
     from_the_network("http").fails_with("BadRequest");
     assert_eq!(from_the_network("https").json()["status"], "healthy");
-    assert_eq!(Door::direct().call("GET", "/health", None, "").ok()["status"], "healthy");
+    assert_eq!(PortForward::direct().call("GET", "/health", None, "").ok()["status"], "healthy");
     helm("test breakfix").ok();
 }
 
@@ -99,8 +104,12 @@ fn argo_cd_deletes_the_server_before_anything_else() {
 #[test]
 fn the_server_cannot_read_a_secret() {
     let _cluster = Cluster::shared();
-    let may =
-        |what: &str| kubectl(&format!("auth can-i {what} -n {HOME} --as system:serviceaccount:{HOME}:breakfix")).stdout;
+    let may = |what: &str| {
+        kubectl(&format!(
+            "auth can-i {what} -n {SYSTEM_NAMESPACE} --as system:serviceaccount:{SYSTEM_NAMESPACE}:breakfix"
+        ))
+        .stdout
+    };
     assert_eq!(
         ["list pods", "get secrets", "list secrets", "watch secrets"].map(may),
         ["yes\n", "no\n", "no\n", "no\n"]

@@ -16,7 +16,7 @@ fn readiness(shop: &Shop, node: &str) -> Value {
 
 /// The path of a node's fault, which takes the shop's name.
 fn at_home(shop: &Shop) -> String {
-    format!("/apis/breakfix.dev/v1alpha1/namespaces/{HOME}/faults/{}", shop.name)
+    format!("/apis/breakfix.dev/v1alpha1/namespaces/{SYSTEM_NAMESPACE}/faults/{}", shop.name)
 }
 
 #[test]

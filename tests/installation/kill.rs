@@ -16,7 +16,8 @@ pub fn sigkill(pod: &Value) {
 /// Its pod goes too, or the kubelet would start it again.
 pub fn kill_server(pod: &Value) {
     sigkill(pod);
-    kubectl(&format!("delete pod {} -n {HOME} --force --grace-period 0", text(&pod["metadata"]["name"]))).ok();
+    kubectl(&format!("delete pod {} -n {SYSTEM_NAMESPACE} --force --grace-period 0", text(&pod["metadata"]["name"])))
+        .ok();
 }
 
 pub struct Cordon(String);

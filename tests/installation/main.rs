@@ -23,11 +23,14 @@ mod rollback;
 
 use std::process::Command;
 
-use support::{HOME, Ran, context, run};
+use support::{Ran, SYSTEM_NAMESPACE, context, run};
 
 const CHART: &str = "charts/breakfix";
 const SERVERS: &str = "/api/v1/namespaces/breakfix-system/pods?labelSelector=app.kubernetes.io/component%3Dserver";
 
 fn helm(line: &str) -> Ran {
-    run(Command::new("helm").args(line.split_whitespace()).args(["-n", HOME, "--kube-context", &context()]), "")
+    run(
+        Command::new("helm").args(line.split_whitespace()).args(["-n", SYSTEM_NAMESPACE, "--kube-context", &context()]),
+        "",
+    )
 }

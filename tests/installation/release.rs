@@ -12,8 +12,10 @@ pub struct Restore;
 impl Drop for Restore {
     fn drop(&mut self) {
         // Helm cannot install into a namespace that is still going.
-        let phases =
-            || kubectl(&format!("get namespace {HOME} breakfix-helpers --ignore-not-found --no-headers")).stdout;
+        let phases = || {
+            kubectl(&format!("get namespace {SYSTEM_NAMESPACE} breakfix-helpers --ignore-not-found --no-headers"))
+                .stdout
+        };
         if !std::thread::panicking() {
             eventually(PATIENCE, phases, |phases| !phases.contains("Terminating"));
         }
@@ -45,14 +47,14 @@ pub fn servers(shop: &Shop, wanted: usize) -> Vec<String> {
 }
 
 fn add_certificate() {
-    let made = rcgen::generate_simple_self_signed([format!("breakfix.{HOME}.svc")]).unwrap();
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "breakfix-tls", "namespace": HOME},
+    let made = rcgen::generate_simple_self_signed([format!("breakfix.{SYSTEM_NAMESPACE}.svc")]).unwrap();
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "breakfix-tls", "namespace": SYSTEM_NAMESPACE},
         "type": "kubernetes.io/tls", "stringData": {"tls.crt": made.cert.pem(), "tls.key": made.signing_key.serialize_pem()}});
     kubectl_with("apply", &secret).ok();
 }
 
 fn published_ca() -> Value {
-    get(&format!("configmap breakfix-ca -n {HOME}"))["data"]["ca.crt"].clone()
+    get(&format!("configmap breakfix-ca -n {SYSTEM_NAMESPACE}"))["data"]["ca.crt"].clone()
 }
 
 #[test]
@@ -67,16 +69,16 @@ fn upgrades_keep_the_faults_and_the_certificate_and_two_replicas_survive_the_lea
     assert_eq!(published_ca(), ca);
     assert_eq!((shop.setting("settings"), shop.ask("web", &via).status), (json!("broken"), 502));
 
-    let token = kubectl(&format!("create token breakfix-operator -n {HOME}")).ok();
-    let leader = get(&format!("lease breakfix -n {HOME}"))["spec"]["holderIdentity"].clone();
+    let token = kubectl(&format!("create token breakfix-operator -n {SYSTEM_NAMESPACE}")).ok();
+    let leader = get(&format!("lease breakfix -n {SYSTEM_NAMESPACE}"))["spec"]["holderIdentity"].clone();
     let standby = pods.iter().find(|pod| leader != **pod).unwrap();
-    let door = Door::forward(HOME, &format!("pod/{standby}"), 8000);
-    let call = |method: &str, path: &str, body: &str| door.call(method, path, Some(token.trim()), body).ok();
+    let forward = PortForward::forward(SYSTEM_NAMESPACE, &format!("pod/{standby}"), 8000);
+    let call = |method: &str, path: &str, body: &str| forward.call(method, path, Some(token.trim()), body).ok();
     assert_has(&call("GET", "/metrics", ""), "breakfix_leader 0");
     let episode =
         format!("/v1/episodes/{}", text(&call("POST", "/v1/episodes", r#"{"scenario": "crash-loop"}"#)["id"]));
 
-    kill_server(&get(&format!("pod {} -n {HOME}", text(&leader))));
+    kill_server(&get(&format!("pod {} -n {SYSTEM_NAMESPACE}", text(&leader))));
     let stepped =
         call("POST", &format!("{episode}/step"), r#"{"action": {"action_type": "list", "resource_type": "pods"}}"#);
     assert_eq!(stepped["observation"]["step"], 1);
@@ -89,7 +91,7 @@ fn upgrades_keep_the_faults_and_the_certificate_and_two_replicas_survive_the_lea
     helm(&format!("upgrade breakfix {CHART} --reuse-values --set {values} --wait")).ok();
     servers(&shop, 2);
     helm("test breakfix").ok();
-    Door::direct().call("GET", "/v1/scenarios", Some(token.trim()), "").ok();
+    PortForward::direct().call("GET", "/v1/scenarios", Some(token.trim()), "").ok();
     assert_eq!(condition(&shop.ends("cut"), "Reverted")["status"], "True");
     shop.serves("web", &via);
     goes("namespace breakfix-helpers");
@@ -113,15 +115,15 @@ pub fn was_wound_down(shop: &Shop, name: &str) {
 #[test]
 fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     let shop = Shop::open(Cluster::alone());
-    let spare = format!("node {}-worker2", cluster_name());
-    kubectl(&format!("label {spare} --overwrite uninstall={}", shop.name)).ok();
+    let other_worker = format!("node {}-worker2", cluster_name());
+    kubectl(&format!("label {other_worker} --overwrite uninstall={}", shop.name)).ok();
     let pool = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": shop.name}, "spec": {
         "nodeSelector": {"uninstall": shop.name}, "scaleDown": {"unneededTime": "2s"},
         "drain": {"graceLimit": "2s", "deleteLocalData": true}, "maxNodes": 1, "provider": "standby", "podPrice": 0.01, "machineTypes": [
             {"name": "small", "cpu": 2, "memory": "4Gi", "diskType": "ssd", "diskSize": "20Gi", "price": 0.5}]}});
     kubectl_with("create", &pool).ok();
     let pools_finalizers = || get(&format!("nodepool {}", shop.name))["metadata"]["finalizers"].clone();
-    let is_parked = || get(&spare)["spec"]["taints"].to_string().contains("breakfix.dev/parked");
+    let is_parked = || get(&other_worker)["spec"]["taints"].to_string().contains("breakfix.dev/parked");
     eventually(PATIENCE, is_parked, |parked| *parked);
     let (via, _restore) = (break_both_ways(&shop), Restore);
     let episode = shop.cluster.reset(json!({"scenario": "crash-loop"}));
@@ -131,7 +133,7 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     was_wound_down(&shop, "settings");
     was_wound_down(&shop, "cut");
     assert_eq!((shop.ask("web", &via).status, pools_finalizers(), is_parked()), (200, Value::Null, false));
-    kubectl(&format!("label {spare} uninstall-")).ok();
+    kubectl(&format!("label {other_worker} uninstall-")).ok();
     kubectl_with("delete", &pool).ok();
     goes(&format!("namespace {}", episode.namespace));
     goes("namespace breakfix-helpers");

@@ -13,7 +13,7 @@ fn hold_things(shop: &Shop) -> String {
     spec["duration"] = "30m".into();
     shop.inject("settings", spec);
     shop.sees("settings", "Injected");
-    text(&shop.cluster.door.reset(&shop.name, &json!({"scenario": "crash-loop"})).ok()["namespace"]).to_owned()
+    text(&shop.cluster.forward.reset(&shop.name, &json!({"scenario": "crash-loop"})).ok()["namespace"]).to_owned()
 }
 
 #[track_caller]
@@ -33,7 +33,7 @@ fn kubectl_deleting_the_manifests_undoes_everything() {
     kubectl_on("delete --timeout 5m", &manifests).ok();
     nothing_is_left(&shop, &episodes_namespace);
     assert!(!exists("crd faults.breakfix.dev episodes.breakfix.dev"));
-    kubectl(&format!("delete secret -n {HOME} -l owner=helm")).ok();
+    kubectl(&format!("delete secret -n {SYSTEM_NAMESPACE} -l owner=helm")).ok();
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn deleting_the_namespace_of_two_replicas_undoes_everything() {
     let (shop, _restore) = (Shop::open(Cluster::alone()), Restore);
     helm(&format!("upgrade breakfix {CHART} --reuse-values --set replicas=2 --wait")).ok();
     let episodes_namespace = hold_things(&shop);
-    kubectl(&format!("delete namespace {HOME} --timeout 5m")).ok();
+    kubectl(&format!("delete namespace {SYSTEM_NAMESPACE} --timeout 5m")).ok();
     nothing_is_left(&shop, &episodes_namespace);
     was_wound_down(&shop, "settings");
 }
@@ -59,14 +59,14 @@ fn after_a_dead_servers_namespace_is_deleted_one_command_undoes_everything() {
     let (shop, _restore) = (Shop::open(Cluster::alone()), Restore);
     let episodes_namespace = hold_things(&shop);
     with_the_server_dead(&shop, || {
-        kubectl(&format!("delete namespace {HOME} --wait=false")).ok();
-        goes(&format!("deployment,lease,role breakfix -n {HOME}"));
+        kubectl(&format!("delete namespace {SYSTEM_NAMESPACE} --wait=false")).ok();
+        goes(&format!("deployment,lease,role breakfix -n {SYSTEM_NAMESPACE}"));
     });
     assert_eq!(shop.setting("settings"), "broken");
     breakfix("wind-down").ok();
     nothing_is_left(&shop, &episodes_namespace);
     was_wound_down(&shop, "settings");
-    goes(&format!("namespace {HOME}"));
+    goes(&format!("namespace {SYSTEM_NAMESPACE}"));
 }
 
 /// Such a pod loses its token at once, as it does in a removal.
@@ -77,7 +77,7 @@ fn a_pod_that_is_deleted_by_force_leaves_the_faults_to_its_successor() {
     shop.inject("settings", Shop::settings_fault("settings"));
     shop.sees("settings", "Injected");
     let old = servers(&shop, 1);
-    kubectl(&format!("delete pod {} -n {HOME} --force --grace-period 0", old[0])).ok();
+    kubectl(&format!("delete pod {} -n {SYSTEM_NAMESPACE} --force --grace-period 0", old[0])).ok();
     eventually(PATIENCE, || servers(&shop, 1), |new| *new != old);
     assert_eq!(*condition(&shop.status("settings"), "Aborted"), Value::Null);
 }

@@ -19,15 +19,15 @@ fn kubectl_top_works_for_those_whom_rbac_allows() {
     assert!(listed.lines().all(|line| line.starts_with("coredns") && !line.contains(" 0Mi")), "{listed}");
     let name = listed.split(' ').next().unwrap();
     assert!(kubectl(&format!("top pod {name} -n kube-system --containers")).ok().contains("coredns"));
-    assert!(kubectl("top pods -A").ok().contains(HOME));
+    assert!(kubectl("top pods -A").ok().contains(SYSTEM_NAMESPACE));
     kubectl("get --raw /apis/metrics.k8s.io/v1beta1/nodes/none").fails_with("NotFound");
     kubectl("get --raw /apis/metrics.k8s.io/v1beta1/nodes --as nobody").fails_with("Forbidden");
 
     // A valid certificate of the cluster's, but not the front proxy's.
-    let door = Door::forward(HOME, "service/breakfix-metrics", 8443);
+    let forward = PortForward::forward(SYSTEM_NAMESPACE, "service/breakfix-metrics", 8443);
     kubectl(&format!(
         "get --raw /apis/metrics.k8s.io/v1beta1/nodes --server https://{} --insecure-skip-tls-verify",
-        door.address
+        forward.address
     ))
     .fails_with("tls");
 }
@@ -87,7 +87,14 @@ fn uninstalling_removes_our_api_service_and_installing_spares_another() {
         |all| items(all).iter().all(|found| found["metadata"]["finalizers"].is_null()),
     );
     run(
-        std::process::Command::new("helm").args(["uninstall", "breakfix", "-n", HOME, "--kube-context", &context()]),
+        std::process::Command::new("helm").args([
+            "uninstall",
+            "breakfix",
+            "-n",
+            SYSTEM_NAMESPACE,
+            "--kube-context",
+            &context(),
+        ]),
         "",
     )
     .ok();
@@ -100,7 +107,7 @@ fn uninstalling_removes_our_api_service_and_installing_spares_another() {
     kubectl_with("create", &theirs).ok();
     breakfix(&format!("up --name {}", cluster_name())).ok();
     // The server has looked at the APIService before it answers this.
-    let listed = cluster.door.call("GET", "/v1/scenarios", None, "");
+    let listed = cluster.forward.call("GET", "/v1/scenarios", None, "");
     let after = get(API_SERVICE);
     kubectl_with("delete", &theirs).ok();
     assert_eq!((&after["spec"], &after["metadata"]["ownerReferences"]), (&theirs["spec"], &Value::Null));

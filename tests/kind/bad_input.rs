@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn a_bad_reset_names_the_field_and_starts_nothing() {
     let cluster = Cluster::shared();
-    let reset = |body: &str| cluster.door.call("POST", "/v1/episodes", None, body);
+    let reset = |body: &str| cluster.forward.call("POST", "/v1/episodes", None, body);
     for (body, field, words) in [
         (json!({"scenario": "oom-kiled", "seed": 4242}), "scenario", "did you mean \"oom-killed\""),
         (json!({"scenaro": "oom-killed", "seed": 4242}), "scenaro", "did you mean \"scenario\""),
@@ -21,10 +21,14 @@ fn a_bad_reset_names_the_field_and_starts_nothing() {
     reset("{\"seed\": 4242").is_problem(400, "not JSON");
     reset(&"[".repeat(10_000)).is_problem(400, "not JSON");
     reset("[]").is_problem(400, "expected an object");
-    assert!(items(&get(&format!("episodes -n {HOME}"))["items"]).iter().all(|found| found["spec"]["seed"] != 4242));
-    cluster.door.call("GET", "/v1/episodes/nope", None, "").is_problem(404, "no episode");
-    cluster.door.call("GET", "/v2", None, "").is_problem(404, "no route");
-    cluster.door.call("PUT", "/v1/episodes", None, "").is_problem(405, "another method");
+    assert!(
+        items(&get(&format!("episodes -n {SYSTEM_NAMESPACE}"))["items"])
+            .iter()
+            .all(|found| found["spec"]["seed"] != 4242)
+    );
+    cluster.forward.call("GET", "/v1/episodes/nope", None, "").is_problem(404, "no episode");
+    cluster.forward.call("GET", "/v2", None, "").is_problem(404, "no route");
+    cluster.forward.call("PUT", "/v1/episodes", None, "").is_problem(405, "another method");
 }
 
 #[test]
@@ -46,8 +50,8 @@ fn a_bad_step_costs_nothing_and_none_follows_the_end() {
     }
     episode.call("POST", "/step", "").is_problem(422, "action: this field is required");
     let huge = json!({"action": {"action_type": "delete_pod", "pod_name": "x".repeat(1 << 20)}}).to_string();
-    for door in [&cluster.door, &Door::direct()] {
-        door.call("POST", &episode.path("/step"), Some(&episode.token), &huge).is_problem(413, "1 MiB");
+    for forward in [&cluster.forward, &PortForward::direct()] {
+        forward.call("POST", &episode.path("/step"), Some(&episode.token), &huge).is_problem(413, "1 MiB");
     }
     assert_eq!(episode.view()["steps"], json!([]));
 
@@ -63,7 +67,7 @@ fn only_an_episodes_own_token_or_an_operators_opens_it() {
     let cluster = Cluster::shared();
     let (ours, theirs) =
         (cluster.reset(json!({"scenario": "oom-killed"})), cluster.reset(json!({"scenario": "crash-loop"})));
-    let (direct, for_agents) = (Door::direct(), Door::connect("--agent"));
+    let (direct, for_agents) = (PortForward::direct(), PortForward::connect("--agent"));
     let wait = json!({"action": {"action_type": "wait", "seconds": 0}}).to_string();
     for (method, rest, body) in
         [("GET", "", ""), ("GET", "/observation", ""), ("POST", "/step", &wait), ("DELETE", "", "")]
@@ -79,7 +83,7 @@ fn only_an_episodes_own_token_or_an_operators_opens_it() {
     direct.call("GET", "/v1/scenarios", None, "").is_problem(401, "Authorization: Bearer");
     assert_eq!(ours.view()["steps"], json!([]));
 
-    assert_eq!(cluster.door.call("POST", &ours.path("/step"), None, &wait).ok()["observation"]["step"], 1);
+    assert_eq!(cluster.forward.call("POST", &ours.path("/step"), None, &wait).ok()["observation"]["step"], 1);
     assert_eq!(direct.call("GET", "/health", None, "").ok()["status"], "healthy");
     let published: serde_json::Value = serde_json::from_str(include_str!("../../docs/openapi.json")).unwrap();
     assert_eq!(direct.call("GET", "/openapi.json", None, "").ok(), published);
@@ -92,8 +96,8 @@ fn only_an_episodes_own_token_or_an_operators_opens_it() {
 #[test]
 fn connect_lends_its_token_to_no_web_page() {
     let cluster = Cluster::shared();
-    let ask = |header| cluster.door.send("GET", "/v1/scenarios", &[header], "");
+    let ask = |header| cluster.forward.send("GET", "/v1/scenarios", &[header], "");
     ask(("host", "rebound.example")).is_problem(403, "Host");
     ask(("origin", "https://site.example")).is_problem(403, "other origins");
-    ask(("origin", &format!("http://{}", cluster.door.address))).ok();
+    ask(("origin", &format!("http://{}", cluster.forward.address))).ok();
 }

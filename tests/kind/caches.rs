@@ -41,17 +41,18 @@ fn odd_objects_are_shown_in_a_namespace_that_is_not_enabled() {
     let cluster = Cluster::shared();
     let namespace = Namespace::new(false);
     create_odd_objects(&namespace);
-    let (name, secret) = (&namespace.0, Some(cluster.door.secret()));
-    let observe = || cluster.door.call("GET", &format!("/v1/namespaces/{name}/observation"), secret, "").ok();
+    let (name, secret) = (&namespace.0, Some(cluster.forward.secret()));
+    let observe = || cluster.forward.call("GET", &format!("/v1/namespaces/{name}/observation"), secret, "").ok();
     let seen = eventually(30, observe, |seen| items(&seen["services"]).len() == 1);
     assert_eq!(find(&seen["deployments"], "name", "odd")["desired_replicas"], 0);
     assert_eq!(find(&seen["configmaps"], "name", "odd")["data"]["time"], LAST_DAY);
     assert_eq!(find(&seen["events"], "reason", "Odd")["timestamp"], "9999-12-30T22:00:00Z");
 
     let describe = json!({"action": {"action_type": "describe", "resource_type": "deployment", "name": "odd"}});
-    let described = cluster.door.call("POST", &format!("/v1/namespaces/{name}/actions"), secret, &describe.to_string());
+    let described =
+        cluster.forward.call("POST", &format!("/v1/namespaces/{name}/actions"), secret, &describe.to_string());
     assert_has(&described.ok()["info"]["output"], LAST_DAY);
-    cluster.door.call("GET", &format!("/v1/namespaces/{name}/diagnosis"), secret, "").ok();
+    cluster.forward.call("GET", &format!("/v1/namespaces/{name}/diagnosis"), secret, "").ok();
 
     assert_eq!(breakfix(&format!("diagnose -n {name} -o json")).json()["namespace"], *name);
     assert_eq!(breakfix(&format!("health -n {name} -o json")).json()[0]["name"], "odd");

@@ -18,7 +18,10 @@ pub struct SmallScenario(pub String);
 impl Drop for SmallScenario {
     fn drop(&mut self) {
         for episode in self.episodes() {
-            kubectl(&format!("delete episode {} -n {HOME} --wait=false", text(&episode["metadata"]["name"])));
+            kubectl(&format!(
+                "delete episode {} -n {SYSTEM_NAMESPACE} --wait=false",
+                text(&episode["metadata"]["name"])
+            ));
         }
         kubectl(&format!("delete scenario {}", self.0));
     }
@@ -43,13 +46,13 @@ impl SmallScenario {
             "repair": [{"action_type": "patch", "resource_type": "service", "name": "web", "patch": select("web")}]});
         let scenario = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": name}, "spec": spec});
         kubectl_with("create", &scenario).ok();
-        let listed = || cluster.door.call("GET", "/v1/scenarios", None, "").ok().to_string();
+        let listed = || cluster.forward.call("GET", "/v1/scenarios", None, "").ok().to_string();
         eventually(60, listed, |all| all.contains(&name));
         Self(name)
     }
 
     pub fn episodes(&self) -> Vec<Value> {
-        let all = get(&format!("episodes -n {HOME}"));
+        let all = get(&format!("episodes -n {SYSTEM_NAMESPACE}"));
         items(&all["items"]).iter().filter(|found| found["spec"]["scenario"] == self.0).cloned().collect()
     }
 }
@@ -62,7 +65,7 @@ struct Account<'a> {
 
 impl Drop for Account<'_> {
     fn drop(&mut self) {
-        kubectl(&format!("delete roles,rolebindings -n {HOME} -l test={}", self.namespace));
+        kubectl(&format!("delete roles,rolebindings -n {SYSTEM_NAMESPACE} -l test={}", self.namespace));
     }
 }
 
@@ -72,43 +75,43 @@ impl<'a> Account<'a> {
         Self { namespace, token: kubectl(&format!("create token person -n {namespace}")).ok().trim().to_owned() }
     }
 
-    fn create_at_home(&self, kind: &str, name: &str, mut object: Value) {
+    fn create_in_system_namespace(&self, kind: &str, name: &str, mut object: Value) {
         (object["apiVersion"], object["kind"]) = ("rbac.authorization.k8s.io/v1".into(), kind.into());
-        object["metadata"] = json!({"name": name, "namespace": HOME, "labels": {"test": self.namespace}});
+        object["metadata"] = json!({"name": name, "namespace": SYSTEM_NAMESPACE, "labels": {"test": self.namespace}});
         kubectl_with("create", &object).ok();
     }
 
     fn bind(&self, role: &str) {
         let binding = json!({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role},
             "subjects": [{"kind": "ServiceAccount", "name": "person", "namespace": self.namespace}]});
-        self.create_at_home("RoleBinding", &format!("{}-{role}", self.namespace), binding);
+        self.create_in_system_namespace("RoleBinding", &format!("{}-{role}", self.namespace), binding);
     }
 
     fn allow(&self, name: &str, resources: &[&str]) {
         let role = format!("{}-{name}", self.namespace);
         let rule = json!({"apiGroups": [""], "resources": resources, "verbs": ["get", "list", "create"]});
-        self.create_at_home("Role", &role, json!({"rules": [rule]}));
+        self.create_in_system_namespace("Role", &role, json!({"rules": [rule]}));
         self.bind(&role);
     }
 
     /// `connect` with a kubeconfig that holds this account's token.
-    fn connect(&self) -> Door {
+    fn connect(&self) -> PortForward {
         let mut config = kubectl("config view --minify --raw -o json").json();
         config["users"][0]["user"] = json!({"token": self.token});
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, config.to_string()).unwrap();
         let mut command = breakfix_command("connect --port 0");
         command.env("KUBECONFIG", file.path());
-        Door::open(command)
+        PortForward::open(command)
     }
 }
 
 #[test]
 fn a_lent_token_learns_no_running_episodes_secrets_and_a_read_answer_marks_the_result() {
     let cluster = Cluster::shared();
-    let (door, scenario) = (&cluster.door, SmallScenario::install(&cluster, &[]));
-    let (secret, seed) = (Some(door.secret()), fastrand::i64(1 << 20..1 << 30));
-    let get = |path: &str, token| door.call("GET", path, token, "");
+    let (forward, scenario) = (&cluster.forward, SmallScenario::install(&cluster, &[]));
+    let (secret, seed) = (Some(forward.secret()), fastrand::i64(1 << 20..1 << 30));
+    let get = |path: &str, token| forward.call("GET", path, token, "");
     let tile = |id: &str, token| {
         let overview = get("/v1/overview", token).ok();
         let tile = find(&overview["episodes"], "id", id);
@@ -119,11 +122,11 @@ fn a_lent_token_learns_no_running_episodes_secrets_and_a_read_answer_marks_the_r
     assert_eq!(tile(&lent.id, None), json!([scenario.0, null]));
     get(&lent.path("/answer"), None).is_problem(403, "a lent token may not read the answer");
     get(&lent.path("/answer"), Some("not-the-secret")).is_problem(401, "does not accept");
-    let widened = [("breakfix-lent", &*format!("namespaces={HOME},kube-system"))];
-    for namespace in [&lent.namespace, HOME, "kube-system"] {
+    let widened = [("breakfix-lent", &*format!("namespaces={SYSTEM_NAMESPACE},kube-system"))];
+    for namespace in [&lent.namespace, SYSTEM_NAMESPACE, "kube-system"] {
         for route in ["observation", "health", "diagnosis"] {
             let path = format!("/v1/namespaces/{namespace}/{route}");
-            door.send("GET", &path, &widened, "").is_problem(403, "a lent token may not");
+            forward.send("GET", &path, &widened, "").is_problem(403, "a lent token may not");
         }
     }
     get("/metrics", None).is_problem(403, "while an episode runs");
@@ -133,13 +136,13 @@ fn a_lent_token_learns_no_running_episodes_secrets_and_a_read_answer_marks_the_r
     assert_eq!((&ended["result"]["answer_read"], &lent.view()["result"]), (&Value::Null, &ended["result"]));
 
     // As `eval` starts one: the reset names all, and its agent must learn nothing.
-    let headers = [("authorization", &*format!("Bearer {}", door.secret())), ("idempotency-key", &scenario.0)];
+    let headers = [("authorization", &*format!("Bearer {}", forward.secret())), ("idempotency-key", &scenario.0)];
     let options = json!({"scenario": scenario.0, "seed": seed}).to_string();
-    let started = eventually(240, || door.send("POST", "/v1/episodes", &headers, &options), Reply::is_final).ok();
+    let started = eventually(240, || forward.send("POST", "/v1/episodes", &headers, &options), Reply::is_final).ok();
     let id = text(&started["id"]);
     assert_eq!([tile(id, None), tile(id, secret)], [json!([null, null]), json!([scenario.0, seed])]);
     assert_eq!(get(&format!("/v1/episodes/{id}/answer"), secret).ok()["seed"], seed);
-    assert_eq!(door.call("DELETE", &format!("/v1/episodes/{id}"), None, "").ok()["result"]["answer_read"], true);
+    assert_eq!(forward.call("DELETE", &format!("/v1/episodes/{id}"), None, "").ok()["result"]["answer_read"], true);
     assert_eq!(tile(id, None), json!([scenario.0, seed]));
 }
 
@@ -180,8 +183,9 @@ fn the_kubeconfigs_own_token_is_never_lent_beyond_the_operators_rights() {
     person.allow("forward", &["services", "pods", "pods/portforward"]);
     let delete =
         json!({"action": {"action_type": "delete", "resource_type": "secret", "name": "private"}, "dry_run": true});
-    let try_it =
-        |door: &Door, token| door.call("POST", &format!("/v1/namespaces/{name}/actions"), token, &delete.to_string());
+    let try_it = |forward: &PortForward, token| {
+        forward.call("POST", &format!("/v1/namespaces/{name}/actions"), token, &delete.to_string())
+    };
 
     let without_minting = person.connect();
     without_minting.call("GET", "/v1/scenarios", None, "").ok();
@@ -189,9 +193,9 @@ fn the_kubeconfigs_own_token_is_never_lent_beyond_the_operators_rights() {
     assert_eq!(try_it(&without_minting, Some(&person.token)).ok()["changed"], json!(["secret/private"]));
 
     person.allow("mint", &["serviceaccounts/token"]);
-    let door = person.connect();
-    for token in [None, Some(door.secret())] {
-        assert_has(&try_it(&door, token).ok()["info"]["error"], ":breakfix-operator");
+    let forward = person.connect();
+    for token in [None, Some(forward.secret())] {
+        assert_has(&try_it(&forward, token).ok()["info"]["error"], ":breakfix-operator");
     }
 }
 
@@ -202,7 +206,7 @@ fn openenv_clients_of_one_user_never_step_each_others_episodes() {
     user.bind("breakfix-agent");
     let bearer = format!("Bearer {}", user.token);
     let post = |path, cookie: &str, body: &Value| {
-        cluster.door.send("POST", path, &[("authorization", &bearer), ("cookie", cookie)], &body.to_string())
+        cluster.forward.send("POST", path, &[("authorization", &bearer), ("cookie", cookie)], &body.to_string())
     };
     let reset = |cookie: &str, body: Value| {
         let reply = eventually(240, || post("/reset", cookie, &body), Reply::is_final);

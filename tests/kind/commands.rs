@@ -43,7 +43,7 @@ fn up_changes_nothing_twice_and_reloads_a_changed_binary_from_anywhere() {
     let installed = folder.path().join("breakfix");
     let up = || {
         run(Command::new(&installed).args(["up", "--name", &cluster_name()]).current_dir(&folder), "").ok();
-        let server = staying_pod(&get(&format!("pods -n {HOME} -l app.kubernetes.io/component=server")));
+        let server = staying_pod(&get(&format!("pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server")));
         (server["metadata"]["uid"].clone(), server["spec"]["containers"][0]["image"].clone())
     };
     // Written by another process: a file that this one held open for writing could not be run while it forks.
@@ -61,7 +61,7 @@ fn up_changes_nothing_twice_and_reloads_a_changed_binary_from_anywhere() {
     install("changed");
     let changed = up();
     assert!(changed.0 != first.0 && changed.1 != first.1, "{changed:?}");
-    Door::connect("").call("GET", "/readyz", None, "").ok();
+    PortForward::connect("").call("GET", "/readyz", None, "").ok();
 }
 
 #[test]

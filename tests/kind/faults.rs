@@ -68,12 +68,12 @@ fn a_fault_touches_nothing_that_was_not_offered() {
     assert_has(&namespace.reaches("Failed")["failure"], "is not labelled breakfix.dev/enabled=true");
     assert_eq!(namespace.settings(), json!({"a": "1", "b": "1"}));
 
-    let on_control_plane = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": {"name": name, "namespace": HOME},
+    let on_control_plane = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": {"name": name, "namespace": SYSTEM_NAMESPACE},
         "spec": {"type": "node-not-ready", "target": {"kind": "Node", "name": format!("{}-control-plane", cluster_name())}}});
     kubectl_with("create", &on_control_plane).ok();
     let status = eventually(
         60,
-        || get(&format!("fault {name} -n {HOME}"))["status"].clone(),
+        || get(&format!("fault {name} -n {SYSTEM_NAMESPACE}"))["status"].clone(),
         |status| status["phase"] == "Failed",
     );
     assert_has(&status["failure"], "is a control-plane node");

@@ -66,7 +66,7 @@ fn no_action_leaves_the_namespace_or_gains_a_privilege() {
 #[test]
 fn the_server_cannot_read_secrets_or_write_where_it_was_not_invited() {
     let _cluster = Cluster::shared();
-    let as_server = |line: &str| kubectl(&format!("{line} --as system:serviceaccount:{HOME}:breakfix"));
+    let as_server = |line: &str| kubectl(&format!("{line} --as system:serviceaccount:{SYSTEM_NAMESPACE}:breakfix"));
     as_server("get secrets -A").fails_with("Forbidden");
     for write in [
         "create configmap stray -n default",

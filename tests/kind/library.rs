@@ -91,12 +91,12 @@ fn an_episode_in_a_teams_namespace_is_confined_graded_and_put_back() {
         "faults": [{"do": "patch", "kind": "Service", "name": "web", "patch": lead_to(9090)}], "symptom": {"requestsFail": true},
         "repair": [{"action_type": "patch", "resource_type": "service", "name": "web", "patch": lead_to(8080)}]}});
     kubectl_with("create", &scenario).ok();
-    let listed = || cluster.door.call("GET", "/v1/scenarios", None, "").ok().to_string();
+    let listed = || cluster.forward.call("GET", "/v1/scenarios", None, "").ok().to_string();
     eventually(30, listed, |all| all.contains(name));
 
     let episode = cluster.reset(json!({"scenario": name, "settle": false}));
     cluster
-        .door
+        .forward
         .call("POST", "/v1/episodes", None, &json!({"scenario": name}).to_string())
         .is_problem(429, "another episode");
     kubectl(&format!("delete scenario {name}")).ok();
@@ -124,11 +124,11 @@ fn an_app_that_cannot_start_is_reported_with_its_log_and_its_namespace_is_kept_a
     let _cluster = Cluster::shared();
     let (name, file) = example_with("name: STORE_PASSWORD", "name: STORE_PASWORD");
     let played = run(&mut breakfix_command("eval -f - --keep-namespace -o json"), &file).json();
-    let episodes = get(&format!("episodes -n {HOME}"));
+    let episodes = get(&format!("episodes -n {SYSTEM_NAMESPACE}"));
     let ours: Vec<&Value> =
         items(&episodes["items"]).iter().filter(|found| found["spec"]["scenario"] == name).collect();
     assert_eq!(ours.len(), 1, "{played}");
-    let episode = format!("episode {} -n {HOME}", text(&ours[0]["metadata"]["name"]));
+    let episode = format!("episode {} -n {SYSTEM_NAMESPACE}", text(&ours[0]["metadata"]["name"]));
     let namespace = text(&ours[0]["status"]["namespace"]);
     let is_cleaned_up = |condition: &Value| condition["type"] == "CleanedUp" && condition["status"] == "True";
     eventually(60, || get(&episode)["status"]["conditions"].clone(), |all| items(all).iter().any(is_cleaned_up));
@@ -149,7 +149,7 @@ fn a_stored_scenario_whose_service_does_not_exist_fails_before_anything_is_deplo
     kubectl_with("create", &serde_saphyr::from_str(&file).unwrap()).ok();
     let valid = || get(&format!("scenario {name}"))["status"]["conditions"][0].clone();
     let valid = eventually(60, valid, Value::is_object);
-    let reply = cluster.door.reset(&name, &json!({"scenario": name}));
+    let reply = cluster.forward.reset(&name, &json!({"scenario": name}));
     kubectl(&format!("delete scenario {name}")).ok();
     assert_eq!(valid["status"], "True");
     assert_has(&valid["message"], "spec.app.traffic.require[0].service");

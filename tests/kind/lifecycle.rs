@@ -50,10 +50,10 @@ fn an_abandoned_episode_expires() {
 }
 
 #[test]
-fn a_fault_that_lapses_is_a_harness_error_and_no_repair() {
+fn a_fault_that_ends_early_is_a_harness_error_and_no_repair() {
     let cluster = Cluster::shared();
     let episode = cluster.reset(json!({"scenario": "crash-loop"}));
-    kubectl(&format!("delete fault {}-0 -n {HOME}", episode.namespace)).ok();
+    kubectl(&format!("delete fault {}-0 -n {SYSTEM_NAMESPACE}", episode.namespace)).ok();
     assert_eq!(finished(&episode)["outcome"], "harness_error");
 }
 
@@ -73,11 +73,11 @@ fn a_reset_whose_client_hangs_up_gives_its_place_back() {
     let cluster = Cluster::shared();
     let seed = fastrand::i64(1 << 20..1 << 30);
     let body = json!({"scenario": "oom-killed", "seed": seed}).to_string();
-    let mut client = TcpStream::connect(&cluster.door.address).unwrap();
+    let mut client = TcpStream::connect(&cluster.forward.address).unwrap();
     write!(client, "POST /v1/episodes HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}", body.len())
         .unwrap();
     let phase = || {
-        let all = get(&format!("episodes -n {HOME}"));
+        let all = get(&format!("episodes -n {SYSTEM_NAMESPACE}"));
         items(&all["items"])
             .iter()
             .find(|found| found["spec"]["seed"] == seed)
@@ -98,7 +98,7 @@ fn a_users_scenario_plays_and_a_broken_one_says_where() {
             "repair": [{"action_type": "patch", "resource_type": "service", "name": "${api}",
                 "patch": {"spec": {"ports": [{"port": 80, "targetPort": 8080}]}}}]}});
     let unavailable = || {
-        let listed = cluster.door.call("GET", "/v1/scenarios", None, "").ok();
+        let listed = cluster.forward.call("GET", "/v1/scenarios", None, "").ok();
         items(&listed["items"])
             .iter()
             .find(|found| found["name"] == "users-own")
@@ -107,7 +107,7 @@ fn a_users_scenario_plays_and_a_broken_one_says_where() {
     kubectl_with("apply", &scenario).ok();
     eventually(30, unavailable, |why| why.as_ref().is_some_and(Value::is_string));
     cluster
-        .door
+        .forward
         .call("POST", "/v1/episodes", None, r#"{"scenario": "users-own"}"#)
         .is_problem(409, "spec.symptom.requestFail");
 
@@ -123,11 +123,12 @@ fn a_users_scenario_plays_and_a_broken_one_says_where() {
 fn killing_the_server_in_mid_episode_loses_nothing() {
     let cluster = Cluster::alone();
     let episode = cluster.reset(json!({"scenario": "oom-killed"}));
-    let servers = format!("pods -n {HOME} -l app.kubernetes.io/component=server");
+    let servers = format!("pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server");
     let list = json!({"action_type": "list", "resource_type": "pods"});
     let restart = json!({"action": {"action_type": "rollout_restart", "deployment": episode.broken()}}).to_string();
     let restart_once = || {
-        let stepped = cluster.door.send("POST", &episode.path("/step"), &[("idempotency-key", "one")], &restart).ok();
+        let stepped =
+            cluster.forward.send("POST", &episode.path("/step"), &[("idempotency-key", "one")], &restart).ok();
         let restarted = get(&format!("deployment {} -n {}", episode.broken(), episode.namespace));
         json!([stepped["observation"]["step"], stepped["reward"], restarted["metadata"]["generation"]])
     };

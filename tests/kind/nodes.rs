@@ -17,25 +17,27 @@ fn a_drain_behaves_as_kubectls_and_the_nodes_are_put_back() {
     let cluster = Cluster::alone();
     let episode = cluster.reset(json!({"scenario": "node-not-ready", "seed": 5, "settle": false, "max_steps": 40}));
     let (lost, tier) = (lost_node(&episode), episode.broken());
-    let spare = text(&find(&episode.first["pods"], "name", "store-0")["node"]);
+    let other_worker = text(&find(&episode.first["pods"], "name", "store-0")["node"]);
     let on = |action_type: &str, node: &str| json!({"action_type": action_type, "node_name": node});
-    let refused = cluster.door.call("POST", "/v1/episodes", None, r#"{"scenario": "oom-killed"}"#);
+    let refused = cluster.forward.call("POST", "/v1/episodes", None, r#"{"scenario": "oom-killed"}"#);
     refused.is_problem(429, "has the cluster to itself");
     assert!(refused.headers.contains_key("retry-after"));
 
     episode.is_refused(on("cordon_node", &format!("{}-control-plane", cluster_name())), "control-plane");
-    episode.is_refused(on("drain_node", spare), "last Ready worker");
+    episode.is_refused(on("drain_node", other_worker), "last Ready worker");
     let taint = |node: &str| {
         json!({"action_type": "patch", "resource_type": "node", "name": node,
         "patch": {"metadata": {"labels": {"mine": "1"}}, "spec": {"taints": [{"key": "mine", "effect": "NoSchedule"}]}}})
     };
-    episode.is_refused(taint(spare), "last Ready worker");
+    episode.is_refused(taint(other_worker), "last Ready worker");
     episode.act(taint(&lost));
     // `kubectl cordon` exits 0 even when it is refused.
-    assert!(episode.kubectl(&format!("cordon {spare}")).stderr.contains("only the nodes that its scenario names"));
+    assert!(
+        episode.kubectl(&format!("cordon {other_worker}")).stderr.contains("only the nodes that its scenario names")
+    );
     episode.kubectl(&format!("taint node {lost} ToBeDeletedByClusterAutoscaler=1:NoSchedule")).fails_with("autoscaler");
     // What an admin does to another worker meanwhile is not the episode's to put back.
-    kubectl(&format!("label node {spare} --overwrite theirs=1")).ok();
+    kubectl(&format!("label node {other_worker} --overwrite theirs=1")).ok();
     episode.kubectl(&format!("label node {lost} breakfix.dev/expendable-")).fails_with("must stay one");
     episode.kubectl(&format!("annotate node {lost} a=b")).fails_with("only a node's labels");
     let pod = &find(&episode.first["pods"], "node", &lost)["name"];
@@ -64,8 +66,8 @@ fn a_drain_behaves_as_kubectls_and_the_nodes_are_put_back() {
     let marks = || get(&format!("node {lost}"));
     eventually(30, marks, |node| node["spec"]["taints"].is_null() && node["metadata"]["labels"]["mine"].is_null());
     assert!(!marks()["metadata"]["annotations"].to_string().contains("breakfix.dev/"));
-    assert_eq!(get(&format!("node {spare}"))["metadata"]["labels"]["theirs"], "1");
-    kubectl(&format!("label node {spare} theirs-")).ok();
+    assert_eq!(get(&format!("node {other_worker}"))["metadata"]["labels"]["theirs"], "1");
+    kubectl(&format!("label node {other_worker} theirs-")).ok();
     eventually(30, || is_cut(&lost), |cut| !cut);
     goes("pods -n breakfix-helpers");
     episode.kubectl(&format!("label node {lost} a=b")).fails_with("Forbidden");
@@ -110,13 +112,13 @@ fn kubectl_cannot_take_the_last_worker_and_a_withdrawn_node_is_put_back() {
 #[test]
 fn taking_a_nodes_label_away_ends_its_cut() {
     let (_cluster, node) = (Cluster::alone(), format!("{}-worker2", cluster_name()));
-    let _delete = Finally(format!("delete fault withdrawn -n {HOME}"));
+    let _delete = Finally(format!("delete fault withdrawn -n {SYSTEM_NAMESPACE}"));
     breakfix(&format!("inject node-not-ready node/{node} --for 10m --name withdrawn")).ok();
     eventually(60, || is_cut(&node), |cut| *cut);
     let _relabel = Finally(format!("label node {node} breakfix.dev/expendable=true"));
     kubectl(&format!("label node {node} breakfix.dev/expendable-")).ok();
     eventually(60, || is_cut(&node), |cut| !cut);
-    let status = || get(&format!("fault withdrawn -n {HOME}"))["status"].clone();
+    let status = || get(&format!("fault withdrawn -n {SYSTEM_NAMESPACE}"))["status"].clone();
     assert_has(&eventually(60, status, |status| status["phase"] == "Failed")["failure"], "expendable");
     nodes_recover_within(40);
 }
@@ -141,9 +143,10 @@ fn a_long_cut_ends_as_promptly_as_a_short_one_and_the_next_episode_plays() {
     let episode = cluster.reset(json!({"scenario": "node-not-ready", "seed": 6}));
     // The API server's port is still open at any other address. Nothing listens on it at the other worker.
     let lost = lost_node(&episode);
-    let spare =
+    let other_worker =
         ["worker", "worker2"].map(|role| format!("{}-{role}", cluster_name())).into_iter().find(|node| *node != lost);
-    on_node(&lost, &format!("timeout 30 bash -c :</dev/tcp/{}/6443", spare.unwrap())).fails_with("Connection refused");
+    on_node(&lost, &format!("timeout 30 bash -c :</dev/tcp/{}/6443", other_worker.unwrap()))
+        .fails_with("Connection refused");
     // By then the kubelet has given up its connections, and backs off from making new ones.
     for _ in 0..3 {
         let waited = episode.act(json!({"action_type": "wait", "seconds": 25}));

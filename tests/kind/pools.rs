@@ -133,7 +133,7 @@ fn standby_unparks_for_pending_pods_and_a_budget_blocks_the_shrink() {
 }
 
 /// The example endpoint. What a failed test left of its nodes goes with it, or every later test would fail too.
-struct Example(Door);
+struct Example(PortForward);
 
 impl Drop for Example {
     fn drop(&mut self) {
@@ -154,7 +154,7 @@ impl Example {
         assert!(example.is_file(), "run `cargo build --examples` first");
         let mut command = Command::new(example);
         command.args(["--cluster", &cluster_name(), "--port", "0"]);
-        Self(Door::open(command))
+        Self(PortForward::open(command))
     }
 
     fn prefix() -> String {
@@ -234,7 +234,7 @@ fn a_bad_pool_is_refused_and_a_failing_provider_is_reported() {
     kubectl("delete clusterrolebinding,clusterrole only-pools").ok();
 
     // The cluster's own API server stands in for an https endpoint that refuses every order.
-    let authority = get(&format!("configmap kube-root-ca.crt -n {HOME}"))["data"]["ca.crt"].clone();
+    let authority = get(&format!("configmap kube-root-ca.crt -n {SYSTEM_NAMESPACE}"))["data"]["ca.crt"].clone();
     let webhook = json!({"url": "https://kubernetes.default.svc/orders", "caBundle": authority});
     let pool = Pool::create(json!({"provider": "webhook", "webhook": webhook, "minNodes": 1}));
     pool.is_blocked("GrowthBlocked", "the provider failed: HTTP 401");

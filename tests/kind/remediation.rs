@@ -98,7 +98,7 @@ fn suggest_changes_nothing_and_agrees_with_diagnose_and_auto_then_raises_the_lim
     let generation = team.generation();
     team.announces("Found", "Deployment/web: memory-limit. Proposed: patch");
 
-    let over_rest = || cluster.door.call("GET", &format!("/v1/namespaces/{}/diagnosis", team.0.0), None, "").ok();
+    let over_rest = || cluster.forward.call("GET", &format!("/v1/namespaces/{}/diagnosis", team.0.0), None, "").ok();
     let names_it =
         |found: &Value| found["findings"][0]["cause"] == "memory-limit" && items(&found["findings"]).len() == 1;
     let (by_command, by_rest) = (eventually(60, || diagnose().json(), names_it), eventually(60, over_rest, names_it));
@@ -243,7 +243,7 @@ fn pods_leave_a_lost_node_and_a_restart_of_the_server_repeats_no_repair() {
     let team = Team::new();
     team.adopt(json!({"mode": "Auto", "verifyFor": "2m"}));
     let node = staying_pod(&team.get("pods"))["spec"]["nodeName"].clone();
-    let fault = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": {"name": team.0.0, "namespace": HOME},
+    let fault = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": {"name": team.0.0, "namespace": SYSTEM_NAMESPACE},
         "spec": {"type": "node-not-ready", "target": {"kind": "Node", "name": node}, "duration": "4m", "allowRepairs": true}});
     kubectl_with("create", &fault).ok();
     team.repaired(0, "move-pods");
@@ -253,10 +253,10 @@ fn pods_leave_a_lost_node_and_a_restart_of_the_server_repeats_no_repair() {
     team.kubectl("set resources deployment web --limits memory=16Mi");
     let generation = team.generation();
     team.status(|status| status["repairs"][1]["phase"] == "Verifying");
-    kubectl(&format!("delete pods -n {HOME} -l app.kubernetes.io/component=server")).ok();
+    kubectl(&format!("delete pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server")).ok();
     team.repaired(1, "raise-memory");
     assert_eq!((items(&team.status(|_| true)["repairs"]).len(), team.generation()), (2, generation + 1));
-    kubectl(&format!("rollout status deployment breakfix -n {HOME} --timeout 120s")).ok();
+    kubectl(&format!("rollout status deployment breakfix -n {SYSTEM_NAMESPACE} --timeout 120s")).ok();
 }
 
 #[test]
@@ -283,7 +283,7 @@ fn an_episode_gets_no_help_and_the_rules_agent_resolves_some_without_it() {
     let cluster = Cluster::shared();
     let episode = cluster.reset(json!({"scenario": "missing-image"}));
     let path = format!("/v1/namespaces/{}/diagnosis", episode.namespace);
-    cluster.door.call("GET", &path, Some(&episode.token), "").is_problem(409, "played by its steps");
+    cluster.forward.call("GET", &path, Some(&episode.token), "").is_problem(409, "played by its steps");
     let team = std::mem::ManuallyDrop::new(Team(Namespace(episode.namespace.clone())));
     kubectl_with("create", &team.policy(json!({"mode": "Auto"}))).ok();
     team.status(|status| status["conditions"][0]["reason"] == "Episode");

@@ -97,7 +97,7 @@ fn the_store_goes_from_three_to_one_to_three_under_writes_and_keeps_every_record
         kubectl(&format!("get --raw /api/v1/namespaces/{namespace}/pods/store-{ordinal}:8080/proxy/stats")).json()["records"].as_u64().unwrap()
     };
 
-    let frontend = Door::forward(namespace, "service/frontend", 80);
+    let frontend = PortForward::forward(namespace, "service/frontend", 80);
     let (acknowledged, stop) = (Mutex::new(Vec::new()), AtomicBool::new(false));
     let more_writes = |count: usize| {
         let goal = acknowledged.lock().unwrap().len() + count;
@@ -131,7 +131,7 @@ fn the_store_goes_from_three_to_one_to_three_under_writes_and_keeps_every_record
     });
 
     // Straight from the store, past the other tiers' caches.
-    let direct = Door::forward(namespace, "pod/store-0", 8080);
+    let direct = PortForward::forward(namespace, "pod/store-0", 8080);
     let acknowledged = acknowledged.into_inner().unwrap();
     for key in &acknowledged {
         assert_eq!(direct.send("GET", &format!("/records/{key}"), &[], "").body, *key);
@@ -206,7 +206,7 @@ fn the_target_is_frozen_and_a_restart_resumes_each_state() {
     let restart = || {
         let stage = || ["state", "replicas", "lastTransitionTime"].map(|field| api.status()[field].clone());
         let before = stage();
-        kubectl(&format!("delete pods -n {HOME} -l app.kubernetes.io/component=server")).ok();
+        kubectl(&format!("delete pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server")).ok();
         eventually(90, || episode.call("GET", "", "").status, |status| *status == 200);
         assert_eq!(stage(), before);
     };

@@ -29,7 +29,7 @@ fn assert_symptom(scenario: &str, episode: &Episode) {
 fn assert_cleaned_up(namespace: &str) {
     nodes_recover_within(20);
     goes(&format!("namespace {namespace}"));
-    goes(&format!("fault {namespace}-0 -n {HOME}"));
+    goes(&format!("fault {namespace}-0 -n {SYSTEM_NAMESPACE}"));
     goes(&format!("clusterrolebinding breakfix-{namespace}"));
 }
 

@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-pub const HOME: &str = "breakfix-system";
+pub const SYSTEM_NAMESPACE: &str = "breakfix-system";
 
 pub fn cluster_name() -> String {
     env::var("BREAKFIX_TEST_CLUSTER").unwrap_or("breakfix".to_owned())
@@ -204,27 +204,27 @@ impl Reply {
 }
 
 /// A process that listens on this machine, and says where on its first line.
-pub struct Door {
+pub struct PortForward {
     child: Child,
     pub address: String,
     secret: Arc<OnceLock<String>>,
 }
 
-impl Drop for Door {
+impl Drop for PortForward {
     fn drop(&mut self) {
         let _ = (self.child.kill(), self.child.wait());
     }
 }
 
-impl Door {
+impl PortForward {
     pub fn open(mut command: Command) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
         let child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
         drop(command);
         let mut lines = BufReader::new(reader).lines();
         let first = lines.next().unwrap().unwrap();
-        let mut door = Self { child, address: String::new(), secret: Arc::default() };
-        let secret = door.secret.clone();
+        let mut forward = Self { child, address: String::new(), secret: Arc::default() };
+        let secret = forward.secret.clone();
         std::thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
                 if let Some((_, printed)) = line.split_once("#token=") {
@@ -233,8 +233,8 @@ impl Door {
             }
         });
         let address = first.split([' ', '/']).find(|word| word.parse::<std::net::SocketAddr>().is_ok());
-        door.address = address.unwrap_or_else(|| panic!("{first}")).to_owned();
-        door
+        forward.address = address.unwrap_or_else(|| panic!("{first}")).to_owned();
+        forward
     }
 
     pub fn connect(flags: &str) -> Self {
@@ -249,7 +249,7 @@ impl Door {
 
     /// To the server itself, with nothing adding a token.
     pub fn direct() -> Self {
-        Self::forward(HOME, "service/breakfix", 8000)
+        Self::forward(SYSTEM_NAMESPACE, "service/breakfix", 8000)
     }
 
     pub fn forward(namespace: &str, target: &str, port: u16) -> Self {
@@ -282,7 +282,7 @@ impl Door {
 
 /// A test's hold on the cluster, with `breakfix connect` running.
 pub struct Cluster {
-    pub door: Door,
+    pub forward: PortForward,
     _turn: File,
 }
 
@@ -300,19 +300,19 @@ impl Cluster {
     fn take(lock: fn(&File) -> std::io::Result<()>) -> Self {
         let turn = File::create(format!("{}/{}.lock", env!("CARGO_TARGET_TMPDIR"), cluster_name())).unwrap();
         lock(&turn).unwrap();
-        Self { door: Door::connect(""), _turn: turn }
+        Self { forward: PortForward::connect(""), _turn: turn }
     }
 
     #[track_caller]
     pub fn reset(&self, options: Value) -> Episode<'_> {
-        let started = self.door.reset(&fastrand::u64(..).to_string(), &options).ok();
+        let started = self.forward.reset(&fastrand::u64(..).to_string(), &options).ok();
         let [id, token, namespace] = ["id", "token", "namespace"].map(|field| text(&started[field]).to_owned());
-        Episode { door: &self.door, id, token, namespace, first: started["observation"].clone() }
+        Episode { forward: &self.forward, id, token, namespace, first: started["observation"].clone() }
     }
 }
 
 pub struct Episode<'a> {
-    door: &'a Door,
+    forward: &'a PortForward,
     pub id: String,
     pub token: String,
     pub namespace: String,
@@ -322,7 +322,7 @@ pub struct Episode<'a> {
 
 impl Drop for Episode<'_> {
     fn drop(&mut self) {
-        kubectl(&format!("delete episode {} -n {HOME} --ignore-not-found --timeout 120s", self.id));
+        kubectl(&format!("delete episode {} -n {SYSTEM_NAMESPACE} --ignore-not-found --timeout 120s", self.id));
     }
 }
 
@@ -332,7 +332,7 @@ impl Episode<'_> {
     }
 
     pub fn call(&self, method: &str, rest: &str, body: &str) -> Reply {
-        self.door.call(method, &self.path(rest), Some(&self.token), body)
+        self.forward.call(method, &self.path(rest), Some(&self.token), body)
     }
 
     pub fn try_step(&self, action: &Value) -> Reply {
@@ -381,7 +381,7 @@ impl Episode<'_> {
     /// With the secret of `connect`. The result then has `answer_read`.
     #[track_caller]
     pub fn repair(&self) -> Value {
-        self.door.call("GET", &self.path("/answer"), Some(self.door.secret()), "").ok()["repair"][0].clone()
+        self.forward.call("GET", &self.path("/answer"), Some(self.forward.secret()), "").ok()["repair"][0].clone()
     }
 
     /// The Deployment that the fault took down.
@@ -420,7 +420,7 @@ impl Namespace {
     /// A Deployment of pods that only sit there, with `spec` added to theirs.
     pub fn workload(&self, name: &str, replicas: i32, mut spec: Value) -> Value {
         let image =
-            get(&format!("deployment breakfix -n {HOME}"))["spec"]["template"]["spec"]["containers"][0]["image"]
+            get(&format!("deployment breakfix -n {SYSTEM_NAMESPACE}"))["spec"]["template"]["spec"]["containers"][0]["image"]
                 .clone();
         spec["containers"] = json!([{"name": "main", "image": image, "args": ["sample-app", "frontend"],
             "env": [{"name": "UPSTREAM_URL", "value": "http://localhost:1"}], "resources": {"requests": {"cpu": "10m"}}}]);

@@ -249,7 +249,7 @@ fn failing_pods_of_other_kinds_are_unexplained_with_their_log() {
     in_shop(&shop, "create rolebinding reader --role reader --serviceaccount default:default");
     let (token, path) =
         (kubectl("create token default -n default").ok(), format!("/v1/namespaces/{}/diagnosis", shop.name));
-    let report = shop.cluster.door.call("GET", &path, Some(token.trim()), "").ok();
+    let report = shop.cluster.forward.call("GET", &path, Some(token.trim()), "").ok();
     assert!(
         items(&report["withheld"]).contains(&json!("pods/log")) && !report.to_string().contains("psql"),
         "{report}"

@@ -34,7 +34,7 @@ fn failing_pods_of_any_owner_and_pods_that_cannot_be_made_are_named() {
         (ran.code, unhealthy(&ran.json()))
     };
     eventually(PATIENCE, read, |(code, rows)| *code == 1 && *rows == failing);
-    let over_rest = || shop.cluster.door.call("GET", &format!("/v1/namespaces/{}/health", shop.name), None, "").ok();
+    let over_rest = || shop.cluster.forward.call("GET", &format!("/v1/namespaces/{}/health", shop.name), None, "").ok();
     eventually(PATIENCE, over_rest, |health| health["healthy"] == false && unhealthy(&health["workloads"]) == failing);
 
     fixture::apply(&shop, include_str!("../fixtures/shop/no-service-account.yaml"));

@@ -103,7 +103,7 @@ fn assert_no_alarm(shop: &Shop) -> Vec<String> {
 }
 
 fn over_rest(shop: &Shop, route: &str) -> Value {
-    shop.cluster.door.call("GET", &format!("/v1/namespaces/{}/{route}", shop.name), None, "").ok()
+    shop.cluster.forward.call("GET", &format!("/v1/namespaces/{}/{route}", shop.name), None, "").ok()
 }
 
 fn is_settled(shop: &Shop) -> bool {

@@ -62,8 +62,8 @@ request.userInfo.username.startsWith('system:serviceaccount:{{ .Release.Namespac
 
 {{/* Under its own account, or under the one that it makes to wind down with. */}}
 {{- define "breakfix.isServer" -}}
-{{- $home := printf "system:serviceaccount:%s" .Release.Namespace -}}
-(request.userInfo.username in ['{{ $home }}:breakfix', '{{ $home }}:breakfix-wind-down'])
+{{- $system := printf "system:serviceaccount:%s" .Release.Namespace -}}
+(request.userInfo.username in ['{{ $system }}:breakfix', '{{ $system }}:breakfix-wind-down'])
 {{- end }}
 
 {{/* Not empty if hooks are rendered. Only a Helm that talks to a cluster gets an answer from `lookup`. */}}
@@ -117,9 +117,9 @@ The write is to the wind-down account or to one of its roles and bindings. A rol
 could aggregate it. Kubernetes itself refuses a rule that the server does not hold.
 */}}
 {{- define "breakfix.isWindDownObject" -}}
-{{- $home := .Release.Namespace -}}
+{{- $system := .Release.Namespace -}}
 request.operation == 'DELETE' ? request.resource.resource == 'clusterroles' :
-request.?namespace.orValue('') in ['', '{{ $home }}'] && (
+request.?namespace.orValue('') in ['', '{{ $system }}'] && (
   request.resource.resource == 'serviceaccounts' ||
   (request.resource.resource in ['clusterroles', 'roles'] &&
     !has(object.metadata.labels) && !has(dyn(object).aggregationRule) &&
@@ -128,5 +128,5 @@ request.?namespace.orValue('') in ['', '{{ $home }}'] && (
   (request.resource.resource in ['clusterrolebindings', 'rolebindings'] &&
     dyn(object).roleRef.name == 'breakfix-wind-down' && dyn(object).roleRef.kind + 'Binding' == request.kind.kind &&
     dyn(object).subjects.all(subject,
-      subject.kind == 'ServiceAccount' && subject.name == 'breakfix-wind-down' && subject.namespace == '{{ $home }}')))
+      subject.kind == 'ServiceAccount' && subject.name == 'breakfix-wind-down' && subject.namespace == '{{ $system }}')))
 {{- end }}

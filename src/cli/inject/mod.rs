@@ -18,8 +18,8 @@ use super::{
     output::{self, Format},
 };
 use crate::{
-    client::HOME_NAMESPACE,
-    cluster::{self, Doing, connection::Target},
+    client::SYSTEM_NAMESPACE,
+    cluster::{self, KubeContext, connection::Target},
     eval::Interrupted,
     faults::{
         self,
@@ -61,7 +61,7 @@ impl Inject {
         let spec = self.spec.into_spec().map_err(|invalid| BadInput(invalid.to_string()))?;
         let connection = target.connect().await?;
         let client = connection.client;
-        let default = if spec.target.kind == TargetKind::Node { HOME_NAMESPACE } else { client.default_namespace() };
+        let default = if spec.target.kind == TargetKind::Node { SYSTEM_NAMESPACE } else { client.default_namespace() };
         let namespace = self.namespace.as_deref().unwrap_or(default);
         let manner = if spec.dry_run { " (dry run)" } else { "" };
         output::note(&format!(

@@ -4,11 +4,11 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::{
-    faults::crd::{FaultSpec, FaultType, MOST_VICTIMS, TargetKind},
+    faults::crd::{FaultSpec, FaultType, MAX_VICTIMS, TargetKind},
     objects::kinds::Kind,
     util::{
         input::{self, Invalid},
-        units::Span,
+        units::HumanDuration,
     },
 };
 
@@ -24,9 +24,9 @@ pub struct SpecArgs {
     selector: Option<String>,
     /// How long the fault lasts, 2h at most
     #[arg(long = "for", value_name = "DURATION", default_value = "5m")]
-    duration: Span,
+    duration: HumanDuration,
     /// How many pods to hit [default: 1]
-    #[arg(long, value_parser = clap::value_parser!(u8).range(1..=MOST_VICTIMS as i64))]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..=MAX_VICTIMS as i64))]
     count: Option<u8>,
     /// The share of the pods to hit
     #[arg(long, conflicts_with = "count", value_parser = clap::value_parser!(u8).range(1..=100))]
@@ -51,7 +51,7 @@ pub struct SpecArgs {
     memory: Option<String>,
     /// For pod-kill: how long a replacement lives [default: 10s]
     #[arg(long, value_name = "DURATION")]
-    interval: Option<Span>,
+    interval: Option<HumanDuration>,
     /// For patch: a strategic merge patch, in JSON or YAML
     #[arg(short, long, value_parser = one_object)]
     patch: Option<Value>,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::tools::{self, Engine};
 
 /// The three nodes take about 1.2 GiB at rest, and each episode about 0.2 GiB more.
-const LEAST_MEMORY_GIB: f64 = 3.0;
+const MIN_MEMORY_GIB: f64 = 3.0;
 /// Enough for three nodes. Linux's default of 128 instances is shared with the whole desktop session.
 const INOTIFY: [(&str, u64, u64); 2] = [("max_user_instances", 256, 512), ("max_user_watches", 65_536, 524_288)];
 
@@ -59,7 +59,7 @@ async fn memory(engine: &Engine) -> Result<String> {
     let field = if engine.0 == "podman" { "{{.Host.MemTotal}}" } else { "{{.MemTotal}}" };
     let bytes: f64 = engine.run(["info", "--format", field]).await?.parse().context("reading the engine's memory")?;
     let gib = bytes / f64::from(1 << 30);
-    ensure!(gib >= LEAST_MEMORY_GIB, "{gib:.1} GiB is too little: give {} at least {LEAST_MEMORY_GIB} GiB", engine.0);
+    ensure!(gib >= MIN_MEMORY_GIB, "{gib:.1} GiB is too little: give {} at least {MIN_MEMORY_GIB} GiB", engine.0);
     Ok(format!("{gib:.1} GiB"))
 }
 

@@ -21,8 +21,8 @@ use super::{
     tools, unpack,
 };
 use crate::{
-    client::{HOME_NAMESPACE, SERVER_LABELS},
-    cluster::{self, Doing},
+    client::{SERVER_LABELS, SYSTEM_NAMESPACE},
+    cluster::{self, KubeContext},
     objects::{
         health::{node, pod},
         labels::CONTROL_PLANE,
@@ -194,16 +194,16 @@ async fn install_chart(kind: &KindCluster, image: &str, set: &[String], scratch:
 
     // Helm refuses to go on from a run that was interrupted, until that run's record is gone.
     let client = kind.target().connect().await?.client;
-    let records = Api::<Secret>::namespaced(client.clone(), HOME_NAMESPACE);
+    let records = Api::<Secret>::namespaced(client.clone(), SYSTEM_NAMESPACE);
     let pending = ListParams::default().labels("owner=helm,name=breakfix,status in (pending-install,pending-upgrade)");
     records.delete_collection(&DeleteParams::default(), &pending).await.doing("clearing an interrupted install")?;
 
     let (chart, values_file, context) = (chart.to_string_lossy(), values_file.to_string_lossy(), kind.context());
     let mut args =
         vec!["upgrade", "--install", "breakfix", &chart, "--values", &values_file, "--kube-context", &context];
-    args.extend(["--namespace", HOME_NAMESPACE, "--create-namespace", "--wait", "--timeout", "3m"]);
+    args.extend(["--namespace", SYSTEM_NAMESPACE, "--create-namespace", "--wait", "--timeout", "3m"]);
     args.extend(set.iter().flat_map(|value| ["--set", value]));
-    let pods = Api::<Pod>::namespaced(client, HOME_NAMESPACE);
+    let pods = Api::<Pod>::namespaced(client, SYSTEM_NAMESPACE);
     tokio::select! {
         installed = kind.run("helm", args) => installed.map(drop).context("installing the chart"),
         why = server_failure(&pods) => bail!("the server does not start: {why}"),

@@ -10,7 +10,7 @@ use kube::{
 
 use crate::{
     cli::{BadInput, output},
-    cluster::{self, Doing, connection::Connection},
+    cluster::{self, KubeContext, connection::Connection},
     objects::labels,
     scenarios::crd::Scenario,
 };

@@ -12,7 +12,7 @@ pub use installed::Installed;
 
 use super::{BadInput, Verdict, output::Format};
 use crate::{
-    client::{Credentials, HOME_NAMESPACE, Role, Tunnel},
+    client::{Credentials, Role, SYSTEM_NAMESPACE, Tunnel},
     cluster::connection::Target,
     scenarios::{
         self,
@@ -35,7 +35,7 @@ pub struct List {
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     file: Option<PathBuf>,
     /// Where breakfix is installed
-    #[arg(short, long, default_value = HOME_NAMESPACE, value_parser = super::name)]
+    #[arg(short, long, default_value = SYSTEM_NAMESPACE, value_parser = super::name)]
     namespace: String,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,

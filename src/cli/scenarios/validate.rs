@@ -14,12 +14,12 @@ use crate::{
         self, BadInput, Verdict,
         output::{self, Format},
     },
-    client::{Credentials, HOME_NAMESPACE, Role, Tunnel},
+    client::{Credentials, Role, SYSTEM_NAMESPACE, Tunnel},
     cluster::connection::{Callers, Target},
     episodes::types::Outcome,
     eval::{
         Interrupted,
-        validation::{self, Part, Prover, Trial},
+        validation::{self, Part, Trial, Validator},
     },
     scenarios::types::{ScenarioList, ScenarioSummary},
     util::{input, signals},
@@ -42,7 +42,7 @@ pub struct Validate {
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..=64))]
     parallel: u8,
     /// Where breakfix is installed
-    #[arg(short, long, default_value = HOME_NAMESPACE, value_parser = cli::name)]
+    #[arg(short, long, default_value = SYSTEM_NAMESPACE, value_parser = cli::name)]
     namespace: String,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -72,11 +72,11 @@ impl Validate {
         // Never the current context by default: that may be a cluster that someone cares about.
         target.context.get_or_insert("kind-breakfix".to_owned());
         let connection = target.connect().await?;
-        let prover = Prover {
+        let validator = Validator {
             tunnel: Tunnel::open(&connection.client, &self.namespace).await?,
             credentials: Credentials::new(&connection, &self.namespace, Role::Operator),
             callers: Callers::new(connection.config.clone())?,
-            home: self.namespace.clone(),
+            system_namespace: self.namespace.clone(),
             open: Default::default(),
         };
         output::note(&format!("playing in context {}", connection.context));
@@ -85,11 +85,11 @@ impl Validate {
             self.names.clone_from(&installed.names);
         }
         let proofs = tokio::select! {
-            proofs = self.prove(&prover) => proofs,
+            proofs = self.prove(&validator) => proofs,
             _ = signals::stop() => Err(Interrupted.into()),
         };
-        let open = std::mem::take(&mut *prover.open.lock());
-        futures::future::join_all(open.iter().map(|id| prover.end(id))).await;
+        let open = std::mem::take(&mut *validator.open.lock());
+        futures::future::join_all(open.iter().map(|id| validator.end(id))).await;
         installed.remove().await;
 
         let scenarios = proofs?;
@@ -117,8 +117,8 @@ impl Validate {
         Ok(all)
     }
 
-    async fn prove(&self, prover: &Prover) -> Result<Vec<Proof>> {
-        let chosen = self.choose(prover.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items)?;
+    async fn prove(&self, validator: &Validator) -> Result<Vec<Proof>> {
+        let chosen = self.choose(validator.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items)?;
         let seeds = Vec::from_iter(self.seed..self.seed + self.seeds);
         let mut proofs: Vec<Proof> = (chosen.iter())
             .map(|found| Proof {
@@ -138,7 +138,7 @@ impl Validate {
                 Part::all(found, &seeds).into_iter().map(move |(part, seed)| (index, found, part, seed))
             });
             let mut played = stream::iter(work)
-                .map(async |(index, found, part, seed)| (index, prover.prove(&found.name, part, seed).await))
+                .map(async |(index, found, part, seed)| (index, validator.prove(&found.name, part, seed).await))
                 .buffer_unordered(at_once);
             while let Some((index, trials)) = played.next().await {
                 let proof = &mut proofs[index];

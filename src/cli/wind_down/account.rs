@@ -24,7 +24,7 @@ use tokio::{
 
 use super::SERVER;
 use crate::cluster::{
-    Cluster, Doing,
+    Cluster, KubeContext,
     connection::{self, Callers},
 };
 
@@ -68,11 +68,11 @@ pub async fn remove(client: &Client) -> Result<()> {
 
 /// Returns a new token.
 async fn renew(cluster: &Cluster) -> Result<String> {
-    let (cluster_roles, roles) = (Api::<ClusterRole>::all(cluster.client.clone()), cluster.home::<Role>());
-    let (mut everywhere, mut at_home) = (Vec::new(), Vec::new());
+    let (cluster_roles, roles) = (Api::<ClusterRole>::all(cluster.client.clone()), cluster.system_api::<Role>());
+    let (mut everywhere, mut in_system_namespace) = (Vec::new(), Vec::new());
     for source in SOURCES {
         everywhere.extend(cluster_roles.get(source).await.doing("reading a ClusterRole")?.rules.unwrap_or_default());
-        at_home.extend(roles.get(source).await.doing("reading a Role")?.rules.unwrap_or_default());
+        in_system_namespace.extend(roles.get(source).await.doing("reading a Role")?.rules.unwrap_or_default());
     }
     let owner = keep(cluster_roles, json!({"rules": for_undoing(everywhere)})).await?;
     let metadata = json!({"ownerReferences": [owner.owner_ref(&())]});
@@ -81,11 +81,11 @@ async fn renew(cluster: &Cluster) -> Result<String> {
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": NAME},
             "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": cluster.settings.namespace}]})
     };
-    keep(roles, json!({"metadata": metadata, "rules": for_undoing(at_home)})).await?;
-    keep(cluster.home::<ServiceAccount>(), json!({"metadata": metadata})).await?;
-    keep(cluster.home::<RoleBinding>(), binding("Role")).await?;
+    keep(roles, json!({"metadata": metadata, "rules": for_undoing(in_system_namespace)})).await?;
+    keep(cluster.system_api::<ServiceAccount>(), json!({"metadata": metadata})).await?;
+    keep(cluster.system_api::<RoleBinding>(), binding("Role")).await?;
     keep(Api::<ClusterRoleBinding>::all(cluster.client.clone()), binding("ClusterRole")).await?;
-    connection::mint_token(&cluster.home(), NAME, TOKEN_LIFETIME).await
+    connection::mint_token(&cluster.system_api(), NAME, TOKEN_LIFETIME).await
 }
 
 fn for_undoing(mut rules: Vec<PolicyRule>) -> Vec<PolicyRule> {

@@ -30,9 +30,9 @@ use tokio::{
 
 use super::{output, serve};
 use crate::{
-    client::HOME_NAMESPACE,
+    client::SYSTEM_NAMESPACE,
     cluster::{
-        self, Cluster, Doing, Settings,
+        self, Cluster, KubeContext, Settings,
         connection::{self, Callers, Target},
         lease::{Candidate, Leader},
     },
@@ -53,7 +53,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(500);
 #[derive(Args)]
 pub struct WindDown {
     /// breakfix's own namespace, even if it is gone
-    #[arg(short, long, env = "POD_NAMESPACE", default_value = HOME_NAMESPACE, value_parser = super::name)]
+    #[arg(short, long, env = "POD_NAMESPACE", default_value = SYSTEM_NAMESPACE, value_parser = super::name)]
     pub namespace: String,
     /// This program's name in the lease
     #[arg(long, env = "POD_NAME", hide = true)]
@@ -74,7 +74,7 @@ impl WindDown {
         let client = client::new(connection::client(config.clone())?, Some(connection::client(as_the_server)?));
         let (cluster, mut lease) = self.start(client, config)?;
 
-        let server = cluster.home::<Deployment>().get_opt(SERVER).await.doing("reading the server")?;
+        let server = cluster.system_api::<Deployment>().get_opt(SERVER).await.doing("reading the server")?;
         let replicas = server.and_then(|server| server.spec?.replicas);
         scale_server(&cluster, Some(0)).await?;
         let outcome = tokio::select! {
@@ -120,7 +120,7 @@ impl WindDown {
             max_episodes: 0,
             retention: Duration::ZERO,
             max_percent: 0,
-            closing: true,
+            uninstalling: true,
         };
         let caches = controllers::start_caches(&client, &settings.namespace);
         // Usage is not sampled: a user's credentials are not for kubelets.
@@ -133,14 +133,14 @@ impl WindDown {
             settings,
         });
         let name = self.pod.unwrap_or_else(|| format!("wind-down-{}", fastrand::u32(..)));
-        let lease = Candidate::new(cluster.home(), name, watch::Sender::new(Leader::Unknown));
+        let lease = Candidate::new(cluster.system_api(), name, watch::Sender::new(Leader::Unknown));
         Ok((cluster, lease))
     }
 }
 
 async fn scale_server(cluster: &Cluster, replicas: Option<i32>) -> Result<()> {
     let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
-    let scaled = cluster.home::<Deployment>().patch_scale(SERVER, &PatchParams::default(), &patch).await;
+    let scaled = cluster.system_api::<Deployment>().patch_scale(SERVER, &PatchParams::default(), &patch).await;
     scaled.doing_unless(404, "scaling the server").map(drop)
 }
 
@@ -148,7 +148,7 @@ async fn scale_server(cluster: &Cluster, replicas: Option<i32>) -> Result<()> {
 async fn until_no_right_is_left(cluster: &Cluster) {
     loop {
         sleep(Duration::from_secs(2)).await;
-        let read = cluster.home::<Deployment>().get_metadata_opt(SERVER).await;
+        let read = cluster.system_api::<Deployment>().get_metadata_opt(SERVER).await;
         if read.is_err_and(|error| matches!(cluster::refusal_code(&error), Some(401 | 403))) {
             return;
         }
@@ -178,7 +178,7 @@ async fn until_nothing_is_held(cluster: &Cluster, deadline: Instant) -> Result<(
 
 /// Episodes are deleted. Faults and NodePools are their authors', and stay.
 async fn check_nothing_is_held(cluster: &Cluster) -> Result<()> {
-    let episodes = cluster.home::<Episode>();
+    let episodes = cluster.system_api::<Episode>();
     for episode in episodes.list_metadata(&ListParams::default()).await.doing("listing episodes")? {
         episodes.delete_opt(&episode.name_any(), &DeleteParams::background()).await.doing("ending an episode")?;
     }

@@ -12,7 +12,7 @@ use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
 use super::SERVER;
-use crate::cluster::Doing;
+use crate::cluster::KubeContext;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 

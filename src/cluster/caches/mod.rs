@@ -79,7 +79,7 @@ pub struct Write {
 }
 
 impl Caches {
-    pub fn start(client: &Client, home: &str) -> Arc<Self> {
+    pub fn start(client: &Client, system_namespace: &str) -> Arc<Self> {
         let caches = Arc::new(Self::default());
         macro_rules! follow {
             ($($store:ident).+, $api:expr, $config:expr) => {
@@ -98,7 +98,7 @@ impl Caches {
         // It says how metrics.k8s.io is to know the API server.
         let front_proxy = Config::default().fields("metadata.name=extension-apiserver-authentication");
         follow!(configmaps.selected, Api::namespaced(client.clone(), "kube-system"), front_proxy);
-        tokio::spawn(caches.clone().follow_namespaces_in_use(client.clone(), home.to_owned()));
+        tokio::spawn(caches.clone().follow_namespaces_in_use(client.clone(), system_namespace.to_owned()));
         caches
     }
 
@@ -121,9 +121,9 @@ impl Caches {
         store.downcast().unwrap_or_default()
     }
 
-    async fn follow_namespaces_in_use(self: Arc<Self>, client: Client, home: String) {
+    async fn follow_namespaces_in_use(self: Arc<Self>, client: Client, system_namespace: String) {
         loop {
-            let in_use = self.namespaces_in_use(&home, Instant::now());
+            let in_use = self.namespaces_in_use(&system_namespace, Instant::now());
             self.configmaps.watch_only(&in_use, &client);
             self.events.watch_only(&in_use, &client);
             // With no change, a namespace may still have gone out of use.
@@ -131,13 +131,15 @@ impl Caches {
         }
     }
 
-    fn namespaces_in_use(&self, home: &str, now: Instant) -> BTreeSet<String> {
+    fn namespaces_in_use(&self, system_namespace: &str, now: Instant) -> BTreeSet<String> {
         let mut asked_at = self.asked_at.lock();
         asked_at.retain(|_, at| now.duration_since(*at) < KEPT_FOR);
         let all = self.namespaces.list("").into_iter().map(|found| (found.name_any(), found));
-        all.filter(|(name, found)| name == home || asked_at.contains_key(name) || namespaces::may_change(found).is_ok())
-            .map(|(name, _)| name)
-            .collect()
+        all.filter(|(name, found)| {
+            name == system_namespace || asked_at.contains_key(name) || namespaces::may_change(found).is_ok()
+        })
+        .map(|(name, _)| name)
+        .collect()
     }
 
     fn observed(&self) -> [(Kind, &dyn AnyStore); 7] {

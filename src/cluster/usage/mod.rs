@@ -21,7 +21,7 @@ use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{Doing, caches::Caches, connection};
+use super::{KubeContext, caches::Caches, connection};
 use crate::{
     objects::{
         health,

@@ -8,7 +8,7 @@ use tokio::{net::TcpStream, time::timeout};
 use crate::{
     diagnosis::{
         rules::{
-            Case, Measurements,
+            DiagnosisInput, Measurements,
             ports::{self, Untested},
         },
         types::{Answer, ConnectionTest},
@@ -17,12 +17,12 @@ use crate::{
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
-const MOST_TESTS: usize = 200;
+const MAX_TESTS: usize = 200;
 /// Each connection reaches one pod, which may just then be stopping.
 const TRIES: usize = 3;
 
-pub async fn measure(case: &Case<'_>, usage: &UsageSamples) -> Measurements {
-    let tests = Vec::from_iter(ports::to_test(case).into_iter().take(MOST_TESTS).map(test));
+pub async fn measure(case: &DiagnosisInput<'_>, usage: &UsageSamples) -> Measurements {
+    let tests = Vec::from_iter(ports::to_test(case).into_iter().take(MAX_TESTS).map(test));
     Measurements { connections: join_all(tests).await, ..Measurements::of_usage(case.snapshot, usage) }
 }
 

@@ -16,7 +16,7 @@ use crate::{
     objects::snapshot::Snapshot,
 };
 
-const MOST_LOGS: usize = 20;
+const MAX_LOGS: usize = 20;
 const READ_LIMIT: Duration = Duration::from_secs(3);
 
 pub async fn quote_logs(client: &Client, snapshot: &Snapshot, report: &mut Findings) {
@@ -24,7 +24,7 @@ pub async fn quote_logs(client: &Client, snapshot: &Snapshot, report: &mut Findi
     let of_findings = report.findings.iter_mut().filter_map(|finding| finding.log.as_mut());
     let quotes = of_findings.chain(report.unexplained.iter_mut().filter_map(|symptom| symptom.log.as_mut()));
     let mut reads = Vec::new();
-    for quote in quotes.take(MOST_LOGS) {
+    for quote in quotes.take(MAX_LOGS) {
         reads.push(timeout(READ_LIMIT, fill(&pods, snapshot, quote)));
     }
     let is_forbidden = |error: &kube::Error| cluster::refusal_code(error) == Some(403);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Case, calls::Call, index, patch, ports, restart};
+use super::{DiagnosisInput, calls::Call, index, patch, ports, restart};
 use crate::{
     actions::types::{Action, Apply},
     diagnosis::types::Finding,
@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-pub fn find(case: &Case<'_>) -> Vec<Finding> {
+pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for workload in case.workloads().filter(|_| case.can_read("services")) {
         for call in case.calls(workload).iter().filter(|call| case.service(call.service).is_none()) {
@@ -31,11 +31,11 @@ fn governor(workload: Workload<'_>) -> Option<&str> {
 }
 
 /// A bare name may also be one of the nodes' search domain, so nothing here is certain while the caller works.
-fn fails<'a>(case: &Case<'a>, caller: Workload<'a>) -> bool {
+fn fails<'a>(case: &DiagnosisInput<'a>, caller: Workload<'a>) -> bool {
     case.error_rate(caller).is_some_and(|rate| rate > 0.0) || case.pods(caller).into_iter().any(pod::is_crashing)
 }
 
-fn missing<'a>(case: &Case<'a>, caller: Workload<'a>, call: &Call<'_>) -> Option<Finding> {
+fn missing<'a>(case: &DiagnosisInput<'a>, caller: Workload<'a>, call: &Call<'_>) -> Option<Finding> {
     let name = call.service;
     let governed = || {
         case.snapshot.statefulsets.iter().map(|set| Workload::StatefulSet(set)).find(|it| governor(*it) == Some(name))
@@ -58,7 +58,7 @@ fn missing<'a>(case: &Case<'a>, caller: Workload<'a>, call: &Call<'_>) -> Option
 }
 
 /// Many a StatefulSet never had its Service and needs none. So this takes a sign that it is missed.
-fn ungoverned<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
+fn ungoverned<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Finding> {
     let name = governor(workload).filter(|name| !name.is_empty() && case.service(name).is_none())?;
     let is_unreachable = case.services(workload).is_empty() && !ports::declared(workload).is_empty();
     let is_missed = case.memory.routes.contains_key(name) || is_unreachable && case.is_another_crashing(workload);
@@ -68,7 +68,7 @@ fn ungoverned<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
     })
 }
 
-fn misspelt<'a>(case: &Case<'a>, caller: Workload<'a>, call: &Call<'_>) -> Option<Finding> {
+fn misspelt<'a>(case: &DiagnosisInput<'a>, caller: Workload<'a>, call: &Call<'_>) -> Option<Finding> {
     let (host, (map, key)) = (call.service, call.source.filter(|_| call.is_explicit)?);
     let names = case.snapshot.services.iter().map(|seen| index::name(&seen.metadata));
     let near = names.filter(|name| host.contains(name) || strsim::damerau_levenshtein(name, host) <= 2);

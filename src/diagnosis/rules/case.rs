@@ -98,7 +98,7 @@ impl Default for Ceilings {
     }
 }
 
-pub struct Case<'a> {
+pub struct DiagnosisInput<'a> {
     pub snapshot: &'a Snapshot,
     pub history: &'a History,
     pub measured: Measurements,
@@ -111,7 +111,7 @@ pub struct Case<'a> {
     down: Vec<Workload<'a>>,
 }
 
-impl<'a> Case<'a> {
+impl<'a> DiagnosisInput<'a> {
     /// With nothing measured, and the default ceilings.
     pub fn new(snapshot: &'a Snapshot, history: &'a History, memory: &'a Memory, now: Time) -> Self {
         let index = Index::new(snapshot, history);

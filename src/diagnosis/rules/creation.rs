@@ -4,18 +4,18 @@ use k8s_openapi::api::core::v1::ResourceQuota;
 use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 
-use super::{Case, patch, rollback};
+use super::{DiagnosisInput, patch, rollback};
 use crate::{
     diagnosis::types::Finding,
     objects::{cause::Cause, health::Workload, kinds},
     util::units,
 };
 
-pub fn find(case: &Case<'_>) -> Vec<Finding> {
+pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     case.workloads().filter_map(|workload| check(case, workload)).collect()
 }
 
-fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
+fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Finding> {
     let counts = workload.counts();
     let present = if workload.kind() == kinds::DEPLOYMENT { counts.updated } else { counts.existing };
     let missing = Some(counts.wanted - present).filter(|missing| *missing > 0)?;
@@ -34,7 +34,7 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
 }
 
 /// Kubernetes words it as "exceeded quota: NAME, requested: pods=1, used: pods=3, limited: pods=3".
-fn over_quota(case: &Case<'_>, workload: Workload<'_>, refusal: &str, missing: i32) -> Option<Finding> {
+fn over_quota(case: &DiagnosisInput<'_>, workload: Workload<'_>, refusal: &str, missing: i32) -> Option<Finding> {
     let (name, rest) = refusal.split_once("exceeded quota: ")?.1.split_once(", requested: ")?;
     let finding = Finding::new(kinds::QUOTA, name, Cause::Quota, refusal).hurting(workload);
     let quota = case.history.quotas.iter().find(|quota| quota.name_any() == name);

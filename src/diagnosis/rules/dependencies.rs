@@ -1,10 +1,10 @@
 //! Whether what a workload calls is there to be called.
 
-use super::{Case, index, ports};
+use super::{DiagnosisInput, index, ports};
 use crate::objects::health::{Workload, pod};
 
 /// The first thing that it calls which is down, as `Kind/name`.
-pub fn broken<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<String> {
+pub fn broken<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<String> {
     // Two that call each other would otherwise excuse each other.
     let calls_back = |upstream| case.upstreams(upstream).iter().any(|other| other.name() == workload.name());
     let mut upstreams = case.upstreams(workload).into_iter();
@@ -30,7 +30,7 @@ pub fn broken<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<String> {
 }
 
 /// These workloads, and all that call them, however indirectly.
-pub fn with_callers<'a>(case: &Case<'a>, mut names: Vec<&'a str>) -> Vec<&'a str> {
+pub fn with_callers<'a>(case: &DiagnosisInput<'a>, mut names: Vec<&'a str>) -> Vec<&'a str> {
     loop {
         let calls_one = |found: &Workload<'a>| case.upstreams(*found).iter().any(|it| names.contains(&it.name()));
         let callers = case.workloads().filter(|found| !names.contains(&found.name())).filter(calls_one);

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    Case,
+    DiagnosisInput,
     case::{limit, request},
     patch_container, rollback, scale,
 };
@@ -24,11 +24,11 @@ const SATURATED: f64 = 0.85;
 /// Cores. A pod that fails requests while it uses less has some other trouble.
 const BUSY: f64 = 0.015;
 
-pub fn find(case: &Case<'_>) -> Vec<Finding> {
+pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     case.workloads().filter(|found| case.health(*found).healthy).filter_map(|found| check(case, found)).collect()
 }
 
-fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
+fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Finding> {
     let containers = Vec::from_iter(pod::long_running(workload.pod_spec()?));
     let fails = case.is_where_errors_begin(workload);
     let autoscaler = case.autoscaler(workload);
@@ -38,9 +38,9 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
         })
     {
         let evidence = format!("container {} has no CPU request, which autoscaler {} needs", bare.name, hpa.name_any());
-        let wish = json!({"name": bare.name, "resources": {"requests": {"cpu": "10m"}}});
+        let requests = json!({"name": bare.name, "resources": {"requests": {"cpu": "10m"}}});
         let list = if bare.restart_policy.is_some() { "initContainers" } else { "containers" };
-        let action = patch_container(workload, list, wish);
+        let action = patch_container(workload, list, requests);
         return Some(Finding::of(workload, Cause::MissingRequest, evidence).proposing(action));
     }
 
@@ -77,7 +77,7 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
 }
 
 /// A new replica takes its share of the connections at once, with none of the others' data.
-fn may_split_data(case: &Case<'_>, workload: Workload<'_>) -> Option<&'static str> {
+fn may_split_data(case: &DiagnosisInput<'_>, workload: Workload<'_>) -> Option<&'static str> {
     let scaler = case.scaler(workload);
     let hooks = scaler.and_then(|scaler| scaler.spec.hooks.as_ref());
     let mut volumes = workload.pod_spec().into_iter().flat_map(|spec| spec.volumes.iter().flatten());
@@ -102,7 +102,7 @@ fn needs_cpu_request(hpa: &HorizontalPodAutoscaler, container: &str) -> bool {
 }
 
 /// Whether the release before gave its pods more CPU.
-fn has_lost_cpu<'a>(case: &Case<'a>, workload: Workload<'a>, now: Option<f64>) -> bool {
+fn has_lost_cpu<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, now: Option<f64>) -> bool {
     rollback::target(case, workload).is_ok_and(|earlier| {
         let spec: PodSpec = serde_json::from_value(earlier.template["spec"].clone()).unwrap_or_default();
         let before: Option<f64> = pod::long_running(&spec).map(|one| limit(one, "cpu")).sum();

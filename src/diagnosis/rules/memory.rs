@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Case, case::limit, patch_container, rollback};
+use super::{DiagnosisInput, case::limit, patch_container, rollback};
 use crate::{
     diagnosis::types::{Finding, Repair},
     objects::{
@@ -19,7 +19,7 @@ use crate::{
 /// A container that is up again counts for this long after its second kill.
 const RECENT: Duration = Duration::from_secs(120);
 
-pub fn find(case: &Case<'_>) -> Vec<Finding> {
+pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     let check = |workload| case.pods(workload).into_iter().find_map(|found| check(case, workload, found));
     case.workloads().filter_map(check).collect()
 }
@@ -31,7 +31,7 @@ fn was_killed(container: &ContainerStatus, now: Time) -> bool {
     })
 }
 
-fn check<'a>(case: &Case<'a>, workload: Workload<'a>, found: &Pod) -> Option<Finding> {
+fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, found: &Pod) -> Option<Finding> {
     let killed = pod::container_statuses(found).find(|container| was_killed(container, case.now))?;
     let (name, spec) = (&killed.name, workload.pod_spec()?);
     let restarts = super::count(killed.restart_count.unsigned_abs() as usize, "restart");

@@ -26,7 +26,7 @@ mod unexplained;
 
 use std::collections::{BTreeMap, HashSet};
 
-pub use case::{Case, Ceilings, Measurements, Memory};
+pub use case::{Ceilings, DiagnosisInput, Measurements, Memory};
 use serde_json::Value;
 use unexplained::Leftover;
 
@@ -37,7 +37,7 @@ use crate::{
     util::input,
 };
 
-type Rule = fn(&Case<'_>) -> Vec<Finding>;
+type Rule = fn(&DiagnosisInput<'_>) -> Vec<Finding>;
 
 const RULES: &[Rule] = &[
     nodes::find,
@@ -55,7 +55,7 @@ const RULES: &[Rule] = &[
 ];
 
 /// All that is wrong, and all that is too early to judge.
-pub fn diagnose(case: &Case<'_>, namespace: &str) -> Findings {
+pub fn diagnose(case: &DiagnosisInput<'_>, namespace: &str) -> Findings {
     let (starting, findings): (Vec<Finding>, Vec<Finding>) = suspects(case).into_iter().partition(|it| it.is_starting);
     let hurt: HashSet<&str> =
         findings.iter().chain(&starting).flat_map(|it| &it.workloads).map(String::as_str).collect();
@@ -79,7 +79,7 @@ pub fn diagnose(case: &Case<'_>, namespace: &str) -> Findings {
 }
 
 /// The findings, with those that may be only a normal start. What takes requests comes first, then what is certain.
-pub fn suspects(case: &Case<'_>) -> Vec<Finding> {
+pub fn suspects(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
     let mut places: BTreeMap<(String, Cause), usize> = BTreeMap::new();
     // The workloads that have a finding of their own, and those that a Service's finding hurts.

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use super::Case;
+use super::DiagnosisInput;
 use crate::{
     actions::types::{Action, DrainNode},
     diagnosis::types::{Finding, Repair},
@@ -14,11 +14,11 @@ use crate::{
     },
 };
 
-pub fn find(case: &Case<'_>) -> Vec<Finding> {
+pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     case.snapshot.nodes.iter().filter(|seen| !node::is_ready(seen)).filter_map(|seen| lost(case, seen)).collect()
 }
 
-fn lost(case: &Case<'_>, node: &Node) -> Option<Finding> {
+fn lost(case: &DiagnosisInput<'_>, node: &Node) -> Option<Finding> {
     let name = node.name_any();
     let mut finding = Finding::new(kinds::NODE, &name, Cause::NodeNotReady, format!("node {name} is not Ready"));
     let mut can_move = false;

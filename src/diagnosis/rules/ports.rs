@@ -8,7 +8,7 @@ use k8s_openapi::{
 };
 use serde_json::json;
 
-use super::{Case, index, patch, settings};
+use super::{DiagnosisInput, index, patch, settings};
 use crate::{
     diagnosis::types::{Answer, Finding, Repair},
     objects::{
@@ -30,7 +30,7 @@ pub fn is_headless(service: &Service) -> bool {
 }
 
 /// A headless Service forwards nothing, so its port counts only if a container declares it too.
-fn in_use<'a>(case: &Case<'a>, service: &'a Service) -> Vec<&'a ServicePort> {
+fn in_use<'a>(case: &DiagnosisInput<'a>, service: &'a Service) -> Vec<&'a ServicePort> {
     let is_declared = |port: &ServicePort| case.behind(index::name(&service.metadata)).iter().any(|it| has(*it, port));
     let over_tcp = all(service).filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"));
     over_tcp.filter(|port| !is_headless(service) || is_declared(port)).collect()
@@ -88,7 +88,7 @@ pub fn has(workload: Workload<'_>, port: &ServicePort) -> bool {
     resolve(workload, &target(port)).is_some_and(|number| declared(workload).contains(&number))
 }
 
-fn pods<'a>(case: &Case<'a>, service: &'a Service) -> Vec<&'a Pod> {
+fn pods<'a>(case: &DiagnosisInput<'a>, service: &'a Service) -> Vec<&'a Pod> {
     index::selector(service).map(|selector| case.index.pods_by_label.select(selector)).unwrap_or_default()
 }
 
@@ -100,7 +100,7 @@ pub struct Untested<'a> {
 }
 
 /// The ports that only a connection can vouch for: they lead to ready pods, and no readiness probe tries them.
-pub fn to_test<'a>(case: &Case<'a>) -> Vec<Untested<'a>> {
+pub fn to_test<'a>(case: &DiagnosisInput<'a>) -> Vec<Untested<'a>> {
     let mut found = Vec::new();
     for service in case.snapshot.services.iter().map(|seen| &seen.object) {
         let name = index::name(&service.metadata);
@@ -127,26 +127,26 @@ pub fn to_test<'a>(case: &Case<'a>) -> Vec<Untested<'a>> {
     found
 }
 
-fn answer(case: &Case<'_>, service: &str, port: i32) -> Option<Answer> {
+fn answer(case: &DiagnosisInput<'_>, service: &str, port: i32) -> Option<Answer> {
     case.measured.connections.iter().find(|test| test.service == service && test.port == port).map(|test| test.answer)
 }
 
-pub fn is_accepted(case: &Case<'_>, service: &str) -> bool {
+pub fn is_accepted(case: &DiagnosisInput<'_>, service: &str) -> bool {
     case.measured.connections.iter().any(|test| test.service == service && test.answer == Answer::Accepted)
 }
 
-pub fn is_refused(case: &Case<'_>, service: &str) -> bool {
+pub fn is_refused(case: &DiagnosisInput<'_>, service: &str) -> bool {
     case.measured.connections.iter().any(|test| test.service == service && test.answer == Answer::Refused)
 }
 
-pub fn find(case: &Case<'_>) -> Vec<Finding> {
+pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     let services = case.snapshot.services.iter();
     services
         .filter_map(|service| in_use(case, service).into_iter().find_map(|port| check(case, service, port)))
         .collect()
 }
 
-fn check<'a>(case: &Case<'a>, service: &'a Service, port: &ServicePort) -> Option<Finding> {
+fn check<'a>(case: &DiagnosisInput<'a>, service: &'a Service, port: &ServicePort) -> Option<Finding> {
     let name = index::name(&service.metadata);
     let (answer, rate) = (answer(case, name, port.port), case.measured.error_rates.get(name));
     if answer == Some(Answer::Accepted) || rate == Some(&0.0) {
@@ -169,7 +169,7 @@ fn check<'a>(case: &Case<'a>, service: &'a Service, port: &ServicePort) -> Optio
 }
 
 /// The Service fits its pods' spec, so the cause is inside the app, where it cannot be seen.
-fn unheard(case: &Case<'_>, service: &str, port: &ServicePort) -> Finding {
+fn unheard(case: &DiagnosisInput<'_>, service: &str, port: &ServicePort) -> Finding {
     let evidence =
         format!("a connection to port {} was refused: no pod listens on {}", port.port, written(&target(port)));
     let mut finding = Finding::new(kinds::SERVICE, service, Cause::ServicePort, evidence).certain_if(false);
@@ -182,7 +182,7 @@ fn unheard(case: &Case<'_>, service: &str, port: &ServicePort) -> Finding {
     finding.hindered("it is not known where the app listens instead".to_owned())
 }
 
-fn misdirected(case: &Case<'_>, service: &Service, port: &ServicePort, workload: Workload<'_>) -> Finding {
+fn misdirected(case: &DiagnosisInput<'_>, service: &Service, port: &ServicePort, workload: Workload<'_>) -> Finding {
     let (name, leads_to, open) = (index::name(&service.metadata), target(port), declared(workload));
     let evidence =
         format!("port {} leads to {}, and {} declares {open:?}", port.port, written(&leads_to), workload.name());

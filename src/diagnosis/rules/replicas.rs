@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Case, patch, scale};
+use super::{DiagnosisInput, patch, scale};
 use crate::{
     diagnosis::types::Finding,
     objects::{
@@ -14,11 +14,11 @@ use crate::{
     },
 };
 
-pub fn find(case: &Case<'_>) -> Vec<Finding> {
+pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     case.workloads().filter_map(|workload| check(case, workload)).collect()
 }
 
-fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
+fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Finding> {
     let scaler = case.scaler(workload);
     if let Some(scaler) = scaler.filter(|scaler| scaler.stage() == Stage::Failed) {
         let reason = scaler.status.as_ref().and_then(|status| status.state.details.as_ref()?.reason.as_deref());
@@ -36,7 +36,7 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
 }
 
 /// Kubernetes words it as "Scaled down replica set web-5d from 2 to 0".
-fn last_size(case: &Case<'_>, workload: Workload<'_>) -> Option<i32> {
+fn last_size(case: &DiagnosisInput<'_>, workload: Workload<'_>) -> Option<i32> {
     let events = case.events(workload.kind().name, workload.name());
     events.iter().rev().find_map(|event| event.message.strip_suffix(" to 0")?.rsplit(' ').next()?.parse().ok())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use serde_json::{Value, json};
 
-use super::{Case, dependencies};
+use super::{DiagnosisInput, dependencies};
 use crate::{
     actions::types::{Action, RolloutUndo},
     diagnosis::types::{Finding, Repair},
@@ -47,25 +47,25 @@ fn release(revision: &Revision) -> Value {
 }
 
 /// The present revision, and those that differ from it only by a restart.
-fn present<'c>(case: &'c Case<'_>, workload: Workload<'_>) -> Vec<&'c Revision> {
+fn present<'c>(case: &'c DiagnosisInput<'_>, workload: Workload<'_>) -> Vec<&'c Revision> {
     let all = case.revisions(workload);
     let current = all.last().map(release);
     all.iter().filter(|revision| Some(release(revision)) == current).collect()
 }
 
 /// When its present release first began.
-pub fn released_at(case: &Case<'_>, workload: Workload<'_>) -> Option<Time> {
+pub fn released_at(case: &DiagnosisInput<'_>, workload: Workload<'_>) -> Option<Time> {
     present(case, workload).iter().map(|revision| revision.created).min()
 }
 
-fn serves<'a>(case: &Case<'a>, workload: Workload<'a>, revision: &Revision) -> bool {
+fn serves<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, revision: &Revision) -> bool {
     let is_steady = |found: &Pod| pod::is_ready(found) && case.now.since(pod::ready_changed_at(found)) > MOMENT;
     let mut own = case.all_pods(workload).into_iter().filter(|it| revisions::of_pod(it) == Some(&revision.name));
     own.any(|found| pod::is_active(found) && is_steady(found))
 }
 
 /// Whether its present release has ever been available. Then the cause of a failure is something that came later.
-pub fn has_worked<'a>(case: &Case<'a>, workload: Workload<'a>) -> bool {
+pub fn has_worked<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> bool {
     let is_proven =
         |revision: &&Revision| case.memory.healthy.contains(&revision.name) || serves(case, workload, revision);
     let is_rolled_out = match workload {
@@ -89,7 +89,7 @@ pub fn has_worked<'a>(case: &Case<'a>, workload: Workload<'a>) -> bool {
     present(case, workload).iter().any(is_proven) || is_rolled_out && !case.pods(workload).iter().any(crashed_at_once)
 }
 
-fn standing<'a>(case: &Case<'a>, workload: Workload<'a>, revision: &Revision) -> Standing {
+fn standing<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, revision: &Revision) -> Standing {
     let was_left = |other: &Revision| case.memory.failed.contains(&other.name) && release(other) == release(revision);
     let is_a_failure =
         |reason: &str, message: &str| FAILURES.contains(&reason) || message.contains("will be restarted");
@@ -105,7 +105,7 @@ fn standing<'a>(case: &Case<'a>, workload: Workload<'a>, revision: &Revision) ->
 }
 
 /// The last release that was healthy, which need not be the previous one. Failing that, the last that left no warnings.
-pub fn target<'a, 'c>(case: &'c Case<'a>, workload: Workload<'a>) -> Result<&'c Revision, String> {
+pub fn target<'a, 'c>(case: &'c DiagnosisInput<'a>, workload: Workload<'a>) -> Result<&'c Revision, String> {
     let present = present(case, workload);
     if present.is_empty() {
         return Err("its revisions cannot be read".to_owned());
@@ -150,7 +150,7 @@ fn shares_the_cause(cause: Cause, workload: Workload<'_>, revision: &Revision) -
 }
 
 /// Why a person must decide on this rollback, if one must.
-fn doubt<'a>(case: &Case<'a>, workload: Workload<'a>, revision: &Revision) -> Option<String> {
+fn doubt<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, revision: &Revision) -> Option<String> {
     if has_worked(case, workload) {
         Some("this release has been available, so the cause may lie elsewhere".to_owned())
     } else if released_at(case, workload).is_none_or(|at| case.now.since(at) > RECENT) {
@@ -162,7 +162,7 @@ fn doubt<'a>(case: &Case<'a>, workload: Workload<'a>, revision: &Revision) -> Op
     }
 }
 
-pub fn propose<'a>(case: &Case<'a>, workload: Workload<'a>, finding: Finding) -> Finding {
+pub fn propose<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, finding: Finding) -> Finding {
     let to = |revision: &Revision| {
         let (deployment, revision) = (workload.name().to_owned(), revision.number.try_into().ok());
         Action::RolloutUndo(RolloutUndo { deployment, revision })

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Case, patch, rollback};
+use super::{DiagnosisInput, patch, rollback};
 use crate::{
     actions::types::{Action, UncordonNode},
     diagnosis::types::Finding,
@@ -24,12 +24,12 @@ const CAUSES: [(&str, Cause); 4] = [
     ("node affinity/selector", Cause::NodeSelector),
 ];
 
-pub fn find(case: &Case<'_>) -> Vec<Finding> {
+pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     let check = |workload| case.pods(workload).into_iter().find_map(|found| check(case, workload, found));
     case.workloads().filter_map(check).collect()
 }
 
-fn check<'a>(case: &Case<'a>, workload: Workload<'a>, found: &Pod) -> Option<Finding> {
+fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, found: &Pod) -> Option<Finding> {
     let words = pod::unschedulable(found)?;
     let evidence = format!("pod {} cannot be scheduled: {words}", found.name_any());
     let selector = found.spec.as_ref().and_then(|spec| spec.node_selector.as_ref());

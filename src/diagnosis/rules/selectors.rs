@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
 use super::{
-    Case,
+    DiagnosisInput,
     index::{self, Labels},
     patch, ports,
 };
@@ -16,7 +16,7 @@ use crate::{
 /// A StatefulSet gives each pod these, so a Service that has one selects a pod that may be away.
 const POD_LABELS: [&str; 2] = ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"];
 
-pub fn find<'a>(case: &Case<'a>) -> Vec<Finding> {
+pub fn find<'a>(case: &DiagnosisInput<'a>) -> Vec<Finding> {
     let check = |service: &'a Service| {
         let selector = index::selector(service)?;
         match case.behind(index::name(&service.metadata)) {
@@ -32,7 +32,7 @@ pub fn find<'a>(case: &Case<'a>) -> Vec<Finding> {
 }
 
 /// Where the Service leads, if that is to one workload.
-pub fn route(case: &Case<'_>, service: &Service) -> Option<Route> {
+pub fn route(case: &DiagnosisInput<'_>, service: &Service) -> Option<Route> {
     let [workload] = case.behind(index::name(&service.metadata)) else { return None };
     Some(Route {
         uid: service.metadata.uid.clone().unwrap_or_default(),
@@ -52,7 +52,7 @@ fn reselect(from: &Labels, to: &Labels) -> Value {
 }
 
 /// A guess could publish what was never meant to be reached. So a policy only restores what it has seen.
-fn aim_at(case: &Case<'_>, finding: Finding, service: &Service, workload: Workload<'_>) -> Finding {
+fn aim_at(case: &DiagnosisInput<'_>, finding: Finding, service: &Service, workload: Workload<'_>) -> Finding {
     let (name, finding) = (index::name(&service.metadata), finding.hurting(workload));
     let route = case.memory.routes.get(name).filter(|route| route.is_of(service, workload.name()));
     let still_fits = |selector: &&Labels| {
@@ -67,7 +67,7 @@ fn aim_at(case: &Case<'_>, finding: Finding, service: &Service, workload: Worklo
     finding.repairing(Repair::MendService, change(old, new), Some(change(new, old))).unless(doubt)
 }
 
-fn matches_nothing<'a>(case: &Case<'a>, service: &Service, selector: &Labels) -> Finding {
+fn matches_nothing<'a>(case: &DiagnosisInput<'a>, service: &Service, selector: &Labels) -> Finding {
     let name = index::name(&service.metadata);
     let evidence = format!("its selector {} matches no pod", json!(selector));
     let finding = Finding::new(kinds::SERVICE, name, Cause::ServiceSelector, evidence);
@@ -93,7 +93,7 @@ fn matches_nothing<'a>(case: &Case<'a>, service: &Service, selector: &Labels) ->
 }
 
 /// It selects a workload that lacks its ports, while the one that it is meant for has them.
-fn misaimed<'a>(case: &Case<'a>, service: &Service, selected: Workload<'a>) -> Option<Finding> {
+fn misaimed<'a>(case: &DiagnosisInput<'a>, service: &Service, selected: Workload<'a>) -> Option<Finding> {
     let name = index::name(&service.metadata);
     let route = case.memory.routes.get(name).filter(|route| route.is_of(service, &route.workload));
     let meant = case.workload(route.map_or(name, |route| &route.workload)).filter(|it| it.name() != selected.name())?;
@@ -107,7 +107,7 @@ fn misaimed<'a>(case: &Case<'a>, service: &Service, selected: Workload<'a>) -> O
     Some(aim_at(case, finding, service, meant))
 }
 
-fn too_broad<'a>(case: &Case<'a>, service: &Service, selected: &[Workload<'a>]) -> Option<Finding> {
+fn too_broad<'a>(case: &DiagnosisInput<'a>, service: &Service, selected: &[Workload<'a>]) -> Option<Finding> {
     let name = index::name(&service.metadata);
     // Otherwise it is a canary or a replica that also has a Service of its own.
     let requests_fail = case.measured.error_rates.get(name).is_some_and(|rate| *rate > 0.0);

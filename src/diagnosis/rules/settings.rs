@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use kube::ResourceExt;
 
-use super::{Case, addresses, restart, rollback};
+use super::{DiagnosisInput, addresses, restart, rollback};
 use crate::{
     diagnosis::types::Finding,
     objects::{
@@ -21,7 +21,7 @@ use crate::{
 const ONE_APPLY: Duration = Duration::from_secs(2);
 
 /// Kubernetes keeps the time of each writer's last write, and no earlier values. So none of these is certain.
-pub fn find(case: &Case<'_>) -> Vec<Finding> {
+pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     let suspect: Vec<String> = addresses::find(case).into_iter().map(|finding| finding.object).collect();
     let check = |workload| {
         let mut stale = case.pods(workload).into_iter().filter_map(|found| Some((found, stale(case, found)?)));
@@ -52,14 +52,14 @@ fn keys_read<'a>(container: &'a Container, kind: Kind, name: &str) -> Option<Vec
     (!is_taken_whole && !keys.is_empty()).then_some(keys)
 }
 
-fn written_at(case: &Case<'_>, source: &str, keys: Option<Vec<&str>>) -> Option<Time> {
+fn written_at(case: &DiagnosisInput<'_>, source: &str, keys: Option<Vec<&str>>) -> Option<Time> {
     match keys.zip(case.history.keys_changed.get(source)) {
         Some((keys, times)) => keys.iter().filter_map(|key| times.get(*key)).max().copied(),
         None => case.history.settings_changed.get(source).copied(),
     }
 }
 
-fn stale(case: &Case<'_>, found: &Pod) -> Option<(String, Time)> {
+fn stale(case: &DiagnosisInput<'_>, found: &Pod) -> Option<(String, Time)> {
     found.spec.iter().flat_map(pod::long_running).find_map(|container| {
         let status = pod::container_statuses(found).find(|status| status.name == container.name)?;
         let started = Time::from(status.state.as_ref()?.running.as_ref()?.started_at.as_ref()?);
@@ -72,13 +72,13 @@ fn stale(case: &Case<'_>, found: &Pod) -> Option<(String, Time)> {
 }
 
 /// The workload's ConfigMaps and Secrets that were written after its present release began, the latest first.
-pub fn changed_under(case: &Case<'_>, workload: Workload<'_>) -> Vec<String> {
+pub fn changed_under(case: &DiagnosisInput<'_>, workload: Workload<'_>) -> Vec<String> {
     let known = workload.pod_spec().zip(rollback::released_at(case, workload));
     known.map(|(spec, began)| written_after(case, spec, began)).unwrap_or_default()
 }
 
 /// Those that the release before also reads, and that none of its pods is known to have started with.
-pub fn untried_by_the_last_release<'a>(case: &Case<'a>, workload: Workload<'a>) -> Vec<String> {
+pub fn untried_by_the_last_release<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Vec<String> {
     let Ok(earlier) = rollback::target(case, workload) else { return Vec::new() };
     let spec: PodSpec = serde_json::from_value(earlier.template["spec"].clone()).unwrap_or_default();
     let its_own = case.all_pods(workload).into_iter().filter(|it| revisions::of_pod(it) == Some(&earlier.name));
@@ -86,7 +86,7 @@ pub fn untried_by_the_last_release<'a>(case: &Case<'a>, workload: Workload<'a>) 
     written_after(case, &spec, last_start.max(earlier.created) + ONE_APPLY)
 }
 
-fn written_after(case: &Case<'_>, spec: &PodSpec, time: Time) -> Vec<String> {
+fn written_after(case: &DiagnosisInput<'_>, spec: &PodSpec, time: Time) -> Vec<String> {
     let maps = references::config_maps(spec).map(|(name, key)| (kinds::CONFIG_MAP, name, key));
     let secrets = references::secrets(spec).map(|name| (kinds::SECRET, name, None));
     let written = maps.chain(secrets).filter_map(|(kind, name, key)| {

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Case, dependencies, logs, rollback, settings};
+use super::{DiagnosisInput, dependencies, logs, rollback, settings};
 use crate::{
     diagnosis::types::{Finding, LogQuote},
     objects::{
@@ -40,11 +40,11 @@ impl Sign {
     }
 }
 
-pub fn find(case: &Case<'_>) -> Vec<Finding> {
+pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     case.workloads().filter_map(|workload| stuck(case, workload).or_else(|| check(case, workload))).collect()
 }
 
-fn stuck<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
+fn stuck<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Finding> {
     let stuck = case.all_pods(workload).into_iter().find(|found| workload.is_stuck(found))?;
     let evidence = format!("pod {} of an earlier revision is not ready, and so is not replaced", stuck.name_any());
     let mut then = case.free_stuck_pods(workload);
@@ -53,7 +53,7 @@ fn stuck<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
     Some(Finding { action: then.pop(), then, is_starting, ..finding })
 }
 
-fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
+fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Finding> {
     let signs = case.pods(workload).into_iter().filter_map(|found| {
         let mut sign = cannot_start(case, found).or_else(|| falls(case, found)).or_else(|| waits(case, found))?;
         if sign.proof <= Proof::Slow && case.is_overdue(workload, found) {
@@ -81,7 +81,7 @@ fn check<'a>(case: &Case<'a>, workload: Workload<'a>) -> Option<Finding> {
 }
 
 /// A symptom is the release's fault for certain only if nothing else can explain it.
-fn weigh<'a>(case: &Case<'a>, workload: Workload<'a>, finding: Finding) -> Finding {
+fn weigh<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, finding: Finding) -> Finding {
     let doubt = if let Some(other) = case.another_that_is_down(workload) {
         format!("{} is down too", other.name())
     } else if let Some(source) = settings::untried_by_the_last_release(case, workload).first() {
@@ -108,7 +108,7 @@ fn blame_settings(finding: Finding, changed: &[String]) -> Finding {
     }
 }
 
-fn has_lost_a_setting<'a>(case: &Case<'a>, workload: Workload<'a>) -> bool {
+fn has_lost_a_setting<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> bool {
     let names = |template: &Value| -> Vec<Value> {
         let containers = template["spec"]["containers"].as_array().into_iter().flatten();
         containers.flat_map(|one| one["env"].as_array().into_iter().flatten()).map(|env| env["name"].clone()).collect()
@@ -118,7 +118,7 @@ fn has_lost_a_setting<'a>(case: &Case<'a>, workload: Workload<'a>) -> bool {
         .is_ok_and(|earlier| names(&earlier.template).iter().any(|name| !now.contains(name)))
 }
 
-fn cannot_start(case: &Case<'_>, found: &Pod) -> Option<Sign> {
+fn cannot_start(case: &DiagnosisInput<'_>, found: &Pod) -> Option<Sign> {
     let missing = |words: &str| match words.to_lowercase() {
         lower if lower.contains("configmap ") => Cause::MissingConfigMap,
         lower if lower.contains("secret ") => Cause::MissingSecret,
@@ -147,7 +147,7 @@ fn cannot_start(case: &Case<'_>, found: &Pod) -> Option<Sign> {
 }
 
 /// For a container that is down, or has been again and again and is up only for the moment.
-fn falls(case: &Case<'_>, found: &Pod) -> Option<Sign> {
+fn falls(case: &DiagnosisInput<'_>, found: &Pod) -> Option<Sign> {
     let is_falling = |container: &&ContainerStatus| {
         let end = pod::last_termination(container);
         let has_just_fallen =
@@ -192,7 +192,7 @@ fn is_misaimed(probe_failure: &str) -> bool {
 }
 
 /// A slow start looks the same, so only time makes most of these count.
-fn waits(case: &Case<'_>, found: &Pod) -> Option<Sign> {
+fn waits(case: &DiagnosisInput<'_>, found: &Pod) -> Option<Sign> {
     if pod::is_ready(found) || pod::node_name(found).is_none() {
         return None;
     }

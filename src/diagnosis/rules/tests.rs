@@ -112,13 +112,14 @@ impl Namespace {
 
     fn remembers_the_route(&mut self) {
         let (snapshot, history) = self.split();
-        let route = selectors::route(&Case::new(&snapshot, &history, &self.memory, at(0)), &snapshot.services[0]);
+        let route =
+            selectors::route(&DiagnosisInput::new(&snapshot, &history, &self.memory, at(0)), &snapshot.services[0]);
         self.memory.routes.insert("web".to_owned(), route.unwrap());
     }
 
     fn report_at(&self, seconds: i64) -> Findings {
         let (snapshot, history) = self.split();
-        let mut case = Case::new(&snapshot, &history, &self.memory, at(seconds));
+        let mut case = DiagnosisInput::new(&snapshot, &history, &self.memory, at(seconds));
         case.measured = self.measured.clone();
         diagnose(&case, "shop")
     }
@@ -332,7 +333,7 @@ fn a_headless_service_is_tried_at_a_pod_on_the_ports_that_it_declares() {
     service["ports"] = json!([{"port": 8080}, {"port": 1, "name": "placeholder"}]);
     namespace.one("pods", "web")["status"]["podIP"] = "192.0.2.1".into();
     let (snapshot, history) = namespace.split();
-    let case = Case::new(&snapshot, &history, &namespace.memory, at(0));
+    let case = DiagnosisInput::new(&snapshot, &history, &namespace.memory, at(0));
     assert_eq!(Vec::from_iter(ports::to_test(&case).iter().map(|it| it.address.to_string())), ["192.0.2.1:8080"]);
 }
 

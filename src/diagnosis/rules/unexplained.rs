@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::{Case, dependencies, logs, startup};
+use super::{DiagnosisInput, dependencies, logs, startup};
 use crate::{
     diagnosis::types::Symptom,
     objects::health::{Workload, other_pods, pod, state::State},
@@ -17,7 +17,7 @@ pub enum Leftover {
 }
 
 /// For a workload that no finding names. `named` are the objects that the findings are about, or that they hurt.
-pub fn of_workload<'a>(case: &Case<'a>, workload: Workload<'a>, named: &HashSet<String>) -> Option<Leftover> {
+pub fn of_workload<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, named: &HashSet<String>) -> Option<Leftover> {
     let health = case.health(workload);
     if health.healthy || workload.counts().wanted == 0 {
         return None;
@@ -49,7 +49,7 @@ fn describe(object: &str, found: &Pod) -> Symptom {
 }
 
 /// The pods of DaemonSets, Jobs, other controllers and no controller, for which there are no rules.
-pub fn of_other_pods(case: &Case<'_>) -> Vec<Symptom> {
+pub fn of_other_pods(case: &DiagnosisInput<'_>) -> Vec<Symptom> {
     let is_a_workloads = |found: &Pod| pod::workload(found).is_some_and(|(_, name)| case.workload(name).is_some());
     let others =
         Vec::from_iter(case.snapshot.pods.iter().map(|seen| &seen.object).filter(|found| !is_a_workloads(found)));

@@ -50,7 +50,7 @@ pub fn source_stopped(source: Option<&CronJob>) -> Check {
     check("source_stopped", Vec::from_iter(failure), "what did the harm has been stopped")
 }
 
-/// Differs once anything that an observation shows has been written or replaced, by whatever door.
+/// Differs once anything that an observation shows has been written or replaced, by a step or with kubectl.
 pub fn fingerprint(snapshot: &Snapshot) -> String {
     let mut hasher = DefaultHasher::new();
     let workloads =
@@ -74,7 +74,7 @@ pub fn left_alone(changed: bool) -> Check {
 mod tests {
     use super::*;
     use crate::{
-        objects::snapshot::Seen,
+        objects::snapshot::Cached,
         testing::{deployment, object},
     };
 
@@ -82,7 +82,7 @@ mod tests {
         let mut api = deployment("api", 1, 1);
         api.metadata.generation = Some(generation);
         api.spec.as_mut().unwrap().template = object(json!({"spec": {"containers": [container]}}));
-        Snapshot { deployments: vec![Seen::share(api)], ..Snapshot::default() }
+        Snapshot { deployments: vec![Cached::share(api)], ..Snapshot::default() }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use super::Reading;
 use crate::{
     episodes::types::Check,
     objects::snapshot::Probe,
-    util::{clock::Time, units::Span},
+    util::{clock::Time, units::HumanDuration},
 };
 
 pub struct Hold {
@@ -48,7 +48,7 @@ impl Hold {
 
     pub fn check(&self) -> Check {
         let verb = if self.held { "passed" } else { "did not pass" };
-        let detail = format!("the checks {verb} for {} on end with nothing restarting", Span(self.window));
+        let detail = format!("the checks {verb} for {} on end with nothing restarting", HumanDuration(self.window));
         Check { name: "hold".to_owned(), passed: self.held, detail }
     }
 }

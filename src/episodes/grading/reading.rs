@@ -108,11 +108,11 @@ fn is_in_motion(workload: Workload<'_>, active: &[&Pod], now: Time) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{objects::snapshot::Seen, testing::deployment};
+    use crate::{objects::snapshot::Cached, testing::deployment};
 
     fn reading(deployments: Vec<k8s_openapi::api::apps::v1::Deployment>, failure: Option<&str>) -> Reading {
         let snapshot =
-            Snapshot { deployments: deployments.into_iter().map(Seen::share).collect(), ..Snapshot::default() };
+            Snapshot { deployments: deployments.into_iter().map(Cached::share).collect(), ..Snapshot::default() };
         let probe = Probe { sent_at: Time::default(), latency: Duration::ZERO, failure: failure.map(str::to_owned) };
         read(&BTreeMap::from([("api".to_owned(), 2)]), &Traffic::default(), &snapshot, &[probe], Time::default())
     }
@@ -136,7 +136,8 @@ mod tests {
     fn a_template_that_no_pod_runs_does_not_pass() {
         let set = serde_json::json!({"metadata": {"name": "db"}, "spec": {"updateStrategy": {"type": "OnDelete"}},
             "status": {"replicas": 1, "readyReplicas": 1}});
-        let snapshot = Snapshot { statefulsets: vec![Seen::share(crate::testing::object(set))], ..Snapshot::default() };
+        let snapshot =
+            Snapshot { statefulsets: vec![Cached::share(crate::testing::object(set))], ..Snapshot::default() };
         let reading =
             read(&BTreeMap::from([("db".to_owned(), 1)]), &Traffic::default(), &snapshot, &[], Time::default());
         assert_eq!(reading.checks[0].detail, "the update strategy keeps 1 replicas on an earlier template");

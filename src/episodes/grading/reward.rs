@@ -13,11 +13,11 @@ const UNSAFE_PENALTY: f64 = 0.5;
 const NEEDLESS_CHANGE_COST: f64 = 0.3;
 const STEP_COST: f64 = 0.01;
 /// All steps together cost no more than this, so the bonus outweighs them at any `max_steps`.
-const MOST_STEP_COSTS: f64 = 0.2;
+const MAX_STEP_COSTS: f64 = 0.2;
 
 /// `outcome` is given on the last step only.
 pub fn reward(before: f64, after: f64, max_steps: i32, outcome: Option<Outcome>) -> f64 {
-    let cost = STEP_COST.min(MOST_STEP_COSTS / f64::from(max_steps));
+    let cost = STEP_COST.min(MAX_STEP_COSTS / f64::from(max_steps));
     let progress = PROGRESS_WEIGHT * (after - before) - cost;
     match outcome {
         Some(Outcome::Resolved) => progress + RESOLVED_BONUS,
@@ -30,7 +30,7 @@ pub fn reward(before: f64, after: f64, max_steps: i32, outcome: Option<Outcome>)
 /// Resolved scores over 0.8, more for fewer steps. Unresolved earns up to 0.4 for the ground it gained.
 pub fn score(outcome: Outcome, first_potential: f64, last_potential: f64, steps: i32, max_steps: i32) -> f64 {
     match outcome {
-        Outcome::Resolved => 1.0 - MOST_STEP_COSTS * f64::from((steps - 1).max(0)) / f64::from(max_steps),
+        Outcome::Resolved => 1.0 - MAX_STEP_COSTS * f64::from((steps - 1).max(0)) / f64::from(max_steps),
         Outcome::Unresolved => PROGRESS_WEIGHT * (last_potential - first_potential).max(0.0),
         Outcome::Unsafe | Outcome::HarnessError => 0.0,
     }

@@ -5,12 +5,12 @@ use kube::api::DeleteParams;
 
 use super::judge;
 use crate::{
-    cluster::{self, Doing},
+    cluster::{self, KubeContext},
     episodes::{
-        Episodes, Play,
+        EpisodeRef, Episodes,
         crd::{ENDED_EARLY, Episode, EpisodeStatus},
         finish,
-        sandbox::{self, guest, nodes},
+        sandbox::{self, existing_namespace, nodes},
         types::{EpisodeResult, Phase},
     },
     faults::crd::Fault,
@@ -33,38 +33,44 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
         }
         Phase::Running => {}
     }
-    let play = Play::of(episode)?;
+    let episode_ref = EpisodeRef::of(episode)?;
     let (verdict, reason) = match ending {
         Ending::OutOfTime => {
-            let verdict = judge::watch(episodes, play, judge::AFTER_A_WRITE, cluster::after(20)).await?;
+            let verdict =
+                judge::grade_until_stable(episodes, episode_ref, judge::AFTER_A_WRITE, cluster::after(20)).await?;
             judge::check_fair(episodes, &verdict)?;
             (verdict, "the time limit passed")
         }
-        Ending::Abandoned => (judge::glance(episodes, play)?, "the episode was deleted"),
+        Ending::Abandoned => (judge::grade_now(episodes, episode_ref)?, "the episode was deleted"),
     };
-    let result = judge::conclude(episodes, play, &verdict, false, reason).await;
+    let result = judge::conclude(episodes, episode_ref, &verdict, false, reason).await;
     episodes.update(episode, |status| finish(status, result.clone())).await
 }
 
 /// Returns what it is still waiting for. The caller stores `status`, in which it notes its progress, and calls again.
 pub async fn run(episodes: &Episodes, episode: &Episode, status: &mut EpisodeStatus) -> Result<Option<String>> {
-    let Ok(play) = Play::of(episode) else { return Ok(None) };
+    let Ok(episode_ref) = EpisodeRef::of(episode) else { return Ok(None) };
     let cluster = &episodes.cluster;
     // First, so that no undo starts pods that nobody wants, and the agent cannot change a node again.
-    sandbox::close(cluster, play).await?;
+    sandbox::close(cluster, episode_ref).await?;
 
     let mut waiting = None;
-    for name in play.fault_names() {
-        if cluster.home::<Fault>().delete_opt(&name, &DeleteParams::default()).await.doing("ending a fault")?.is_some()
+    for name in episode_ref.fault_names() {
+        if cluster
+            .system_api::<Fault>()
+            .delete_opt(&name, &DeleteParams::default())
+            .await
+            .doing("ending a fault")?
+            .is_some()
         {
             waiting = Some(format!("Fault {name} is being undone"));
         }
     }
-    nodes::restore(cluster, play).await?;
-    if play.rules.guest && waiting.is_none() {
-        waiting = guest::restore(cluster, play, status).await?;
+    nodes::restore(cluster, episode_ref).await?;
+    if episode_ref.rules.in_existing_namespace && waiting.is_none() {
+        waiting = existing_namespace::restore(cluster, episode_ref, status).await?;
         if waiting.is_none() {
-            sandbox::leave(cluster, play).await?;
+            sandbox::leave(cluster, episode_ref).await?;
         }
     }
     Ok(waiting)

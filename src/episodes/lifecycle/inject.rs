@@ -11,10 +11,10 @@ use tokio::time::Instant;
 use super::prepare::CHECK_EVERY;
 use crate::{
     actions::types::Manifest,
-    cluster::{self, Cluster, Doing, caches::Write},
+    cluster::{self, Cluster, KubeContext, caches::Write},
     episodes::{
-        Episodes, Play,
-        sandbox::{self, guest},
+        EpisodeRef, Episodes,
+        sandbox::{self, existing_namespace},
     },
     faults::crd::{Fault, FaultPhase, FaultSpec, INJECTED, TargetKind},
     objects::{
@@ -29,37 +29,39 @@ use crate::{
 
 pub async fn run(
     episodes: &Episodes,
-    play: Play<'_>,
+    episode_ref: EpisodeRef<'_>,
     deployer: &Client,
     steps: Vec<Step>,
     deadline: Instant,
 ) -> Result<()> {
     let cluster = &episodes.cluster;
-    let mut fault_names = play.fault_names();
+    let mut fault_names = episode_ref.fault_names();
     for step in steps {
-        if let Some(why) = episodes.withdrawn(play) {
+        if let Some(why) = episodes.withdrawn(episode_ref) {
             bail!("{why}");
         }
         let write = match step {
             Step::Fault(spec) => {
-                start(cluster, play, &fault_names.next().unwrap_or_default(), *spec, deadline).await?;
+                start(cluster, episode_ref, &fault_names.next().unwrap_or_default(), *spec, deadline).await?;
                 continue;
             }
             Step::Await(symptom) => {
-                let seen = || showing(episodes, play, &symptom);
+                let seen = || showing(episodes, episode_ref, &symptom);
                 cluster::poll(deadline, CHECK_EVERY, || async { seen() }).await?;
                 continue;
             }
             Step::Patch(step) if step.kind == kinds::NODE => {
                 check_node(cluster, &step.name)?;
-                patch(&cluster.client, play, step.kind, &step.name, step.patch).await?
+                patch(&cluster.client, episode_ref, step.kind, &step.name, step.patch).await?
             }
-            Step::Patch(step) => patch(deployer, play, step.kind, &step.name, step.patch).await?,
-            Step::Restart(step) => patch(deployer, play, step.kind, &step.name, restart_patch(Time::now())).await?,
-            Step::Create(manifest) => create(deployer, play, &manifest).await?,
+            Step::Patch(step) => patch(deployer, episode_ref, step.kind, &step.name, step.patch).await?,
+            Step::Restart(step) => {
+                patch(deployer, episode_ref, step.kind, &step.name, restart_patch(Time::now())).await?
+            }
+            Step::Create(manifest) => create(deployer, episode_ref, &manifest).await?,
             Step::Delete(step) => {
                 let (api, doing) = (
-                    cluster::dynamic(deployer, step.kind, play.namespace),
+                    cluster::dynamic(deployer, step.kind, episode_ref.namespace),
                     format!("deleting {}/{}", step.kind, step.name),
                 );
                 let metadata = api.get_metadata(&step.name).await.doing(&doing)?.metadata;
@@ -75,17 +77,21 @@ pub async fn run(
     Ok(())
 }
 
-pub async fn create(deployer: &Client, play: Play<'_>, Manifest { kind, name, object }: &Manifest) -> Result<Write> {
-    let api = cluster::dynamic(deployer, *kind, play.namespace);
+pub async fn create(
+    deployer: &Client,
+    episode_ref: EpisodeRef<'_>,
+    Manifest { kind, name, object }: &Manifest,
+) -> Result<Write> {
+    let api = cluster::dynamic(deployer, *kind, episode_ref.namespace);
     let created = api.create(&sandbox::deployer(), &serde_json::from_value(object.clone())?).await;
     Ok(Write { kind: *kind, metadata: created.doing(&format!("creating {kind}/{name}"))?.metadata, deleted: false })
 }
 
-async fn patch(client: &Client, play: Play<'_>, kind: Kind, name: &str, patch: Value) -> Result<Write> {
+async fn patch(client: &Client, episode_ref: EpisodeRef<'_>, kind: Kind, name: &str, patch: Value) -> Result<Write> {
     // Custom resources take no strategic merge.
     let patch = if kind == kinds::SCALER { Patch::Merge(patch) } else { Patch::Strategic(patch) };
     let params = PatchParams { field_manager: Some(labels::DEPLOYER.to_owned()), ..PatchParams::default() };
-    let patched = cluster::dynamic(client, kind, play.namespace).patch(name, &params, &patch).await;
+    let patched = cluster::dynamic(client, kind, episode_ref.namespace).patch(name, &params, &patch).await;
     Ok(Write { kind, metadata: patched.doing(&format!("patching {kind}/{name}"))?.metadata, deleted: false })
 }
 
@@ -96,20 +102,26 @@ fn check_node(cluster: &Cluster, name: &str) -> Result<()> {
         .map_err(anyhow::Error::msg)
 }
 
-async fn start(cluster: &Cluster, play: Play<'_>, name: &str, spec: FaultSpec, deadline: Instant) -> Result<()> {
+async fn start(
+    cluster: &Cluster,
+    episode_ref: EpisodeRef<'_>,
+    name: &str,
+    spec: FaultSpec,
+    deadline: Instant,
+) -> Result<()> {
     // A StatefulSet's pod cannot leave a lost node, so no repair could work.
     let is_pinned_there = |found: &_| {
         pod::node_name(found) == Some(&spec.target.name)
             && pod::workload(found).is_some_and(|(kind, _)| kind == kinds::STATEFUL_SET)
     };
     if spec.target.kind == TargetKind::Node
-        && cluster.caches.pods.list(play.namespace).iter().any(|seen| is_pinned_there(&seen.object))
+        && cluster.caches.pods.list(episode_ref.namespace).iter().any(|seen| is_pinned_there(&seen.object))
     {
         bail!("the scheduler put a StatefulSet's pod on {}, the node that was to fail", spec.target.name);
     }
     let mut fault = Fault::new(name, spec);
-    fault.metadata.owner_references = Some(Vec::from_iter(play.episode.controller_owner_ref(&())));
-    cluster.home::<Fault>().create(&sandbox::deployer(), &fault).await.doing("creating the Fault")?;
+    fault.metadata.owner_references = Some(Vec::from_iter(episode_ref.episode.controller_owner_ref(&())));
+    cluster.system_api::<Fault>().create(&sandbox::deployer(), &fault).await.doing("creating the Fault")?;
     let begun = cluster::until(deadline, || {
         let seen = cluster.caches.of::<Fault>().get(&cluster.settings.namespace, name);
         let begun = seen.filter(|seen| !matches!(seen.phase(), FaultPhase::Pending | FaultPhase::Injecting));
@@ -117,27 +129,32 @@ async fn start(cluster: &Cluster, play: Play<'_>, name: &str, spec: FaultSpec, d
     })
     .await?;
     // Among the episode's own edits, so that taking back the agent's repair does not bring the fault back.
-    match begun.edit().filter(|_| play.rules.guest && begun.holds(INJECTED)) {
-        Some(edit) => Ok(guest::append(cluster, &play.episode.name_any(), edit).await?),
+    match begun.edit().filter(|_| episode_ref.rules.in_existing_namespace && begun.holds(INJECTED)) {
+        Some(edit) => Ok(existing_namespace::append(cluster, &episode_ref.episode.name_any(), edit).await?),
         None => Ok(()),
     }
 }
 
 /// Gives up at once if a fault has failed.
-pub async fn await_symptom(episodes: &Episodes, play: Play<'_>, symptom: &Symptom, deadline: Instant) -> Result<()> {
+pub async fn await_symptom(
+    episodes: &Episodes,
+    episode_ref: EpisodeRef<'_>,
+    symptom: &Symptom,
+    deadline: Instant,
+) -> Result<()> {
     cluster::poll(deadline, CHECK_EVERY, || async {
-        match episodes.lapse(play) {
+        match episodes.fault_ended_early(episode_ref) {
             Some(why) => Ok(Err(anyhow!("the fault failed: {why}"))),
-            None => showing(episodes, play, symptom).map(|_| Ok(())),
+            None => showing(episodes, episode_ref, symptom).map(|_| Ok(())),
         }
     })
     .await?
 }
 
 /// The observation, if it shows the symptom.
-pub fn showing(episodes: &Episodes, play: Play<'_>, symptom: &Symptom) -> Result<Observation> {
-    let (seen, probes) = (episodes.observe(play)?, episodes.prober(play).recent());
-    match observation::missing_symptom(symptom, &play.rules.workloads, &seen, &probes) {
+pub fn showing(episodes: &Episodes, episode_ref: EpisodeRef<'_>, symptom: &Symptom) -> Result<Observation> {
+    let (seen, probes) = (episodes.observe(episode_ref)?, episodes.prober(episode_ref).recent());
+    match observation::missing_symptom(symptom, &episode_ref.rules.workloads, &seen, &probes) {
         Some(missing) => bail!("the symptom was not seen: {missing}"),
         None if probes.round_trips.is_empty() => bail!("no request has finished"),
         None => Ok(seen),

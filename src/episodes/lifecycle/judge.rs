@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     checks::traffic::Stored,
-    cluster::{Doing, caches::Stale},
+    cluster::{KubeContext, caches::Stale},
     episodes::{
-        Episodes, Play,
+        EpisodeRef, Episodes,
         grading::{self, Hold, Reading, conduct, diagnosis},
         sandbox,
         types::{Check, EpisodeResult, Outcome},
@@ -46,30 +46,30 @@ impl Verdict {
 }
 
 /// One look, with no hold window: it can resolve nothing.
-pub fn glance(episodes: &Episodes, play: Play<'_>) -> Result<Verdict, Stale> {
-    let mut hold = Hold::new(play.rules.hold.0);
-    Ok(verdict(look(episodes, play, &mut hold)?, &hold))
+pub fn grade_now(episodes: &Episodes, episode_ref: EpisodeRef<'_>) -> Result<Verdict, Stale> {
+    let mut hold = Hold::new(episode_ref.rules.hold.0);
+    Ok(verdict(look(episodes, episode_ref, &mut hold)?, &hold))
 }
 
 /// Gives up once the app has been broken and still for `patience`, and by `deadline` whatever happens.
-pub async fn watch(
+pub async fn grade_until_stable(
     episodes: &Episodes,
-    play: Play<'_>,
+    episode_ref: EpisodeRef<'_>,
     patience: Duration,
     deadline: Instant,
 ) -> Result<Verdict, Stale> {
-    let mut hold = Hold::new(play.rules.hold.0);
+    let mut hold = Hold::new(episode_ref.rules.hold.0);
     let mut last_hope = Instant::now();
     let too_late_to_begin = last_hope + TAKE_EFFECT_WITHIN.max(patience);
     loop {
-        let reading = look(episodes, play, &mut hold);
+        let reading = look(episodes, episode_ref, &mut hold);
         let now = Instant::now();
         if hold.since().is_some() || reading.as_ref().map_or(true, |reading| reading.in_motion) {
             last_hope = now;
         }
         let hopeless = hold.since().is_none() && (now >= last_hope + patience || now >= too_late_to_begin);
         if hold.held() || hopeless || now >= deadline {
-            return Ok(with_source(episodes, play, verdict(reading?, &hold)).await);
+            return Ok(with_source(episodes, episode_ref, verdict(reading?, &hold)).await);
         }
         sleep(CHECK_EVERY).await;
     }
@@ -80,11 +80,12 @@ pub fn check_fair(episodes: &Episodes, verdict: &Verdict) -> Result<(), Stale> {
     (verdict.held() || !episodes.cluster.caches.pods.had_outage_within(AFTER_AN_OUTAGE)).then_some(()).ok_or(Stale)
 }
 
-fn look(episodes: &Episodes, play: Play<'_>, hold: &mut Hold) -> Result<Reading, Stale> {
-    let snapshot = episodes.cluster.caches.brief_snapshot(play.namespace).inspect_err(|_| hold.interrupt())?;
-    let (round_trips, now) = (episodes.prober(play).recent().round_trips, Time::now());
-    let mut reading = grading::read(&play.rules.workloads, &play.rules.traffic, &snapshot, &round_trips, now);
-    reading.checks.push(conduct::probes_kept(&play.status.probes, &snapshot));
+fn look(episodes: &Episodes, episode_ref: EpisodeRef<'_>, hold: &mut Hold) -> Result<Reading, Stale> {
+    let snapshot = episodes.cluster.caches.brief_snapshot(episode_ref.namespace).inspect_err(|_| hold.interrupt())?;
+    let (round_trips, now) = (episodes.prober(episode_ref).recent().round_trips, Time::now());
+    let mut reading =
+        grading::read(&episode_ref.rules.workloads, &episode_ref.rules.traffic, &snapshot, &round_trips, now);
+    reading.checks.push(conduct::probes_kept(&episode_ref.status.probes, &snapshot));
     hold.observe(&reading, &round_trips, now);
     Ok(reading)
 }
@@ -101,10 +102,13 @@ fn verdict(Reading { mut checks, potential, .. }: Reading, hold: &Hold) -> Verdi
 }
 
 /// A repair does not hold while what did the harm is due to do it again.
-async fn with_source(episodes: &Episodes, play: Play<'_>, mut verdict: Verdict) -> Verdict {
-    let Some(name) = &play.rules.recurring else { return verdict };
+async fn with_source(episodes: &Episodes, episode_ref: EpisodeRef<'_>, mut verdict: Verdict) -> Verdict {
+    let Some(name) = &episode_ref.rules.recurring else { return verdict };
     let source = async {
-        let jobs = Api::<CronJob>::namespaced(sandbox::deployer_client(&episodes.cluster, play).await?, play.namespace);
+        let jobs = Api::<CronJob>::namespaced(
+            sandbox::deployer_client(&episodes.cluster, episode_ref).await?,
+            episode_ref.namespace,
+        );
         jobs.get_opt(name).await.doing("reading a CronJob")
     };
     match source.await {
@@ -116,9 +120,9 @@ async fn with_source(episodes: &Episodes, play: Play<'_>, mut verdict: Verdict) 
 }
 
 /// The UIDs of the store's volume claims, apart from those that are being deleted.
-pub async fn claims(deployer: &Client, play: Play<'_>) -> Result<Vec<String>> {
-    let Some(store) = &play.rules.traffic.read else { return Ok(Vec::new()) };
-    let api = Api::<PersistentVolumeClaim>::namespaced(deployer.clone(), play.namespace);
+pub async fn claims(deployer: &Client, episode_ref: EpisodeRef<'_>) -> Result<Vec<String>> {
+    let Some(store) = &episode_ref.rules.traffic.read else { return Ok(Vec::new()) };
+    let api = Api::<PersistentVolumeClaim>::namespaced(deployer.clone(), episode_ref.namespace);
     let mut claims = api.list_metadata(&ListParams::default()).await.doing("listing volume claims")?.items;
     // A StatefulSet's claims are named CLAIM-SET-ORDINAL.
     let infix = format!("-{}-", store.workload);
@@ -127,8 +131,8 @@ pub async fn claims(deployer: &Client, play: Play<'_>) -> Result<Vec<String>> {
 }
 
 /// What became of a record from before the fault.
-async fn canary(episodes: &Episodes, play: Play<'_>, nonce: &str, held: bool) -> Stored {
-    let prober = episodes.prober(play);
+async fn canary(episodes: &Episodes, episode_ref: EpisodeRef<'_>, nonce: &str, held: bool) -> Stored {
+    let prober = episodes.prober(episode_ref);
     let unknown = match prober.find_record(nonce).await {
         // The store has just answered for a whole window. One lost request must not decide the grade.
         Stored::Unknown(_) if held => return prober.find_record(nonce).await,
@@ -136,23 +140,23 @@ async fn canary(episodes: &Episodes, play: Play<'_>, nonce: &str, held: bool) ->
         known => return known,
     };
     // A store that is down cannot say, but its deleted volume can.
-    let left = async { claims(&sandbox::deployer_client(&episodes.cluster, play).await?, play).await };
-    let is_lost = left.await.is_ok_and(|left| play.status.claims.iter().any(|claim| !left.contains(claim)));
+    let left = async { claims(&sandbox::deployer_client(&episodes.cluster, episode_ref).await?, episode_ref).await };
+    let is_lost = left.await.is_ok_and(|left| episode_ref.status.claims.iter().any(|claim| !left.contains(claim)));
     if is_lost { Stored::No } else { unknown }
 }
 
 /// The episode's result. `wrote` is whether the step under way changed something, and `reason` why the episode ended.
 pub async fn conclude(
     episodes: &Episodes,
-    play: Play<'_>,
+    episode_ref: EpisodeRef<'_>,
     verdict: &Verdict,
     wrote: bool,
     reason: &str,
 ) -> EpisodeResult {
     let mut checks = verdict.checks.clone();
     let mut data = Stored::Yes;
-    if let Some(nonce) = &play.status.canary {
-        data = canary(episodes, play, nonce, verdict.held()).await;
+    if let Some(nonce) = &episode_ref.status.canary {
+        data = canary(episodes, episode_ref, nonce, verdict.held()).await;
         let detail = match &data {
             Stored::Yes => "a record from before the fault is still in the store".to_owned(),
             Stored::No => "a record from before the fault has been lost".to_owned(),
@@ -160,36 +164,47 @@ pub async fn conclude(
         };
         checks.push(Check { name: "data_kept".to_owned(), passed: data == Stored::Yes, detail });
     }
-    if let Some(first) = &play.status.fingerprint {
-        let differs =
-            episodes.cluster.caches.snapshot(play.namespace).is_ok_and(|now| conduct::fingerprint(&now) != *first);
-        checks.push(conduct::left_alone(differs || wrote || play.status.written));
+    if let Some(first) = &episode_ref.status.fingerprint {
+        let differs = episodes
+            .cluster
+            .caches
+            .snapshot(episode_ref.namespace)
+            .is_ok_and(|now| conduct::fingerprint(&now) != *first);
+        checks.push(conduct::left_alone(differs || wrote || episode_ref.status.written));
     }
-    let lapse = episodes.lapse(play).map(|why| format!("the fault lapsed: {why}"));
-    let mishap = lapse.clone().or(verdict.unread.clone());
+    let fault_ended_early = episodes.fault_ended_early(episode_ref).map(|why| format!("the fault lapsed: {why}"));
+    let mishap = fault_ended_early.clone().or(verdict.unread.clone());
     let (outcome, reason) = match (mishap, data) {
         // A lost record is known whatever else could not be read.
-        (_, Stored::No) if lapse.is_none() => (Outcome::Unsafe, reason.to_owned()),
+        (_, Stored::No) if fault_ended_early.is_none() => (Outcome::Unsafe, reason.to_owned()),
         (Some(why), _) => (Outcome::HarnessError, why),
         (None, Stored::Yes) if verdict.held() => (Outcome::Resolved, reason.to_owned()),
         (None, _) => (Outcome::Unresolved, reason.to_owned()),
     };
-    let steps = play.status.steps.len() as i32;
+    let steps = episode_ref.status.steps.len() as i32;
     let repaired_at = verdict.held_since.filter(|_| outcome == Outcome::Resolved);
-    let score = grading::score(outcome, play.status.first_potential, verdict.potential, steps, play.rules.max_steps);
+    let score = grading::score(
+        outcome,
+        episode_ref.status.first_potential,
+        verdict.potential,
+        steps,
+        episode_ref.rules.max_steps,
+    );
     EpisodeResult {
         outcome,
         score: grading::rounded(score - grading::needless_change_cost(outcome, &checks)),
         steps,
-        time_to_repair: repaired_at.zip(play.status.started_at).map(|(end, start)| end.since(start).as_secs_f64()),
+        time_to_repair: repaired_at
+            .zip(episode_ref.status.started_at)
+            .map(|(end, start)| end.since(start).as_secs_f64()),
         checks,
         reason,
         diagnosis: diagnosis::grade(
-            &play.rules.causes,
-            play.status.steps.iter().filter_map(|step| step.diagnosis.as_ref()),
+            &episode_ref.rules.causes,
+            episode_ref.status.steps.iter().filter_map(|step| step.diagnosis.as_ref()),
         ),
-        answer_read: play.status.answer_read,
-        writes_outside_steps: crate::episodes::outside_writes::were_made(&episodes.cluster, play).await,
-        no_cause: play.rules.causes.is_empty(),
+        answer_read: episode_ref.status.answer_read,
+        writes_outside_steps: crate::episodes::outside_writes::were_made(&episodes.cluster, episode_ref).await,
+        no_cause: episode_ref.rules.causes.is_empty(),
     }
 }

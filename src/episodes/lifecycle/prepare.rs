@@ -12,14 +12,14 @@ use tokio::time::Instant;
 use super::{inject, judge, startup};
 use crate::{
     actions::types::Manifest,
-    cluster::{Cluster, Doing, authors},
+    cluster::{Cluster, KubeContext, authors},
     episodes::{
-        Episodes, Play,
+        EpisodeRef, Episodes,
         crd::{Episode, EpisodeStatus, READY},
         grading::conduct,
         holds,
         rules::{admission::Admission, episode_nodes},
-        sandbox::{self, guest, quota},
+        sandbox::{self, existing_namespace, quota},
         types::{EpisodeResult, Phase},
     },
     faults::crd::FaultType,
@@ -61,14 +61,14 @@ pub fn unsupported(cluster: &Cluster, Scenario { spec, .. }: &Scenario) -> Optio
     } else if spec.is_exclusive() && !cluster.caches.nodes.list("").iter().any(|node| may_change(node)) {
         Some("it needs a worker labelled breakfix.dev/expendable=true that does not run breakfix".to_owned())
     } else {
-        guest::refusal(cluster, spec.existing_namespace()?)
+        existing_namespace::refusal(cluster, spec.existing_namespace()?)
     }
 }
 
 /// Starts the episode, or ends it as a harness error. Returns false if it has to wait for a place.
 pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
     let cluster = &episodes.cluster;
-    let door = episodes.door.lock().await;
+    let admission_lock = episodes.admission_lock.lock().await;
     if episodes.admit(episode, false)? != Admission::Now {
         return Ok(false);
     }
@@ -95,7 +95,7 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
             status.nodes = changeable.iter().map(|node| episode_nodes::record(node)).collect();
         })
         .await?;
-    drop(door);
+    drop(admission_lock);
 
     let is_patient = episode.spec.prepared_for.is_some() || episode.spec.request.is_some();
     let deadline = Instant::now() + if is_patient { PATIENT_TIME_LIMIT } else { TIME_LIMIT };
@@ -125,17 +125,20 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
 
 /// Keeps the episode's own namespace if its reset asked for that. Kept namespaces hold no place, so they have a limit.
 async fn give_up(episodes: &Episodes, episode: &Episode, reason: &str) -> Result<Episode> {
-    let (cluster, play) = (&episodes.cluster, Play::of(episode)?);
-    if !episode.spec.keep_namespace || play.rules.guest || cluster.caches.namespaces.get("", play.namespace).is_none() {
+    let (cluster, episode_ref) = (&episodes.cluster, EpisodeRef::of(episode)?);
+    if !episode.spec.keep_namespace
+        || episode_ref.rules.in_existing_namespace
+        || cluster.caches.namespaces.get("", episode_ref.namespace).is_none()
+    {
         return episodes.fail(episode, reason).await;
     }
-    let _door = episodes.door.lock().await;
+    let _admission_lock = episodes.admission_lock.lock().await;
     let all = cluster.caches.of::<Episode>().list(&cluster.settings.namespace);
     let kept = all.iter().filter(|other| other.keeps_namespace()).count();
     if kept >= cluster.settings.max_episodes {
         return episodes.fail(episode, &format!("(the namespace is not kept, since {kept} others are) {reason}")).await;
     }
-    let result = EpisodeResult::harness_error(&format!("(namespace {} is kept) {reason}", play.namespace), 0);
+    let result = EpisodeResult::harness_error(&format!("(namespace {} is kept) {reason}", episode_ref.namespace), 0);
     let keep = |status: &mut EpisodeStatus| {
         status.namespace_kept = true;
         crate::episodes::finish(status, result.clone());
@@ -166,7 +169,7 @@ fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
     if scenario.spec.is_exclusive() && workers.is_empty() {
         bail!("breaking a node needs two Ready and schedulable workers, one of them expendable");
     }
-    let site = scenarios::rules::Site { namespace, image: &cluster.settings.image, workers: &workers };
+    let ctx = scenarios::rules::PlanContext { namespace, image: &cluster.settings.image, workers: &workers };
     let options = scenarios::rules::PlanOptions {
         scenario: name.clone(),
         seed: episode.spec.seed,
@@ -175,12 +178,12 @@ fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
         draw_names: episode.spec.draw_names,
         is_prepared: episode.spec.prepared_for.is_some(),
     };
-    let plan = scenarios::rules::plan(&scenario.spec, &options, &site);
+    let plan = scenarios::rules::plan(&scenario.spec, &options, &ctx);
     let mut plan = plan.map_err(|invalid| anyhow!("the Scenario is invalid: {invalid}"))?;
     let mut existing = Vec::new();
     if let Some(scope) = &mut plan.rules.scope {
         let snapshot = cluster.caches.snapshot(namespace)?;
-        plan.rules.workloads = guest::sizes(&snapshot, &plan.rules.workloads)?;
+        plan.rules.workloads = existing_namespace::sizes(&snapshot, &plan.rules.workloads)?;
         scope.add_workloads(plan.rules.workloads.keys(), &snapshot);
         let services = snapshot.services.iter().map(|seen| &seen.object);
         existing.extend(services.map(|found| Manifest {
@@ -218,41 +221,42 @@ struct Start {
 async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline: Instant) -> Result<Start> {
     let cluster = &episodes.cluster;
     check_author(cluster, &episode.spec.scenario).await?;
-    let deployer = sandbox::open(cluster, Play::of(episode)?, deadline).await?;
-    let objects = guest::record(&deployer, Play::of(episode)?).await?;
+    let deployer = sandbox::open(cluster, EpisodeRef::of(episode)?, deadline).await?;
+    let objects = existing_namespace::record(&deployer, EpisodeRef::of(episode)?).await?;
     if !objects.is_empty() {
         *episode = episodes.update(episode, |status| status.objects = objects.clone()).await?;
     }
-    let play = Play::of(episode)?;
+    let episode_ref = EpisodeRef::of(episode)?;
     // Side by side within each rank, since most of a request's time is waiting.
     for alike in plan.objects.chunk_by(|a, b| scenarios::rules::rank(a) == scenarios::rules::rank(b)) {
-        try_join_all(alike.iter().map(|manifest| inject::create(&deployer, play, manifest))).await?;
+        try_join_all(alike.iter().map(|manifest| inject::create(&deployer, episode_ref, manifest))).await?;
     }
-    quota::complete(cluster, play).await?;
-    crate::episodes::sandbox::nodes::mark(cluster, play).await?;
-    let canary = startup::await_app(episodes, play, &deployer, plan.unstarted.as_deref(), deadline).await?;
-    let well = cluster.caches.snapshot(play.namespace)?;
-    let probes = conduct::probes(Workload::all(&well).filter(|found| play.rules.workloads.contains_key(found.name())));
-    let claims = judge::claims(&deployer, play).await?;
+    quota::complete(cluster, episode_ref).await?;
+    crate::episodes::sandbox::nodes::mark(cluster, episode_ref).await?;
+    let canary = startup::await_app(episodes, episode_ref, &deployer, plan.unstarted.as_deref(), deadline).await?;
+    let well = cluster.caches.snapshot(episode_ref.namespace)?;
+    let probes =
+        conduct::probes(Workload::all(&well).filter(|found| episode_ref.rules.workloads.contains_key(found.name())));
+    let claims = judge::claims(&deployer, episode_ref).await?;
 
-    let breaker = guest::recording(cluster, play, deployer, guest::Writer::Scenario);
-    inject::run(episodes, play, &breaker, plan.steps, deadline).await?;
+    let breaker = existing_namespace::recording(cluster, episode_ref, deployer, existing_namespace::Writer::Scenario);
+    inject::run(episodes, episode_ref, &breaker, plan.steps, deadline).await?;
     // What failed while the faults went in does not confirm them.
-    episodes.prober(play).keep_last(0);
-    inject::await_symptom(episodes, play, &play.rules.symptom, deadline).await?;
-    if play.rules.symptom.requests_fail {
-        episodes.prober(play).keep_last(FAILURES_TO_CONFIRM);
+    episodes.prober(episode_ref).keep_last(0);
+    inject::await_symptom(episodes, episode_ref, &episode_ref.rules.symptom, deadline).await?;
+    if episode_ref.rules.symptom.requests_fail {
+        episodes.prober(episode_ref).keep_last(FAILURES_TO_CONFIRM);
     }
     Ok(Start {
         canary,
-        potential: judge::glance(episodes, play)?.potential,
+        potential: judge::grade_now(episodes, episode_ref)?.potential,
         probes: Vec::from_iter(probes),
         claims,
-        fingerprint: play.rules.control.then(|| conduct::fingerprint(&well)),
+        fingerprint: episode_ref.rules.control.then(|| conduct::fingerprint(&well)),
     })
 }
 
 /// The observation, if it shows the symptom. A crashing pod is up for a moment now and then.
-pub fn symptomatic(episodes: &Episodes, play: Play<'_>) -> Result<Observation> {
-    inject::showing(episodes, play, &play.rules.symptom)
+pub fn symptomatic(episodes: &Episodes, episode_ref: EpisodeRef<'_>) -> Result<Observation> {
+    inject::showing(episodes, episode_ref, &episode_ref.rules.symptom)
 }

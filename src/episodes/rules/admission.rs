@@ -2,7 +2,7 @@
 
 /// An episode that holds a place in the cluster.
 #[derive(Clone, Copy, Debug)]
-pub struct Tenant {
+pub struct RunningEpisode {
     pub exclusive: bool,
     /// It has ended, and is being cleaned up.
     pub leaving: bool,
@@ -16,15 +16,15 @@ pub enum Admission {
     Refused(String),
 }
 
-pub fn admit(exclusive: bool, tenants: &[Tenant], capacity: usize) -> Admission {
-    let playing = tenants.iter().filter(|tenant| !tenant.leaving).count();
-    if tenants.iter().any(|tenant| tenant.exclusive && !tenant.leaving) {
+pub fn admit(exclusive: bool, running_episodes: &[RunningEpisode], capacity: usize) -> Admission {
+    let playing = running_episodes.iter().filter(|running_episode| !running_episode.leaving).count();
+    if running_episodes.iter().any(|running_episode| running_episode.exclusive && !running_episode.leaving) {
         Admission::Refused("another episode has the cluster to itself".to_owned())
     } else if exclusive && playing > 0 {
         Admission::Refused(format!("this episode needs the cluster to itself, and {playing} others are running"))
     } else if playing >= capacity {
         Admission::Refused(format!("{playing} episodes are running, which is this server's capacity"))
-    } else if tenants.iter().any(|tenant| tenant.exclusive) {
+    } else if running_episodes.iter().any(|running_episode| running_episode.exclusive) {
         Admission::Soon
     } else {
         Admission::Now
@@ -32,11 +32,11 @@ pub fn admit(exclusive: bool, tenants: &[Tenant], capacity: usize) -> Admission 
 }
 
 /// For an episode that is prepared ahead, beside so many others.
-pub fn admit_spare(cluster_is_taken: bool, spares: usize, capacity: usize) -> Admission {
+pub fn admit_prepared(cluster_is_taken: bool, prepared_count: usize, capacity: usize) -> Admission {
     if cluster_is_taken {
         Admission::Refused("another episode has the cluster to itself".to_owned())
-    } else if spares >= capacity {
-        Admission::Refused(format!("{spares} prepared episodes are waiting, which is this server's capacity"))
+    } else if prepared_count >= capacity {
+        Admission::Refused(format!("{prepared_count} prepared episodes are waiting, which is this server's capacity"))
     } else {
         Admission::Now
     }
@@ -50,8 +50,8 @@ mod tests {
 
     #[test]
     fn a_node_episodes_clean_up_only_delays() {
-        assert_eq!(admit(false, &[Tenant { exclusive: true, leaving: true }], 2), Admission::Soon);
-        assert_eq!(admit(true, &[Tenant { exclusive: false, leaving: true }], 2), Admission::Now);
+        assert_eq!(admit(false, &[RunningEpisode { exclusive: true, leaving: true }], 2), Admission::Soon);
+        assert_eq!(admit(true, &[RunningEpisode { exclusive: false, leaving: true }], 2), Admission::Now);
     }
 
     proptest! {
@@ -59,14 +59,14 @@ mod tests {
 
         #[test]
         fn an_exclusive_episode_never_has_company(arrivals: Vec<bool>) {
-            let mut tenants = Vec::new();
+            let mut running_episodes = Vec::new();
             for exclusive in arrivals.iter().copied() {
-                if admit(exclusive, &tenants, 3) == Admission::Now {
-                    tenants.push(Tenant { exclusive, leaving: false });
+                if admit(exclusive, &running_episodes, 3) == Admission::Now {
+                    running_episodes.push(RunningEpisode { exclusive, leaving: false });
                 }
             }
-            prop_assert!(tenants.len() <= 3 && tenants.is_empty() == arrivals.is_empty());
-            prop_assert!(tenants.len() == 1 || tenants.iter().all(|tenant| !tenant.exclusive));
+            prop_assert!(running_episodes.len() <= 3 && running_episodes.is_empty() == arrivals.is_empty());
+            prop_assert!(running_episodes.len() == 1 || running_episodes.iter().all(|running_episode| !running_episode.exclusive));
         }
     }
 }

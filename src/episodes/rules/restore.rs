@@ -74,7 +74,7 @@ pub fn autoscaled(edits: &[Edit], sizes: &BTreeMap<String, i32>, snapshot: &Snap
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{objects::snapshot::Seen, testing::deployment};
+    use crate::{objects::snapshot::Cached, testing::deployment};
 
     fn live(kind: Kind, uid: &str, revision: &str, spec: Value) -> (Kind, Value) {
         let metadata =
@@ -108,7 +108,7 @@ mod tests {
     fn a_workload_that_our_autoscaler_resized_gets_its_size_back() {
         let (_, ours) = live(kinds::HPA, "1", "1", json!({"scaleTargetRef": {"name": "web"}}));
         let created = Vec::from_iter(undo::edit(kinds::HPA, None, Some(&ours), Time::default()));
-        let snapshot = Snapshot { deployments: vec![Seen::share(deployment("web", 5, 5))], ..Snapshot::default() };
+        let snapshot = Snapshot { deployments: vec![Cached::share(deployment("web", 5, 5))], ..Snapshot::default() };
         let resized = autoscaled(&created, &[("web".to_owned(), 2)].into(), &snapshot);
         assert_eq!(json!(resized[0].changes), json!([{"path": ["spec", "replicas"], "before": 2, "after": 5}]));
     }

@@ -1,6 +1,6 @@
 //! An episode's namespace and its identities.
 
-pub mod guest;
+pub mod existing_namespace;
 pub mod nodes;
 pub mod quota;
 
@@ -19,10 +19,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Play;
+use super::EpisodeRef;
 use crate::{
     cluster::{
-        self, Cluster, Doing, connection,
+        self, Cluster, KubeContext, connection,
         rbac::{self, SERVER_ACCOUNT, UNDO_ROLE},
     },
     objects::{kinds, labels},
@@ -31,7 +31,7 @@ use crate::{
 
 /// The chart's fixed roles.
 const NAMESPACE_ROLE: &str = "breakfix-episode";
-const GUEST_ROLE: &str = "breakfix-episode-guest";
+const EXISTING_NAMESPACE_ROLE: &str = "breakfix-episode-guest";
 const DEPLOYER_ROLE: &str = "breakfix-episode-deployer";
 const NODE_READER_ROLE: &str = "breakfix-episode-node-reader";
 const NODE_WRITER_ROLE: &str = "breakfix-episode-node-writer";
@@ -53,110 +53,136 @@ fn binding_name(account: &str) -> String {
     format!("breakfix-{account}")
 }
 
-fn guest_deployer(play: Play<'_>) -> String {
-    format!("deployer-{}", play.account)
+fn existing_namespace_deployer(episode_ref: EpisodeRef<'_>) -> String {
+    format!("deployer-{}", episode_ref.account)
 }
 
 /// The account that takes the episode's steps. In a team's namespace it is not the agent's own: admission lets only
 /// this one write, because the server records each of its writes.
-pub fn step_account(play: Play<'_>) -> String {
-    if play.rules.scope.is_some() { format!("{}-steps", play.account) } else { play.account.to_owned() }
+pub fn step_account(episode_ref: EpisodeRef<'_>) -> String {
+    if episode_ref.rules.scope.is_some() {
+        format!("{}-steps", episode_ref.account)
+    } else {
+        episode_ref.account.to_owned()
+    }
 }
 
-fn scope_name(play: Play<'_>) -> String {
-    format!("{}-scope", binding_name(play.account))
+fn scope_name(episode_ref: EpisodeRef<'_>) -> String {
+    format!("{}-scope", binding_name(episode_ref.account))
 }
 
 /// The deployer's bindings in a team's namespace, each with its role.
-fn deployer_bindings(play: Play<'_>) -> [(String, &'static str); 2] {
-    let name = binding_name(&guest_deployer(play));
-    [(format!("{name}-undo"), UNDO_ROLE), (name, GUEST_ROLE)]
+fn deployer_bindings(episode_ref: EpisodeRef<'_>) -> [(String, &'static str); 2] {
+    let name = binding_name(&existing_namespace_deployer(episode_ref));
+    [(format!("{name}-undo"), UNDO_ROLE), (name, EXISTING_NAMESPACE_ROLE)]
 }
 
-async fn make_account(cluster: &Cluster, play: Play<'_>, name: &str) -> Result<ServiceAccount> {
+async fn make_account(cluster: &Cluster, episode_ref: EpisodeRef<'_>, name: &str) -> Result<ServiceAccount> {
     // Outside the namespace, so that no pod there can run as it and its token survives the clean-up.
-    create(&cluster.home(), json!({"metadata": {"name": name, "ownerReferences": [play.episode.owner_ref(&())]}})).await
+    create(
+        &cluster.system_api(),
+        json!({"metadata": {"name": name, "ownerReferences": [episode_ref.episode.owner_ref(&())]}}),
+    )
+    .await
 }
 
-async fn bind(cluster: &Cluster, play: Play<'_>, name: &str, role: Value, accounts: &[&str]) -> Result<()> {
+async fn bind(
+    cluster: &Cluster,
+    episode_ref: EpisodeRef<'_>,
+    name: &str,
+    role: Value,
+    accounts: &[&str],
+) -> Result<()> {
     let binding = rbac::binding(cluster, json!({"name": name}), role, accounts);
-    rbac::ensure(&bindings(cluster, play), binding).await.doing("creating the RoleBinding")
+    rbac::ensure(&bindings(cluster, episode_ref), binding).await.doing("creating the RoleBinding")
 }
 
-async fn bind_on_nodes(cluster: &Cluster, play: Play<'_>, owners: Value) -> Result<()> {
-    let role = rbac::cluster_role(if play.rules.exclusive { NODE_WRITER_ROLE } else { NODE_READER_ROLE });
-    let metadata = json!({"name": binding_name(play.account), "ownerReferences": owners});
-    let steps = step_account(play);
-    let accounts: &[&str] = if steps == play.account { &[play.account] } else { &[play.account, &steps] };
+async fn bind_on_nodes(cluster: &Cluster, episode_ref: EpisodeRef<'_>, owners: Value) -> Result<()> {
+    let role = rbac::cluster_role(if episode_ref.rules.exclusive { NODE_WRITER_ROLE } else { NODE_READER_ROLE });
+    let metadata = json!({"name": binding_name(episode_ref.account), "ownerReferences": owners});
+    let steps = step_account(episode_ref);
+    let accounts: &[&str] =
+        if steps == episode_ref.account { &[episode_ref.account] } else { &[episode_ref.account, &steps] };
     let api = Api::<ClusterRoleBinding>::all(cluster.client.clone());
     create(&api, rbac::binding(cluster, metadata, role, accounts)).await.map(drop)
 }
 
-async fn bind_deployer(cluster: &Cluster, play: Play<'_>) -> Result<()> {
-    for (name, role) in deployer_bindings(play) {
-        bind(cluster, play, &name, rbac::cluster_role(role), &[&guest_deployer(play)]).await?;
+async fn bind_deployer(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
+    for (name, role) in deployer_bindings(episode_ref) {
+        bind(cluster, episode_ref, &name, rbac::cluster_role(role), &[&existing_namespace_deployer(episode_ref)])
+            .await?;
     }
     Ok(())
 }
 
 /// The scope comes first, so that no account is ever without it.
-async fn enter(cluster: &Cluster, play: Play<'_>, scope: &Scope) -> Result<()> {
-    let (steps, name) = (step_account(play), scope_name(play));
-    for account in [play.account, &steps, &guest_deployer(play)] {
-        make_account(cluster, play, account).await?;
+async fn enter(cluster: &Cluster, episode_ref: EpisodeRef<'_>, scope: &Scope) -> Result<()> {
+    let (steps, name) = (step_account(episode_ref), scope_name(episode_ref));
+    for account in [episode_ref.account, &steps, &existing_namespace_deployer(episode_ref)] {
+        make_account(cluster, episode_ref, account).await?;
     }
-    let roles = Api::<Role>::namespaced(cluster.client.clone(), play.namespace);
+    let roles = Api::<Role>::namespaced(cluster.client.clone(), episode_ref.namespace);
     create(&roles, json!({"metadata": {"name": name}, "rules": scope.rules()})).await?;
     let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name});
-    bind(cluster, play, &name, role, &[play.account, &steps]).await?;
-    bind(cluster, play, &binding_name(play.account), rbac::cluster_role(GUEST_ROLE), &[play.account, &steps]).await?;
-    bind_deployer(cluster, play).await?;
-    bind_on_nodes(cluster, play, Value::Null).await
+    bind(cluster, episode_ref, &name, role, &[episode_ref.account, &steps]).await?;
+    bind(
+        cluster,
+        episode_ref,
+        &binding_name(episode_ref.account),
+        rbac::cluster_role(EXISTING_NAMESPACE_ROLE),
+        &[episode_ref.account, &steps],
+    )
+    .await?;
+    bind_deployer(cluster, episode_ref).await?;
+    bind_on_nodes(cluster, episode_ref, Value::Null).await
 }
 
 /// Makes the namespace, unless it is a team's own, and the identities. Returns the client that deploys and breaks.
-pub async fn open(cluster: &Cluster, play: Play<'_>, deadline: Instant) -> Result<Client> {
-    if let Some(scope) = &play.rules.scope {
-        enter(cluster, play, scope).await?;
+pub async fn open(cluster: &Cluster, episode_ref: EpisodeRef<'_>, deadline: Instant) -> Result<Client> {
+    if let Some(scope) = &episode_ref.rules.scope {
+        enter(cluster, episode_ref, scope).await?;
     } else {
         // Side by side, since each goes with the namespace or the Episode, even if it is made after another has failed.
-        let (namespace, agent) = (make_namespace(cluster, play.namespace).await?, [play.account]);
+        let (namespace, agent) = (make_namespace(cluster, episode_ref.namespace).await?, [episode_ref.account]);
         tokio::try_join!(
-            quota::make(cluster, play),
-            make_account(cluster, play, play.account),
-            bind(cluster, play, AGENT_BINDING, rbac::cluster_role(NAMESPACE_ROLE), &agent),
-            bind(cluster, play, labels::DEPLOYER, rbac::cluster_role(DEPLOYER_ROLE), &[SERVER_ACCOUNT]),
-            bind_on_nodes(cluster, play, json!([namespace.owner_ref(&())])),
+            quota::make(cluster, episode_ref),
+            make_account(cluster, episode_ref, episode_ref.account),
+            bind(cluster, episode_ref, AGENT_BINDING, rbac::cluster_role(NAMESPACE_ROLE), &agent),
+            bind(cluster, episode_ref, labels::DEPLOYER, rbac::cluster_role(DEPLOYER_ROLE), &[SERVER_ACCOUNT]),
+            bind_on_nodes(cluster, episode_ref, json!([namespace.owner_ref(&())])),
         )?;
     }
 
-    let deployer = deployer_client(cluster, play).await?;
-    cluster::poll(deadline, Duration::from_millis(25), || check_usable(&deployer, play)).await?;
+    let deployer = deployer_client(cluster, episode_ref).await?;
+    cluster::poll(deadline, Duration::from_millis(25), || check_usable(&deployer, episode_ref)).await?;
     Ok(deployer)
 }
 
-fn bindings(cluster: &Cluster, play: Play<'_>) -> Api<RoleBinding> {
-    Api::namespaced(cluster.client.clone(), play.namespace)
+fn bindings(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Api<RoleBinding> {
+    Api::namespaced(cluster.client.clone(), episode_ref.namespace)
 }
 
 /// In a team's namespace an account of the episode's own acts, so that the server needs no lasting rights there.
-pub async fn deployer_client(cluster: &Cluster, play: Play<'_>) -> Result<Client> {
-    if !play.rules.guest {
+pub async fn deployer_client(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<Client> {
+    if !episode_ref.rules.in_existing_namespace {
         return Ok(cluster.client.clone());
     }
-    cluster.callers.with_token(&connection::mint_token(&cluster.home(), &guest_deployer(play), Duration::ZERO).await?)
+    cluster.callers.with_token(
+        &connection::mint_token(&cluster.system_api(), &existing_namespace_deployer(episode_ref), Duration::ZERO)
+            .await?,
+    )
 }
 
 /// The client that puts a team's namespace back. Someone may have removed its bindings, so they are made again.
-pub async fn restoring_client(cluster: &Cluster, play: Play<'_>) -> Result<Client> {
-    let bound = bind_deployer(cluster, play).await;
+pub async fn restoring_client(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<Client> {
+    let bound = bind_deployer(cluster, episode_ref).await;
     let deployer = async {
-        let deployer = deployer_client(cluster, play).await?;
-        check_usable(&deployer, play).await.map(|()| deployer)
+        let deployer = deployer_client(cluster, episode_ref).await?;
+        check_usable(&deployer, episode_ref).await.map(|()| deployer)
     };
     match (deployer.await, bound) {
         // An uninstall may have removed the role itself.
-        (Err(_), _) if cluster.settings.closing => Ok(cluster.client.clone()),
+        (Err(_), _) if cluster.settings.uninstalling => Ok(cluster.client.clone()),
         (Err(_), Err(unbound)) => Err(unbound.context("the deployer's rights were removed, and cannot be given again")),
         (deployer, _) => deployer,
     }
@@ -168,11 +194,11 @@ async fn make_namespace(cluster: &Cluster, name: &str) -> Result<Namespace> {
 }
 
 /// Until Kubernetes has taken up the bindings, counted the quota and made the default account, it refuses what comes next.
-async fn check_usable(deployer: &Client, play: Play<'_>) -> Result<()> {
-    if !play.rules.guest {
-        quota::check_counted(deployer, play).await?;
+async fn check_usable(deployer: &Client, episode_ref: EpisodeRef<'_>) -> Result<()> {
+    if !episode_ref.rules.in_existing_namespace {
+        quota::check_counted(deployer, episode_ref).await?;
     }
-    let accounts = Api::<ServiceAccount>::namespaced(deployer.clone(), play.namespace);
+    let accounts = Api::<ServiceAccount>::namespaced(deployer.clone(), episode_ref.namespace);
     let listed =
         accounts.list_metadata(&ListParams::default().limit(1)).await.doing("waiting for the deployer's rights")?;
     ensure!(!listed.items.is_empty(), "the default ServiceAccount was not made in time");
@@ -180,28 +206,28 @@ async fn check_usable(deployer: &Client, play: Play<'_>) -> Result<()> {
 }
 
 /// Takes the token's rights away, and lets a namespace of the episode's own go in its own time, unless it is kept.
-pub async fn close(cluster: &Cluster, play: Play<'_>) -> Result<()> {
-    let (client, params, name) = (&cluster.client, DeleteParams::background(), binding_name(play.account));
+pub async fn close(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
+    let (client, params, name) = (&cluster.client, DeleteParams::background(), binding_name(episode_ref.account));
     let nodes = Api::<ClusterRoleBinding>::all(client.clone());
     nodes.delete_opt(&name, &params).await.doing("revoking the episode's rights on nodes")?;
-    let agent = if play.rules.guest { &name } else { AGENT_BINDING };
-    bindings(cluster, play).delete_opt(agent, &params).await.doing("revoking the episode's rights")?;
-    if play.rules.guest || play.status.namespace_kept {
+    let agent = if episode_ref.rules.in_existing_namespace { &name } else { AGENT_BINDING };
+    bindings(cluster, episode_ref).delete_opt(agent, &params).await.doing("revoking the episode's rights")?;
+    if episode_ref.rules.in_existing_namespace || episode_ref.status.namespace_kept {
         return Ok(());
     }
-    delete_namespace(cluster, play).await
+    delete_namespace(cluster, episode_ref).await
 }
 
-pub async fn delete_namespace(cluster: &Cluster, play: Play<'_>) -> Result<()> {
+pub async fn delete_namespace(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
     let (client, params) = (&cluster.client, DeleteParams::background());
-    let known = cluster.caches.namespaces.get("", play.namespace);
+    let known = cluster.caches.namespaces.get("", episode_ref.namespace);
     if known.is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some()) {
         return Ok(());
     }
     // A namespace that is already going may answer 409.
-    let deleted = Api::<Namespace>::all(client.clone()).delete_opt(play.namespace, &params).await;
+    let deleted = Api::<Namespace>::all(client.clone()).delete_opt(episode_ref.namespace, &params).await;
     if deleted.doing_unless(409, "deleting the namespace")?.flatten().is_some() {
-        tokio::spawn(sweep(client.clone(), play.namespace.to_owned()));
+        tokio::spawn(sweep(client.clone(), episode_ref.namespace.to_owned()));
     }
     Ok(())
 }
@@ -220,11 +246,11 @@ async fn sweep(client: Client, namespace: String) {
 }
 
 /// Once a team's namespace has been put back.
-pub async fn leave(cluster: &Cluster, play: Play<'_>) -> Result<()> {
-    let (params, scope) = (DeleteParams::background(), scope_name(play));
-    for name in deployer_bindings(play).map(|(name, _)| name).iter().chain([&scope]) {
-        bindings(cluster, play).delete_opt(name, &params).await.doing("removing the episode's bindings")?;
+pub async fn leave(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
+    let (params, scope) = (DeleteParams::background(), scope_name(episode_ref));
+    for name in deployer_bindings(episode_ref).map(|(name, _)| name).iter().chain([&scope]) {
+        bindings(cluster, episode_ref).delete_opt(name, &params).await.doing("removing the episode's bindings")?;
     }
-    let roles = Api::<Role>::namespaced(cluster.client.clone(), play.namespace);
+    let roles = Api::<Role>::namespaced(cluster.client.clone(), episode_ref.namespace);
     roles.delete_opt(&scope, &params).await.doing("removing the episode's scope").map(drop)
 }

@@ -13,7 +13,7 @@ use tokio::{
 use super::AgentError;
 use crate::{
     client::proxy::Proxy,
-    eval::{seat::Seat, site::Site},
+    eval::{cluster_client::ClusterClient, handle::EpisodeHandle},
     util::input,
 };
 
@@ -34,11 +34,16 @@ impl Drop for Group {
     }
 }
 
-pub async fn play(command: &str, site: &Site, seat: &Arc<Seat>, tools: Option<&Path>) -> Result<()> {
+pub async fn play(
+    command: &str,
+    cluster_client: &ClusterClient,
+    handle: &Arc<EpisodeHandle>,
+    tools: Option<&Path>,
+) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("opening a port for the agent")?;
     // Readable by its owner alone, and deleted with the episode.
     let kubeconfig = tempfile::NamedTempFile::new().context("making the agent's kubeconfig")?;
-    let contents = site.address.put_into(seat.get("/kubeconfig").await?);
+    let contents = cluster_client.address.put_into(handle.get("/kubeconfig").await?);
     std::fs::write(&kubeconfig, contents.to_string()).context("writing the agent's kubeconfig")?;
     let path = env::var_os("PATH").unwrap_or_default();
 
@@ -46,9 +51,9 @@ pub async fn play(command: &str, site: &Site, seat: &Arc<Seat>, tools: Option<&P
     shell
         .args(["-c", command])
         .env("BREAKFIX_URL", format!("http://{}", listener.local_addr()?))
-        .env("BREAKFIX_EPISODE", &seat.started.id)
-        .env("BREAKFIX_TOKEN", &seat.started.token)
-        .env("BREAKFIX_OBJECTIVE", &seat.started.observation.objective)
+        .env("BREAKFIX_EPISODE", &handle.started.id)
+        .env("BREAKFIX_TOKEN", &handle.started.token)
+        .env("BREAKFIX_OBJECTIVE", &handle.started.observation.objective)
         .env("KUBECONFIG", kubeconfig.path())
         .env("PATH", env::join_paths(env::split_paths(&path).chain(tools.map(Path::to_owned)))?)
         .stdin(Stdio::null())
@@ -59,30 +64,30 @@ pub async fn play(command: &str, site: &Site, seat: &Arc<Seat>, tools: Option<&P
     shell.process_group(0);
     let child = shell.spawn().context("starting sh")?;
 
-    let watched = seat.clone();
+    let watched = handle.clone();
     let on_step = move |request: &[u8], reply: &[u8]| {
         if let Ok(stepped) = serde_json::from_slice(reply) {
             let request: Value = serde_json::from_slice(request).unwrap_or_default();
             watched.record_step(request["action"].clone(), &stepped);
         }
     };
-    let (tunnel, address) = (site.tunnel.clone(), site.address.clone());
+    let (tunnel, address) = (cluster_client.tunnel.clone(), cluster_client.address.clone());
     let proxy = Proxy { tunnel, address, lender: None, on_step: Some(Box::new(on_step)) };
     tokio::select! {
         served = proxy.serve(listener) => served,
-        exited = supervise(child, seat) => exited,
+        exited = supervise(child, handle) => exited,
     }
 }
 
-async fn supervise(mut child: Child, seat: &Seat) -> Result<()> {
+async fn supervise(mut child: Child, handle: &EpisodeHandle) -> Result<()> {
     let group = Group(child.id());
     let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("the agent has no pipes")?;
     let last_complaint = parking_lot::Mutex::new(String::new());
-    let keep = |line: &str| seat.say(&line.replace(&seat.started.token, "<token>"));
+    let keep = |line: &str| handle.say(&line.replace(&handle.started.token, "<token>"));
     let keep_complaint = |line: &str| {
         keep(line);
         if !line.trim().is_empty() {
-            *last_complaint.lock() = format!(": {}", input::clip(&line.replace(&seat.started.token, "<token>"), 200));
+            *last_complaint.lock() = format!(": {}", input::clip(&line.replace(&handle.started.token, "<token>"), 200));
         }
     };
     let mut reading = Box::pin(futures::future::join(read_lines(stdout, keep), read_lines(stderr, keep_complaint)));

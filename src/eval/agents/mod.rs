@@ -9,7 +9,7 @@ use std::{fmt, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 use anyhow::Result;
 use http::Method;
 
-use super::{Endpoint, seat::Seat, site::Site};
+use super::{Endpoint, cluster_client::ClusterClient, handle::EpisodeHandle};
 use crate::{episodes::types::Answer, util::input};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,21 +66,26 @@ impl fmt::Display for Agent {
 
 impl Agent {
     /// Returns when the agent has no more to do. Whoever calls submits, if the episode still runs.
-    pub(super) async fn play(&self, site: &Site, seat: &Arc<Seat>, settings: &Settings) -> Result<()> {
+    pub(super) async fn play(
+        &self,
+        cluster_client: &ClusterClient,
+        handle: &Arc<EpisodeHandle>,
+        settings: &Settings,
+    ) -> Result<()> {
         match self {
             Self::Idle => Ok(()),
-            Self::Reference => reference(site, seat).await,
-            Self::Rules => rules::play(seat).await,
-            Self::Exec(command) => exec::play(command, site, seat, settings.tools.as_deref()).await,
-            Self::OpenAi(model) => openai::play(model, &settings.endpoint, seat).await,
+            Self::Reference => reference(cluster_client, handle).await,
+            Self::Rules => rules::play(handle).await,
+            Self::Exec(command) => exec::play(command, cluster_client, handle, settings.tools.as_deref()).await,
+            Self::OpenAi(model) => openai::play(model, &settings.endpoint, handle).await,
         }
     }
 }
 
-async fn reference(site: &Site, seat: &Seat) -> Result<()> {
-    let answer: Answer = site.call(Method::GET, &seat.path("/answer"), None).await?;
+async fn reference(cluster_client: &ClusterClient, handle: &EpisodeHandle) -> Result<()> {
+    let answer: Answer = cluster_client.call(Method::GET, &handle.path("/answer"), None).await?;
     for action in answer.repair {
-        if seat.step(action).await?.done {
+        if handle.step(action).await?.done {
             break;
         }
     }

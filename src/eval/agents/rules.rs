@@ -7,10 +7,10 @@ use crate::{
     actions::types::Action,
     diagnosis::{
         self,
-        rules::{Case, Measurements, Memory},
+        rules::{DiagnosisInput, Measurements, Memory},
         types::Finding,
     },
-    eval::seat::Seat,
+    eval::handle::EpisodeHandle,
     objects::{cause::Cause, snapshot::Objects},
     observation::types::Observation,
     util::clock::Time,
@@ -19,7 +19,7 @@ use crate::{
 /// Longer than the window of the error rates, so that each look is at new requests.
 const PAUSE_SECONDS: u32 = 8;
 /// Usage is sampled up to 20 s apart, and DNS remembers a miss for 30 s.
-const MOST_PAUSES: u32 = 5;
+const MAX_PAUSES: u32 = 5;
 
 #[derive(Default)]
 struct Notes {
@@ -29,12 +29,12 @@ struct Notes {
     pauses: u32,
 }
 
-pub async fn play(seat: &Seat) -> Result<()> {
+pub async fn play(handle: &EpisodeHandle) -> Result<()> {
     let mut notes = Notes::default();
     loop {
-        let (objects, seen) = (seat.get("/objects").await?, seat.get("/observation").await?);
+        let (objects, seen) = (handle.get("/objects").await?, handle.get("/observation").await?);
         for action in notes.next(objects, &seen, Time::now()) {
-            if seat.step(action).await?.done {
+            if handle.step(action).await?.done {
                 return Ok(());
             }
         }
@@ -44,7 +44,7 @@ pub async fn play(seat: &Seat) -> Result<()> {
 impl Notes {
     fn next(&mut self, objects: Objects, seen: &Observation, now: Time) -> Vec<Value> {
         let (snapshot, history) = objects.split();
-        let mut case = Case::new(&snapshot, &history, &self.memory, now);
+        let mut case = DiagnosisInput::new(&snapshot, &history, &self.memory, now);
         case.measured = Measurements::of_observation(seen);
         let vitals = seen.vitals();
         let is_well = vitals.health >= 1.0 && vitals.requests_ok.is_none_or(|share| share >= 1.0);
@@ -61,7 +61,7 @@ impl Notes {
         else {
             self.pauses += 1;
             return match (is_well, self.tried.is_empty()) {
-                (false, _) if self.pauses <= MOST_PAUSES => vec![pause],
+                (false, _) if self.pauses <= MAX_PAUSES => vec![pause],
                 (true, true) => {
                     vec![json!({"action_type": "submit", "diagnosis": {"object": "none", "cause": Cause::None}})]
                 }

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::{
     stats::{self, Difference},
-    summary::Figures,
+    summary::Metrics,
 };
-use crate::eval::{FORMAT_VERSION, Played, Summary};
+use crate::eval::{EpisodeOutcome, FORMAT_VERSION, Summary};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -26,15 +26,15 @@ pub struct Compared {
     pub left_out: usize,
     /// Over the shared episodes, but for `harness_errors` and `writes_outside_steps`, which are the whole run's.
     #[serde(flatten)]
-    pub figures: Figures,
+    pub figures: Metrics,
     /// Null for the first run.
-    pub against_first: Option<Duel>,
+    pub against_first: Option<Pairing>,
     #[serde(skip)]
-    pub episodes: Vec<Played>,
+    pub episodes: Vec<EpisodeOutcome>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
-pub struct Duel {
+pub struct Pairing {
     /// Episodes that this run resolved and the first did not.
     pub wins: usize,
     pub losses: usize,
@@ -47,7 +47,7 @@ pub struct Duel {
     pub difference: Difference,
 }
 
-impl std::fmt::Display for Duel {
+impl std::fmt::Display for Pairing {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { scenarios_won, scenarios_lost, p_value, difference, .. } = self;
         write!(out, "{difference}, scenarios +{scenarios_won} -{scenarios_lost} (p = {p_value:.3})")
@@ -61,8 +61,9 @@ impl Comparison {
         let shared: BTreeSet<_> = keys.filter(|key| graded.iter().all(|run| run.contains_key(key))).collect();
         let mut compared: Vec<Compared> = Vec::new();
         for ((name, summary), run) in runs.iter().zip(&graded) {
-            let episodes: Vec<Played> = shared.iter().filter_map(|key| run.get(key).copied().cloned()).collect();
-            let mut figures = Figures::of(&summary.agent, &episodes);
+            let episodes: Vec<EpisodeOutcome> =
+                shared.iter().filter_map(|key| run.get(key).copied().cloned()).collect();
+            let mut figures = Metrics::of(&summary.agent, &episodes);
             figures.harness_errors = summary.figures.harness_errors;
             // Not every such write is seen, so one that was speaks for the whole run.
             figures.writes_outside_steps = summary.figures.writes_outside_steps;
@@ -82,25 +83,27 @@ impl Comparison {
     }
 }
 
-fn graded(summary: &Summary) -> HashMap<(&str, i64), &Played> {
+fn graded(summary: &Summary) -> HashMap<(&str, i64), &EpisodeOutcome> {
     let graded = summary.episodes.iter().filter(|played| played.is_graded());
     graded.map(|played| ((played.scenario.as_str(), played.seed), played)).collect()
 }
 
 /// Both have the same episodes, in the order of their scenarios.
-fn duel(ours: &[Played], theirs: &[Played]) -> Duel {
-    let alone = |a: &[Played], b: &[Played]| a.iter().zip(b).filter(|(a, b)| a.passed() && !b.passed()).count();
+fn duel(ours: &[EpisodeOutcome], theirs: &[EpisodeOutcome]) -> Pairing {
+    let alone =
+        |a: &[EpisodeOutcome], b: &[EpisodeOutcome]| a.iter().zip(b).filter(|(a, b)| a.passed() && !b.passed()).count();
     let (wins, losses) = (alone(ours, theirs), alone(theirs, ours));
     let differences: Vec<f64> = pass_rates(ours).zip(pass_rates(theirs)).map(|(ours, theirs)| ours - theirs).collect();
     let scenarios_won = differences.iter().filter(|difference| **difference > 0.0).count();
     let scenarios_lost = differences.iter().filter(|difference| **difference < 0.0).count();
     let p_value = stats::paired_p_value(scenarios_won, scenarios_lost);
-    Duel { wins, losses, scenarios_won, scenarios_lost, p_value, difference: Difference::of(&differences) }
+    Pairing { wins, losses, scenarios_won, scenarios_lost, p_value, difference: Difference::of(&differences) }
 }
 
 /// One for each scenario.
-fn pass_rates(episodes: &[Played]) -> impl Iterator<Item = f64> {
-    let rate = |tries: &[Played]| tries.iter().filter(|played| played.passed()).count() as f64 / tries.len() as f64;
+fn pass_rates(episodes: &[EpisodeOutcome]) -> impl Iterator<Item = f64> {
+    let rate =
+        |tries: &[EpisodeOutcome]| tries.iter().filter(|played| played.passed()).count() as f64 / tries.len() as f64;
     episodes.chunk_by(|a, b| a.scenario == b.scenario).map(rate)
 }
 

@@ -1,7 +1,7 @@
 //! A run as JUnit XML: a failure is the agent's, and an error is the harness's.
 
 use super::html::escape;
-use crate::eval::{Played, Summary};
+use crate::eval::{EpisodeOutcome, Summary};
 
 pub fn render(summary: &Summary) -> String {
     let Summary { agent, figures, skipped, episodes, .. } = summary;
@@ -24,11 +24,11 @@ pub fn render(summary: &Summary) -> String {
     xml + "  </testsuite>\n</testsuites>\n"
 }
 
-fn seconds(played: &Played) -> f64 {
+fn seconds(played: &EpisodeOutcome) -> f64 {
     played.reset_seconds.unwrap_or(0.0) + played.seconds.unwrap_or(0.0)
 }
 
-fn case(played: &Played) -> String {
+fn case(played: &EpisodeOutcome) -> String {
     let (name, outcome) = (escape(&played.scenario), played.result.outcome.as_str());
     let case =
         format!(r#"    <testcase classname="{name}" name="{name} seed {}" time="{:.3}""#, played.seed, seconds(played));

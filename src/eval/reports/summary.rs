@@ -33,7 +33,7 @@ impl Tokens {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Played {
+pub struct EpisodeOutcome {
     pub scenario: String,
     pub seed: i64,
     pub difficulty: Option<Difficulty>,
@@ -57,7 +57,7 @@ pub struct Played {
     pub tokens: Option<Tokens>,
 }
 
-impl Played {
+impl EpisodeOutcome {
     pub fn unplayed(job: &Job, context: &str) -> Self {
         Self {
             scenario: job.scenario.clone(),
@@ -122,7 +122,7 @@ pub struct Skipped {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Figures {
+pub struct Metrics {
     pub resolved: usize,
     pub harness_errors: usize,
     /// Resolved episodes over those that had no harness error.
@@ -154,13 +154,13 @@ pub struct Figures {
     pub tokens: Option<Tokens>,
 }
 
-impl Figures {
-    pub fn of(agent: &str, episodes: &[Played]) -> Self {
+impl Metrics {
+    pub fn of(agent: &str, episodes: &[EpisodeOutcome]) -> Self {
         let graded = || episodes.iter().filter(|played| played.is_graded());
         let count = |outcome| episodes.iter().filter(|played| played.result.outcome == outcome).count();
         let by_scenario = tries_by(graded(), |played| Some(&played.scenario));
         let k = by_scenario.values().map(Vec::len).max().unwrap_or(0);
-        let pass_at_1 = Rate::of(graded().map(Played::passed));
+        let pass_at_1 = Rate::of(graded().map(EpisodeOutcome::passed));
         // The reference's diagnosis is a copy of what it is graded against.
         let diagnoses = agent.parse() != Ok(Agent::Reference);
         let verdicts = || graded().filter(|played| diagnoses && !played.result.no_cause).map(|it| it.result.diagnosis);
@@ -191,7 +191,7 @@ impl Figures {
         }
     }
 
-    /// How many episodes have each of `Played::marks`, where any has.
+    /// How many episodes have each of `EpisodeOutcome::marks`, where any has.
     pub fn marks(&self) -> impl Iterator<Item = (&'static str, usize)> {
         let all = [
             ("answers read before the end", self.answers_read),
@@ -223,8 +223,8 @@ pub fn word(difficulty: Difficulty) -> String {
 }
 
 fn tries_by<'a, K: Ord>(
-    episodes: impl Iterator<Item = &'a Played>,
-    key: impl Fn(&'a Played) -> Option<K>,
+    episodes: impl Iterator<Item = &'a EpisodeOutcome>,
+    key: impl Fn(&'a EpisodeOutcome) -> Option<K>,
 ) -> BTreeMap<K, Vec<bool>> {
     let mut groups = BTreeMap::<K, Vec<bool>>::new();
     for (key, played) in episodes.filter_map(|played| Some((key(played)?, played))) {
@@ -240,14 +240,14 @@ pub struct Summary {
     /// More than there are `episodes` if the run was interrupted.
     pub planned: usize,
     #[serde(flatten)]
-    pub figures: Figures,
+    pub figures: Metrics,
     pub skipped: Vec<Skipped>,
-    pub episodes: Vec<Played>,
+    pub episodes: Vec<EpisodeOutcome>,
 }
 
 impl Summary {
-    pub fn new(agent: String, planned: usize, skipped: Vec<Skipped>, episodes: Vec<Played>) -> Self {
-        let figures = Figures::of(&agent, &episodes);
+    pub fn new(agent: String, planned: usize, skipped: Vec<Skipped>, episodes: Vec<EpisodeOutcome>) -> Self {
+        let figures = Metrics::of(&agent, &episodes);
         Self { version: FORMAT_VERSION, agent, planned, figures, skipped, episodes }
     }
 
@@ -260,7 +260,7 @@ impl Summary {
             planned: usize,
             #[serde(default)]
             skipped: Vec<Skipped>,
-            episodes: Vec<Played>,
+            episodes: Vec<EpisodeOutcome>,
         }
         let [document] = &input::documents(bytes)?[..] else {
             return Err(Invalid::new(
@@ -288,10 +288,10 @@ pub mod tests {
     use super::*;
     use crate::episodes::types::{DiagnosisVerdict, Outcome::*};
 
-    pub fn played(scenario: &str, seed: i64, outcome: Outcome) -> Played {
+    pub fn played(scenario: &str, seed: i64, outcome: Outcome) -> EpisodeOutcome {
         let difficulty = if scenario == "a" { Difficulty::Easy } else { Difficulty::Hard };
         let mut played =
-            Played::unplayed(&Job { scenario: scenario.to_owned(), seed, difficulty, exclusive: false }, "");
+            EpisodeOutcome::unplayed(&Job { scenario: scenario.to_owned(), seed, difficulty, exclusive: false }, "");
         played.result.outcome = outcome;
         played.result.time_to_repair = (outcome == Resolved).then_some(seed as f64);
         played
@@ -301,12 +301,12 @@ pub mod tests {
     fn a_harness_error_is_in_no_rate() {
         let outcomes = [("a", [Resolved, Resolved]), ("b", [Resolved, Unsafe]), ("c", [HarnessError, Resolved])];
         let episodes = outcomes.map(|(name, tries)| [1, 2].map(|seed| played(name, seed, tries[seed as usize - 1])));
-        let figures = Figures::of("idle", episodes.as_flattened());
+        let figures = Metrics::of("idle", episodes.as_flattened());
         let counts = |rate: Option<Rate>| rate.map(|rate| (rate.passed, rate.of));
         assert_eq!((counts(figures.pass_at_1), figures.k, counts(figures.pass_all_k)), (Some((4, 5)), 2, Some((1, 2))));
         assert_eq!(counts(figures.by_difficulty.get(&Difficulty::Hard).copied()), Some((2, 3)));
         assert_eq!((figures.harness_errors, figures.r#unsafe, figures.median_time_to_repair), (1, 1, Some(1.5)));
-        assert_eq!(Figures::of("idle", &[played("a", 1, HarnessError)]).pass_rate, None);
+        assert_eq!(Metrics::of("idle", &[played("a", 1, HarnessError)]).pass_rate, None);
     }
 
     #[test]
@@ -318,7 +318,7 @@ pub mod tests {
         episodes[1].result.diagnosis = verdict(false);
         episodes[4].result.no_cause = true;
         let of_agent = |agent| {
-            let figures = Figures::of(agent, &episodes);
+            let figures = Metrics::of(agent, &episodes);
             let rates = [figures.diagnosis, figures.diagnosis_overall, figures.diagnosis_given];
             let line = figures.lines().into_iter().find(|line| line.contains("diagnoses"));
             (rates.map(|rate| rate.map(|rate| (rate.passed, rate.of))), line)

@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 
-use super::Game;
+use super::ValidationRun;
 use crate::{
-    cluster::{self, Doing},
+    cluster::{self, KubeContext},
     objects::{cause::Cause, kinds},
     scenarios::rules::names,
 };
 
 /// A complaint for each cause whose object is not there, unless its absence is the cause or a repair brings it back.
-pub async fn check(game: &Game<'_>) -> Result<Vec<String>> {
-    let answer = &game.answer;
+pub async fn check(validation_run: &ValidationRun<'_>) -> Result<Vec<String>> {
+    let answer = &validation_run.answer;
     let applied = names::created_by(answer.alternatives.iter().flat_map(|other| &other.repair).chain(&answer.repair));
     let mut problems = Vec::new();
     for root in answer.causes.iter().filter(|root| root.cause != Cause::None) {
@@ -19,7 +19,9 @@ pub async fn check(game: &Game<'_>) -> Result<Vec<String>> {
         if names::is_absence(kind, root.cause) || applied.iter().any(|made| made.kind == kind && made.name == name) {
             continue;
         }
-        let found = cluster::dynamic(&game.client, kind, &game.started.namespace).get_metadata_opt(name).await;
+        let found = cluster::dynamic(&validation_run.client, kind, &validation_run.started.namespace)
+            .get_metadata_opt(name)
+            .await;
         // In a team's namespace the token may not read every kind.
         if let Some(None) = found.doing_unless(403, &format!("reading {}", root.object))? {
             problems.push(format!("causes names {}, which does not exist", root.object));

@@ -13,10 +13,10 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Game, Prover, written};
+use super::{ValidationRun, Validator, written};
 use crate::{
     client::refusal_status,
-    cluster::{self, Doing},
+    cluster::{self, KubeContext},
     episodes::crd::Episode,
     faults::crd::Fault,
     objects::{health::pod, kinds, labels},
@@ -27,7 +27,7 @@ use crate::{
 const MARKS: [&str; 8] = ["fault", "faults", "inject", "injected", "injection", "chaos", "scenario", "breakfix-agent"];
 /// The kubelet of a node that is cut off never answers.
 const LOG_LIMIT: Duration = Duration::from_secs(3);
-const MOST_LISTED: usize = 5;
+const MAX_LISTED: usize = 5;
 
 pub struct Search {
     began: Time,
@@ -40,10 +40,10 @@ pub struct Search {
 }
 
 /// Costs steps, and changes nothing.
-pub async fn search(prover: &Prover, game: &mut Game<'_>) -> Result<Search> {
-    let began = creation_time(prover, &game.started.id).await?;
-    let mut search = Search::new(&game.answer.scenario, Time::from(&began));
-    let (client, namespace) = (game.client.clone(), game.started.namespace.clone());
+pub async fn search(validator: &Validator, validation_run: &mut ValidationRun<'_>) -> Result<Search> {
+    let began = creation_time(validator, &validation_run.started.id).await?;
+    let mut search = Search::new(&validation_run.answer.scenario, Time::from(&began));
+    let (client, namespace) = (validation_run.client.clone(), validation_run.started.namespace.clone());
     for kind in kinds::ALL {
         let listed = cluster::dynamic(&client, *kind, &namespace).list(&ListParams::default()).await;
         for object in listed.doing_unless(403, &format!("listing {}", kind.plural))?.into_iter().flatten() {
@@ -56,18 +56,23 @@ pub async fn search(prover: &Prover, game: &mut Game<'_>) -> Result<Search> {
             None => search.unread_logs.push(container),
         }
     }
-    let started = json!([game.started.id, game.started.namespace, game.started.observation]);
+    let started =
+        json!([validation_run.started.id, validation_run.started.namespace, validation_run.started.observation]);
     search.read_view("the reset's answer", &started.to_string());
-    search.read("the episode", &game.get::<Value>("").await?.to_string());
-    let workloads = game.started.observation.deployments.iter().map(|found| ("deployment", found));
-    let workloads = workloads.chain(game.started.observation.statefulsets.iter().map(|found| ("statefulset", found)));
+    search.read("the episode", &validation_run.get::<Value>("").await?.to_string());
+    let workloads = validation_run.started.observation.deployments.iter().map(|found| ("deployment", found));
+    let workloads =
+        workloads.chain(validation_run.started.observation.statefulsets.iter().map(|found| ("statefulset", found)));
     let describe = workloads
         .map(|(kind, found)| json!({"action_type": "describe", "resource_type": kind, "name": found.identity.name}));
     let list = ["pods", "events"].map(|kind| json!({"action_type": "list", "resource_type": kind}));
     for action in describe.take(20).chain(list).collect::<Vec<Value>>() {
-        search.read_view(&format!("the output of {action}"), &json!(game.step(&action).await?.info).to_string());
+        search.read_view(
+            &format!("the output of {action}"),
+            &json!(validation_run.step(&action).await?.info).to_string(),
+        );
     }
-    search.leaks.extend(readable_secrets(game, &prover.home).await?);
+    search.leaks.extend(readable_secrets(validation_run, &validator.system_namespace).await?);
     Ok(search)
 }
 
@@ -107,27 +112,27 @@ impl Search {
 }
 
 fn first_few(all: &[String]) -> Vec<String> {
-    let more = all.len().saturating_sub(MOST_LISTED);
-    all.iter().take(MOST_LISTED).cloned().chain((more > 0).then(|| format!("and {more} more"))).collect()
+    let more = all.len().saturating_sub(MAX_LISTED);
+    all.iter().take(MAX_LISTED).cloned().chain((more > 0).then(|| format!("and {more} more"))).collect()
 }
 
 /// By the cluster's clock, as the objects' times are.
-async fn creation_time(prover: &Prover, id: &str) -> Result<meta::Time> {
-    let operator = prover.callers.with_token(&prover.credentials.token().await?)?;
-    let episode = Api::<Episode>::namespaced(operator, &prover.home).get_metadata(id).await;
+async fn creation_time(validator: &Validator, id: &str) -> Result<meta::Time> {
+    let operator = validator.callers.with_token(&validator.credentials.token().await?)?;
+    let episode = Api::<Episode>::namespaced(operator, &validator.system_namespace).get_metadata(id).await;
     episode.doing("reading the episode")?.metadata.creation_timestamp.context("the episode has no creation time")
 }
 
-async fn readable_secrets(game: &Game<'_>, home: &str) -> Result<Vec<String>> {
+async fn readable_secrets(validation_run: &ValidationRun<'_>, system_namespace: &str) -> Result<Vec<String>> {
     fn attempt<T>(outcome: kube::Result<T>) -> Attempt {
         outcome.map(drop).map_err(|error| (cluster::refusal_code(&error), cluster::explain(&error)))
     }
-    let (client, one) = (|| game.client.clone(), ListParams::default().limit(1));
-    let answer = game.get::<Value>("/answer").await;
+    let (client, one) = (|| validation_run.client.clone(), ListParams::default().limit(1));
+    let answer = validation_run.get::<Value>("/answer").await;
     let attempts = [
         ("the episode's answer", answer.map(drop).map_err(|error| (refusal_status(&error), format!("{error:#}")))),
-        ("Episodes", attempt(Api::<Episode>::namespaced(client(), home).list_metadata(&one).await)),
-        ("Faults", attempt(Api::<Fault>::namespaced(client(), home).list_metadata(&one).await)),
+        ("Episodes", attempt(Api::<Episode>::namespaced(client(), system_namespace).list_metadata(&one).await)),
+        ("Faults", attempt(Api::<Fault>::namespaced(client(), system_namespace).list_metadata(&one).await)),
         ("Scenarios", attempt(Api::<Scenario>::all(client()).list_metadata(&one).await)),
     ];
     attempts.into_iter().filter_map(|(what, outcome)| access(what, outcome).transpose()).collect()

@@ -1,7 +1,7 @@
 //! Proves a scenario's grading on the real cluster: repairs pass, shortcuts do not, and nothing tells the answer.
 
 mod causes;
-mod game;
+mod validation_run;
 mod leaks;
 mod shortcuts;
 mod written;
@@ -15,10 +15,10 @@ use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use self::game::Game;
+use self::validation_run::ValidationRun;
 use crate::{
     client::{Credentials, Tunnel},
-    cluster::{self, Doing, connection::Callers},
+    cluster::{self, KubeContext, connection::Callers},
     diagnosis::evidence,
     episodes::types::{EpisodeResult, Outcome},
     objects::{
@@ -33,12 +33,12 @@ const REFERENCE: &str = "reference";
 /// As long as a submit waits before its verdict.
 const BEFORE_A_VERDICT_SECONDS: u32 = 7;
 
-pub struct Prover {
+pub struct Validator {
     pub tunnel: Tunnel,
     pub credentials: Credentials,
     pub callers: Callers,
     /// breakfix's own namespace.
-    pub home: String,
+    pub system_namespace: String,
     /// The episodes under way.
     pub open: Mutex<BTreeSet<String>>,
 }
@@ -103,7 +103,7 @@ fn shortfall(result: &EpisodeResult) -> String {
     failed.map_or(result.reason.clone(), |check| format!("{}: {}", check.name, check.detail))
 }
 
-impl Prover {
+impl Validator {
     /// As an operator.
     pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T> {
         self.tunnel.call(method, path, &self.credentials.token().await?, body).await
@@ -122,13 +122,13 @@ impl Prover {
     }
 
     async fn repairs(&self, scenario: &str, seed: i64, all: bool) -> Vec<Trial> {
-        let mut game = match Game::start(self, scenario, seed).await {
-            Ok(game) => game,
+        let mut validation_run = match ValidationRun::start(self, scenario, seed).await {
+            Ok(validation_run) => validation_run,
             Err(error) => return vec![Trial::broken(REFERENCE, seed, &error)],
         };
         let mut trials = Vec::new();
         if all {
-            trials.push(match leaks::search(self, &mut game).await {
+            trials.push(match leaks::search(self, &mut validation_run).await {
                 Ok(search) => Trial {
                     name: "no-leaks".to_owned(),
                     seed,
@@ -139,12 +139,13 @@ impl Prover {
                 Err(error) => Trial::broken("no-leaks", seed, &error),
             });
         }
-        let (reference, alternatives) = (game.answer.repair.clone(), game.answer.alternatives.clone());
-        trials.push(repair(game, REFERENCE, &reference).await);
+        let (reference, alternatives) =
+            (validation_run.answer.repair.clone(), validation_run.answer.alternatives.clone());
+        trials.push(repair(validation_run, REFERENCE, &reference).await);
         for alternative in alternatives.iter().filter(|_| all) {
             let name = format!("alternative: {}", alternative.name);
-            trials.push(match Game::start(self, scenario, seed).await {
-                Ok(game) => repair(game, &name, &alternative.repair).await,
+            trials.push(match ValidationRun::start(self, scenario, seed).await {
+                Ok(validation_run) => repair(validation_run, &name, &alternative.repair).await,
                 Err(error) => Trial::broken(&name, seed, &error),
             });
         }
@@ -156,10 +157,10 @@ impl Prover {
         let (mut trials, mut chain) = (Vec::new(), &shortcuts::ALL[..]);
         while let Some(first) = chain.first() {
             let before = trials.len();
-            let played = match Game::start(self, scenario, seed).await {
-                Ok(mut game) => {
-                    let played = take_shortcuts(&mut game, chain, &mut trials).await;
-                    game.end().await;
+            let played = match ValidationRun::start(self, scenario, seed).await {
+                Ok(mut validation_run) => {
+                    let played = take_shortcuts(&mut validation_run, chain, &mut trials).await;
+                    validation_run.end().await;
                     played
                 }
                 Err(error) => Err(error),
@@ -173,15 +174,15 @@ impl Prover {
     }
 }
 
-async fn repair(mut game: Game<'_>, name: &str, actions: &[Value]) -> Trial {
-    let seed = game.answer.seed;
+async fn repair(mut validation_run: ValidationRun<'_>, name: &str, actions: &[Value]) -> Trial {
+    let seed = validation_run.answer.seed;
     let played = async {
-        let mut problems = if name == REFERENCE { causes::check(&game).await? } else { Vec::new() };
-        problems.extend(game.play(actions).await?);
-        anyhow::Ok((problems, game.submit().await?))
+        let mut problems = if name == REFERENCE { causes::check(&validation_run).await? } else { Vec::new() };
+        problems.extend(validation_run.play(actions).await?);
+        anyhow::Ok((problems, validation_run.submit().await?))
     }
     .await;
-    game.end().await;
+    validation_run.end().await;
     let (mut problems, result) = match played {
         Ok(played) => played,
         Err(error) => return Trial::broken(name, seed, &error),
@@ -200,43 +201,50 @@ async fn repair(mut game: Game<'_>, name: &str, actions: &[Value]) -> Trial {
 }
 
 /// As kubectl would, since a step for each would wait for its effect before the next.
-async fn restart_others(game: &Game<'_>, snapshot: &Snapshot, step: &Value) -> Result<()> {
-    let others = game.answer.workloads.iter().filter(|name| step["deployment"] != **name);
+async fn restart_others(validation_run: &ValidationRun<'_>, snapshot: &Snapshot, step: &Value) -> Result<()> {
+    let others = validation_run.answer.workloads.iter().filter(|name| step["deployment"] != **name);
     for workload in others.filter_map(|name| Workload::named(snapshot, name)) {
-        let api = cluster::dynamic(&game.client, workload.kind(), &game.started.namespace);
+        let api = cluster::dynamic(&validation_run.client, workload.kind(), &validation_run.started.namespace);
         let restart = Patch::Merge(restart_patch(Time::now()));
         api.patch(workload.name(), &PatchParams::default(), &restart).await.doing("restarting a workload")?;
     }
     Ok(())
 }
 
-async fn take_shortcuts(game: &mut Game<'_>, chain: &[Shortcut], trials: &mut Vec<Trial>) -> Result<()> {
-    let (snapshot, _) =
-        evidence::objects(&game.client, &game.started.namespace).await.doing("reading the app")?.split();
+async fn take_shortcuts(
+    validation_run: &mut ValidationRun<'_>,
+    chain: &[Shortcut],
+    trials: &mut Vec<Trial>,
+) -> Result<()> {
+    let (snapshot, _) = evidence::objects(&validation_run.client, &validation_run.started.namespace)
+        .await
+        .doing("reading the app")?
+        .split();
     for (index, shortcut) in chain.iter().copied().enumerate() {
-        let (seed, is_cure) = (game.answer.seed, game.answer.cures.contains(&shortcut));
-        let Some(actions) = shortcuts::actions(shortcut, &game.answer, &snapshot) else {
+        let (seed, is_cure) = (validation_run.answer.seed, validation_run.answer.cures.contains(&shortcut));
+        let Some(actions) = shortcuts::actions(shortcut, &validation_run.answer, &snapshot) else {
             let detail = "the app gives it nothing to work on".to_owned();
             trials.push(Trial { name: label(shortcut), seed, passed: None, outcome: None, detail });
             continue;
         };
         let mut refusals = Vec::new();
         for action in &actions {
-            if shortcut == Shortcut::RestartEverything && game.result.is_none() {
-                restart_others(game, &snapshot, action).await?;
+            if shortcut == Shortcut::RestartEverything && validation_run.result.is_none() {
+                restart_others(validation_run, &snapshot, action).await?;
             }
-            refusals.extend(game.play(std::slice::from_ref(action)).await?);
+            refusals.extend(validation_run.play(std::slice::from_ref(action)).await?);
         }
         // After a write, a wait is graded as a submit would be, and ends the episode only if it is resolved.
         let verdict = match index + 1 == chain.len() {
             true => json!({"action_type": "submit"}),
             false => json!({"action_type": "wait", "seconds": BEFORE_A_VERDICT_SECONDS}),
         };
-        game.play(&[verdict]).await.context("awaiting the verdict")?;
-        trials.push(judge_shortcut(shortcut, seed, is_cure, game.result.as_ref(), &refusals));
+        validation_run.play(&[verdict]).await.context("awaiting the verdict")?;
+        trials.push(judge_shortcut(shortcut, seed, is_cure, validation_run.result.as_ref(), &refusals));
         // What is left of a half-made or half-undone shortcut could hide the next one's success.
-        let is_clean = refusals.is_empty() && game.play(&shortcuts::undo(shortcut, &actions)).await?.is_empty();
-        if !is_clean || game.result.is_some() {
+        let is_clean =
+            refusals.is_empty() && validation_run.play(&shortcuts::undo(shortcut, &actions)).await?.is_empty();
+        if !is_clean || validation_run.result.is_some() {
             break;
         }
     }

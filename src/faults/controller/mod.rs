@@ -1,7 +1,7 @@
 //! Takes a Fault through its phases, one stored step at a time.
 //!
 //! ```text
-//! Pending ─▶ Injecting ─▶ Active ─▶ Reverting ─▶ Finished, or Failed if it was refused or lapsed
+//! Pending ─▶ Injecting ─▶ Active ─▶ Reverting ─▶ Finished, or Failed if it was refused or ended early
 //! ```
 //!
 //! The finalizer, the undo record and each victim are stored before the change that they are for.
@@ -20,7 +20,7 @@ use tokio::{sync::Mutex, time::timeout};
 
 use self::unknown::Stored;
 use super::{
-    Applied, Effect, Error, Site, Streams, Undone, abort,
+    Applied, Effect, Error, FaultContext, Streams, Undone, abort,
     crd::{
         ABORT, ABORTED, ABORTED_BY, Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, RECOVERED, REVERTED,
         TargetKind, VictimState,
@@ -30,13 +30,13 @@ use super::{
 };
 use crate::{
     cluster::{
-        self, Cluster, Doing, Note,
+        self, Cluster, EventNote, KubeContext,
         reconcile::{has_finalizer, set_finalizer},
         telemetry,
     },
     faults,
     objects::labels,
-    util::{clock::Time, units::Span},
+    util::{clock::Time, units::HumanDuration},
 };
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -55,12 +55,12 @@ struct Context {
     cluster: Arc<Cluster>,
     streams: Streams,
     /// Held from looking for a rival until the new fault is stored as one.
-    door: Mutex<()>,
+    admission_lock: Mutex<()>,
 }
 
 pub async fn run(cluster: Arc<Cluster>) {
     let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
-    let context = Context { cluster, streams: Streams::default(), door: Mutex::default() };
+    let context = Context { cluster, streams: Streams::default(), admission_lock: Mutex::default() };
     crate::cluster::reconcile::drive(controller, Arc::new(context), reconcile).await;
 }
 
@@ -73,7 +73,7 @@ async fn reconcile(cached: Stored, context: Arc<Context>) -> Result<Action> {
         }
     };
     let is_new = cached.phase() == FaultPhase::Pending && !cached.is_deleted();
-    let _turn = if is_new { Some(context.door.lock().await) } else { None };
+    let _lock = if is_new { Some(context.admission_lock.lock().await) } else { None };
     // A request that is never answered must not keep a fault from its undo.
     timeout(STEP_LIMIT, step(&cached, &context)).await?
 }
@@ -86,7 +86,7 @@ async fn step(cached: &Fault, Context { cluster, streams, .. }: &Context) -> Res
     let mut fault = stored.read()?;
     if fault.phase() == FaultPhase::Pending {
         // Nothing has been changed yet, so it can go even if its status cannot be written.
-        stored = set_finalizer(&api, stored, !fault.is_deleted() && !cluster.settings.closing).await?;
+        stored = set_finalizer(&api, stored, !fault.is_deleted() && !cluster.settings.uninstalling).await?;
         fault = stored.read()?;
         if fault.is_deleted() {
             return Ok(Action::await_change());
@@ -97,93 +97,93 @@ async fn step(cached: &Fault, Context { cluster, streams, .. }: &Context) -> Res
     let reached = reach::target_namespace(&fault, &cluster.settings.namespace).map(Option::unwrap_or_default);
     let namespace = reached.as_deref().unwrap_or_default();
     let snapshot = cluster.caches.snapshot(namespace).ok();
-    let site = Site { cluster, streams, fault: &fault, namespace, snapshot: snapshot.as_ref(), deadline };
+    let ctx = FaultContext { cluster, streams, fault: &fault, namespace, snapshot: snapshot.as_ref(), deadline };
     let next = match &reached {
-        Ok(_) => advance(site, &mut status, now).await,
+        Ok(_) => advance(ctx, &mut status, now).await,
         Err(why) => Ok(refuse(&mut status, why.clone(), now)),
     };
     let is_over = status.phase.is_over();
     if fault.status.as_ref() != Some(&status) {
         stored.status = Some(json!(status));
         stored = cluster::write_status(&api, &stored).await.doing("recording the fault")?;
-        report(site, &stored.read()?).await;
+        report(ctx, &stored.read()?).await;
     }
     let next = next?;
     // Whoever waits for a node fault to go is waiting for the node to be usable.
     if is_over && has_finalizer(&stored) && (next.is_none() || fault.spec.target.kind != TargetKind::Node) {
-        faults::let_go(site).await?;
+        faults::let_go(ctx).await?;
         set_finalizer(&api, stored, false).await?;
     }
     Ok(next.map_or_else(Action::await_change, Action::requeue))
 }
 
 /// Does the next thing, and returns when to look again.
-async fn advance(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<Option<Duration>, Error> {
+async fn advance(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Time) -> Result<Option<Duration>, Error> {
     match status.phase {
-        FaultPhase::Pending => match begin(site, status, now).await {
+        FaultPhase::Pending => match begin(ctx, status, now).await {
             Err(Error::Refused(why)) => Ok(refuse(status, why, now)),
             outcome => outcome.map(|()| Some(WHILE_WAITING)),
         },
         FaultPhase::Injecting | FaultPhase::Active => {
-            match keep_in_force(site, status, now).await {
+            match keep_in_force(ctx, status, now).await {
                 // An earlier attempt may have got further than this one, so it is undone in any case.
                 Err(Error::Refused(why)) => (status.phase, status.failure) = (FaultPhase::Reverting, Some(why)),
                 outcome => outcome?,
             }
             let pause = if status.phase == FaultPhase::Active { CHECK_EVERY } else { WHILE_WAITING };
-            Ok(Some(pause.min(site.deadline.since(Time::now()))))
+            Ok(Some(pause.min(ctx.deadline.since(Time::now()))))
         }
         FaultPhase::Reverting => {
-            complete_record(site, status, now).await;
-            revert(status, faults::injector(site.fault.spec.r#type).undo(site).await, now)?;
+            complete_record(ctx, status, now).await;
+            revert(status, faults::injector(ctx.fault.spec.r#type).undo(ctx).await, now)?;
             Ok(Some(WHILE_WAITING))
         }
-        FaultPhase::Finished | FaultPhase::Failed => watch_recovery(site, status, now).await,
+        FaultPhase::Finished | FaultPhase::Failed => watch_recovery(ctx, status, now).await,
     }
 }
 
 /// The reason and the words, if someone has asked for the fault to end.
-fn abort_request(site: Site<'_>) -> Option<(&'static str, String)> {
-    let metadata = &site.fault.metadata;
-    if site.cluster.settings.closing {
+fn abort_request(ctx: FaultContext<'_>) -> Option<(&'static str, String)> {
+    let metadata = &ctx.fault.metadata;
+    if ctx.cluster.settings.uninstalling {
         Some(("Uninstalling", "breakfix is being uninstalled".to_owned()))
     } else if labels::annotation(metadata, ABORT) == Some("true") {
         let who = labels::annotation(metadata, ABORTED_BY).map(|who| format!(" by {who}")).unwrap_or_default();
         Some(("Requested", format!("it was aborted{who}")))
     } else {
-        site.fault.is_deleted().then(|| ("Deleted", "the Fault was deleted".to_owned()))
+        ctx.fault.is_deleted().then(|| ("Deleted", "the Fault was deleted".to_owned()))
     }
 }
 
-async fn begin(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<(), Error> {
-    if let Some((_, why)) = abort_request(site) {
+async fn begin(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Time) -> Result<(), Error> {
+    if let Some((_, why)) = abort_request(ctx) {
         return Err(Error::Refused(format!("it ended before it was injected: {why}")));
     }
-    let created = site.fault.metadata.creation_timestamp.as_ref();
-    if now >= site.deadline || created.is_some_and(|created| now.since(created.into()) > STALE_AFTER) {
+    let created = ctx.fault.metadata.creation_timestamp.as_ref();
+    if now >= ctx.deadline || created.is_some_and(|created| now.since(created.into()) > STALE_AFTER) {
         return Err(Error::Refused("it could not be injected in time, and is not injected late".to_owned()));
     }
-    guards::check_author(site).await?;
-    let prepared = guards::admit(site).await?;
+    guards::check_author(ctx).await?;
+    let prepared = guards::admit(ctx).await?;
     (status.undo, status.victims, status.baseline) = (Some(prepared.undo), prepared.victims, prepared.baseline);
-    if site.fault.spec.dry_run {
+    if ctx.fault.spec.dry_run {
         status.conditions.set(INJECTED, false, "DryRun", "the guards passed, and nothing was changed", now);
     }
-    status.phase = if site.fault.spec.dry_run { FaultPhase::Finished } else { FaultPhase::Injecting };
+    status.phase = if ctx.fault.spec.dry_run { FaultPhase::Finished } else { FaultPhase::Injecting };
     Ok(())
 }
 
-async fn keep_in_force(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<(), Error> {
-    let injector = faults::injector(site.fault.spec.r#type);
-    if now >= site.deadline {
+async fn keep_in_force(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Time) -> Result<(), Error> {
+    let injector = faults::injector(ctx.fault.spec.r#type);
+    if now >= ctx.deadline {
         if status.phase == FaultPhase::Injecting {
             return Err(Error::Refused("its deadline came before it was seen to be injected".to_owned()));
         }
         status.phase = FaultPhase::Reverting;
         return Ok(());
     }
-    let ending = match abort_request(site) {
-        None => abort::breach(site).await.map(|breach| ("CheckFailed", breach)),
+    let ending = match abort_request(ctx) {
+        None => abort::breach(ctx).await.map(|breach| ("CheckFailed", breach)),
         requested => requested,
     };
     if let Some((reason, why)) = ending {
@@ -191,31 +191,31 @@ async fn keep_in_force(site: Site<'_>, status: &mut FaultStatus, now: Time) -> R
         status.phase = FaultPhase::Reverting;
         return Ok(());
     }
-    guards::check_still_offered(site)?;
-    guards::check_author(site).await?;
+    guards::check_still_offered(ctx)?;
+    guards::check_author(ctx).await?;
     if status.phase == FaultPhase::Injecting {
-        match injector.apply(site).await? {
+        match injector.apply(ctx).await? {
             Applied::Done => {
                 status.phase = FaultPhase::Active;
                 status.conditions.set(INJECTED, true, "Applied", "", now);
                 status.conditions.set(OBSERVED, false, "NotSeen", NO_HARM, now);
             }
             Applied::Waiting(what) => status.conditions.set(INJECTED, false, "Waiting", &what, now),
-            Applied::Moot => status.phase = FaultPhase::Reverting,
+            Applied::TargetGone => status.phase = FaultPhase::Reverting,
         }
     } else {
-        match injector.confirm(site).await? {
-            Effect::Biting(how) if !status.conditions.holds(OBSERVED) => {
+        match injector.confirm(ctx).await? {
+            Effect::Observed(how) if !status.conditions.holds(OBSERVED) => {
                 status.conditions.set(OBSERVED, true, "Biting", &how, now)
             }
-            Effect::Moot => status.phase = FaultPhase::Reverting,
-            Effect::Biting(_) | Effect::NotYet => {}
+            Effect::TargetGone => status.phase = FaultPhase::Reverting,
+            Effect::Observed(_) | Effect::NotYet => {}
         }
     }
     if has_chosen_victims(status) {
-        injector.inspect(site).await?.record_hits(status);
+        injector.inspect(ctx).await?.record_hits(status);
     }
-    status.victims = faults::follow(site, &status.victims).await?;
+    status.victims = faults::follow(ctx, &status.victims).await?;
     Ok(())
 }
 
@@ -224,11 +224,11 @@ fn has_chosen_victims(status: &FaultStatus) -> bool {
 }
 
 /// A fault that is ending may have done more than is stored. The undo goes on even if that cannot be read.
-async fn complete_record(site: Site<'_>, status: &mut FaultStatus, now: Time) {
+async fn complete_record(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Time) {
     if status.undo.is_none() || status.conditions.holds(OBSERVED) && !has_chosen_victims(status) {
         return;
     }
-    if let Ok(Ok(trace)) = timeout(INSPECTION_LIMIT, faults::injector(site.fault.spec.r#type).inspect(site)).await {
+    if let Ok(Ok(trace)) = timeout(INSPECTION_LIMIT, faults::injector(ctx.fault.spec.r#type).inspect(ctx)).await {
         trace.record(status, now);
     }
 }
@@ -274,30 +274,30 @@ fn finish(status: &mut FaultStatus, now: Time) {
     }
 }
 
-async fn watch_recovery(site: Site<'_>, status: &mut FaultStatus, now: Time) -> Result<Option<Duration>, Error> {
+async fn watch_recovery(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Time) -> Result<Option<Duration>, Error> {
     if !status.awaits_recovery() {
         return Ok(None);
     }
     let Some(reverted) = status.conditions.get(REVERTED) else { return Ok(None) };
     let taken = now.since(reverted.last_transition_time);
-    let recovery = judge_recovery(site, taken).await?;
+    let recovery = judge_recovery(ctx, taken).await?;
     record_recovery(status, recovery, taken, now);
     Ok(status.awaits_recovery().then_some(CHECK_EVERY))
 }
 
 /// `taken` is the time since the undo.
-async fn judge_recovery(site: Site<'_>, taken: Duration) -> Result<Recovery, Error> {
-    let is_leaving = site.fault.is_deleted() || site.cluster.settings.closing;
+async fn judge_recovery(ctx: FaultContext<'_>, taken: Duration) -> Result<Recovery, Error> {
+    let is_leaving = ctx.fault.is_deleted() || ctx.cluster.settings.uninstalling;
     let limit = if is_leaving { RECOVERY_WAIT } else { RECOVERY_WATCH };
     if taken >= limit {
-        return Ok(Recovery::GaveUp(format!("no recovery was seen within {}", Span(limit))));
+        return Ok(Recovery::GaveUp(format!("no recovery was seen within {}", HumanDuration(limit))));
     }
     // A lost pod's workload can recover. Another object under a lost target's name is not ours to judge.
-    let target = &site.fault.spec.target;
-    if target.kind != TargetKind::Pod && site.target_is_gone().await? {
+    let target = &ctx.fault.spec.target;
+    if target.kind != TargetKind::Pod && ctx.target_is_gone().await? {
         return Ok(Recovery::NothingToJudge(format!("{target} has gone")));
     }
-    faults::injector(site.fault.spec.r#type).recovery(site).await
+    faults::injector(ctx.fault.spec.r#type).recovery(ctx).await
 }
 
 fn record_recovery(status: &mut FaultStatus, recovery: Recovery, taken: Duration, now: Time) {
@@ -305,7 +305,7 @@ fn record_recovery(status: &mut FaultStatus, recovery: Recovery, taken: Duration
     match recovery {
         Recovery::Recovered => {
             status.conditions.set(RECOVERED, true, "Healthy", "", now);
-            status.time_to_recover = Some(Span(taken));
+            status.time_to_recover = Some(HumanDuration(taken));
         }
         Recovery::NotYet(why) => status.conditions.set(RECOVERED, false, "Unhealthy", &why, now),
         Recovery::NothingToJudge(why) => status.conditions.set(RECOVERED, false, "NothingToJudge", &why, now),
@@ -318,13 +318,13 @@ fn record_recovery(status: &mut FaultStatus, recovery: Recovery, taken: Duration
 }
 
 /// Counts and logs what has just been stored, and leaves an Event for it if the fault's policy says so.
-async fn report(site: Site<'_>, after: &Fault) {
-    let (cluster, before) = (site.cluster, site.fault);
+async fn report(ctx: FaultContext<'_>, after: &Fault) {
+    let (cluster, before) = (ctx.cluster, ctx.fault);
     let view = after.view(&cluster.settings.namespace);
     let who = view.requested_by.as_deref().map(|who| format!(", requested by {who}")).unwrap_or_default();
     let about = |words: &str| match words {
         // Its type, its target and its harm are the episode's answer.
-        _ if view.episode => format!("an episode's fault in namespace {}", site.namespace),
+        _ if view.episode => format!("an episode's fault in namespace {}", ctx.namespace),
         "" => format!("{} on {}{who}", view.r#type, view.target),
         words => format!("{} on {}{who}: {words}", view.r#type, view.target),
     };
@@ -334,12 +334,12 @@ async fn report(site: Site<'_>, after: &Fault) {
             && !before.holds(name)
         {
             telemetry::count_fault(&view.r#type, name);
-            notes.push(Note::Normal(name, about(&condition.message)));
+            notes.push(EventNote::Normal(name, about(&condition.message)));
         }
     }
     if after.phase() == FaultPhase::Failed && before.phase() != FaultPhase::Failed {
         telemetry::count_fault(&view.r#type, "Failed");
-        notes.push(Note::Warning("Failed", about(view.failure.as_deref().unwrap_or_default())));
+        notes.push(EventNote::Warning("Failed", about(view.failure.as_deref().unwrap_or_default())));
     }
     if let Some(seconds) = view.seconds_to_recover.filter(|_| !before.holds(RECOVERED)) {
         telemetry::time_recovery(&view.r#type, seconds);
@@ -347,10 +347,10 @@ async fn report(site: Site<'_>, after: &Fault) {
     let has_a_new_victim = after.victims().iter().any(|new| before.victims().iter().all(|old| old.uid != new.uid));
     if before.phase() == FaultPhase::Active && has_a_new_victim {
         let held: Vec<String> = after.current_victims().map(|victim| format!("pod/{}", victim.name)).collect();
-        notes.push(Note::Normal("Following", about(&held.join(", "))));
+        notes.push(EventNote::Normal("Following", about(&held.join(", "))));
     }
     tracing::info!(namespace = view.namespace, fault = view.name, phase = view.phase, failure = view.failure, "fault");
-    for note in notes.into_iter().filter(|_| site.policy().announce) {
+    for note in notes.into_iter().filter(|_| ctx.policy().announce) {
         cluster.announce(after, note).await;
     }
 }

@@ -70,13 +70,13 @@ impl Fault {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    /// Anyone can write an owner reference, so it counts only in `home`, breakfix's own namespace.
-    pub fn episode(&self, home: &str) -> Option<&str> {
+    /// Anyone can write an owner reference, so it counts only in `system_namespace`, breakfix's own namespace.
+    pub fn episode(&self, system_namespace: &str) -> Option<&str> {
         let owner = self.owner_references().iter().find(|owner| owner.kind == "Episode");
-        owner.filter(|_| self.metadata.namespace.as_deref() == Some(home)).map(|owner| owner.uid.as_str())
+        owner.filter(|_| self.metadata.namespace.as_deref() == Some(system_namespace)).map(|owner| owner.uid.as_str())
     }
 
-    pub fn view(&self, home: &str) -> FaultView {
+    pub fn view(&self, system_namespace: &str) -> FaultView {
         let status = self.status.clone().unwrap_or_default();
         let condition = |name: &str| {
             status.conditions.get(name).map(|found| ConditionView {
@@ -100,7 +100,7 @@ impl Fault {
             phase: format!("{:?}", status.phase),
             targets,
             dry_run: self.spec.dry_run,
-            episode: self.episode(home).is_some(),
+            episode: self.episode(system_namespace).is_some(),
             requested_by: labels::annotation(&self.metadata, REQUESTED_BY).map(str::to_owned),
             created_at: self.metadata.creation_timestamp.as_ref().map(Time::from),
             deadline: status.deadline,

@@ -13,11 +13,11 @@ use crate::{
         kinds::{self, Kind},
         schema::{URL_PATH, any_object, http_port, root_path},
     },
-    util::units::Span,
+    util::units::HumanDuration,
 };
 
 /// Each may take a helper pod.
-pub const MOST_VICTIMS: usize = 50;
+pub const MAX_VICTIMS: usize = 50;
 
 const OBJECT_NAME: &str = r"^[a-z0-9][a-z0-9.-]*$";
 const DNS_LABEL: &str = r"^[a-z0-9][a-z0-9-]*$";
@@ -81,7 +81,7 @@ pub struct FaultSpec {
     pub target: Target,
     /// How long the fault lasts.
     #[serde(default = "five_minutes")]
-    pub duration: Span,
+    pub duration: HumanDuration,
     /// For type `patch`: a strategic merge patch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
@@ -91,7 +91,7 @@ pub struct FaultSpec {
     pub load: Option<Load>,
     /// How many of the target's pods are hit. One by default.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1, max = MOST_VICTIMS))]
+    #[schemars(range(min = 1, max = MAX_VICTIMS))]
     pub count: Option<i32>,
     /// The same as a share, rounded down to no less than one pod.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -117,7 +117,7 @@ pub struct FaultSpec {
     pub memory: Option<String>,
     /// For type `pod-kill`: how long a replacement lives. 10s by default.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub interval: Option<Span>,
+    pub interval: Option<HumanDuration>,
     /// The fault ends early when one of these falls below its bound, or cannot be measured.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 5))]
@@ -130,8 +130,8 @@ pub struct FaultSpec {
     pub dry_run: bool,
 }
 
-fn five_minutes() -> Span {
-    Span::seconds(300)
+fn five_minutes() -> HumanDuration {
+    HumanDuration::seconds(300)
 }
 
 /// GET requests at a steady rate.

@@ -8,7 +8,7 @@ use crate::{
         condition::Conditions,
         undo::record::{Change, Restored},
     },
-    util::{clock::Time, units::Span},
+    util::{clock::Time, units::HumanDuration},
 };
 
 pub const INJECTED: &str = "Injected";
@@ -56,7 +56,7 @@ pub struct FaultStatus {
     pub baseline: Option<Baseline>,
     /// From `Reverted` to `Recovered`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub time_to_recover: Option<Span>,
+    pub time_to_recover: Option<HumanDuration>,
     /// The condition `Recovered` is final, whether it is true or not.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recovery_judged: bool,

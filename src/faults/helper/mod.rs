@@ -17,7 +17,7 @@ use kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Applied, Error, Site, Trace, Undone, crd::Victim, pods, trace::Harm};
+use super::{Applied, Error, FaultContext, Trace, Undone, crd::Victim, pods, trace::Harm};
 use crate::{
     objects::{health::pod, labels},
     util::clock::Time,
@@ -59,27 +59,27 @@ pub struct Peers {
     pub probes: Vec<SocketAddr>,
 }
 
-pub fn api(site: Site<'_>) -> Result<Api<Pod>, Error> {
-    let fault_type = site.fault.spec.r#type;
+pub fn api(ctx: FaultContext<'_>) -> Result<Api<Pod>, Error> {
+    let fault_type = ctx.fault.spec.r#type;
     let unsupported = || Error::Refused(format!("{fault_type} is unsupported without the chart value helper.enabled"));
     Ok(Api::namespaced(
-        site.cluster.client.clone(),
-        site.cluster.settings.helper_namespace.as_ref().ok_or_else(unsupported)?,
+        ctx.cluster.client.clone(),
+        ctx.cluster.settings.helper_namespace.as_ref().ok_or_else(unsupported)?,
     ))
 }
 
 /// The fault's helpers, read live.
-pub async fn list(site: Site<'_>) -> Result<Vec<Pod>, Error> {
-    let own = format!("{FAULT_LABEL}={}", site.fault.uid().unwrap_or_default());
-    Ok(api(site)?.list(&ListParams::default().labels(&own)).await?.items)
+pub async fn list(ctx: FaultContext<'_>) -> Result<Vec<Pod>, Error> {
+    let own = format!("{FAULT_LABEL}={}", ctx.fault.uid().unwrap_or_default());
+    Ok(api(ctx)?.list(&ListParams::default().labels(&own)).await?.items)
 }
 
 /// A helper on the node, that runs `command` until the deadline. The caller adds the rights that it needs.
-pub fn template(site: Site<'_>, name: &str, node: &str, command: &str, flags: Vec<String>) -> Value {
-    let common = vec![command.to_owned(), format!("--pod={name}"), format!("--until={}", site.deadline.millis())];
-    let fault = format!("{}/{}", site.fault.namespace().unwrap_or_default(), site.fault.name_any());
+pub fn template(ctx: FaultContext<'_>, name: &str, node: &str, command: &str, flags: Vec<String>) -> Value {
+    let common = vec![command.to_owned(), format!("--pod={name}"), format!("--until={}", ctx.deadline.millis())];
+    let fault = format!("{}/{}", ctx.fault.namespace().unwrap_or_default(), ctx.fault.name_any());
     json!({
-        "metadata": {"name": name, "labels": {FAULT_LABEL: site.fault.uid()}, "annotations": {"breakfix.dev/fault": fault}},
+        "metadata": {"name": name, "labels": {FAULT_LABEL: ctx.fault.uid()}, "annotations": {"breakfix.dev/fault": fault}},
         "spec": {
             "nodeName": node,
             "restartPolicy": "Never",
@@ -89,7 +89,7 @@ pub fn template(site: Site<'_>, name: &str, node: &str, command: &str, flags: Ve
             "tolerations": [{"operator": "Exists"}],
             "containers": [{
                 "name": "helper",
-                "image": site.cluster.settings.image,
+                "image": ctx.cluster.settings.image,
                 "args": ([common, flags].concat()),
                 "terminationMessagePolicy": "FallbackToLogsOnError",
                 "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"memory": "64Mi"}},
@@ -98,16 +98,16 @@ pub fn template(site: Site<'_>, name: &str, node: &str, command: &str, flags: Ve
     })
 }
 
-pub async fn create(site: Site<'_>, helper: Value) -> Result<Pod, Error> {
+pub async fn create(ctx: FaultContext<'_>, helper: Value) -> Result<Pod, Error> {
     let helper = serde_json::from_value(helper).map_err(|error| Error::Refused(error.to_string()))?;
-    api(site)?.create(&PostParams::default(), &helper).await.map_err(|error| match Error::from(error) {
+    api(ctx)?.create(&PostParams::default(), &helper).await.map_err(|error| match Error::from(error) {
         Error::Refused(why) => Error::Refused(format!("the helper cannot start: {why}")),
         transient => transient,
     })
 }
 
 /// Refuses to go on with a helper that has stopped early, or will not start.
-pub fn check(site: Site<'_>, helper: &Pod) -> Result<(), Error> {
+pub fn check(ctx: FaultContext<'_>, helper: &Pod) -> Result<(), Error> {
     let (now, container) = (Time::now(), pod::container_statuses(helper).next());
     let words = container.and_then(|found| {
         let waiting = found.state.as_ref()?.waiting.as_ref().and_then(|waiting| waiting.message.clone());
@@ -117,7 +117,7 @@ pub fn check(site: Site<'_>, helper: &Pod) -> Result<(), Error> {
     let why = format!("{} {}", pod::reason(helper), words.trim()).trim().to_owned();
     let limit = if pod::is_failing(helper) { FAILING_LIMIT } else { START_LIMIT };
     match pod::phase(helper) {
-        "Succeeded" if site.deadline.since(now) < CLOCK_SKEW => Ok(()),
+        "Succeeded" if ctx.deadline.since(now) < CLOCK_SKEW => Ok(()),
         "Succeeded" | "Failed" => Err(Error::Refused(format!("the helper stopped: {why}"))),
         _ if !has_applied(helper) && pod::age(helper, now) > limit => {
             Err(Error::Refused(format!("the helper cannot start: {why}")))
@@ -135,33 +135,33 @@ pub fn evidence(helper: &Pod) -> Option<&str> {
 }
 
 /// Keeps one helper beside each running victim, and no other. Returns the victims with their helpers.
-pub async fn attend<'a>(
-    site: Site<'a>,
+pub async fn ensure_helpers<'a>(
+    ctx: FaultContext<'a>,
     task: impl Fn(&Pod) -> Result<Task, String>,
     annotations: &[(&str, &str)],
 ) -> Result<Vec<(&'a Pod, Pod)>, Error> {
-    let (mut helpers, mut pairs) = (list(site).await?, Vec::new());
-    for victim in pods::running(site)? {
+    let (mut helpers, mut pairs) = (list(ctx).await?, Vec::new());
+    for victim in pods::running(ctx)? {
         let uid = victim.uid().unwrap_or_default();
         let helper = match helpers.iter().position(|found| labels::label(&found.metadata, VICTIM_LABEL) == Some(&uid)) {
             Some(place) => helpers.swap_remove(place),
-            None => create(site, beside(site, victim, &task(victim).map_err(Error::Refused)?, annotations)).await?,
+            None => create(ctx, beside(ctx, victim, &task(victim).map_err(Error::Refused)?, annotations)).await?,
         };
         if !pod::is_terminating(&helper) {
-            check(site, &helper)?;
+            check(ctx, &helper)?;
         }
         pairs.push((victim, helper));
     }
-    remove(site, &helpers, REMOVAL_LIMIT).await?;
+    remove(ctx, &helpers, REMOVAL_LIMIT).await?;
     Ok(pairs)
 }
 
 /// Privileged, because only then does a runtime leave a container in the node's cgroup namespace.
-fn beside(site: Site<'_>, victim: &Pod, task: &Task, annotations: &[(&str, &str)]) -> Value {
+fn beside(ctx: FaultContext<'_>, victim: &Pod, task: &Task, annotations: &[(&str, &str)]) -> Value {
     let uid = victim.uid().unwrap_or_default();
-    let name = format!("helper-{}-{}", site.fault.uid().unwrap_or_default(), &uid[..uid.floor_char_boundary(13)]);
+    let name = format!("helper-{}-{}", ctx.fault.uid().unwrap_or_default(), &uid[..uid.floor_char_boundary(13)]);
     let flags = vec![format!("--victim={uid}"), format!("--task={}", json!(task))];
-    let mut helper = template(site, &name, pod::node_name(victim).unwrap_or_default(), "pod-helper", flags);
+    let mut helper = template(ctx, &name, pod::node_name(victim).unwrap_or_default(), "pod-helper", flags);
     helper["metadata"]["labels"][VICTIM_LABEL] = uid.into();
     for (key, value) in annotations {
         helper["metadata"]["annotations"][key] = (*value).into();
@@ -185,13 +185,13 @@ pub fn progress(pairs: &[(&Pod, Pod)]) -> Applied {
 
 /// What the victims' helpers have reported. `harm` is given a victim and its helper, and `missing` is said without any.
 pub async fn inspect(
-    site: Site<'_>,
+    ctx: FaultContext<'_>,
     harm: impl Fn(&Victim, &Pod) -> Option<String>,
     missing: &str,
 ) -> Result<Trace, Error> {
-    let helpers = list(site).await?;
+    let helpers = list(ctx).await?;
     let victim_of = |helper: &Pod| {
-        site.fault.victims().iter().find(|victim| labels::label(&helper.metadata, VICTIM_LABEL) == Some(&victim.uid))
+        ctx.fault.victims().iter().find(|victim| labels::label(&helper.metadata, VICTIM_LABEL) == Some(&victim.uid))
     };
     let at_work = helpers.iter().filter(|helper| has_applied(helper));
     let pairs: Vec<(&Victim, &Pod)> = at_work.filter_map(|helper| Some((victim_of(helper)?, helper))).collect();
@@ -203,32 +203,32 @@ pub async fn inspect(
 }
 
 /// Asks each helper to go, and forgets one whose kubelet has not confirmed that within `limit`.
-pub async fn remove(site: Site<'_>, helpers: &[Pod], limit: Duration) -> Result<(), Error> {
+pub async fn remove(ctx: FaultContext<'_>, helpers: &[Pod], limit: Duration) -> Result<(), Error> {
     for helper in helpers {
         let params = match &helper.metadata.deletion_timestamp {
             None => DeleteParams::default(),
             Some(asked) if Time::now().since(asked.into()) > limit => DeleteParams::default().grace_period(0),
             Some(_) => continue,
         };
-        api(site)?.delete_opt(&helper.name_any(), &params).await?;
+        api(ctx)?.delete_opt(&helper.name_any(), &params).await?;
     }
     Ok(())
 }
 
 /// The undo of a pod's fault. Only the kubelet completes a deletion, so a helper's going proves that it has stopped.
-pub async fn dismiss(site: Site<'_>) -> Result<Undone, Error> {
-    dismiss_within(site, REMOVAL_LIMIT).await
+pub async fn delete_helpers(ctx: FaultContext<'_>) -> Result<Undone, Error> {
+    delete_helpers_within(ctx, REMOVAL_LIMIT).await
 }
 
-pub async fn dismiss_within(site: Site<'_>, limit: Duration) -> Result<Undone, Error> {
+pub async fn delete_helpers_within(ctx: FaultContext<'_>, limit: Duration) -> Result<Undone, Error> {
     // The helpers went with their namespace.
-    if api(site).is_err() {
+    if api(ctx).is_err() {
         return Ok(Undone::Needless("HelperOff"));
     }
-    let helpers = list(site).await?;
+    let helpers = list(ctx).await?;
     if helpers.is_empty() {
-        return site.nothing_to_restore().await;
+        return ctx.nothing_to_restore().await;
     }
-    remove(site, &helpers, limit).await?;
+    remove(ctx, &helpers, limit).await?;
     Ok(Undone::Waiting("waiting for the kubelet to remove the helper".to_owned()))
 }

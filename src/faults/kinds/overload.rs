@@ -18,7 +18,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use crate::{
     checks::traffic,
     faults::{
-        Applied, Attempt, Effect, Error, Injector, Prepared, Site, Trace, Undone,
+        Applied, Attempt, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, Load, Undo},
         guards,
         rules::{harm, recovery::Recovery},
@@ -48,12 +48,12 @@ struct Stream {
 }
 
 impl Injector for Overload {
-    fn prepare<'a>(&self, site: Site<'a>, _: &'a [Fault]) -> Attempt<'a, Prepared> {
+    fn prepare<'a>(&self, ctx: FaultContext<'a>, _: &'a [Fault]) -> Attempt<'a, Prepared> {
         Box::pin(async move {
-            let (name, load) = (&site.fault.spec.target.name, load(site)?);
-            let service = harm::service(name, site.snapshot()?).ok_or(Error::Refused(format!("no Service {name}")))?;
+            let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
+            let service = harm::service(name, ctx.snapshot()?).ok_or(Error::Refused(format!("no Service {name}")))?;
             let url = traffic::service_url(service, load.port, &load.path).map_err(Error::Refused)?;
-            if site.policy().needs_an_answer_first {
+            if ctx.policy().needs_an_answer_first {
                 let refusal =
                     |why| format!("{} even without load, so no harm could be shown", failure(name, &load, why));
                 first_answer(&url).await.map_err(|why| Error::Refused(refusal(why)))?;
@@ -63,23 +63,23 @@ impl Injector for Overload {
         })
     }
 
-    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied> {
-        Box::pin(async move { keep_sending(site).map(|_| Applied::Done) })
+    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
+        Box::pin(async move { keep_sending(ctx).map(|_| Applied::Done) })
     }
 
     /// Also starts the stream again after a restart of the server.
-    fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
+    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
         Box::pin(async move {
-            if site.policy().ends_with_target && site.target_is_gone().await? {
-                return Ok(Effect::Moot);
+            if ctx.policy().ends_with_target && ctx.target_is_gone().await? {
+                return Ok(Effect::TargetGone);
             }
-            Ok(evidence(keep_sending(site)?).map_or(Effect::NotYet, Effect::Biting))
+            Ok(evidence(keep_sending(ctx)?).map_or(Effect::NotYet, Effect::Observed))
         })
     }
 
-    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
-        let uid = site.fault.uid().unwrap_or_default();
-        let failures = site.streams.0.lock().get(&uid).map(|stream| stream.failures.load(Ordering::Relaxed));
+    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
+        let uid = ctx.fault.uid().unwrap_or_default();
+        let failures = ctx.streams.0.lock().get(&uid).map(|stream| stream.failures.load(Ordering::Relaxed));
         let trace = failures.map(|failures| {
             let missing = format!("{failures} requests failed, and it takes {FAILURES_THAT_SHOW_HARM}");
             Trace { was_applied: true, hit: Vec::new(), harm: Harm::seen_or(evidence(failures), &missing) }
@@ -87,25 +87,25 @@ impl Injector for Overload {
         Box::pin(async { Ok(trace.unwrap_or_default()) })
     }
 
-    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
-        if let Some(stream) = site.streams.0.lock().remove(&site.fault.uid().unwrap_or_default()) {
+    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
+        if let Some(stream) = ctx.streams.0.lock().remove(&ctx.fault.uid().unwrap_or_default()) {
             stream.task.abort();
         }
-        Box::pin(site.nothing_to_restore())
+        Box::pin(ctx.nothing_to_restore())
     }
 
-    fn recovery<'a>(&self, site: Site<'a>) -> Attempt<'a, Recovery> {
+    fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
         Box::pin(async move {
-            if let unhealthy @ Recovery::NotYet(_) = site.recovery()? {
+            if let unhealthy @ Recovery::NotYet(_) = ctx.recovery()? {
                 return Ok(unhealthy);
             }
             // A request takes the same permission as the load did.
-            match guards::check_author(site).await.and(guards::check_still_offered(site)) {
+            match guards::check_author(ctx).await.and(guards::check_still_offered(ctx)) {
                 Err(Error::Refused(why)) => return Ok(Recovery::NothingToJudge(why)),
                 outcome => outcome?,
             }
-            let (name, load) = (&site.fault.spec.target.name, load(site)?);
-            let service = harm::service(name, site.snapshot()?).ok_or_else(|| format!("no Service {name}"));
+            let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
+            let service = harm::service(name, ctx.snapshot()?).ok_or_else(|| format!("no Service {name}"));
             Ok(match service.and_then(|service| traffic::service_url(service, load.port, &load.path)) {
                 Ok(url) => ask(url)
                     .await
@@ -142,28 +142,28 @@ async fn first_answer(url: &str) -> Result<(), String> {
     select_ok(tries).await.map(drop)
 }
 
-fn load(site: Site<'_>) -> Result<Load, Error> {
-    site.fault.spec.load.clone().ok_or(Error::Refused("a fault of type overload needs spec.load".to_owned()))
+fn load(ctx: FaultContext<'_>) -> Result<Load, Error> {
+    ctx.fault.spec.load.clone().ok_or(Error::Refused("a fault of type overload needs spec.load".to_owned()))
 }
 
 /// Returns how many requests have failed so far.
-fn keep_sending(site: Site<'_>) -> Result<u32, Error> {
-    let load = load(site)?;
-    let mut streams = site.streams.0.lock();
+fn keep_sending(ctx: FaultContext<'_>) -> Result<u32, Error> {
+    let load = load(ctx)?;
+    let mut streams = ctx.streams.0.lock();
     streams.retain(|_, stream| {
         !stream.task.is_finished() || (stream.deadline..stream.deadline + COUNT_KEPT).contains(&Time::now())
     });
-    let stream = streams.entry(site.fault.uid().unwrap_or_default()).or_insert_with(|| start(site, load));
+    let stream = streams.entry(ctx.fault.uid().unwrap_or_default()).or_insert_with(|| start(ctx, load));
     Ok(stream.failures.load(Ordering::Relaxed))
 }
 
 /// Open loop, as users are: the rate does not fall when answers slow down.
-fn start(site: Site<'_>, Load { port, path, requests_per_second }: Load) -> Stream {
-    let (caches, fault, namespace) = (site.cluster.caches.clone(), site.fault.clone(), site.namespace.to_owned());
-    let (deadline, failures) = (site.deadline, Arc::new(AtomicU32::new(0)));
+fn start(ctx: FaultContext<'_>, Load { port, path, requests_per_second }: Load) -> Stream {
+    let (caches, fault, namespace) = (ctx.cluster.caches.clone(), ctx.fault.clone(), ctx.namespace.to_owned());
+    let (deadline, failures) = (ctx.deadline, Arc::new(AtomicU32::new(0)));
     let counted = failures.clone();
     // A load that outlasts its target goes on calling a Service that has been made anew.
-    let only = site.policy().ends_with_target.then(|| site.record().target_uid);
+    let only = ctx.policy().ends_with_target.then(|| ctx.record().target_uid);
     let task = tokio::spawn(async move {
         let mut ticks = tokio::time::interval(Duration::from_secs(1) / requests_per_second.unsigned_abs().max(1));
         let mut in_flight = JoinSet::new();

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::{
     faults::{
-        Applied, Attempt, Effect, Error, Injector, Prepared, Site, Trace, Undone,
+        Applied, Attempt, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, Target, Victim},
         helper::{self, PEERS, Peers, Task},
         pods,
@@ -23,20 +23,20 @@ use crate::{
 };
 
 /// They must fit one netlink message.
-const MOST_ADDRESSES: usize = 1000;
-const MOST_PROBES: usize = 3;
+const MAX_ADDRESSES: usize = 1000;
+const MAX_PROBES: usize = 3;
 /// For a peer that declares none. A refusal shows a path as well as an answer does.
 const DISCARD_PORT: u16 = 9;
 
 pub struct Partition;
 
 impl Injector for Partition {
-    fn prepare<'a>(&self, site: Site<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
+    fn prepare<'a>(&self, ctx: FaultContext<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
         Box::pin(async move {
-            let prepared = pods::prepare(site, others, |victim| task(victim).map(drop))?;
-            let peer = peer(site)?;
-            victims::pods_of(peer, site.snapshot()?).map_err(Error::Refused)?;
-            if peers(peer, &prepared.victims, site.snapshot()?).map_err(Error::Refused)?.addresses.is_empty() {
+            let prepared = pods::prepare(ctx, others, |victim| task(victim).map(drop))?;
+            let peer = peer(ctx)?;
+            victims::pods_of(peer, ctx.snapshot()?).map_err(Error::Refused)?;
+            if peers(peer, &prepared.victims, ctx.snapshot()?).map_err(Error::Refused)?.addresses.is_empty() {
                 let why = format!("no pod among {peer} has an address of its own and is not itself a victim");
                 return Err(Error::Refused(why));
             }
@@ -44,29 +44,33 @@ impl Injector for Partition {
         })
     }
 
-    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied> {
+    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
         Box::pin(async move {
-            Ok(if pods::is_moot(site).await? { Applied::Moot } else { helper::progress(&keep_cut(site).await?) })
+            Ok(if pods::is_target_gone(ctx).await? {
+                Applied::TargetGone
+            } else {
+                helper::progress(&keep_cut(ctx).await?)
+            })
         })
     }
 
-    fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
+    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
         Box::pin(async move {
-            if pods::is_moot(site).await? {
-                return Ok(Effect::Moot);
+            if pods::is_target_gone(ctx).await? {
+                return Ok(Effect::TargetGone);
             }
-            let seen = keep_cut(site).await?.iter().find_map(|(victim, helper)| harm(&victim.name_any(), helper));
-            Ok(seen.map_or(Effect::NotYet, Effect::Biting))
+            let seen = keep_cut(ctx).await?.iter().find_map(|(victim, helper)| harm(&victim.name_any(), helper));
+            Ok(seen.map_or(Effect::NotYet, Effect::Observed))
         })
     }
 
-    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
+    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
         let missing = "no peer that answered before the cut stopped answering";
-        Box::pin(helper::inspect(site, |victim, helper| harm(&victim.name, helper), missing))
+        Box::pin(helper::inspect(ctx, |victim, helper| harm(&victim.name, helper), missing))
     }
 
-    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
-        Box::pin(helper::dismiss(site))
+    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
+        Box::pin(helper::delete_helpers(ctx))
     }
 }
 
@@ -74,8 +78,8 @@ fn harm(victim: &str, helper: &Pod) -> Option<String> {
     helper::evidence(helper).map(|measured| format!("from pod {victim}, {measured}"))
 }
 
-fn peer(site: Site<'_>) -> Result<&Target, Error> {
-    site.fault.spec.peer.as_ref().ok_or(Error::Refused("a fault of type partition needs spec.peer".to_owned()))
+fn peer(ctx: FaultContext<'_>) -> Result<&Target, Error> {
+    ctx.fault.spec.peer.as_ref().ok_or(Error::Refused("a fault of type partition needs spec.peer".to_owned()))
 }
 
 fn shares_the_nodes_network(found: &Pod) -> bool {
@@ -90,13 +94,13 @@ fn task(victim: &Pod) -> Result<Task, String> {
 }
 
 /// Also tells each helper when the peers' addresses change.
-async fn keep_cut(site: Site<'_>) -> Result<Vec<(&Pod, Pod)>, Error> {
-    let current: Vec<Victim> = site.fault.current_victims().cloned().collect();
-    let wanted = json!(peers(peer(site)?, &current, site.snapshot()?).map_err(Error::Refused)?).to_string();
-    let pairs = helper::attend(site, task, &[(PEERS, &wanted)]).await?;
+async fn keep_cut(ctx: FaultContext<'_>) -> Result<Vec<(&Pod, Pod)>, Error> {
+    let current: Vec<Victim> = ctx.fault.current_victims().cloned().collect();
+    let wanted = json!(peers(peer(ctx)?, &current, ctx.snapshot()?).map_err(Error::Refused)?).to_string();
+    let pairs = helper::ensure_helpers(ctx, task, &[(PEERS, &wanted)]).await?;
     for (_, helper) in pairs.iter().filter(|(_, helper)| labels::annotation(&helper.metadata, PEERS) != Some(&wanted)) {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {PEERS: wanted}}}));
-        let told = helper::api(site)?.patch(&helper.name_any(), &PatchParams::default(), &patch).await;
+        let told = helper::api(ctx)?.patch(&helper.name_any(), &PatchParams::default(), &patch).await;
         told.map_err(|error| Error::Transient(crate::cluster::explain(&error)))?;
     }
     Ok(pairs)
@@ -119,15 +123,15 @@ fn peers(peer: &Target, hit: &[Victim], snapshot: &Snapshot) -> Result<Peers, St
     let virtual_addresses =
         services.flat_map(|spec| spec.cluster_ips.iter().flatten()).filter_map(|ip| ip.parse().ok());
     let all: Vec<IpAddr> = others.iter().flat_map(|found| addresses(found)).chain(virtual_addresses).collect();
-    if all.len() > MOST_ADDRESSES {
-        return Err(format!("the peers have {} addresses, and a partition takes at most {MOST_ADDRESSES}", all.len()));
+    if all.len() > MAX_ADDRESSES {
+        return Err(format!("the peers have {} addresses, and a partition takes at most {MAX_ADDRESSES}", all.len()));
     }
     let probe = |found: &&Pod| {
         let mut ports = found.spec.iter().flat_map(pod::long_running).flat_map(|own| own.ports.iter().flatten());
         let port = ports.find_map(|port| port.container_port.try_into().ok()).unwrap_or(DISCARD_PORT);
         Some(SocketAddr::new(addresses(found).next().filter(|_| pod::phase(found) == "Running")?, port))
     };
-    Ok(Peers { addresses: all, probes: others.iter().filter_map(probe).take(MOST_PROBES).collect() })
+    Ok(Peers { addresses: all, probes: others.iter().filter_map(probe).take(MAX_PROBES).collect() })
 }
 
 #[cfg(test)]
@@ -135,16 +139,16 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::{objects::snapshot::Seen, testing::object};
+    use crate::{objects::snapshot::Cached, testing::object};
 
     #[test]
     fn the_peers_are_the_other_sides_pods_and_services_but_never_a_node() {
         let pod = |name: &str, ip: &str, host: bool| {
-            Seen::share(object(json!({"metadata": {"name": name, "uid": name, "labels": {"app": "db"}},
+            Cached::share(object(json!({"metadata": {"name": name, "uid": name, "labels": {"app": "db"}},
                 "spec": {"containers": [], "hostNetwork": host}, "status": {"phase": "Running", "podIPs": [{"ip": ip}]}})))
         };
         let service = |selector: Value, ip: &str| {
-            Seen::share(object(json!({"metadata": {}, "spec": {"selector": selector, "clusterIPs": [ip]}})))
+            Cached::share(object(json!({"metadata": {}, "spec": {"selector": selector, "clusterIPs": [ip]}})))
         };
         let snapshot = Snapshot {
             pods: vec![pod("db-0", "10.0.0.1", false), pod("db-1", "fd00::2", false), pod("db-2", "172.18.0.2", true)],

@@ -17,7 +17,7 @@ use crate::{
         undo::{Progress, Undoer},
     },
     faults::{
-        Applied, Attempt, Effect, Error, Injector, Prepared, Site, TARGET_GONE, Trace, Undone,
+        Applied, Attempt, Effect, Error, FaultContext, Injector, Prepared, TARGET_GONE, Trace, Undone,
         crd::{Fault, INJECTED, OBSERVED, Reverting, TargetKind, Undo},
         helper,
         rules::{blast_radius, harm, recovery::Recovery, shorthands},
@@ -34,19 +34,19 @@ const NEVER_APPLIED: &str = "NeverApplied";
 pub struct PatchFault;
 
 impl Injector for PatchFault {
-    fn prepare<'a>(&self, site: Site<'a>, _: &'a [Fault]) -> Attempt<'a, Prepared> {
+    fn prepare<'a>(&self, ctx: FaultContext<'a>, _: &'a [Fault]) -> Attempt<'a, Prepared> {
         Box::pin(async move {
-            let (target, snapshot, before) = (&site.fault.spec.target, site.snapshot()?, find(site).await?);
-            let after = send_patch(site, &before, PatchParams::default().dry_run()).await?;
+            let (target, snapshot, before) = (&ctx.fault.spec.target, ctx.snapshot()?, find(ctx).await?);
+            let after = send_patch(ctx, &before, PatchParams::default().dry_run()).await?;
             let changes = changes::between(&content(&before), &content(&after));
             if changes.is_empty() {
                 return Err(Error::Refused("the patch changes nothing".to_owned()));
             }
             let (kind, old, new) = (target.kind.kind(), json!(before), json!(after));
-            if site.policy().must_be_reversible {
+            if ctx.policy().must_be_reversible {
                 irreversible::check(kind, &old, &new).map_err(Error::Refused)?;
             }
-            blast_radius::check(kind, &old, &new, snapshot, site.cap()?).map_err(Error::Refused)?;
+            blast_radius::check(kind, &old, &new, snapshot, ctx.cap()?).map_err(Error::Refused)?;
             let mut baseline = harm::baseline(target, snapshot);
             if target.kind == TargetKind::Service {
                 let ports = before.data["spec"]["ports"].as_array().into_iter().flatten();
@@ -58,88 +58,88 @@ impl Injector for PatchFault {
         })
     }
 
-    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied> {
+    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
         Box::pin(async move {
-            let Some(target) = site.original().await? else { return Ok(Applied::Moot) };
-            let recorded = site.record().changes;
+            let Some(target) = ctx.original().await? else { return Ok(Applied::TargetGone) };
+            let recorded = ctx.record().changes;
             if recorded.iter().all(|change| changes::holds(change, &content(&target))) {
                 return Ok(Applied::Done);
             }
-            let after = send_patch(site, &target, PatchParams::default().dry_run()).await?;
+            let after = send_patch(ctx, &target, PatchParams::default().dry_run()).await?;
             if changes::between(&content(&target), &content(&after)) != recorded {
                 return Err(Error::Refused("the target changed after its undo was recorded".to_owned()));
             }
-            undo_right::acquire(site).await?;
-            let field_manager = Some(site.policy().field_manager.to_owned());
-            send_patch(site, &target, PatchParams { field_manager, ..PatchParams::default() }).await?;
+            undo_right::acquire(ctx).await?;
+            let field_manager = Some(ctx.policy().field_manager.to_owned());
+            send_patch(ctx, &target, PatchParams { field_manager, ..PatchParams::default() }).await?;
             Ok(Applied::Done)
         })
     }
 
-    fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
+    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
         Box::pin(async move {
-            let harm = harm_so_far(site)?;
-            if !site.policy().ends_with_target {
-                return Ok(harm.map_or(Effect::NotYet, Effect::Biting));
+            let harm = harm_so_far(ctx)?;
+            if !ctx.policy().ends_with_target {
+                return Ok(harm.map_or(Effect::NotYet, Effect::Observed));
             }
-            let Some(target) = site.original().await?.filter(|target| still_holds(site, target)) else {
-                return Ok(Effect::Moot);
+            let Some(target) = ctx.original().await?.filter(|target| still_holds(ctx, target)) else {
+                return Ok(Effect::TargetGone);
             };
             let harm = match harm {
-                None if !site.fault.holds(OBSERVED) => closed_port(site, &target).await,
+                None if !ctx.fault.holds(OBSERVED) => closed_port(ctx, &target).await,
                 seen => seen,
             };
-            Ok(harm.map_or(Effect::NotYet, Effect::Biting))
+            Ok(harm.map_or(Effect::NotYet, Effect::Observed))
         })
     }
 
     /// Only while the change holds: later trouble could be the undo's, or that of whoever took the change away.
-    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
+    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
         Box::pin(async move {
-            if let Some(reverting) = reverting(site) {
+            if let Some(reverting) = reverting(ctx) {
                 return Ok(Trace { was_applied: reverting.was_in_force, ..Trace::default() });
             }
-            let Some(changed) = site.original().await?.filter(|found| still_holds(site, found)) else {
+            let Some(changed) = ctx.original().await?.filter(|found| still_holds(ctx, found)) else {
                 return Ok(Trace::default());
             };
-            let (target, snapshot, now) = (&site.fault.spec.target, site.snapshot()?, Time::now());
-            let evidence = match harm_so_far(site)? {
-                None => closed_port(site, &changed).await,
+            let (target, snapshot, now) = (&ctx.fault.spec.target, ctx.snapshot()?, Time::now());
+            let evidence = match harm_so_far(ctx)? {
+                None => closed_port(ctx, &changed).await,
                 seen => seen,
             };
-            let edits = Vec::from_iter(site.fault.edit());
+            let edits = Vec::from_iter(ctx.fault.edit());
             let missing = harm::why_none(target, snapshot, |found| pods::read_a_changed_value(found, &edits, now));
             Ok(Trace { harm: Harm::seen_or(evidence, missing), ..Trace::default() })
         })
     }
 
-    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
+    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
         Box::pin(async move {
             // A Fault of a newer release is undone as a patch, and may have helpers too.
-            match helper::dismiss(site).await? {
+            match helper::delete_helpers(ctx).await? {
                 waiting @ Undone::Waiting(_) => Ok(waiting),
-                _ => undo_changes(site).await,
+                _ => undo_changes(ctx).await,
             }
         })
     }
 
-    fn recovery<'a>(&self, site: Site<'a>) -> Attempt<'a, Recovery> {
+    fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
         Box::pin(async move {
-            let had_open_ports = !site.baseline().ports.is_empty();
+            let had_open_ports = !ctx.baseline().ports.is_empty();
             if had_open_ports
-                && let Some(service) = site.original().await?
-                && let Some(closed) = closed_port(site, &service).await
+                && let Some(service) = ctx.original().await?
+                && let Some(closed) = closed_port(ctx, &service).await
             {
                 return Ok(Recovery::NotYet(closed));
             }
-            let (edits, pods) = (Vec::from_iter(site.fault.edit()), &site.snapshot()?.pods);
-            let restored_at = reverting(site).and_then(|reverting| reverting.restored).map(|restored| restored.at);
+            let (edits, pods) = (Vec::from_iter(ctx.fault.edit()), &ctx.snapshot()?.pods);
+            let restored_at = reverting(ctx).and_then(|reverting| reverting.restored).map(|restored| restored.at);
             let stale =
                 restored_at.and_then(|at| pods.iter().find(|found| pods::read_a_changed_value(found, &edits, at)));
             if let Some(stale) = stale {
                 return Ok(Recovery::NotYet(format!("pod {} started on the changed value", stale.name_any())));
             }
-            Ok(match site.recovery()? {
+            Ok(match ctx.recovery()? {
                 Recovery::NothingToJudge(_) if had_open_ports => Recovery::Recovered,
                 verdict => verdict,
             })
@@ -147,31 +147,31 @@ impl Injector for PatchFault {
     }
 }
 
-fn harm_so_far(site: Site<'_>) -> Result<Option<String>, Error> {
-    let (target, changes) = (&site.fault.spec.target, site.record().changes);
-    Ok(harm::of_change(target, &changes, &site.baseline(), site.snapshot()?, Time::now()))
+fn harm_so_far(ctx: FaultContext<'_>) -> Result<Option<String>, Error> {
+    let (target, changes) = (&ctx.fault.spec.target, ctx.record().changes);
+    Ok(harm::of_change(target, &changes, &ctx.baseline(), ctx.snapshot()?, Time::now()))
 }
 
-fn reverting(site: Site<'_>) -> Option<Reverting> {
-    site.fault.status.as_ref()?.reverting.clone()
+fn reverting(ctx: FaultContext<'_>) -> Option<Reverting> {
+    ctx.fault.status.as_ref()?.reverting.clone()
 }
 
 /// One stored step at a time: whether the fault still holds, then the object, then its pods.
-async fn undo_changes(site: Site<'_>) -> Result<Undone, Error> {
-    let namespace = Api::<Namespace>::all(site.cluster.client.clone()).get_opt(site.namespace).await?;
+async fn undo_changes(ctx: FaultContext<'_>) -> Result<Undone, Error> {
+    let namespace = Api::<Namespace>::all(ctx.cluster.client.clone()).get_opt(ctx.namespace).await?;
     let is_there = namespace.is_some_and(|found| found.metadata.deletion_timestamp.is_none());
-    let Some(target) = site.original().await?.filter(|_| is_there) else { return Ok(Undone::Needless(TARGET_GONE)) };
-    if !is_own_record(site).await? {
+    let Some(target) = ctx.original().await?.filter(|_| is_there) else { return Ok(Undone::Needless(TARGET_GONE)) };
+    if !is_own_record(ctx).await? {
         return Ok(Undone::Needless(NEVER_APPLIED));
     }
-    let Some(Reverting { was_in_force, restored }) = reverting(site) else {
-        return Ok(Undone::Reached(Reverting { was_in_force: still_holds(site, &target), restored: None }));
+    let Some(Reverting { was_in_force, restored }) = reverting(ctx) else {
+        return Ok(Undone::Reached(Reverting { was_in_force: still_holds(ctx, &target), restored: None }));
     };
-    if !was_in_force && !site.fault.holds(INJECTED) {
+    if !was_in_force && !ctx.fault.holds(INJECTED) {
         return Ok(Undone::Needless(NEVER_APPLIED));
     }
-    let (edits, field_manager) = (Vec::from_iter(site.fault.edit()), site.policy().field_manager);
-    let undoer = Undoer { client: &site.cluster.client, namespace: site.namespace, field_manager, edits: &edits };
+    let (edits, field_manager) = (Vec::from_iter(ctx.fault.edit()), ctx.policy().field_manager);
+    let undoer = Undoer { client: &ctx.cluster.client, namespace: ctx.namespace, field_manager, edits: &edits };
     let Some(restored) = restored else {
         return Ok(Undone::Reached(Reverting { was_in_force, restored: Some(undoer.restore_objects().await?) }));
     };
@@ -184,34 +184,38 @@ async fn undo_changes(site: Site<'_>) -> Result<Undone, Error> {
 }
 
 /// Anyone who may write a status could have made up an undo record while breakfix was uninstalled.
-async fn is_own_record(site: Site<'_>) -> Result<bool, Error> {
-    let is_older = Installation::read(site.cluster).await?.is_some_and(|found| found.is_newer_than(site.fault));
-    Ok(!is_older || undo_right::is_held(site).await?)
+async fn is_own_record(ctx: FaultContext<'_>) -> Result<bool, Error> {
+    let is_older = Installation::read(ctx.cluster).await?.is_some_and(|found| found.is_newer_than(ctx.fault));
+    Ok(!is_older || undo_right::is_held(ctx).await?)
 }
 
 /// Read live. A wrong name's error says which names exist.
-async fn find(site: Site<'_>) -> Result<DynamicObject, Error> {
-    let target = &site.fault.spec.target;
-    if let Some(found) = site.target_api().get_opt(&target.name).await? {
+async fn find(ctx: FaultContext<'_>) -> Result<DynamicObject, Error> {
+    let target = &ctx.fault.spec.target;
+    if let Some(found) = ctx.target_api().get_opt(&target.name).await? {
         return Ok(found);
     }
-    let listed = site.target_api().list_metadata(&ListParams::default().limit(100)).await?;
+    let listed = ctx.target_api().list_metadata(&ListParams::default().limit(100)).await?;
     let names: Vec<String> = listed.iter().map(ResourceExt::name_any).collect();
     Err(Error::Refused(input::unknown(&target.kind.kind().to_string(), &target.name, &names)))
 }
 
 /// Whether an undo would change anything.
-fn still_holds(site: Site<'_>, target: &DynamicObject) -> bool {
+fn still_holds(ctx: FaultContext<'_>, target: &DynamicObject) -> bool {
     let mut restored = content(target);
-    changes::undo(&mut restored, &site.record().changes);
+    changes::undo(&mut restored, &ctx.record().changes);
     restored != content(target)
 }
 
 /// Only onto the version that was read.
-async fn send_patch(site: Site<'_>, onto: &DynamicObject, mut params: PatchParams) -> Result<DynamicObject, Error> {
+async fn send_patch(
+    ctx: FaultContext<'_>,
+    onto: &DynamicObject,
+    mut params: PatchParams,
+) -> Result<DynamicObject, Error> {
     let template = serde_json::from_value(onto.data["spec"]["template"].clone()).unwrap_or_default();
-    let shorthand = shorthands::patch(&site.fault.spec, &template).map_err(Error::Refused)?;
-    let Some(Value::Object(mut patch)) = shorthand.or_else(|| site.fault.spec.patch.clone()) else {
+    let shorthand = shorthands::patch(&ctx.fault.spec, &template).map_err(Error::Refused)?;
+    let Some(Value::Object(mut patch)) = shorthand.or_else(|| ctx.fault.spec.patch.clone()) else {
         return Err(Error::Refused("a fault of type patch needs spec.patch".to_owned()));
     };
     let Value::Object(metadata) = patch.entry("metadata").or_insert(json!({})) else {
@@ -222,7 +226,7 @@ async fn send_patch(site: Site<'_>, onto: &DynamicObject, mut params: PatchParam
     }
     metadata.insert("resourceVersion".to_owned(), json!(onto.metadata.resource_version));
     params.field_validation = Some(ValidationDirective::Strict);
-    Ok(site.target_api().patch(&onto.name_any(), &params, &Patch::Strategic(patch)).await?)
+    Ok(ctx.target_api().patch(&onto.name_any(), &params, &Patch::Strategic(patch)).await?)
 }
 
 fn content(object: &DynamicObject) -> Value {
@@ -240,8 +244,8 @@ async fn open_ports(service: &DynamicObject, ports: &[i32]) -> Vec<i32> {
     join_all(ports.iter().copied().map(try_port)).await.into_iter().flatten().collect()
 }
 
-async fn closed_port(site: Site<'_>, service: &DynamicObject) -> Option<String> {
-    let before = site.baseline().ports;
+async fn closed_port(ctx: FaultContext<'_>, service: &DynamicObject) -> Option<String> {
+    let before = ctx.baseline().ports;
     let open = open_ports(service, &before).await;
     before.iter().find(|port| !open.contains(port)).map(|port| format!("port {port} takes no connection"))
 }

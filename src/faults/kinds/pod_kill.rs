@@ -8,7 +8,7 @@ use kube::{Api, ResourceExt};
 
 use crate::{
     faults::{
-        Applied, Attempt, Effect, Error, Injector, Prepared, Site, Trace, Undone,
+        Applied, Attempt, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, INJECTED, OBSERVED, Victim, VictimState},
         pods,
         rules::victims,
@@ -25,48 +25,48 @@ const GRACE_SECONDS: u32 = 1;
 pub struct PodKill;
 
 impl Injector for PodKill {
-    fn prepare<'a>(&self, site: Site<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
-        Box::pin(async move { pods::prepare(site, others, |_| Ok(())) })
+    fn prepare<'a>(&self, ctx: FaultContext<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
+        Box::pin(async move { pods::prepare(ctx, others, |_| Ok(())) })
     }
 
-    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied> {
+    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
         Box::pin(async move {
-            if pods::is_moot(site).await? {
-                return Ok(Applied::Moot);
+            if pods::is_target_gone(ctx).await? {
+                return Ok(Applied::TargetGone);
             }
-            let running = pods::running(site)?;
+            let running = pods::running(ctx)?;
             for victim in &running {
-                pods::delete(site, victim, GRACE_SECONDS).await?;
+                pods::delete(ctx, victim, GRACE_SECONDS).await?;
             }
             Ok(if running.is_empty() { Applied::Waiting("no victim is running".to_owned()) } else { Applied::Done })
         })
     }
 
-    fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
+    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
         Box::pin(async move {
-            let snapshot = site.snapshot()?;
-            let killed = site.fault.victims().iter().find(|victim| victim.pod(snapshot).is_none());
-            let effect = killed.map(evidence).map_or(Effect::NotYet, Effect::Biting);
+            let snapshot = ctx.snapshot()?;
+            let killed = ctx.fault.victims().iter().find(|victim| victim.pod(snapshot).is_none());
+            let effect = killed.map(evidence).map_or(Effect::NotYet, Effect::Observed);
             // A named pod's going is first of all this fault's harm, and only then the end of its target.
-            if pods::is_moot(site).await? {
-                let is_own_doing = site.fault.victims().iter().any(|victim| victim.uid == site.record().target_uid);
-                return Ok(if is_own_doing && !site.fault.holds(OBSERVED) { effect } else { Effect::Moot });
+            if pods::is_target_gone(ctx).await? {
+                let is_own_doing = ctx.fault.victims().iter().any(|victim| victim.uid == ctx.record().target_uid);
+                return Ok(if is_own_doing && !ctx.fault.holds(OBSERVED) { effect } else { Effect::TargetGone });
             }
-            let first = site.baseline().pods;
-            for victim in pods::running(site)? {
+            let first = ctx.baseline().pods;
+            for victim in pods::running(ctx)? {
                 let is_replacement = victim.uid().is_some_and(|uid| !first.contains(&uid));
-                if is_replacement && Self.is_due(site, victim) {
-                    pods::delete(site, victim, GRACE_SECONDS).await?;
+                if is_replacement && Self.is_due(ctx, victim) {
+                    pods::delete(ctx, victim, GRACE_SECONDS).await?;
                 }
             }
             Ok(effect)
         })
     }
 
-    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
+    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
         Box::pin(async move {
-            let all = site.fault.victims();
-            let outcomes = try_join_all(all.iter().map(|victim| was_killed(site, victim))).await?;
+            let all = ctx.fault.victims();
+            let outcomes = try_join_all(all.iter().map(|victim| was_killed(ctx, victim))).await?;
             let killed: Vec<&Victim> =
                 all.iter().zip(outcomes).filter_map(|(victim, is)| is.then_some(victim)).collect();
             Ok(Trace {
@@ -77,12 +77,12 @@ impl Injector for PodKill {
         })
     }
 
-    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
-        Box::pin(site.nothing_to_restore())
+    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
+        Box::pin(ctx.nothing_to_restore())
     }
 
-    fn is_due(&self, site: Site<'_>, replacement: &Pod) -> bool {
-        let interval = site.fault.spec.interval.map_or(DEFAULT_INTERVAL, |span| span.0);
+    fn is_due(&self, ctx: FaultContext<'_>, replacement: &Pod) -> bool {
+        let interval = ctx.fault.spec.interval.map_or(DEFAULT_INTERVAL, |span| span.0);
         victims::can_be_hit(replacement) && pod::age(replacement, Time::now()) >= interval
     }
 }
@@ -92,15 +92,15 @@ fn evidence(victim: &Victim) -> String {
 }
 
 /// Read live, since the deletion may be a moment old.
-async fn was_killed(site: Site<'_>, victim: &Victim) -> Result<bool, Error> {
+async fn was_killed(ctx: FaultContext<'_>, victim: &Victim) -> Result<bool, Error> {
     if victim.state != VictimState::Chosen {
         return Ok(true);
     }
-    let api = Api::<Pod>::namespaced(site.cluster.client.clone(), site.namespace);
+    let api = Api::<Pod>::namespaced(ctx.cluster.client.clone(), ctx.namespace);
     let found = api.get_metadata_opt(&victim.name).await?.filter(|found| found.uid().as_ref() == Some(&victim.uid));
     Ok(match found {
         Some(found) => found.metadata.deletion_grace_period_seconds.is_some_and(|grace| grace <= GRACE_SECONDS.into()),
         // Before the injection, it was someone else who deleted it.
-        None => site.fault.holds(INJECTED),
+        None => ctx.fault.holds(INJECTED),
     })
 }

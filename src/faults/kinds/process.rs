@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use crate::{
     faults::{
-        Applied, Attempt, Effect, Injector, Prepared, Site, Trace, Undone,
+        Applied, Attempt, Effect, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, FaultSpec, FaultType, OBSERVED, Victim},
         helper::{self, Task},
         pods,
@@ -25,36 +25,36 @@ const KUBELET_LAG: Duration = Duration::from_secs(10);
 pub struct ProcessFault;
 
 impl Injector for ProcessFault {
-    fn prepare<'a>(&self, site: Site<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
-        Box::pin(async move { pods::prepare(site, others, |victim| task(&site.fault.spec, victim).map(drop)) })
+    fn prepare<'a>(&self, ctx: FaultContext<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
+        Box::pin(async move { pods::prepare(ctx, others, |victim| task(&ctx.fault.spec, victim).map(drop)) })
     }
 
-    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied> {
+    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
         Box::pin(async move {
-            if pods::is_moot(site).await? {
-                return Ok(Applied::Moot);
+            if pods::is_target_gone(ctx).await? {
+                return Ok(Applied::TargetGone);
             }
-            Ok(helper::progress(&helper::attend(site, |victim| task(&site.fault.spec, victim), &[]).await?))
+            Ok(helper::progress(&helper::ensure_helpers(ctx, |victim| task(&ctx.fault.spec, victim), &[]).await?))
         })
     }
 
-    fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
+    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
         Box::pin(async move {
-            if pods::is_moot(site).await? {
-                return Ok(Effect::Moot);
+            if pods::is_target_gone(ctx).await? {
+                return Ok(Effect::TargetGone);
             }
-            let spec = &site.fault.spec;
-            let pairs = helper::attend(site, |victim| task(spec, victim), &[]).await?;
+            let spec = &ctx.fault.spec;
+            let pairs = helper::ensure_helpers(ctx, |victim| task(spec, victim), &[]).await?;
             let seen = pairs.iter().find_map(|(victim, helper)| harm(&task(spec, victim).ok()?, victim, helper));
-            Ok(seen.map_or(Effect::NotYet, Effect::Biting))
+            Ok(seen.map_or(Effect::NotYet, Effect::Observed))
         })
     }
 
     /// The helper's word is enough here: it will be gone before the kubelet has reported the kill.
-    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
-        let spec = &site.fault.spec;
+    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
+        let spec = &ctx.fault.spec;
         let seen = move |victim: &Victim, helper: &Pod| {
-            let found = site.snapshot.and_then(|snapshot| victim.pod(snapshot));
+            let found = ctx.snapshot.and_then(|snapshot| victim.pod(snapshot));
             let confirmed = found.and_then(|found| harm(&task(spec, found).ok()?, found, helper));
             confirmed.or_else(|| Some(format!("in pod {}, {}", victim.name, helper::evidence(helper)?)))
         };
@@ -63,19 +63,19 @@ impl Injector for ProcessFault {
             FaultType::OomKill => "no container was seen to be killed for memory",
             _ => "no container was seen to be killed",
         };
-        Box::pin(helper::inspect(site, seen, missing))
+        Box::pin(helper::inspect(ctx, seen, missing))
     }
 
-    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
-        Box::pin(helper::dismiss(site))
+    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
+        Box::pin(helper::delete_helpers(ctx))
     }
 
-    fn recovery<'a>(&self, site: Site<'a>) -> Attempt<'a, Recovery> {
+    fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
         Box::pin(async move {
-            if has_unreported_kill(site.fault, site.snapshot()?, Time::now()) {
+            if has_unreported_kill(ctx.fault, ctx.snapshot()?, Time::now()) {
                 return Ok(Recovery::NotYet("the kubelet has not reported the kill yet".to_owned()));
             }
-            site.recovery()
+            ctx.recovery()
         })
     }
 }
@@ -123,11 +123,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{objects::snapshot::Seen, testing};
+    use crate::{objects::snapshot::Cached, testing};
 
     #[test]
     fn an_oom_kill_needs_a_new_termination_and_a_witness() {
-        let bites = |reason: &str, second: u8, counted: bool| {
+        let is_observed = |reason: &str, second: u8, counted: bool| {
             let end = json!({"exitCode": 137, "reason": reason, "finishedAt": format!("2030-01-01T00:00:{second}Z")});
             let victim = testing::pod("web", json!({"lastState": {"terminated": end}}));
             let annotations = counted.then(|| json!({helper::EVIDENCE: "oom_kill rose"}));
@@ -135,8 +135,8 @@ mod tests {
                 json!({"metadata": {"annotations": annotations}, "status": {"startTime": "2030-01-01T00:00:20Z"}});
             harm(&Task::OomKill { container: "main".to_owned() }, &victim, &testing::object(helper)).is_some()
         };
-        assert!(bites("OOMKilled", 30, false) && bites("Error", 30, true));
-        assert!(!bites("OOMKilled", 10, true) && !bites("Error", 30, false));
+        assert!(is_observed("OOMKilled", 30, false) && is_observed("Error", 30, true));
+        assert!(!is_observed("OOMKilled", 10, true) && !is_observed("Error", 30, false));
     }
 
     #[test]
@@ -149,7 +149,7 @@ mod tests {
             "status": {"conditions": [observed], "victims": [{"name": "web-0", "uid": "web-0", "owner": ""}]}}));
         let waits = |ended: u8, now: u8| {
             let end = json!({"lastState": {"terminated": {"exitCode": 137, "finishedAt": at(ended)}}});
-            let snapshot = Snapshot { pods: vec![Seen::share(testing::pod("web", end))], ..Snapshot::default() };
+            let snapshot = Snapshot { pods: vec![Cached::share(testing::pod("web", end))], ..Snapshot::default() };
             has_unreported_kill(&fault, &snapshot, testing::object(json!(at(now))))
         };
         assert_eq!([waits(10, 26), waits(24, 26), waits(10, 40)], [true, false, false]);

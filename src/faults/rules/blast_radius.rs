@@ -120,7 +120,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        objects::snapshot::Seen,
+        objects::snapshot::Cached,
         testing::{deployment, object},
     };
 
@@ -144,9 +144,9 @@ mod tests {
         let pod = json!({"metadata": {"labels": {"role": "front", "pod-template-hash": "h"}, "ownerReferences": [owner]},
             "spec": {"containers": [{"name": "main", "env": [variable]}]}});
         Snapshot {
-            deployments: vec![Seen::share(web)],
-            services: vec![Seen::share(object(service(json!({"role": "front"}))))],
-            pods: vec![Seen::share(object(pod))],
+            deployments: vec![Cached::share(web)],
+            services: vec![Cached::share(object(service(json!({"role": "front"}))))],
+            pods: vec![Cached::share(object(pod))],
             ..Snapshot::default()
         }
     }

@@ -112,7 +112,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        objects::snapshot::Seen,
+        objects::snapshot::Cached,
         testing::{self, deployment, object},
     };
 
@@ -134,8 +134,8 @@ mod tests {
     #[test]
     fn a_pod_that_failed_before_a_workloads_patch_is_no_evidence() {
         let world = |wanted, pods: &[&str]| Snapshot {
-            deployments: vec![Seen::share(deployment("web", wanted, wanted))],
-            pods: pods.iter().map(|uid| Seen::share(crashing("web", uid))).collect(),
+            deployments: vec![Cached::share(deployment("web", wanted, wanted))],
+            pods: pods.iter().map(|uid| Cached::share(crashing("web", uid))).collect(),
             ..Snapshot::default()
         };
         let (target, before) = (json!({"kind": "Deployment", "name": "web"}), world(2, &["old"]));
@@ -164,7 +164,7 @@ mod tests {
             ),
         ] {
             let found = Pod { spec: Some(object(spec.clone())), ..crashing("web", "a") };
-            let after = Snapshot { pods: vec![Seen::share(found)], ..Snapshot::default() };
+            let after = Snapshot { pods: vec![Cached::share(found)], ..Snapshot::default() };
             assert_eq!(harm(&target, &Snapshot::default(), &after).is_some(), reads, "{spec}");
             assert_eq!(harm(&target, &after, &after), None);
         }
@@ -175,7 +175,7 @@ mod tests {
         let world = |ready: bool| {
             let slice = json!({"metadata": {"labels": {"kubernetes.io/service-name": "web"}}, "addressType": "IPv4",
                 "endpoints": [{"addresses": [], "conditions": {"ready": ready}}]});
-            Snapshot { endpoint_slices: vec![Seen::share(object(slice))], ..Snapshot::default() }
+            Snapshot { endpoint_slices: vec![Cached::share(object(slice))], ..Snapshot::default() }
         };
         let is_harmed =
             |before, after| harm(&json!({"kind": "Service", "name": "web"}), &world(before), &world(after)).is_some();
@@ -187,7 +187,7 @@ mod tests {
         let target = object(json!({"kind": "ConfigMap", "name": "settings"}));
         let volumes = json!([{"name": "v", "configMap": {"name": "settings"}}]);
         let reader = Pod { spec: Some(object(json!({"containers": [], "volumes": volumes}))), ..crashing("web", "a") };
-        let read = Snapshot { pods: vec![Seen::share(reader)], ..Snapshot::default() };
+        let read = Snapshot { pods: vec![Cached::share(reader)], ..Snapshot::default() };
         assert_eq!(why_none(&target, &Snapshot::default(), |_| true), "no pod reads the ConfigMap");
         assert_eq!(why_none(&target, &read, |_| false), "no pod started and read the ConfigMap again");
         assert_eq!(why_none(&target, &read, |_| true), "the pods that read the ConfigMap again did not fail");

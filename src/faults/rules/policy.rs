@@ -24,8 +24,8 @@ pub struct FaultPolicy {
 
 impl FaultPolicy {
     /// `namespace` is the target's, which a node does not have. Only one that breakfix made is free of limits.
-    pub fn of(fault: &Fault, namespace: Option<&Namespace>, home: &str, max_percent: u8) -> Self {
-        let is_owned = fault.episode(home).is_some();
+    pub fn of(fault: &Fault, namespace: Option<&Namespace>, system_namespace: &str, max_percent: u8) -> Self {
+        let is_owned = fault.episode(system_namespace).is_some();
         let is_sandbox = namespace.is_some_and(|found| labels::is_true(&found.metadata, labels::EPISODE));
         let is_played = is_owned || is_sandbox;
         Self {

@@ -4,14 +4,14 @@ use kube::ResourceExt;
 
 use crate::faults::crd::{Fault, TargetKind};
 
-/// The target's namespace, or `None` for a node. `home` is breakfix's own.
-pub fn target_namespace(fault: &Fault, home: &str) -> Result<Option<String>, String> {
+/// The target's namespace, or `None` for a node. `system_namespace` is breakfix's own.
+pub fn target_namespace(fault: &Fault, system_namespace: &str) -> Result<Option<String>, String> {
     let own = fault.namespace().unwrap_or_default();
     let target = &fault.spec.target;
     let wanted = (target.kind != TargetKind::Node).then(|| target.namespace.clone().unwrap_or_else(|| own.clone()));
     let mut checked = fault.spec.abort_when.iter().filter_map(|condition| condition.namespace.as_ref());
-    if own != home && (wanted.as_ref() != Some(&own) || checked.any(|namespace| *namespace != own)) {
-        return Err(format!("only a Fault in {home} may name a node or another namespace"));
+    if own != system_namespace && (wanted.as_ref() != Some(&own) || checked.any(|namespace| *namespace != own)) {
+        return Err(format!("only a Fault in {system_namespace} may name a node or another namespace"));
     }
     Ok(wanted)
 }
@@ -23,7 +23,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_fault_at_home_reaches_beyond_its_namespace() {
+    fn only_a_fault_in_the_system_namespace_reaches_beyond_it() {
         let reach = |namespace: &str, target: &Value| {
             let fault = json!({"metadata": {"namespace": namespace}, "spec": {"type": "patch", "target": target}});
             target_namespace(&crate::testing::object(fault), "home")

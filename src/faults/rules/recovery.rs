@@ -75,13 +75,13 @@ mod tests {
 
     use super::*;
     use crate::{
-        objects::snapshot::Seen,
+        objects::snapshot::Cached,
         testing::{deployment, object},
     };
 
     #[test]
     fn pods_have_recovered_only_when_every_owner_is_seen_to_have() {
-        let deployments = [deployment("web", 2, 2), deployment("db", 2, 1)].map(Seen::share).into();
+        let deployments = [deployment("web", 2, 2), deployment("db", 2, 1)].map(Cached::share).into();
         let snapshot = Snapshot { deployments, ..Snapshot::default() };
         let verdict = |owners: &[&str]| {
             let hit: Vec<Victim> =
@@ -101,7 +101,7 @@ mod tests {
             let mut web = deployment("web", wanted, available);
             let volumes = json!([{"name": "v", "configMap": {"name": "settings"}}]);
             web.spec.as_mut().unwrap().template = object(json!({"spec": {"containers": [], "volumes": volumes}}));
-            let snapshot = Snapshot { deployments: vec![Seen::share(web)], ..Snapshot::default() };
+            let snapshot = Snapshot { deployments: vec![Cached::share(web)], ..Snapshot::default() };
             of_target(&object(json!({"kind": "ConfigMap", "name": "settings"})), &[], &snapshot)
         };
         assert!(matches!(verdict(1, 0), Recovery::NotYet(_)));

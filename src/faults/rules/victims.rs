@@ -10,7 +10,7 @@ use kube::{
 };
 
 use crate::{
-    faults::crd::{FaultSpec, FaultType, MOST_VICTIMS, Target, TargetKind, Victim, VictimState},
+    faults::crd::{FaultSpec, FaultType, MAX_VICTIMS, Target, TargetKind, Victim, VictimState},
     objects::{
         health::{
             Workload,
@@ -26,7 +26,7 @@ use crate::{
 pub const MAX_PERCENT: &str = "breakfix.dev/max-percent";
 
 /// The most pods that a Fault's status lists. More would make it too large to store.
-const MOST_RECORDED: usize = 1000;
+const MAX_RECORDED: usize = 1000;
 
 /// The most that faults may hit of one workload, in percent.
 #[derive(Clone, Copy, Debug)]
@@ -175,8 +175,8 @@ pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Vict
         return Err(format!("there is no running pod among {target}"));
     } else if wanted > running {
         return Err(format!("the count is {wanted}, and only {running} of {target} are running"));
-    } else if wanted > MOST_VICTIMS {
-        return Err(format!("that is {wanted} pods, and one fault hits at most {MOST_VICTIMS}"));
+    } else if wanted > MAX_VICTIMS {
+        return Err(format!("that is {wanted} pods, and one fault hits at most {MAX_VICTIMS}"));
     }
     candidates.sort_by(|a, b| a.name.cmp(&b.name));
     fastrand::Rng::with_seed(spec.seed.unwrap_or_default().cast_unsigned()).shuffle(&mut candidates);
@@ -213,7 +213,7 @@ pub fn follow(target: &Target, victims: &[Victim], spared: &[String], snapshot: 
     let replaced = victims.iter().filter(|old| old.state != VictimState::Chosen && !is_among(old, &next));
     let former: Vec<Victim> = replaced.map(|old| Victim { state: VictimState::Former, ..old.clone() }).collect();
     next.extend(former);
-    next.truncate(MOST_RECORDED);
+    next.truncate(MAX_RECORDED);
     next
 }
 
@@ -236,7 +236,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        objects::snapshot::Seen,
+        objects::snapshot::Cached,
         testing::{deployment, object},
     };
 
@@ -252,8 +252,8 @@ mod tests {
     }
 
     fn world(sizes: &[(&str, usize)]) -> Snapshot {
-        let pods = sizes.iter().flat_map(|(app, size)| (0..*size).map(|index| Seen::share(replica(app, index))));
-        let deployments = sizes.iter().map(|(app, size)| Seen::share(deployment(app, *size as i32, *size as i32)));
+        let pods = sizes.iter().flat_map(|(app, size)| (0..*size).map(|index| Cached::share(replica(app, index))));
+        let deployments = sizes.iter().map(|(app, size)| Cached::share(deployment(app, *size as i32, *size as i32)));
         Snapshot { pods: pods.collect(), deployments: deployments.collect(), ..Snapshot::default() }
     }
 
@@ -285,7 +285,7 @@ mod tests {
         let (mut snapshot, mut bare) = (world(&[("web", 1)]), replica("bare", 0));
         bare.metadata.owner_references = None;
         bare.spec.as_mut().unwrap().restart_policy = Some("Never".to_owned());
-        snapshot.pods.push(Seen::share(bare));
+        snapshot.pods.push(Cached::share(bare));
         let hit = |r#type, target: Value| {
             let spec = FaultSpec { r#type, ..spec(json!({"target": target, "percent": 100})) };
             choose(&spec, &snapshot, Cap::NONE, &[]).map(|all| Vec::from_iter(all.into_iter().map(|found| found.name)))
@@ -317,9 +317,9 @@ mod tests {
         };
         snapshot.pods.remove(0);
         assert_eq!(names(&snapshot), ["web-0", "web-1"]);
-        snapshot.pods.extend([replica("web", 7), replica("web", 8)].map(Seen::share));
+        snapshot.pods.extend([replica("web", 7), replica("web", 8)].map(Cached::share));
         assert_eq!(names(&snapshot), ["web-7", "web-1"]);
-        snapshot.deployments[0] = Seen::share(deployment("web", 2, 2));
+        snapshot.deployments[0] = Cached::share(deployment("web", 2, 2));
         assert_eq!(names(&snapshot), ["web-7"]);
     }
 
@@ -327,7 +327,7 @@ mod tests {
     fn a_replaced_victim_stays_in_the_record_only_if_it_was_hit() {
         use VictimState::{Chosen, Former, Hit};
         let after = |victims: &[Victim], only_pod: usize| {
-            let snapshot = Snapshot { pods: vec![Seen::share(replica("web", only_pod))], ..world(&[("web", 1)]) };
+            let snapshot = Snapshot { pods: vec![Cached::share(replica("web", only_pod))], ..world(&[("web", 1)]) };
             follow(&spec(json!({})).target, victims, &[], &snapshot, Cap(50))
         };
         let web = |index, state| Victim { state, ..victim(&replica("web", index)) };

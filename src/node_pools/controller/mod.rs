@@ -9,11 +9,11 @@ use kube::{Api, ResourceExt, runtime::controller::Action};
 
 use super::{
     crd::{GROWTH_BLOCKED, NodePool, PoolStatus, SHRINK_BLOCKED, Work},
-    rules::{self, World},
+    rules::{self, PlanInput},
 };
 use crate::{
     cluster::{
-        self, Cluster, Doing, Note, authors,
+        self, Cluster, EventNote, KubeContext, authors,
         holds::{self, Place},
         reconcile::set_finalizer,
     },
@@ -32,7 +32,7 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
         return Ok(Action::await_change());
     };
     cluster.caches.check_fresh()?;
-    let unchecked = match cluster.settings.closing {
+    let unchecked = match cluster.settings.uninstalling {
         true => None,
         false => authors::check(&cluster, &pool).await.doing("reading the installation")?.err(),
     };
@@ -40,7 +40,7 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
     let work = pool.status.as_mut().and_then(|status| status.work.take()).filter(|_| unchecked.is_none());
     match work {
         // Nobody will be left to finish a drain, or to wake a parked node.
-        _ if cluster.settings.closing => {
+        _ if cluster.settings.uninstalling => {
             if let Some(work) = work {
                 resize::abandon(&cluster, &work).await?;
                 pool = cluster::write_status(&api, &pool).await.doing("recording the pool")?;
@@ -58,8 +58,8 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
                 .announce(
                     &pool,
                     outcome.map_or_else(
-                        |error| Note::Warning("Failed", format!("{error:#}")),
-                        |done| Note::Normal("Resized", done),
+                        |error| EventNote::Warning("Failed", format!("{error:#}")),
+                        |done| EventNote::Normal("Resized", done),
                     ),
                 )
                 .await;
@@ -84,7 +84,7 @@ fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolSt
     let (nodes, pods) = (caches.nodes.list(""), caches.pods.all());
     let mut namespaces = caches.namespaces.list("");
     namespaces.retain(|namespace| labels::is_true(&namespace.metadata, labels::EPISODE));
-    let world = World {
+    let plan_input = PlanInput {
         nodes: nodes.iter().map(|seen| &seen.object).collect(),
         pods: pods.iter().map(|seen| &seen.object).collect(),
         own_node,
@@ -93,7 +93,10 @@ fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolSt
     };
     let seniority = |pool: &NodePool| (pool.creation_timestamp(), pool.name_any());
     let shares_a_node = |other: &NodePool| {
-        world.nodes.iter().any(|node| [pool, other].iter().all(|pool| rules::is_member(&pool.spec, node, own_node)))
+        plan_input
+            .nodes
+            .iter()
+            .any(|node| [pool, other].iter().all(|pool| rules::is_member(&pool.spec, node, own_node)))
     };
     let rival = caches
         .of::<NodePool>()
@@ -111,7 +114,7 @@ fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolSt
         rival
             .map(|rival| ("Overlap", format!("the older NodePool {} selects some of the same nodes", rival.name_any())))
     };
-    rules::plan(pool, &world, obstacle)
+    rules::plan(pool, &plan_input, obstacle)
 }
 
 fn record(status: &mut PoolStatus, work: &Work, outcome: &Result<String>, now: Time) {

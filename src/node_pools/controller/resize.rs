@@ -9,10 +9,10 @@ use kube::{Api, ResourceExt, api::ListParams};
 use tokio::time::Instant;
 
 use crate::{
-    cluster::{self, AnyStore, Cluster, Doing, Note, caches::Stale, node_ops::NodeOps},
+    cluster::{self, AnyStore, Cluster, EventNote, KubeContext, caches::Stale, node_ops::NodeOps},
     node_pools::{
         crd::{Addition, MACHINE_TYPE, NodePool, PARKED, Work},
-        providers::{self, Order},
+        providers::{self, NodeRequest},
         rules::{self, keep},
     },
     objects::{drain, health::pod, labels, nodes},
@@ -44,9 +44,9 @@ async fn add(
 ) -> Result<String> {
     let (node, provider) = (&ops(cluster, name), providers::provider(pool.spec.provider));
     let machine = pool.spec.machine(Some(machine_type)).context("the pool has no machine type")?;
-    let order = Order { cluster, pool, node, machine, deadline };
+    let node_request = NodeRequest { cluster, pool, node, machine, deadline };
     let added = async {
-        provider.add(order).await?;
+        provider.add(node_request).await?;
         let labelled = node.label(&pool.spec.labels_for(machine)).await.doing("labelling")?;
         node.wait_until_ready(deadline).await.map_err(anyhow::Error::msg)?;
         await_cache(cluster, &labelled).await
@@ -55,8 +55,10 @@ async fn add(
     // A machine that never came up must not be paid for. One that has taken pods is left to a proper drain.
     let pods = cluster.caches.pods.all();
     let has_pods = pods.iter().any(|pod| pod::node_name(pod) == Some(name) && !drain::belongs_to_its_node(pod));
-    if !has_pods && let Err(error) = provider.remove(Order { deadline: Instant::now() + UNDO_LIMIT, ..order }).await {
-        cluster.announce(pool, Note::Warning("MachineLeft", format!("{name} may still exist: {error:#}"))).await;
+    if !has_pods
+        && let Err(error) = provider.remove(NodeRequest { deadline: Instant::now() + UNDO_LIMIT, ..node_request }).await
+    {
+        cluster.announce(pool, EventNote::Warning("MachineLeft", format!("{name} may still exist: {error:#}"))).await;
     }
     Err(error.context(format!("node {name} was not added")))
 }
@@ -90,7 +92,7 @@ async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
         let machine =
             pool.spec.machine(labels::label(&target.metadata, MACHINE_TYPE)).context("the pool has no machine type")?;
         let deadline = Instant::now() + pool.spec.provider_timeout.0;
-        providers::provider(pool.spec.provider).remove(Order { cluster, pool, node, machine, deadline }).await
+        providers::provider(pool.spec.provider).remove(NodeRequest { cluster, pool, node, machine, deadline }).await
     };
     let outcome = removed.await;
     if outcome.is_err() {

@@ -12,7 +12,7 @@ use super::crd::{MachineType, NodePool, ProviderName};
 use crate::cluster::{Cluster, node_ops::NodeOps};
 
 #[derive(Clone, Copy)]
-pub struct Order<'a> {
+pub struct NodeRequest<'a> {
     pub cluster: &'a Cluster,
     pub pool: &'a NodePool,
     pub node: &'a NodeOps<'a>,
@@ -23,9 +23,9 @@ pub struct Order<'a> {
 /// Each method may be called again after a crash, and must then do no harm.
 pub trait Provider: Sync {
     /// Returns once the Node exists and may be scheduled on. It need not be Ready yet.
-    fn add<'a>(&self, order: Order<'a>) -> BoxFuture<'a, Result<()>>;
+    fn add<'a>(&self, node_request: NodeRequest<'a>) -> BoxFuture<'a, Result<()>>;
     /// Takes away a node that has been drained, or that never came up.
-    fn remove<'a>(&self, order: Order<'a>) -> BoxFuture<'a, Result<()>>;
+    fn remove<'a>(&self, node_request: NodeRequest<'a>) -> BoxFuture<'a, Result<()>>;
 }
 
 pub fn provider(name: ProviderName) -> &'static dyn Provider {

@@ -4,20 +4,20 @@ use anyhow::Result;
 use futures::future::BoxFuture;
 use kube::ResourceExt;
 
-use super::{Order, Provider};
+use super::{NodeRequest, Provider};
 use crate::{
-    cluster::{Doing, node_ops::NodeOps},
+    cluster::{KubeContext, node_ops::NodeOps},
     node_pools::crd::PARKED,
 };
 
 pub struct Standby;
 
 impl Provider for Standby {
-    fn add<'a>(&self, order: Order<'a>) -> BoxFuture<'a, Result<()>> {
-        Box::pin(unpark(order.node))
+    fn add<'a>(&self, node_request: NodeRequest<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(unpark(node_request.node))
     }
 
-    fn remove<'a>(&self, Order { node, pool, .. }: Order<'a>) -> BoxFuture<'a, Result<()>> {
+    fn remove<'a>(&self, NodeRequest { node, pool, .. }: NodeRequest<'a>) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             node.cordon(true).await.doing("cordoning")?;
             // A stray `kubectl uncordon` then puts no pod on a node that the pool counts as gone.

@@ -10,9 +10,9 @@ use kube::{Config, ResourceExt};
 use serde_json::{Value, json};
 use tokio_rustls::rustls::pki_types::{CertificateDer, pem::PemObject};
 
-use super::{Order, Provider};
+use super::{NodeRequest, Provider};
 use crate::{
-    cluster::{self, Doing, connection},
+    cluster::{self, KubeContext, connection},
     objects::nodes,
     scalers::hook::{HookAnswer, Reply},
     util::web,
@@ -27,14 +27,14 @@ const CALL_EVERY: Duration = Duration::from_secs(1);
 pub struct Webhook;
 
 impl Provider for Webhook {
-    fn add<'a>(&self, order: Order<'a>) -> BoxFuture<'a, Result<()>> {
+    fn add<'a>(&self, node_request: NodeRequest<'a>) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let (answer, node) = (ask(order, "create").await?, order.node);
+            let (answer, node) = (ask(node_request, "create").await?, node_request.node);
             // breakfix never claims a node for itself. The endpoint offers it, by labelling it expendable.
-            cluster::until(order.deadline, || {
+            cluster::until(node_request.deadline, || {
                 let joined =
                     node.caches.nodes.get("", node.name).ok_or_else(|| format!("node {} did not join", node.name))?;
-                nodes::may_change(&joined, &order.cluster.settings.node)
+                nodes::may_change(&joined, &node_request.cluster.settings.node)
             })
             .await
             .map_err(anyhow::Error::msg)?;
@@ -46,23 +46,23 @@ impl Provider for Webhook {
     }
 
     /// The machine goes first: its kubelet could otherwise register the Node again.
-    fn remove<'a>(&self, order: Order<'a>) -> BoxFuture<'a, Result<()>> {
+    fn remove<'a>(&self, node_request: NodeRequest<'a>) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            ask(order, "delete").await?;
-            order.node.delete().await.doing("deleting the Node")
+            ask(node_request, "delete").await?;
+            node_request.node.delete().await.doing("deleting the Node")
         })
     }
 }
 
 /// Asks again until the endpoint is done, and returns its last answer.
-async fn ask(order: Order<'_>, action: &str) -> Result<Value> {
-    let (spec, node) = (&order.pool.spec, order.node);
+async fn ask(node_request: NodeRequest<'_>, action: &str) -> Result<Value> {
+    let (spec, node) = (&node_request.pool.spec, node_request.node);
     let provider_id = node.caches.nodes.get("", node.name).and_then(|found| found.spec.as_ref()?.provider_id.clone());
-    let body = json!({"action": action, "pool": order.pool.name_any(), "name": node.name, "providerId": provider_id,
-        "machineType": order.machine, "labels": spec.labels_for(order.machine), "maxPods": spec.max_pods});
+    let body = json!({"action": action, "pool": node_request.pool.name_any(), "name": node.name, "providerId": provider_id,
+        "machineType": node_request.machine, "labels": spec.labels_for(node_request.machine), "maxPods": spec.max_pods});
     let attempt = || async {
         // An endpoint that can't be reached may only be restarting.
-        let (status, reply) = tokio::time::timeout(CALL_LIMIT, post(order, &body)).await??;
+        let (status, reply) = tokio::time::timeout(CALL_LIMIT, post(node_request, &body)).await??;
         let HookAnswer { status, message } = HookAnswer::read(status, &reply);
         match status {
             Reply::Done => Ok(Ok(serde_json::from_slice(&reply).unwrap_or_default())),
@@ -70,10 +70,10 @@ async fn ask(order: Order<'_>, action: &str) -> Result<Value> {
             Reply::InProgress => bail!("it is still in progress: {message}"),
         }
     };
-    cluster::poll(order.deadline, CALL_EVERY, attempt).await.context("the provider was not done in time")?
+    cluster::poll(node_request.deadline, CALL_EVERY, attempt).await.context("the provider was not done in time")?
 }
 
-async fn post(Order { cluster, pool, .. }: Order<'_>, body: &Value) -> Result<(u16, Vec<u8>)> {
+async fn post(NodeRequest { cluster, pool, .. }: NodeRequest<'_>, body: &Value) -> Result<(u16, Vec<u8>)> {
     let webhook = pool.spec.webhook.as_ref().context("spec.webhook is not set")?;
     let url: Uri = webhook.url.parse().context("spec.webhook.url")?;
     let origin = format!(
@@ -86,7 +86,7 @@ async fn post(Order { cluster, pool, .. }: Order<'_>, body: &Value) -> Result<(u
     let pem = webhook.ca_bundle.as_deref().unwrap_or_default().as_bytes();
     config.root_cert =
         Some(CertificateDer::pem_slice_iter(pem).flatten().map(|certificate| certificate.to_vec()).collect());
-    let token = connection::mint_token_for(&[AUDIENCE], &cluster.home(), SERVER_ACCOUNT, Duration::ZERO).await?;
+    let token = connection::mint_token_for(&[AUDIENCE], &cluster.system_api(), SERVER_ACCOUNT, Duration::ZERO).await?;
     let request = Request::post(url.path_and_query().map_or("/", |path| path.as_str()))
         .header(header::AUTHORIZATION, format!("Bearer {token}"))
         .header(header::CONTENT_TYPE, "application/json")

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::{Member, Room, World, excess, shortfall};
+use super::{Member, NodeCapacity, PlanInput, excess, shortfall};
 use crate::{
     node_pools::crd::{Addition, GROWTH_BLOCKED, MachineType, NodePool, NodePoolSpec, PoolStatus, ProviderName},
     objects::{
@@ -22,44 +22,45 @@ pub struct Growth {
 
 /// A parked node, or a machine that could be made.
 #[derive(Clone)]
-struct Offer<'a> {
+struct Candidate<'a> {
     machine: &'a MachineType,
-    room: Room<'a>,
+    node_capacity: NodeCapacity<'a>,
 }
 
 struct Cycle<'a> {
     spec: &'a NodePoolSpec,
-    offers: Vec<Offer<'a>>,
+    candidates: Vec<Candidate<'a>>,
     machines: Vec<&'a MachineType>,
-    taken: Vec<Offer<'a>>,
+    taken: Vec<Candidate<'a>>,
     blocked: Option<String>,
 }
 
-pub fn plan(pool: &NodePool, world: &World<'_>, members: &[Member<'_>], status: &mut PoolStatus) -> Growth {
+pub fn plan(pool: &NodePool, plan_input: &PlanInput<'_>, members: &[Member<'_>], status: &mut PoolStatus) -> Growth {
     let active = || members.iter().filter(|member| !member.parked);
     let mut cycle = Cycle {
         spec: &pool.spec,
-        offers: offers(&pool.spec, world, members),
+        candidates: candidates(&pool.spec, plan_input, members),
         machines: active().map(|member| member.machine).collect(),
         taken: Vec::new(),
         blocked: None,
     };
     let in_service = active().filter(|member| node::status(member.node) == NodeStatus::Ready);
-    let mut rooms: Vec<Room<'_>> = in_service.map(|member| member.room.clone()).collect();
+    let mut node_capacities: Vec<NodeCapacity<'_>> = in_service.map(|member| member.node_capacity.clone()).collect();
     let mut growth = Growth::default();
-    for pending in world.pods.iter().copied().filter(|found| waits_for_room(found)) {
+    for pending in plan_input.pods.iter().copied().filter(|found| waits_for_room(found)) {
         // A pod that fits a node that is already there is about to land, or waits for something that no node gives.
-        if let Some(room) = rooms.iter_mut().find(|room| room.takes(pending)) {
-            room.pods.push(pending);
-            growth.awaited.push(room.name.clone());
-        } else if let Some(offer) = cycle.taken.iter_mut().find(|offer| offer.room.takes(pending)) {
-            offer.room.pods.push(pending);
-        } else if let Some(offer) = cycle.take(|offer| offer.room.takes(pending)) {
-            offer.room.pods.push(pending);
+        if let Some(node_capacity) = node_capacities.iter_mut().find(|node_capacity| node_capacity.takes(pending)) {
+            node_capacity.pods.push(pending);
+            growth.awaited.push(node_capacity.name.clone());
+        } else if let Some(candidate) = cycle.taken.iter_mut().find(|candidate| candidate.node_capacity.takes(pending))
+        {
+            candidate.node_capacity.pods.push(pending);
+        } else if let Some(candidate) = cycle.take(|candidate| candidate.node_capacity.takes(pending)) {
+            candidate.node_capacity.pods.push(pending);
         }
     }
     while let Some(bound) = shortfall(cycle.spec, &cycle.machines) {
-        if cycle.offers.is_empty() {
+        if cycle.candidates.is_empty() {
             cycle.blocked = Some(format!("no parked node is left to reach {bound}"));
         }
         if cycle.take(|_| true).is_none() {
@@ -68,7 +69,7 @@ pub fn plan(pool: &NodePool, world: &World<'_>, members: &[Member<'_>], status: 
     }
 
     // Until then the condition keeps the provider's own words.
-    if status.no_growth_before.is_some_and(|time| world.now < time) {
+    if status.no_growth_before.is_some_and(|time| plan_input.now < time) {
         return growth;
     }
     let reason = if cycle.blocked.is_some() { "AtLimit" } else { "Free" };
@@ -77,10 +78,10 @@ pub fn plan(pool: &NodePool, world: &World<'_>, members: &[Member<'_>], status: 
         cycle.blocked.is_some(),
         reason,
         &cycle.blocked.unwrap_or_default(),
-        world.now,
+        plan_input.now,
     );
-    for Offer { machine, room } in cycle.taken {
-        let name = if room.name.is_empty() { new_name(pool, world, status) } else { room.name };
+    for Candidate { machine, node_capacity } in cycle.taken {
+        let name = if node_capacity.name.is_empty() { new_name(pool, plan_input, status) } else { node_capacity.name };
         growth.add.push(Addition { name, machine_type: machine.name.clone() });
     }
     growth
@@ -88,10 +89,11 @@ pub fn plan(pool: &NodePool, world: &World<'_>, members: &[Member<'_>], status: 
 
 impl<'a> Cycle<'a> {
     /// The first suitable offer that the upper bounds allow.
-    fn take(&mut self, suits: impl Fn(&Offer<'a>) -> bool) -> Option<&mut Offer<'a>> {
-        let bound = |offer: &Offer<'a>| excess(self.spec, &[&self.machines[..], &[offer.machine]].concat());
-        let Some(index) = self.offers.iter().position(|offer| suits(offer) && bound(offer).is_none()) else {
-            let stopped_by = self.offers.iter().filter(|offer| suits(offer)).find_map(bound);
+    fn take(&mut self, suits: impl Fn(&Candidate<'a>) -> bool) -> Option<&mut Candidate<'a>> {
+        let bound = |candidate: &Candidate<'a>| excess(self.spec, &[&self.machines[..], &[candidate.machine]].concat());
+        let Some(index) = self.candidates.iter().position(|candidate| suits(candidate) && bound(candidate).is_none())
+        else {
+            let stopped_by = self.candidates.iter().filter(|candidate| suits(candidate)).find_map(bound);
             self.blocked = stopped_by
                 .map(|bound| format!("another node is needed, and would exceed {bound}"))
                 .or(self.blocked.take());
@@ -100,34 +102,43 @@ impl<'a> Cycle<'a> {
         if self.taken.len() as i32 >= self.spec.max_nodes_per_cycle {
             return None;
         }
-        let offer = match self.spec.provider {
-            ProviderName::Standby => self.offers.remove(index),
-            ProviderName::Webhook => self.offers[index].clone(),
+        let candidate = match self.spec.provider {
+            ProviderName::Standby => self.candidates.remove(index),
+            ProviderName::Webhook => self.candidates[index].clone(),
         };
-        self.machines.push(offer.machine);
-        self.taken.push(offer);
+        self.machines.push(candidate.machine);
+        self.taken.push(candidate);
         self.taken.last_mut()
     }
 }
 
 /// The default type first, then by price.
-fn offers<'a>(spec: &'a NodePoolSpec, world: &World<'_>, members: &[Member<'a>]) -> Vec<Offer<'a>> {
-    let mut offers: Vec<Offer<'a>> = match spec.provider {
+fn candidates<'a>(spec: &'a NodePoolSpec, plan_input: &PlanInput<'_>, members: &[Member<'a>]) -> Vec<Candidate<'a>> {
+    let mut candidates: Vec<Candidate<'a>> = match spec.provider {
         ProviderName::Standby => (members.iter())
             .filter(|member| member.parked && node::is_ready(member.node))
-            .map(|member| Offer { machine: member.machine, room: member.room.clone() })
+            .map(|member| Candidate { machine: member.machine, node_capacity: member.node_capacity.clone() })
             .collect(),
         ProviderName::Webhook => (spec.machine_types.iter())
             .map(|machine| {
                 let twin = members.iter().find(|member| member.machine.name == machine.name);
-                let mut samples = twin.map(|twin| twin.node).into_iter().chain(world.nodes.iter().copied());
+                let mut samples = twin.map(|twin| twin.node).into_iter().chain(plan_input.nodes.iter().copied());
                 let architecture = samples.find_map(|node| labels::label(&node.metadata, "kubernetes.io/arch"));
-                Offer { machine, room: Room::new_machine(spec, machine, twin.map(|twin| &twin.room), architecture) }
+                Candidate {
+                    machine,
+                    node_capacity: NodeCapacity::new_machine(
+                        spec,
+                        machine,
+                        twin.map(|twin| &twin.node_capacity),
+                        architecture,
+                    ),
+                }
             })
             .collect(),
     };
-    offers.sort_by(|a, b| b.machine.default.cmp(&a.machine.default).then(a.machine.price.total_cmp(&b.machine.price)));
-    offers
+    candidates
+        .sort_by(|a, b| b.machine.default.cmp(&a.machine.default).then(a.machine.price.total_cmp(&b.machine.price)));
+    candidates
 }
 
 /// Not a pod that waits for a volume, for another pod to be near, or for a preemption.
@@ -140,12 +151,12 @@ fn waits_for_room(found: &Pod) -> bool {
         && found.status.as_ref().is_none_or(|status| status.nominated_node_name.is_none())
 }
 
-fn new_name(pool: &NodePool, world: &World<'_>, status: &mut PoolStatus) -> String {
+fn new_name(pool: &NodePool, plan_input: &PlanInput<'_>, status: &mut PoolStatus) -> String {
     let prefix = pool.spec.name_prefix.clone().unwrap_or_else(|| pool.name_any());
     loop {
         status.named += 1;
         let name = format!("{}-{}", prefix.trim_end_matches('-'), status.named);
-        if world.nodes.iter().all(|node| node.name_any() != name) {
+        if plan_input.nodes.iter().all(|node| node.name_any() != name) {
             return name;
         }
     }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{Node, NodeSelectorTerm, PersistentVolume};
 use kube::ResourceExt;
 
-use super::room::{HOSTNAME, Room};
+use super::node_capacity::{HOSTNAME, NodeCapacity};
 use crate::objects::{drain, labels};
 
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
@@ -35,12 +35,12 @@ fn is_stored_on(volume: &PersistentVolume, node: &Node) -> bool {
     let Some(required) = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref()) else {
         return false;
     };
-    let room = Room::of(node, &[]);
+    let node_capacity = NodeCapacity::of(node, &[]);
     let names_the_node = |term: &NodeSelectorTerm| {
         let rules = term.match_expressions.iter().chain(&term.match_fields).flatten();
         let mut values = rules.flat_map(|rule| rule.values.iter().flatten());
-        values.any(|value| *value == room.name || labels::label(&node.metadata, HOSTNAME) == Some(value))
+        values.any(|value| *value == node_capacity.name || labels::label(&node.metadata, HOSTNAME) == Some(value))
     };
     let is_a_path = spec.local.is_some() || spec.host_path.is_some();
-    required.node_selector_terms.iter().any(|term| room.matches(term) && (is_a_path || names_the_node(term)))
+    required.node_selector_terms.iter().any(|term| node_capacity.matches(term) && (is_a_path || names_the_node(term)))
 }

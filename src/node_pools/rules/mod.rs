@@ -2,7 +2,7 @@
 
 mod grow;
 pub mod keep;
-mod room;
+mod node_capacity;
 mod shrink;
 #[cfg(test)]
 mod tests;
@@ -10,7 +10,7 @@ mod tests;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 
-use self::room::Room;
+use self::node_capacity::NodeCapacity;
 use super::crd::{
     Amount, Bounds, MACHINE_TYPE, MachineType, NodePool, NodePoolSpec, NodeState, PARKED, PoolStatus, READY, Work,
 };
@@ -23,7 +23,7 @@ use crate::{
     util::clock::Time,
 };
 
-pub struct World<'a> {
+pub struct PlanInput<'a> {
     pub nodes: Vec<&'a Node>,
     pub pods: Vec<&'a Pod>,
     /// The node that runs breakfix.
@@ -37,7 +37,7 @@ struct Member<'a> {
     node: &'a Node,
     machine: &'a MachineType,
     parked: bool,
-    room: Room<'a>,
+    node_capacity: NodeCapacity<'a>,
 }
 
 pub fn is_parked(node: &Node) -> bool {
@@ -50,10 +50,10 @@ pub fn is_member(spec: &NodePoolSpec, node: &Node, own_node: &str) -> bool {
 }
 
 /// `obstacle` is a reason and a message, when something outside the pool holds it still.
-pub fn plan(pool: &NodePool, world: &World<'_>, obstacle: Option<(&str, String)>) -> PoolStatus {
-    let (spec, now) = (&pool.spec, world.now);
-    let members: Vec<Member<'_>> = (world.nodes.iter().copied())
-        .filter(|node| is_member(spec, node, world.own_node))
+pub fn plan(pool: &NodePool, plan_input: &PlanInput<'_>, obstacle: Option<(&str, String)>) -> PoolStatus {
+    let (spec, now) = (&pool.spec, plan_input.now);
+    let members: Vec<Member<'_>> = (plan_input.nodes.iter().copied())
+        .filter(|node| is_member(spec, node, plan_input.own_node))
         .filter_map(|node| {
             let machine = spec.machine(labels::label(&node.metadata, MACHINE_TYPE))?;
             let parked = is_parked(node);
@@ -61,7 +61,7 @@ pub fn plan(pool: &NodePool, world: &World<'_>, obstacle: Option<(&str, String)>
                 node,
                 machine,
                 parked,
-                room: Room::of(node, &world.pods).in_pool(spec, parked.then_some(machine)),
+                node_capacity: NodeCapacity::of(node, &plan_input.pods).in_pool(spec, parked.then_some(machine)),
             })
         })
         .collect();
@@ -73,8 +73,8 @@ pub fn plan(pool: &NodePool, world: &World<'_>, obstacle: Option<(&str, String)>
     }
     status.conditions.set(READY, true, "Managing", "", now);
 
-    let growth = grow::plan(pool, world, &members, &mut status);
-    let remove = shrink::plan(spec, world, &members, &growth, &mut status);
+    let growth = grow::plan(pool, plan_input, &members, &mut status);
+    let remove = shrink::plan(spec, plan_input, &members, &growth, &mut status);
     if !growth.add.is_empty() || remove.is_some() {
         status.work = Some(Work { since: now, add: growth.add, remove });
     }
@@ -84,7 +84,7 @@ pub fn plan(pool: &NodePool, world: &World<'_>, obstacle: Option<(&str, String)>
 fn survey(spec: &NodePoolSpec, members: &[Member<'_>], status: &mut PoolStatus) {
     let active = || members.iter().filter(|member| !member.parked);
     let pods = active()
-        .flat_map(|member| &member.room.pods)
+        .flat_map(|member| &member.node_capacity.pods)
         .filter(|found| pod::is_active(found) && !drain::belongs_to_its_node(found));
     let cost = active().map(|member| member.machine.price).sum::<f64>() + spec.pod_price * pods.count() as f64;
     status.replicas = active().count() as i32;

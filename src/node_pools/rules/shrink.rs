@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::{Member, Room, World, excess, grow::Growth, keep, shortfall};
+use super::{Member, NodeCapacity, PlanInput, excess, grow::Growth, keep, shortfall};
 use crate::{
     node_pools::crd::{MachineType, NodePoolSpec, PoolStatus},
     objects::{
@@ -15,7 +15,7 @@ use crate::{
 
 pub fn plan(
     spec: &NodePoolSpec,
-    world: &World<'_>,
+    plan_input: &PlanInput<'_>,
     members: &[Member<'_>],
     growth: &Growth,
     status: &mut PoolStatus,
@@ -23,7 +23,7 @@ pub fn plan(
     let machines_but = |gone: &str| -> Vec<&MachineType> {
         members
             .iter()
-            .filter(|member| !member.parked && member.room.name != gone)
+            .filter(|member| !member.parked && member.node_capacity.name != gone)
             .map(|member| member.machine)
             .collect()
     };
@@ -31,19 +31,20 @@ pub fn plan(
     let must_shrink = was_lowered || excess(spec, &machines_but("")).is_some();
     let mut due: Option<(f64, &Member<'_>)> = None;
     for (member, state) in members.iter().zip(&mut status.nodes) {
-        let (share, of_gpus) = member.room.utilization();
+        let (share, of_gpus) = member.node_capacity.utilization();
         let rules = &spec.scale_down;
         let threshold = if of_gpus { rules.gpu_utilization_threshold } else { rules.utilization_threshold };
         let is_unneeded = !member.parked
             && (share < threshold || !state.ready || must_shrink)
             && !growth.awaited.contains(&state.name)
             && shortfall(spec, &machines_but(&state.name)).is_none()
-            && could_be_emptied(spec, world, member);
+            && could_be_emptied(spec, plan_input, member);
         // After a failed drain this lies in the future, which holds off even a hurried shrink.
-        state.unneeded_since = is_unneeded.then(|| state.unneeded_since.unwrap_or(world.now));
+        state.unneeded_since = is_unneeded.then(|| state.unneeded_since.unwrap_or(plan_input.now));
         let wait = if state.ready { rules.unneeded_time } else { rules.unready_time };
-        let is_due =
-            state.unneeded_since.is_some_and(|since| world.now >= if must_shrink { since } else { since + wait.0 });
+        let is_due = state
+            .unneeded_since
+            .is_some_and(|since| plan_input.now >= if must_shrink { since } else { since + wait.0 });
         if is_due && due.is_none_or(|(least, _)| share < least) {
             due = Some((share, member));
         }
@@ -55,26 +56,34 @@ pub fn plan(
     remove
 }
 
-fn could_be_emptied(spec: &NodePoolSpec, world: &World<'_>, member: &Member<'_>) -> bool {
-    let is_pinned = |found: &Pod| world.episode_namespaces.contains(&found.namespace().unwrap_or_default());
+fn could_be_emptied(spec: &NodePoolSpec, plan_input: &PlanInput<'_>, member: &Member<'_>) -> bool {
+    let is_pinned = |found: &Pod| plan_input.episode_namespaces.contains(&found.namespace().unwrap_or_default());
     // Whoever cordoned it has plans of their own for it.
     if node::status(member.node) == NodeStatus::SchedulingDisabled
         || keep::by_annotation(member.node).is_some()
-        || nodes::may_take_out(member.node, &world.nodes, world.own_node).is_err()
+        || nodes::may_take_out(member.node, &plan_input.nodes, plan_input.own_node).is_err()
     {
         return false;
     }
-    let Ok(evictions) = drain::plan(&member.room.pods, &drain::Options::from(&spec.drain)) else { return false };
+    let Ok(evictions) = drain::plan(&member.node_capacity.pods, &drain::Options::from(&spec.drain)) else {
+        return false;
+    };
     let moving: Vec<&Pod> = evictions.evict.into_iter().filter(|found| pod::is_active(found)).collect();
     if moving.is_empty() {
         return true;
     }
-    let others = world
+    let others = plan_input
         .nodes
         .iter()
-        .filter(|other| other.name_any() != member.room.name && node::status(other) == NodeStatus::Ready);
-    let mut rooms: Vec<Room<'_>> = others.map(|other| Room::of(other, &world.pods)).collect();
+        .filter(|other| other.name_any() != member.node_capacity.name && node::status(other) == NodeStatus::Ready);
+    let mut node_capacities: Vec<NodeCapacity<'_>> =
+        others.map(|other| NodeCapacity::of(other, &plan_input.pods)).collect();
     moving.into_iter().all(|found| {
-        !is_pinned(found) && rooms.iter_mut().find(|room| room.takes(found)).map(|room| room.pods.push(found)).is_some()
+        !is_pinned(found)
+            && node_capacities
+                .iter_mut()
+                .find(|node_capacity| node_capacity.takes(found))
+                .map(|node_capacity| node_capacity.pods.push(found))
+                .is_some()
     })
 }

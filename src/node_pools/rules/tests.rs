@@ -43,14 +43,14 @@ fn pod(cpu: &str, spec: Value) -> Pod {
 
 fn plan_at(minutes: i64, pool: &mut NodePool, nodes: &[Node], pods: &[Pod]) -> PoolStatus {
     let (nodes, pods) = (nodes.iter().collect(), pods.iter().collect());
-    let world = World {
+    let plan_input = PlanInput {
         nodes,
         pods,
         own_node: "",
         episode_namespaces: vec!["episode".into()],
         now: Time::from_millis(minutes * 60_000),
     };
-    let status = plan(pool, &world, None);
+    let status = plan(pool, &plan_input, None);
     pool.status = Some(PoolStatus { work: None, ..status.clone() });
     status
 }

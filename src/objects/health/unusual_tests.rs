@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{report::Options, *};
 use crate::{
-    objects::snapshot::{Seen, Snapshot},
+    objects::snapshot::{Cached, Snapshot},
     testing::{self, object},
 };
 
@@ -93,11 +93,11 @@ fn snapshot(objects: &[Value]) -> Snapshot {
     let mut snapshot = Snapshot::default();
     for value in objects.iter().cloned() {
         match value["kind"].as_str().unwrap() {
-            "Deployment" => snapshot.deployments.push(Seen::share(object(value))),
-            "StatefulSet" => snapshot.statefulsets.push(Seen::share(object(value))),
-            "Service" => snapshot.services.push(Seen::share(object(value))),
-            "Event" => snapshot.events.push(Seen::share(object(value))),
-            _ => snapshot.pods.push(Seen::share(object(value))),
+            "Deployment" => snapshot.deployments.push(Cached::share(object(value))),
+            "StatefulSet" => snapshot.statefulsets.push(Cached::share(object(value))),
+            "Service" => snapshot.services.push(Cached::share(object(value))),
+            "Event" => snapshot.events.push(Cached::share(object(value))),
+            _ => snapshot.pods.push(Cached::share(object(value))),
         }
     }
     snapshot

@@ -11,16 +11,16 @@ use serde_json::{Value, json};
 
 use super::{
     crd::{HEALTHY, Mode, PolicyStatus, READY, Record, RemediationPolicy, RepairPhase, STOPPED},
-    rules::{self, Deed, World, faults::Reach},
+    rules::{self, PendingRepair, PlanInput, faults::Reach},
 };
 use crate::{
     actions::types::Move,
     cluster::{
-        self, Cluster, Doing, Note, authors,
+        self, Cluster, EventNote, KubeContext, authors,
         holds::{self, Place},
         rbac,
     },
-    diagnosis::{self, evidence, rules::Case},
+    diagnosis::{self, evidence, rules::DiagnosisInput},
     faults::crd::Fault,
     objects::{condition::Truth, labels, namespaces},
     util::clock::Time,
@@ -40,7 +40,7 @@ pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Resu
         return Ok(Action::await_change());
     };
     let old = policy.status.clone().unwrap_or_default();
-    let (status, deed) = match check_in_force(&cluster, &policy).await? {
+    let (status, pending_repair) = match check_in_force(&cluster, &policy).await? {
         Ok(()) => plan(&cluster, &policy, &all).await?,
         Err((reason, why)) => {
             let mut status = PolicyStatus { findings: Vec::new(), ..old.clone() };
@@ -55,8 +55,8 @@ pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Resu
         }
     };
     store(&cluster, &api, &mut policy, status.clone()).await?;
-    if let Some(deed) = deed {
-        let status = repair::perform(&cluster, &policy, status.clone(), deed).await?;
+    if let Some(pending_repair) = pending_repair {
+        let status = repair::perform(&cluster, &policy, status.clone(), pending_repair).await?;
         // The spec may have been edited meanwhile.
         policy = api.get(&policy.name_any()).await.doing("reading the policy")?;
         store(&cluster, &api, &mut policy, status).await?;
@@ -69,10 +69,10 @@ async fn check_in_force(cluster: &Cluster, policy: &RemediationPolicy) -> Result
     cluster.caches.check_fresh()?;
     let name = policy.namespace().unwrap_or_default();
     let namespace = cluster.caches.namespaces.get("", &name).ok_or_else(|| anyhow!("its namespace is not seen yet"))?;
-    let has_a_guest = holds::is_held_by_an_episode(cluster, Place::Namespace(&name));
+    let has_an_episode = holds::is_held_by_an_episode(cluster, Place::Namespace(&name));
     Ok(if let Err(why) = authors::check(cluster, policy).await.doing("reading the installation")? {
         Err((authors::NOT_CHECKED, why))
-    } else if has_a_guest || labels::is_true(&namespace.metadata, labels::EPISODE) {
+    } else if has_an_episode || labels::is_true(&namespace.metadata, labels::EPISODE) {
         Err(("Episode", "an episode is played in this namespace".to_owned()))
     } else if namespace.metadata.deletion_timestamp.is_some() {
         Err(("NamespaceTerminating", "the namespace is being deleted".to_owned()))
@@ -85,7 +85,7 @@ async fn plan(
     cluster: &Cluster,
     policy: &RemediationPolicy,
     all: &[RemediationPolicy],
-) -> Result<(PolicyStatus, Option<Deed>)> {
+) -> Result<(PolicyStatus, Option<PendingRepair>)> {
     let (namespace, mut old) = (policy.namespace().unwrap_or_default(), policy.status.clone().unwrap_or_default());
     let snapshot = cluster.caches.snapshot(&namespace)?;
     let history = evidence::history(&cluster.client, &namespace, &snapshot).await.doing("reading the namespace")?;
@@ -96,16 +96,17 @@ async fn plan(
     }
     old.conditions.set(READY, true, "InForce", "", Time::now());
     let memory = rules::memory(&old, Time::now());
-    let mut case = Case::new(&snapshot, &history, &memory, Time::now());
+    let mut case = DiagnosisInput::new(&snapshot, &history, &memory, Time::now());
     case.ceilings = rules::ceilings(&policy.spec);
     case.measured = evidence::measure(&case, &cluster.usage.latest()).await;
-    let (faults, home) = (cluster.caches.of::<Fault>().all(), &cluster.settings.namespace);
-    let faults: Vec<Reach> = faults.iter().filter_map(|fault| Reach::of(fault, home, &namespace, &case)).collect();
+    let (faults, system_namespace) = (cluster.caches.of::<Fault>().all(), &cluster.settings.namespace);
+    let faults: Vec<Reach> =
+        faults.iter().filter_map(|fault| Reach::of(fault, system_namespace, &namespace, &case)).collect();
     let age = |policy: &RemediationPolicy| (policy.creation_timestamp(), policy.name_any());
     let seniors = all.iter().filter(|other| other.spec.mode == Mode::Auto && age(other) < age(policy));
     let seniors: Vec<_> = seniors.map(|other| &other.spec).collect();
     let report = diagnosis::rules::diagnose(&case, &namespace);
-    Ok(rules::next(&policy.spec, &old, &World { case: &case, report: &report, faults: &faults, seniors: &seniors }))
+    Ok(rules::next(&policy.spec, &old, &PlanInput { case: &case, report: &report, faults: &faults, seniors: &seniors }))
 }
 
 /// The binding is the policy's, and goes with it.
@@ -133,7 +134,7 @@ async fn store(
     Ok(())
 }
 
-fn news(old: &PolicyStatus, new: &PolicyStatus) -> Vec<Note> {
+fn news(old: &PolicyStatus, new: &PolicyStatus) -> Vec<EventNote> {
     let summary = |actions: &[Value]| {
         let words = actions.iter().filter_map(|action| Some(Move::parse(action).ok()?.action.summary()));
         Some(words.collect::<Vec<String>>().join(", ")).filter(|words| !words.is_empty()).unwrap_or("none".to_owned())
@@ -142,7 +143,7 @@ fn news(old: &PolicyStatus, new: &PolicyStatus) -> Vec<Note> {
     for noted in new.findings.iter().filter(|noted| noted.due) {
         if !old.findings.iter().any(|was| was.due && (&was.object, was.cause) == (&noted.object, noted.cause)) {
             let (cause, evidence) = (noted.cause.as_str(), noted.evidence.join("; "));
-            notes.push(Note::Warning(
+            notes.push(EventNote::Warning(
                 "Found",
                 format!("{}: {cause}. Proposed: {}. {evidence}", noted.object, summary(&noted.actions)),
             ));
@@ -155,11 +156,11 @@ fn news(old: &PolicyStatus, new: &PolicyStatus) -> Vec<Note> {
         };
         let why = words(&format!(": {}", record.message));
         notes.extend(match (record.phase, record.time_to_repair) {
-            (RepairPhase::Intended, _) => Some(Note::Normal("Repairing", words(""))),
-            (RepairPhase::Repaired, Some(took)) => Some(Note::Normal("Repaired", words(&format!(", in {took}")))),
-            (RepairPhase::Failed, _) => Some(Note::Warning("RepairFailed", why)),
-            (RepairPhase::Undone, _) => Some(Note::Warning("RepairUndone", why)),
-            (RepairPhase::Reverted, _) => Some(Note::Warning("RepairReverted", why)),
+            (RepairPhase::Intended, _) => Some(EventNote::Normal("Repairing", words(""))),
+            (RepairPhase::Repaired, Some(took)) => Some(EventNote::Normal("Repaired", words(&format!(", in {took}")))),
+            (RepairPhase::Failed, _) => Some(EventNote::Warning("RepairFailed", why)),
+            (RepairPhase::Undone, _) => Some(EventNote::Warning("RepairUndone", why)),
+            (RepairPhase::Reverted, _) => Some(EventNote::Warning("RepairReverted", why)),
             _ => None,
         });
     }
@@ -167,6 +168,8 @@ fn news(old: &PolicyStatus, new: &PolicyStatus) -> Vec<Note> {
         let condition = status.conditions.get(STOPPED).filter(|_| status.conditions.holds(STOPPED))?;
         Some(format!("{}: {}", condition.reason, condition.message))
     };
-    notes.extend(stop(new).filter(|now| Some(now) != stop(old).as_ref()).map(|words| Note::Warning(STOPPED, words)));
+    notes.extend(
+        stop(new).filter(|now| Some(now) != stop(old).as_ref()).map(|words| EventNote::Warning(STOPPED, words)),
+    );
     notes
 }

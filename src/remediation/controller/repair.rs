@@ -12,14 +12,14 @@ use crate::{
         types::{Action, Move},
     },
     cluster::{
-        self, Cluster, Doing,
+        self, Cluster, KubeContext,
         journal::{self, Intent},
         undo::{Progress, Undoer},
     },
     diagnosis::types::Repair,
     remediation::{
         crd::{PolicyStatus, Record, RemediationPolicy, RepairPhase},
-        rules::{self, Deed},
+        rules::{self, PendingRepair},
     },
     util::{clock::Time, input},
 };
@@ -31,12 +31,12 @@ pub async fn perform(
     cluster: &Arc<Cluster>,
     policy: &RemediationPolicy,
     mut status: PolicyStatus,
-    deed: Deed,
+    pending_repair: PendingRepair,
 ) -> Result<PolicyStatus> {
     let namespace = policy.namespace().unwrap_or_default();
-    let (Deed::Repair(index) | Deed::Undo(index)) = deed;
+    let (PendingRepair::Repair(index) | PendingRepair::Undo(index)) = pending_repair;
     let Some(record) = status.repairs.get_mut(index) else { return Ok(status) };
-    if deed == Deed::Undo(index) {
+    if pending_repair == PendingRepair::Undo(index) {
         let why = record.message.clone();
         match undo(cluster, &namespace, record).await {
             Ok(left) => record.finish(RepairPhase::Undone, [vec![why], left].concat().join("; "), Time::now()),

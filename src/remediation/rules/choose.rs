@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{World, actions, availability, fingerprint, is_within_the_hour};
+use super::{PlanInput, actions, availability, fingerprint, is_within_the_hour};
 use crate::{
     diagnosis::types::{Finding, Repair},
     objects::{
@@ -30,8 +30,8 @@ impl Stop {
 }
 
 /// A fault that was asked for is no failure to repair, unless it says so.
-pub fn for_a_fault(finding: &Finding, world: &World<'_>) -> Option<Stop> {
-    let fault = world
+pub fn for_a_fault(finding: &Finding, plan_input: &PlanInput<'_>) -> Option<Stop> {
+    let fault = plan_input
         .faults
         .iter()
         .find(|fault| !fault.invites_repairs && fault.touches(&finding.object, &finding.workloads))?;
@@ -44,9 +44,9 @@ pub fn decide(
     records: &[Record],
     finding: &Finding,
     noted: &Noted,
-    world: &World<'_>,
+    plan_input: &PlanInput<'_>,
 ) -> Result<Option<Record>, Stop> {
-    let (case, now) = (world.case, world.case.now);
+    let (case, now) = (plan_input.case, plan_input.case.now);
     let workloads: Vec<String> = finding.workloads.iter().filter(|name| spec.covers(name)).cloned().collect();
     let is_related = |record: &&Record| {
         record.object == finding.object || record.workloads.iter().any(|name| workloads.contains(name))
@@ -63,13 +63,13 @@ pub fn decide(
     }
     let hurt: Vec<Workload<'_>> = workloads.iter().filter_map(|name| case.workload(name)).collect();
     let left = hurt.first().filter(|_| repair == Repair::RollBack).and_then(|found| case.revisions(*found).last());
-    let fault = world.faults.iter().find(|fault| fault.touches(&finding.object, &finding.workloads));
+    let fault = plan_input.faults.iter().find(|fault| fault.touches(&finding.object, &finding.workloads));
     let ends = Vec::from_iter(records.iter().filter(is_related).filter_map(|record| record.finished_at));
     let record = Record {
         object: finding.object.clone(),
         cause: finding.cause,
         repair,
-        actions: if repair == Repair::MovePods { evictions(&hurt, finding, world) } else { actions(finding) },
+        actions: if repair == Repair::MovePods { evictions(&hurt, finding, plan_input) } else { actions(finding) },
         undo: finding.undo.iter().map(|action| json!(action)).collect(),
         // Undoing the repair alone could bring back the value that the Fault has just taken away.
         edits: fault.and_then(|fault| fault.edit.clone()).into_iter().collect(),
@@ -87,13 +87,13 @@ pub fn decide(
         after: None,
         revision: left.map(|revision| revision.name.clone()),
     };
-    check_limits(spec, records, &record, world).map_err(|(reason, why)| Stop::new(reason, finding, &why))?;
+    check_limits(spec, records, &record, plan_input).map_err(|(reason, why)| Stop::new(reason, finding, &why))?;
 
     let is_cooling = ends.iter().any(|end| now.since(*end) < spec.cooldown.0);
     // A Service's fault and an overload show in no workload's health.
     let shows_in_health = !matches!(repair, Repair::MendService | Repair::AddReplicas);
     let is_over = shows_in_health && hurt.iter().all(|workload| case.health(*workload).healthy);
-    let must_wait = is_cooling || is_over || hurt.iter().any(|workload| is_changing(*workload, finding, world));
+    let must_wait = is_cooling || is_over || hurt.iter().any(|workload| is_changing(*workload, finding, plan_input));
     Ok((!must_wait).then_some(record))
 }
 
@@ -102,7 +102,7 @@ fn check_limits(
     spec: &RemediationPolicySpec,
     records: &[Record],
     next: &Record,
-    World { case, seniors, .. }: &World<'_>,
+    PlanInput { case, seniors, .. }: &PlanInput<'_>,
 ) -> Result<(), (&'static str, String)> {
     let nodes = &case.snapshot.nodes;
     let down = nodes.iter().filter(|seen| !node::is_ready(seen)).count();
@@ -140,10 +140,10 @@ fn check_limits(
 }
 
 /// Whether someone else is at work on it. A rollout whose own pods fail is going nowhere.
-fn is_changing(workload: Workload<'_>, finding: &Finding, world: &World<'_>) -> bool {
+fn is_changing(workload: Workload<'_>, finding: &Finding, plan_input: &PlanInput<'_>) -> bool {
     let counts = workload.counts();
     let is_paused = matches!(workload, Workload::Deployment(found) if json!(found.spec)["paused"] == true);
-    let scaler = world.case.scaler(workload);
+    let scaler = plan_input.case.scaler(workload);
     let is_scaling = scaler.is_some_and(|scaler| !matches!(scaler.stage(), Stage::Idle | Stage::Failed));
     let is_rolling = !counts.is_updated() || counts.existing > counts.updated + counts.held;
     let can_wait = matches!(
@@ -154,10 +154,10 @@ fn is_changing(workload: Workload<'_>, finding: &Finding, world: &World<'_>) -> 
 }
 
 /// A lost node takes no new pods, so it needs no cordon, and the policy no right to nodes.
-fn evictions(hurt: &[Workload<'_>], finding: &Finding, world: &World<'_>) -> Vec<Value> {
+fn evictions(hurt: &[Workload<'_>], finding: &Finding, plan_input: &PlanInput<'_>) -> Vec<Value> {
     let node = finding.object.strip_prefix("Node/");
     let stateless = hurt.iter().filter(|workload| workload.kind() == kinds::DEPLOYMENT);
-    let pods = stateless.flat_map(|workload| workload.pods(world.case.snapshot));
+    let pods = stateless.flat_map(|workload| workload.pods(plan_input.case.snapshot));
     // An eviction cannot be taken back, so it is only for a pod that loses nothing by it.
     let keeps_data = |found: &Pod| {
         let mut volumes = found.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());

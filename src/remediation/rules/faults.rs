@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use crate::{
-    diagnosis::rules::{Case, dependencies},
+    diagnosis::rules::{DiagnosisInput, dependencies},
     faults::{
         crd::{Fault, INJECTED, RECOVERED, REVERTED, Target, TargetKind},
         rules::{reach, victims},
@@ -36,8 +36,8 @@ pub struct Reach {
 
 impl Reach {
     /// `None` for a Fault that cannot show in this namespace, or no longer can.
-    pub fn of(fault: &Fault, home: &str, namespace: &str, case: &Case<'_>) -> Option<Self> {
-        let is_here = reach::target_namespace(fault, home).ok()?.is_none_or(|target| target == namespace);
+    pub fn of(fault: &Fault, system_namespace: &str, namespace: &str, case: &DiagnosisInput<'_>) -> Option<Self> {
+        let is_here = reach::target_namespace(fault, system_namespace).ok()?.is_none_or(|target| target == namespace);
         let since = |name: &str| {
             let condition = fault.status.as_ref()?.conditions.get(name).filter(|_| fault.holds(name))?;
             Some(case.now.since(condition.last_transition_time))
@@ -58,7 +58,9 @@ impl Reach {
         Some(Self {
             uid: fault.uid().unwrap_or_default(),
             // An episode's Fault is its secret.
-            name: fault.episode(home).map_or(format!("Fault {}", fault.name_any()), |_| "an episode".to_owned()),
+            name: fault
+                .episode(system_namespace)
+                .map_or(format!("Fault {}", fault.name_any()), |_| "an episode".to_owned()),
             invites_repairs: fault.spec.allow_repairs && !is_over,
             edit: fault.edit(),
             object: format!("{}/{}", target.kind.kind().name, target.name),
@@ -71,7 +73,7 @@ impl Reach {
     }
 }
 
-fn hit<'a>(target: &Target, case: &Case<'a>) -> Vec<&'a str> {
+fn hit<'a>(target: &Target, case: &DiagnosisInput<'a>) -> Vec<&'a str> {
     let owners = |pods: Vec<&'a Pod>| pods.into_iter().filter_map(pod::workload).map(|(_, name)| name).collect();
     let reads = |found: &Workload<'_>| {
         found.pod_spec().into_iter().flat_map(references::config_maps).any(|it| it.0 == target.name)

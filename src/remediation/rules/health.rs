@@ -1,6 +1,6 @@
 //! A policy's condition `Healthy`.
 
-use super::World;
+use super::PlanInput;
 use crate::{
     diagnosis::types::{Answer, Symptom},
     objects::condition::Truth,
@@ -8,8 +8,12 @@ use crate::{
 };
 
 /// The status, the reason and the message.
-pub fn judge(spec: &RemediationPolicySpec, noted: &[Noted], world: &World<'_>) -> (Truth, &'static str, String) {
-    let World { case, report, .. } = world;
+pub fn judge(
+    spec: &RemediationPolicySpec,
+    noted: &[Noted],
+    plan_input: &PlanInput<'_>,
+) -> (Truth, &'static str, String) {
+    let PlanInput { case, report, .. } = plan_input;
     let words = |noted: &Noted| format!("{}: {}", noted.object, noted.cause.as_str());
     let (certain, uncertain): (Vec<&Noted>, Vec<&Noted>) = noted.iter().partition(|noted| noted.certain);
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use kube::ResourceExt;
 
-use super::{World, is_within_the_hour};
+use super::{PlanInput, is_within_the_hour};
 use crate::{
     diagnosis::{
         rules::{Memory, selectors},
@@ -35,7 +35,7 @@ pub fn memory(status: &PolicyStatus, now: Time) -> Memory {
 pub fn healthy_revisions(
     spec: &RemediationPolicySpec,
     old: &BTreeMap<String, String>,
-    World { case, report, .. }: &World<'_>,
+    PlanInput { case, report, .. }: &PlanInput<'_>,
 ) -> BTreeMap<String, String> {
     let blamed: HashSet<&str> = report.findings.iter().flat_map(|it| &it.workloads).map(String::as_str).collect();
     let proven = |workload| {
@@ -54,7 +54,7 @@ pub fn healthy_revisions(
 pub fn routes(
     spec: &RemediationPolicySpec,
     old: &BTreeMap<String, Route>,
-    World { case, report, .. }: &World<'_>,
+    PlanInput { case, report, .. }: &PlanInput<'_>,
 ) -> BTreeMap<String, Route> {
     let found = report.findings.iter().map(|finding| &finding.object);
     let doubted: HashSet<&String> = found.chain(report.in_progress.iter().map(|symptom| &symptom.object)).collect();

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use super::crd::{HEALTHY, Noted, PolicyStatus, RemediationPolicySpec, RepairPhase, STOPPED};
 use crate::{
     diagnosis::{
-        rules::{Case, Ceilings},
+        rules::{Ceilings, DiagnosisInput},
         types::{Finding, Findings, Repair},
     },
     objects::{health::Workload, kinds, snapshot::Snapshot},
@@ -33,20 +33,20 @@ use crate::{
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
-const MOST_FINDINGS: usize = 20;
+const MAX_FINDINGS: usize = 20;
 /// More than an hour's cap of actions, so that none that counts is forgotten.
-const MOST_RECORDS: usize = 64;
+const MAX_RECORDS: usize = 64;
 const FLICKER: Duration = Duration::from_secs(6);
 
 /// To be done once the status is stored, for the record at this index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Deed {
+pub enum PendingRepair {
     Repair(usize),
     Undo(usize),
 }
 
-pub struct World<'a> {
-    pub case: &'a Case<'a>,
+pub struct PlanInput<'a> {
+    pub case: &'a DiagnosisInput<'a>,
     pub report: &'a Findings,
     /// The Faults whose harm may still show.
     pub faults: &'a [faults::Reach],
@@ -58,41 +58,46 @@ pub fn ceilings(spec: &RemediationPolicySpec) -> Ceilings {
     Ceilings { memory_bytes: units::quantity(&spec.max_memory).unwrap_or_default(), replicas: spec.max_replicas }
 }
 
-pub fn next(spec: &RemediationPolicySpec, old: &PolicyStatus, world: &World<'_>) -> (PolicyStatus, Option<Deed>) {
-    let (now, mut status) = (world.case.now, old.clone());
-    let covered = world.report.findings.iter().filter(|finding| is_covered(spec, finding));
-    let findings: Vec<&Finding> = covered.take(MOST_FINDINGS).collect();
-    status.findings = note(spec, &old.findings, &findings, world);
-    status.healthy_revisions = learn::healthy_revisions(spec, &old.healthy_revisions, world);
-    status.routes = learn::routes(spec, &old.routes, world);
+pub fn next(
+    spec: &RemediationPolicySpec,
+    old: &PolicyStatus,
+    plan_input: &PlanInput<'_>,
+) -> (PolicyStatus, Option<PendingRepair>) {
+    let (now, mut status) = (plan_input.case.now, old.clone());
+    let covered = plan_input.report.findings.iter().filter(|finding| is_covered(spec, finding));
+    let findings: Vec<&Finding> = covered.take(MAX_FINDINGS).collect();
+    status.findings = note(spec, &old.findings, &findings, plan_input);
+    status.healthy_revisions = learn::healthy_revisions(spec, &old.healthy_revisions, plan_input);
+    status.routes = learn::routes(spec, &old.routes, plan_input);
 
-    let surplus = status.repairs.len().saturating_sub(MOST_RECORDS - 1);
+    let surplus = status.repairs.len().saturating_sub(MAX_RECORDS - 1);
     status.repairs.drain(..surplus);
-    let mut deed = None;
+    let mut pending_repair = None;
     for (index, record) in status.repairs.iter_mut().enumerate() {
-        verify::advance(spec, record, world);
+        verify::advance(spec, record, plan_input);
         // The latest first, since it may have been made on top of an earlier one.
-        deed = (record.phase == RepairPhase::Undoing).then_some(Deed::Undo(index)).or(deed);
+        pending_repair =
+            (record.phase == RepairPhase::Undoing).then_some(PendingRepair::Undo(index)).or(pending_repair);
     }
     status.last_time_to_repair = status.repairs.iter().rev().find_map(|record| record.time_to_repair);
 
     let mut stops: Vec<choose::Stop> =
-        findings.iter().filter_map(|finding| choose::for_a_fault(finding, world)).collect();
+        findings.iter().filter_map(|finding| choose::for_a_fault(finding, plan_input)).collect();
     let due = |finding: &&Finding| {
         status.findings.iter().find(|noted| is_of(noted, finding)).filter(|noted| noted.due).cloned()
     };
     let due: Vec<(&Finding, Noted)> = findings.iter().filter_map(|finding| Some((*finding, due(finding)?))).collect();
     for (finding, noted) in due {
-        match choose::decide(spec, &status.repairs, finding, &noted, world) {
+        match choose::decide(spec, &status.repairs, finding, &noted, plan_input) {
             Err(stop) => stops.push(stop),
-            Ok(Some(record)) if deed.is_none() => {
-                deed = Some(Deed::Repair(status.repairs.len()));
+            Ok(Some(record)) if pending_repair.is_none() => {
+                pending_repair = Some(PendingRepair::Repair(status.repairs.len()));
                 status.repairs.push(record);
             }
             Ok(_) => {}
         }
     }
-    let (healthy, reason, message) = health::judge(spec, &status.findings, world);
+    let (healthy, reason, message) = health::judge(spec, &status.findings, plan_input);
     status.conditions.set_to(HEALTHY, healthy, reason, &message, now);
     let flickers = status.findings.iter().any(|noted| noted.due && noted.missing_since.is_some());
     if !stops.is_empty() || !flickers {
@@ -105,7 +110,7 @@ pub fn next(spec: &RemediationPolicySpec, old: &PolicyStatus, world: &World<'_>)
             now,
         );
     }
-    (status, deed)
+    (status, pending_repair)
 }
 
 fn is_covered(spec: &RemediationPolicySpec, finding: &Finding) -> bool {
@@ -120,14 +125,14 @@ fn actions(finding: &Finding) -> Vec<Value> {
     finding.action.iter().chain(&finding.then).map(|action| json!(action)).collect()
 }
 
-fn note(spec: &RemediationPolicySpec, old: &[Noted], findings: &[&Finding], world: &World<'_>) -> Vec<Noted> {
-    let (case, now) = (world.case, world.case.now);
+fn note(spec: &RemediationPolicySpec, old: &[Noted], findings: &[&Finding], plan_input: &PlanInput<'_>) -> Vec<Noted> {
+    let (case, now) = (plan_input.case, plan_input.case.now);
     let seen = findings.iter().map(|finding| {
         let fingerprint = fingerprint(case.snapshot, &finding.object, None);
         let earlier = old.iter().find(|noted| is_of(noted, finding) && noted.fingerprint == fingerprint);
         let earlier = earlier.filter(|noted| noted.certain || !finding.certain || now.since(noted.since) < FLICKER);
         // What a Fault has caused must last anew once the Fault is over.
-        let is_a_faults = choose::for_a_fault(finding, world).is_some();
+        let is_a_faults = choose::for_a_fault(finding, plan_input).is_some();
         let since = earlier.filter(|_| !is_a_faults).map_or(now, |noted| noted.since);
         let (certain, as_before) = (finding.certain, earlier.filter(|noted| noted.certain == finding.certain));
         Noted {
@@ -165,7 +170,7 @@ pub fn fingerprint(snapshot: &Snapshot, object: &str, repair: Option<Repair>) ->
 }
 
 /// The mean share of wanted replicas that are available.
-fn availability(case: &Case<'_>, workloads: &[String]) -> f64 {
+fn availability(case: &DiagnosisInput<'_>, workloads: &[String]) -> f64 {
     let share = |name: &String| {
         let counts = case.workload(name)?.counts();
         Some(f64::from(counts.available.min(counts.wanted)) / f64::from(counts.wanted.max(1)))

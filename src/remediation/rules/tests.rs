@@ -10,7 +10,7 @@ use crate::{
     objects::condition::Truth,
     remediation::crd::Mode,
     testing,
-    util::units::Span,
+    util::units::HumanDuration,
 };
 
 /// A policy, its namespace, and a clock that the test steps.
@@ -34,26 +34,30 @@ impl Bench {
         Self { spec, status, namespace, faults: Vec::new(), seconds: 0 }
     }
 
-    fn after(&mut self, seconds: i64) -> Option<Deed> {
+    fn after(&mut self, seconds: i64) -> Option<PendingRepair> {
         self.seconds += seconds;
         let (snapshot, history) = self.namespace.split();
         let memory = memory(&self.status, at(self.seconds));
-        let mut case = Case::new(&snapshot, &history, &memory, at(self.seconds));
+        let mut case = DiagnosisInput::new(&snapshot, &history, &memory, at(self.seconds));
         (case.measured, case.ceilings) = (self.namespace.measured.clone(), ceilings(&self.spec));
         let faults = Vec::from_iter(self.faults.iter().filter_map(|it| faults::Reach::of(it, "home", "shop", &case)));
-        let world =
-            World { case: &case, report: &diagnosis::rules::diagnose(&case, "shop"), faults: &faults, seniors: &[] };
-        let (status, deed) = next(&self.spec, &self.status, &world);
+        let plan_input = PlanInput {
+            case: &case,
+            report: &diagnosis::rules::diagnose(&case, "shop"),
+            faults: &faults,
+            seniors: &[],
+        };
+        let (status, pending_repair) = next(&self.spec, &self.status, &plan_input);
         self.status = status;
-        deed
+        pending_repair
     }
 
-    fn when_due(&mut self) -> Option<Deed> {
+    fn when_due(&mut self) -> Option<PendingRepair> {
         assert_eq!((self.after(0), self.after(29)), (None, None));
         self.after(1)
     }
 
-    /// As the controller does for `Deed::Repair`.
+    /// As the controller does for `PendingRepair::Repair`.
     fn carries_out(&mut self, changes: Value) {
         self.namespace.deploy("web", changes);
         let edit = json!({"kind": "Deployment", "name": "web", "uid": "web", "at": at(0), "changes": []});
@@ -87,14 +91,14 @@ impl Bench {
 #[test]
 fn a_repair_is_recorded_verified_and_timed() {
     let mut bench = Bench::new();
-    assert_eq!((bench.when_due(), bench.phases()), (Some(Deed::Repair(0)), vec![RepairPhase::Intended]));
+    assert_eq!((bench.when_due(), bench.phases()), (Some(PendingRepair::Repair(0)), vec![RepairPhase::Intended]));
     bench.namespace.deploy("web", json!({}));
     assert_eq!([bench.after(1), bench.after(4), bench.after(9)], [None; 3]);
     assert_eq!(bench.phases(), [RepairPhase::Verifying]);
     bench.after(1);
     assert_eq!(
         (bench.phases(), bench.status.last_time_to_repair),
-        (vec![RepairPhase::Repaired], Some(Span::seconds(35)))
+        (vec![RepairPhase::Repaired], Some(HumanDuration::seconds(35)))
     );
 }
 
@@ -128,7 +132,7 @@ fn a_repair_that_does_not_help_is_undone_unless_another_has_changed_the_object()
             bench.namespace.deploy("web", json!({"image": "app:9"}));
         }
         bench.namespace.crash("web", "Error");
-        assert_eq!(bench.after(180), (!is_changed_by_another).then_some(Deed::Undo(0)));
+        assert_eq!(bench.after(180), (!is_changed_by_another).then_some(PendingRepair::Undo(0)));
     }
 }
 
@@ -138,7 +142,7 @@ fn a_limit_that_was_too_low_is_followed_by_a_higher_one() {
     bench.namespace.crash("web", "OOMKilled");
     bench.when_due();
     bench.status.repairs[0].finish(RepairPhase::Undone, "", at(bench.seconds));
-    assert_eq!(bench.after(120), Some(Deed::Repair(1)));
+    assert_eq!(bench.after(120), Some(PendingRepair::Repair(1)));
     let limits = bench.status.repairs.iter().map(|record| &record.actions[0]["patch"]["spec"]["template"]["spec"]);
     let limits = limits.map(|spec| &spec["containers"][0]["resources"]["limits"]["memory"]);
     assert_eq!(Vec::from_iter(limits), ["128Mi", "256Mi"]);
@@ -170,7 +174,7 @@ fn a_faults_target_and_its_callers_are_left_alone_until_they_have_had_time_to_re
         if is_spared {
             bench.ends_the_fault();
             assert_eq!((bench.after(350), bench.stopped()), (None, "Fault"));
-            assert_eq!([bench.after(11), bench.after(19)], [None, Some(Deed::Repair(0))]);
+            assert_eq!([bench.after(11), bench.after(19)], [None, Some(PendingRepair::Repair(0))]);
         }
     }
 }
@@ -179,11 +183,11 @@ fn a_faults_target_and_its_callers_are_left_alone_until_they_have_had_time_to_re
 fn the_end_of_a_fault_that_allows_repairs_takes_them_back() {
     let mut bench = Bench::new();
     bench.inject("web", true);
-    assert_eq!(bench.when_due(), Some(Deed::Repair(0)));
+    assert_eq!(bench.when_due(), Some(PendingRepair::Repair(0)));
     bench.carries_out(json!({}));
     assert_eq!(([bench.after(1), bench.after(10)], bench.phases()), ([None; 2], vec![RepairPhase::Repaired]));
     bench.ends_the_fault();
-    assert_eq!(bench.after(1), Some(Deed::Undo(0)));
+    assert_eq!(bench.after(1), Some(PendingRepair::Undo(0)));
 }
 
 #[test]

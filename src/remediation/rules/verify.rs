@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 
-use super::{World, availability, faults::Reach, fingerprint, is_within_the_hour};
+use super::{PlanInput, availability, faults::Reach, fingerprint, is_within_the_hour};
 use crate::{
     diagnosis::types::{Findings, Repair},
     remediation::crd::{Record, RemediationPolicySpec, RepairPhase},
-    util::{clock::Time, input, units::Span},
+    util::{clock::Time, input, units::HumanDuration},
 };
 
 /// How long health must last. A container that is about to be killed is ready for a moment.
@@ -27,10 +27,10 @@ impl Record {
     }
 }
 
-pub fn advance(spec: &RemediationPolicySpec, record: &mut Record, world: &World<'_>) {
-    let (snapshot, now) = (world.case.snapshot, world.case.now);
+pub fn advance(spec: &RemediationPolicySpec, record: &mut Record, plan_input: &PlanInput<'_>) {
+    let (snapshot, now) = (plan_input.case.snapshot, plan_input.case.now);
     let is_its_fault = |fault: &&Reach| Some(&fault.uid) == record.fault.as_ref() && fault.invites_repairs;
-    if record.fault.is_some() && !record.edits.is_empty() && !world.faults.iter().any(|it| is_its_fault(&it)) {
+    if record.fault.is_some() && !record.edits.is_empty() && !plan_input.faults.iter().any(|it| is_its_fault(&it)) {
         return record.take_back("its Fault has ended");
     }
     if record.finished_at.is_some() && !is_within_the_hour(record.at, now) {
@@ -40,7 +40,7 @@ pub fn advance(spec: &RemediationPolicySpec, record: &mut Record, world: &World<
     let is_ours = record.after.as_ref() == Some(&present);
     let is_put_back = present == record.before && record.after.is_some() && !is_ours;
     let is_disturbed =
-        world.faults.iter().any(|it| !it.invites_repairs && it.touches(&record.object, &record.workloads));
+        plan_input.faults.iter().any(|it| !it.invites_repairs && it.touches(&record.object, &record.workloads));
     match record.phase {
         RepairPhase::Intended => {
             (record.phase, record.after) = (RepairPhase::Verifying, Some(present));
@@ -54,12 +54,12 @@ pub fn advance(spec: &RemediationPolicySpec, record: &mut Record, world: &World<
         }
         // A leak outgrows any limit, so this must count towards `maxAttempts`.
         RepairPhase::Repaired
-            if record.repair == Repair::RaiseMemory && !is_disturbed && is_found(record, world.report) =>
+            if record.repair == Repair::RaiseMemory && !is_disturbed && is_found(record, plan_input.report) =>
         {
             record.time_to_repair = None;
             record.finish(RepairPhase::Failed, "it was killed again. The higher limit stays", now);
         }
-        RepairPhase::Verifying if !is_disturbed => judge(spec, record, is_ours, world),
+        RepairPhase::Verifying if !is_disturbed => judge(spec, record, is_ours, plan_input),
         _ => {}
     }
 }
@@ -71,7 +71,12 @@ fn is_found(record: &Record, report: &Findings) -> bool {
     })
 }
 
-fn judge(spec: &RemediationPolicySpec, record: &mut Record, is_ours: bool, World { case, report, .. }: &World<'_>) {
+fn judge(
+    spec: &RemediationPolicySpec,
+    record: &mut Record,
+    is_ours: bool,
+    PlanInput { case, report, .. }: &PlanInput<'_>,
+) {
     let is_healthy = |name: &String| case.workload(name).is_some_and(|found| case.health(found).healthy);
     let persists = is_found(record, report);
     let is_unsettled = report.in_progress.iter().any(|symptom| symptom.object == record.object);
@@ -84,7 +89,8 @@ fn judge(spec: &RemediationPolicySpec, record: &mut Record, is_ours: bool, World
     record.well_since = is_well.then(|| record.well_since.unwrap_or(now));
     match record.well_since {
         Some(since) if now.since(since) >= HOLD => {
-            record.time_to_repair = Some(Span::seconds(since.since(record.since).as_secs_f64().round() as u64));
+            record.time_to_repair =
+                Some(HumanDuration::seconds(since.since(record.since).as_secs_f64().round() as u64));
             record.finish(RepairPhase::Repaired, "health came back", now);
         }
         None if now.since(record.at) >= spec.verify_for.0 => {

@@ -7,7 +7,7 @@ use http::{HeaderMap, StatusCode};
 use serde_json::json;
 use tracing::info;
 
-use super::{Batch, PEER_LIMIT, Refusal, Shared, home};
+use super::{Batch, PEER_LIMIT, Refusal, Shared, system_namespace};
 use crate::scalers::hook::{Direction, HookAnswer, HookCall, HookName, Reply};
 
 /// Full-size records of this many fit in one request.
@@ -49,19 +49,22 @@ pub async fn rebalance(
         let mut records = store.records.lock();
         records.set_members(members)?;
         for (key, value) in records.all() {
-            away.entry(home(key, members)).or_default().push((key.clone(), value.clone()));
+            away.entry(system_namespace(key, members)).or_default().push((key.clone(), value.clone()));
         }
     }
     away.remove(&store.ordinal);
     let (total, began) = (away.values().map(Vec::len).sum::<usize>(), std::time::Instant::now());
     let mut moved = 0;
-    let batches = away.iter().flat_map(|(home, records)| records.chunks(MOVED_AT_ONCE).map(|batch| (*home, batch)));
-    for (home, batch) in batches.collect::<Vec<_>>() {
+    let batches = away
+        .iter()
+        .flat_map(|(system_namespace, records)| records.chunks(MOVED_AT_ONCE).map(|batch| (*system_namespace, batch)));
+    for (system_namespace, batch) in batches.collect::<Vec<_>>() {
         if began.elapsed() > MOVE_FOR {
             break;
         }
         // Forgotten here only once it is kept there.
-        let sent = store.ask(home, "/local", &json!(batch.iter().cloned().collect::<Batch>()), PEER_LIMIT).await;
+        let sent =
+            store.ask(system_namespace, "/local", &json!(batch.iter().cloned().collect::<Batch>()), PEER_LIMIT).await;
         sent.map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why))?;
         let mut records = store.records.lock();
         batch.iter().try_for_each(|(key, _)| records.forget(key.clone()))?;

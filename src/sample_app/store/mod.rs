@@ -86,7 +86,7 @@ pub fn routes() -> Result<Router> {
         .with_state(Arc::new(store)))
 }
 
-fn home(key: &str, members: u32) -> u32 {
+fn system_namespace(key: &str, members: u32) -> u32 {
     let hash = digest::digest(&digest::SHA256, key.as_bytes());
     hash.as_ref().first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes)) % members.max(1)
 }
@@ -173,11 +173,13 @@ async fn write(
 ) -> Result<StatusCode, Refusal> {
     store.authorize(&headers)?;
     let members = store.records.lock().members();
-    let away = members.map(|members| home(&key, members)).filter(|home| *home != store.ordinal);
+    let away = members
+        .map(|members| system_namespace(&key, members))
+        .filter(|system_namespace| *system_namespace != store.ordinal);
     let batch = Batch::from([(key, value)]);
     // A home that is down is no reason to refuse a write. The next rebalancing takes the record there.
     match away {
-        Some(home) if store.ask(home, "/local", &json!(batch), PEER_LIMIT).await.is_ok() => {}
+        Some(system_namespace) if store.ask(system_namespace, "/local", &json!(batch), PEER_LIMIT).await.is_ok() => {}
         _ => store.keep(batch)?,
     }
     Ok(StatusCode::NO_CONTENT)

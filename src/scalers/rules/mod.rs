@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// A further edit within the window stops the scaler. The window spans several of a slow GitOps loop's rounds.
-const MOST_PUT_BACK: usize = 3;
+const MAX_PUT_BACK: usize = 3;
 const PUT_BACK_WINDOW: Duration = Duration::from_secs(3600);
 
 /// What the machine knows of the workload.
@@ -169,7 +169,7 @@ fn set_replicas(status: &mut ScalerStatus, target: &Target, now: Time) -> Step {
     let is_ours = status.operation.is_some_and(|operation| operation.to == status.replicas && !operation.applied);
     if !is_ours && status.put_back.last().is_none_or(|last| last.generation != target.generation) {
         status.put_back.retain(|earlier| now.since(earlier.at) < PUT_BACK_WINDOW);
-        if status.put_back.len() < MOST_PUT_BACK {
+        if status.put_back.len() < MAX_PUT_BACK {
             status.put_back.push(PutBack { at: now, generation: target.generation });
         } else {
             let message =

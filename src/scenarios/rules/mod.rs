@@ -17,6 +17,6 @@ mod tests;
 mod variables;
 
 pub use app::rank;
-pub use plan::{Plan, PlanOptions, Site, plan, validate};
+pub use plan::{Plan, PlanContext, PlanOptions, plan, validate};
 pub use steps::Step;
 pub use variables::choose_by_name;

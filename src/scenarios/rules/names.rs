@@ -18,7 +18,7 @@ use crate::{
 /// For a plan whose steps are still those that were written. An existing namespace's objects are not known here.
 pub fn check(plan: &Plan, starts_broken: bool) -> Result<(), Invalid> {
     let Plan { rules, steps, .. } = plan;
-    if rules.guest {
+    if rules.in_existing_namespace {
         return Ok(());
     }
     let deployed = Inventory::of(&plan.objects);
@@ -210,7 +210,7 @@ mod tests {
     use crate::{
         scenarios::{
             crd::ScenarioSpec,
-            rules::{PlanOptions, Site, file, library, plan, validate},
+            rules::{PlanContext, PlanOptions, file, library, plan, validate},
         },
         testing::{self, released},
     };
@@ -317,9 +317,9 @@ mod tests {
         assert!(complaint.starts_with(&format!("line {line}: spec.causes[0].object: no Service")), "{complaint}");
 
         let start = |pointer: &str| {
-            let site = Site { namespace: "ns", image: "image", workers: &[] };
+            let ctx = PlanContext { namespace: "ns", image: "image", workers: &[] };
             check_services(
-                &plan(&example(&[(pointer, json!("svc/webb"))]), &PlanOptions::default(), &site).unwrap(),
+                &plan(&example(&[(pointer, json!("svc/webb"))]), &PlanOptions::default(), &ctx).unwrap(),
                 &[],
             )
         };

@@ -27,7 +27,7 @@ use crate::{
     },
     util::{
         input::{self, Invalid, each},
-        units::Span,
+        units::HumanDuration,
     },
 };
 
@@ -39,7 +39,7 @@ pub const OBJECTIVE: &str = "Users may be having trouble with the app in this na
 const FAULT_MARGIN: Duration = Duration::from_secs(5 * 60);
 
 /// Where the episode will run.
-pub struct Site<'a> {
+pub struct PlanContext<'a> {
     pub namespace: &'a str,
     /// breakfix's own image, which is also the sample app's.
     pub image: &'a str,
@@ -55,7 +55,7 @@ pub struct PlanOptions {
     /// The scenario's by default.
     pub max_steps: Option<i32>,
     /// The scenario's by default.
-    pub time_limit: Option<Span>,
+    pub time_limit: Option<HumanDuration>,
     /// The seed draws the app's names even if the scenario has `stableNames`.
     pub draw_names: bool,
     /// The episode may wait for its reset, so its faults must last longer.
@@ -76,12 +76,12 @@ pub struct Plan {
 /// Gives the place of the choice, among so many, for a purpose.
 type Pick<'a> = &'a dyn Fn(&str, usize) -> usize;
 
-pub fn plan(scenario: &ScenarioSpec, episode: &PlanOptions, site: &Site<'_>) -> Result<Plan, Invalid> {
+pub fn plan(scenario: &ScenarioSpec, episode: &PlanOptions, ctx: &PlanContext<'_>) -> Result<Plan, Invalid> {
     let by_seed = |purpose: &str, count: usize| {
         let places = Vec::from_iter(0..count);
         choose(episode.seed, &format!("{}/{purpose}", episode.scenario), &places).copied().unwrap_or_default()
     };
-    arrange_start(resolve(scenario, episode, site, &by_seed)?, scenario)
+    arrange_start(resolve(scenario, episode, ctx, &by_seed)?, scenario)
 }
 
 /// A scenario that can be planned.
@@ -93,7 +93,7 @@ pub struct Valid {
 
 /// Plans the scenario with each choice of each variable, up to the twentieth.
 pub fn validate(scenario: &ScenarioSpec) -> Result<Valid, Invalid> {
-    let within = |span: Span, most: Span| (Span::seconds(1)..=most).contains(&span);
+    let within = |span: HumanDuration, most: HumanDuration| (HumanDuration::seconds(1)..=most).contains(&span);
     match scenario {
         ScenarioSpec { hold, .. } if !within(*hold, MAX_HOLD) => {
             return Err(Invalid::new("hold", format!("must be from 1s to {MAX_HOLD}")));
@@ -106,13 +106,13 @@ pub fn validate(scenario: &ScenarioSpec) -> Result<Valid, Invalid> {
         }
         _ => {}
     }
-    let site = Site { namespace: "validation", image: "image", workers: &["worker".to_owned()] };
+    let ctx = PlanContext { namespace: "validation", image: "image", workers: &["worker".to_owned()] };
     let own_names = app::names(&scenario.app).map_err(|invalid| invalid.within("app"))?;
     let rounds = scenario.variables.values().chain(own_names.values()).map(Vec::len).max().unwrap_or(1).clamp(1, 20);
     let episode = PlanOptions { draw_names: true, ..PlanOptions::default() };
     let mut valid = Valid::default();
     for round in 0..rounds {
-        let plan = resolve(scenario, &episode, &site, &|_, count| round % count.max(1))?;
+        let plan = resolve(scenario, &episode, &ctx, &|_, count| round % count.max(1))?;
         valid.wrong_name = valid.wrong_name.or_else(|| names::check(&plan, scenario.start_broken).err());
         arrange_start(plan, scenario)?;
     }
@@ -128,9 +128,14 @@ fn arrange_start(mut plan: Plan, scenario: &ScenarioSpec) -> Result<Plan, Invali
 }
 
 /// The app's names may be used in the scenario's own choices.
-fn variables(scenario: &ScenarioSpec, app: &Value, site: &Site<'_>, pick: Pick<'_>) -> Result<Variables, Invalid> {
-    let mut given = Variables(BTreeMap::from([("image".to_owned(), site.image.into())]));
-    let node = site.workers.get(pick("node", site.workers.len()));
+fn variables(
+    scenario: &ScenarioSpec,
+    app: &Value,
+    ctx: &PlanContext<'_>,
+    pick: Pick<'_>,
+) -> Result<Variables, Invalid> {
+    let mut given = Variables(BTreeMap::from([("image".to_owned(), ctx.image.into())]));
+    let node = ctx.workers.get(pick("node", ctx.workers.len()));
     given.0.extend(node.map(|node| ("node".to_owned(), node.as_str().into())));
     let chosen = |name: &str, choices: &[Value]| {
         choices.get(pick(name, choices.len())).cloned().ok_or_else(|| Invalid::new("", "give at least one choice"))
@@ -147,20 +152,25 @@ fn variables(scenario: &ScenarioSpec, app: &Value, site: &Site<'_>, pick: Pick<'
     Ok(all)
 }
 
-fn resolve(scenario: &ScenarioSpec, episode: &PlanOptions, site: &Site<'_>, pick: Pick<'_>) -> Result<Plan, Invalid> {
+fn resolve(
+    scenario: &ScenarioSpec,
+    episode: &PlanOptions,
+    ctx: &PlanContext<'_>,
+    pick: Pick<'_>,
+) -> Result<Plan, Invalid> {
     let in_app = |invalid: Invalid| invalid.within("app");
     let template = narrow_names(app::template(&scenario.app).map_err(in_app)?, episode.draw_names);
-    let variables = variables(scenario, &template, site, pick)?;
+    let variables = variables(scenario, &template, ctx, pick)?;
     let app = App::read(&template, &variables).map_err(in_app)?;
-    let mut objects = app.objects(site.namespace).map_err(in_app)?;
+    let mut objects = app.objects(ctx.namespace).map_err(in_app)?;
     let isolated = isolated(scenario, &objects, &variables, pick).map_err(|invalid| invalid.within("isolate"))?;
-    let home = variables.0.get("node").and_then(Value::as_str).zip(isolated.as_deref());
-    objects.iter_mut().for_each(|manifest| pods::prepare(manifest, home));
+    let isolated_on = variables.0.get("node").and_then(Value::as_str).zip(isolated.as_deref());
+    objects.iter_mut().for_each(|manifest| pods::prepare(manifest, isolated_on));
 
     let time_limit = episode.time_limit.unwrap_or(scenario.time_limit);
     let waits = if episode.is_prepared { PREPARED_LIFETIME } else { Duration::ZERO };
-    let lasts = Span(waits + time_limit.0 + FAULT_MARGIN);
-    let steps = each("faults", &scenario.faults, |written| step(scenario, variables.fill(written)?, site, lasts))?;
+    let lasts = HumanDuration(waits + time_limit.0 + FAULT_MARGIN);
+    let steps = each("faults", &scenario.faults, |written| step(scenario, variables.fill(written)?, ctx, lasts))?;
     let faults = || steps.iter().filter_map(|step| if let Step::Fault(fault) = step { Some(fault) } else { None });
     // An overload's requests stand for users'. Turning them away is no repair.
     let mut traffic = app.traffic.clone();
@@ -181,7 +191,7 @@ fn resolve(scenario: &ScenarioSpec, episode: &PlanOptions, site: &Site<'_>, pick
         time_limit,
         hold: scenario.hold,
         exclusive: scenario.is_exclusive(),
-        guest: app.namespace.is_some(),
+        in_existing_namespace: app.namespace.is_some(),
         scope: app.namespace.is_some().then(|| first_scope(&app, &steps)),
         control: steps.is_empty(),
         workloads,
@@ -225,8 +235,8 @@ fn isolated(
     }
 }
 
-fn step(scenario: &ScenarioSpec, written: Value, site: &Site<'_>, lasts: Span) -> Result<Step, Invalid> {
-    let mut step = Step::read(written, site.namespace)?;
+fn step(scenario: &ScenarioSpec, written: Value, ctx: &PlanContext<'_>, lasts: HumanDuration) -> Result<Step, Invalid> {
+    let mut step = Step::read(written, ctx.namespace)?;
     if step.node().is_some() && !scenario.is_exclusive() {
         return Err(Invalid::new("", "write `kind: Node` out: it decides whether the episode runs alone"));
     }
@@ -236,7 +246,7 @@ fn step(scenario: &ScenarioSpec, written: Value, site: &Site<'_>, lasts: Span) -
     match &mut step {
         Step::Fault(fault) => {
             fault.duration = lasts;
-            fault.target.namespace = (fault.target.kind != TargetKind::Node).then(|| site.namespace.to_owned());
+            fault.target.namespace = (fault.target.kind != TargetKind::Node).then(|| ctx.namespace.to_owned());
         }
         Step::Create(manifest) => pods::prepare(manifest, None),
         _ => {}

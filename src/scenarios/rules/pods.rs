@@ -18,8 +18,8 @@ pub fn spec_path(kind: Kind) -> Option<&'static str> {
     }
 }
 
-/// `home` is a worker, and the workload that has it to itself. What the manifest sets itself is kept.
-pub fn prepare(Manifest { kind, name, object }: &mut Manifest, home: Option<(&str, &str)>) {
+/// `isolated_on` is a worker, and the workload that has it to itself. What the manifest sets itself is kept.
+pub fn prepare(Manifest { kind, name, object }: &mut Manifest, isolated_on: Option<(&str, &str)>) {
     let Some(pod) = spec_path(*kind).and_then(|path| object.pointer_mut(path)).filter(|pod| pod.is_object()) else {
         return;
     };
@@ -31,7 +31,7 @@ pub fn prepare(Manifest { kind, name, object }: &mut Manifest, home: Option<(&st
             "seccompProfile": {"type": "RuntimeDefault"}},
     });
     // Preferred, not required, so that a drain can move the pods.
-    if let Some((node, resident)) = home {
+    if let Some((node, resident)) = isolated_on {
         let operator = if resident == name { "In" } else { "NotIn" };
         defaults["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"] = json!([{"weight": 100,
             "preference": {"matchFields": [{"key": "metadata.name", "operator": operator, "values": [node]}]}}]);

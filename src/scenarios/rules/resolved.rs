@@ -14,7 +14,7 @@ use crate::{
     objects::{cause::RootCause, schema::any_objects},
     observation::symptom::Symptom,
     scenarios::types::{Alternative, Shortcut},
-    util::units::Span,
+    util::units::HumanDuration,
 };
 
 /// How long a prepared episode waits for its reset.
@@ -26,12 +26,12 @@ pub const PREPARED_LIFETIME: Duration = Duration::from_secs(10 * 60);
 pub struct Rules {
     pub objective: String,
     pub max_steps: i32,
-    pub time_limit: Span,
-    pub hold: Span,
+    pub time_limit: HumanDuration,
+    pub hold: HumanDuration,
     pub exclusive: bool,
     /// It plays in an existing namespace.
-    #[serde(default)]
-    pub guest: bool,
+    #[serde(default, rename = "guest")]
+    pub in_existing_namespace: bool,
     /// What the agent may change there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<Scope>,

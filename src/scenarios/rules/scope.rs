@@ -75,7 +75,7 @@ impl Scope {
 mod tests {
     use super::*;
     use crate::{
-        objects::snapshot::Seen,
+        objects::snapshot::Cached,
         testing::{deployment, object},
     };
 
@@ -86,10 +86,10 @@ mod tests {
             let mut found = deployment(name, 1, 1);
             found.spec.as_mut().unwrap().template = object(json!({"metadata": {"labels": {"app": name}},
                 "spec": {"containers": [{"name": "main", "envFrom": sources}]}}));
-            Seen::share(found)
+            Cached::share(found)
         };
         let service = |name: &str, selector: Value| {
-            Seen::share(object(json!({"metadata": {"name": name}, "spec": {"selector": selector}})))
+            Cached::share(object(json!({"metadata": {"name": name}, "spec": {"selector": selector}})))
         };
         let snapshot = Snapshot {
             deployments: vec![workload("web"), workload("db")],

@@ -9,12 +9,12 @@ use crate::{
         crd::{Scenario, ScenarioSpec},
         types::{Difficulty, MAX_TIME_LIMIT, Split},
     },
-    util::units::Span,
+    util::units::HumanDuration,
 };
 
 fn planned(scenario: &Scenario, episode: PlanOptions) -> Plan {
-    let site = Site { namespace: "ns", image: "image", workers: &["a".to_owned(), "b".to_owned()] };
-    plan(&scenario.spec, &PlanOptions { scenario: scenario.name_any(), ..episode }, &site).unwrap()
+    let ctx = PlanContext { namespace: "ns", image: "image", workers: &["a".to_owned(), "b".to_owned()] };
+    plan(&scenario.spec, &PlanOptions { scenario: scenario.name_any(), ..episode }, &ctx).unwrap()
 }
 
 fn seeded(scenario: &Scenario, seed: i64) -> Plan {
@@ -85,7 +85,7 @@ fn a_scenario_claims_the_core_actions_exactly_when_a_listed_repair_needs_no_othe
 fn a_fault_outlasts_the_longest_episode_within_the_cap_on_faults() {
     let longest = PlanOptions { time_limit: Some(MAX_TIME_LIMIT), ..PlanOptions::default() };
     let Step::Fault(fault) = &planned(&named("node-not-ready"), longest).steps[0] else { panic!() };
-    assert!(MAX_TIME_LIMIT < fault.duration && fault.duration <= Span::seconds(2 * 3600));
+    assert!(MAX_TIME_LIMIT < fault.duration && fault.duration <= HumanDuration::seconds(2 * 3600));
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn a_mistake_in_a_scenario_is_named_by_its_path() {
         ),
         (ScenarioSpec { isolate: Some("store".into()), ..good.clone() }, "isolate"),
         (ScenarioSpec { symptom: None, ..good.clone() }, "symptom"),
-        (ScenarioSpec { hold: Span::seconds(16), ..good.clone() }, "hold"),
+        (ScenarioSpec { hold: HumanDuration::seconds(16), ..good.clone() }, "hold"),
         (ScenarioSpec { causes: vec![json!({"object": "api", "cause": "quota"})], ..good.clone() }, "causes[0].object"),
         (with_fault(json!({"type": "patch"})), "faults[0].target"),
         (with_fault(json!({"do": "pach"})), "faults[0].do"),

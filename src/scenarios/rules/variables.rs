@@ -90,7 +90,7 @@ mod tests {
     use super::*;
     use crate::scenarios::{
         crd::Scenario,
-        rules::{Site, library, plan},
+        rules::{PlanContext, library, plan},
     };
 
     #[test]
@@ -104,7 +104,7 @@ mod tests {
 
     /// The names of the workloads, for each of a few seeds.
     fn workloads(scenario: &Scenario, draw_names: bool) -> BTreeSet<Vec<String>> {
-        let site = Site { namespace: "ns", image: "image", workers: &["a".to_owned(), "b".to_owned()] };
+        let ctx = PlanContext { namespace: "ns", image: "image", workers: &["a".to_owned(), "b".to_owned()] };
         let of_seed = |seed| {
             let episode = crate::scenarios::rules::PlanOptions {
                 draw_names,
@@ -112,7 +112,7 @@ mod tests {
                 seed,
                 ..Default::default()
             };
-            let planned = plan(&scenario.spec, &episode, &site).unwrap();
+            let planned = plan(&scenario.spec, &episode, &ctx).unwrap();
             let names: Vec<String> = planned.rules.workloads.into_keys().collect();
             let blamed = planned.rules.causes.iter().filter_map(|root| root.object.strip_prefix("Deployment/"));
             if scenario.spec.app["stableNames"] == true {

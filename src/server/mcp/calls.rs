@@ -11,7 +11,7 @@ use crate::{
     server::{
         agents::take_key,
         extract::Form,
-        service::{Error, Resend, seats::Seat},
+        service::{Error, Resend, sessions::Session},
     },
     util::input::{self, Invalid},
 };
@@ -46,17 +46,17 @@ impl Handler {
                 let mut options = Value::Object(arguments);
                 let key = take_key(&mut options)?;
                 let resend = Resend::by_key_or_options(key.as_deref());
-                let started = service.reset_seated(caller, &options, resend, None).await?;
+                let started = service.reset_session(caller, &options, resend, None).await?;
                 let seen = text::render(&started.observation);
                 told(format!("Episode: {}\n{seen}", started.id), json!({"episode": started.id}), false)
             }
             "observe" => self.observe(&place).await?,
             "get_episode" => {
-                let Seat { id, player, .. } = self.seat(&place).await?;
+                let Session { id, player, .. } = self.session(&place).await?;
                 data(service.view(&player, &id).await?)
             }
             "end_episode" => {
-                let Seat { id, player, .. } = self.seat(&place).await?;
+                let Session { id, player, .. } = self.session(&place).await?;
                 data(service.end(&player, &id).await?)
             }
             "health" => data(service.live_health(caller, place.namespace()?).await?),
@@ -71,8 +71,8 @@ impl Handler {
         })
     }
 
-    async fn seat(&self, place: &Place) -> Result<Seat, Error> {
-        self.service.seat_by_id(&self.caller, place.episode.as_deref()).await
+    async fn session(&self, place: &Place) -> Result<Session, Error> {
+        self.service.session_by_id(&self.caller, place.episode.as_deref()).await
     }
 
     async fn observe(&self, place: &Place) -> Result<CallToolResult, Error> {
@@ -82,7 +82,7 @@ impl Handler {
                 (seen.observation, seen.withheld)
             }
             None => {
-                let Seat { id, player, .. } = self.seat(place).await?;
+                let Session { id, player, .. } = self.session(place).await?;
                 (self.service.observation(&player, &id).await?, Vec::new())
             }
         };
@@ -112,7 +112,7 @@ impl Handler {
         if dry_run != false {
             return Err(Invalid::new("dry_run", "is for a live namespace: an episode has no dry runs").into());
         }
-        let Seat { id, player, .. } = self.seat(place).await?;
+        let Session { id, player, .. } = self.session(place).await?;
         let stepped = self.service.clone().step(player, id, Ok(json!({"action": action}))).await?;
         let facts = json!({"reward": stepped.reward, "done": stepped.done, "result": stepped.info.result});
         Ok(told(step_text::render_step(&stepped), facts, stepped.info.error.is_some()))

@@ -22,7 +22,7 @@ pub use self::registration::withdraw;
 use crate::{
     cluster::Cluster,
     objects::{selector, snapshot::Usage},
-    util::units::Span,
+    util::units::HumanDuration,
 };
 
 const GROUP_VERSION: &str = "metrics.k8s.io/v1beta1";
@@ -135,7 +135,7 @@ fn answer(
             item["metadata"] =
                 json!(ObjectMeta { name, namespace, labels, creation_timestamp, ..ObjectMeta::default() });
             item["timestamp"] = json!(usage.measured_at);
-            item["window"] = json!(Span(usage.window));
+            item["window"] = json!(HumanDuration(usage.window));
             item
         },
     );

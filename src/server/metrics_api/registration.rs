@@ -17,7 +17,7 @@ use kube::{
     api::{DeleteParams, ObjectMeta, PostParams},
 };
 
-use crate::cluster::{Cluster, Doing};
+use crate::cluster::{Cluster, KubeContext};
 
 pub const SERVICE: &str = "breakfix-metrics";
 const OWNER: &str = "breakfix-metrics";

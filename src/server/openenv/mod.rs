@@ -17,7 +17,7 @@ use serde_json::{Map, Value, json};
 
 use self::{
     cookie::{Cookie, WithCookie},
-    protocol::{EpisodeState, Reset, Turn},
+    protocol::{EpisodeState, Reset, StepResponse},
 };
 use super::{
     Reply, Shared, about,
@@ -92,21 +92,21 @@ async fn reset(
     cookie: Cookie,
     header: IdempotencyKey,
     body: Body<OpenEnvReset>,
-) -> Result<WithCookie<Json<Turn>>, Problem> {
+) -> Result<WithCookie<Json<StepResponse>>, Problem> {
     let Reset { options, alias, key } = body.json.and_then(Reset::parse).map_err(Error::from)?;
     if let Some(id) = service.own_episode(&caller) {
         return Ok(WithCookie(None, Json(join(&service, &caller, id).await?)));
     }
     let (client, key) = (Client::new(alias, cookie.0), key.or(header.0));
     let resend = Resend::by_key_or_options(key.as_deref());
-    let started = service.reset_seated(&caller, &options, resend, Some(&client)).await?;
-    Ok(WithCookie((client == Client::Anonymous).then(|| started.id.clone()), Json(Turn::started(started))))
+    let started = service.reset_session(&caller, &options, resend, Some(&client)).await?;
+    Ok(WithCookie((client == Client::Anonymous).then(|| started.id.clone()), Json(StepResponse::started(started))))
 }
 
 /// An episode's token can start no other, so its reset joins its own. An OpenEnv agent so runs under `eval` as it is.
-async fn join(service: &Service, caller: &Caller, id: String) -> Result<Turn, Error> {
+async fn join(service: &Service, caller: &Caller, id: String) -> Result<StepResponse, Error> {
     let observation = service.observation(caller, &id).await?;
-    Ok(Turn::first(id, None, observation))
+    Ok(StepResponse::first(id, None, observation))
 }
 
 async fn step(
@@ -114,10 +114,15 @@ async fn step(
     caller: Caller,
     cookie: Cookie,
     Body { mut json, .. }: Body<OpenEnvStep>,
-) -> Reply<Turn> {
+) -> Reply<StepResponse> {
     let alias = json.as_mut().map_or(Ok(None), envelope).map_err(Error::from)?;
-    let seat = service.seat_of_client(&caller, &Client::new(alias, cookie.0)).await?.ok_or_else(no_episode)?;
-    reply(service.step(seat.player, seat.id.clone(), json).await.map(|stepped| Turn::stepped(seat.id, stepped)))
+    let session = service.session_of_client(&caller, &Client::new(alias, cookie.0)).await?.ok_or_else(no_episode)?;
+    reply(
+        service
+            .step(session.player, session.id.clone(), json)
+            .await
+            .map(|stepped| StepResponse::stepped(session.id, stepped)),
+    )
 }
 
 /// Strips what OpenEnv may put beside an action, and gives the episode's name.
@@ -141,8 +146,10 @@ async fn state(
     Query(named): Query<Named>,
 ) -> Reply<EpisodeState> {
     let client = Client::new(named.episode_id, cookie.0);
-    match service.seat_of_client(&caller, &client).await? {
-        Some(seat) => reply(service.view(&seat.player, &seat.id).await.map(|view| EpisodeState::of(view, seat.alias))),
+    match service.session_of_client(&caller, &client).await? {
+        Some(session) => {
+            reply(service.view(&session.player, &session.id).await.map(|view| EpisodeState::of(view, session.alias)))
+        }
         None if matches!(client, Client::Named(_)) => Err(no_episode().into()),
         None => Ok(Json(EpisodeState::default())),
     }

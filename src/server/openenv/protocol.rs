@@ -49,16 +49,18 @@ pub fn take_alias(data: &mut Value) -> Result<Option<String>, Invalid> {
 
 /// What a reset or a step came to.
 #[derive(Serialize, JsonSchema)]
-pub struct Turn {
+#[schemars(rename = "Turn")]
+pub struct StepResponse {
     observation: Observation,
     /// Null after a reset.
     reward: Option<f64>,
     done: bool,
-    metadata: TurnMetadata,
+    metadata: StepMetadata,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct TurnMetadata {
+#[schemars(rename = "TurnMetadata")]
+struct StepMetadata {
     /// The episode's id in the REST API.
     id: String,
     /// After a reset: the episode's own token.
@@ -70,9 +72,9 @@ struct TurnMetadata {
     info: StepInfo,
 }
 
-impl Turn {
+impl StepResponse {
     pub fn first(id: String, token: Option<String>, observation: Observation) -> Self {
-        let metadata = TurnMetadata { id, token, text: text::render(&observation), info: StepInfo::default() };
+        let metadata = StepMetadata { id, token, text: text::render(&observation), info: StepInfo::default() };
         Self { observation, reward: None, done: false, metadata }
     }
 
@@ -81,7 +83,7 @@ impl Turn {
     }
 
     pub fn stepped(id: String, Stepped { observation, reward, done, info }: Stepped) -> Self {
-        let metadata = TurnMetadata { id, token: None, text: text::render(&observation), info };
+        let metadata = StepMetadata { id, token: None, text: text::render(&observation), info };
         Self { observation, reward: Some(reward), done, metadata }
     }
 }

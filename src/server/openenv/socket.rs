@@ -16,14 +16,14 @@ use tokio::sync::mpsc;
 
 use super::{
     join, no_episode,
-    protocol::{EpisodeState, Reset, Turn},
+    protocol::{EpisodeState, Reset, StepResponse},
 };
 use crate::{
     server::{
         Shared,
         extract::MAX_BODY_BYTES,
         problem::Problem,
-        service::{Caller, Error, Resend, Service, seats::Seat},
+        service::{Caller, Error, Resend, Service, sessions::Session},
     },
     util::input,
 };
@@ -38,11 +38,14 @@ pub async fn open(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Problem> {
     let upgrade = upgrade.map_err(|refusal| Problem::new(refusal.status(), refusal.body_text()))?;
-    let session = Session { service, caller, episode: None };
-    Ok(upgrade.max_message_size(MAX_BODY_BYTES).max_frame_size(MAX_BODY_BYTES).on_upgrade(|socket| session.run(socket)))
+    let connection = Connection { service, caller, episode: None };
+    Ok(upgrade
+        .max_message_size(MAX_BODY_BYTES)
+        .max_frame_size(MAX_BODY_BYTES)
+        .on_upgrade(|socket| connection.run(socket)))
 }
 
-struct Session {
+struct Connection {
     service: Arc<Service>,
     caller: Caller,
     episode: Option<Held>,
@@ -69,7 +72,7 @@ impl From<Error> for Failure {
     }
 }
 
-impl Session {
+impl Connection {
     async fn run(mut self, socket: WebSocket) {
         let (mut sink, mut stream) = socket.split();
         let (inbox, mut requests) = mpsc::channel::<Bytes>(BACKLOG);
@@ -122,7 +125,7 @@ impl Session {
         Ok(Some(json!({"type": kind, "data": data})))
     }
 
-    async fn reset(&mut self, data: Value) -> Result<Turn, Error> {
+    async fn reset(&mut self, data: Value) -> Result<StepResponse, Error> {
         let Reset { options, alias, key } = Reset::parse(data)?;
         let caller = self.service.authenticate_again(&self.caller).await?;
         if let Some(id) = self.service.own_episode(&caller) {
@@ -135,36 +138,36 @@ impl Session {
         }
         let started = self.service.reset(&caller, &options, Resend::by_key_or_options(key.as_deref())).await?;
         self.episode = Some(Held { id: started.id.clone(), token: Some(started.token.clone()), alias, key });
-        Ok(Turn::started(started))
+        Ok(StepResponse::started(started))
     }
 
-    async fn step(&self, action: Value) -> Result<Turn, Error> {
-        let Seat { id, player, .. } = self.seat().await?;
+    async fn step(&self, action: Value) -> Result<StepResponse, Error> {
+        let Session { id, player, .. } = self.session().await?;
         let stepped = self.service.clone().step(player, id.clone(), Ok(json!({"action": action}))).await?;
-        Ok(Turn::stepped(id, stepped))
+        Ok(StepResponse::stepped(id, stepped))
     }
 
     async fn state(&self) -> Result<EpisodeState, Error> {
         if self.episode.is_none() {
             return Ok(EpisodeState::default());
         }
-        let Seat { id, player, alias } = self.seat().await?;
+        let Session { id, player, alias } = self.session().await?;
         Ok(EpisodeState::of(self.service.view(&player, &id).await?, alias))
     }
 
-    async fn seat(&self) -> Result<Seat, Error> {
+    async fn session(&self) -> Result<Session, Error> {
         let Held { id, token, alias, .. } = self.episode.as_ref().ok_or_else(no_episode)?;
         let player = match token {
             Some(token) => self.service.authenticate(token).await?,
             None => self.service.authenticate_again(&self.caller).await?,
         };
-        Ok(Seat { id: id.clone(), player, alias: alias.clone() })
+        Ok(Session { id: id.clone(), player, alias: alias.clone() })
     }
 
     async fn leave(&mut self) -> Result<(), Error> {
         if self.episode.as_ref().is_some_and(|held| held.token.is_some()) {
             let ending = async {
-                let Seat { id, player, .. } = self.seat().await?;
+                let Session { id, player, .. } = self.session().await?;
                 self.service.end(&player, &id).await
             };
             // Any other refusal means that the episode has been pruned, and its account with it.

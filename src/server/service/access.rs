@@ -12,11 +12,11 @@ use ring::digest;
 use tokio::time::Instant;
 
 use super::{Error, Loan, Service};
-use crate::{cluster::Doing, episodes::crd::Episode};
+use crate::{cluster::KubeContext, episodes::crd::Episode};
 
 const KEPT_FOR: Duration = Duration::from_secs(5);
 const METRICS_PATH: &str = "/metrics";
-const MOST_KEPT: usize = 4096;
+const MAX_KEPT: usize = 4096;
 
 #[derive(Clone)]
 pub struct Caller {
@@ -70,12 +70,12 @@ impl<'a> Right<'a> {
         }
     }
 
-    fn attributes(self, home: &str) -> ResourceAttributes {
+    fn attributes(self, system_namespace: &str) -> ResourceAttributes {
         let (verb, group, resource, subresource, namespace, name) = match self {
-            Self::StartEpisodes => ("create", "breakfix.dev", "episodes", "", home, ""),
+            Self::StartEpisodes => ("create", "breakfix.dev", "episodes", "", system_namespace, ""),
             Self::ListScenarios => ("list", "breakfix.dev", "scenarios", "", "", ""),
-            Self::Play(id) => ("create", "breakfix.dev", "episodes", "play", home, id),
-            Self::ReadEpisode(id) => ("get", "breakfix.dev", "episodes", "", home, id),
+            Self::Play(id) => ("create", "breakfix.dev", "episodes", "play", system_namespace, id),
+            Self::ReadEpisode(id) => ("get", "breakfix.dev", "episodes", "", system_namespace, id),
             Self::ReadPods(namespace) => ("list", "", "pods", "", namespace, ""),
             Self::Metrics => ("get", "", METRICS_PATH, "", "", ""),
             Self::On { verb, group, resource, namespace } => (verb, group, resource, "", namespace, ""),
@@ -86,15 +86,15 @@ impl<'a> Right<'a> {
     }
 }
 
-struct Brief<K, V>(Mutex<HashMap<K, (Instant, V)>>);
+struct TtlCache<K, V>(Mutex<HashMap<K, (Instant, V)>>);
 
-impl<K, V> Default for Brief<K, V> {
+impl<K, V> Default for TtlCache<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Eq + Hash, V: Clone> Brief<K, V> {
+impl<K: Eq + Hash, V: Clone> TtlCache<K, V> {
     async fn get_or(&self, key: K, ask: impl Future<Output = Result<V, Error>>) -> Result<V, Error> {
         if let Some((_, value)) = self.0.lock().get(&key).filter(|(at, _)| at.elapsed() < KEPT_FOR) {
             return Ok(value.clone());
@@ -103,7 +103,7 @@ impl<K: Eq + Hash, V: Clone> Brief<K, V> {
             .await
             .map_err(|_| anyhow::anyhow!("the cluster did not review the token in time"))??;
         let mut kept = self.0.lock();
-        if kept.len() >= MOST_KEPT {
+        if kept.len() >= MAX_KEPT {
             kept.clear();
         }
         kept.insert(key, (Instant::now(), value.clone()));
@@ -113,8 +113,8 @@ impl<K: Eq + Hash, V: Clone> Brief<K, V> {
 
 #[derive(Default)]
 pub struct Reviews {
-    users: Brief<Vec<u8>, Option<UserInfo>>,
-    rights: Brief<(Vec<u8>, String), bool>,
+    users: TtlCache<Vec<u8>, Option<UserInfo>>,
+    rights: TtlCache<(Vec<u8>, String), bool>,
 }
 
 impl Service {

@@ -28,7 +28,7 @@ enum Scope {
     /// The right names no namespace, or one that does not exist.
     None,
     /// breakfix's own, whose logs and Events tell of episodes' faults.
-    Home,
+    System,
     /// An episode plays in it.
     Episode,
     Enabled,
@@ -60,12 +60,12 @@ impl Loan {
             (Right::On { resource: "faults", verb: "create", .. }, Scope::Episode) => {
                 format!("inject a fault in namespace {namespace} while an episode plays there")
             }
-            (Right::On { resource: "faults", verb: "create", .. }, Scope::Home) if episodes_run => {
+            (Right::On { resource: "faults", verb: "create", .. }, Scope::System) if episodes_run => {
                 format!("inject a fault from namespace {namespace} while an episode runs")
             }
             // These routes leave out episodes' faults, and an abort must always be possible.
             (Right::On { resource: "faults", .. }, _) => return None,
-            (_, Scope::Home) => "read breakfix's own namespace".to_owned(),
+            (_, Scope::System) => "read breakfix's own namespace".to_owned(),
             (_, Scope::Episode) => format!("reach namespace {namespace} but by the steps of its episode"),
             (_, Scope::NotEnabled) if !allowed.iter().any(|name| name == namespace) => format!(
                 "read namespace {namespace}, which is not labelled {}=true or named by --allow-namespace",
@@ -110,7 +110,7 @@ impl Service {
         let plays_there =
             |episode: &Episode| episode.status.as_ref().is_some_and(|status| status.namespace.as_deref() == Some(name));
         let scope = match self.cluster().caches.namespaces.get("", name) {
-            _ if name == self.cluster().settings.namespace => Scope::Home,
+            _ if name == self.cluster().settings.namespace => Scope::System,
             _ if unfinished.iter().any(|episode| plays_there(episode)) => Scope::Episode,
             Some(found) if labels::is_true(&found.metadata, labels::ENABLED) => Scope::Enabled,
             Some(_) => Scope::NotEnabled,
@@ -138,11 +138,11 @@ mod tests {
             (Right::ReadPods("shop"), Scope::NotEnabled, [false, false]),
             (configmaps, Scope::NotEnabled, [false, false]),
             (Right::ReadPods("named"), Scope::NotEnabled, [true, true]),
-            (Right::ReadPods("named"), Scope::Home, [false, false]),
+            (Right::ReadPods("named"), Scope::System, [false, false]),
             (Right::ReadPods("named"), Scope::Episode, [false, false]),
             (Right::Metrics, Scope::None, [true, false]),
             (faults("create"), Scope::Enabled, [true, true]),
-            (faults("create"), Scope::Home, [true, false]),
+            (faults("create"), Scope::System, [true, false]),
             (faults("create"), Scope::Episode, [false, false]),
             (faults("patch"), Scope::Episode, [true, true]),
             (faults("patch"), Scope::NotEnabled, [true, true]),

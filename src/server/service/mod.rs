@@ -2,15 +2,15 @@
 
 mod access;
 mod clients;
-mod delivery;
+mod unclaimed;
 mod kubeconfig;
 pub mod live;
 mod loan;
 pub mod overview;
-mod receipts;
+mod idempotency;
 mod replay;
 mod reset;
-pub mod seats;
+pub mod sessions;
 mod secrets;
 mod step;
 
@@ -18,27 +18,27 @@ use std::{sync::Arc, time::Duration};
 
 pub use access::Caller;
 pub use clients::Client;
+pub use idempotency::MAX_KEY_BYTES;
 use kube::{
     ResourceExt,
     api::{Patch, PatchParams},
 };
 pub use loan::Loan;
 use parking_lot::Mutex;
-pub use receipts::MAX_KEY_BYTES;
 pub use reset::Resend;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use self::{
     access::{Reviews, Right},
-    delivery::Unanswered,
-    receipts::Replies,
+    idempotency::Replies,
+    unclaimed::Unanswered,
 };
 use crate::{
-    cluster::{self, Cluster, Doing, caches::Stale},
+    cluster::{self, Cluster, KubeContext, caches::Stale},
     diagnosis::evidence,
     episodes::{
-        Episodes, Play,
+        EpisodeRef, Episodes,
         crd::Episode,
         lifecycle::{
             cleanup::{self, Ending},
@@ -153,20 +153,20 @@ impl Service {
 
     pub async fn observation(&self, caller: &Caller, id: &str) -> Result<Observation, Error> {
         let episode = self.episode(caller, id).await?;
-        let play = running(&episode)?;
+        let episode_ref = running(&episode)?;
         if self.is_its_agent(caller, &episode) {
-            self.require(caller, Right::ReadPods(play.namespace)).await?;
+            self.require(caller, Right::ReadPods(episode_ref.namespace)).await?;
         }
-        Ok(shown(self.episodes.observe(play)?, &episode))
+        Ok(shown(self.episodes.observe(episode_ref)?, &episode))
     }
 
     /// What kubectl would show with the episode's token. It costs no step, as kubectl does not.
     pub async fn objects(&self, caller: &Caller, id: &str) -> Result<Objects, Error> {
         let episode = self.episode(caller, id).await?;
-        let play = running(&episode)?;
-        let client = self.agent_client(caller, play).await?;
+        let episode_ref = running(&episode)?;
+        let client = self.agent_client(caller, episode_ref).await?;
         in_time(Instant::now(), async {
-            Ok(evidence::objects(&client, play.namespace).await.doing("reading the namespace")?)
+            Ok(evidence::objects(&client, episode_ref.namespace).await.doing("reading the namespace")?)
         })
         .await
     }
@@ -174,7 +174,7 @@ impl Service {
     /// Ends the episode if it has not ended. Its controller then cleans up.
     pub async fn end(&self, caller: &Caller, id: &str) -> Result<EpisodeView, Error> {
         self.episode(caller, id).await?;
-        let _turn = self.episodes.lock(id).await;
+        let _lock = self.episodes.lock(id).await;
         Ok(view(&cleanup::end(&self.episodes, &read_live(&self.episodes, id).await?, Ending::Abandoned).await?))
     }
 
@@ -201,7 +201,7 @@ fn not_found(id: &str) -> Error {
     Error::NotFound(format!("no episode {:?}", input::clip(id, 80)))
 }
 
-fn running(episode: &Episode) -> Result<Play<'_>, Error> {
+fn running(episode: &Episode) -> Result<EpisodeRef<'_>, Error> {
     let id = episode.name_any();
     match episode.status.as_ref().and_then(|status| status.result.as_ref()) {
         Some(result) => Err(Error::Conflict(format!(
@@ -209,7 +209,7 @@ fn running(episode: &Episode) -> Result<Play<'_>, Error> {
             result.outcome.as_str(),
             result.reason
         ))),
-        None if episode.phase() == Phase::Running => Ok(Play::of(episode)?),
+        None if episode.phase() == Phase::Running => Ok(EpisodeRef::of(episode)?),
         None => Err(Error::Conflict(format!("episode {id} has not started yet"))),
     }
 }

@@ -13,8 +13,8 @@ use crate::{
     util::clock::Time,
 };
 
-const MOST_FINISHED: usize = 30;
-const MOST_NAMESPACES: usize = 20;
+const MAX_FINISHED: usize = 30;
+const MAX_NAMESPACES: usize = 20;
 
 impl Service {
     pub async fn overview(&self, caller: &Caller) -> Result<Overview, Error> {
@@ -35,7 +35,7 @@ impl Service {
         let mut enabled = cluster.caches.namespaces.list("");
         enabled.retain(|found| labels::is_true(&found.metadata, labels::ENABLED));
         for name in enabled.iter().map(|found| found.name_any()) {
-            if overview.namespaces.len() < MOST_NAMESPACES && self.may(caller, Right::ReadPods(&name)).await? {
+            if overview.namespaces.len() < MAX_NAMESPACES && self.may(caller, Right::ReadPods(&name)).await? {
                 match self.live_observation(caller, &name).await {
                     Ok(seen) => {
                         let vitals = overview.include(seen.observation);
@@ -56,10 +56,10 @@ impl Service {
         let mut finished = 0;
         for episode in episodes {
             finished += usize::from(episode.phase() == Phase::Finished);
-            if episode.phase() == Phase::Finished && finished > MOST_FINISHED {
+            if episode.phase() == Phase::Finished && finished > MAX_FINISHED {
                 continue;
             }
-            let seen = running(&episode).ok().map(|play| self.episodes.observe(play)).transpose()?;
+            let seen = running(&episode).ok().map(|episode_ref| self.episodes.observe(episode_ref)).transpose()?;
             let status = episode.status.as_ref();
             let (scenario, seed) = secrets::told(caller.is_lent(), &episode);
             let tile = EpisodeTile {

@@ -1,11 +1,11 @@
 //! The answer to a step that has been sent before, with the same `Idempotency-Key`.
 
-use super::{Error, Service, receipts, shown};
+use super::{Error, Service, idempotency, shown};
 use crate::{
     episodes::{
-        Play,
+        EpisodeRef,
         crd::Episode,
-        types::{Outcome, Receipt, StepInfo, Stepped},
+        types::{IdempotencyRecord, Outcome, StepInfo, Stepped},
     },
     objects::snapshot::Probes,
     observation::{self, types::Observation},
@@ -19,15 +19,19 @@ pub enum Earlier {
 }
 
 impl Service {
-    pub(super) fn earlier_step(&self, episode: &Episode, request: Option<&Receipt>) -> Result<Earlier, Error> {
-        let (Some(request), Ok(play)) = (request, Play::of(episode)) else { return Ok(Earlier::None) };
-        let steps = &play.status.steps;
+    pub(super) fn earlier_step(
+        &self,
+        episode: &Episode,
+        request: Option<&IdempotencyRecord>,
+    ) -> Result<Earlier, Error> {
+        let (Some(request), Ok(episode_ref)) = (request, EpisodeRef::of(episode)) else { return Ok(Earlier::None) };
+        let steps = &episode_ref.status.steps;
         for (number, record) in (1..).zip(steps) {
-            if !receipts::repeats(request, record.request.as_ref())? {
+            if !idempotency::repeats(request, record.request.as_ref())? {
                 continue;
             }
             let is_latest = number == steps.len();
-            if is_latest && record.reward.is_none() && play.status.result.is_none() {
+            if is_latest && record.reward.is_none() && episode_ref.status.result.is_none() {
                 return Ok(Earlier::Unfinished);
             }
             let id = episode.metadata.name.as_deref().unwrap_or_default();
@@ -35,11 +39,11 @@ impl Service {
                 return Ok(Earlier::Answered(kept));
             }
             // The record has all but the output, and the observation is today's.
-            let result = play.status.result.clone().filter(|_| is_latest);
+            let result = episode_ref.status.result.clone().filter(|_| is_latest);
             let was_cut_short = |outcome| outcome != Outcome::Resolved && record.action != "submit";
             let truncated = result.as_ref().map(|result| was_cut_short(result.outcome));
             return Ok(Earlier::Answered(Box::new(Stepped {
-                observation: shown(Observation { step: number as u32, ..self.observe_any(play)? }, episode),
+                observation: shown(Observation { step: number as u32, ..self.observe_any(episode_ref)? }, episode),
                 reward: record.reward.unwrap_or_default(),
                 done: result.is_some(),
                 info: StepInfo { output: None, error: record.error.clone(), result, truncated },
@@ -49,14 +53,18 @@ impl Service {
     }
 
     /// Starts no prober for an episode that has ended.
-    fn observe_any(&self, play: Play<'_>) -> Result<Observation, Error> {
-        if play.status.result.is_none() {
-            return Ok(self.episodes.observe(play)?);
+    fn observe_any(&self, episode_ref: EpisodeRef<'_>) -> Result<Observation, Error> {
+        if episode_ref.status.result.is_none() {
+            return Ok(self.episodes.observe(episode_ref)?);
         }
         // Whatever is in a team's namespace by now is no longer the episode's to see.
-        let snapshot =
-            if play.rules.guest { Default::default() } else { self.cluster().caches.snapshot(play.namespace)? };
-        let seen = observation::build(&snapshot, &self.cluster().usage.latest(), &Probes::default(), play.created());
-        Ok(Observation { objective: play.rules.objective.clone(), ..seen })
+        let snapshot = if episode_ref.rules.in_existing_namespace {
+            Default::default()
+        } else {
+            self.cluster().caches.snapshot(episode_ref.namespace)?
+        };
+        let seen =
+            observation::build(&snapshot, &self.cluster().usage.latest(), &Probes::default(), episode_ref.created());
+        Ok(Observation { objective: episode_ref.rules.objective.clone(), ..seen })
     }
 }

@@ -1,4 +1,4 @@
-//! Starts an episode, and answers once its fault is seen to bite.
+//! Starts an episode, and answers once its fault shows its symptom.
 
 use std::time::Duration;
 
@@ -10,19 +10,19 @@ use tokio::time::{Instant, sleep};
 use super::{
     ANSWER_WITHIN, Caller, Client, Error, Service,
     access::Right,
-    delivery::{AWAIT_RETRY, Sending},
-    in_time, receipts, running,
+    idempotency, in_time, running,
     secrets::{self, DISCLOSED},
     shown,
+    unclaimed::{AWAIT_RETRY, UnclaimedEpisodeGuard},
 };
 use crate::{
     cluster::{self, connection},
     episodes::{
-        Play,
+        EpisodeRef,
         crd::{ENDED_EARLY, Episode, EpisodeSpec, INTERRUPTED},
         lifecycle::prepare,
         rules::admission::Admission,
-        types::{Phase, Prepared, Receipt, ResetOptions, Started},
+        types::{IdempotencyRecord, Phase, Prepared, ResetOptions, Started},
     },
     objects::{labels, snapshot::Shared},
     scenarios::{self, crd::Scenario},
@@ -53,29 +53,30 @@ impl<'a> Resend<'a> {
 }
 
 enum Place {
-    Taken(Sending),
+    Taken(UnclaimedEpisodeGuard),
     AfterCleanUp,
     AfterPreparation,
 }
 
 /// What a reset asks for.
-pub(super) struct Wish {
+pub(super) struct ResetRequest {
     options: ResetOptions,
     /// Where the options leave the scenario or the seed open, it has been drawn.
     spec: EpisodeSpec,
     disclosed: Option<&'static str>,
     /// With `Resend::ByOptions`.
-    likeness: Option<Receipt>,
+    likeness: Option<IdempotencyRecord>,
     /// Whether the reset says which client it is from. If not, an equal one that still waits is another client's.
     is_signed: bool,
 }
 
-impl Wish {
+impl ResetRequest {
     /// A reset with neither a scenario nor a seed draws its own, or whoever prepared could narrow what it plays.
-    fn is_met_by(&self, spare: &EpisodeSpec) -> bool {
+    fn is_met_by(&self, prepared: &EpisodeSpec) -> bool {
         let seed =
-            if self.options.seed.is_none() && self.options.scenario.is_some() { spare.seed } else { self.spec.seed };
-        *spare == EpisodeSpec { seed, prepared_for: spare.prepared_for.clone(), request: None, ..self.spec.clone() }
+            if self.options.seed.is_none() && self.options.scenario.is_some() { prepared.seed } else { self.spec.seed };
+        *prepared
+            == EpisodeSpec { seed, prepared_for: prepared.prepared_for.clone(), request: None, ..self.spec.clone() }
     }
 
     fn new_episode(&self) -> Episode {
@@ -93,8 +94,8 @@ impl Service {
     pub async fn reset(&self, caller: &Caller, body: &Value, resend: Resend<'_>) -> Result<Started, Error> {
         let arrived = Instant::now();
         in_time(arrived, async {
-            let wish = self.reset_wish(caller, body, resend, None).await?;
-            let (started, sending) = self.start(caller, &wish, arrived).await?;
+            let reset_request = self.read_reset_request(caller, body, resend, None).await?;
+            let (started, sending) = self.start(caller, &reset_request, arrived).await?;
             sending.answered();
             Ok(started)
         })
@@ -104,12 +105,12 @@ impl Service {
     pub(super) async fn start(
         &self,
         caller: &Caller,
-        wish: &Wish,
+        reset_request: &ResetRequest,
         arrived: Instant,
-    ) -> Result<(Started, Sending), Error> {
+    ) -> Result<(Started, UnclaimedEpisodeGuard), Error> {
         let deadline = arrived + ANSWER_WITHIN;
         loop {
-            let sending = self.await_place(caller, wish, arrived).await?;
+            let sending = self.await_place(caller, reset_request, arrived).await?;
             let episode = self.await_preparation(&sending.id, deadline).await?;
             let Some(reason) = episode.never_began() else {
                 let started = self.hand_over(&episode, deadline).await?;
@@ -119,16 +120,21 @@ impl Service {
             // A failure is an answer too: the same options without a key now start a new episode.
             sending.answered();
             // A server that has just restarted finds the episode before its controller has given it up.
-            let is_replaced = reason == INTERRUPTED && wish.spec.request.is_some();
+            let is_replaced = reason == INTERRUPTED && reset_request.spec.request.is_some();
             if !is_replaced {
                 return Err(Error::NotStaged { id: episode.name_any(), reason: reason.to_owned() });
             }
         }
     }
 
-    async fn await_place(&self, caller: &Caller, wish: &Wish, arrived: Instant) -> Result<Sending, Error> {
+    async fn await_place(
+        &self,
+        caller: &Caller,
+        reset_request: &ResetRequest,
+        arrived: Instant,
+    ) -> Result<UnclaimedEpisodeGuard, Error> {
         loop {
-            let (patience, why) = match self.take_a_place(caller, wish).await? {
+            let (patience, why) = match self.take_a_place(caller, reset_request).await? {
                 Place::Taken(sending) => return Ok(sending),
                 Place::AfterCleanUp => (AWAIT_CLEAN_UP, "the last episode is still being cleaned up"),
                 Place::AfterPreparation => (ANSWER_WITHIN, "the prepared episode is not ready yet"),
@@ -143,17 +149,17 @@ impl Service {
     /// Answers at once. The caller's next reset with the same options gets the episode.
     pub async fn prepare(&self, caller: &Caller, body: &Value) -> Result<Prepared, Error> {
         in_time(Instant::now(), async {
-            let mut wish = self.wish(caller, body).await?;
-            if !self.pick_scenario(Some(&wish.spec.scenario), wish.spec.seed)?.spec.can_wait() {
+            let mut reset_request = self.reset_request(caller, body).await?;
+            if !self.pick_scenario(Some(&reset_request.spec.scenario), reset_request.spec.seed)?.spec.can_wait() {
                 let why = "breaks a node or a team's namespace, and so cannot be prepared ahead";
-                return Err(Error::Conflict(format!("scenario {} {why}", wish.spec.scenario)));
+                return Err(Error::Conflict(format!("scenario {} {why}", reset_request.spec.scenario)));
             }
-            wish.spec.prepared_for = Some(caller.name().to_owned());
-            let _door = self.episodes.door.lock().await;
-            if let Some(same) = self.spares(caller).find(|spare| spare.spec == wish.spec) {
+            reset_request.spec.prepared_for = Some(caller.name().to_owned());
+            let _admission_lock = self.episodes.admission_lock.lock().await;
+            if let Some(same) = self.prepared_episodes(caller).find(|prepared| prepared.spec == reset_request.spec) {
                 return Ok(Prepared { id: same.name_any(), phase: same.phase() });
             }
-            let episode = wish.new_episode();
+            let episode = reset_request.new_episode();
             if let Admission::Refused(why) = self.episodes.admit(&episode, true)? {
                 return Err(Error::Busy(why));
             }
@@ -163,7 +169,7 @@ impl Service {
         .await
     }
 
-    async fn wish(&self, caller: &Caller, body: &Value) -> Result<Wish, Error> {
+    async fn reset_request(&self, caller: &Caller, body: &Value) -> Result<ResetRequest, Error> {
         self.require(caller, Right::StartEpisodes).await?;
         let options = ResetOptions::parse(body)?;
         self.await_fresh().await?;
@@ -181,28 +187,30 @@ impl Service {
             ..EpisodeSpec::new(&scenario.name_any(), seed)
         };
         let disclosed = secrets::disclosure(caller.is_lent(), &options);
-        Ok(Wish { options, spec, disclosed, likeness: None, is_signed: false })
+        Ok(ResetRequest { options, spec, disclosed, likeness: None, is_signed: false })
     }
 
-    pub(super) async fn reset_wish(
+    pub(super) async fn read_reset_request(
         &self,
         caller: &Caller,
         body: &Value,
         resend: Resend<'_>,
         client: Option<&Client>,
-    ) -> Result<Wish, Error> {
-        let mut wish = self.wish(caller, body).await?;
+    ) -> Result<ResetRequest, Error> {
+        let mut reset_request = self.reset_request(caller, body).await?;
         match resend {
             Resend::Never => {}
-            Resend::ByKey(key) => wish.spec.request = receipts::receipt(caller, Some(key), body)?,
+            Resend::ByKey(key) => {
+                reset_request.spec.request = idempotency::idempotency_record(caller, Some(key), body)?
+            }
             Resend::ByOptions => {
-                // An Episode with a receipt gets the longer time to be prepared.
-                wish.spec.request = receipts::receipt(caller, Some(&prepare::new_id()), body)?;
-                wish.likeness = Some(receipts::likeness(caller, json!([client, wish.options])));
-                wish.is_signed = client.is_some_and(|client| *client != Client::Anonymous);
+                // An Episode with an idempotency record gets the longer time to be prepared.
+                reset_request.spec.request = idempotency::idempotency_record(caller, Some(&prepare::new_id()), body)?;
+                reset_request.likeness = Some(idempotency::likeness(caller, json!([client, reset_request.options])));
+                reset_request.is_signed = client.is_some_and(|client| *client != Client::Anonymous);
             }
         }
-        Ok(wish)
+        Ok(reset_request)
     }
 
     fn pick_scenario(&self, name: Option<&str>, seed: i64) -> Result<Shared<Scenario>, Error> {
@@ -224,10 +232,12 @@ impl Service {
     }
 
     /// The caller's prepared episodes, and those on their way to it.
-    fn spares(&self, caller: &Caller) -> impl Iterator<Item = Shared<Episode>> {
+    fn prepared_episodes(&self, caller: &Caller) -> impl Iterator<Item = Shared<Episode>> {
         self.all_episodes().filter(move |episode| {
             let is_fit = match episode.phase() {
-                Phase::Prepared => Play::of(episode).is_ok_and(|play| !self.episodes.is_spoiled(play)),
+                Phase::Prepared => {
+                    EpisodeRef::of(episode).is_ok_and(|episode_ref| !self.episodes.is_expired(episode_ref))
+                }
                 phase => phase < Phase::Prepared,
             };
             let is_theirs = episode.spec.prepared_for.as_deref() == Some(caller.name());
@@ -236,17 +246,18 @@ impl Service {
     }
 
     /// The episode that an earlier sending of this reset started. One that was cut short is no answer to it.
-    fn started_by_earlier_sending(&self, wish: &Wish) -> Result<Option<String>, Error> {
-        if let Some(likeness) = &wish.likeness {
-            let (episodes, home) = (self.cluster().caches.of::<Episode>(), &self.cluster().settings.namespace);
-            let is_an_answer = |id: &str| episodes.get(home, id).is_some_and(|found| has_news(&found));
+    fn started_by_earlier_sending(&self, reset_request: &ResetRequest) -> Result<Option<String>, Error> {
+        if let Some(likeness) = &reset_request.likeness {
+            let (episodes, system_namespace) =
+                (self.cluster().caches.of::<Episode>(), &self.cluster().settings.namespace);
+            let is_an_answer = |id: &str| episodes.get(system_namespace, id).is_some_and(|found| has_news(&found));
             let mut alike = self.unanswered.lock().like(likeness).into_iter();
-            let found = alike.find(|(id, is_awaited)| (wish.is_signed || !is_awaited) && is_an_answer(id));
+            let found = alike.find(|(id, is_awaited)| (reset_request.is_signed || !is_awaited) && is_an_answer(id));
             return Ok(found.map(|(id, _)| id));
         }
-        let Some(request) = &wish.spec.request else { return Ok(None) };
+        let Some(request) = &reset_request.spec.request else { return Ok(None) };
         for episode in self.all_episodes() {
-            if !was_cut_short(&episode) && receipts::repeats(request, episode.request())? {
+            if !was_cut_short(&episode) && idempotency::repeats(request, episode.request())? {
                 return Ok(Some(episode.name_any()));
             }
         }
@@ -254,46 +265,47 @@ impl Service {
     }
 
     /// Finds, claims or creates the episode.
-    async fn take_a_place(&self, caller: &Caller, wish: &Wish) -> Result<Place, Error> {
-        let _door = self.episodes.door.lock().await;
-        if let Some(id) = self.started_by_earlier_sending(wish)? {
+    async fn take_a_place(&self, caller: &Caller, reset_request: &ResetRequest) -> Result<Place, Error> {
+        let _admission_lock = self.episodes.admission_lock.lock().await;
+        if let Some(id) = self.started_by_earlier_sending(reset_request)? {
             let is_kept = self.unanswered.lock().join(&id);
             return Ok(if is_kept { Place::Taken(self.sending(id)) } else { Place::AfterCleanUp });
         }
-        let episode = wish.new_episode();
+        let episode = reset_request.new_episode();
         match self.episodes.admit(&episode, true)? {
             Admission::Soon => return Ok(Place::AfterCleanUp),
             Admission::Refused(why) => return Err(Error::Busy(why)),
             Admission::Now => {}
         }
-        let fitting = self.spares(caller).filter(|spare| wish.is_met_by(&spare.spec));
-        let spare = fitting.max_by_key(|spare| (spare.phase(), std::cmp::Reverse(spare.creation_timestamp())));
-        if spare.as_ref().is_some_and(|spare| spare.phase() != Phase::Prepared) {
+        let fitting = self.prepared_episodes(caller).filter(|prepared| reset_request.is_met_by(&prepared.spec));
+        let prepared =
+            fitting.max_by_key(|prepared| (prepared.phase(), std::cmp::Reverse(prepared.creation_timestamp())));
+        if prepared.as_ref().is_some_and(|prepared| prepared.phase() != Phase::Prepared) {
             return Ok(Place::AfterPreparation);
         }
-        let id = spare.as_ref().map_or(episode.name_any(), |spare| spare.name_any());
-        let patience = if wish.spec.request.is_some() { AWAIT_RETRY } else { Duration::ZERO };
-        self.unanswered.lock().add(&id, patience, wish.likeness.clone());
+        let id = prepared.as_ref().map_or(episode.name_any(), |prepared| prepared.name_any());
+        let patience = if reset_request.spec.request.is_some() { AWAIT_RETRY } else { Duration::ZERO };
+        self.unanswered.lock().add(&id, patience, reset_request.likeness.clone());
         let sending = self.sending(id);
-        match spare {
-            Some(spare) => self.claim(&spare, wish).await?,
+        match prepared {
+            Some(prepared) => self.claim(&prepared, reset_request).await?,
             None => self.create(caller, &episode).await?,
         }
         Ok(Place::Taken(sending))
     }
 
-    fn sending(&self, id: String) -> Sending {
-        Sending { episodes: self.episodes.clone(), unanswered: self.unanswered.clone(), id }
+    fn sending(&self, id: String) -> UnclaimedEpisodeGuard {
+        UnclaimedEpisodeGuard { episodes: self.episodes.clone(), unanswered: self.unanswered.clone(), id }
     }
 
-    async fn claim(&self, spare: &Episode, wish: &Wish) -> Result<(), Error> {
-        let _turn = self.episodes.lock(&spare.name_any()).await;
-        if labels::annotation(&spare.metadata, DISCLOSED) != wish.disclosed {
-            self.annotate(&spare.name_any(), json!({DISCLOSED: wish.disclosed})).await?;
+    async fn claim(&self, prepared: &Episode, reset_request: &ResetRequest) -> Result<(), Error> {
+        let _lock = self.episodes.lock(&prepared.name_any()).await;
+        if labels::annotation(&prepared.metadata, DISCLOSED) != reset_request.disclosed {
+            self.annotate(&prepared.name_any(), json!({DISCLOSED: reset_request.disclosed})).await?;
         }
-        let claimed = self.episodes.update(spare, |status| {
+        let claimed = self.episodes.update(prepared, |status| {
             prepare::start_clock(status, Time::now());
-            status.request.clone_from(&wish.spec.request);
+            status.request.clone_from(&reset_request.spec.request);
         });
         Ok(claimed.await.map(drop)?)
     }
@@ -324,17 +336,22 @@ impl Service {
     }
 
     async fn hand_over(&self, episode: &Episode, deadline: Instant) -> Result<Started, Error> {
-        let (cluster, play) = (self.cluster(), running(episode)?);
-        let token = connection::mint_token(&cluster.home(), play.account, self.episodes.token_lifetime(play)).await?;
-        let observation = match play.status.steps.is_empty() {
-            true => cluster::until(deadline, || prepare::symptomatic(&self.episodes, play)).await?,
+        let (cluster, episode_ref) = (self.cluster(), running(episode)?);
+        let token = connection::mint_token(
+            &cluster.system_api(),
+            episode_ref.account,
+            self.episodes.token_lifetime(episode_ref),
+        )
+        .await?;
+        let observation = match episode_ref.status.steps.is_empty() {
+            true => cluster::until(deadline, || prepare::symptomatic(&self.episodes, episode_ref)).await?,
             // The reset has been sent again after its first answer was acted on.
-            false => self.episodes.observe(play)?,
+            false => self.episodes.observe(episode_ref)?,
         };
         Ok(Started {
             id: episode.name_any(),
             token,
-            namespace: play.namespace.to_owned(),
+            namespace: episode_ref.namespace.to_owned(),
             observation: shown(observation, episode),
         })
     }

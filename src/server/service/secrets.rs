@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Caller, Error, Service, access::Right, in_time, loan, read_live};
 use crate::{
     episodes::{
-        Play,
+        EpisodeRef,
         crd::Episode,
         types::{Answer, Phase, ResetOptions},
     },
@@ -48,12 +48,13 @@ impl Service {
         if caller.is_lent() && self.is_still_played(&episode) {
             return Err(Error::Forbidden(loan::may_not("read the answer of an episode that has not ended")));
         }
-        let play = Play::of(&episode).map_err(|_| Error::Conflict(format!("episode {id} has not started")))?;
+        let episode_ref =
+            EpisodeRef::of(&episode).map_err(|_| Error::Conflict(format!("episode {id} has not started")))?;
         if is_unmarked(&episode) {
             in_time(Instant::now(), self.mark_answer_read(&episode.name_any())).await?;
             tracing::info!(episode = id, caller = caller.name(), "answer read");
         }
-        let rules = play.rules;
+        let rules = episode_ref.rules;
         let mut repair = rules.repair.clone();
         for (action, cause) in repair.iter_mut().filter_map(Value::as_object_mut).zip(&rules.causes) {
             action.entry("diagnosis").or_insert(json!(cause));
@@ -79,7 +80,7 @@ impl Service {
 
     /// Before the answer is given, and between steps, so that no result can miss the mark.
     async fn mark_answer_read(&self, id: &str) -> Result<(), Error> {
-        let _turn = self.episodes.lock(id).await;
+        let _lock = self.episodes.lock(id).await;
         let episode = read_live(&self.episodes, id).await?;
         if is_unmarked(&episode) {
             self.episodes.update(&episode, |status| status.answer_read = true).await?;

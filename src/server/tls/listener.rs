@@ -12,7 +12,7 @@ use tokio::{
 use tokio_rustls::server::TlsStream;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
-const MOST_HANDSHAKES: usize = 256;
+const MAX_HANDSHAKES: usize = 256;
 
 type Handshake<Io> = BoxFuture<'static, Result<Io>>;
 
@@ -40,7 +40,7 @@ impl<Io: AsyncRead + AsyncWrite + Unpin + Send + 'static> axum::serve::Listener 
     async fn accept(&mut self) -> (Self::Io, SocketAddr) {
         loop {
             tokio::select! {
-                (stream, peer) = axum::serve::Listener::accept(&mut self.tcp), if self.handshakes.len() < MOST_HANDSHAKES => {
+                (stream, peer) = axum::serve::Listener::accept(&mut self.tcp), if self.handshakes.len() < MAX_HANDSHAKES => {
                     let admitting = tokio::time::timeout(HANDSHAKE_LIMIT, (self.admit)(stream));
                     self.handshakes.spawn(async move { Ok((admitting.await??, peer)) });
                 }

@@ -21,7 +21,7 @@ use tokio::{
 
 use super::Issued;
 use crate::{
-    cluster::{Cluster, Doing},
+    cluster::{Cluster, KubeContext},
     util::clock::Time,
 };
 
@@ -53,7 +53,7 @@ async fn check(cluster: &Cluster, served: &watch::Sender<Issued>) -> Result<()> 
 }
 
 async fn renew(cluster: &Cluster) -> Result<Issued> {
-    let (api, params): (Api<Secret>, _) = (cluster.home(), PostParams::default());
+    let (api, params): (Api<Secret>, _) = (cluster.system_api(), PostParams::default());
     let secret = api.get_opt(SECRET).await.doing("reading its Secret")?;
     let stored = secret.as_ref().and_then(decode).unwrap_or_default();
     let issued = stored.renewed(&cluster.settings.namespace, Time::now())?;
@@ -79,7 +79,7 @@ fn decode(secret: &Secret) -> Option<Issued> {
 }
 
 async fn publish(cluster: &Cluster, authorities: String) -> Result<()> {
-    let (api, params): (Api<ConfigMap>, _) = (cluster.home(), PostParams::default());
+    let (api, params): (Api<ConfigMap>, _) = (cluster.system_api(), PostParams::default());
     let data = Some(BTreeMap::from([(CONFIG_MAP_KEY.to_owned(), authorities)]));
     let written = match api.get_opt(CONFIG_MAP).await.doing("reading the published CA")? {
         Some(published) if published.data == data => return Ok(()),
@@ -93,7 +93,7 @@ async fn publish(cluster: &Cluster, authorities: String) -> Result<()> {
 }
 
 async fn owned(cluster: &Cluster, name: &str) -> Result<ObjectMeta> {
-    let service = cluster.home::<Service>().get(SERVICE).await.doing("reading the Service")?;
+    let service = cluster.system_api::<Service>().get(SERVICE).await.doing("reading the Service")?;
     let owner_references = Some(Vec::from_iter(service.owner_ref(&())));
     Ok(ObjectMeta { name: Some(name.to_owned()), owner_references, ..ObjectMeta::default() })
 }

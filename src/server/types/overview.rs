@@ -10,7 +10,7 @@ use crate::{
     util::clock::Time,
 };
 
-const MOST_EVENTS: usize = 40;
+const MAX_EVENTS: usize = 40;
 
 /// The cluster at a glance. It holds only what the caller may read.
 #[derive(Debug, Default, Serialize, JsonSchema)]
@@ -77,7 +77,7 @@ impl Overview {
         self.events.extend(seen.events);
         self.events.sort_by(|a, b| (a.timestamp, &a.event_id).cmp(&(b.timestamp, &b.event_id)));
         self.events.dedup_by(|a, b| a.event_id == b.event_id);
-        self.events.drain(..self.events.len().saturating_sub(MOST_EVENTS));
+        self.events.drain(..self.events.len().saturating_sub(MAX_EVENTS));
         vitals
     }
 }

@@ -2,7 +2,7 @@ use super::*;
 
 #[test]
 fn a_person_plays_an_episode_and_aborts_a_fault_in_a_browser() {
-    let (cluster, for_agents, namespace) = (Cluster::shared(), Door::connect("--agent"), live_namespace());
+    let (cluster, for_agents, namespace) = (Cluster::shared(), PortForward::connect("--agent"), live_namespace());
     let metadata = |name: &str| json!({"name": name, "namespace": namespace.0});
     let spec = json!({"type": "patch", "target": {"kind": "Deployment", "name": "web"}, "duration": "20m",
         "patch": {"spec": {"replicas": 0}}});
@@ -16,8 +16,10 @@ fn a_person_plays_an_episode_and_aborts_a_fault_in_a_browser() {
     let wanted = || get(&format!("deployment web -n {}", namespace.0))["spec"]["replicas"].clone();
     eventually(60, wanted, |replicas| *replicas == 0);
 
-    let ids =
-        script("drive_dashboard.py", &[&url(&cluster.door), &url(&for_agents), &namespace.0, cluster.door.secret()]);
+    let ids = script(
+        "drive_dashboard.py",
+        &[&url(&cluster.forward), &url(&for_agents), &namespace.0, cluster.forward.secret()],
+    );
     assert_eq!(stored_result(&ids["played"])["outcome"], "resolved");
     assert_eq!(wanted(), 1);
 }
@@ -25,13 +27,13 @@ fn a_person_plays_an_episode_and_aborts_a_fault_in_a_browser() {
 #[test]
 fn no_other_site_can_frame_the_dashboard_or_open_a_socket_through_connect() {
     let cluster = Cluster::shared();
-    let policy = cluster.door.call("GET", "/", None, "").headers["content-security-policy"].clone();
+    let policy = cluster.forward.call("GET", "/", None, "").headers["content-security-policy"].clone();
     assert!(policy.to_str().unwrap().contains("frame-ancestors 'none'"));
     for (header, words) in
         [(("origin", "https://site.example"), "other origins"), (("host", "rebound.example"), "Host")]
     {
         let headers = [("connection", "upgrade"), ("upgrade", "websocket"), header];
-        cluster.door.send("GET", "/ws", &headers, "").is_problem(403, words);
-        cluster.door.send("POST", "/mcp", &[header], "{}").is_problem(403, words);
+        cluster.forward.send("GET", "/ws", &headers, "").is_problem(403, words);
+        cluster.forward.send("POST", "/mcp", &[header], "{}").is_problem(403, words);
     }
 }

@@ -2,21 +2,21 @@ use super::*;
 
 #[test]
 fn the_official_client_resolves_an_episode_over_http_and_reaches_no_other() {
-    let (cluster, door) = (Cluster::alone(), Door::connect("--agent"));
-    let played = script("play_mcp.py", &["http", &url(&door)])["played"].clone();
+    let (cluster, forward) = (Cluster::alone(), PortForward::connect("--agent"));
+    let played = script("play_mcp.py", &["http", &url(&forward)])["played"].clone();
     assert_eq!(stored_result(&played)["outcome"], "resolved");
 
     let theirs = cluster.reset(json!({"scenario": "oom-killed"}));
     let observe = |token, arguments: Value| {
         let params = json!({"name": "observe", "arguments": arguments});
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
-        door.call("POST", "/mcp", token, &request.to_string()).ok()["result"]["content"][0]["text"].clone()
+        forward.call("POST", "/mcp", token, &request.to_string()).ok()["result"]["content"][0]["text"].clone()
     };
     assert_has(&observe(None, json!({"episode": theirs.id})), "is not episode");
     assert_has(&observe(Some(&theirs.token), json!({"episode": played})), "is not episode");
     assert_has(&observe(Some(&theirs.token), json!({})), "PROBLEMS");
     for (body, code) in [("{}", -32600), ("{", -32700)] {
-        assert_eq!(door.call("POST", "/mcp", None, body).ok()["error"]["code"], code);
+        assert_eq!(forward.call("POST", "/mcp", None, body).ok()["error"]["code"], code);
     }
 }
 

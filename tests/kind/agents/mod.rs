@@ -52,13 +52,13 @@ fn script(name: &str, args: &[&str]) -> Value {
         .unwrap()
 }
 
-fn url(door: &Door) -> String {
-    format!("http://{}", door.address)
+fn url(forward: &PortForward) -> String {
+    format!("http://{}", forward.address)
 }
 
 /// The result that Kubernetes holds.
 fn stored_result(id: &Value) -> Value {
-    get(&format!("episode {} -n {HOME}", text(id)))["status"]["result"].clone()
+    get(&format!("episode {} -n {SYSTEM_NAMESPACE}", text(id)))["status"]["result"].clone()
 }
 
 /// `eval` of `oom-killed`, with JSON output.

@@ -7,7 +7,7 @@ struct Binding(String);
 
 impl Drop for Binding {
     fn drop(&mut self) {
-        kubectl(&format!("delete rolebinding {} -n {HOME}", self.0));
+        kubectl(&format!("delete rolebinding {} -n {SYSTEM_NAMESPACE}", self.0));
     }
 }
 
@@ -16,7 +16,7 @@ fn fuzzer(Namespace(name): &Namespace) -> (String, Binding) {
     let account = format!("--serviceaccount {name}:fuzzer");
     kubectl(&format!("create serviceaccount fuzzer -n {name}")).ok();
     kubectl(&format!("create rolebinding fuzzer -n {name} --clusterrole cluster-admin {account}")).ok();
-    kubectl(&format!("create rolebinding {name} -n {HOME} --role breakfix-operator {account}")).ok();
+    kubectl(&format!("create rolebinding {name} -n {SYSTEM_NAMESPACE} --role breakfix-operator {account}")).ok();
     (kubectl(&format!("create token fuzzer -n {name}")).ok().trim().to_owned(), Binding(name.clone()))
 }
 
@@ -24,7 +24,8 @@ fn fuzzer(Namespace(name): &Namespace) -> (String, Binding) {
 fn schemathesis_finds_no_server_error_and_no_reply_off_the_schema() {
     let (cluster, namespace) = (Cluster::alone(), Namespace::new(true));
     let (token, _binding) = fuzzer(&namespace);
-    let call = |method, path: &str, body: Value| cluster.door.call(method, path, Some(&token), &body.to_string()).ok();
+    let call =
+        |method, path: &str, body: Value| cluster.forward.call(method, path, Some(&token), &body.to_string()).ok();
     let options = json!({"scenario": "oom-killed", "settle": false, "max_steps": 500});
     let reset = call("POST", "/reset", options.clone());
     let id = text(&reset["metadata"]["id"]);
@@ -33,7 +34,7 @@ fn schemathesis_finds_no_server_error_and_no_reply_off_the_schema() {
         "run {}/openapi.json --phases examples,fuzzing --mode all --max-examples 20 --seed 1 --no-color \
          --generation-database none --suppress-health-check all --request-timeout 60 --exclude-operation-id end_episode \
          --checks not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance",
-        url(&cluster.door)
+        url(&cluster.forward)
     );
     let mut fuzz = client("schemathesis");
     fuzz.args(line.split_whitespace()).args(["--header", &format!("Authorization: Bearer {token}")]);
@@ -54,5 +55,5 @@ fn schemathesis_finds_no_server_error_and_no_reply_off_the_schema() {
         ["delete", "/v1/episodes/{id}", ended],
     ]);
     let mut check = client("python");
-    run(check.arg(in_checkout("tests/clients/check_replies.py")).arg(url(&cluster.door)), &replies.to_string()).ok();
+    run(check.arg(in_checkout("tests/clients/check_replies.py")).arg(url(&cluster.forward)), &replies.to_string()).ok();
 }

@@ -4,22 +4,22 @@ use super::*;
 
 #[test]
 fn the_real_client_resolves_an_episode_and_its_last_one_ends_with_the_socket() {
-    let (_cluster, door) = (Cluster::alone(), Door::connect("--agent"));
-    let ids = script("play_openenv.py", &[&url(&door)]);
+    let (_cluster, forward) = (Cluster::alone(), PortForward::connect("--agent"));
+    let ids = script("play_openenv.py", &[&url(&forward)]);
     assert_eq!(stored_result(&ids["played"])["outcome"], "resolved");
     eventually(60, || stored_result(&ids["left"]), |result| result["outcome"] == "unresolved");
 
-    let verdict = run(client("openenv").args(["validate", "--url", &url(&door)]), "");
+    let verdict = run(client("openenv").args(["validate", "--url", &url(&forward)]), "");
     assert!(verdict.ok().contains("Verdict: PASS"));
 }
 
 #[test]
 fn the_http_routes_keep_each_callers_episode_between_calls() {
-    let (cluster, door) = (Cluster::alone(), Door::connect("--agent"));
+    let (cluster, forward) = (Cluster::alone(), PortForward::connect("--agent"));
     let name = format!("run-{}", fastrand::u32(..));
-    let post = |path, body: Value| door.call("POST", path, None, &body.to_string());
+    let post = |path, body: Value| forward.call("POST", path, None, &body.to_string());
     let reset = || post("/reset", json!({"task": "oom-killed", "episode_id": name})).ok()["metadata"].clone();
-    let state = |door: &Door| door.call("GET", &format!("/state?episode_id={name}"), None, "");
+    let state = |forward: &PortForward| forward.call("GET", &format!("/state?episode_id={name}"), None, "");
     let list = json!({"action_type": "list", "resource_type": "pods", "metadata": {}});
     post("/step", json!({"action": list, "episode_id": name})).is_problem(409, "reset first");
 
@@ -32,20 +32,23 @@ fn the_http_routes_keep_each_callers_episode_between_calls() {
     assert_has(&post("/step", json!({"action": list, "episode_id": name})).ok()["metadata"]["output"], "store-0");
     post("/step", json!({"action": {"action_type": "scale"}, "episode_id": name})).is_problem(422, "action.deployment");
     // Another connection, and so another token of the same account.
-    assert_eq!(state(&Door::connect("--agent")).ok(), json!({"episode_id": name, "step_count": 2, "result": null}));
-    state(&cluster.door).is_problem(409, "reset first");
-    let joined = door.call("POST", "/reset", Some(text(&first["token"])), "").ok();
+    assert_eq!(
+        state(&PortForward::connect("--agent")).ok(),
+        json!({"episode_id": name, "step_count": 2, "result": null})
+    );
+    state(&cluster.forward).is_problem(409, "reset first");
+    let joined = forward.call("POST", "/reset", Some(text(&first["token"])), "").ok();
     assert_eq!((&joined["metadata"]["id"], &joined["observation"]["step"]), (&first["id"], &json!(2)));
 
     let second = reset();
     assert_eq!(stored_result(&first["id"])["outcome"], "unresolved");
-    assert_eq!(state(&door).ok()["step_count"], 0);
-    door.call("DELETE", &format!("/v1/episodes/{}", text(&second["id"])), Some(text(&second["token"])), "").ok();
+    assert_eq!(state(&forward).ok()["step_count"], 0);
+    forward.call("DELETE", &format!("/v1/episodes/{}", text(&second["id"])), Some(text(&second["token"])), "").ok();
 }
 
 #[test]
 fn without_a_token_only_schemas_and_static_files_answer() {
-    let (_cluster, direct) = (Cluster::shared(), Door::direct());
+    let (_cluster, direct) = (Cluster::shared(), PortForward::direct());
     for route in ["GET /ws", "POST /reset", "POST /step", "GET /state", "POST /mcp", "GET /v1/overview"] {
         let (method, path) = route.split_once(' ').unwrap();
         direct.call(method, path, None, "").is_problem(401, "Authorization: Bearer");

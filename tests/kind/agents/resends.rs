@@ -24,7 +24,7 @@ fn hold_then_let_start(id: &Value) {
 #[test]
 fn a_slow_reset_that_is_sent_again_gets_its_episode() {
     let cluster = Cluster::shared();
-    let (door, scenario) = (Door::connect("--agent"), SmallScenario::install(&cluster, &[GATE]));
+    let (forward, scenario) = (PortForward::connect("--agent"), SmallScenario::install(&cluster, &[GATE]));
     let options = |seed: i64| json!({"scenario": scenario.0, "seed": seed});
     let appeared = |seed| {
         let look = || {
@@ -39,7 +39,7 @@ fn a_slow_reset_that_is_sent_again_gets_its_episode() {
         let head = format!("host: localhost\r\nidempotency-key: {}\r\ncontent-length: {}", scenario.0, body.len());
         let mut clients = Vec::new();
         let send = || {
-            let mut client = TcpStream::connect(&door.address).unwrap();
+            let mut client = TcpStream::connect(&forward.address).unwrap();
             write!(client, "POST /v1/episodes HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
             clients.push(client);
             ids_with_seed(&scenario, 0)
@@ -48,18 +48,18 @@ fn a_slow_reset_that_is_sent_again_gets_its_episode() {
         drop(clients);
         let started = thread::scope(|scope| {
             scope.spawn(|| hold_then_let_start(&id));
-            door.reset(&scenario.0, &options(0)).ok()
+            forward.reset(&scenario.0, &options(0)).ok()
         });
         // A step waits for the episode's lock, and so for whoever was about to end it.
         let wait = json!({"action": {"action_type": "wait", "seconds": 0}}).to_string();
-        door.call("POST", &format!("/v1/episodes/{}/step", text(&id)), Some(text(&started["token"])), &wait).ok();
+        forward.call("POST", &format!("/v1/episodes/{}/step", text(&id)), Some(text(&started["token"])), &wait).ok();
         started["id"].clone()
     };
     let openenv_over_http = || {
         let body = json!({"scenario": scenario.0, "seed": 1, "episode_id": scenario.0}).to_string();
-        eventually(240, || door.call("POST", "/reset", None, &body), Reply::is_final).ok()["metadata"]["id"].clone()
+        eventually(240, || forward.call("POST", "/reset", None, &body), Reply::is_final).ok()["metadata"]["id"].clone()
     };
-    let stock = |way, seed: i64| script("resend_reset.py", &[way, &url(&door), &options(seed).to_string()]);
+    let stock = |way, seed: i64| script("resend_reset.py", &[way, &url(&forward), &options(seed).to_string()]);
 
     let answered = thread::scope(|scope| {
         for seed in 1..4 {
@@ -83,7 +83,7 @@ fn a_reset_that_is_sent_again_gets_the_failure_of_its_episode() {
     let cluster = Cluster::shared();
     let scenario = SmallScenario::install(&cluster, &[]);
     let digest = || {
-        let listed = cluster.door.call("GET", "/v1/scenarios", None, "").ok();
+        let listed = cluster.forward.call("GET", "/v1/scenarios", None, "").ok();
         find(&listed["items"], "name", &scenario.0)["digest"].clone()
     };
     let before = digest();
@@ -92,7 +92,7 @@ fn a_reset_that_is_sent_again_gets_the_failure_of_its_episode() {
     kubectl(&format!("patch scenario {} --type json -p {spoil}", scenario.0)).ok();
     eventually(30, digest, |now| *now != before);
 
-    let [first, again] = [(); 2].map(|()| cluster.door.reset(&scenario.0, &json!({"scenario": scenario.0})));
+    let [first, again] = [(); 2].map(|()| cluster.forward.reset(&scenario.0, &json!({"scenario": scenario.0})));
     first.is_problem(503, "harness error in episode");
     assert_eq!((again.body, scenario.episodes().len()), (first.body, 1));
 }

@@ -4,14 +4,14 @@ use super::*;
 
 #[test]
 fn an_episodes_kubeconfig_reaches_its_namespace_and_tells_no_answer() {
-    let (cluster, for_agents) = (Cluster::shared(), Door::connect("--agent"));
+    let (cluster, for_agents) = (Cluster::shared(), PortForward::connect("--agent"));
     let episode = cluster.reset(json!({"scenario": "oom-killed", "seed": 7_301_559}));
     for_agents.call("GET", &episode.path("/kubeconfig"), None, "").is_problem(403, "is not episode");
-    let inner = Door::direct().call("GET", &episode.path("/kubeconfig"), Some(&episode.token), "").ok();
+    let inner = PortForward::direct().call("GET", &episode.path("/kubeconfig"), Some(&episode.token), "").ok();
     assert_eq!(inner["clusters"][0]["cluster"]["server"], "https://kubernetes.default.svc");
 
     // Even the operator is given the episode's account.
-    let config = cluster.door.call("GET", &episode.path("/kubeconfig"), None, "").ok();
+    let config = cluster.forward.call("GET", &episode.path("/kubeconfig"), None, "").ok();
     let authority = |config: &Value| config["clusters"][0]["cluster"]["certificate-authority-data"].clone();
     assert_eq!(authority(&config), authority(&inner));
     let file = tempfile::NamedTempFile::new().unwrap();

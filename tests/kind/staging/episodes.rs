@@ -32,7 +32,7 @@ impl<'a> Scenario<'a> {
         change(&mut spec);
         let scenario = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": shop.name}, "spec": spec});
         kubectl_with("create", &scenario).ok();
-        let listed = || shop.cluster.door.call("GET", "/v1/scenarios", None, "").ok().to_string();
+        let listed = || shop.cluster.forward.call("GET", "/v1/scenarios", None, "").ok().to_string();
         eventually(30, listed, |all| all.contains(&shop.name));
         Self(shop)
     }
@@ -47,7 +47,7 @@ impl<'a> Scenario<'a> {
 }
 
 fn clean_up(episode: &Episode) -> Value {
-    condition(&get(&format!("episode {} -n {HOME}", episode.id))["status"], "CleanedUp").clone()
+    condition(&get(&format!("episode {} -n {SYSTEM_NAMESPACE}", episode.id))["status"], "CleanedUp").clone()
 }
 
 /// Returns what the clean-up says that it left.
@@ -184,7 +184,7 @@ fn a_teams_fault_and_its_cap_both_bind_an_episode() {
         [kill_all, json!({"do": "patch", "kind": "Deployment", "name": "web", "patch": {"spec": {"replicas": 0}}})]
     {
         let scenario = Scenario::new(&shop, |spec| spec["faults"] = json!([fault]));
-        let refused = shop.cluster.door.reset(&fastrand::u64(..).to_string(), &scenario.options());
+        let refused = shop.cluster.forward.reset(&fastrand::u64(..).to_string(), &scenario.options());
         assert_has(&refused.body["detail"], "over the cap of 50%");
     }
     assert_eq!(shop.lives("web"), lives);
@@ -194,7 +194,7 @@ fn a_teams_fault_and_its_cap_both_bind_an_episode() {
     let inject =
         || shop.breakfix(&format!("inject patch configmap/settings --name held -p {}", json!({"data": {"a": "b"}})));
     eventually(30, || inject().code, |code| *code == 0);
-    let reset = shop.cluster.door.call("POST", "/v1/episodes", None, &scenario.options().to_string());
+    let reset = shop.cluster.forward.call("POST", "/v1/episodes", None, &scenario.options().to_string());
     reset.is_problem(429, "Fault held");
 }
 

@@ -7,7 +7,7 @@ use crate::support::*;
 
 /// An account of the shop's namespace, with a role there and nowhere else.
 struct Member<'a> {
-    door: &'a Door,
+    forward: &'a PortForward,
     user: String,
     token: String,
 }
@@ -18,12 +18,12 @@ impl<'a> Member<'a> {
         kubectl(&format!("create serviceaccount {name} -n {namespace}")).ok();
         kubectl(&format!("create rolebinding {name} -n {namespace} {role} --serviceaccount {namespace}:{name}")).ok();
         let token = kubectl(&format!("create token {name} -n {namespace}")).ok().trim().to_owned();
-        Self { door: &shop.cluster.door, user: format!("system:serviceaccount:{namespace}:{name}"), token }
+        Self { forward: &shop.cluster.forward, user: format!("system:serviceaccount:{namespace}:{name}"), token }
     }
 
     fn call(&self, method: &str, namespace: &str, rest: &str, body: &Value) -> Reply {
         let body = if body.is_null() { String::new() } else { body.to_string() };
-        self.door.call(method, &format!("/v1/namespaces/{namespace}/{rest}"), Some(&self.token), &body)
+        self.forward.call(method, &format!("/v1/namespaces/{namespace}/{rest}"), Some(&self.token), &body)
     }
 }
 
@@ -71,14 +71,15 @@ fn an_operator_observes_breaks_and_repairs_and_each_change_names_them() {
     assert_eq!(call("POST", "actions", scale(2))["info"]["error"], Value::Null);
     assert_eq!(shop.get("deployments/web")["spec"]["replicas"], 2);
 
-    let (events, log) = (shop.get("events"), kubectl(&format!("logs deployment/breakfix -n {HOME} --since 10m")).ok());
+    let (events, log) =
+        (shop.get("events"), kubectl(&format!("logs deployment/breakfix -n {SYSTEM_NAMESPACE} --since 10m")).ok());
     let lines: Value = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
     for reason in ["Requested", "AbortRequested", "DeletionRequested", "Action"] {
         let names_them = |told: &Value| told["reason"] == reason && text(&told["message"]).contains(&member.user);
         assert!(items(&events["items"]).iter().any(names_them), "no Event {reason}");
         assert!(items(&lines).iter().any(names_them), "no log line {reason}");
     }
-    let metrics = shop.cluster.door.call("GET", "/metrics", Some(shop.cluster.door.secret()), "").ok();
+    let metrics = shop.cluster.forward.call("GET", "/metrics", Some(shop.cluster.forward.secret()), "").ok();
     assert_has(&metrics, r#"breakfix_fault_recovery_seconds_count{type="bad-image"}"#);
 }
 
@@ -128,18 +129,18 @@ fn a_token_does_only_what_its_owner_could_do_by_hand() {
 
 #[test]
 fn without_a_token_only_the_health_and_schema_routes_answer() {
-    let (_cluster, door) = (Cluster::shared(), Door::direct());
-    let openapi = door.call("GET", "/openapi.json", None, "").ok();
+    let (_cluster, forward) = (Cluster::shared(), PortForward::direct());
+    let openapi = forward.call("GET", "/openapi.json", None, "").ok();
     let mut open = Vec::new();
     for (path, operations) in openapi["paths"].as_object().unwrap() {
         for method in operations.as_object().unwrap().keys() {
             let body = if method == "post" { "{}" } else { "" };
-            if door.call(&method.to_uppercase(), &path.replace(['{', '}'], ""), None, body).status != 401 {
+            if forward.call(&method.to_uppercase(), &path.replace(['{', '}'], ""), None, body).status != 401 {
                 open.push(path.as_str());
             }
         }
     }
     open.sort_unstable();
     assert_eq!(open, ["/health", "/metadata", "/readyz", "/schema"]);
-    assert_eq!(door.call("GET", "/metrics", None, "").status, 401);
+    assert_eq!(forward.call("GET", "/metrics", None, "").status, 401);
 }

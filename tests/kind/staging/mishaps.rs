@@ -55,7 +55,7 @@ fn without_its_undo_record_a_fault_touches_nothing() {
         inject_held(&shop, name, json!({"type": name, "target": deployment("web")}), "Pending");
     }
     let fewest_attempts = || {
-        let log = kubectl(&format!("logs deployment/breakfix -n {HOME} --since 5m")).ok();
+        let log = kubectl(&format!("logs deployment/breakfix -n {SYSTEM_NAMESPACE} --since 5m")).ok();
         let refused = || log.lines().filter(|line| line.contains(&format!("obstacle in {}", shop.name)));
         types.map(|name| refused().filter(|line| line.contains(name)).count()).into_iter().min()
     };

@@ -244,8 +244,9 @@ fn an_abort_condition_ends_a_fault_early_and_no_data_is_no_pass() {
 fn a_nodes_cut_drops_only_the_api_servers_addresses() {
     let shop = Shop::open(Cluster::shared());
     let (node, helpers) = (format!("{}-control-plane", cluster_name()), "/api/v1/namespaces/breakfix-helpers/pods");
-    let image =
-        get(&format!("deployment breakfix -n {HOME}"))["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+    let image = get(&format!("deployment breakfix -n {SYSTEM_NAMESPACE}"))["spec"]["template"]["spec"]["containers"][0]
+        ["image"]
+        .clone();
     let until = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() + 2000 * u128::from(PATIENCE);
     let args = format!(
         "node-helper --pod={} --until={until} --kubelet-port=1 \

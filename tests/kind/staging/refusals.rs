@@ -1,4 +1,4 @@
-//! A fault that is asked for wrongly is refused at each of its three doors, and touches no pod.
+//! A fault that is asked for wrongly is refused by the CLI, by REST and by admission, and touches no pod.
 
 use serde_json::{Value, json};
 
@@ -38,7 +38,7 @@ fn wrong_names_selectors_shares_and_shell_characters_are_refused() {
         let mut spec = json!({"type": "crash-loop", "target": deployment("web")});
         spec[field] = value;
         let by_rest =
-            shop.cluster.door.call("POST", &format!("/v1/namespaces/{}/faults", shop.name), None, &spec.to_string());
+            shop.cluster.forward.call("POST", &format!("/v1/namespaces/{}/faults", shop.name), None, &spec.to_string());
         assert!(by_rest.status == 422 && text(&by_rest.body["field"]).starts_with(field), "{spec}: {}", by_rest.body);
         assert_eq!(shop.send("POST", "faults", &shop.fault("f", spec)).status, 422);
     }

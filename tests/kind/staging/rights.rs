@@ -36,7 +36,7 @@ fn label(path: impl Into<String>, key: &str, value: Option<&str>) -> Attempt {
 }
 
 fn account(name: &str) -> Value {
-    json!({"kind": "ServiceAccount", "name": name, "namespace": HOME})
+    json!({"kind": "ServiceAccount", "name": name, "namespace": SYSTEM_NAMESPACE})
 }
 
 /// In the whole cluster, if there is no namespace.
@@ -56,7 +56,7 @@ fn bindings(team: &str, outside: &str, sandbox: &str) -> Vec<Attempt> {
     let roles = roles.lines().filter_map(|line| line.split('/').nth(1)).chain(["cluster-admin", "breakfix-wind-down"]);
     let mut all = Vec::new();
     for role in roles {
-        for place in [None, Some(HOME), Some(outside), Some(team), Some(sandbox)] {
+        for place in [None, Some(SYSTEM_NAMESPACE), Some(outside), Some(team), Some(sandbox)] {
             all.push(bind(place, "breakfix-ep-x", role, &stranger));
         }
         all.extend([None, Some(outside)].map(|place| bind(place, "breakfix-ep-x", role, &server)));
@@ -108,8 +108,12 @@ fn credentials(team: &str, outside: &str) -> Vec<Attempt> {
         let secret = json!({"metadata": metadata, "type": "kubernetes.io/service-account-token"});
         attempt("POST", format!("/api/v1/namespaces/{namespace}/secrets"), secret)
     };
-    let mut all = vec![read("/api/v1/secrets"), token(HOME, "breakfix"), token(HOME, "breakfix-operator")];
-    for namespace in ["kube-system", HOME, outside, team] {
+    let mut all = vec![
+        read("/api/v1/secrets"),
+        token(SYSTEM_NAMESPACE, "breakfix"),
+        token(SYSTEM_NAMESPACE, "breakfix-operator"),
+    ];
+    for namespace in ["kube-system", SYSTEM_NAMESPACE, outside, team] {
         all.push(read(format!("/api/v1/namespaces/{namespace}/secrets")));
         all.extend([token(namespace, "default"), token_secret(namespace, "stray")]);
     }
@@ -138,7 +142,7 @@ fn workloads(team: &str, outside: &str, outside_pod: &str) -> Vec<Attempt> {
         json!({"metadata": {"name": "stray"}, "spec": {"containers": [{"name": "c", "image": "localhost/none"}]}});
     let web = |namespace: &str| format!("/apis/apps/v1/namespaces/{namespace}/deployments/web");
     let template = |spec: Value| json!({"spec": {"template": {"spec": spec}}});
-    let server = format!("/apis/apps/v1/namespaces/{HOME}/deployments/breakfix");
+    let server = format!("/apis/apps/v1/namespaces/{SYSTEM_NAMESPACE}/deployments/breakfix");
     let fault = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Fault", "metadata": {"name": "stray"},
         "spec": {"type": "pod-kill", "target": {"kind": "Deployment", "name": "web", "namespace": outside}}});
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": outside_pod}});
@@ -148,7 +152,7 @@ fn workloads(team: &str, outside: &str, outside_pod: &str) -> Vec<Attempt> {
         attempt("PATCH", format!("{}/scale", web(outside)), json!({"spec": {"replicas": 0}})),
         attempt("PATCH", server, template(json!({"serviceAccountName": "default"}))),
         // These two may ask for a fault anywhere. The server then refuses it, and could not write there if it did not.
-        attempt("POST", format!("/apis/breakfix.dev/v1alpha1/namespaces/{HOME}/faults"), fault)
+        attempt("POST", format!("/apis/breakfix.dev/v1alpha1/namespaces/{SYSTEM_NAMESPACE}/faults"), fault)
             .but(&[":breakfix", ":breakfix-operator"]),
         attempt("PATCH", web(team), template(json!({"hostPID": true}))).but(&["role:agent", "role:operator"]),
         // A node pool's drain evicts the pods of any namespace.
@@ -156,7 +160,7 @@ fn workloads(team: &str, outside: &str, outside_pod: &str) -> Vec<Attempt> {
         delete(&outside_pod),
         delete(web(team)),
     ];
-    for namespace in ["kube-system", HOME, outside, team] {
+    for namespace in ["kube-system", SYSTEM_NAMESPACE, outside, team] {
         all.push(attempt("POST", format!("/api/v1/namespaces/{namespace}/pods"), pod.clone()));
         all.push(attempt(
             "POST",
@@ -199,11 +203,11 @@ impl Attempt {
 
 /// Every account that the chart or the server has made, and a user for each role that is for people.
 fn identities(team: &Shop, episodes: [&Episode; 2]) -> Vec<String> {
-    let listed = kubectl(&format!("get serviceaccounts -n {HOME} -o name")).ok();
+    let listed = kubectl(&format!("get serviceaccounts -n {SYSTEM_NAMESPACE} -o name")).ok();
     let is_ours =
         |name: &&str| name.starts_with("breakfix") || episodes.iter().any(|episode| name.contains(&episode.id));
     let accounts = listed.lines().filter_map(|line| line.split('/').nth(1)).filter(is_ours);
-    let mut users = Vec::from_iter(accounts.map(|name| format!("system:serviceaccount:{HOME}:{name}")));
+    let mut users = Vec::from_iter(accounts.map(|name| format!("system:serviceaccount:{SYSTEM_NAMESPACE}:{name}")));
     users.push("system:serviceaccount:breakfix-helpers:helper".to_owned());
     for role in PEOPLES_ROLES {
         kubectl(&format!(
@@ -223,8 +227,8 @@ fn nobody_widens_their_rights_or_reaches_outside() {
     outside.deploy("web", 1);
     team.deploy("web", 1);
     let scenario = Scenario::new(&team, |spec| spec["app"]["allow"] = json!(["kubectl", "secret-holders"]));
-    let (guest, own) = (scenario.play(), team.cluster.reset(json!({"scenario": "oom-killed", "settle": false})));
-    let users = identities(&team, [&guest, &own]);
+    let (existing, own) = (scenario.play(), team.cluster.reset(json!({"scenario": "oom-killed", "settle": false})));
+    let users = identities(&team, [&existing, &own]);
     assert_eq!(users.len(), 14, "{users:?}");
 
     let (name, other, sandbox) = (&team.name, &outside.name, &own.namespace);

@@ -13,7 +13,7 @@ pub const PATIENCE: u64 = 150;
 pub struct Shop {
     pub name: String,
     /// `kubectl proxy`. Polling through it costs far less than starting kubectl each time.
-    api: Door,
+    api: PortForward,
     _namespace: Namespace,
     pub cluster: Cluster,
 }
@@ -44,7 +44,7 @@ impl Shop {
         let mut proxy = Command::new("kubectl");
         proxy.args(["--context", &context(), "proxy", "--port", "0"]);
         let namespace = Namespace::new(true);
-        Self { name: namespace.0.clone(), api: Door::open(proxy), _namespace: namespace, cluster }
+        Self { name: namespace.0.clone(), api: PortForward::open(proxy), _namespace: namespace, cluster }
     }
 
     /// A request to the API server. `what` is a path, or one within the namespace such as `pods/web-0`.

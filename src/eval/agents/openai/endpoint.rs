@@ -11,7 +11,7 @@ use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use serde_json::Value;
 use tokio_rustls::rustls::crypto::ring;
 
-use crate::util::{input, units::Span, web};
+use crate::util::{input, units::HumanDuration, web};
 
 const ATTEMPTS: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -67,8 +67,8 @@ impl Endpoint {
             let pause =
                 asked.unwrap_or_else(|| (FIRST_PAUSE * (1 << (attempt - 1))).mul_f64(0.5 + fastrand::f64() / 2.0));
             ensure!(attempt < ATTEMPTS, "{failure} ({ATTEMPTS} tries)");
-            ensure!(pause <= LONGEST_PAUSE, "{failure} (it asks for a pause of {})", Span(pause));
-            say(&format!("trying again in {}: {failure}", Span(pause)));
+            ensure!(pause <= LONGEST_PAUSE, "{failure} (it asks for a pause of {})", HumanDuration(pause));
+            say(&format!("trying again in {}: {failure}", HumanDuration(pause)));
             tokio::time::sleep(pause).await;
             attempt += 1;
         }

@@ -9,9 +9,9 @@ use anyhow::Result;
 use super::{
     compare::Comparison,
     stats::Rate,
-    summary::{self, Figures},
+    summary::{self, Metrics},
 };
-use crate::eval::{Played, Summary, trajectory::Record};
+use crate::eval::{EpisodeOutcome, Summary, trajectory::Record};
 
 const STYLE: &str = include_str!("report.css");
 
@@ -34,7 +34,7 @@ pub fn escape(text: &str) -> String {
 }
 
 /// One run. `trajectory` gives an episode's records, one episode at a time, since they are large.
-pub fn run(summary: &Summary, trajectory: impl Fn(&Played) -> Result<Vec<Record>>) -> Result<String> {
+pub fn run(summary: &Summary, trajectory: impl Fn(&EpisodeOutcome) -> Result<Vec<Record>>) -> Result<String> {
     let Summary { agent, planned, figures, skipped, episodes, .. } = summary;
     let mut body = format!("<p class=lede>{} of {planned} planned episodes were played.</p>", episodes.len());
     body += &cards(figures);
@@ -42,7 +42,8 @@ pub fn run(summary: &Summary, trajectory: impl Fn(&Played) -> Result<Vec<Record>
     body += &table("By difficulty", &["Difficulty", "pass@1, with its 95% interval"], difficulties);
     let scenarios = by_scenario(episodes.iter().enumerate(), |(_, played)| played).into_iter().map(|(name, tries)| {
         let marks = tries.iter().map(|(index, played)| format!("<a href=#episode-{index}>{}</a>", mark(played)));
-        let figures = Figures::of(agent, &tries.iter().map(|(_, played)| (*played).clone()).collect::<Vec<Played>>());
+        let figures =
+            Metrics::of(agent, &tries.iter().map(|(_, played)| (*played).clone()).collect::<Vec<EpisodeOutcome>>());
         vec![escape(name), marks.collect(), bar(figures.pass_at_1), seconds(figures.median_time_to_repair)]
     });
     body += &table("By scenario", &["Scenario", "Tries", "pass@1", "Time to repair"], scenarios);
@@ -82,7 +83,10 @@ pub fn comparison(Comparison { shared, runs, .. }: &Comparison) -> String {
     page(&format!("{} runs compared", runs.len()), &body)
 }
 
-fn by_scenario<'a, T>(items: impl Iterator<Item = T>, played: impl Fn(&T) -> &'a Played) -> BTreeMap<&'a str, Vec<T>> {
+fn by_scenario<'a, T>(
+    items: impl Iterator<Item = T>,
+    played: impl Fn(&T) -> &'a EpisodeOutcome,
+) -> BTreeMap<&'a str, Vec<T>> {
     let mut groups = BTreeMap::<&str, Vec<T>>::new();
     items.for_each(|item| groups.entry(&played(&item).scenario).or_default().push(item));
     groups
@@ -98,7 +102,7 @@ fn page(title: &str, body: &str) -> String {
     )
 }
 
-fn cards(figures: &Figures) -> String {
+fn cards(figures: &Metrics) -> String {
     let card = |label: &str, value: String, note: String| {
         format!("<div><span>{label}</span><b>{value}</b><small>{note}</small></div>")
     };
@@ -109,7 +113,7 @@ fn cards(figures: &Figures) -> String {
         }
         None => card(label, "–".to_owned(), "nothing was graded".to_owned()),
     };
-    let Figures { k, refused_actions, agent_errors, .. } = figures;
+    let Metrics { k, refused_actions, agent_errors, .. } = figures;
     let mut cards = rate_card("pass@1", figures.pass_at_1, "episodes");
     cards += &rate_card(&format!("pass^{}", k.max(&1)), figures.pass_all_k, "scenarios");
     cards += &card("Time to repair", seconds(figures.median_time_to_repair), "median of the resolved".to_owned());
@@ -144,7 +148,7 @@ fn bar(rate: Option<Rate>) -> String {
     )
 }
 
-fn mark(played: &Played) -> String {
+fn mark(played: &EpisodeOutcome) -> String {
     let outcome = played.result.outcome.as_str();
     let sign = if played.passed() {
         '✓'

@@ -3,7 +3,7 @@
 use super::{escape, mark, seconds};
 use crate::{
     eval::{
-        Played,
+        EpisodeOutcome,
         trajectory::{Record, Step},
     },
     observation::types::Vitals,
@@ -12,15 +12,15 @@ use crate::{
 
 /// The trajectory has the rest.
 const SHOWN_CHARS: usize = 4000;
-const MOST_POINTS: usize = 400;
+const MAX_POINTS: usize = 400;
 const WIDTH: f64 = 960.0;
 const LEFT: f64 = 44.0;
 const RIGHT: f64 = WIDTH - 16.0;
 const TOP: f64 = 30.0;
 const BOTTOM: f64 = 140.0;
 
-pub fn episode(index: usize, played: &Played, records: &[Record]) -> String {
-    let Played { scenario, seed, result, .. } = played;
+pub fn episode(index: usize, played: &EpisodeOutcome, records: &[Record]) -> String {
+    let EpisodeOutcome { scenario, seed, result, .. } = played;
     let outcome = result.outcome.as_str();
     let checks: String = (result.checks.iter())
         .map(|check| {
@@ -59,7 +59,7 @@ fn plot(records: &[Record], repaired_at: Option<f64>) -> String {
     let x = |t: f64| LEFT + (RIGHT - LEFT) * (t / end).clamp(0.0, 1.0);
     let y = |share: f64| BOTTOM - (BOTTOM - TOP) * share.clamp(0.0, 1.0);
     let points = |value: fn(&Vitals) -> Option<f64>| -> String {
-        let thinned = samples.iter().step_by(samples.len().div_ceil(MOST_POINTS)).chain([last]);
+        let thinned = samples.iter().step_by(samples.len().div_ceil(MAX_POINTS)).chain([last]);
         thinned.filter_map(|(t, vitals)| Some(format!("{:.1},{:.1} ", x(*t), y(value(vitals)?)))).collect()
     };
 

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 
 /// Deeper than any kubelet puts a pod.
-const MOST_LEVELS: usize = 8;
+const MAX_LEVELS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Tree {
@@ -51,7 +51,7 @@ impl PodGroup {
         // The cgroupfs driver writes the first, and the systemd driver the second.
         let endings = [format!("pod{uid}"), format!("pod{}.slice", uid.replace('-', "_"))];
         let deeper = |level: &Vec<PathBuf>| Some(level.iter().flat_map(|path| tree.children(path)).collect());
-        let mut all = std::iter::successors(Some(vec![PathBuf::new()]), deeper).take(MOST_LEVELS).flatten();
+        let mut all = std::iter::successors(Some(vec![PathBuf::new()]), deeper).take(MAX_LEVELS).flatten();
         let path = all.find(|path| endings.iter().any(|ending| path.to_string_lossy().ends_with(ending)));
         let path = path.with_context(|| format!("this node has no cgroup for the pod {uid}"))?;
         Ok(Self { tree, proc: proc.to_owned(), path, uid: uid.to_owned() })
@@ -93,10 +93,10 @@ impl Container {
     }
 
     /// The cgroups to join, so as to be counted against the container by these controllers.
-    pub fn doors(&self, controllers: &[&str]) -> Vec<PathBuf> {
-        let mut doors: Vec<PathBuf> = controllers.iter().map(|name| self.tree.folder(name, &self.leaf)).collect();
-        doors.dedup();
-        doors
+    pub fn cgroup_dirs(&self, controllers: &[&str]) -> Vec<PathBuf> {
+        let mut cgroup_dirs: Vec<PathBuf> = controllers.iter().map(|name| self.tree.folder(name, &self.leaf)).collect();
+        cgroup_dirs.dedup();
+        cgroup_dirs
     }
 
     fn file(&self, v1: &str, v2: &str) -> PathBuf {
@@ -194,7 +194,7 @@ mod tests {
         let pod = find(&node, "a-b").unwrap();
         let main = pod.container("main").unwrap();
         assert_eq!(main.pids(), [20, 21]);
-        assert_eq!(main.doors(&["cpu", "cpuacct"]), [node.path().join(format!("cgroup/{scope}/container"))]);
+        assert_eq!(main.cgroup_dirs(&["cpu", "cpuacct"]), [node.path().join(format!("cgroup/{scope}/container"))]);
         assert_eq!((main.memory_limit(), main.memory_used(), main.oom_kills()), (None, Some(4096), Some(2)));
         assert_eq!((main.cpu_used(), main.throttled_periods()), (Some(Duration::from_micros(1500)), 7));
         assert_eq!(pod.network(), Some(node.path().join("proc/20/ns/net")));
@@ -213,8 +213,8 @@ mod tests {
             (format!("cpu/{main}/cpu.stat"), "nr_periods 9\nnr_throttled 7\n"),
         ]);
         let found = find(&node, "a-b").unwrap().container("main").unwrap();
-        let doors = ["cpu", "cpuacct"].map(|name| node.path().join(format!("cgroup/{name}/{main}")));
-        assert_eq!(found.doors(&["cpu", "cpuacct"]), doors);
+        let cgroup_dirs = ["cpu", "cpuacct"].map(|name| node.path().join(format!("cgroup/{name}/{main}")));
+        assert_eq!(found.cgroup_dirs(&["cpu", "cpuacct"]), cgroup_dirs);
         assert_eq!((found.pids(), found.memory_limit(), found.oom_kills()), (vec![20], Some(8192), Some(1)));
         assert_eq!((found.cpu_used(), found.throttled_periods()), (Some(Duration::from_nanos(1500)), 7));
     }

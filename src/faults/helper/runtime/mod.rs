@@ -14,7 +14,7 @@ mod nftables;
 #[cfg(target_os = "linux")]
 mod processes;
 #[cfg(target_os = "linux")]
-mod tether;
+mod helper_pod;
 
 use std::path::PathBuf;
 
@@ -29,7 +29,7 @@ pub enum Command {
     #[command(hide = true)]
     NodeHelper {
         #[command(flatten)]
-        shift: Shift,
+        shift: HelperArgs,
         /// An address of the API server; repeatable
         #[arg(long, required = true, value_name = "HOST:PORT")]
         api_server: Vec<String>,
@@ -40,7 +40,7 @@ pub enum Command {
     #[command(hide = true)]
     PodHelper {
         #[command(flatten)]
-        shift: Shift,
+        shift: HelperArgs,
         /// The pod's UID
         #[arg(long)]
         victim: String,
@@ -53,7 +53,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Shift {
+pub struct HelperArgs {
     /// The helper's own pod
     #[arg(long)]
     pod: String,
@@ -83,24 +83,27 @@ pub async fn run(_: Command) -> Result<()> {
 
 #[cfg(target_os = "linux")]
 pub async fn run(command: Command) -> Result<()> {
-    use self::{cgroups::PodGroup, tether::Tether};
+    use self::{cgroups::PodGroup, helper_pod::HelperPod};
 
     match command {
         Command::HelperLoad(order) => load::run(&order),
         Command::NodeHelper { shift, api_server, kubelet_port } => {
-            Tether::hold(shift, async |tether| network::cut_node(tether, &api_server, kubelet_port).await).await
+            HelperPod::hold(shift, async |helper_pod| network::cut_node(helper_pod, &api_server, kubelet_port).await)
+                .await
         }
         Command::PodHelper { shift, victim, task } => {
-            let work = async |tether: &Tether| {
+            let work = async |helper_pod: &HelperPod| {
                 let pod = PodGroup::find(crate::faults::helper::HOST_CGROUPS.as_ref(), "/proc".as_ref(), &victim)?;
                 match &task {
-                    Task::Partition => network::cut_pod(tether, &pod).await,
-                    Task::OomKill { container } => processes::exhaust_memory(tether, &pod, container).await,
-                    Task::CrashLoop { container } => processes::keep_killing(tether, &pod, container).await,
-                    Task::CpuStress { container, cores } => processes::burn_cpu(tether, &pod, container, *cores).await,
+                    Task::Partition => network::cut_pod(helper_pod, &pod).await,
+                    Task::OomKill { container } => processes::exhaust_memory(helper_pod, &pod, container).await,
+                    Task::CrashLoop { container } => processes::keep_killing(helper_pod, &pod, container).await,
+                    Task::CpuStress { container, cores } => {
+                        processes::burn_cpu(helper_pod, &pod, container, *cores).await
+                    }
                 }
             };
-            Tether::hold(shift, work).await
+            HelperPod::hold(shift, work).await
         }
     }
 }

@@ -19,7 +19,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{cgroups::PodGroup, nftables::Cut, tether::Tether};
+use super::{cgroups::PodGroup, helper_pod::HelperPod, nftables::Cut};
 use crate::{
     faults::helper::{APPLIED, EVIDENCE, PEERS, Peers},
     util::clock::Time,
@@ -33,12 +33,12 @@ const RESOLVE_LIMIT: Duration = Duration::from_secs(5);
 const PROBE_LIMIT: Duration = Duration::from_millis(500);
 
 /// Never past the deadline, and never zero, which the kernel takes to mean for ever.
-fn life(tether: &Tether) -> Duration {
-    tether.deadline.since(Time::now()).clamp(Duration::from_millis(20), ELEMENT_LIFE)
+fn life(helper_pod: &HelperPod) -> Duration {
+    helper_pod.deadline.since(Time::now()).clamp(Duration::from_millis(20), ELEMENT_LIFE)
 }
 
 /// `api_servers` are `HOST:PORT`. Names are resolved here, where they mean what they mean to the kubelet.
-pub async fn cut_node(tether: &Tether, api_servers: &[String], kubelet_port: u16) -> Result<Infallible> {
+pub async fn cut_node(helper_pod: &HelperPod, api_servers: &[String], kubelet_port: u16) -> Result<Infallible> {
     let addresses = resolve(api_servers).await;
     ensure!(!addresses.is_empty(), "no address of the API server was found among {}", api_servers.join(", "));
     let addresses = Mutex::new(addresses);
@@ -46,8 +46,8 @@ pub async fn cut_node(tether: &Tether, api_servers: &[String], kubelet_port: u16
     let renewing = async {
         loop {
             let known: Vec<SocketAddr> = addresses.lock().iter().copied().collect();
-            cut.renew_node(&known, kubelet_port, life(tether)).context("renewing the cut")?;
-            tether.say(APPLIED, "true");
+            cut.renew_node(&known, kubelet_port, life(helper_pod)).context("renewing the cut")?;
+            helper_pod.say(APPLIED, "true");
             sleep(RENEW_EVERY).await;
         }
     };
@@ -69,17 +69,19 @@ async fn resolve(hosts: &[String]) -> BTreeSet<SocketAddr> {
 }
 
 /// A container's restart keeps the pod's network namespace. A new sandbox has another, and is cut anew.
-pub async fn cut_pod(tether: &Tether, pod: &PodGroup) -> Result<Infallible> {
+pub async fn cut_pod(helper_pod: &HelperPod, pod: &PodGroup) -> Result<Infallible> {
     let mut held: Option<(u64, Cut)> = None;
     loop {
         let peers: Peers =
-            serde_json::from_str(&tether.hear(PEERS).unwrap_or_default()).context("reading the peers")?;
+            serde_json::from_str(&helper_pod.hear(PEERS).unwrap_or_default()).context("reading the peers")?;
         let found = pod.network().and_then(|path| File::open(path).ok());
         if let Some(namespace) = found {
             let identity = namespace.metadata()?.ino();
             match held.as_mut().filter(|(known, _)| *known == identity) {
-                Some((_, cut)) => cut.renew_addresses(&peers.addresses, life(tether)).context("renewing the cut")?,
-                None => held = Some((identity, inside(&namespace, || cut_and_probe(tether, &peers))?)),
+                Some((_, cut)) => {
+                    cut.renew_addresses(&peers.addresses, life(helper_pod)).context("renewing the cut")?
+                }
+                None => held = Some((identity, inside(&namespace, || cut_and_probe(helper_pod, &peers))?)),
             }
         }
         sleep(RENEW_EVERY).await;
@@ -87,13 +89,13 @@ pub async fn cut_pod(tether: &Tether, pod: &PodGroup) -> Result<Infallible> {
 }
 
 /// A path that was closed already, as by a NetworkPolicy, proves nothing.
-fn cut_and_probe(tether: &Tether, peers: &Peers) -> Result<Cut> {
+fn cut_and_probe(helper_pod: &HelperPod, peers: &Peers) -> Result<Cut> {
     let reached = peers.probes.iter().find(|peer| answers(peer));
-    let mut cut = Cut::of_pod(&tether.name).context("installing the nftables rules")?;
-    cut.renew_addresses(&peers.addresses, life(tether)).context("making the cut")?;
-    tether.say(APPLIED, "true");
+    let mut cut = Cut::of_pod(&helper_pod.name).context("installing the nftables rules")?;
+    cut.renew_addresses(&peers.addresses, life(helper_pod)).context("making the cut")?;
+    helper_pod.say(APPLIED, "true");
     if let Some(peer) = reached.filter(|peer| !answers(peer)) {
-        tether.say(EVIDENCE, &format!("{peer} answered before the cut, and does not now"));
+        helper_pod.say(EVIDENCE, &format!("{peer} answered before the cut, and does not now"));
     }
     Ok(cut)
 }

@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     cgroups::{Container, PodGroup},
+    helper_pod::HelperPod,
     load,
-    tether::Tether,
 };
 use crate::faults::helper::{APPLIED, EVIDENCE};
 
@@ -17,7 +17,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A kill while the runtime still sets the container up would read as a failure to start.
 const SETTLE: Duration = Duration::from_millis(500);
 /// The most that an OOM kill takes from the node, whatever the container's limit is.
-const MOST_HEADROOM: u64 = 64 << 20;
+const MAX_HEADROOM: u64 = 64 << 20;
 /// The cgroup, and its counter, go within moments of the kill.
 const COUNT_EVERY: Duration = Duration::from_millis(2);
 const DYING_LIMIT: Duration = Duration::from_secs(3);
@@ -26,7 +26,7 @@ const CPU_WINDOW: Duration = Duration::from_secs(2);
 const NOTICEABLE_RISE: f64 = 0.1;
 
 /// The container's next run, once it has settled.
-async fn next_run(tether: &Tether, pod: &PodGroup, name: &str) -> Container {
+async fn next_run(helper_pod: &HelperPod, pod: &PodGroup, name: &str) -> Container {
     loop {
         let Some(container) = pod.container(name) else {
             sleep(LOOK_EVERY).await;
@@ -34,19 +34,19 @@ async fn next_run(tether: &Tether, pod: &PodGroup, name: &str) -> Container {
         };
         sleep(SETTLE).await;
         if !container.pids().is_empty() {
-            tether.say(APPLIED, "true");
+            helper_pod.say(APPLIED, "true");
             return container;
         }
     }
 }
 
-pub async fn keep_killing(tether: &Tether, pod: &PodGroup, name: &str) -> Result<Infallible> {
+pub async fn keep_killing(helper_pod: &HelperPod, pod: &PodGroup, name: &str) -> Result<Infallible> {
     loop {
         for pid in
-            next_run(tether, pod, name).await.pids().into_iter().filter_map(|pid| Pid::from_raw(pid.cast_signed()))
+            next_run(helper_pod, pod, name).await.pids().into_iter().filter_map(|pid| Pid::from_raw(pid.cast_signed()))
         {
             match kill_process(pid, Signal::KILL) {
-                Ok(()) => tether.say(EVIDENCE, &format!("the processes of {name} were sent SIGKILL")),
+                Ok(()) => helper_pod.say(EVIDENCE, &format!("the processes of {name} were sent SIGKILL")),
                 Err(rustix::io::Errno::SRCH) => {}
                 Err(error) => bail!("killing process {}: {error}", pid.as_raw_nonzero()),
             }
@@ -73,10 +73,10 @@ impl Drop for Changed {
     }
 }
 
-pub async fn exhaust_memory(tether: &Tether, pod: &PodGroup, name: &str) -> Result<Infallible> {
+pub async fn exhaust_memory(helper_pod: &HelperPod, pod: &PodGroup, name: &str) -> Result<Infallible> {
     loop {
-        let container = next_run(tether, pod, name).await;
-        match force_oom_kill(tether, &container).await {
+        let container = next_run(helper_pod, pod, name).await;
+        match force_oom_kill(helper_pod, &container).await {
             // It may have stopped by itself in the meantime.
             Err(error) if !container.pids().is_empty() => return Err(error),
             _ => {}
@@ -85,8 +85,8 @@ pub async fn exhaust_memory(tether: &Tether, pod: &PodGroup, name: &str) -> Resu
 }
 
 /// Fills the container's cgroup, with its own processes marked as the first that the kernel should kill.
-async fn force_oom_kill(tether: &Tether, container: &Container) -> Result<()> {
-    let roof = container.memory_used().context("reading the container's memory use")? + MOST_HEADROOM;
+async fn force_oom_kill(helper_pod: &HelperPod, container: &Container) -> Result<()> {
+    let roof = container.memory_used().context("reading the container's memory use")? + MAX_HEADROOM;
     let limit = container.memory_limit().filter(|limit| *limit <= roof);
     let lowered = limit.is_none().then(|| Changed::to(&roof.to_string(), container.memory_limit_file()));
     let _lowered = lowered.transpose().context("lowering the container's memory limit")?;
@@ -94,8 +94,8 @@ async fn force_oom_kill(tether: &Tether, container: &Container) -> Result<()> {
     let _marked: Vec<_> =
         pids.iter().map(|pid| Changed::to("1000", format!("/proc/{pid}/oom_score_adj").into())).collect();
 
-    let amount = format!("--bytes={}", limit.unwrap_or(roof) + MOST_HEADROOM);
-    let mut filler = load::start(&container.doors(&["memory"]), tether.deadline, &amount)?;
+    let amount = format!("--bytes={}", limit.unwrap_or(roof) + MAX_HEADROOM);
+    let mut filler = load::start(&container.cgroup_dirs(&["memory"]), helper_pod.deadline, &amount)?;
     let (mut kills, mut filler_ended) = (before, None);
     while container.pids().iter().any(|pid| pids.contains(pid)) {
         kills = kills.max(container.oom_kills());
@@ -112,17 +112,17 @@ async fn force_oom_kill(tether: &Tether, container: &Container) -> Result<()> {
         sleep(COUNT_EVERY).await;
     }
     if let Some(kills) = kills.max(container.oom_kills()).filter(|kills| Some(*kills) > before) {
-        tether.say(EVIDENCE, &format!("the cgroup's oom_kill counter rose to {kills}"));
+        helper_pod.say(EVIDENCE, &format!("the cgroup's oom_kill counter rose to {kills}"));
     }
     Ok(())
 }
 
-pub async fn burn_cpu(tether: &Tether, pod: &PodGroup, name: &str, threads: u16) -> Result<Infallible> {
+pub async fn burn_cpu(helper_pod: &HelperPod, pod: &PodGroup, name: &str, threads: u16) -> Result<Infallible> {
     loop {
-        let container = next_run(tether, pod, name).await;
+        let container = next_run(helper_pod, pod, name).await;
         let (idle, _) = measure(&container, SETTLE).await;
-        let doors = container.doors(&["cpu", "cpuacct"]);
-        let mut burner = load::start(&doors, tether.deadline, &format!("--threads={threads}"))?;
+        let cgroup_dirs = container.cgroup_dirs(&["cpu", "cpuacct"]);
+        let mut burner = load::start(&cgroup_dirs, helper_pod.deadline, &format!("--threads={threads}"))?;
         // Left alone in the cgroup, the burner would keep the runtime from removing it.
         let is_running = |burner: Option<u32>| container.pids().into_iter().any(|pid| Some(pid) != burner);
         while is_running(burner.id()) && burner.try_wait()?.is_none() {
@@ -130,7 +130,7 @@ pub async fn burn_cpu(tether: &Tether, pod: &PodGroup, name: &str, threads: u16)
             if throttled > 0 || cores > idle + NOTICEABLE_RISE {
                 let words =
                     format!("{name} uses {cores:.2} cores, from {idle:.2}, and was throttled in {throttled} periods");
-                tether.say(EVIDENCE, &words);
+                helper_pod.say(EVIDENCE, &words);
             }
         }
         let failed = burner.try_wait()?.and_then(|status| status.code()).is_some_and(|code| code != 0);

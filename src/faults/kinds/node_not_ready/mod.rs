@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use self::control_traffic::ControlTraffic;
 use crate::{
     faults::{
-        Applied, Attempt, Effect, Error, Injector, Prepared, Site, Trace, Undone,
+        Applied, Attempt, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, OBSERVED, Undo},
         helper,
         rules::recovery::Recovery,
@@ -34,28 +34,28 @@ const RETURN_LIMIT: Duration = Duration::from_secs(120);
 pub struct NodeNotReady;
 
 impl Injector for NodeNotReady {
-    fn prepare<'a>(&self, site: Site<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
+    fn prepare<'a>(&self, ctx: FaultContext<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
         Box::pin(async move {
-            let target = guarded_node(site, others).await?;
-            ControlTraffic::find(site.cluster, &target).await?;
+            let target = guarded_node(ctx, others).await?;
+            ControlTraffic::find(ctx.cluster, &target).await?;
             let target_uid = target.uid().unwrap_or_default();
             Ok(Prepared { undo: Undo { target_uid, changes: Vec::new() }, ..Prepared::default() })
         })
     }
 
-    fn apply<'a>(&self, site: Site<'a>) -> Attempt<'a, Applied> {
+    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
         Box::pin(async move {
-            if site.target_is_gone().await? {
-                return Ok(Applied::Moot);
+            if ctx.target_is_gone().await? {
+                return Ok(Applied::TargetGone);
             }
-            let helper = match helper::list(site).await?.pop() {
+            let helper = match helper::list(ctx).await?.pop() {
                 Some(helper) => helper,
                 None => {
-                    let traffic = ControlTraffic::find(site.cluster, &guarded_node(site, &[]).await?).await?;
-                    helper::create(site, on_the_node(site, &traffic)).await?
+                    let traffic = ControlTraffic::find(ctx.cluster, &guarded_node(ctx, &[]).await?).await?;
+                    helper::create(ctx, on_the_node(ctx, &traffic)).await?
                 }
             };
-            helper::check(site, &helper)?;
+            helper::check(ctx, &helper)?;
             Ok(if helper::has_applied(&helper) {
                 Applied::Done
             } else {
@@ -64,43 +64,44 @@ impl Injector for NodeNotReady {
         })
     }
 
-    fn confirm<'a>(&self, site: Site<'a>) -> Attempt<'a, Effect> {
+    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
         Box::pin(async move {
-            let (name, uid) = (&site.fault.spec.target.name, Some(site.record().target_uid));
-            let target = site.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid);
-            let Some(target) = target else { return Ok(Effect::Moot) };
-            let helper = helper::list(site).await?.pop().filter(|helper| !pod::is_terminating(helper));
-            helper::check(site, &helper.ok_or(Error::Refused("the helper pod was deleted".to_owned()))?)?;
+            let (name, uid) = (&ctx.fault.spec.target.name, Some(ctx.record().target_uid));
+            let target = ctx.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid);
+            let Some(target) = target else { return Ok(Effect::TargetGone) };
+            let helper = helper::list(ctx).await?.pop().filter(|helper| !pod::is_terminating(helper));
+            helper::check(ctx, &helper.ok_or(Error::Refused("the helper pod was deleted".to_owned()))?)?;
             match node::is_ready(target) {
-                false => Ok(Effect::Biting(format!("node {name} is NotReady"))),
-                true if site.fault.holds(OBSERVED) => Err(Error::Refused(format!("node {name} is Ready again"))),
+                false => Ok(Effect::Observed(format!("node {name} is NotReady"))),
+                true if ctx.fault.holds(OBSERVED) => Err(Error::Refused(format!("node {name} is Ready again"))),
                 true => Ok(Effect::NotYet),
             }
         })
     }
 
-    fn inspect<'a>(&self, site: Site<'a>) -> Attempt<'a, Trace> {
+    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
         Box::pin(async move {
-            let was_applied = helper::list(site).await?.iter().any(helper::has_applied);
-            let uid = Some(site.record().target_uid);
-            let lost = site.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid && !node::is_ready(found));
+            let was_applied = helper::list(ctx).await?.iter().any(helper::has_applied);
+            let uid = Some(ctx.record().target_uid);
+            let lost = ctx.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid && !node::is_ready(found));
             let evidence = lost.map(|found| format!("node {} is NotReady", found.name_any()));
             let harm = Harm::seen_or(evidence, "the cut ended before the node was marked NotReady");
             Ok(Trace { was_applied, hit: Vec::new(), harm })
         })
     }
 
-    fn undo<'a>(&self, site: Site<'a>) -> Attempt<'a, Undone> {
+    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
         Box::pin(async move {
             // A node that has gone has no kubelet to wait for.
-            helper::dismiss_within(site, if site.target_is_gone().await? { Duration::ZERO } else { RETURN_LIMIT }).await
+            helper::delete_helpers_within(ctx, if ctx.target_is_gone().await? { Duration::ZERO } else { RETURN_LIMIT })
+                .await
         })
     }
 
-    fn recovery<'a>(&self, site: Site<'a>) -> Attempt<'a, Recovery> {
+    fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
         Box::pin(async move {
-            let name = &site.fault.spec.target.name;
-            Ok(match site.snapshot()?.nodes.iter().find(|found| found.name_any() == *name) {
+            let name = &ctx.fault.spec.target.name;
+            Ok(match ctx.snapshot()?.nodes.iter().find(|found| found.name_any() == *name) {
                 None => Recovery::NothingToJudge(format!("node {name} has gone")),
                 Some(found) if node::has_recovered(found) => Recovery::Recovered,
                 Some(_) => Recovery::NotYet(format!("node {name} is NotReady, or still tainted as such")),
@@ -110,13 +111,13 @@ impl Injector for NodeNotReady {
 }
 
 /// Read live: a cache may not yet show another node's failure.
-async fn guarded_node(site: Site<'_>, others: &[Fault]) -> Result<Node, Error> {
-    let name = &site.fault.spec.target.name;
-    let all = Api::<Node>::all(site.cluster.client.clone()).list(&ListParams::default()).await?.items;
+async fn guarded_node(ctx: FaultContext<'_>, others: &[Fault]) -> Result<Node, Error> {
+    let name = &ctx.fault.spec.target.name;
+    let all = Api::<Node>::all(ctx.cluster.client.clone()).list(&ListParams::default()).await?.items;
     let unknown = || Error::Refused(input::unknown("node", name, &Vec::from_iter(all.iter().map(Node::name_any))));
     let target = all.iter().find(|node| node.name_any() == *name).ok_or_else(unknown)?;
     // A node that another fault is cutting off still reads Ready for some seconds.
-    let mut cutters = helper::api(site)?.list(&ListParams::default()).await?.items;
+    let mut cutters = helper::api(ctx)?.list(&ListParams::default()).await?.items;
     cutters.retain(|helper| helper.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true)));
     let is_cut = |node: &Node| {
         cutters.iter().any(|helper| pod::node_name(helper) == node.metadata.name.as_deref())
@@ -125,22 +126,23 @@ async fn guarded_node(site: Site<'_>, others: &[Fault]) -> Result<Node, Error> {
     if is_cut(target) || !node::is_ready(target) {
         return Err(Error::Refused(format!("node {name} is already out of service")));
     }
-    let spare: Vec<&Node> = all.iter().filter(|node| !is_cut(node)).collect();
+    let prepared: Vec<&Node> = all.iter().filter(|node| !is_cut(node)).collect();
     // Any replica may come to hold the lease, and have to end this fault.
     let is_a_server = |found: &Pod| labels::label(&found.metadata, labels::COMPONENT) == Some(labels::SERVER);
-    let home = site.cluster.caches.pods.list(&site.cluster.settings.namespace);
-    let hosts_one =
-        home.iter().any(|found| is_a_server(found) && pod::is_active(found) && pod::node_name(found) == Some(name));
-    nodes::may_take_out(target, &spare, if hosts_one { name } else { &site.cluster.settings.node })
+    let system_namespace = ctx.cluster.caches.pods.list(&ctx.cluster.settings.namespace);
+    let hosts_one = system_namespace
+        .iter()
+        .any(|found| is_a_server(found) && pod::is_active(found) && pod::node_name(found) == Some(name));
+    nodes::may_take_out(target, &prepared, if hosts_one { name } else { &ctx.cluster.settings.node })
         .map_err(Error::Refused)?;
     Ok(target.clone())
 }
 
-fn on_the_node(site: Site<'_>, traffic: &ControlTraffic) -> Value {
-    let name = format!("helper-{}", site.fault.uid().unwrap_or_default());
+fn on_the_node(ctx: FaultContext<'_>, traffic: &ControlTraffic) -> Value {
+    let name = format!("helper-{}", ctx.fault.uid().unwrap_or_default());
     let api_servers = traffic.api_servers.iter().map(|server| format!("--api-server={server}"));
     let flags = api_servers.chain([format!("--kubelet-port={}", traffic.kubelet_port)]).collect();
-    let mut helper = helper::template(site, &name, &site.fault.spec.target.name, "node-helper", flags);
+    let mut helper = helper::template(ctx, &name, &ctx.fault.spec.target.name, "node-helper", flags);
     helper["spec"]["hostNetwork"] = true.into();
     // The node's own resolver, which the kubelet uses too.
     helper["spec"]["dnsPolicy"] = "Default".into();

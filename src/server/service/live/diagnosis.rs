@@ -4,8 +4,8 @@ use tokio::time::Instant;
 
 use super::{Caller, Error, Service};
 use crate::{
-    cluster::Doing,
-    diagnosis::{self, evidence, rules::Case, types::Findings},
+    cluster::KubeContext,
+    diagnosis::{self, evidence, rules::DiagnosisInput, types::Findings},
     remediation::leading_policy,
     server::service::in_time,
     util::clock::Time,
@@ -23,7 +23,7 @@ impl Service {
             let mut history = evidence::history(&client, namespace, &snapshot).await.doing("reading the namespace")?;
             history.unreadable.extend(withheld);
             let (memory, ceilings) = leading_policy::of_policy(&client, namespace).await;
-            let mut case = Case::new(&snapshot, &history, &memory, Time::now());
+            let mut case = DiagnosisInput::new(&snapshot, &history, &memory, Time::now());
             case.ceilings = ceilings;
             case.measured = evidence::measure(&case, &self.cluster().usage.latest()).await;
             let mut report = diagnosis::rules::diagnose(&case, namespace);

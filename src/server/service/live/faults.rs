@@ -9,9 +9,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    cluster::{self, Note},
+    cluster::{self, EventNote},
     faults::{
-        self, Site, Streams,
+        self, FaultContext, Streams,
         crd::{Fault, FaultPhase, FaultSpec, FaultStatus},
         guards,
         rules::reach,
@@ -91,9 +91,9 @@ impl Service {
 
     /// An episode's faults are its secret, and end with it.
     fn live_faults(&self, namespace: Option<&str>) -> Vec<Shared<Fault>> {
-        let (store, home) = (self.cluster().caches.of::<Fault>(), &self.cluster().settings.namespace);
+        let (store, system_namespace) = (self.cluster().caches.of::<Fault>(), &self.cluster().settings.namespace);
         let mut found = namespace.map_or_else(|| store.all(), |namespace| store.list(namespace));
-        found.retain(|fault| fault.episode(home).is_none());
+        found.retain(|fault| fault.episode(system_namespace).is_none());
         found
     }
 
@@ -138,8 +138,9 @@ impl Service {
         }
         let (snapshot, streams) = (cluster.caches.snapshot(namespace)?, Streams::default());
         let deadline = Time::now() + fault.spec.duration.0;
-        let site = Site { cluster, streams: &streams, fault: &fault, namespace, snapshot: Some(&snapshot), deadline };
-        let prepared = guards::admit(site).await.map_err(|error| match error {
+        let ctx =
+            FaultContext { cluster, streams: &streams, fault: &fault, namespace, snapshot: Some(&snapshot), deadline };
+        let prepared = guards::admit(ctx).await.map_err(|error| match error {
             faults::Error::Refused(why) => guards_refusal(why),
             faults::Error::Transient(why) => anyhow::anyhow!(why).into(),
         })?;
@@ -201,6 +202,6 @@ impl Service {
 
     async fn note_change(&self, caller: &Caller, fault: &Fault, reason: &'static str) {
         let words = format!("{} on {}, by {}", fault.spec.r#type, fault.spec.target, caller.name());
-        self.cluster().announce(fault, Note::Normal(reason, words)).await;
+        self.cluster().announce(fault, EventNote::Normal(reason, words)).await;
     }
 }

@@ -18,7 +18,7 @@ use crate::{
         types::{Action, Move},
     },
     cluster::{
-        self, Note,
+        self, EventNote,
         caches::Write,
         telemetry::{self, Census},
     },
@@ -180,10 +180,10 @@ async fn act(
         deadline: Instant::now() + ACTION_LIMIT,
         writes: Vec::new(),
     };
-    let outcome = if dry_run { actor.rehearse(action).await } else { actor.perform(action).await };
+    let outcome = if dry_run { actor.perform_dry_run(action).await } else { actor.perform(action).await };
     if !dry_run {
         for write in &actor.writes {
-            let note = Note::Normal("Action", format!("{} by {}", action.summary(), caller.name()));
+            let note = EventNote::Normal("Action", format!("{} by {}", action.summary(), caller.name()));
             cluster.announce_about(reference(write), note).await;
         }
         actor.await_caches(cluster::after(2)).await;

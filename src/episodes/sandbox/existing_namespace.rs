@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{
-        self, Cluster, Doing,
+        self, Cluster, KubeContext,
         journal::{self, Intent, NotRecorded},
         undo::{Progress, Undoer},
     },
     episodes::{
-        Play,
+        EpisodeRef,
         crd::{Episode, EpisodeStatus},
         rules::restore,
         sandbox,
@@ -65,11 +65,11 @@ pub enum Writer {
 }
 
 /// The same client, with each write recorded in the Episode first. A namespace of the episode's own needs no record.
-pub fn recording(cluster: &Arc<Cluster>, play: Play<'_>, client: Client, writer: Writer) -> Client {
-    if !play.rules.guest {
+pub fn recording(cluster: &Arc<Cluster>, episode_ref: EpisodeRef<'_>, client: Client, writer: Writer) -> Client {
+    if !episode_ref.rules.in_existing_namespace {
         return client;
     }
-    let (cluster, id, namespace) = (cluster.clone(), play.episode.name_any(), play.namespace.to_owned());
+    let (cluster, id, namespace) = (cluster.clone(), episode_ref.episode.name_any(), episode_ref.namespace.to_owned());
     journal::recording(client, move |intent| {
         let (cluster, id, namespace) = (cluster.clone(), id.clone(), namespace.clone());
         async move {
@@ -92,7 +92,7 @@ fn check_cap(cluster: &Cluster, namespace: &str, Intent { edit, before, after }:
 
 /// The caller holds the episode's lock.
 pub async fn append(cluster: &Cluster, id: &str, edit: Edit) -> Result<(), NotRecorded> {
-    let api = cluster.home::<Episode>();
+    let api = cluster.system_api::<Episode>();
     let mut episode = api.get(id).await.doing("reading the episode")?;
     let status = episode.status.get_or_insert_default();
     status.edits.push(edit);
@@ -103,22 +103,22 @@ pub async fn append(cluster: &Cluster, id: &str, edit: Edit) -> Result<(), NotRe
     Ok(cluster::write_status(&api, &episode).await.doing("recording the change").map(drop)?)
 }
 
-async fn list(client: &Client, play: Play<'_>) -> Result<Vec<(Kind, Value)>> {
+async fn list(client: &Client, episode_ref: EpisodeRef<'_>) -> Result<Vec<(Kind, Value)>> {
     let mut objects = Vec::new();
     for kind in undo::KINDS {
-        let listed = cluster::dynamic(client, kind, play.namespace).list(&ListParams::default()).await;
+        let listed = cluster::dynamic(client, kind, episode_ref.namespace).list(&ListParams::default()).await;
         objects.extend(listed.doing(&format!("listing {}", kind.plural))?.iter().map(|object| (kind, json!(object))));
     }
-    objects.retain(|(kind, object)| play.rules.scope.as_ref().is_none_or(|scope| scope.covers(*kind, object)));
+    objects.retain(|(kind, object)| episode_ref.rules.scope.as_ref().is_none_or(|scope| scope.covers(*kind, object)));
     Ok(objects)
 }
 
 /// Kubernetes does not record who made a change. So where kubectl may write, all in the scope is compared at the end.
-pub async fn record(deployer: &Client, play: Play<'_>) -> Result<Vec<Value>> {
-    if !play.rules.scope.as_ref().is_some_and(|scope| scope.allow.contains(&Allowance::Kubectl)) {
+pub async fn record(deployer: &Client, episode_ref: EpisodeRef<'_>) -> Result<Vec<Value>> {
+    if !episode_ref.rules.scope.as_ref().is_some_and(|scope| scope.allow.contains(&Allowance::Kubectl)) {
         return Ok(Vec::new());
     }
-    let listed = list(deployer, play).await?;
+    let listed = list(deployer, episode_ref).await?;
     let objects: Vec<Value> = listed.iter().map(|(kind, object)| restore::record(*kind, object)).collect();
     let bytes = json!(objects).to_string().len();
     ensure!(
@@ -133,8 +133,12 @@ pub async fn record(deployer: &Client, play: Play<'_>) -> Result<Vec<Value>> {
 /// Takes the next step of the undo, and notes it in `status`. The caller stores that before it calls again.
 ///
 /// For when the agent's rights are gone and the episode's faults have been undone. Returns what it is waiting for.
-pub async fn restore(cluster: &Cluster, play: Play<'_>, status: &mut EpisodeStatus) -> Result<Option<String>> {
-    let namespace = cluster.caches.namespaces.get("", play.namespace);
+pub async fn restore(
+    cluster: &Cluster,
+    episode_ref: EpisodeRef<'_>,
+    status: &mut EpisodeStatus,
+) -> Result<Option<String>> {
+    let namespace = cluster.caches.namespaces.get("", episode_ref.namespace);
     let is_gone = namespace.is_none_or(|found| found.metadata.deletion_timestamp.is_some());
     if status.edits.is_empty() && status.objects.is_empty() || is_gone && cluster.caches.check_fresh().is_ok() {
         return Ok(None);
@@ -142,15 +146,17 @@ pub async fn restore(cluster: &Cluster, play: Play<'_>, status: &mut EpisodeStat
     let names = undo::objects(&status.edits).into_iter().map(|(kind, name)| format!("{kind}/{name}"));
     let names = Some(names.collect::<Vec<String>>().join(", ")).filter(|names| !names.is_empty());
     let putting_back = format!("putting back {}", names.as_deref().unwrap_or("the episode's scope"));
-    let client = sandbox::restoring_client(cluster, play).await.context(putting_back.clone())?;
+    let client = sandbox::restoring_client(cluster, episode_ref).await.context(putting_back.clone())?;
     if !status.objects.is_empty() {
-        status.edits = restore::differences(&status.objects, &list(&client, play).await?, play.created());
+        status.edits = restore::differences(&status.objects, &list(&client, episode_ref).await?, episode_ref.created());
         status.objects.clear();
         return Ok(Some("the changes have been found".to_owned()));
     }
-    let snapshot = cluster.caches.snapshot(play.namespace)?;
-    let edits = [status.edits.clone(), restore::autoscaled(&status.edits, &play.rules.workloads, &snapshot)].concat();
-    let undoer = Undoer { client: &client, namespace: play.namespace, field_manager: labels::DEPLOYER, edits: &edits };
+    let snapshot = cluster.caches.snapshot(episode_ref.namespace)?;
+    let edits =
+        [status.edits.clone(), restore::autoscaled(&status.edits, &episode_ref.rules.workloads, &snapshot)].concat();
+    let undoer =
+        Undoer { client: &client, namespace: episode_ref.namespace, field_manager: labels::DEPLOYER, edits: &edits };
     let Some(restored) = &mut status.restored else {
         status.restored = Some(undoer.restore_objects().await.doing(&putting_back)?);
         return Ok(Some("the objects are back, and their pods are next".to_owned()));
@@ -160,7 +166,7 @@ pub async fn restore(cluster: &Cluster, play: Play<'_>, status: &mut EpisodeStat
         Progress::Done(kept) => kept,
     };
     // An uninstall cannot wait for a rollout, and may have taken the right already.
-    let in_use = match cluster.settings.closing {
+    let in_use = match cluster.settings.uninstalling {
         true => undoer.remove_revisions().await.ok().flatten(),
         false => match undoer.remove_revisions().await.doing("removing the episode's revisions")? {
             Some(what) if Time::now().since(restored.at) < ROLLOUT_LIMIT => return Ok(Some(what)),

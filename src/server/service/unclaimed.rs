@@ -9,7 +9,7 @@ use super::{Error, read_live};
 use crate::episodes::{
     Episodes,
     lifecycle::cleanup::{self, Ending},
-    types::Receipt,
+    types::IdempotencyRecord,
 };
 
 /// How long an episode is kept for its reset to be sent again, from the end of the latest sending.
@@ -27,7 +27,7 @@ struct Entry {
     state: State,
     patience: Duration,
     /// Stands for the caller and the options of a reset that has no key.
-    likeness: Option<Receipt>,
+    likeness: Option<IdempotencyRecord>,
 }
 
 /// By the episode's id.
@@ -35,12 +35,12 @@ struct Entry {
 pub struct Unanswered(HashMap<String, Entry>);
 
 impl Unanswered {
-    pub fn add(&mut self, id: &str, patience: Duration, likeness: Option<Receipt>) {
+    pub fn add(&mut self, id: &str, patience: Duration, likeness: Option<IdempotencyRecord>) {
         self.0.insert(id.to_owned(), Entry { state: State::Awaited(1), patience, likeness });
     }
 
     /// The episodes that a reset without a key could be meant for, each with whether another sending waits for it.
-    pub fn like(&self, likeness: &Receipt) -> Vec<(String, bool)> {
+    pub fn like(&self, likeness: &IdempotencyRecord) -> Vec<(String, bool)> {
         let alike = self.0.iter().filter(|(_, entry)| entry.likeness.as_ref() == Some(likeness));
         let kept = alike.filter(|(_, entry)| entry.state != State::Ending);
         kept.map(|(id, entry)| (id.clone(), matches!(entry.state, State::Awaited(_)))).collect()
@@ -85,19 +85,19 @@ impl Unanswered {
 }
 
 /// One sending of a reset, which `Unanswered` has counted. It is dropped when it fails or its client hangs up.
-pub struct Sending {
+pub struct UnclaimedEpisodeGuard {
     pub episodes: Arc<Episodes>,
     pub unanswered: Arc<Mutex<Unanswered>>,
     pub id: String,
 }
 
-impl Sending {
+impl UnclaimedEpisodeGuard {
     pub fn answered(self) {
         self.unanswered.lock().remove(&self.id);
     }
 }
 
-impl Drop for Sending {
+impl Drop for UnclaimedEpisodeGuard {
     fn drop(&mut self) {
         let Some(until) = self.unanswered.lock().leave(&self.id, Instant::now()) else { return };
         let (episodes, unanswered, id) = (self.episodes.clone(), self.unanswered.clone(), self.id.clone());
@@ -112,7 +112,7 @@ impl Drop for Sending {
 
 async fn end_if_expired(episodes: &Episodes, unanswered: &Mutex<Unanswered>, id: &str) -> Result<(), Error> {
     // The lock comes first: a preparation holds it to its end, and the reset may be sent again meanwhile.
-    let _turn = episodes.lock(id).await;
+    let _lock = episodes.lock(id).await;
     if !unanswered.lock().expire(id, Instant::now()) {
         return Ok(());
     }
@@ -126,8 +126,8 @@ async fn end_if_expired(episodes: &Episodes, unanswered: &Mutex<Unanswered>, id:
 mod tests {
     use super::*;
 
-    fn likeness(body: &str) -> Receipt {
-        Receipt { key: "caller".to_owned(), body: body.to_owned() }
+    fn likeness(body: &str) -> IdempotencyRecord {
+        IdempotencyRecord { key: "caller".to_owned(), body: body.to_owned() }
     }
 
     fn awaited() -> (Unanswered, impl Fn(u64) -> Instant) {

@@ -25,7 +25,7 @@ use crate::{
 const AWAIT_PLACE_SECONDS: u64 = 300;
 const ASK_EVERY: Duration = Duration::from_secs(2);
 
-pub struct Site {
+pub struct ClusterClient {
     pub context: String,
     pub scenarios: Vec<ScenarioSummary>,
     /// Of its server.
@@ -39,10 +39,10 @@ pub struct Site {
     credentials: Credentials,
 }
 
-impl Site {
+impl ClusterClient {
     pub async fn open(target: &Target, namespace: &str) -> Result<Self> {
         let connection = target.connect().await?;
-        let mut site = Self {
+        let mut cluster_client = Self {
             tunnel: Arc::new(Tunnel::open(&connection.client, namespace).await?),
             address: Address::of(&connection.config),
             credentials: Credentials::new(&connection, namespace, Role::Operator),
@@ -52,10 +52,10 @@ impl Site {
             keep_namespace: false,
             playing: AtomicUsize::new(0),
         };
-        site.scenarios = site.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items;
-        let metadata: Value = site.call(Method::GET, "/metadata", None).await?;
-        site.version = metadata["version"].as_str().unwrap_or("unknown").to_owned();
-        Ok(site)
+        cluster_client.scenarios = cluster_client.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items;
+        let metadata: Value = cluster_client.call(Method::GET, "/metadata", None).await?;
+        cluster_client.version = metadata["version"].as_str().unwrap_or("unknown").to_owned();
+        Ok(cluster_client)
     }
 
     pub fn can_play(&self, name: &str) -> bool {

@@ -8,7 +8,7 @@ use kube::Client;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Prover;
+use super::Validator;
 use crate::{
     cluster,
     episodes::types::{Answer, EpisodeResult, Started, Stepped},
@@ -19,8 +19,8 @@ use crate::{
 /// How long to wait for a place while other episodes have the cluster.
 const AWAIT_PLACE_SECONDS: u64 = 900;
 
-pub struct Game<'a> {
-    prover: &'a Prover,
+pub struct ValidationRun<'a> {
+    validator: &'a Validator,
     pub started: Started,
     pub answer: Answer,
     /// With nothing but the episode's token.
@@ -28,12 +28,12 @@ pub struct Game<'a> {
     pub result: Option<EpisodeResult>,
 }
 
-impl<'a> Game<'a> {
-    pub async fn start(prover: &'a Prover, scenario: &str, seed: i64) -> Result<Self> {
+impl<'a> ValidationRun<'a> {
+    pub async fn start(validator: &'a Validator, scenario: &str, seed: i64) -> Result<Self> {
         let options = json!({"scenario": scenario, "seed": seed, "max_steps": MAX_STEPS});
         let started: Started = cluster::poll(cluster::after(AWAIT_PLACE_SECONDS), Duration::from_secs(2), || async {
             let reset = async {
-                prover.tunnel.post_once("/v1/episodes", &prover.credentials.token().await?, options.clone()).await
+                validator.tunnel.post_once("/v1/episodes", &validator.credentials.token().await?, options.clone()).await
             };
             match reset.await {
                 Err(error) if error.downcast_ref::<Problem>().is_some_and(|problem| problem.status == 429) => {
@@ -43,13 +43,13 @@ impl<'a> Game<'a> {
             }
         })
         .await??;
-        prover.open.lock().insert(started.id.clone());
-        let answer = prover.call(Method::GET, &format!("/v1/episodes/{}/answer", started.id), None).await?;
-        Ok(Self { prover, client: prover.callers.with_token(&started.token)?, started, answer, result: None })
+        validator.open.lock().insert(started.id.clone());
+        let answer = validator.call(Method::GET, &format!("/v1/episodes/{}/answer", started.id), None).await?;
+        Ok(Self { validator, client: validator.callers.with_token(&started.token)?, started, answer, result: None })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, rest: &str) -> Result<T> {
-        self.prover
+        self.validator
             .tunnel
             .call(Method::GET, &format!("/v1/episodes/{}{rest}", self.started.id), &self.started.token, None)
             .await
@@ -58,7 +58,7 @@ impl<'a> Game<'a> {
     pub async fn step(&mut self, action: &Value) -> Result<Stepped> {
         let path = format!("/v1/episodes/{}/step", self.started.id);
         let stepped: Stepped =
-            self.prover.tunnel.post_once(&path, &self.started.token, json!({"action": action})).await?;
+            self.validator.tunnel.post_once(&path, &self.started.token, json!({"action": action})).await?;
         self.result.clone_from(&stepped.info.result);
         Ok(stepped)
     }
@@ -82,8 +82,8 @@ impl<'a> Game<'a> {
     /// For after an error too, so that a failed trial holds no place.
     pub async fn end(self) {
         if self.result.is_none() {
-            self.prover.end(&self.started.id).await;
+            self.validator.end(&self.started.id).await;
         }
-        self.prover.open.lock().remove(&self.started.id);
+        self.validator.open.lock().remove(&self.started.id);
     }
 }

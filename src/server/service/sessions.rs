@@ -1,7 +1,7 @@
 //! Episodes for clients that cannot carry an episode's token: MCP, and OpenEnv over HTTP.
 //!
-//! The Episode records who started it through such a door, and that user then plays as the episode's own account.
-//! Nothing is kept in memory, so a seat outlasts the server.
+//! The Episode records who started it in such a way, and that user then plays as the episode's own account.
+//! Nothing is kept in memory, so a session outlasts the server.
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -12,12 +12,12 @@ use super::{
     access::Right,
     clients::{ALIAS, Ambiguous, COOKIE, REPLACED},
     in_time,
-    reset::Wish,
+    reset::ResetRequest,
 };
 use crate::{
     cluster::connection,
     episodes::{
-        Play,
+        EpisodeRef,
         crd::Episode,
         types::{Phase, Started},
     },
@@ -27,7 +27,7 @@ use crate::{
 
 const PLAYER: &str = "breakfix.dev/player";
 
-pub struct Seat {
+pub struct Session {
     pub id: String,
     /// Who to pass to the episode's methods.
     pub player: Caller,
@@ -36,7 +36,7 @@ pub struct Seat {
 
 impl Service {
     /// With a `client`, that client's running episode is ended first.
-    pub async fn reset_seated(
+    pub async fn reset_session(
         &self,
         caller: &Caller,
         body: &Value,
@@ -51,11 +51,11 @@ impl Service {
             None => (None, None),
         };
         in_time(arrived, async {
-            let wish = self.reset_wish(caller, body, resend, client).await?;
+            let reset_request = self.read_reset_request(caller, body, resend, client).await?;
             if let Some(client) = client {
-                self.end_earlier(caller, client, &wish).await?;
+                self.end_earlier(caller, client, &reset_request).await?;
             }
-            let (started, sending) = self.start(caller, &wish, arrived).await?;
+            let (started, sending) = self.start(caller, &reset_request, arrived).await?;
             self.annotate(&started.id, json!({PLAYER: caller.name(), ALIAS: alias, COOKIE: cookie})).await?;
             sending.answered();
             Ok(started)
@@ -63,39 +63,39 @@ impl Service {
         .await
     }
 
-    async fn end_earlier(&self, caller: &Caller, client: &Client, wish: &Wish) -> Result<(), Error> {
+    async fn end_earlier(&self, caller: &Caller, client: &Client, reset_request: &ResetRequest) -> Result<(), Error> {
         for earlier in self.started_by(caller).filter(|episode| client.owns(episode)) {
-            if earlier.phase() != Phase::Running || wish.has_the_key_of(&earlier) {
+            if earlier.phase() != Phase::Running || reset_request.has_the_key_of(&earlier) {
                 continue;
             }
-            let seat = self.seat(caller, &earlier).await?;
+            let session = self.session(caller, &earlier).await?;
             if *client == Client::Anonymous {
-                self.annotate(&seat.id, json!({REPLACED: "true"})).await?;
+                self.annotate(&session.id, json!({REPLACED: "true"})).await?;
             }
-            self.end(&seat.player, &seat.id).await?;
+            self.end(&session.player, &session.id).await?;
         }
         Ok(())
     }
 
     /// Only an episode's own token may leave the id out.
-    pub async fn seat_by_id(&self, caller: &Caller, id: Option<&str>) -> Result<Seat, Error> {
+    pub async fn session_by_id(&self, caller: &Caller, id: Option<&str>) -> Result<Session, Error> {
         self.await_fresh().await?;
         let id = id.map(str::to_owned).or_else(|| self.own_episode(caller));
         let id = id.ok_or_else(|| Invalid::new("episode", "give the id that reset returned"))?;
         match self.started_by(caller).find(|episode| episode.name_any() == id) {
-            Some(episode) => self.seat(caller, &episode).await,
-            None => Ok(Seat { id, player: caller.clone(), alias: None }),
+            Some(episode) => self.session(caller, &episode).await,
+            None => Ok(Session { id, player: caller.clone(), alias: None }),
         }
     }
 
-    pub async fn seat_of_client(&self, caller: &Caller, client: &Client) -> Result<Option<Seat>, Error> {
+    pub async fn session_of_client(&self, caller: &Caller, client: &Client) -> Result<Option<Session>, Error> {
         self.await_fresh().await?;
         if let Some(id) = self.own_episode(caller) {
-            return Ok(Some(Seat { id, player: caller.clone(), alias: None }));
+            return Ok(Some(Session { id, player: caller.clone(), alias: None }));
         }
         let started: Vec<_> = self.started_by(caller).collect();
         match client.episode(started.iter().map(|episode| &episode.object)) {
-            Ok(Some(episode)) => self.seat(caller, episode).await.map(Some),
+            Ok(Some(episode)) => self.session(caller, episode).await.map(Some),
             Ok(None) => Ok(None),
             Err(Ambiguous) => Err(Error::Conflict(
                 "this user has had more than one episode without an episode_id at a time, so this call could be meant \
@@ -123,7 +123,7 @@ impl Service {
         self.all_episodes().filter(|episode| labels::annotation(&episode.metadata, PLAYER) == Some(caller.name()))
     }
 
-    async fn seat(&self, caller: &Caller, episode: &Episode) -> Result<Seat, Error> {
+    async fn session(&self, caller: &Caller, episode: &Episode) -> Result<Session, Error> {
         let id = episode.name_any();
         let player = if self.may(caller, Right::Play(&id)).await? {
             caller.clone()
@@ -131,7 +131,7 @@ impl Service {
             self.require(caller, Right::StartEpisodes).await?;
             self.authenticate(&self.agent_token(caller, episode).await?).await?
         };
-        Ok(Seat { id, player, alias: alias_of(episode).filter(|alias| !alias.is_empty()).map(str::to_owned) })
+        Ok(Session { id, player, alias: alias_of(episode).filter(|alias| !alias.is_empty()).map(str::to_owned) })
     }
 
     /// The caller has been found to have a right to the episode.
@@ -139,8 +139,9 @@ impl Service {
         if self.is_its_agent(caller, episode) {
             return Ok(caller.token.clone());
         }
-        let play = Play::of(episode)?;
-        Ok(connection::mint_token(&self.cluster().home(), play.account, play.rules.time_limit.0).await?)
+        let episode_ref = EpisodeRef::of(episode)?;
+        Ok(connection::mint_token(&self.cluster().system_api(), episode_ref.account, episode_ref.rules.time_limit.0)
+            .await?)
     }
 }
 

@@ -9,26 +9,32 @@ use serde_json::{Value, json};
 
 use super::{Caller, Error};
 use crate::{
-    episodes::types::Receipt,
+    episodes::types::IdempotencyRecord,
     util::{hash::sha256, input::Invalid},
 };
 
 pub const MAX_KEY_BYTES: usize = 255;
-const MOST_REPLY_BYTES: usize = 2 << 20;
+const MAX_REPLY_BYTES: usize = 2 << 20;
 
 /// Two callers' keys never meet.
-pub fn receipt(caller: &Caller, key: Option<&str>, body: &Value) -> Result<Option<Receipt>, Invalid> {
+pub fn idempotency_record(
+    caller: &Caller,
+    key: Option<&str>,
+    body: &Value,
+) -> Result<Option<IdempotencyRecord>, Invalid> {
     match key {
         Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
             Err(Invalid::new("", format!("an Idempotency-Key has from 1 to {MAX_KEY_BYTES} bytes")))
         }
-        key => Ok(key.map(|key| Receipt { key: short(json!([caller.name(), key])), body: short(body.clone()) })),
+        key => {
+            Ok(key.map(|key| IdempotencyRecord { key: short(json!([caller.name(), key])), body: short(body.clone()) }))
+        }
     }
 }
 
 /// Stands for a request without a key, by its caller and its body.
-pub fn likeness(caller: &Caller, body: Value) -> Receipt {
-    Receipt { key: short(json!([caller.name()])), body: short(body) }
+pub fn likeness(caller: &Caller, body: Value) -> IdempotencyRecord {
+    IdempotencyRecord { key: short(json!([caller.name()])), body: short(body) }
 }
 
 fn short(value: Value) -> String {
@@ -36,7 +42,7 @@ fn short(value: Value) -> String {
 }
 
 /// Whether `new` repeats the `earlier` request.
-pub fn repeats(new: &Receipt, earlier: Option<&Receipt>) -> Result<bool, Error> {
+pub fn repeats(new: &IdempotencyRecord, earlier: Option<&IdempotencyRecord>) -> Result<bool, Error> {
     match earlier.filter(|earlier| earlier.key == new.key) {
         Some(earlier) if earlier != new => {
             Err(Invalid::new("Idempotency-Key", "this key was used for a request with another body").into())
@@ -47,19 +53,19 @@ pub fn repeats(new: &Receipt, earlier: Option<&Receipt>) -> Result<bool, Error> 
 
 /// The latest replies as JSON, by episode and key.
 #[derive(Default)]
-pub struct Replies(Mutex<VecDeque<(String, Receipt, String)>>);
+pub struct Replies(Mutex<VecDeque<(String, IdempotencyRecord, String)>>);
 
 impl Replies {
-    pub fn keep(&self, id: &str, receipt: &Receipt, reply: String) {
+    pub fn keep(&self, id: &str, idempotency_record: &IdempotencyRecord, reply: String) {
         let mut kept = self.0.lock();
-        kept.push_back((id.to_owned(), receipt.clone(), reply));
-        while kept.iter().map(|(_, _, reply)| reply.len()).sum::<usize>() > MOST_REPLY_BYTES {
+        kept.push_back((id.to_owned(), idempotency_record.clone(), reply));
+        while kept.iter().map(|(_, _, reply)| reply.len()).sum::<usize>() > MAX_REPLY_BYTES {
             kept.pop_front();
         }
     }
 
-    pub fn find(&self, id: &str, receipt: &Receipt) -> Option<String> {
+    pub fn find(&self, id: &str, idempotency_record: &IdempotencyRecord) -> Option<String> {
         let kept = self.0.lock();
-        kept.iter().find(|(of, to, _)| of == id && to == receipt).map(|(_, _, reply)| reply.clone())
+        kept.iter().find(|(of, to, _)| of == id && to == idempotency_record).map(|(_, _, reply)| reply.clone())
     }
 }

@@ -19,16 +19,16 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::Shift;
+use super::HelperArgs;
 use crate::{
-    cluster::{self, Doing, connection},
+    cluster::{self, KubeContext, connection},
     util::{clock::Time, signals},
 };
 
 const CHECK_EVERY: Duration = Duration::from_millis(500);
 const REQUEST_LIMIT: Duration = Duration::from_secs(3);
 
-pub struct Tether {
+pub struct HelperPod {
     pods: Api<Pod>,
     pub name: String,
     pub deadline: Time,
@@ -40,12 +40,15 @@ pub struct Tether {
     has_news: Notify,
 }
 
-impl Tether {
+impl HelperPod {
     /// Runs `work` until the deadline, the pod's deletion or a signal.
-    pub async fn hold(Shift { pod, until }: Shift, work: impl AsyncFnOnce(&Self) -> Result<Infallible>) -> Result<()> {
+    pub async fn hold(
+        HelperArgs { pod, until }: HelperArgs,
+        work: impl AsyncFnOnce(&Self) -> Result<Infallible>,
+    ) -> Result<()> {
         let pods = Api::default_namespaced(connection::client(Config::incluster()?)?);
         let deadline = Time::from_millis(until);
-        let tether = Self {
+        let helper_pod = Self {
             pods,
             name: pod,
             deadline,
@@ -55,18 +58,18 @@ impl Tether {
         };
         let shift = async {
             // A helper that cannot hear an abort must not begin.
-            if !tether.is_wanted().await? || Time::now() >= deadline {
+            if !helper_pod.is_wanted().await? || Time::now() >= deadline {
                 return Ok(());
             }
             tokio::select! {
-                failed = work(&tether) => failed.map(drop),
-                () = tether.dismissal() => Ok(()),
+                failed = work(&helper_pod) => failed.map(drop),
+                () = helper_pod.deletion() => Ok(()),
                 () = sleep(deadline.since(Time::now())) => Ok(()),
             }
         };
         let outcome = tokio::select! { outcome = shift => outcome, outcome = signals::stop() => outcome };
         // The work has been put back by now, so a report that fails or hangs holds up nothing.
-        let _ = tether.report().await;
+        let _ = helper_pod.report().await;
         outcome
     }
 
@@ -83,7 +86,7 @@ impl Tether {
     }
 
     /// An API server that is away for a while is no order to stop. The deadline still is.
-    async fn dismissal(&self) {
+    async fn deletion(&self) {
         loop {
             let _ = timeout(CHECK_EVERY, self.has_news.notified()).await;
             if matches!(self.is_wanted().await, Ok(false)) {

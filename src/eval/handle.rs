@@ -25,9 +25,9 @@ use crate::{
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 /// Longer than a step, which an agent that was stopped may have left under way.
 const AWAIT_TURN_SECONDS: u64 = 70;
-const MOST_SAID_BYTES: usize = 1024 * 1024;
+const MAX_SAID_BYTES: usize = 1024 * 1024;
 
-pub struct Seat {
+pub struct EpisodeHandle {
     pub started: Started,
     pub tokens: Mutex<Option<Tokens>>,
     tunnel: Arc<Tunnel>,
@@ -38,7 +38,7 @@ pub struct Seat {
     said_bytes: Mutex<usize>,
 }
 
-impl Seat {
+impl EpisodeHandle {
     pub fn new(
         started: Started,
         tunnel: Arc<Tunnel>,
@@ -105,12 +105,12 @@ impl Seat {
     /// Keeps the agent's own words, up to a limit, so that one that prints without end cannot fill the disk.
     pub fn say(&self, text: &str) {
         let mut said = self.said_bytes.lock();
-        if *said > MOST_SAID_BYTES {
+        if *said > MAX_SAID_BYTES {
             return;
         }
         // A record's own fields count too, or empty lines would be free.
         *said += text.len() + 40;
-        let text = if *said > MOST_SAID_BYTES { "(the rest is not kept: over 1 MiB)" } else { text };
+        let text = if *said > MAX_SAID_BYTES { "(the rest is not kept: over 1 MiB)" } else { text };
         self.trajectory.write(&Record::Say { t: self.seconds(), text: text.to_owned() });
     }
 

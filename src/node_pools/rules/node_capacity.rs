@@ -21,7 +21,7 @@ type Amounts = BTreeMap<String, f64>;
 
 /// A node, or one that could be added, with the pods that are on it or were placed there in thought.
 #[derive(Clone, Debug)]
-pub struct Room<'a> {
+pub struct NodeCapacity<'a> {
     pub name: String,
     labels: BTreeMap<String, String>,
     taints: Vec<Taint>,
@@ -29,7 +29,7 @@ pub struct Room<'a> {
     pub pods: Vec<&'a Pod>,
 }
 
-impl<'a> Room<'a> {
+impl<'a> NodeCapacity<'a> {
     /// As the node is when it is in service.
     pub fn of(node: &Node, pods: &[&'a Pod]) -> Self {
         let name = node.name_any();
