@@ -66,7 +66,10 @@ fn row(what: &str, unit: &str, measured: f64, baseline: f64, target: Target) {
 }
 
 fn limit_row(what: &str, mebibytes: f64, most: f64) {
-    println!("| {what} | {mebibytes:.0} MiB | | | {most} MiB | {} |", if mebibytes <= most { "yes" } else { "no" });
+    println!(
+        "| {what} | {mebibytes:.0} MiB | | | {most} MiB | {} |",
+        if mebibytes <= most { "yes" } else { "no" }
+    );
 }
 
 fn seconds<T>(work: impl FnOnce() -> T) -> (f64, T) {
@@ -92,10 +95,15 @@ fn await_quiet() {
 fn sample_app(cluster: &Cluster) -> NamedTempFile {
     let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false}));
     episode.act(json!({"action_type": "rollout_undo", "deployment": episode.broken()}));
-    let listed = get(&format!("configmaps,secrets,services,deployments,statefulsets -n {}", episode.namespace));
+    let listed = get(&format!(
+        "configmaps,secrets,services,deployments,statefulsets -n {}",
+        episode.namespace
+    ));
     let mut objects = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "NAMESPACE"}})];
-    for mut object in
-        items(&listed["items"]).iter().filter(|found| found["metadata"]["name"] != "kube-root-ca.crt").cloned()
+    for mut object in items(&listed["items"])
+        .iter()
+        .filter(|found| found["metadata"]["name"] != "kube-root-ca.crt")
+        .cloned()
     {
         object["metadata"] = json!({"name": object["metadata"]["name"], "labels": object["metadata"]["labels"]});
         object["status"].take();
@@ -105,14 +113,21 @@ fn sample_app(cluster: &Cluster) -> NamedTempFile {
         objects.push(object);
     }
     let file = NamedTempFile::new().unwrap();
-    std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).unwrap();
+    std::fs::write(
+        &file,
+        json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+    )
+    .unwrap();
     file
 }
 
 /// Gives the seconds until the symptom.
 fn bare_episode(app: &NamedTempFile) -> f64 {
     let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/bare-episode"));
-    script.arg(context()).arg(app.path()).arg(format!("bare-{}", fastrand::u32(..)));
+    script
+        .arg(context())
+        .arg(app.path())
+        .arg(format!("bare-{}", fastrand::u32(..)));
     run(&mut script, "").ok().trim().parse().unwrap()
 }
 
@@ -125,14 +140,25 @@ fn resets(cluster: &Cluster, app: &NamedTempFile) {
         await_quiet();
         let (took, episode) = seconds(|| cluster.reset(options.clone()));
         cold.push(took);
-        let prepare = || cluster.forward.call("POST", "/v1/prepared-episodes", None, &options.to_string()).ok();
+        let prepare = || {
+            cluster
+                .forward
+                .call("POST", "/v1/prepared-episodes", None, &options.to_string())
+                .ok()
+        };
         eventually(120, prepare, |prepared| prepared["phase"] == "Prepared");
         prepared.push(seconds(|| cluster.reset(options.clone())).0);
         drop(episode);
     }
     let bare = median(bare);
     row("Cold reset", " s", median(cold), bare, Target::AtMost(1.25));
-    row("Reset with a prepared episode waiting", " s", median(prepared), bare, Target::AtMost(0.05));
+    row(
+        "Reset with a prepared episode waiting",
+        " s",
+        median(prepared),
+        bare,
+        Target::AtMost(0.05),
+    );
 }
 
 /// From the first start until the last namespace has gone, so that work which is put off still counts.
@@ -146,7 +172,10 @@ fn rates(app: &NamedTempFile) {
     for parallel in [4, 8] {
         let left = AtomicUsize::new(count);
         let play_bare = || {
-            while left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok() {
+            while left
+                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1))
+                .is_ok()
+            {
                 bare_episode(app);
             }
         };
@@ -168,7 +197,9 @@ struct Line {
 
 impl Line {
     fn open(episode: &Episode) -> Self {
-        kubectl(&format!("expose service breakfix -n {SYSTEM_NAMESPACE} --name bench --type NodePort --port 8000"));
+        kubectl(&format!(
+            "expose service breakfix -n {SYSTEM_NAMESPACE} --name bench --type NodePort --port 8000"
+        ));
         let port = get(&format!("service bench -n {SYSTEM_NAMESPACE}"))["spec"]["ports"][0]["nodePort"].clone();
         let node = get(&format!("node {}", control_plane()));
         let host = text(&find(&node["status"]["addresses"], "type", "InternalIP")["address"]);
@@ -180,20 +211,38 @@ impl Line {
         };
         eventually(
             30,
-            || line.agent.get(&line.url).header("authorization", &line.bearer).call().is_ok(),
+            || {
+                line.agent
+                    .get(&line.url)
+                    .header("authorization", &line.bearer)
+                    .call()
+                    .is_ok()
+            },
             |is_up| *is_up,
         );
         line
     }
 
     fn observe(&self) {
-        let reply = self.agent.get(format!("{}/observation", self.url)).header("authorization", &self.bearer).call();
+        let reply = self
+            .agent
+            .get(format!("{}/observation", self.url))
+            .header("authorization", &self.bearer)
+            .call();
         reply.unwrap().body_mut().read_to_vec().unwrap();
     }
 
     fn step(&self, action: Value) {
-        let request = self.agent.post(format!("{}/step", self.url)).header("authorization", &self.bearer);
-        let reply = request.send(json!({"action": action}).to_string()).unwrap().body_mut().read_to_string().unwrap();
+        let request = self
+            .agent
+            .post(format!("{}/step", self.url))
+            .header("authorization", &self.bearer);
+        let reply = request
+            .send(json!({"action": action}).to_string())
+            .unwrap()
+            .body_mut()
+            .read_to_string()
+            .unwrap();
         assert!(reply.contains("configmap/settings patched\""), "{reply}");
     }
 }
@@ -213,10 +262,16 @@ fn quiet_episode(cluster: &Cluster) -> Episode<'_> {
 
 fn client(runtime: &Runtime, token: Option<&str>) -> Client {
     runtime.block_on(async {
-        let options = KubeConfigOptions { context: Some(context()), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions {
+            context: Some(context()),
+            ..KubeConfigOptions::default()
+        };
         let mut config = Config::from_kubeconfig(&options).await.unwrap();
         if let Some(token) = token {
-            config.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
+            config.auth_info = AuthInfo {
+                token: Some(token.into()),
+                ..AuthInfo::default()
+            };
         }
         Client::try_from(config).unwrap()
     })
@@ -225,19 +280,34 @@ fn client(runtime: &Runtime, token: Option<&str>) -> Client {
 /// How many requests the API server has answered that fit.
 fn api_requests(fits: impl Fn(&str) -> bool) -> f64 {
     let page = kubectl("get --raw /metrics").ok();
-    let counters = page.lines().filter(|line| line.starts_with("apiserver_request_total") && fits(line));
-    counters.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    let counters = page
+        .lines()
+        .filter(|line| line.starts_with("apiserver_request_total") && fits(line));
+    counters
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .sum()
 }
 
 fn requests(cluster: &Cluster) {
     let (episode, runtime) = (quiet_episode(cluster), Runtime::new().unwrap());
     let line = Line::open(&episode);
-    let baseline =
-        milliseconds(20, |_| drop(kubectl(&format!("get {OBSERVED_KINDS} -n {} -o json", episode.namespace)).ok()));
-    let counts =
-        || [api_requests(|line| line.contains("verb=\"LIST\"")), api_requests(|line| line.contains("reviews\""))];
+    let baseline = milliseconds(20, |_| {
+        drop(kubectl(&format!("get {OBSERVED_KINDS} -n {} -o json", episode.namespace)).ok())
+    });
+    let counts = || {
+        [
+            api_requests(|line| line.contains("verb=\"LIST\"")),
+            api_requests(|line| line.contains("reviews\"")),
+        ]
+    };
     let before = counts();
-    row("An observation", " ms", milliseconds(1000, |_| line.observe()), baseline, Target::AtMost(0.02));
+    row(
+        "An observation",
+        " ms",
+        milliseconds(1000, |_| line.observe()),
+        baseline,
+        Target::AtMost(0.02),
+    );
     let after = counts();
     eprintln!(
         "during 1,000 observations the API server answered {} lists and {} reviews",
@@ -250,13 +320,22 @@ fn requests(cluster: &Cluster) {
     // As many as an episode has by default, since each one makes the Episode's status longer.
     for index in 0..20 {
         let patch = |writer: &str| json!({"data": {"note": format!("{writer}-{index}")}});
-        let write = async { maps.patch("settings", &PatchParams::default(), &Patch::Strategic(patch("direct"))).await };
+        let write = async {
+            maps.patch("settings", &PatchParams::default(), &Patch::Strategic(patch("direct")))
+                .await
+        };
         direct.push(seconds(|| runtime.block_on(write).unwrap()).0 * 1000.0);
         let action =
             json!({"action_type": "patch", "resource_type": "configmap", "name": "settings", "patch": patch("step")});
         steps.push(seconds(|| line.step(action)).0 * 1000.0);
     }
-    row("An unsettled step", " ms", median(steps), median(direct), Target::AtMost(5.0));
+    row(
+        "An unsettled step",
+        " ms",
+        median(steps),
+        median(direct),
+        Target::AtMost(5.0),
+    );
 }
 
 /// Copies of one of the sample app's pods, which no scheduler takes, a hundred to a namespace.
@@ -274,17 +353,33 @@ fn scale(cluster: &Cluster) {
             .collect();
         kubectl_with("create", &json!({"apiVersion": "v1", "kind": "List", "items": all})).ok();
         let last = names.last().unwrap();
-        eventually(60, || exists(&format!("serviceaccount default -n {last}")), |is_there| *is_there);
-        let each = names.iter().flat_map(|name| std::iter::repeat_n(Api::<Pod>::namespaced(client.clone(), name), 100));
-        runtime.block_on(
-            stream::iter(each)
-                .for_each_concurrent(8, async |api| drop(api.create(&Default::default(), &pod).await.unwrap())),
+        eventually(
+            60,
+            || exists(&format!("serviceaccount default -n {last}")),
+            |is_there| *is_there,
         );
-        let seen = || cluster.forward.call("GET", &format!("/v1/namespaces/{last}/observation"), None, "").ok();
+        let each = names
+            .iter()
+            .flat_map(|name| std::iter::repeat_n(Api::<Pod>::namespaced(client.clone(), name), 100));
+        runtime.block_on(stream::iter(each).for_each_concurrent(8, async |api| {
+            drop(api.create(&Default::default(), &pod).await.unwrap())
+        }));
+        let seen = || {
+            cluster
+                .forward
+                .call("GET", &format!("/v1/namespaces/{last}/observation"), None, "")
+                .ok()
+        };
         eventually(120, || items(&seen()["pods"]).len(), |count| *count == 100);
         milliseconds(2000, |_| line.observe())
     };
     let (few, many) = (fill(0..10), fill(10..100));
-    row("An observation with 10,000 pods in other namespaces, against 1,000", " ms", many, few, Target::AtMost(1.2));
+    row(
+        "An observation with 10,000 pods in other namespaces, against 1,000",
+        " ms",
+        many,
+        few,
+        Target::AtMost(1.2),
+    );
     limit_row("The server's memory with 10,000 pods", server_memory(), 200.0);
 }

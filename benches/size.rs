@@ -29,16 +29,27 @@ fn main() -> ExitCode {
         small.size, large.size
     );
     let mut code = ExitCode::SUCCESS;
-    for (name, line) in [("health -f", "health -f objects.json"), ("diagnose", "diagnose --kubeconfig kubeconfig")] {
-        let base = small.best_time(line, Duration::from_secs(600)).expect("ten minutes were not enough");
+    for (name, line) in [
+        ("health -f", "health -f objects.json"),
+        ("diagnose", "diagnose --kubeconfig kubeconfig"),
+    ] {
+        let base = small
+            .best_time(line, Duration::from_secs(600))
+            .expect("ten minutes were not enough");
         let (time, ratio) = match large.best_time(line, base * MAX_SLOWDOWN) {
-            Some(time) => (format!("{:.2} s", time.as_secs_f64()), format!("{:.1}", time.div_duration_f64(base))),
+            Some(time) => (
+                format!("{:.2} s", time.as_secs_f64()),
+                format!("{:.1}", time.div_duration_f64(base)),
+            ),
             None => {
                 code = ExitCode::FAILURE;
                 ("stopped".to_owned(), format!("over {MAX_SLOWDOWN}"))
             }
         };
-        println!("| `{name}` | {:.2} s | {time} | {ratio} | {MAX_SLOWDOWN} at most |", base.as_secs_f64());
+        println!(
+            "| `{name}` | {:.2} s | {time} | {ratio} | {MAX_SLOWDOWN} at most |",
+            base.as_secs_f64()
+        );
     }
     code
 }
@@ -58,7 +69,11 @@ impl Namespace {
             "contexts": [{"name": "bench", "context": {"cluster": "bench", "user": "bench"}}],
             "users": [{"name": "bench", "user": {}}]});
         fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
-        fs::write(folder.path().join("objects.json"), json!({"kind": "List", "items": objects}).to_string()).unwrap();
+        fs::write(
+            folder.path().join("objects.json"),
+            json!({"kind": "List", "items": objects}).to_string(),
+        )
+        .unwrap();
         Self { size, folder }
     }
 
@@ -70,8 +85,15 @@ impl Namespace {
     fn time(&self, line: &str, limit: Duration) -> Option<Duration> {
         let [output, errors] = ["output.json", "errors"].map(|name| self.folder.path().join(name));
         let mut command = Command::new(env!("CARGO_BIN_EXE_breakfix"));
-        command.args(line.split(' ')).args(["-n", "bench", "-o", "json"]).current_dir(&self.folder).env_clear();
-        command.stdin(Stdio::null()).stdout(File::create(&output).unwrap()).stderr(File::create(&errors).unwrap());
+        command
+            .args(line.split(' '))
+            .args(["-n", "bench", "-o", "json"])
+            .current_dir(&self.folder)
+            .env_clear();
+        command
+            .stdin(Stdio::null())
+            .stdout(File::create(&output).unwrap())
+            .stderr(File::create(&errors).unwrap());
         let began = Instant::now();
         let mut child = command.spawn().unwrap();
         while child.try_wait().unwrap().is_none() && began.elapsed() < limit {
@@ -109,7 +131,10 @@ struct App {
 
 impl App {
     fn new(index: usize) -> Self {
-        Self { name: format!("app-{index}"), crashes: index.is_multiple_of(CRASHING_ONE_IN) }
+        Self {
+            name: format!("app-{index}"),
+            crashes: index.is_multiple_of(CRASHING_ONE_IN),
+        }
     }
 
     fn objects(&self) -> [Value; 5] {
@@ -190,15 +215,22 @@ fn replies(objects: &[Value]) -> HashMap<String, String> {
     let node = json!({"metadata": {"name": "node"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
     let mut replies = HashMap::from([
         ("/version".to_owned(), json!({"major": "1", "minor": "34"}).to_string()),
-        ("/api/v1/namespaces/bench".to_owned(), json!({"metadata": {"name": "bench"}}).to_string()),
+        (
+            "/api/v1/namespaces/bench".to_owned(),
+            json!({"metadata": {"name": "bench"}}).to_string(),
+        ),
         ("/api/v1/nodes".to_owned(), list(vec![&node])),
     ]);
-    for (group, kinds) in
-        [("api/v1", ["Pod", "Service", "Event"]), ("apis/apps/v1", ["Deployment", "ReplicaSet", "StatefulSet"])]
-    {
+    for (group, kinds) in [
+        ("api/v1", ["Pod", "Service", "Event"]),
+        ("apis/apps/v1", ["Deployment", "ReplicaSet", "StatefulSet"]),
+    ] {
         for kind in kinds {
             let items = objects.iter().filter(|object| object["kind"] == kind).collect();
-            replies.insert(format!("/{group}/namespaces/bench/{}s", kind.to_lowercase()), list(items));
+            replies.insert(
+                format!("/{group}/namespaces/bench/{}s", kind.to_lowercase()),
+                list(items),
+            );
         }
     }
     replies
@@ -222,8 +254,16 @@ fn answer(mut stream: &TcpStream, replies: &HashMap<String, String>) -> std::io:
     const NOT_FOUND: &str = r#"{"kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}"#;
     let lines = BufReader::new(stream).lines().map_while(Result::ok);
     let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let path = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or_default();
-    let (status, body) = replies.get(path).map_or(("404 Not Found", NOT_FOUND), |body| ("200 OK", body));
-    let headers = format!("content-type: application/json\r\ncontent-length: {}\r\nconnection: close", body.len());
+    let path = head
+        .first()
+        .and_then(|line| line.split([' ', '?']).nth(1))
+        .unwrap_or_default();
+    let (status, body) = replies
+        .get(path)
+        .map_or(("404 Not Found", NOT_FOUND), |body| ("200 OK", body));
+    let headers = format!(
+        "content-type: application/json\r\ncontent-length: {}\r\nconnection: close",
+        body.len()
+    );
     stream.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}").as_bytes())
 }

@@ -56,7 +56,12 @@ struct Soak {
 
 fn main() {
     let count = setting("SOAK_EPISODES", 300);
-    let soak = Soak { cluster: Cluster::alone(), place: RwLock::default(), tally: Mutex::default(), count };
+    let soak = Soak {
+        cluster: Cluster::alone(),
+        place: RwLock::default(),
+        tally: Mutex::default(),
+        count,
+    };
     let (next, began) = (AtomicUsize::new(0), Instant::now());
     std::thread::scope(|scope| {
         for _ in 0..setting("SOAK_PARALLEL", 5) {
@@ -68,9 +73,22 @@ fn main() {
         }
     });
     let (memory, minutes) = (server_memory(), began.elapsed().as_secs_f64() / 60.0);
-    let Tally { reset_seconds, harness_errors, hang_ups, retries, mut problems, warm_memory } = soak.tally.into_inner();
+    let Tally {
+        reset_seconds,
+        harness_errors,
+        hang_ups,
+        retries,
+        mut problems,
+        warm_memory,
+    } = soak.tally.into_inner();
     let resets = |part: std::ops::Range<usize>| {
-        median(reset_seconds.iter().filter(|(number, _)| part.contains(number)).map(|(_, took)| *took).collect())
+        median(
+            reset_seconds
+                .iter()
+                .filter(|(number, _)| part.contains(number))
+                .map(|(_, took)| *took)
+                .collect(),
+        )
     };
     let (early, late) = (resets(0..count / 6), resets(count - count / 6..count));
     println!(
@@ -88,13 +106,31 @@ fn main() {
 
 fn leftovers() -> Vec<String> {
     let listed = |what: &str| kubectl(&format!("get {what} -o name")).ok();
-    let objects = ["namespaces -l breakfix.dev/episode", "faults -A", "pods -n breakfix-helpers", "persistentvolumes"];
-    let mut left: Vec<String> = objects.map(listed).iter().flat_map(|names| names.lines()).map(str::to_owned).collect();
-    left.extend(listed("clusterrolebindings").lines().filter(|name| name.contains("/breakfix-ep-")).map(str::to_owned));
+    let objects = [
+        "namespaces -l breakfix.dev/episode",
+        "faults -A",
+        "pods -n breakfix-helpers",
+        "persistentvolumes",
+    ];
+    let mut left: Vec<String> = objects
+        .map(listed)
+        .iter()
+        .flat_map(|names| names.lines())
+        .map(str::to_owned)
+        .collect();
+    left.extend(
+        listed("clusterrolebindings")
+            .lines()
+            .filter(|name| name.contains("/breakfix-ep-"))
+            .map(str::to_owned),
+    );
     for (node, _) in statuses("nodes", 1) {
         let tables = on_node(&node, "nft list tables").ok();
         left.extend(
-            tables.lines().filter(|table| table.contains("breakfix")).map(|table| format!("{table} on {node}")),
+            tables
+                .lines()
+                .filter(|table| table.contains("breakfix"))
+                .map(|table| format!("{table} on {node}")),
         );
     }
     left
@@ -126,7 +162,10 @@ impl Soak {
         let (began, mut random) = (Instant::now(), fastrand::Rng::with_seed(number as u64));
         let mut post = |path: &str, body: Value| self.send("POST", path, &body.to_string(), random.u8(..10) == 0);
         let started = post("/v1/episodes", json!({"scenario": scenario, "seed": number}));
-        self.tally.lock().reset_seconds.push((number, began.elapsed().as_secs_f64()));
+        self.tally
+            .lock()
+            .reset_seconds
+            .push((number, began.elapsed().as_secs_f64()));
         let path = format!("/v1/episodes/{}", text(&started["id"]));
         let repairs = number % 5 != 4;
         let repair = if repairs {
@@ -142,23 +181,37 @@ impl Soak {
             }
         }
         let result = self.send("GET", &path, "", false)["result"].clone();
-        eprintln!("{number}: {scenario} {} in {:.0} s", result["outcome"], began.elapsed().as_secs_f64());
+        eprintln!(
+            "{number}: {scenario} {} in {:.0} s",
+            result["outcome"],
+            began.elapsed().as_secs_f64()
+        );
         let mut tally = self.tally.lock();
         if result["outcome"] == "harness_error" {
             tally.harness_errors += 1;
         } else if result["outcome"] != if repairs { "resolved" } else { "unresolved" } || result["steps"] != sent {
-            tally.problems.push(format!("{scenario} with seed {number}, after {sent} steps: {result}"));
+            tally
+                .problems
+                .push(format!("{scenario} with seed {number}, after {sent} steps: {result}"));
         }
     }
 
     /// Sends it until it is answered, always with the same key.
     fn send(&self, method: &str, path: &str, body: &str, hangs_up_first: bool) -> Value {
-        let (key, bearer) = (fastrand::u128(..).to_string(), format!("Bearer {}", self.cluster.forward.secret()));
+        let (key, bearer) = (
+            fastrand::u128(..).to_string(),
+            format!("Bearer {}", self.cluster.forward.secret()),
+        );
         if hangs_up_first {
             let mut client = TcpStream::connect(&self.cluster.forward.address).unwrap();
-            let head = format!("host: localhost\r\nidempotency-key: {key}\r\ncontent-length: {}", body.len());
+            let head = format!(
+                "host: localhost\r\nidempotency-key: {key}\r\ncontent-length: {}",
+                body.len()
+            );
             write!(client, "{method} {path} HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
-            client.set_read_timeout(Some(Duration::from_millis(fastrand::u64(1..1500)))).unwrap();
+            client
+                .set_read_timeout(Some(Duration::from_millis(fastrand::u64(1..1500))))
+                .unwrap();
             self.tally.lock().hang_ups += usize::from(client.read(&mut [0]).is_err());
         }
         let is_final = |reply: &Reply| {
@@ -167,6 +220,11 @@ impl Soak {
             is_final
         };
         let headers = [("idempotency-key", &*key), ("authorization", &*bearer)];
-        eventually(400, || self.cluster.forward.send(method, path, &headers, body), is_final).body
+        eventually(
+            400,
+            || self.cluster.forward.send(method, path, &headers, body),
+            is_final,
+        )
+        .body
     }
 }

@@ -66,10 +66,19 @@ struct Provider {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let provider = Arc::new(Provider { options: Options::parse(), jobs: Mutex::default() });
-    let route = provider.on_control_plane(&["ip", "-4", "route", "show", "default"], b"").await?;
+    let provider = Arc::new(Provider {
+        options: Options::parse(),
+        jobs: Mutex::default(),
+    });
+    let route = provider
+        .on_control_plane(&["ip", "-4", "route", "show", "default"], b"")
+        .await?;
     let gateway = route.split(' ').nth(2).and_then(|address| address.parse().ok());
-    let address = provider.options.address.or(gateway).context("kind's network has no gateway: give --address")?;
+    let address = provider
+        .options
+        .address
+        .or(gateway)
+        .context("kind's network has no gateway: give --address")?;
     let listener = tokio::net::TcpListener::bind((address, provider.options.port)).await?;
     println!("http://{}/", listener.local_addr()?);
     Ok(axum::serve(listener, Router::new().route("/", post(serve)).with_state(provider)).await?)
@@ -82,7 +91,12 @@ async fn serve(
     Json(order): Json<Order>,
 ) -> (StatusCode, Json<Value>) {
     let refuse = |code, error: anyhow::Error| (code, Json(json!({"status": "error", "message": format!("{error:#}")})));
-    let go_on = |message: String| (StatusCode::ACCEPTED, Json(json!({"status": "inProgress", "message": message})));
+    let go_on = |message: String| {
+        (
+            StatusCode::ACCEPTED,
+            Json(json!({"status": "inProgress", "message": message})),
+        )
+    };
     match provider.is_from_breakfix(&headers).await {
         Ok(true) => {}
         Ok(false) => return refuse(StatusCode::UNAUTHORIZED, anyhow!("the token is not breakfix's")),
@@ -94,12 +108,15 @@ async fn serve(
     let mut jobs = provider.jobs.lock().await;
     let key = (order.action, order.name.clone());
     // An order to delete overtakes the one to create, which would otherwise go on and leave a machine.
-    if let Some(overtaken) =
-        (order.action == Action::Delete).then(|| jobs.remove(&(Action::Create, key.1.clone()))).flatten()
+    if let Some(overtaken) = (order.action == Action::Delete)
+        .then(|| jobs.remove(&(Action::Create, key.1.clone())))
+        .flatten()
     {
         overtaken.abort();
     }
-    let job = jobs.remove(&key).unwrap_or_else(|| tokio::spawn(provider.clone().fulfil(order)));
+    let job = jobs
+        .remove(&key)
+        .unwrap_or_else(|| tokio::spawn(provider.clone().fulfil(order)));
     if !job.is_finished() {
         jobs.insert(key, job);
         return go_on(String::new());
@@ -120,15 +137,34 @@ impl Provider {
             .stderr(Stdio::piped())
             .kill_on_drop(true)
             .spawn()?;
-        child.stdin.take().context("no standard input")?.write_all(stdin).await?;
+        child
+            .stdin
+            .take()
+            .context("no standard input")?
+            .write_all(stdin)
+            .await?;
         let output = child.wait_with_output().await?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        ensure!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
         Ok(output.stdout)
     }
 
     async fn on_node(&self, node: &str, args: &[&str], stdin: &[u8]) -> Result<Vec<u8>> {
         self.engine(
-            &[&["exec", "--interactive", "--env", "KUBECONFIG=/etc/kubernetes/admin.conf", node], args].concat(),
+            &[
+                &[
+                    "exec",
+                    "--interactive",
+                    "--env",
+                    "KUBECONFIG=/etc/kubernetes/admin.conf",
+                    node,
+                ],
+                args,
+            ]
+            .concat(),
             stdin,
         )
         .await
@@ -149,16 +185,29 @@ impl Provider {
     }
 
     async fn on_control_plane(&self, args: &[&str], stdin: &[u8]) -> Result<String> {
-        Ok(String::from_utf8(self.on_node(&self.control_plane(), args, stdin).await?)?.trim().to_owned())
+        Ok(
+            String::from_utf8(self.on_node(&self.control_plane(), args, stdin).await?)?
+                .trim()
+                .to_owned(),
+        )
     }
 
     /// Every pod can reach this endpoint, and it starts privileged containers.
     async fn is_from_breakfix(&self, headers: &HeaderMap) -> Result<bool> {
-        let token = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        let token = headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
         let Some(token) = token else { return Ok(false) };
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview",
             "spec": {"token": token, "audiences": ["breakfix-node-provider"]}});
-        let ask = ["kubectl", "create", "--raw", "/apis/authentication.k8s.io/v1/tokenreviews", "-f", "-"];
+        let ask = [
+            "kubectl",
+            "create",
+            "--raw",
+            "/apis/authentication.k8s.io/v1/tokenreviews",
+            "-f",
+            "-",
+        ];
         let review: Value = serde_json::from_str(&self.on_control_plane(&ask, review.to_string().as_bytes()).await?)?;
         Ok(review["status"]["user"]["username"] == self.options.caller)
     }
@@ -168,10 +217,15 @@ impl Provider {
         let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') && !name.starts_with('-');
         ensure!(is_plain, "{name:?} is not a host name");
         let has = async |filter: &str| -> Result<bool> {
-            let listed = self.engine(&["ps", "--all", "--filter", filter, "--format", "{{.Names}}"], b"").await?;
+            let listed = self
+                .engine(&["ps", "--all", "--filter", filter, "--format", "{{.Names}}"], b"")
+                .await?;
             Ok(String::from_utf8_lossy(&listed).lines().any(|line| line == name))
         };
-        let (exists, is_ours) = (has(&format!("name={name}")).await?, has(&format!("label={MADE_HERE}")).await?);
+        let (exists, is_ours) = (
+            has(&format!("name={name}")).await?,
+            has(&format!("label={MADE_HERE}")).await?,
+        );
         match order.action {
             _ if exists && !is_ours => bail!("the container {name} was not made by this provider"),
             Action::Delete if exists => self.remove(name).await,
@@ -187,11 +241,31 @@ impl Provider {
 
     /// With kind's own flags, and its labels, so that `kind delete cluster` removes this node too.
     async fn start(&self, name: &str) -> Result<()> {
-        let image = self.engine(&["inspect", "--format", "{{.Config.Image}}", &self.control_plane()], b"").await?;
+        let image = self
+            .engine(
+                &["inspect", "--format", "{{.Config.Image}}", &self.control_plane()],
+                b"",
+            )
+            .await?;
         let cluster = format!("io.x-k8s.kind.cluster={}", self.options.cluster);
-        let mut args = vec!["run", "--detach", "--tty", "--privileged", "--cgroupns=private", "--net", "kind"];
+        let mut args = vec![
+            "run",
+            "--detach",
+            "--tty",
+            "--privileged",
+            "--cgroupns=private",
+            "--net",
+            "kind",
+        ];
         args.extend(["--name", name, "--hostname", name, "--tmpfs", "/tmp", "--tmpfs", "/run"]);
-        args.extend(["--label", &cluster, "--label", "io.x-k8s.kind.role=worker", "--label", MADE_HERE]);
+        args.extend([
+            "--label",
+            &cluster,
+            "--label",
+            "io.x-k8s.kind.role=worker",
+            "--label",
+            MADE_HERE,
+        ]);
         args.extend(["--volume", "/lib/modules:/lib/modules:ro"]);
         // Podman mounts an unnamed volume so that nothing on it can run.
         let volume = format!("{name}-var:/var:suid,exec,dev");
@@ -207,51 +281,98 @@ impl Provider {
 
     async fn remove(&self, name: &str) -> Result<()> {
         self.engine(&["rm", "--force", "--volumes", name], b"").await?;
-        self.engine(&["volume", "rm", "--force", &format!("{name}-var")], b"").await?;
+        self.engine(&["volume", "rm", "--force", &format!("{name}-var")], b"")
+            .await?;
         // breakfix deletes the Node itself, but may not touch one that never got its label.
         let only_this = format!("--field-selector=metadata.name={name}");
-        let delete = ["kubectl", "delete", "nodes", &only_this, "--selector=breakfix.dev/expendable!=true"];
+        let delete = [
+            "kubectl",
+            "delete",
+            "nodes",
+            &only_this,
+            "--selector=breakfix.dev/expendable!=true",
+        ];
         self.on_control_plane(&delete, b"").await.map(drop)
     }
 
-    async fn join(&self, Order { name, labels, max_pods, .. }: &Order) -> Result<()> {
+    async fn join(
+        &self,
+        Order {
+            name, labels, max_pods, ..
+        }: &Order,
+    ) -> Result<()> {
         let images = ["ctr", "--namespace", "k8s.io", "images"];
-        self.until_it_succeeds(name, &["ctr", "version"]).await.context("containerd did not start")?;
+        self.until_it_succeeds(name, &["ctr", "version"])
+            .await
+            .context("containerd did not start")?;
         // Images that were loaded into the cluster by hand are in no registry.
         let in_use = self
-            .on_control_plane(&["kubectl", "get", "pods", "-A", "-o", "jsonpath={..spec.containers[*].image}"], b"")
+            .on_control_plane(
+                &[
+                    "kubectl",
+                    "get",
+                    "pods",
+                    "-A",
+                    "-o",
+                    "jsonpath={..spec.containers[*].image}",
+                ],
+                b"",
+            )
             .await?;
         for image in in_use
             .split(' ')
             .filter(|image| image.starts_with("localhost/"))
             .collect::<std::collections::BTreeSet<&str>>()
         {
-            if let Ok(archive) =
-                self.on_node(&self.control_plane(), &[&images[..], &["export", "-", image]].concat(), b"").await
+            if let Ok(archive) = self
+                .on_node(
+                    &self.control_plane(),
+                    &[&images[..], &["export", "-", image]].concat(),
+                    b"",
+                )
+                .await
             {
-                self.on_node(name, &[&images[..], &["import", "-"]].concat(), &archive).await?;
+                self.on_node(name, &[&images[..], &["import", "-"]].concat(), &archive)
+                    .await?;
             }
         }
 
-        if self.on_node(name, &["test", "-e", "/etc/kubernetes/kubelet.conf"], b"").await.is_err() {
+        if self
+            .on_node(name, &["test", "-e", "/etc/kubernetes/kubelet.conf"], b"")
+            .await
+            .is_err()
+        {
             let join = self
-                .on_control_plane(&["kubeadm", "token", "create", "--ttl", "10m", "--print-join-command"], b"")
+                .on_control_plane(
+                    &["kubeadm", "token", "create", "--ttl", "10m", "--print-join-command"],
+                    b"",
+                )
                 .await?;
             let patch = json!({"maxPods": max_pods}).to_string();
             self.on_node(
                 name,
-                &["install", "-D", "/dev/stdin", "/kind/pool/kubeletconfiguration+merge.json"],
+                &[
+                    "install",
+                    "-D",
+                    "/dev/stdin",
+                    "/kind/pool/kubeletconfiguration+merge.json",
+                ],
                 patch.as_bytes(),
             )
             .await?;
             let more = ["--skip-phases=preflight", "--patches=/kind/pool"];
-            self.on_node(name, &join.split_whitespace().chain(more).collect::<Vec<&str>>(), b"").await?;
+            self.on_node(name, &join.split_whitespace().chain(more).collect::<Vec<&str>>(), b"")
+                .await?;
         }
         // Since 1.34, kubeadm can end before the kubelet has registered its Node.
         let registered = ["kubectl", "get", "node", name];
-        self.until_it_succeeds(&self.control_plane(), &registered).await.context("the Node did not register")?;
+        self.until_it_succeeds(&self.control_plane(), &registered)
+            .await
+            .context("the Node did not register")?;
         // These include breakfix.dev/expendable=true, without which breakfix leaves the node alone.
         let patch = json!({"metadata": {"labels": labels}}).to_string();
-        self.on_control_plane(&["kubectl", "patch", "node", name, "--patch", &patch], b"").await.map(drop)
+        self.on_control_plane(&["kubectl", "patch", "node", name, "--patch", &patch], b"")
+            .await
+            .map(drop)
     }
 }

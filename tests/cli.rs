@@ -41,23 +41,39 @@ fn breakfix(args: &[&str], stdin: &[u8]) -> Ran {
     child.stdin.take().unwrap().write_all(stdin).unwrap();
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran {
+        code: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 fn health(input: &str, more: &[&str]) -> (i32, Vec<Value>) {
     let ran = breakfix(&[&["health", "-f", "-", "-o", "json"], more].concat(), input.as_bytes());
-    (ran.code, serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{}", ran.stderr)))
+    (
+        ran.code,
+        serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{}", ran.stderr)),
+    )
 }
 
 fn captured_items() -> Vec<Value> {
-    serde_saphyr::from_str::<Value>(CAPTURE).unwrap()["items"].as_array().unwrap().clone()
+    serde_saphyr::from_str::<Value>(CAPTURE).unwrap()["items"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 #[test]
 fn health_names_the_broken_workload_and_exits_1() {
     let (code, rows) = health(CAPTURE, &[]);
-    let seen: Vec<_> = rows.iter().map(|row| json!([row["name"], row["healthy"], row["score"]])).collect();
-    assert_eq!(json!(seen), json!([["api", false, 0.0], ["frontend", true, 1.0], ["store", true, 1.0]]));
+    let seen: Vec<_> = rows
+        .iter()
+        .map(|row| json!([row["name"], row["healthy"], row["score"]]))
+        .collect();
+    assert_eq!(
+        json!(seen),
+        json!([["api", false, 0.0], ["frontend", true, 1.0], ["store", true, 1.0]])
+    );
     assert_eq!(code, 1);
     assert!(rows[0]["reasons"].to_string().contains("is crashing"));
     for field in ["namespace", "state", "errors", "started_at", "version"] {
@@ -89,10 +105,21 @@ fn health_reads_every_form_that_kubectl_writes() {
 #[test]
 fn health_groups_deployments_by_an_identity_label() {
     let mut items = captured_items();
-    items.iter_mut().for_each(|item| item["metadata"]["labels"]["job"] = "shop".into());
-    let (_, rows) = health(&json!({"kind": "List", "items": items}).to_string(), &["--group-by", "job"]);
-    assert_eq!((&rows[0]["name"], &rows[0]["state"]), (&json!("shop"), &json!("MultipleJobsRunning")));
-    assert_eq!(rows[0]["errors"], json!(["Expected one deployment, instead: api, frontend"]));
+    items
+        .iter_mut()
+        .for_each(|item| item["metadata"]["labels"]["job"] = "shop".into());
+    let (_, rows) = health(
+        &json!({"kind": "List", "items": items}).to_string(),
+        &["--group-by", "job"],
+    );
+    assert_eq!(
+        (&rows[0]["name"], &rows[0]["state"]),
+        (&json!("shop"), &json!("MultipleJobsRunning"))
+    );
+    assert_eq!(
+        rows[0]["errors"],
+        json!(["Expected one deployment, instead: api, frontend"])
+    );
 }
 
 #[test]
@@ -100,7 +127,11 @@ fn health_exits_1_for_a_failed_pod_of_no_workload() {
     let pod = "kind: Pod\nmetadata: {name: lone}\nstatus: {phase: Failed, reason: Evicted}";
     let ran = breakfix(&["health", "-f", "-"], pod.as_bytes());
     assert_eq!(ran.code, 1, "{}", ran.stderr);
-    assert!(ran.stdout.contains("Pod/lone") && ran.stdout.contains("has failed (Evicted)"), "{}", ran.stdout);
+    assert!(
+        ran.stdout.contains("Pod/lone") && ran.stdout.contains("has failed (Evicted)"),
+        "{}",
+        ran.stdout
+    );
 }
 
 #[test]
@@ -119,7 +150,10 @@ involvedObject: {kind: StatefulSet, name: db}
 reason: FailedCreate
 message: no such account";
     let table = breakfix(&["health", "-f", "-"], input.as_bytes()).stdout;
-    let mentions: Vec<usize> = table.lines().map(|line| line.matches("no such account").count()).collect();
+    let mentions: Vec<usize> = table
+        .lines()
+        .map(|line| line.matches("no such account").count())
+        .collect();
     assert_eq!(mentions, [0, 1, 1], "{table}");
 }
 
@@ -130,13 +164,21 @@ fn health_refuses_bad_input_in_one_line_with_exit_2() {
         ("kind: Service\nmetadata: {name: a}", "no Deployment or StatefulSet"),
         ("NAME READY\napi 0/2", "not a Kubernetes object"),
         ("a: [1,\nb: 2", "line"),
-        ("kind: Deployment\nmetadata: {name: a}\nspec: {replicas: two}", "spec.replicas"),
+        (
+            "kind: Deployment\nmetadata: {name: a}\nspec: {replicas: two}",
+            "spec.replicas",
+        ),
         ("kind: Deployment", "metadata.name"),
         ("kind: deployment\nmetadata: {name: a}", "did you mean \"Deployment\""),
         ("kind: Pod\nkind: Pod", "line 2: the key kind is given twice"),
     ] {
         let ran = breakfix(&["health", "-f", "-"], input.as_bytes());
-        assert_eq!((ran.code, ran.stderr.lines().count(), &*ran.stdout), (2, 1, ""), "{input}: {}", ran.stderr);
+        assert_eq!(
+            (ran.code, ran.stderr.lines().count(), &*ran.stdout),
+            (2, 1, ""),
+            "{input}: {}",
+            ran.stderr
+        );
         assert!(ran.stderr.contains(cause), "{input}: {}", ran.stderr);
     }
     assert_eq!(breakfix(&["health", "-f", "missing.yaml"], b"").code, 2);
@@ -156,12 +198,27 @@ fn a_missing_tool_or_cluster_gets_one_line_that_says_what_to_do() {
         (vec!["up"], ["kind is not installed", "doctor --install"]),
         (vec!["down"], ["kind is not installed", "doctor --install"]),
         (vec!["connect"], ["no usable kubeconfig", "breakfix up"]),
-        (vec!["health", "--kubeconfig", kubeconfig], ["cannot reach context other", "breakfix up"]),
-        (vec!["eval", "--kubeconfig", kubeconfig], ["context kind-breakfix", "breakfix up"]),
+        (
+            vec!["health", "--kubeconfig", kubeconfig],
+            ["cannot reach context other", "breakfix up"],
+        ),
+        (
+            vec!["eval", "--kubeconfig", kubeconfig],
+            ["context kind-breakfix", "breakfix up"],
+        ),
     ] {
         let ran = breakfix(&args, b"");
-        assert_eq!((ran.code, ran.stderr.lines().count()), (3, 1), "{args:?}: {}", ran.stderr);
-        assert!(words.iter().all(|word| ran.stderr.contains(word)), "{args:?}: {}", ran.stderr);
+        assert_eq!(
+            (ran.code, ran.stderr.lines().count()),
+            (3, 1),
+            "{args:?}: {}",
+            ran.stderr
+        );
+        assert!(
+            words.iter().all(|word| ran.stderr.contains(word)),
+            "{args:?}: {}",
+            ran.stderr
+        );
     }
 }
 
@@ -169,8 +226,11 @@ fn a_missing_tool_or_cluster_gets_one_line_that_says_what_to_do() {
 fn doctor_fails_each_missing_tool() {
     let ran = breakfix(&["doctor", "-o", "json"], b"");
     let findings: Vec<Value> = serde_json::from_str(&ran.stdout).unwrap();
-    let failed: Vec<_> =
-        findings.iter().filter(|finding| finding["ok"] == false).map(|finding| &finding["check"]).collect();
+    let failed: Vec<_> = findings
+        .iter()
+        .filter(|finding| finding["ok"] == false)
+        .map(|finding| &finding["check"])
+        .collect();
     assert_eq!(ran.code, 1);
     assert_eq!(failed[..4], ["kind", "kubectl", "helm", "engine"]);
 }
@@ -179,7 +239,11 @@ fn doctor_fails_each_missing_tool() {
 #[cfg(target_os = "linux")]
 fn image_packs_this_binary_the_same_way_each_time() {
     let pack = || {
-        Command::new(env!("CARGO_BIN_EXE_breakfix")).args(["image", "--tag", "localhost/x:1"]).output().unwrap().stdout
+        Command::new(env!("CARGO_BIN_EXE_breakfix"))
+            .args(["image", "--tag", "localhost/x:1"])
+            .output()
+            .unwrap()
+            .stdout
     };
     let archive = pack();
     assert!(archive == pack());
@@ -188,7 +252,9 @@ fn image_packs_this_binary_the_same_way_each_time() {
     let read = |path: &Path| fs::read(folder.path().join(path)).unwrap();
     let manifest: Value = serde_json::from_slice(&read("manifest.json".as_ref())).unwrap();
     assert_eq!(manifest[0]["RepoTags"], json!(["localhost/x:1"]));
-    tar::Archive::new(&read("layer.tar".as_ref())[..]).unpack(&folder).unwrap();
+    tar::Archive::new(&read("layer.tar".as_ref())[..])
+        .unpack(&folder)
+        .unwrap();
     assert!(read("breakfix".as_ref()) == read(env!("CARGO_BIN_EXE_breakfix").as_ref()));
 }
 
@@ -199,15 +265,25 @@ fn a_stale_generated_file_fails_the_check() {
         fs::create_dir_all(folder.path().join(inner)).unwrap();
     }
     let root = folder.path().to_str().unwrap();
-    assert_eq!((breakfix(&["generate", root], b"").code, breakfix(&["generate", root, "--check"], b"").code), (0, 0));
+    assert_eq!(
+        (
+            breakfix(&["generate", root], b"").code,
+            breakfix(&["generate", root, "--check"], b"").code
+        ),
+        (0, 0)
+    );
     fs::write(folder.path().join("crds/faults.yaml"), "").unwrap();
     assert_eq!(breakfix(&["generate", root, "--check"], b"").code, 1);
 }
 
 #[test]
 fn render_lower_cases_derived_names_and_reads_files_as_people_save_them() {
-    let render =
-        |input: &str| breakfix(&["render", "-f", "-", "--app", "Shop", "--env", "QA", "-o", "json"], input.as_bytes());
+    let render = |input: &str| {
+        breakfix(
+            &["render", "-f", "-", "--app", "Shop", "--env", "QA", "-o", "json"],
+            input.as_bytes(),
+        )
+    };
     let clean = render("image: nginx\nmainContainer:\n  env: {A: {value: '1'}, B: {value: '1'}}\n").stdout;
     let workload = &serde_json::from_str::<Value>(&clean).unwrap()["items"][1]["metadata"];
     assert_eq!(*workload, json!({"name": "shop-qa", "namespace": "sampleappns-qa"}));
@@ -217,9 +293,11 @@ fn render_lower_cases_derived_names_and_reads_files_as_people_save_them() {
     ] {
         assert_eq!(render(saved).stdout, clean);
     }
-    for (input, cause) in
-        [("", "holds no Server"), ("name: a", "image"), (&"#".repeat((4 << 20) + 1), "larger than 4 MiB")]
-    {
+    for (input, cause) in [
+        ("", "holds no Server"),
+        ("name: a", "image"),
+        (&"#".repeat((4 << 20) + 1), "larger than 4 MiB"),
+    ] {
         let ran = render(input);
         assert!(ran.code == 2 && ran.stderr.contains(cause), "{}", ran.stderr);
     }
@@ -243,7 +321,10 @@ fn report_compares_runs_on_the_seeds_that_both_graded() {
     let better = summary("exec:<b>", &["resolved", "resolved", "resolved"]);
     let as_yaml = format!("\u{FEFF}{}", serde_saphyr::to_string(&better).unwrap()).replace('\n', "\r\n");
     for saved in [better.to_string(), as_yaml] {
-        let ran = breakfix(&["report", first, "-", "-o", "json", "--html", page.to_str().unwrap()], saved.as_bytes());
+        let ran = breakfix(
+            &["report", first, "-", "-o", "json", "--html", page.to_str().unwrap()],
+            saved.as_bytes(),
+        );
         let compared: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{}", ran.stderr));
         let [old, new] = [0, 1].map(|index| &compared["runs"][index]);
         assert_eq!(
@@ -251,7 +332,10 @@ fn report_compares_runs_on_the_seeds_that_both_graded() {
             json!([2, 0.5, 1.0, 2])
         );
         let duel = ["wins", "losses", "scenarios_won", "p_value"].map(|field| &new["against_first"][field]);
-        assert_eq!(json!([duel, new["against_first"]["difference"]["mean"]]), json!([[1, 0, 1, 1.0], 0.5]));
+        assert_eq!(
+            json!([duel, new["against_first"]["difference"]["mean"]]),
+            json!([[1, 0, 1, 1.0], 0.5])
+        );
     }
     assert!(fs::read_to_string(page).unwrap().contains("exec:&lt;b&gt;"));
 

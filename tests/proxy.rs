@@ -18,17 +18,27 @@ fn mock() -> (SocketAddr, mpsc::Receiver<String>) {
         for mut stream in listener.incoming().flatten() {
             let mut reader = BufReader::new(stream.try_clone().unwrap());
             // Anything but a letter begins a TLS handshake, on which the mock hangs up.
-            while reader.fill_buf().is_ok_and(|bytes| bytes.first().is_some_and(u8::is_ascii_alphabetic)) {
-                let head: Vec<String> =
-                    (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            while reader
+                .fill_buf()
+                .is_ok_and(|bytes| bytes.first().is_some_and(u8::is_ascii_alphabetic))
+            {
+                let head: Vec<String> = (&mut reader)
+                    .lines()
+                    .map_while(Result::ok)
+                    .take_while(|line| !line.is_empty())
+                    .collect();
                 head.iter().for_each(|line| drop(seen.send(line.clone())));
                 if head[0].starts_with("CONNECT") {
                     stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
                     continue;
                 }
                 let body = r#"{"metadata": {}, "items": []}"#;
-                write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-                    .unwrap();
+                write!(
+                    stream,
+                    "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+                    body.len()
+                )
+                .unwrap();
                 break;
             }
         }
@@ -46,7 +56,11 @@ fn health(server: &str, proxy_url: Option<&str>, variables: &[(&str, &str)]) -> 
     });
     std::fs::write(&kubeconfig, content.to_string()).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_breakfix"));
-    command.arg("health").env_clear().env("KUBECONFIG", kubeconfig.path()).envs(variables.iter().copied());
+    command
+        .arg("health")
+        .env_clear()
+        .env("KUBECONFIG", kubeconfig.path())
+        .envs(variables.iter().copied());
     command.output().unwrap()
 }
 
@@ -54,7 +68,11 @@ fn health(server: &str, proxy_url: Option<&str>, variables: &[(&str, &str)]) -> 
 fn a_loopback_address_is_reached_directly() {
     let ((server, _), (proxy, sent_to_proxy)) = (mock(), mock());
     for url in [format!("http://{proxy}"), "not a URL".to_owned()] {
-        let variables = [("HTTPS_PROXY", &*url), ("HTTP_PROXY", &url), ("NO_PROXY", ".corp.test, 10.0.0.0/8,")];
+        let variables = [
+            ("HTTPS_PROXY", &*url),
+            ("HTTP_PROXY", &url),
+            ("NO_PROXY", ".corp.test, 10.0.0.0/8,"),
+        ];
         let ran = health(&format!("http://{server}"), None, &variables);
         assert!(ran.status.success(), "{ran:?}");
     }
@@ -65,18 +83,29 @@ fn a_loopback_address_is_reached_directly() {
 fn another_address_goes_through_the_proxy_with_its_password() {
     let (proxy, sent) = mock();
     let url = format!("me:s%40cret@{proxy}");
-    let ran = health("https://cluster.invalid:6443", None, &[("https_proxy", &url), ("no_proxy", "corp.test,")]);
+    let ran = health(
+        "https://cluster.invalid:6443",
+        None,
+        &[("https_proxy", &url), ("no_proxy", "corp.test,")],
+    );
     let sent: Vec<String> = sent.try_iter().collect();
     assert_eq!(sent[0], "CONNECT cluster.invalid:6443 HTTP/1.1");
     assert!(sent.iter().any(|line| line.ends_with("Basic bWU6c0BjcmV0")), "{sent:?}");
     let error = String::from_utf8(ran.stderr).unwrap();
-    assert!(error.contains(&format!("through the proxy http://{proxy}")) && !error.contains("cret"), "{error}");
+    assert!(
+        error.contains(&format!("through the proxy http://{proxy}")) && !error.contains("cret"),
+        "{error}"
+    );
 }
 
 #[test]
 fn the_kubeconfigs_proxy_comes_before_the_environment() {
     let (proxy, sent) = mock();
-    let ran = health("http://localhost:1", Some(&format!("http://{proxy}")), &[("NO_PROXY", "*")]);
+    let ran = health(
+        "http://localhost:1",
+        Some(&format!("http://{proxy}")),
+        &[("NO_PROXY", "*")],
+    );
     assert!(ran.status.success(), "{ran:?}");
     assert_eq!(sent.recv().unwrap(), "CONNECT localhost:1 HTTP/1.1");
 }

@@ -32,7 +32,9 @@ fn released(line: &str) -> Command {
 #[track_caller]
 fn helm(line: &str) {
     run(
-        Command::new("helm").args(line.split_whitespace()).args(["-n", SYSTEM_NAMESPACE, "--kube-context", &context()]),
+        Command::new("helm")
+            .args(line.split_whitespace())
+            .args(["-n", SYSTEM_NAMESPACE, "--kube-context", &context()]),
         "",
     )
     .ok();
@@ -50,7 +52,10 @@ struct Restore {
 impl Drop for Restore {
     fn drop(&mut self) {
         kubectl(&format!("delete episodes --all -n {SYSTEM_NAMESPACE} --timeout 120s"));
-        kubectl(&format!("delete scenario {OVERWRITTEN} {DROPPED} {} --ignore-not-found", self.teams_scenario));
+        kubectl(&format!(
+            "delete scenario {OVERWRITTEN} {DROPPED} {} --ignore-not-found",
+            self.teams_scenario
+        ));
         let ran = breakfix(&up());
         assert!(ran.code == 0 || std::thread::panicking(), "{}", ran.stderr);
     }
@@ -68,13 +73,27 @@ fn install_the_release() {
 /// With `--reuse-values` the chart gets the release's defaults, and none of its own.
 fn upgrade() {
     let (archive, tag) = (tempfile::NamedTempFile::new().unwrap(), "upgrade-test");
-    breakfix(&format!("image --tag localhost/breakfix:{tag} -o {}", archive.path().display())).ok();
-    run(Command::new("kind").args(["load", "image-archive", "--name", &cluster_name()]).arg(archive.path()), "").ok();
+    breakfix(&format!(
+        "image --tag localhost/breakfix:{tag} -o {}",
+        archive.path().display()
+    ))
+    .ok();
+    run(
+        Command::new("kind")
+            .args(["load", "image-archive", "--name", &cluster_name()])
+            .arg(archive.path()),
+        "",
+    )
+    .ok();
     let leader = || get(&format!("lease breakfix -n {SYSTEM_NAMESPACE}"))["spec"]["holderIdentity"].clone();
     let old = leader();
-    helm(&format!("upgrade breakfix charts/breakfix --reuse-values --set image.tag={tag} --wait"));
+    helm(&format!(
+        "upgrade breakfix charts/breakfix --reuse-values --set image.tag={tag} --wait"
+    ));
     goes(&format!("pod {} -n {SYSTEM_NAMESPACE}", text(&old)));
-    eventually(PATIENCE, leader, |new| *new != old && new.as_str().is_some_and(|name| !name.is_empty()));
+    eventually(PATIENCE, leader, |new| {
+        *new != old && new.as_str().is_some_and(|name| !name.is_empty())
+    });
 }
 
 /// An episode that the release started. Its id and its token are all that its agent keeps.
@@ -85,8 +104,13 @@ struct Running {
 
 impl Running {
     fn start(forward: &PortForward, scenario: &str) -> Self {
-        let started = forward.reset(scenario, &json!({"scenario": scenario, "seed": 1, "settle": false})).ok();
-        Self { id: text(&started["id"]).to_owned(), token: text(&started["token"]).to_owned() }
+        let started = forward
+            .reset(scenario, &json!({"scenario": scenario, "seed": 1, "settle": false}))
+            .ok();
+        Self {
+            id: text(&started["id"]).to_owned(),
+            token: text(&started["token"]).to_owned(),
+        }
     }
 
     fn path(&self, rest: &str) -> String {
@@ -109,7 +133,9 @@ impl Running {
 
     fn is_cleaned_up(&self) {
         let status = || get(&format!("episode {} -n {SYSTEM_NAMESPACE}", self.id))["status"].clone();
-        eventually(PATIENCE, status, |status| condition(status, "CleanedUp")["status"] == "True");
+        eventually(PATIENCE, status, |status| {
+            condition(status, "CleanedUp")["status"] == "True"
+        });
     }
 }
 
@@ -134,7 +160,11 @@ fn scenario(name: &str, namespace: &str) -> Value {
 fn add_scenarios(team: &Shop, forward: &PortForward) {
     kubectl_with("create", &scenario(&team.name, &team.name)).ok();
     kubectl_with("replace", &scenario(OVERWRITTEN, &team.name)).ok();
-    kubectl_with("apply --server-side --field-manager breakfix", &scenario(DROPPED, &team.name)).ok();
+    kubectl_with(
+        "apply --server-side --field-manager breakfix",
+        &scenario(DROPPED, &team.name),
+    )
+    .ok();
     eventually(
         PATIENCE,
         || forward.call("GET", "/v1/scenarios", None, "").ok().to_string(),
@@ -145,10 +175,18 @@ fn add_scenarios(team: &Shop, forward: &PortForward) {
 fn assert_only_built_in_scenarios_were_taken_over(team: &Shop) {
     goes(&format!("scenario {DROPPED}"));
     let clashes = || kubectl("get events -n default --field-selector reason=NameClash").ok();
-    eventually(PATIENCE, clashes, |events| events.contains(&format!("scenario/{OVERWRITTEN}")));
-    assert_eq!(get(&format!("scenario {OVERWRITTEN}"))["spec"]["app"]["namespace"], team.name);
+    eventually(PATIENCE, clashes, |events| {
+        events.contains(&format!("scenario/{OVERWRITTEN}"))
+    });
+    assert_eq!(
+        get(&format!("scenario {OVERWRITTEN}"))["spec"]["app"]["namespace"],
+        team.name
+    );
     let unlabelled = || kubectl("get scenarios -l !breakfix.dev/built-in -o name").ok();
-    let users = format!("scenario.breakfix.dev/{OVERWRITTEN}\nscenario.breakfix.dev/{}\n", team.name);
+    let users = format!(
+        "scenario.breakfix.dev/{OVERWRITTEN}\nscenario.breakfix.dev/{}\n",
+        team.name
+    );
     eventually(PATIENCE, unlabelled, |names| *names == users);
 }
 
@@ -186,7 +224,9 @@ fn assert_faults_are_undone(shop: &Shop) {
 #[test]
 fn an_upgrade_from_the_release_keeps_its_faults_episodes_and_users_scenarios() {
     let (shop, team) = (Shop::open(Cluster::shared()), Shop::open(Cluster::shared()));
-    let _restore = Restore { teams_scenario: team.name.clone() };
+    let _restore = Restore {
+        teams_scenario: team.name.clone(),
+    };
     install_the_release();
     shop.deploy("web", 1);
     shop.deploy("db", 1);
@@ -197,18 +237,30 @@ fn an_upgrade_from_the_release_keeps_its_faults_episodes_and_users_scenarios() {
 
     let forward = PortForward::open(released("connect --port 0"));
     add_scenarios(&team, &forward);
-    let (own, existing) = (Running::start(&forward, "crash-loop"), Running::start(&forward, &team.name));
+    let (own, existing) = (
+        Running::start(&forward, "crash-loop"),
+        Running::start(&forward, &team.name),
+    );
     let repair = forward.call("GET", &own.path("/answer"), None, "").ok()["repair"][0].clone();
     own.act(&forward, &json!({"action_type": "list", "resource_type": "pods"}));
-    existing.act(&forward, &json!({"action_type": "scale", "deployment": "web", "replicas": 2}));
+    existing.act(
+        &forward,
+        &json!({"action_type": "scale", "deployment": "web", "replicas": 2}),
+    );
     inject_faults(&shop);
     let before = faults_in_force(&shop);
-    assert_eq!((&before["setting"], &before["call to db"]), (&json!("broken"), &json!(502)));
+    assert_eq!(
+        (&before["setting"], &before["call to db"]),
+        (&json!("broken"), &json!(502))
+    );
 
     upgrade();
     let forward = PortForward::connect("");
     let view = || forward.call("GET", &own.path(""), Some(&own.token), "");
-    assert_eq!(eventually(PATIENCE, view, |reply| reply.status == 200).body["phase"], "Running");
+    assert_eq!(
+        eventually(PATIENCE, view, |reply| reply.status == 200).body["phase"],
+        "Running"
+    );
     assert_only_built_in_scenarios_were_taken_over(&team);
 
     assert_eq!(own.act(&forward, &repair)["observation"]["step"], 2);

@@ -9,9 +9,14 @@ use super::{
 use crate::objects::labels;
 
 pub async fn run(actor: &mut Actor<'_>, action: &Apply) -> Output {
-    let mut manifests = action.objects().map_err(|invalid| Error::Refused(invalid.to_string()))?;
+    let mut manifests = action
+        .objects()
+        .map_err(|invalid| Error::Refused(invalid.to_string()))?;
     // Everything is tried before anything is written, so that a refusal changes nothing.
-    let dry_run = PatchParams { force: true, ..patch_params().dry_run() };
+    let dry_run = PatchParams {
+        force: true,
+        ..patch_params().dry_run()
+    };
     for manifest in &mut manifests {
         check_reach(manifest, actor.namespace)?;
         if let Some(fields) = manifest.object.as_object_mut() {

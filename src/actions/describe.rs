@@ -9,16 +9,28 @@ use crate::{
     observation,
 };
 
-pub async fn run(actor: &Actor<'_>, Describe { resource_type: kind, name }: &Describe) -> Output {
+pub async fn run(
+    actor: &Actor<'_>,
+    Describe {
+        resource_type: kind,
+        name,
+    }: &Describe,
+) -> Output {
     let mut object = actor.find(*kind, name).await?;
     object.metadata.managed_fields = None;
     // It repeats the object, with a Secret's values.
-    object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
+    object
+        .annotations_mut()
+        .remove("kubectl.kubernetes.io/last-applied-configuration");
     match *kind {
         kinds::SECRET => hide_values(&mut object),
-        kinds::NODE => {
-            drop(object.data.get_mut("status").and_then(Value::as_object_mut).map(|status| status.remove("images")))
-        }
+        kinds::NODE => drop(
+            object
+                .data
+                .get_mut("status")
+                .and_then(Value::as_object_mut)
+                .map(|status| status.remove("images")),
+        ),
         _ => {}
     }
     let mut text = serde_saphyr::to_string(&json!(object)).map_err(|error| Error::Unavailable(error.to_string()))?;
@@ -29,24 +41,37 @@ pub async fn run(actor: &Actor<'_>, Describe { resource_type: kind, name }: &Des
     }
     for [older, newer] in history.array_windows() {
         text += &format!("  {}: differs from {} in\n", newer.number, older.number);
-        for change in changes::between(&older.template, &newer.template).iter().filter_map(changes::describe) {
+        for change in changes::between(&older.template, &newer.template)
+            .iter()
+            .filter_map(changes::describe)
+        {
             text += &format!("    {change}\n");
         }
     }
 
     let snapshot = actor.cluster.caches.snapshot(actor.namespace)?;
     let events = observation::event_views(&snapshot, actor.since, Some(&format!("{}/{name}", kind.name)));
-    text += if events.is_empty() { "\nEvents: none\n" } else { "\nEvents:\n" };
+    text += if events.is_empty() {
+        "\nEvents: none\n"
+    } else {
+        "\nEvents:\n"
+    };
     for event in events {
-        text +=
-            &format!("  {} {} {} (x{}): {}\n", event.timestamp, event.r#type, event.reason, event.count, event.message);
+        text += &format!(
+            "  {} {} {} (x{}): {}\n",
+            event.timestamp, event.r#type, event.reason, event.count, event.message
+        );
     }
     Ok(text)
 }
 
 fn hide_values(secret: &mut DynamicObject) {
-    for value in
-        secret.data.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut())
+    for value in secret
+        .data
+        .get_mut("data")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flat_map(|data| data.values_mut())
     {
         let base64 = value.as_str().unwrap_or_default().trim_end_matches('=');
         *value = format!("<{} bytes>", base64.len() * 3 / 4).into();

@@ -34,5 +34,7 @@ pub async fn run(actor: &mut Actor<'_>, action: &DrainNode, mode: Mode) -> Outpu
             drained.failures.join("; ")
         )));
     }
-    Ok([vec![cordoned], drained.lines, vec![format!("node/{name} drained")]].concat().join("\n"))
+    Ok([vec![cordoned], drained.lines, vec![format!("node/{name} drained")]]
+        .concat()
+        .join("\n"))
 }

@@ -21,19 +21,40 @@ const MAX_BYTES_READ: i64 = 4 << 20;
 
 pub async fn run(actor: &Actor<'_>, action: &Logs) -> Output {
     let name = &action.pod_name;
-    let found: Pod =
-        actor.find(kinds::POD, name).await?.try_parse().map_err(|error| Error::Unavailable(error.to_string()))?;
-    let all = found.spec.iter().flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
+    let found: Pod = actor
+        .find(kinds::POD, name)
+        .await?
+        .try_parse()
+        .map_err(|error| Error::Unavailable(error.to_string()))?;
+    let all = found
+        .spec
+        .iter()
+        .flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
     let names: Vec<&String> = all.map(|container| &container.name).collect();
-    let container = action.container.as_ref().or(names.first().copied()).cloned().unwrap_or_default();
+    let container = action
+        .container
+        .as_ref()
+        .or(names.first().copied())
+        .cloned()
+        .unwrap_or_default();
     if !names.contains(&&container) {
         return Err(Error::Refused(input::unknown("container", &container, &names)));
     }
     let Some(node) = pod::node_name(&found) else {
-        return Err(Error::Refused(format!("pod {name} has no log: it has not been scheduled")));
+        return Err(Error::Refused(format!(
+            "pod {name} has no log: it has not been scheduled"
+        )));
     };
-    if actor.cluster.caches.nodes.get("", node).is_some_and(|found| !node::is_ready(&found)) {
-        return Err(Error::Refused(format!("the log of {name} cannot be read: its node {node} is NotReady")));
+    if actor
+        .cluster
+        .caches
+        .nodes
+        .get("", node)
+        .is_some_and(|found| !node::is_ready(&found))
+    {
+        return Err(Error::Refused(format!(
+            "the log of {name} cannot be read: its node {node} is NotReady"
+        )));
     }
 
     let api = Api::<Pod>::namespaced(actor.client.clone(), actor.namespace);
@@ -57,12 +78,19 @@ async fn read(api: &Api<Pod>, name: &str, params: LogParams) -> Output {
     let mut bytes = Vec::new();
     let reading = async {
         let mut stream = api.log_stream(name, &params).await?;
-        stream.read_to_end(&mut bytes).await.map_err(|error| Error::Refused(format!("reading the log: {error}")))
+        stream
+            .read_to_end(&mut bytes)
+            .await
+            .map_err(|error| Error::Refused(format!("reading the log: {error}")))
     };
     let silent = |_| Error::Refused(format!("the kubelet that runs {name} does not answer"));
     tokio::time::timeout(KUBELET_LIMIT, reading).await.map_err(silent)??;
     // The end of a log matters most.
     let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_OUTPUT_CHARS)..]).into_owned();
     // The kubelet sends this with status 200.
-    if text.starts_with("unable to retrieve container logs") { Err(Error::Refused(text)) } else { Ok(text) }
+    if text.starts_with("unable to retrieve container logs") {
+        Err(Error::Refused(text))
+    } else {
+        Ok(text)
+    }
 }

@@ -107,7 +107,13 @@ impl Actor<'_> {
 
     /// Returns once the caches show what was written. An object can be deleted before they do, so it may give up.
     pub async fn await_caches(&self, deadline: Instant) {
-        let shown = || self.writes.iter().all(|write| self.cluster.caches.shows(write)).then_some(()).ok_or(());
+        let shown = || {
+            self.writes
+                .iter()
+                .all(|write| self.cluster.caches.shows(write))
+                .then_some(())
+                .ok_or(())
+        };
         let _ = cluster::until(deadline, shown).await;
     }
 
@@ -134,7 +140,9 @@ impl Actor<'_> {
             }
         };
         let timed_out = |_| Err(Error::Unavailable("the cluster did not answer in time".to_owned()));
-        let output = tokio::time::timeout_at(deadline, work).await.unwrap_or_else(timed_out)?;
+        let output = tokio::time::timeout_at(deadline, work)
+            .await
+            .unwrap_or_else(timed_out)?;
         Ok(input::clip(&output, MAX_OUTPUT_CHARS))
     }
 
@@ -179,14 +187,25 @@ impl Actor<'_> {
     }
 
     fn node<'a>(&'a self, name: &'a str) -> NodeOps<'a> {
-        NodeOps { client: &self.client, caches: &self.cluster.caches, name }
+        NodeOps {
+            client: &self.client,
+            caches: &self.cluster.caches,
+            name,
+        }
     }
 
     /// Strictly: a misspelt field that was silently dropped would look like a repair that did nothing.
     async fn patch(&mut self, kind: Kind, name: &str, patch: &Patch<Value>) -> Result<DynamicObject, Error> {
-        let params = PatchParams { force: matches!(patch, Patch::Apply(_)), ..patch_params() };
+        let params = PatchParams {
+            force: matches!(patch, Patch::Apply(_)),
+            ..patch_params()
+        };
         let patched = send_patch::run(&self.api(kind), name, &params, patch).await?;
-        self.writes.push(Write { kind, metadata: patched.metadata.clone(), deleted: false });
+        self.writes.push(Write {
+            kind,
+            metadata: patched.metadata.clone(),
+            deleted: false,
+        });
         Ok(patched)
     }
 }

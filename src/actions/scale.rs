@@ -9,7 +9,14 @@ use crate::{
     objects::{health::Workload, kinds, scaler::Stage},
 };
 
-pub async fn run(actor: &mut Actor<'_>, Scale { deployment: name, replicas }: &Scale, mode: Mode) -> Output {
+pub async fn run(
+    actor: &mut Actor<'_>,
+    Scale {
+        deployment: name,
+        replicas,
+    }: &Scale,
+    mode: Mode,
+) -> Output {
     let (kind, _) = actor.find_workload(name).await?;
     let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
     let Some(scaler) = actor.find_scaler(kind, name).await? else {
@@ -18,7 +25,11 @@ pub async fn run(actor: &mut Actor<'_>, Scale { deployment: name, replicas }: &S
     };
     actor.patch(kinds::SCALER, &scaler.name_any(), &patch).await?;
     // An idle scaler with quick hooks passes the count on in a moment, and the observation can then show it.
-    let patience = if scaler.stage() == Stage::Idle && mode == Mode::ForReal { 5 } else { 0 };
+    let patience = if scaler.stage() == Stage::Idle && mode == Mode::ForReal {
+        5
+    } else {
+        0
+    };
     let is_passed_on = || {
         let snapshot = actor.cluster.caches.snapshot(actor.namespace).map_err(drop)?;
         Workload::named(&snapshot, name)

@@ -21,10 +21,17 @@ pub async fn run(
         outcome => return Ok(outcome?),
     };
     let again = api.patch(name, &params.clone().dry_run(), patch).await.err();
-    let empty = api.patch(name, &PatchParams::default().dry_run(), &Patch::Merge(json!({}))).await.err();
+    let empty = api
+        .patch(name, &PatchParams::default().dry_run(), &Patch::Merge(json!({})))
+        .await
+        .err();
     let fails_again = again.is_some_and(|again| cluster::refusal_code(&again) == Some(500));
     let cluster_works = empty.is_none_or(|empty| matches!(Error::from(empty), Error::Refused(_)));
-    Err(if fails_again && cluster_works { Error::Refused(cluster::explain(&error)) } else { error.into() })
+    Err(if fails_again && cluster_works {
+        Error::Refused(cluster::explain(&error))
+    } else {
+        error.into()
+    })
 }
 
 #[cfg(test)]
@@ -42,7 +49,9 @@ mod tests {
             let is_empty = request.into_body().collect_bytes().await.unwrap() == "{}";
             let code = statuses[usize::from(is_dry) + usize::from(is_empty)];
             let body = json!({"metadata": {}, "status": "Failure", "code": code, "message": "no"});
-            Response::builder().status(code).body(Body::from(body.to_string().into_bytes()))
+            Response::builder()
+                .status(code)
+                .body(Body::from(body.to_string().into_bytes()))
         });
         let api = cluster::dynamic(&Client::new(service, "shop"), kinds::DEPLOYMENT, "shop");
         let sent = run(&api, "web", &PatchParams::default(), &Patch::Merge(json!({"spec": {}}))).await;

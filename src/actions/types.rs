@@ -167,7 +167,10 @@ pub struct Move {
 
 impl Move {
     pub fn parse(value: &Value) -> Result<Self, Invalid> {
-        let mut fields = value.as_object().ok_or_else(|| Invalid::new("", "expected an object"))?.clone();
+        let mut fields = value
+            .as_object()
+            .ok_or_else(|| Invalid::new("", "expected an object"))?
+            .clone();
         let Some(Value::String(action_type)) = fields.remove("action_type") else {
             return Err(Invalid::new("action_type", "this field is required, and is a string"));
         };
@@ -185,7 +188,10 @@ impl Diagnosis {
     fn parse(value: &Value) -> Result<Self, Invalid> {
         let diagnosis: Self = input::decode(value).map_err(|invalid| invalid.within("diagnosis"))?;
         if diagnosis.object.chars().count().max(diagnosis.cause.chars().count()) > 300 {
-            return Err(Invalid::new("diagnosis", "object and cause are at most 300 characters each"));
+            return Err(Invalid::new(
+                "diagnosis",
+                "object and cause are at most 300 characters each",
+            ));
         }
         Ok(diagnosis)
     }
@@ -250,14 +256,17 @@ impl Action {
             Self::Wait(Wait { seconds: Some(seconds) }) if !(0.0..=MAX_WAIT_SECONDS).contains(seconds) => {
                 Err(Invalid::new("seconds", format!("must be from 0 to {MAX_WAIT_SECONDS}")))
             }
-            Self::DrainNode(DrainNode { timeout_seconds: Some(seconds), .. })
-                if !(1..=MAX_DRAIN_SECONDS).contains(seconds) =>
-            {
-                Err(Invalid::new("timeout_seconds", format!("must be from 1 to {MAX_DRAIN_SECONDS}")))
-            }
-            Self::DrainNode(DrainNode { grace_period_seconds: Some(0), .. }) => {
-                Err(Invalid::new("grace_period_seconds", "must be at least 1"))
-            }
+            Self::DrainNode(DrainNode {
+                timeout_seconds: Some(seconds),
+                ..
+            }) if !(1..=MAX_DRAIN_SECONDS).contains(seconds) => Err(Invalid::new(
+                "timeout_seconds",
+                format!("must be from 1 to {MAX_DRAIN_SECONDS}"),
+            )),
+            Self::DrainNode(DrainNode {
+                grace_period_seconds: Some(0),
+                ..
+            }) => Err(Invalid::new("grace_period_seconds", "must be at least 1")),
             Self::Apply(apply) => apply.objects().map(drop),
             _ => Ok(()),
         }
@@ -265,19 +274,33 @@ impl Action {
 
     /// Whether doing it twice leaves the cluster as doing it once does.
     pub fn is_idempotent(&self) -> bool {
-        !matches!(self, Self::DeletePod(_) | Self::Delete(_) | Self::RolloutRestart(_) | Self::RolloutUndo(_))
+        !matches!(
+            self,
+            Self::DeletePod(_) | Self::Delete(_) | Self::RolloutRestart(_) | Self::RolloutUndo(_)
+        )
     }
 
     /// A few words for the episode's record. Never a patch or a manifest, which may hold a Secret's values.
     pub fn summary(&self) -> String {
         let fields = serde_json::to_value(self).unwrap_or_default();
-        let named = ["resource_type", "name", "deployment", "pod_name", "node_name", "replicas", "revision"];
+        let named = [
+            "resource_type",
+            "name",
+            "deployment",
+            "pod_name",
+            "node_name",
+            "replicas",
+            "revision",
+        ];
         let words = named.into_iter().filter_map(|field| match &fields[field] {
             Value::Null => None,
             Value::String(text) => Some(input::clip(text, 80)),
             other => Some(other.to_string()),
         });
-        std::iter::once(self.action_type().to_owned()).chain(words).collect::<Vec<String>>().join(" ")
+        std::iter::once(self.action_type().to_owned())
+            .chain(words)
+            .collect::<Vec<String>>()
+            .join(" ")
     }
 }
 
@@ -304,7 +327,10 @@ impl Apply {
         };
         let objects = input::flatten_lists(documents);
         if !(1..=Self::MAX_OBJECTS).contains(&objects.len()) {
-            return Err(Invalid::new("manifest", format!("must hold from 1 to {} objects", Self::MAX_OBJECTS)));
+            return Err(Invalid::new(
+                "manifest",
+                format!("must hold from 1 to {} objects", Self::MAX_OBJECTS),
+            ));
         }
         objects
             .into_iter()
@@ -316,10 +342,18 @@ impl Apply {
 impl Manifest {
     pub fn parse(object: Value) -> Result<Self, Invalid> {
         let required = |field: &str, text: &Value| {
-            text.as_str().map(str::to_owned).ok_or_else(|| Invalid::new(field, "this field is required"))
+            text.as_str()
+                .map(str::to_owned)
+                .ok_or_else(|| Invalid::new(field, "this field is required"))
         };
-        let kind = required("kind", &object["kind"])?.parse().map_err(|message| Invalid::new("kind", message))?;
-        Ok(Self { kind, name: required("metadata.name", &object["metadata"]["name"])?, object })
+        let kind = required("kind", &object["kind"])?
+            .parse()
+            .map_err(|message| Invalid::new("kind", message))?;
+        Ok(Self {
+            kind,
+            name: required("metadata.name", &object["metadata"]["name"])?,
+            object,
+        })
     }
 }
 
@@ -345,9 +379,17 @@ mod tests {
         assert_eq!(tools.len(), examples.len());
         for (tool, example) in tools.iter().zip(examples) {
             assert_eq!(Move::parse(&example).unwrap().action.action_type(), tool.name);
-            assert!(!tool.description.is_empty() && !tool.parameters.to_string().contains("$ref"), "{}", tool.name);
+            assert!(
+                !tool.description.is_empty() && !tool.parameters.to_string().contains("$ref"),
+                "{}",
+                tool.name
+            );
             for field in example.as_object().unwrap().keys() {
-                assert_eq!(tool.parameters["properties"].get(field).is_some(), field != "action_type", "{field}");
+                assert_eq!(
+                    tool.parameters["properties"].get(field).is_some(),
+                    field != "action_type",
+                    "{field}"
+                );
             }
         }
         assert_eq!(tools[0].parameters["required"], json!(["deployment", "replicas"]));
@@ -360,16 +402,34 @@ mod tests {
             (json!({}), "action_type"),
             (json!({"action_type": "scael"}), "action_type"),
             (json!({"action_type": "scale", "deployment": "api"}), "replicas"),
-            (json!({"action_type": "scale", "deployment": "api", "replicas": -1}), "replicas"),
-            (json!({"action_type": "scale", "deployment": "api", "replicas": "2"}), "replicas"),
+            (
+                json!({"action_type": "scale", "deployment": "api", "replicas": -1}),
+                "replicas",
+            ),
+            (
+                json!({"action_type": "scale", "deployment": "api", "replicas": "2"}),
+                "replicas",
+            ),
             (json!({"action_type": "submit", "namespace": "x"}), "namespace"),
-            (json!({"action_type": "list", "resource_type": "namespaces"}), "resource_type"),
-            (json!({"action_type": "patch", "resource_type": "po", "name": "a", "patch": []}), "patch"),
+            (
+                json!({"action_type": "list", "resource_type": "namespaces"}),
+                "resource_type",
+            ),
+            (
+                json!({"action_type": "patch", "resource_type": "po", "name": "a", "patch": []}),
+                "patch",
+            ),
             (json!({"action_type": "wait", "seconds": 31}), "seconds"),
             (json!({"action_type": "logs", "pod_name": "a", "tail": 0}), "tail"),
-            (json!({"action_type": "apply", "manifest": "kind: Pod"}), "manifest.metadata.name"),
+            (
+                json!({"action_type": "apply", "manifest": "kind: Pod"}),
+                "manifest.metadata.name",
+            ),
             (json!({"action_type": "apply", "manifest": ""}), "manifest"),
-            (json!({"action_type": "submit", "diagnosis": {"object": "a"}}), "diagnosis.cause"),
+            (
+                json!({"action_type": "submit", "diagnosis": {"object": "a"}}),
+                "diagnosis.cause",
+            ),
             (
                 json!({"action_type": "set_hpa", "deployment": "a", "min_replicas": 3, "max_replicas": 2,
                     "cpu_target_percent": 50}),

@@ -65,7 +65,12 @@ impl Drop for Prober {
 
 impl Prober {
     pub fn start(caches: Arc<Caches>, namespace: &str, traffic: Traffic) -> Self {
-        let target = Arc::new(Target { caches, namespace: namespace.to_owned(), traffic, recent: Mutex::default() });
+        let target = Arc::new(Target {
+            caches,
+            namespace: namespace.to_owned(),
+            traffic,
+            recent: Mutex::default(),
+        });
         let task = tokio::spawn(target.clone().run()).abort_handle();
         Self { target, task }
     }
@@ -95,7 +100,9 @@ impl Prober {
 
     /// The same for an app that is not whole yet: the nonce goes straight to the store.
     pub async fn seed_record(&self) -> Result<Option<String>, String> {
-        let (Some(seed), nonce) = (&self.target.traffic.seed, nonce()) else { return Ok(None) };
+        let (Some(seed), nonce) = (&self.target.traffic.seed, nonce()) else {
+            return Ok(None);
+        };
         self.target.put(seed, &nonce).await?;
         self.target.confirm(&nonce).await.map(|()| Some(nonce))
     }
@@ -117,7 +124,11 @@ fn key(nonce: &str) -> &str {
 async fn timed(request: impl Future<Output = Result<(), String>>) -> Probe {
     let (sent_at, started) = (Time::now(), Instant::now());
     let failure = request.await.err();
-    Probe { sent_at, latency: started.elapsed(), failure }
+    Probe {
+        sent_at,
+        latency: started.elapsed(),
+        failure,
+    }
 }
 
 async fn repeat<F: Future<Output = ()>>(every: Duration, probe: impl Fn() -> F) {
@@ -131,7 +142,10 @@ async fn repeat<F: Future<Output = ()>>(every: Duration, probe: impl Fn() -> F) 
 
 /// The last few stay however old they are: requests that time out are too far apart to fill the window.
 fn remember(probes: &mut Vec<Probe>, probe: Probe) {
-    let old = probes.iter().take_while(|earlier| probe.sent_at.since(earlier.sent_at) >= WINDOW).count();
+    let old = probes
+        .iter()
+        .take_while(|earlier| probe.sent_at.since(earlier.sent_at) >= WINDOW)
+        .count();
     probes.push(probe);
     probes.drain(..old.min(probes.len().saturating_sub(FAILURES_TO_CONFIRM)));
 }
@@ -139,23 +153,31 @@ fn remember(probes: &mut Vec<Probe>, probe: Probe) {
 impl Target {
     /// Each Service at its own pace, so that one that hangs does not thin out the others' samples.
     async fn run(self: Arc<Self>) {
-        let samples = self.traffic.sample.iter().map(|request| repeat(SAMPLE_EVERY, || self.sample(request)));
+        let samples = self
+            .traffic
+            .sample
+            .iter()
+            .map(|request| repeat(SAMPLE_EVERY, || self.sample(request)));
         tokio::join!(repeat(EVERY, || self.round_trip()), join_all(samples));
     }
 
     async fn sample(&self, request: &ServiceRequest) {
         let probe = timed(self.get(request)).await;
-        remember(self.recent.lock().services.entry(request.service.clone()).or_default(), probe);
+        remember(
+            self.recent.lock().services.entry(request.service.clone()).or_default(),
+            probe,
+        );
     }
 
     async fn round_trip(&self) {
         let nonce = nonce();
         let write = timed(self.write(&nonce)).await;
         let failure = match &write.failure {
-            None => {
-                tokio::try_join!(self.confirm(&nonce), try_join_all(self.required().map(|request| self.get(request))))
-                    .err()
-            }
+            None => tokio::try_join!(
+                self.confirm(&nonce),
+                try_join_all(self.required().map(|request| self.get(request)))
+            )
+            .err(),
             failed => failed.clone(),
         };
         let mut recent = self.recent.lock();
@@ -175,7 +197,10 @@ impl Target {
     }
 
     async fn put(&self, place: &ServiceRequest, nonce: &str) -> Result<(), String> {
-        let request = ServiceRequest { path: format!("{}/{}", place.path, key(nonce)), ..place.clone() };
+        let request = ServiceRequest {
+            path: format!("{}/{}", place.path, key(nonce)),
+            ..place.clone()
+        };
         self.call(Request::put, &request, nonce.to_owned()).await
     }
 
@@ -195,15 +220,20 @@ impl Target {
         body: String,
     ) -> Result<(), String> {
         let name = &request.service;
-        let service = self.caches.services.get(&self.namespace, name).ok_or_else(|| format!("no Service {name}"))?;
+        let service = self
+            .caches
+            .services
+            .get(&self.namespace, name)
+            .ok_or_else(|| format!("no Service {name}"))?;
         let url = service_url(&service, request.port, &request.path)?;
         let bearer = request.bearer.iter().map(|token| format!("Bearer {token}"));
         let head = bearer.fold(method(url), |head, bearer| head.header(AUTHORIZATION, bearer));
         match web::page(head, body, REQUEST_LIMIT).await {
             Ok((status, body)) if status.is_success() => match &request.contains {
-                Some(words) if !String::from_utf8_lossy(&body).contains(words) => {
-                    Err(format!("Service {name} answered {} without the expected text", request.path))
-                }
+                Some(words) if !String::from_utf8_lossy(&body).contains(words) => Err(format!(
+                    "Service {name} answered {} without the expected text",
+                    request.path
+                )),
                 _ => Ok(()),
             },
             Ok((status, body)) => Err(format!(
@@ -218,7 +248,10 @@ impl Target {
         let Some(store) = &self.traffic.read else { return Ok(()) };
         match self.find(nonce).await {
             Stored::Yes => Ok(()),
-            Stored::No => Err(format!("the write was acknowledged, but {} does not have it", store.workload)),
+            Stored::No => Err(format!(
+                "the write was acknowledged, but {} does not have it",
+                store.workload
+            )),
             Stored::Unknown(why) => Err(why),
         }
     }
@@ -239,11 +272,18 @@ impl Target {
             .filter(|seen| pod::workload(seen).is_some_and(|(_, name)| name == workload) && pod::is_active(seen))
             .filter_map(|seen| {
                 let ip = seen.status.as_ref()?.pod_ip.as_deref();
-                Some((seen.metadata.name.clone()?, url(ip, *port, &format!("{path}/{}", key(nonce)))?))
+                Some((
+                    seen.metadata.name.clone()?,
+                    url(ip, *port, &format!("{path}/{}", key(nonce)))?,
+                ))
             })
             .collect();
         let replies = join_all(urls.values().map(|url| web::page(Request::get(url), "", REQUEST_LIMIT))).await;
-        let mut verdict = if urls.is_empty() { Stored::Unknown(format!("{workload} has no pods")) } else { Stored::No };
+        let mut verdict = if urls.is_empty() {
+            Stored::Unknown(format!("{workload} has no pods"))
+        } else {
+            Stored::No
+        };
         for (name, reply) in urls.keys().zip(replies) {
             match reply {
                 Ok((StatusCode::OK, body)) if body == nonce => return Stored::Yes,
@@ -258,7 +298,10 @@ impl Target {
 
 /// Only for a Service that selects its own namespace's pods: hand-made endpoints could lead anywhere.
 pub fn service_url(service: &Service, port: i32, path: &str) -> Result<String, String> {
-    let spec = service.spec.as_ref().filter(|spec| spec.selector.as_ref().is_some_and(|selector| !selector.is_empty()));
+    let spec = service
+        .spec
+        .as_ref()
+        .filter(|spec| spec.selector.as_ref().is_some_and(|selector| !selector.is_empty()));
     url(spec.and_then(|spec| spec.cluster_ip.as_deref()), port, path)
         .ok_or_else(|| format!("Service {} must have a cluster IP and a selector", service.name_any()))
 }
@@ -279,7 +322,11 @@ mod tests {
             for count in 0..50 {
                 remember(
                     &mut probes,
-                    Probe { sent_at: Time::default() + apart * count, latency: apart, failure: None },
+                    Probe {
+                        sent_at: Time::default() + apart * count,
+                        latency: apart,
+                        failure: None,
+                    },
                 );
             }
             assert_eq!(probes.len(), kept);

@@ -27,7 +27,10 @@ impl Traffic {
     pub fn check(&self) -> Result<(), Invalid> {
         match self.entry() {
             _ if self.write.is_some() != self.read.is_some() => Err(Invalid::new("", "write and read go together")),
-            None => Err(Invalid::new("", "give write and read, or at least one request under require")),
+            None => Err(Invalid::new(
+                "",
+                "give write and read, or at least one request under require",
+            )),
             Some(_) => Ok(()),
         }
     }

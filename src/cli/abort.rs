@@ -42,20 +42,31 @@ impl Abort {
         let connection = target.connect().await?;
         let client = &connection.client;
         let chosen = self.choose(self.list(client).await?)?;
-        output::note(&format!("aborting {} in context {}", counted(chosen.len()), connection.context));
+        output::note(&format!(
+            "aborting {} in context {}",
+            counted(chosen.len()),
+            connection.context
+        ));
         let patch = Patch::Merge(faults::crd::abort_patch(&inject::whoami(client).await?));
         // One that cannot be aborted must not spare the others.
         let end = async |fault: Fault| {
             let api = Api::<Fault>::namespaced(client.clone(), &fault.namespace().unwrap_or_default());
             if !fault.phase().is_over() {
-                api.patch(&fault.name_any(), &PatchParams::default(), &patch).await.map_err(inject::refusal)?;
+                api.patch(&fault.name_any(), &PatchParams::default(), &patch)
+                    .await
+                    .map_err(inject::refusal)?;
             }
-            let mut watch = Watch { api, fault, told: [INJECTED, OBSERVED].map(str::to_owned).into() };
+            let mut watch = Watch {
+                api,
+                fault,
+                told: [INJECTED, OBSERVED].map(str::to_owned).into(),
+            };
             watch.until_undone(0).await.map(|()| watch.fault.view(""))
         };
         let ended = futures::future::join_all(chosen.into_iter().map(end)).await;
         let views: Vec<_> = ended.iter().flatten().collect();
-        self.output.print(&views, COLUMNS, views.iter().copied().map(inject::row))?;
+        self.output
+            .print(&views, COLUMNS, views.iter().copied().map(inject::row))?;
         ended.into_iter().try_for_each(|outcome| outcome.map(drop))
     }
 
@@ -65,26 +76,42 @@ impl Abort {
             Some(namespace) => list(Api::namespaced(client.clone(), namespace)).await,
             None => match list(Api::all(client.clone())).await {
                 Err(error) if cluster::refusal_code(&error) == Some(403) => {
-                    output::note(&format!("you may not look everywhere, so only in {}", client.default_namespace()));
+                    output::note(&format!(
+                        "you may not look everywhere, so only in {}",
+                        client.default_namespace()
+                    ));
                     list(Api::default_namespaced(client.clone())).await
                 }
                 listed => listed,
             },
         };
-        Ok(listed.map_err(inject::refusal)?.into_iter().filter_map(|guard| guard.0.ok()).collect())
+        Ok(listed
+            .map_err(inject::refusal)?
+            .into_iter()
+            .filter_map(|guard| guard.0.ok())
+            .collect())
     }
 
     fn choose(&self, mut faults: Vec<Fault>) -> Result<Vec<Fault>> {
         faults.retain(|fault| fault.episode(&fault.namespace().unwrap_or_default()).is_none());
         let names: Vec<String> = faults.iter().map(Fault::name_any).collect();
-        faults.retain(|fault| self.name.as_ref().map_or(!fault.phase().is_over(), |name| fault.name_any() == *name));
-        let places =
-            || faults.iter().map(|fault| format!("{}/{}", fault.namespace().unwrap_or_default(), fault.name_any()));
+        faults.retain(|fault| {
+            self.name
+                .as_ref()
+                .map_or(!fault.phase().is_over(), |name| fault.name_any() == *name)
+        });
+        let places = || {
+            faults
+                .iter()
+                .map(|fault| format!("{}/{}", fault.namespace().unwrap_or_default(), fault.name_any()))
+        };
         match (&self.name, faults.len()) {
             (Some(name), 0) => bail!(BadInput(input::unknown("fault", name, &names))),
             (_, 2..) if !self.all => {
                 let places = Vec::from_iter(places()).join(", ");
-                bail!(BadInput(format!("that could be any of {places}: give a NAME and -n, or --all")))
+                bail!(BadInput(format!(
+                    "that could be any of {places}: give a NAME and -n, or --all"
+                )))
             }
             _ => Ok(faults),
         }

@@ -50,8 +50,15 @@ impl Access {
 impl Connect {
     pub async fn run(self, target: &Target) -> Result<()> {
         let (connection, tunnel, lender) = self.access.open(target).await?;
-        let taken = || BadInput(format!("cannot listen on port {}: choose another with --port", self.port));
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port)).await.with_context(taken)?;
+        let taken = || {
+            BadInput(format!(
+                "cannot listen on port {}: choose another with --port",
+                self.port
+            ))
+        };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port))
+            .await
+            .with_context(taken)?;
         let url = format!("http://{}", listener.local_addr()?);
         output::note(&format!("context {} is at {url}", connection.context));
         if let Some(secret) = lender.secret() {
@@ -61,7 +68,12 @@ impl Connect {
         }
         lender.limit().iter().for_each(|limit| output::note(limit));
         let address = Address::of(&connection.config);
-        let proxy = Proxy { tunnel: Arc::new(tunnel), address, lender: Some(lender), on_step: None };
+        let proxy = Proxy {
+            tunnel: Arc::new(tunnel),
+            address,
+            lender: Some(lender),
+            on_step: None,
+        };
         tokio::select! { served = proxy.serve(listener) => served, stopped = signals::stop() => stopped }
     }
 }

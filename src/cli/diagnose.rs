@@ -48,22 +48,32 @@ impl Diagnose {
         let connection = target.connect().await?;
         let client = &connection.client;
         let namespace = super::health::existing_namespace(client, self.namespace).await?;
-        let (snapshot, mut history) =
-            evidence::objects(client, &namespace).await.doing("reading the namespace")?.split();
+        let (snapshot, mut history) = evidence::objects(client, &namespace)
+            .await
+            .doing("reading the namespace")?
+            .split();
         let usage = usage::of_namespace(client, &namespace).await;
-        history.unreadable.extend(usage.is_err().then(|| "metrics.k8s.io".to_owned()));
+        history
+            .unreadable
+            .extend(usage.is_err().then(|| "metrics.k8s.io".to_owned()));
         let (memory, ceilings) = leading_policy::of_policy(client, &namespace).await;
         let mut case = DiagnosisInput::new(&snapshot, &history, &memory, Time::now());
         case.ceilings = ceilings;
         case.measured = Measurements::of_usage(&snapshot, &usage.unwrap_or_default());
         let to_test = ports::to_test(&case);
         if !to_test.is_empty() {
-            let asked = timeout(SERVER_LIMIT, ask_the_server(&connection, &self.server_namespace, &namespace)).await;
+            let asked = timeout(
+                SERVER_LIMIT,
+                ask_the_server(&connection, &self.server_namespace, &namespace),
+            )
+            .await;
             match asked.context("the server did not answer").and_then(|answer| answer) {
                 Ok(connections) => case.measured.connections = connections,
                 Err(_) => {
                     let services = some_of(to_test.iter().map(|it| format!("{}:{}", it.service, it.port)));
-                    output::note(&format!("tested no connection, since no breakfix server would try {services}"));
+                    output::note(&format!(
+                        "tested no connection, since no breakfix server would try {services}"
+                    ));
                 }
             }
         }
@@ -73,8 +83,13 @@ impl Diagnose {
         notes(&report).iter().for_each(|note| output::note(note));
         let is_well = report.findings.is_empty() && report.unexplained.is_empty();
         if !is_well || !matches!(self.output, Format::Table) {
-            let rows = report.findings.iter().map(row).chain(report.unexplained.iter().map(unexplained_row));
-            self.output.print(&report, ["OBJECT", "CAUSE", "CERTAIN", "ACTION", "EVIDENCE"], rows)?;
+            let rows = report
+                .findings
+                .iter()
+                .map(row)
+                .chain(report.unexplained.iter().map(unexplained_row));
+            self.output
+                .print(&report, ["OBJECT", "CAUSE", "CERTAIN", "ACTION", "EVIDENCE"], rows)?;
         }
         Ok(is_well)
     }
@@ -91,9 +106,17 @@ async fn ask_the_server(
         connections: Vec<ConnectionTest>,
     }
     let tunnel = Tunnel::open(&connection.client, system_namespace).await?;
-    let token = Credentials::new(connection, system_namespace, Role::Operator).token().await?;
-    let tested: Tested =
-        tunnel.call(Method::GET, &format!("/v1/namespaces/{namespace}/diagnosis"), &token, None).await?;
+    let token = Credentials::new(connection, system_namespace, Role::Operator)
+        .token()
+        .await?;
+    let tested: Tested = tunnel
+        .call(
+            Method::GET,
+            &format!("/v1/namespaces/{namespace}/diagnosis"),
+            &token,
+            None,
+        )
+        .await?;
     Ok(tested.connections)
 }
 
@@ -109,13 +132,23 @@ fn notes(report: &Findings) -> Vec<String> {
     let silent = report.connections.iter().filter(|test| test.answer == Answer::Silent);
     let lists = [
         ("could not read", report.withheld.join(", ")),
-        ("a connection got no answer from", some_of(silent.map(|test| format!("{}:{}", test.service, test.port)))),
-        ("too early to judge", some_of(report.in_progress.iter().map(|symptom| symptom.object.clone()))),
+        (
+            "a connection got no answer from",
+            some_of(silent.map(|test| format!("{}:{}", test.service, test.port))),
+        ),
+        (
+            "too early to judge",
+            some_of(report.in_progress.iter().map(|symptom| symptom.object.clone())),
+        ),
     ];
     let filled = lists.iter().filter(|(_, names)| !names.is_empty());
     let mut notes: Vec<String> = filled.map(|(what, names)| format!("{what}: {names}")).collect();
     if report.findings.is_empty() && report.unexplained.is_empty() {
-        let verdict = if report.in_progress.is_empty() { "found nothing wrong" } else { "nothing else is wrong" };
+        let verdict = if report.in_progress.is_empty() {
+            "found nothing wrong"
+        } else {
+            "nothing else is wrong"
+        };
         notes.push(format!("{verdict} in namespace {}", report.namespace));
     }
     notes
@@ -123,8 +156,14 @@ fn notes(report: &Findings) -> Vec<String> {
 
 fn evidence<'a>(seen: impl Iterator<Item = &'a String>, log: Option<&LogQuote>) -> String {
     let mut parts: Vec<String> = seen.map(|words| words.trim_end_matches('.').to_owned()).collect();
-    parts.extend(log.and_then(|log| log.line.as_ref()).map(|line| format!("its log says: {line}")));
-    parts.extend(log.and_then(|log| log.source.as_ref()).map(|source| format!("that comes from {source}")));
+    parts.extend(
+        log.and_then(|log| log.line.as_ref())
+            .map(|line| format!("its log says: {line}")),
+    );
+    parts.extend(
+        log.and_then(|log| log.source.as_ref())
+            .map(|source| format!("that comes from {source}")),
+    );
     parts.join("; ")
 }
 
@@ -138,6 +177,18 @@ fn row(finding: &Finding) -> [String; 5] {
     ]
 }
 
-fn unexplained_row(Symptom { object, evidence: seen, log }: &Symptom) -> [String; 5] {
-    [object.clone(), "unexplained".to_owned(), "-".to_owned(), "-".to_owned(), evidence(seen.iter(), log.as_ref())]
+fn unexplained_row(
+    Symptom {
+        object,
+        evidence: seen,
+        log,
+    }: &Symptom,
+) -> [String; 5] {
+    [
+        object.clone(),
+        "unexplained".to_owned(),
+        "-".to_owned(),
+        "-".to_owned(),
+        evidence(seen.iter(), log.as_ref()),
+    ]
 }

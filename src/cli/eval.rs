@@ -99,19 +99,31 @@ enum Actions {
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|rate| (0.0..=1.0).contains(rate)).ok_or("give a number from 0 to 1")
+    text.parse()
+        .ok()
+        .filter(|rate| (0.0..=1.0).contains(rate))
+        .ok_or("give a number from 0 to 1")
 }
 
 /// A bare number is seconds.
 fn timeout(text: &str) -> Result<HumanDuration, String> {
-    let span = text.parse::<u32>().map(|seconds| HumanDuration::seconds(seconds.into())).or_else(|_| text.parse())?;
-    if span.0.is_zero() { Err("it must be more than 0".to_owned()) } else { Ok(span) }
+    let span = text
+        .parse::<u32>()
+        .map(|seconds| HumanDuration::seconds(seconds.into()))
+        .or_else(|_| text.parse())?;
+    if span.0.is_zero() {
+        Err("it must be more than 0".to_owned())
+    } else {
+        Ok(span)
+    }
 }
 
 impl Eval {
     pub async fn run(mut self, target: Target, contexts: &[String]) -> Result<Verdict> {
         let targets = targets(&target, contexts);
-        let Some(path) = self.choice.file.clone() else { return self.play(&targets).await };
+        let Some(path) = self.choice.file.clone() else {
+            return self.play(&targets).await;
+        };
         let (scenarios, mut installed) = (scenarios::read(&path)?, Vec::new());
         if self.choice.scenarios.is_empty() {
             self.choice.scenarios = scenarios.iter().map(ResourceExt::name_any).collect();
@@ -130,28 +142,50 @@ impl Eval {
     async fn play(&self, targets: &[Target]) -> Result<Verdict> {
         let settings = self.settings()?;
         let drawn = fastrand::i64(0..1_000_000);
-        let folder = self.out.as_ref().map(|out| Folder::open(out, &self.agent, self.seed, drawn)).transpose();
+        let folder = self
+            .out
+            .as_ref()
+            .map(|out| Folder::open(out, &self.agent, self.seed, drawn))
+            .transpose();
         let mut folder = folder.map_err(|error| self.bad_folder(&error))?;
         let seed = folder.as_ref().map_or(self.seed.unwrap_or(drawn), Folder::seed);
         let last_seed = seed.checked_add(i64::from(self.repeat) - 1);
         let last_seed = last_seed.ok_or(BadInput("--seed is too large to count up from".to_owned()))?;
 
-        let mut cluster_clients =
-            try_join_all(targets.iter().map(|target| ClusterClient::open(target, &self.namespace))).await?;
-        cluster_clients.iter_mut().for_each(|cluster_client| cluster_client.keep_namespace = self.keep_namespace);
-        let (chosen, skipped) = self
-            .choice
-            .among(&cluster_clients.iter().flat_map(|cluster_client| &cluster_client.scenarios).collect::<Vec<_>>())?;
+        let mut cluster_clients = try_join_all(
+            targets
+                .iter()
+                .map(|target| ClusterClient::open(target, &self.namespace)),
+        )
+        .await?;
+        cluster_clients
+            .iter_mut()
+            .for_each(|cluster_client| cluster_client.keep_namespace = self.keep_namespace);
+        let (chosen, skipped) = self.choice.among(
+            &cluster_clients
+                .iter()
+                .flat_map(|cluster_client| &cluster_client.scenarios)
+                .collect::<Vec<_>>(),
+        )?;
         let jobs = Job::plan(&chosen, seed..=last_seed);
         let mut episodes = Vec::new();
         if let Some(folder) = &mut folder {
-            let servers = cluster_clients.iter().map(|cluster_client| cluster_client.version.as_str()).collect();
+            let servers = cluster_clients
+                .iter()
+                .map(|cluster_client| cluster_client.version.as_str())
+                .collect();
             let setup = Setup::of(&self.agent, &settings, &servers, &chosen);
             episodes = resume(folder, &jobs, setup).map_err(|error| self.bad_folder(&error))?;
         }
-        let left: Vec<Job> = jobs.iter().filter(|job| !episodes.iter().any(|played| job.is(played))).cloned().collect();
-        let contexts: Vec<&str> =
-            cluster_clients.iter().map(|cluster_client| cluster_client.context.as_str()).collect();
+        let left: Vec<Job> = jobs
+            .iter()
+            .filter(|job| !episodes.iter().any(|played| job.is(played)))
+            .cloned()
+            .collect();
+        let contexts: Vec<&str> = cluster_clients
+            .iter()
+            .map(|cluster_client| cluster_client.context.as_str())
+            .collect();
         if !left.is_empty() {
             output::note(&format!("playing in context {} with seed {seed}", contexts.join(", ")));
         }
@@ -171,7 +205,10 @@ impl Eval {
         episodes.extend(play_until_stopped(run, left).await?);
         folder.as_mut().map(Folder::bring_back).transpose()?;
         episodes.sort_by_cached_key(|played| jobs.iter().position(|job| job.is(played)));
-        self.conclude(&Summary::new(self.agent.to_string(), jobs.len(), skipped, episodes), folder.as_ref())
+        self.conclude(
+            &Summary::new(self.agent.to_string(), jobs.len(), skipped, episodes),
+            folder.as_ref(),
+        )
     }
 
     /// Takes the run's own files out of a program's working folder. Gives the scenarios whose answer is still there.
@@ -200,16 +237,25 @@ impl Eval {
 
     fn settings(&self) -> Result<Settings, BadInput> {
         // A variable that is set for another tool must not stop an agent that has no use for it.
-        let base_url = if matches!(self.agent, Agent::OpenAi(_)) { &self.base_url } else { OPENAI };
+        let base_url = if matches!(self.agent, Agent::OpenAi(_)) {
+            &self.base_url
+        } else {
+            OPENAI
+        };
         Ok(Settings {
             timeout: self.timeout.map(|limit| limit.0),
             endpoint: Endpoint::new(base_url, std::env::var("OPENAI_API_KEY").ok()).map_err(BadInput)?,
-            tools: tools::find("kubectl").ok().and_then(|kubectl| kubectl.parent().map(Path::to_owned)),
+            tools: tools::find("kubectl")
+                .ok()
+                .and_then(|kubectl| kubectl.parent().map(Path::to_owned)),
         })
     }
 
     fn bad_folder(&self, error: &anyhow::Error) -> BadInput {
-        BadInput(format!("--out {}: {error:#}", self.out.clone().unwrap_or_default().display()))
+        BadInput(format!(
+            "--out {}: {error:#}",
+            self.out.clone().unwrap_or_default().display()
+        ))
     }
 
     fn conclude(&self, summary: &Summary, folder: Option<&Folder>) -> Result<Verdict> {
@@ -217,9 +263,16 @@ impl Eval {
             folder.write_reports(summary)?;
             output::note(&format!("the report is {}", out.join(Folder::REPORT).display()));
         }
-        let Summary { planned, figures, episodes, .. } = summary;
+        let Summary {
+            planned,
+            figures,
+            episodes,
+            ..
+        } = summary;
         ensure!(episodes.len() == *planned, Interrupted);
-        let header = ["SCENARIO", "SEED", "OUTCOME", "SCORE", "STEPS", "RESET", "REPAIR", "NOTE"];
+        let header = [
+            "SCENARIO", "SEED", "OUTCOME", "SCORE", "STEPS", "RESET", "REPAIR", "NOTE",
+        ];
         self.output.print(summary, header, episodes.iter().map(row))?;
         figures.lines().iter().for_each(|line| output::note(line));
         ensure!(
@@ -233,8 +286,10 @@ impl Eval {
 
 /// The jobs' earlier results, if they were played under this set-up.
 fn resume(folder: &mut Folder, jobs: &[Job], setup: Setup) -> Result<Vec<EpisodeOutcome>> {
-    let done =
-        jobs.iter().filter_map(|job| folder.finished(job).transpose()).collect::<Result<Vec<EpisodeOutcome>>>()?;
+    let done = jobs
+        .iter()
+        .filter_map(|job| folder.finished(job).transpose())
+        .collect::<Result<Vec<EpisodeOutcome>>>()?;
     if !done.is_empty() && !folder.knows_its_setup() {
         output::note("the folder does not say under what set-up it was played, so this one is taken to be the same");
     }
@@ -253,7 +308,13 @@ fn resume(folder: &mut Folder, jobs: &[Job], setup: Setup) -> Result<Vec<Episode
 fn targets(target: &Target, contexts: &[String]) -> Vec<Target> {
     let mut contexts: BTreeSet<&str> = contexts.iter().map(String::as_str).collect();
     contexts.extend(contexts.is_empty().then_some("kind-breakfix"));
-    contexts.into_iter().map(|context| Target { context: Some(context.to_owned()), ..target.clone() }).collect()
+    contexts
+        .into_iter()
+        .map(|context| Target {
+            context: Some(context.to_owned()),
+            ..target.clone()
+        })
+        .collect()
 }
 
 /// The first Ctrl-C ends the episodes under way. A second does not wait for that.
@@ -286,7 +347,10 @@ impl Choice {
             match scenario.unavailable.clone().filter(|_| self.scenarios.is_empty()) {
                 Some(reason) => {
                     output::note(&format!("skipping {}: {reason}", scenario.name));
-                    skipped.push(Skipped { scenario: scenario.name.clone(), reason });
+                    skipped.push(Skipped {
+                        scenario: scenario.name.clone(),
+                        reason,
+                    });
                 }
                 None => chosen.push(scenario),
             }
@@ -308,7 +372,15 @@ impl Choice {
     }
 }
 
-fn row(played @ EpisodeOutcome { scenario, seed, result, reset_seconds, .. }: &EpisodeOutcome) -> [String; 8] {
+fn row(
+    played @ EpisodeOutcome {
+        scenario,
+        seed,
+        result,
+        reset_seconds,
+        ..
+    }: &EpisodeOutcome,
+) -> [String; 8] {
     [
         scenario.clone(),
         seed.to_string(),
@@ -343,13 +415,20 @@ mod tests {
             ("b", "hard", false, "test", None),
         ];
         let offered: [ScenarioSummary; 4] = offered.map(|(name, difficulty, core, split, unavailable)| {
-            crate::testing::object(json!({"name": name, "difficulty": difficulty, "core_actions": core, "split": split,
-                "unavailable": unavailable, "exclusive": false, "description": "", "max_steps": 1, "time_limit": 1}))
+            crate::testing::object(
+                json!({"name": name, "difficulty": difficulty, "core_actions": core, "split": split,
+                "unavailable": unavailable, "exclusive": false, "description": "", "max_steps": 1, "time_limit": 1}),
+            )
         });
         let line = Line::parse_from(format!("eval {flags}").split_whitespace());
         let (chosen, skipped) = line.choice.among(&offered.each_ref()).map_err(|error| error.0)?;
         let skipped = skipped.iter().map(|skipped| skipped.scenario.as_str());
-        Ok(chosen.iter().map(|scenario| scenario.name.as_str()).chain(["/"]).chain(skipped).collect())
+        Ok(chosen
+            .iter()
+            .map(|scenario| scenario.name.as_str())
+            .chain(["/"])
+            .chain(skipped)
+            .collect())
     }
 
     #[test]
@@ -363,7 +442,11 @@ mod tests {
         ] {
             assert_eq!(choose(flags).unwrap(), expected, "{flags}");
         }
-        assert!(choose("--scenario a --split test").unwrap_err().contains("meets the filters"));
+        assert!(
+            choose("--scenario a --split test")
+                .unwrap_err()
+                .contains("meets the filters")
+        );
         assert!(choose("--scenario d").unwrap_err().ends_with("there are: a, b, c"));
     }
 }

@@ -41,12 +41,20 @@ impl Generate {
 }
 
 fn files() -> Result<Vec<(String, String)>> {
-    let mut files = vec![("docs/openapi.json".to_owned(), serde_json::to_string_pretty(&server::openapi())? + "\n")];
+    let mut files = vec![(
+        "docs/openapi.json".to_owned(),
+        serde_json::to_string_pretty(&server::openapi())? + "\n",
+    )];
     // Templates, because Helm never upgrades what is in a chart's own crds folder.
     for mut definition in crds::definitions() {
         let yaml = |definition: &_| serde_saphyr::to_string(&json!(definition));
-        files.push((format!("crds/{}.yaml", definition.spec.names.plural), NOTICE.to_owned() + &yaml(&definition)?));
-        definition.annotations_mut().insert("helm.sh/resource-policy".to_owned(), "keep".to_owned());
+        files.push((
+            format!("crds/{}.yaml", definition.spec.names.plural),
+            NOTICE.to_owned() + &yaml(&definition)?,
+        ));
+        definition
+            .annotations_mut()
+            .insert("helm.sh/resource-policy".to_owned(), "keep".to_owned());
         let template = format!("charts/breakfix/templates/crd-{}.yaml", definition.spec.names.plural);
         files.push((template, NOTICE.to_owned() + &yaml(&definition)?));
     }

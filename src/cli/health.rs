@@ -93,14 +93,21 @@ impl Health {
             pods: list(&client, &namespace, &all).await.doing("listing pods")?,
             ..Snapshot::default()
         };
-        let mut counts = snapshot.statefulsets.iter().map(|set| Workload::StatefulSet(set).counts());
+        let mut counts = snapshot
+            .statefulsets
+            .iter()
+            .map(|set| Workload::StatefulSet(set).counts());
         if counts.any(|counts| counts.existing < counts.wanted) {
             let refusals = ListParams::default().fields("reason=FailedCreate,involvedObject.kind=StatefulSet");
-            let events = list(&client, &namespace, &refusals).await.doing_unless(403, "listing Events")?;
+            let events = list(&client, &namespace, &refusals)
+                .await
+                .doing_unless(403, "listing Events")?;
             snapshot.events = events.unwrap_or_default();
         }
         if Workload::all(&snapshot).any(|workload| workload.counts().wanted == 0)
-            && let Some(services) = list(&client, &namespace, &all).await.doing_unless(403, "listing Services")?
+            && let Some(services) = list(&client, &namespace, &all)
+                .await
+                .doing_unless(403, "listing Services")?
         {
             return Ok((Snapshot { services, ..snapshot }, true));
         }
@@ -132,7 +139,9 @@ impl Health {
         }
         let wanted = self.namespace.as_deref();
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-            let namespace = metadata.entry("namespace").or_insert(wanted.unwrap_or("default").into());
+            let namespace = metadata
+                .entry("namespace")
+                .or_insert(wanted.unwrap_or("default").into());
             if wanted.is_some_and(|wanted| namespace != wanted) {
                 return Ok(());
             }
@@ -169,12 +178,28 @@ where
     Ok(listed.items.into_iter().map(Cached::share).collect())
 }
 
-fn cells(Row { name, namespace, kind, health }: &Row) -> [String; 6] {
+fn cells(
+    Row {
+        name,
+        namespace,
+        kind,
+        health,
+    }: &Row,
+) -> [String; 6] {
     let is_workload = matches!(kind.as_str(), "Deployment" | "StatefulSet");
-    let why: Vec<&str> = health.reasons.iter().chain(health.further_errors()).map(String::as_str).collect();
+    let why: Vec<&str> = health
+        .reasons
+        .iter()
+        .chain(health.further_errors())
+        .map(String::as_str)
+        .collect();
     [
         namespace.clone(),
-        if is_workload { name.clone() } else { format!("{kind}/{name}") },
+        if is_workload {
+            name.clone()
+        } else {
+            format!("{kind}/{name}")
+        },
         output::or_dash(health.state.map(|state| format!("{state:?}"))),
         health.healthy.to_string(),
         format!("{:.2}", health.score),

@@ -118,12 +118,16 @@ type Verdict = bool;
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let outcome = runtime.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(cli));
-        // Dropping it would wait for any DNS lookup that still hangs.
-        runtime.shutdown_background();
-        outcome
-    });
+    let outcome = runtime
+        .enable_all()
+        .build()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(dispatch(cli));
+            // Dropping it would wait for any DNS lookup that still hangs.
+            runtime.shutdown_background();
+            outcome
+        });
     match outcome {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(EXIT_FAILED_VERDICT),
@@ -142,7 +146,10 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
     if cluster.context.len() > 1 && !matches!(command, Command::Eval(_)) {
         return Err(BadInput("only eval takes more than one --context".to_owned()).into());
     }
-    let target = Target { kubeconfig: cluster.kubeconfig, context: cluster.context.first().cloned() };
+    let target = Target {
+        kubeconfig: cluster.kubeconfig,
+        context: cluster.context.first().cloned(),
+    };
     match command {
         Command::Up(up) => up.run(target).await?,
         Command::Down(name) => up::down(&name, target).await?,
@@ -188,12 +195,16 @@ fn read_file(path: &Path) -> Result<Vec<u8>, BadInput> {
     } else {
         std::fs::File::open(path).and_then(|mut file| read(&mut file))
     };
-    outcome.map(|_| bytes).map_err(|error| BadInput(format!("{}: {error}", path.display())))
+    outcome
+        .map(|_| bytes)
+        .map_err(|error| BadInput(format!("{}: {error}", path.display())))
 }
 
 /// For clap: a namespace's or a cluster's name.
 fn name(text: &str) -> Result<String, &'static str> {
-    labels::is_object_name(text).then(|| text.to_owned()).ok_or("use lower-case letters, digits and '-'")
+    labels::is_object_name(text)
+        .then(|| text.to_owned())
+        .ok_or("use lower-case letters, digits and '-'")
 }
 
 #[cfg(test)]

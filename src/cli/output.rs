@@ -68,8 +68,13 @@ pub struct Progress {
 impl Progress {
     pub fn start() -> Self {
         let spinner = std::io::stderr().is_terminal().then(ProgressBar::new_spinner);
-        spinner.iter().for_each(|spinner| spinner.enable_steady_tick(Duration::from_millis(100)));
-        Self { spinner, current: Mutex::default() }
+        spinner
+            .iter()
+            .for_each(|spinner| spinner.enable_steady_tick(Duration::from_millis(100)));
+        Self {
+            spinner,
+            current: Mutex::default(),
+        }
     }
 
     /// Begins the next stage, which ends the one before.
@@ -79,7 +84,9 @@ impl Progress {
             return;
         }
         let ended = current.replace((stage.to_owned(), Instant::now()));
-        let Some(spinner) = &self.spinner else { return note(stage) };
+        let Some(spinner) = &self.spinner else {
+            return note(stage);
+        };
         if let Some((stage, began)) = ended {
             spinner.suspend(|| note(&format!("  {stage} ({:.1} s)", began.elapsed().as_secs_f64())));
         }
@@ -112,11 +119,19 @@ impl Board {
         if let Some(bars) = &bars {
             bars.add(run.clone()).enable_steady_tick(Duration::from_millis(500));
         }
-        Self { bars, run, playing: Mutex::default() }
+        Self {
+            bars,
+            run,
+            playing: Mutex::default(),
+        }
     }
 
     fn line(&self, episode: &str, text: &str) {
-        let line = format!("[{}/{}] {episode}: {text}", self.run.position(), self.run.length().unwrap_or(0));
+        let line = format!(
+            "[{}/{}] {episode}: {text}",
+            self.run.position(),
+            self.run.length().unwrap_or(0)
+        );
         match &self.bars {
             Some(bars) => bars.suspend(|| note(&line)),
             None => note(&line),
@@ -135,7 +150,8 @@ impl Watcher for Board {
         let spinner = playing.entry(episode.to_owned()).or_insert_with(|| {
             let spinner = ProgressBar::hidden().with_style(style("{spinner} {wide_msg}"));
             if let Some(bars) = &self.bars {
-                bars.insert_before(&self.run, spinner.clone()).enable_steady_tick(Duration::from_millis(100));
+                bars.insert_before(&self.run, spinner.clone())
+                    .enable_steady_tick(Duration::from_millis(100));
             }
             spinner
         });
@@ -161,6 +177,10 @@ impl Watcher for Board {
 
 impl Drop for Board {
     fn drop(&mut self) {
-        self.playing.get_mut().values().chain([&self.run]).for_each(ProgressBar::finish_and_clear);
+        self.playing
+            .get_mut()
+            .values()
+            .chain([&self.run])
+            .for_each(ProgressBar::finish_and_clear);
     }
 }

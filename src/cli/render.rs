@@ -39,16 +39,19 @@ enum Format {
 impl Render {
     pub fn run(self) -> Result<()> {
         let bytes = super::read_file(&self.file)?;
-        let objects =
-            self.objects(&bytes).map_err(|invalid| BadInput(format!("{}: {invalid}", self.file.display())))?;
+        let objects = self
+            .objects(&bytes)
+            .map_err(|invalid| BadInput(format!("{}: {invalid}", self.file.display())))?;
         for warning in render::warnings(&objects) {
             output::note(&format!("warning: the API server will refuse this: {warning}"));
         }
         output::write(&match self.output {
             Format::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
-            Format::Yaml => {
-                objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<String>, _>>()?.join("---\n")
-            }
+            Format::Yaml => objects
+                .iter()
+                .map(serde_saphyr::to_string)
+                .collect::<Result<Vec<String>, _>>()?
+                .join("---\n"),
         })
     }
 
@@ -60,7 +63,12 @@ impl Render {
         let namespace = format!("{}-{}", self.app_namespace, self.env).to_lowercase();
         render::render(
             &servers,
-            &App { name: &self.app, environment: &self.env, namespace: &namespace, cluster: self.cluster.as_deref() },
+            &App {
+                name: &self.app,
+                environment: &self.env,
+                namespace: &namespace,
+                cluster: self.cluster.as_deref(),
+            },
         )
     }
 }

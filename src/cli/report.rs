@@ -33,7 +33,10 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<Verdict> {
-        let runs = self.runs.iter().map(|path| Ok((path.display().to_string(), read(path)?)));
+        let runs = self
+            .runs
+            .iter()
+            .map(|path| Ok((path.display().to_string(), read(path)?)));
         let runs = runs.collect::<Result<Vec<(String, Summary)>, BadInput>>()?;
         let comparison = Comparison::of(&runs);
         let apart = "the runs share no graded episode: play them with the same --scenario, --seed and --repeat";
@@ -41,7 +44,11 @@ impl Report {
         if let Some(file) = &self.html {
             let page = match (&runs[..], &self.runs[..]) {
                 ([(_, summary)], [path]) => {
-                    let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+                    let folder = if path.is_dir() {
+                        path
+                    } else {
+                        path.parent().unwrap_or(path)
+                    };
                     html::run(summary, |played| Folder::records(folder, played))
                         .map_err(|error| BadInput(format!("{error:#}")))?
                 }
@@ -51,12 +58,26 @@ impl Report {
         }
         output::note(&format!("on the {} episodes that every run graded", comparison.shared));
         let all_k = format!("PASS^{}", comparison.runs.first().map_or(0, |run| run.figures.k));
-        let header = ["RUN", "AGENT", "PASS@1", &all_k, "REPAIR", "UNSAFE", "LEFT OUT", "AGAINST THE FIRST"];
-        self.output.print(&comparison, header, comparison.runs.iter().map(row))?;
+        let header = [
+            "RUN",
+            "AGENT",
+            "PASS@1",
+            &all_k,
+            "REPAIR",
+            "UNSAFE",
+            "LEFT OUT",
+            "AGAINST THE FIRST",
+        ];
+        self.output
+            .print(&comparison, header, comparison.runs.iter().map(row))?;
         for Compared { name, figures, .. } in &comparison.runs {
-            figures.marks().for_each(|(what, count)| output::note(&format!("{name}: {what}: {count}")));
+            figures
+                .marks()
+                .for_each(|(what, count)| output::note(&format!("{name}: {what}: {count}")));
             if figures.writes_outside_steps > 0 && runs.len() > 1 {
-                output::note(&format!("{name}: its score and its time to repair cannot be compared, and are left out"));
+                output::note(&format!(
+                    "{name}: its score and its time to repair cannot be compared, and are left out"
+                ));
             }
         }
         Ok(true)
@@ -64,11 +85,24 @@ impl Report {
 }
 
 fn read(path: &Path) -> Result<Summary, BadInput> {
-    let file = if path.is_dir() { path.join(Folder::SUMMARY) } else { path.to_owned() };
+    let file = if path.is_dir() {
+        path.join(Folder::SUMMARY)
+    } else {
+        path.to_owned()
+    };
     Summary::parse(&super::read_file(&file)?).map_err(|invalid| BadInput(format!("{}: {invalid}", file.display())))
 }
 
-fn row(Compared { name, agent, left_out, figures, against_first, .. }: &Compared) -> [String; 8] {
+fn row(
+    Compared {
+        name,
+        agent,
+        left_out,
+        figures,
+        against_first,
+        ..
+    }: &Compared,
+) -> [String; 8] {
     [
         name.clone(),
         input::clip(agent, 40),

@@ -37,9 +37,24 @@ impl SelfTest {
         let deadline = cluster::after(PATIENCE_SECONDS);
         for (path, token, wanted, meaning) in [
             ("/readyz", None, StatusCode::OK, "the server is ready"),
-            ("/v1/scenarios", None, StatusCode::UNAUTHORIZED, "a request without a token is refused"),
-            ("/v1/scenarios", Some(&token), StatusCode::OK, "the lease's holder answers an agent"),
-            ("/v1/faults", Some(&token), StatusCode::FORBIDDEN, "an agent may not list faults"),
+            (
+                "/v1/scenarios",
+                None,
+                StatusCode::UNAUTHORIZED,
+                "a request without a token is refused",
+            ),
+            (
+                "/v1/scenarios",
+                Some(&token),
+                StatusCode::OK,
+                "the lease's holder answers an agent",
+            ),
+            (
+                "/v1/faults",
+                Some(&token),
+                StatusCode::FORBIDDEN,
+                "an agent may not list faults",
+            ),
         ] {
             let check = || async {
                 let status = tokio::time::timeout_at(deadline, self.ask(path, token)).await??;
@@ -55,10 +70,15 @@ impl SelfTest {
     }
 
     fn trust(&self) -> Result<Trust> {
-        let Some(file) = &self.ca else { return Certificate::Mounted(self.tls.clone().unwrap_or_default()).trust() };
+        let Some(file) = &self.ca else {
+            return Certificate::Mounted(self.tls.clone().unwrap_or_default()).trust();
+        };
         let pem = std::fs::read_to_string(file).with_context(|| format!("reading {}", file.display()))?;
         let (host, _) = self.address.rsplit_once(':').context("the address is not HOST:PORT")?;
-        Ok(Trust::Authorities { pem, host: host.to_owned() })
+        Ok(Trust::Authorities {
+            pem,
+            host: host.to_owned(),
+        })
     }
 
     async fn ask(&self, path: &str, token: Option<&String>) -> Result<StatusCode> {

@@ -88,7 +88,12 @@ impl Installation {
         let client = connection::client(config.clone())?;
         let caches = controllers::start_caches(&client, &self.namespace);
         Ok(Arc::new(Cluster {
-            usage: Sampler::start(client.clone(), config.clone(), self.kubelet_insecure_tls, caches.clone()),
+            usage: Sampler::start(
+                client.clone(),
+                config.clone(),
+                self.kubelet_insecure_tls,
+                caches.clone(),
+            ),
             callers: Callers::new(config)?,
             client,
             caches,
@@ -109,7 +114,9 @@ impl Installation {
 }
 
 pub fn start_log() -> Result<()> {
-    Ok(tracing::subscriber::set_global_default(telemetry::log_to(std::io::stderr))?)
+    Ok(tracing::subscriber::set_global_default(telemetry::log_to(
+        std::io::stderr,
+    ))?)
 }
 
 /// The pod's own account, unless a kubeconfig or a context is named.
@@ -131,8 +138,14 @@ enum Stopped {
 impl Serve {
     pub async fn run(self, target: &Target) -> Result<()> {
         start_log()?;
-        let Installation { namespace, pod, node, .. } = &self.installation;
-        let wind_down = WindDown { namespace: namespace.clone(), pod: Some(pod.clone()), node: Some(node.clone()) };
+        let Installation {
+            namespace, pod, node, ..
+        } = &self.installation;
+        let wind_down = WindDown {
+            namespace: namespace.clone(),
+            pod: Some(pod.clone()),
+            node: Some(node.clone()),
+        };
         // A runtime of its own, so that no request, watch or timer of the server's runs on into a wind-down.
         let servers_target = target.clone();
         let server = tokio::task::spawn_blocking(move || {
@@ -149,12 +162,22 @@ impl Serve {
 
     /// The controllers run until the last request has been answered, since a reset waits for them.
     async fn serve(self, target: &Target) -> Result<Stopped> {
-        let Self { listen, tls, metrics_api, installation } = self;
+        let Self {
+            listen,
+            tls,
+            metrics_api,
+            installation,
+        } = self;
         let (pod, config) = (installation.pod.clone(), config(target).await?);
         let cluster = installation.connect(config.clone())?;
         let certificate = tls.map_or_else(|| own_certificate(cluster.clone()), Certificate::Mounted);
         let (leader, known_leader) = watch::channel(Leader::Unknown);
-        let replicas = Arc::new(Replicas::new(cluster.clone(), known_leader, listen.port(), certificate.clone()));
+        let replicas = Arc::new(Replicas::new(
+            cluster.clone(),
+            known_leader,
+            listen.port(),
+            certificate.clone(),
+        ));
         let episodes = Arc::new(Episodes::new(cluster.clone()));
         let router = server::router(Arc::new(Service::new(episodes.clone())), replicas.clone());
 
@@ -188,7 +211,11 @@ impl Serve {
             _ = stop.then(|()| timeout(DRAIN_LIMIT, until_removed)) => Ok(()),
         };
         match cluster::poll(cluster::after(3), Duration::from_millis(500), is_removed).await {
-            Ok(true) => return Ok(Stopped::Removed { token: token.borrow().clone() }),
+            Ok(true) => {
+                return Ok(Stopped::Removed {
+                    token: token.borrow().clone(),
+                });
+            }
             Ok(false) => {}
             Err(error) => tracing::warn!("if breakfix is being removed, run `breakfix wind-down`: {error:#}"),
         }
@@ -231,8 +258,10 @@ async fn await_the_rest_of_the_chart(cluster: &Cluster) -> Result<()> {
 /// Returns only on a failure.
 async fn lead(episodes: Arc<Episodes>, metrics_api: Option<SocketAddr>, leader: &watch::Sender<Leader>) -> Result<()> {
     let cluster = episodes.cluster.clone();
-    cluster::poll(cluster::after(10), Duration::from_millis(500), || scenarios::controller::install_library(&cluster))
-        .await?;
+    cluster::poll(cluster::after(10), Duration::from_millis(500), || {
+        scenarios::controller::install_library(&cluster)
+    })
+    .await?;
     let metrics = match metrics_api {
         Some(address) => server::metrics_api::start(cluster, address).await?.boxed(),
         None => std::future::pending().boxed(),

@@ -27,8 +27,13 @@ pub struct Name {
 impl Name {
     async fn cluster(&self, target: Target) -> Result<KindCluster> {
         // Ignoring it could delete a cluster that the user did not mean.
-        if target.context.is_some_and(|context| context != format!("kind-{}", self.name)) {
-            bail!(BadInput("this command takes the kind cluster's --name, not a --context".to_owned()));
+        if target
+            .context
+            .is_some_and(|context| context != format!("kind-{}", self.name))
+        {
+            bail!(BadInput(
+                "this command takes the kind cluster's --name, not a --context".to_owned()
+            ));
         }
         KindCluster::new(&self.name, target.kubeconfig).await
     }
@@ -55,14 +60,28 @@ pub struct Up {
 impl Up {
     pub async fn run(self, target: Target) -> Result<()> {
         let kind = self.name.cluster(target).await?;
-        let options =
-            up::Options { image: self.image, node_image: self.node_image, set: self.set, recreate: self.recreate };
+        let options = up::Options {
+            image: self.image,
+            node_image: self.node_image,
+            set: self.set,
+            recreate: self.recreate,
+        };
         match bring_up(&kind, &options).await {
             Err(error) if error.is::<Broken>() && kind.was_made_by_breakfix().await.unwrap_or(false) => {
                 if !may_recreate(&error) {
-                    bail!("{error:#}. Nothing was deleted: `breakfix up --name {} --recreate` replaces it", kind.name);
+                    bail!(
+                        "{error:#}. Nothing was deleted: `breakfix up --name {} --recreate` replaces it",
+                        kind.name
+                    );
                 }
-                bring_up(&kind, &up::Options { recreate: true, ..options }).await?;
+                bring_up(
+                    &kind,
+                    &up::Options {
+                        recreate: true,
+                        ..options
+                    },
+                )
+                .await?;
             }
             outcome => outcome?,
         }
@@ -76,7 +95,9 @@ impl Up {
 
 async fn bring_up(kind: &KindCluster, options: &up::Options) -> Result<()> {
     let progress = Progress::start();
-    up::run(kind, options, &|stage| progress.say(stage)).await.map_err(foreign_is_bad_input)
+    up::run(kind, options, &|stage| progress.say(stage))
+        .await
+        .map_err(foreign_is_bad_input)
 }
 
 /// Asks the user. Without a terminal the answer is no.
@@ -91,14 +112,22 @@ fn may_recreate(why: &anyhow::Error) -> bool {
 }
 
 fn foreign_is_bad_input(error: anyhow::Error) -> anyhow::Error {
-    if error.is::<Foreign>() { BadInput(error.to_string()).into() } else { error }
+    if error.is::<Foreign>() {
+        BadInput(error.to_string()).into()
+    } else {
+        error
+    }
 }
 
 pub async fn down(name: &Name, target: Target) -> Result<()> {
     let kind = name.cluster(target).await?;
     let existed = !kind.nodes().await?.is_empty();
     kind.delete().await.map_err(foreign_is_bad_input)?;
-    output::note(&format!("{} cluster {}", if existed { "deleted" } else { "there was no" }, kind.name));
+    output::note(&format!(
+        "{} cluster {}",
+        if existed { "deleted" } else { "there was no" },
+        kind.name
+    ));
     Ok(())
 }
 
@@ -139,7 +168,9 @@ impl Pack {
     pub async fn run(self) -> Result<()> {
         let to_stdout = self.output.as_os_str() == "-";
         if to_stdout && std::io::stdout().is_terminal() {
-            bail!(BadInput("the archive would go to the terminal: give -o FILE, or a pipe".to_owned()));
+            bail!(BadInput(
+                "the archive would go to the terminal: give -o FILE, or a pipe".to_owned()
+            ));
         }
         let image = Image::of_this_binary().await?;
         if to_stdout {

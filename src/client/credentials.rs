@@ -35,18 +35,30 @@ pub struct Credentials {
 
 impl Credentials {
     pub fn new(connection: &Connection, namespace: &str, role: Role) -> Self {
-        let own = connection.config.auth_info.token.as_ref().filter(|_| role == Role::Operator);
+        let own = connection
+            .config
+            .auth_info
+            .token
+            .as_ref()
+            .filter(|_| role == Role::Operator);
         Self {
             own: own.map(|token| token.expose_secret().to_owned()),
             accounts: Api::namespaced(connection.client.clone(), namespace),
-            account: if role == Role::Agent { "breakfix-agent" } else { "breakfix-operator" },
+            account: if role == Role::Agent {
+                "breakfix-agent"
+            } else {
+                "breakfix-operator"
+            },
             minted: Mutex::default(),
         }
     }
 
     /// The same, but always with a minted token.
     pub fn of_the_account(connection: &Connection, namespace: &str, role: Role) -> Self {
-        Self { own: None, ..Self::new(connection, namespace, role) }
+        Self {
+            own: None,
+            ..Self::new(connection, namespace, role)
+        }
     }
 
     pub fn is_the_users_own(&self) -> bool {

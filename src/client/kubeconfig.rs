@@ -22,7 +22,12 @@ impl Address {
             cluster["tls-server-name"] = name.as_str().into();
         }
         // A proxy's password is the user's, and not for an agent.
-        if let Some(proxy) = config.proxy_url.as_ref().map(ToString::to_string).filter(|url| !url.contains('@')) {
+        if let Some(proxy) = config
+            .proxy_url
+            .as_ref()
+            .map(ToString::to_string)
+            .filter(|url| !url.contains('@'))
+        {
             cluster["proxy-url"] = proxy.into();
         }
         Self(cluster)
@@ -38,7 +43,10 @@ impl Address {
 
 fn pem(der: &[u8]) -> String {
     let lines: Vec<String> = der.chunks(48).map(|line| STANDARD.encode(line)).collect();
-    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    format!(
+        "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+        lines.join("\n")
+    )
 }
 
 #[cfg(test)]

@@ -28,14 +28,24 @@ impl Lender {
         let credentials = Credentials::of_the_account(connection, system_namespace, role);
         let Err(error) = credentials.token().await else {
             let secret = (role == Role::Operator).then(new_secret).transpose()?;
-            return Ok(Self { credentials, loan: Loan::Namespaces(namespaces), secret, not_minted: None });
+            return Ok(Self {
+                credentials,
+                loan: Loan::Namespaces(namespaces),
+                secret,
+                not_minted: None,
+            });
         };
         // A person who is bound to the role breakfix-operator need not have the right to mint its account's tokens.
         let credentials = Credentials::new(connection, system_namespace, role);
         if !credentials.is_the_users_own() {
             return Err(error);
         }
-        Ok(Self { credentials, loan: Loan::EpisodesOnly, secret: None, not_minted: Some(format!("{error:#}")) })
+        Ok(Self {
+            credentials,
+            loan: Loan::EpisodesOnly,
+            secret: None,
+            not_minted: Some(format!("{error:#}")),
+        })
     }
 
     pub fn secret(&self) -> Option<&str> {
@@ -44,19 +54,27 @@ impl Lender {
 
     /// What the user should be told, if less is lent than usual.
     pub fn limit(&self) -> Option<String> {
-        self.not_minted.as_ref().map(|why| format!("the kubeconfig's own token is lent, for episodes only ({why})"))
+        self.not_minted
+            .as_ref()
+            .map(|why| format!("the kubeconfig's own token is lent, for episodes only ({why})"))
     }
 
     pub(super) fn is_secret(&self, authorization: &HeaderValue) -> bool {
         let sent = authorization.to_str().ok().and_then(|value| value.split_once(' '));
-        let token = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        let token = sent
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| token.trim());
         // Digests are compared, so that the time it takes tells nothing of the secret.
-        token.zip(self.secret()).is_some_and(|(token, secret)| sha256(token.as_bytes()) == sha256(secret.as_bytes()))
+        token
+            .zip(self.secret())
+            .is_some_and(|(token, secret)| sha256(token.as_bytes()) == sha256(secret.as_bytes()))
     }
 }
 
 fn new_secret() -> Result<String> {
     let mut bytes = [0; 24];
-    SystemRandom::new().fill(&mut bytes).map_err(|_| anyhow!("the system gave no random bytes"))?;
+    SystemRandom::new()
+        .fill(&mut bytes)
+        .map_err(|_| anyhow!("the system gave no random bytes"))?;
     Ok(URL_SAFE_NO_PAD.encode(bytes))
 }

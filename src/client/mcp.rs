@@ -40,7 +40,12 @@ impl Bridge {
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         let send = async || {
             let head = head(Method::POST, "/mcp", &self.lender.credentials.token().await?);
-            self.tunnel.exchange(head.header(Loan::HEADER, self.lender.loan.to_string()), Some(request.clone())).await
+            self.tunnel
+                .exchange(
+                    head.header(Loan::HEADER, self.lender.loan.to_string()),
+                    Some(request.clone()),
+                )
+                .await
         };
         let mut reply = send().await;
         if reply.as_ref().is_err_and(|error| refusal_status(error) == Some(401)) {
@@ -74,7 +79,12 @@ impl ServerHandler for Bridge {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let params = json!({"name": request.name, "arguments": request.arguments.unwrap_or_default()});
-        let called = context.ct.run_until_cancelled(self.ask::<CallToolResult>("tools/call", params)).await;
-        called.unwrap_or_else(|| Err(ErrorData::internal_error("the call was cancelled", None))).map(Into::into)
+        let called = context
+            .ct
+            .run_until_cancelled(self.ask::<CallToolResult>("tools/call", params))
+            .await;
+        called
+            .unwrap_or_else(|| Err(ErrorData::internal_error("the call was cancelled", None)))
+            .map(Into::into)
     }
 }

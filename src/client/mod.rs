@@ -66,7 +66,9 @@ impl Tunnel {
         loop {
             let head = head(Method::POST, path, token).header(IDEMPOTENCY_KEY, &key);
             let outcome = self.exchange(head, Some(body.clone())).await;
-            let Err(error) = &outcome else { return (outcome, has_failed) };
+            let Err(error) = &outcome else {
+                return (outcome, has_failed);
+            };
             let problem = error.downcast_ref::<Problem>();
             let may_pass = match problem {
                 // The same key would get the same failure again.
@@ -91,7 +93,9 @@ impl Tunnel {
         if response.status().is_success() {
             return serde_json::from_slice(response.body()).with_context(unreadable);
         }
-        Err(serde_json::from_slice::<Problem>(response.body()).with_context(unreadable)?.into())
+        Err(serde_json::from_slice::<Problem>(response.body())
+            .with_context(unreadable)?
+            .into())
     }
 }
 
@@ -103,7 +107,9 @@ fn head(method: Method, path: &str, token: &str) -> request::Builder {
 }
 
 fn is_harness_error(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<Problem>().is_some_and(|problem| problem.code == Some(Code::HarnessError))
+    error
+        .downcast_ref::<Problem>()
+        .is_some_and(|problem| problem.code == Some(Code::HarnessError))
 }
 
 /// The status with which the server refused a `call`, if it did.

@@ -35,16 +35,27 @@ impl Proxy {
 
     async fn relay(&self, request: &http::Request<Bytes>, upgrade: Option<OnUpgrade>) -> Result<Response> {
         let presented = request.headers().get(header::AUTHORIZATION);
-        let lender = self.lender.as_ref().filter(|lender| presented.is_none_or(|value| lender.is_secret(value)));
+        let lender = self
+            .lender
+            .as_ref()
+            .filter(|lender| presented.is_none_or(|value| lender.is_secret(value)));
         let Some(Lender { credentials, loan, .. }) = lender else {
             return self.tunnel.stream(request.clone(), upgrade).await;
         };
         let with_our_token = async || {
-            let token = if upgrade.is_some() { credentials.socket_token().await? } else { credentials.token().await? };
+            let token = if upgrade.is_some() {
+                credentials.socket_token().await?
+            } else {
+                credentials.token().await?
+            };
             let mut request = request.clone();
-            request.headers_mut().insert(header::AUTHORIZATION, HeaderValue::try_from(format!("Bearer {token}"))?);
+            request
+                .headers_mut()
+                .insert(header::AUTHORIZATION, HeaderValue::try_from(format!("Bearer {token}"))?);
             if presented.is_none() {
-                request.headers_mut().insert(Loan::HEADER, HeaderValue::try_from(loan.to_string())?);
+                request
+                    .headers_mut()
+                    .insert(Loan::HEADER, HeaderValue::try_from(loan.to_string())?);
             }
             self.tunnel.stream(request, upgrade.clone()).await
         };
@@ -70,7 +81,11 @@ impl Proxy {
         if *route == "step" {
             self.on_step.iter().for_each(|watcher| watcher(request.body(), &reply));
         } else if !reply.is_empty() {
-            reply = self.address.put_into(serde_json::from_slice::<Value>(&reply)?).to_string().into();
+            reply = self
+                .address
+                .put_into(serde_json::from_slice::<Value>(&reply)?)
+                .to_string()
+                .into();
             parts.headers.remove(header::CONTENT_LENGTH);
         }
         Ok(Response::from_parts(parts, Body::from(reply)))
@@ -81,8 +96,10 @@ async fn forward(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Re
     let (mut parts, body) = request.into_parts();
     check_local(&parts.headers).map_err(|why| Problem::new(StatusCode::FORBIDDEN, why))?;
     let body = extract::read_limited(body).await?;
-    let is_socket =
-        parts.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let is_socket = parts
+        .headers
+        .get(header::UPGRADE)
+        .is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
     let upgrade = parts.extensions.remove::<OnUpgrade>().filter(|_| is_socket);
     parts.headers.remove(header::TRANSFER_ENCODING);
     parts.headers.remove(header::EXPECT);
@@ -92,13 +109,21 @@ async fn forward(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Re
     }
     let request = http::Request::from_parts(parts, Bytes::from(body));
     let exchange = async { proxy.inspect(&request, proxy.relay(&request, upgrade).await?).await };
-    exchange.await.map_err(|error| Problem::new(StatusCode::BAD_GATEWAY, format!("{error:#}")))
+    exchange
+        .await
+        .map_err(|error| Problem::new(StatusCode::BAD_GATEWAY, format!("{error:#}")))
 }
 
 /// Any web page can make a browser send requests to a loopback port, and this one lends them the user's rights.
 fn check_local(headers: &HeaderMap) -> Result<(), &'static str> {
-    let host = headers.get(header::HOST).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    if !host.parse::<Authority>().is_ok_and(|host| ["127.0.0.1", "localhost"].contains(&host.host())) {
+    let host = headers
+        .get(header::HOST)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
+    if !host
+        .parse::<Authority>()
+        .is_ok_and(|host| ["127.0.0.1", "localhost"].contains(&host.host()))
+    {
         return Err("the Host header must be 127.0.0.1 or localhost");
     }
     match headers.get(header::ORIGIN) {

@@ -54,12 +54,20 @@ pub struct Tunnel {
 impl Tunnel {
     pub async fn open(client: &Client, namespace: &str) -> Result<Self> {
         let services = Api::<Service>::namespaced(client.clone(), namespace);
-        if services.get_metadata_opt("breakfix").await.doing("looking for breakfix")?.is_none() {
+        if services
+            .get_metadata_opt("breakfix")
+            .await
+            .doing("looking for breakfix")?
+            .is_none()
+        {
             bail!(
                 "breakfix is not installed in namespace {namespace}: run `breakfix up`, or name its namespace with -n"
             );
         }
-        Ok(Self { pods: Api::namespaced(client.clone(), namespace), idle: Mutex::default() })
+        Ok(Self {
+            pods: Api::namespaced(client.clone(), namespace),
+            idle: Mutex::default(),
+        })
     }
 
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
@@ -113,12 +121,21 @@ impl Tunnel {
     }
 
     async fn link(&self) -> Result<Link> {
-        let servers =
-            self.pods.list(&ListParams::default().labels(SERVER_LABELS)).await.doing("looking for the server")?;
-        let server = servers.iter().find(|server| pod::is_active(server) && pod::is_ready(server));
+        let servers = self
+            .pods
+            .list(&ListParams::default().labels(SERVER_LABELS))
+            .await
+            .doing("looking for the server")?;
+        let server = servers
+            .iter()
+            .find(|server| pod::is_active(server) && pod::is_ready(server));
         let server =
             server.ok_or_else(|| anyhow!("no breakfix server is ready: look at its pod, or run `breakfix up`"))?;
-        let mut forward = self.pods.portforward(&server.name_any(), &[SERVER_PORT]).await.doing("forwarding a port")?;
+        let mut forward = self
+            .pods
+            .portforward(&server.name_any(), &[SERVER_PORT])
+            .await
+            .doing("forwarding a port")?;
         let stream = forward.take_stream(SERVER_PORT).context("the port was not forwarded")?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         // Whoever has a request on this link gets its error.
@@ -142,13 +159,17 @@ async fn gather(response: Response<Incoming>) -> hyper::Result<Response<Bytes>> 
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = hyper::Result<T>>) -> Result<T> {
-    let in_time = tokio::time::timeout(limit, work).await.context("the server did not answer in time")?;
+    let in_time = tokio::time::timeout(limit, work)
+        .await
+        .context("the server did not answer in time")?;
     in_time.context("the connection to the server was lost")
 }
 
 /// Until either side closes. A forwarded port cannot be half closed, so the other side is then closed too.
 async fn splice(client: OnUpgrade, server: OnUpgrade, _link: Link) {
-    let Ok((client, server)) = tokio::try_join!(client, server) else { return };
+    let Ok((client, server)) = tokio::try_join!(client, server) else {
+        return;
+    };
     let (mut from_client, mut to_client) = io::split(TokioIo::new(client));
     let (mut from_server, mut to_server) = io::split(TokioIo::new(server));
     tokio::select! {

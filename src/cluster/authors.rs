@@ -26,8 +26,9 @@ pub struct Installation {
 impl Installation {
     /// `None` while the policies are not there.
     pub async fn read(cluster: &Cluster) -> kube::Result<Option<Self>> {
-        let binding =
-            Api::<ValidatingAdmissionPolicyBinding>::all(cluster.client.clone()).get_metadata_opt(POLICY).await?;
+        let binding = Api::<ValidatingAdmissionPolicyBinding>::all(cluster.client.clone())
+            .get_metadata_opt(POLICY)
+            .await?;
         Ok(binding.map(|found| Self {
             id: found.uid().unwrap_or_default(),
             since: found.creation_timestamp().as_ref().map_or_else(Time::now, Time::from) + POLICY_LAG,
@@ -56,7 +57,9 @@ impl Installation {
 /// The inner error says why the resource must not be acted on, and how to confirm it.
 pub async fn check(cluster: &Cluster, object: &impl Resource<DynamicType = ()>) -> kube::Result<Result<(), String>> {
     let missing = || Err("the chart's admission policies are missing, so nothing checks its author".to_owned());
-    Ok(Installation::read(cluster).await?.map_or_else(missing, |installation| installation.check(object)))
+    Ok(Installation::read(cluster)
+        .await?
+        .map_or_else(missing, |installation| installation.check(object)))
 }
 
 #[cfg(test)]
@@ -69,11 +72,16 @@ mod tests {
 
     #[test]
     fn an_older_resource_counts_only_once_it_names_this_installation() {
-        let installation = Installation { id: "this".to_owned(), since: Time::from_millis(10_000) };
+        let installation = Installation {
+            id: "this".to_owned(),
+            since: Time::from_millis(10_000),
+        };
         let is_checked = |millis: i64, confirmed: &str| {
             let metadata =
                 json!({"creationTimestamp": Time::from_millis(millis), "annotations": {CONFIRMED: confirmed}});
-            installation.check(&testing::object::<ConfigMap>(json!({"metadata": metadata}))).is_ok()
+            installation
+                .check(&testing::object::<ConfigMap>(json!({"metadata": metadata})))
+                .is_ok()
         };
         assert!(is_checked(10_000, "") && is_checked(9_000, "this"));
         assert!(!is_checked(9_000, "") && !is_checked(9_000, "earlier"));

@@ -40,32 +40,55 @@ impl Target {
             None => Kubeconfig::read(),
         };
         let kubeconfig = kubeconfig.map_err(|error| anyhow!("no usable kubeconfig ({error}): {advice}"))?;
-        let context = self.context.clone().or(kubeconfig.current_context.clone()).filter(|name| !name.is_empty());
+        let context = self
+            .context
+            .clone()
+            .or(kubeconfig.current_context.clone())
+            .filter(|name| !name.is_empty());
         let context = context.ok_or_else(|| anyhow!("the kubeconfig has no current context: {advice}"))?;
         let mut config = (load(kubeconfig, &context).await)
             .map_err(|error| anyhow!("cannot use context {context} ({error}): {advice}"))?;
         config.connect_timeout = Some(Duration::from_secs(5));
         let client = client(config.clone())?;
         let cause = match tokio::time::timeout(Duration::from_secs(10), client.apiserver_version()).await {
-            Ok(Ok(_)) => return Ok(Connection { client, config, context }),
+            Ok(Ok(_)) => {
+                return Ok(Connection {
+                    client,
+                    config,
+                    context,
+                });
+            }
             Ok(Err(error)) => super::explain(&error),
             Err(_) => "the cluster did not answer in 10 s".to_owned(),
         };
-        let proxy = config.proxy_url.as_ref().map(|url| format!(" through the proxy {}", proxy::address(url)));
+        let proxy = config
+            .proxy_url
+            .as_ref()
+            .map(|url| format!(" through the proxy {}", proxy::address(url)));
         let (server, proxy) = (&config.cluster_url, proxy.unwrap_or_default());
-        Err(anyhow!("cannot reach context {context} at {server}{proxy} ({cause}): {advice}"))
+        Err(anyhow!(
+            "cannot reach context {context} at {server}{proxy} ({cause}): {advice}"
+        ))
     }
 }
 
 /// A context's configuration, with the proxy that kubectl would use.
 async fn load(mut kubeconfig: Kubeconfig, context: &str) -> Result<Config> {
     let named = kubeconfig.contexts.iter().find(|named| named.name == context);
-    let name = named.and_then(|named| named.context.as_ref()).map(|context| context.cluster.as_str());
-    let cluster = kubeconfig.clusters.iter_mut().find(|named| Some(named.name.as_str()) == name);
+    let name = named
+        .and_then(|named| named.context.as_ref())
+        .map(|context| context.cluster.as_str());
+    let cluster = kubeconfig
+        .clusters
+        .iter_mut()
+        .find(|named| Some(named.name.as_str()) == name);
     // Without a proxy-url kube reads HTTPS_PROXY, and fails on one that it cannot parse even if it is not needed.
     let written = cluster.and_then(|named| named.cluster.as_mut()?.proxy_url.replace("http://unused".to_owned()));
     let written = written.filter(|url| !url.is_empty());
-    let options = KubeConfigOptions { context: Some(context.to_owned()), ..KubeConfigOptions::default() };
+    let options = KubeConfigOptions {
+        context: Some(context.to_owned()),
+        ..KubeConfigOptions::default()
+    };
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
     config.proxy_url = match &written {
         Some(url) => Some(proxy::parse(url, "the kubeconfig's proxy-url")?),
@@ -82,7 +105,10 @@ pub fn client(mut config: Config) -> Result<Client> {
     if config.proxy_url.is_none() {
         config.proxy_url = proxy::from_environment(&config.cluster_url)?;
     }
-    Ok(replies::guarded(transport::client(&config).context("making a Kubernetes client")?, replies::LIMITS))
+    Ok(replies::guarded(
+        transport::client(&config).context("making a Kubernetes client")?,
+        replies::LIMITS,
+    ))
 }
 
 /// Makes clients that act with a caller's token. They share one pool of connections.
@@ -93,7 +119,9 @@ pub struct Callers {
 impl Callers {
     pub fn new(mut config: Config) -> Result<Self> {
         config.auth_info = AuthInfo::default();
-        Ok(Self { anonymous: client(config)? })
+        Ok(Self {
+            anonymous: client(config)?,
+        })
     }
 
     pub fn with_token(&self, token: &str) -> Result<Client> {
@@ -123,7 +151,12 @@ async fn as_dry_run(request: Request<Body>) -> Result<Request<Body>> {
         return Ok(request);
     }
     let (mut parts, mut body) = request.into_parts();
-    parts.uri = format!("{}?dryRun=All&{}", parts.uri.path(), parts.uri.query().unwrap_or_default()).parse()?;
+    parts.uri = format!(
+        "{}?dryRun=All&{}",
+        parts.uri.path(),
+        parts.uri.query().unwrap_or_default()
+    )
+    .parse()?;
     // The API server ignores the query of a deletion that has a body.
     if parts.method == Method::DELETE {
         let mut options: Map<String, Value> = serde_json::from_slice(&body.collect_bytes().await?)?;
@@ -148,9 +181,19 @@ pub async fn mint_token_for(
     // Kubernetes refuses less than ten minutes.
     let expiration_seconds = Some(lifetime.as_secs().clamp(600, 1 << 31) as i64);
     let request = TokenRequest {
-        spec: TokenRequestSpec { audiences, expiration_seconds, bound_object_ref: None },
+        spec: TokenRequestSpec {
+            audiences,
+            expiration_seconds,
+            bound_object_ref: None,
+        },
         ..Default::default()
     };
-    let minted = accounts.create_token_request(name, &PostParams::default(), &request).await;
-    Ok(minted.doing(&format!("minting a token for {name}"))?.status.context("the cluster gave no token")?.token)
+    let minted = accounts
+        .create_token_request(name, &PostParams::default(), &request)
+        .await;
+    Ok(minted
+        .doing(&format!("minting a token for {name}"))?
+        .status
+        .context("the cluster gave no token")?
+        .token)
 }

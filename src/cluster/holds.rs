@@ -38,7 +38,11 @@ pub enum Place<'a> {
 impl<'a> Place<'a> {
     /// Of a Fault whose target is in this namespace, which is empty for a node.
     pub fn of_target(namespace: &'a str) -> Self {
-        if namespace.is_empty() { Self::Nodes } else { Self::Namespace(namespace) }
+        if namespace.is_empty() {
+            Self::Nodes
+        } else {
+            Self::Namespace(namespace)
+        }
     }
 }
 
@@ -47,9 +51,15 @@ pub type Source = fn(&Cluster, Place<'_>) -> Vec<Holder>;
 
 /// From the caches, whose freshness the caller has checked.
 pub fn holders(cluster: &Cluster, place: Place<'_>) -> Vec<Holder> {
-    cluster.hold_sources.iter().flat_map(|source| source(cluster, place)).collect()
+    cluster
+        .hold_sources
+        .iter()
+        .flat_map(|source| source(cluster, place))
+        .collect()
 }
 
 pub fn is_held_by_an_episode(cluster: &Cluster, place: Place<'_>) -> bool {
-    holders(cluster, place).iter().any(|holder| matches!(holder, Holder::Episode { .. }))
+    holders(cluster, place)
+        .iter()
+        .any(|holder| matches!(holder, Holder::Episode { .. }))
 }

@@ -43,7 +43,9 @@ where
     let service = tower::service_fn(move |request: Request<Body>| {
         let (client, record) = (client.clone(), record.clone());
         async move {
-            let Some(kind) = written_kind(&request) else { return Ok::<_, BoxError>(client.send(request).await?) };
+            let Some(kind) = written_kind(&request) else {
+                return Ok::<_, BoxError>(client.send(request).await?);
+            };
             let (parts, body) = request.into_parts();
             let body = body.collect_bytes().await?;
             let recorded = match preview(&client, kind, &parts, &body).await? {
@@ -62,10 +64,17 @@ where
 }
 
 fn written_kind(request: &Request<Body>) -> Option<Kind> {
-    let is_dry = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "dryRun=All"));
+    let is_dry = request
+        .uri()
+        .query()
+        .is_some_and(|query| query.split('&').any(|pair| pair == "dryRun=All"));
     let segments: Vec<&str> = request.uri().path().rsplit('/').collect();
-    let [_name, plural, _namespace, "namespaces", ..] = segments[..] else { return None };
-    undo::KINDS.into_iter().find(|kind| kind.plural == plural && request.method() != Method::GET && !is_dry)
+    let [_name, plural, _namespace, "namespaces", ..] = segments[..] else {
+        return None;
+    };
+    undo::KINDS
+        .into_iter()
+        .find(|kind| kind.plural == plural && request.method() != Method::GET && !is_dry)
 }
 
 enum Preview {
@@ -82,14 +91,21 @@ async fn preview(client: &Client, kind: Kind, parts: &Parts, body: &Bytes) -> Re
             reply if reply.status() == StatusCode::NOT_FOUND => None,
             reply => return Ok(Preview::Refused(reply)),
         };
-        let after = match dry.send(Request::from_parts(parts.clone(), body.clone().into())).await? {
+        let after = match dry
+            .send(Request::from_parts(parts.clone(), body.clone().into()))
+            .await?
+        {
             reply if !reply.status().is_success() => return Ok(Preview::Refused(reply)),
             _ if parts.method == Method::DELETE => None,
             reply => Some(object(reply).await?),
         };
         // A dry run keeps the version that it started from. Another version could hold another writer's change.
         let version = |object: &Value| object["metadata"]["resourceVersion"].clone();
-        if before.as_ref().zip(after.as_ref()).is_some_and(|(before, after)| version(before) != version(after)) {
+        if before
+            .as_ref()
+            .zip(after.as_ref())
+            .is_some_and(|(before, after)| version(before) != version(after))
+        {
             continue;
         }
         let Some(edit) = undo::edit(kind, before.as_ref(), after.as_ref(), Time::now()) else {
@@ -98,8 +114,11 @@ async fn preview(client: &Client, kind: Kind, parts: &Parts, body: &Bytes) -> Re
         let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
         return Ok(Preview::Change(Box::new(Intent { edit, before, after })));
     }
-    failure(StatusCode::SERVICE_UNAVAILABLE, "the object keeps changing, so no undo could be recorded")
-        .map(Preview::Refused)
+    failure(
+        StatusCode::SERVICE_UNAVAILABLE,
+        "the object keeps changing, so no undo could be recorded",
+    )
+    .map(Preview::Refused)
 }
 
 async fn object(reply: Response<Body>) -> Result<Value, BoxError> {
@@ -110,5 +129,7 @@ async fn object(reply: Response<Body>) -> Result<Value, BoxError> {
 fn failure(code: StatusCode, message: &str) -> Result<Response<Body>, BoxError> {
     let status =
         json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code.as_u16(), "message": message});
-    Ok(Response::builder().status(code).body(status.to_string().into_bytes().into())?)
+    Ok(Response::builder()
+        .status(code)
+        .body(status.to_string().into_bytes().into())?)
 }

@@ -44,7 +44,12 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn new(api: Api<Lease>, identity: String, leader: watch::Sender<Leader>) -> Self {
-        Self { api, identity, leader, seen: None }
+        Self {
+            api,
+            identity,
+            leader,
+            seen: None,
+        }
     }
 
     pub async fn acquire(&mut self) {
@@ -74,12 +79,17 @@ impl Candidate {
     }
 
     pub async fn exists(&self) -> Result<bool> {
-        Ok(timeout(REQUEST_LIMIT, self.api.get_opt(NAME)).await?.doing("reading the lease")?.is_some())
+        Ok(timeout(REQUEST_LIMIT, self.api.get_opt(NAME))
+            .await?
+            .doing("reading the lease")?
+            .is_some())
     }
 
     /// Lets the next server start at once.
     pub async fn release(&self) -> Result<()> {
-        let found = timeout(REQUEST_LIMIT, self.api.get_opt(NAME)).await?.doing("reading the lease")?;
+        let found = timeout(REQUEST_LIMIT, self.api.get_opt(NAME))
+            .await?
+            .doing("reading the lease")?;
         let Some(mut lease) = found else { return Ok(()) };
         if lease.spec.take().and_then(|spec| spec.holder_identity).as_ref() == Some(&self.identity) {
             timeout(REQUEST_LIMIT, self.api.replace(NAME, &PostParams::default(), &lease))
@@ -90,18 +100,28 @@ impl Candidate {
     }
 
     async fn claim(&mut self) -> Result<bool> {
-        let current = timeout(REQUEST_LIMIT, self.api.get_opt(NAME)).await?.doing("reading the lease")?;
+        let current = timeout(REQUEST_LIMIT, self.api.get_opt(NAME))
+            .await?
+            .doing("reading the lease")?;
         let exists = current.is_some();
         let Lease { metadata, spec } = current.unwrap_or_default();
-        let unchanged = self.seen.take().filter(|(version, _)| *version == metadata.resource_version);
-        let (_, since) = self.seen.insert(unchanged.unwrap_or((metadata.resource_version.clone(), Instant::now())));
+        let unchanged = self
+            .seen
+            .take()
+            .filter(|(version, _)| *version == metadata.resource_version);
+        let (_, since) = self
+            .seen
+            .insert(unchanged.unwrap_or((metadata.resource_version.clone(), Instant::now())));
         let holder = spec.and_then(|spec| spec.holder_identity);
         if let Some(other) = holder.filter(|holder| *holder != self.identity && since.elapsed() < DURATION) {
             self.leader.send_replace(Leader::Other(other));
             return Ok(false);
         }
         let lease = Lease {
-            metadata: ObjectMeta { name: Some(NAME.to_owned()), ..metadata },
+            metadata: ObjectMeta {
+                name: Some(NAME.to_owned()),
+                ..metadata
+            },
             spec: Some(LeaseSpec {
                 holder_identity: Some(self.identity.clone()),
                 lease_duration_seconds: Some(DURATION.as_secs() as i32),
@@ -111,7 +131,11 @@ impl Candidate {
         };
         let params = PostParams::default();
         let write = async {
-            if exists { self.api.replace(NAME, &params, &lease).await } else { self.api.create(&params, &lease).await }
+            if exists {
+                self.api.replace(NAME, &params, &lease).await
+            } else {
+                self.api.create(&params, &lease).await
+            }
         };
         timeout(REQUEST_LIMIT, write).await?.doing("claiming the lease")?;
         Ok(true)

@@ -90,9 +90,18 @@ impl Cluster {
         );
         // The API server refuses a note over 1 kB.
         let note = Some(message[..message.floor_char_boundary(1000)].to_owned());
-        let event = Event { type_, reason: reason.to_owned(), note, action: reason.to_owned(), secondary: None };
+        let event = Event {
+            type_,
+            reason: reason.to_owned(),
+            note,
+            action: reason.to_owned(),
+            secondary: None,
+        };
         // A new recorder each time: a kept one would fold events that differ only in their note.
-        if let Err(error) = Recorder::new(self.client.clone(), "breakfix".into()).publish(&event, &reference).await {
+        if let Err(error) = Recorder::new(self.client.clone(), "breakfix".into())
+            .publish(&event, &reference)
+            .await
+        {
             tracing::warn!("could not write an Event: {}", explain(&error));
         }
     }
@@ -130,7 +139,11 @@ pub fn explain(error: &kube::Error) -> String {
         kube::Error::Api(status) => status.message.trim().to_owned(),
         // The decoder's own words may quote the reply.
         kube::Error::SerdeError(error) => {
-            format!("the cluster's reply could not be decoded at line {}, column {}", error.line(), error.column())
+            format!(
+                "the cluster's reply could not be decoded at line {}, column {}",
+                error.line(),
+                error.column()
+            )
         }
         _ => format!("the cluster did not answer: {}", web::root_cause(error)),
     }
@@ -162,7 +175,12 @@ pub async fn write_status<K>(api: &Api<K>, object: &K) -> kube::Result<K>
 where
     K: Resource + Clone + Serialize + DeserializeOwned + Debug,
 {
-    api.replace_status(object.meta().name.as_deref().unwrap_or_default(), &PostParams::default(), object).await
+    api.replace_status(
+        object.meta().name.as_deref().unwrap_or_default(),
+        &PostParams::default(),
+        object,
+    )
+    .await
 }
 
 /// Waits until `check` gives a value. At the deadline, gives what it was last waiting for.

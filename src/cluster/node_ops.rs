@@ -43,7 +43,9 @@ impl NodeOps<'_> {
     }
 
     async fn merge(&self, patch: Value) -> kube::Result<Node> {
-        self.api().patch(self.name, &PatchParams::default(), &Patch::Merge(patch)).await
+        self.api()
+            .patch(self.name, &PatchParams::default(), &Patch::Merge(patch))
+            .await
     }
 
     pub async fn cordon(&self, cordoned: bool) -> kube::Result<Node> {
@@ -78,7 +80,11 @@ impl NodeOps<'_> {
         let attempt = || async {
             let written = async {
                 let Node { metadata, spec, .. } = self.api().get(self.name).await?;
-                let others = spec.and_then(|spec| spec.taints).into_iter().flatten().filter(|taint| taint.key != key);
+                let others = spec
+                    .and_then(|spec| spec.taints)
+                    .into_iter()
+                    .flatten()
+                    .filter(|taint| taint.key != key);
                 let taints: Vec<Value> = others
                     .map(|taint| json!(taint))
                     .chain(effect.map(|effect| json!({"key": key, "effect": effect})))
@@ -99,8 +105,15 @@ impl NodeOps<'_> {
     /// Kubernetes allows it only once, so an ID that the node already has stays.
     pub async fn set_provider_id(&self, id: &str) -> kube::Result<Node> {
         let node = self.api().get(self.name).await?;
-        let has_one = node.spec.as_ref().is_some_and(|spec| spec.provider_id.as_ref().is_some_and(|id| !id.is_empty()));
-        if has_one { Ok(node) } else { self.merge(json!({"spec": {"providerID": id}})).await }
+        let has_one = node
+            .spec
+            .as_ref()
+            .is_some_and(|spec| spec.provider_id.as_ref().is_some_and(|id| !id.is_empty()));
+        if has_one {
+            Ok(node)
+        } else {
+            self.merge(json!({"spec": {"providerID": id}})).await
+        }
     }
 
     /// Until the cache shows the node Ready and taking pods.
@@ -112,13 +125,18 @@ impl NodeOps<'_> {
                 .is_some_and(|found| node::has_recovered(&found) && !node::is_cordoned(&found))
         };
         cluster::until(deadline, || {
-            is_ready().then_some(()).ok_or_else(|| format!("node {} was not Ready in time", self.name))
+            is_ready()
+                .then_some(())
+                .ok_or_else(|| format!("node {} was not Ready in time", self.name))
         })
         .await
     }
 
     pub async fn delete(&self) -> kube::Result<()> {
-        self.api().delete_opt(self.name, &DeleteParams::default()).await.map(drop)
+        self.api()
+            .delete_opt(self.name, &DeleteParams::default())
+            .await
+            .map(drop)
     }
 
     /// Evicts a cordoned node's pods as kubectl does: those of one namespace, or all.
@@ -140,12 +158,21 @@ impl NodeOps<'_> {
         gone_by: Option<Instant>,
     ) -> kube::Result<Drained> {
         let is_ready = node::is_ready(&self.api().get(self.name).await?);
-        let api = namespace
-            .map_or_else(|| Api::<Pod>::all(self.client.clone()), |name| Api::namespaced(self.client.clone(), name));
-        let pods = api.list(&ListParams::default().fields(&format!("spec.nodeName={}", self.name))).await?;
+        let api = namespace.map_or_else(
+            || Api::<Pod>::all(self.client.clone()),
+            |name| Api::namespaced(self.client.clone(), name),
+        );
+        let pods = api
+            .list(&ListParams::default().fields(&format!("spec.nodeName={}", self.name)))
+            .await?;
         let plan = match drain::plan(&pods.iter().collect::<Vec<&Pod>>(), options) {
             Ok(plan) => plan,
-            Err(blockers) => return Ok(Drained { failures: vec![blockers], ..Drained::default() }),
+            Err(blockers) => {
+                return Ok(Drained {
+                    failures: vec![blockers],
+                    ..Drained::default()
+                });
+            }
         };
         let mut drained = Drained {
             lines: plan.skipped.iter().map(|name| format!("pod/{name} skipped")).collect(),
@@ -161,11 +188,15 @@ impl NodeOps<'_> {
             drained.evicted.push(pod.metadata.clone());
             if !is_ready && !pod::has_finished(pod) {
                 // No kubelet will confirm it, and its controller has already made a replacement.
-                drained.lines.push(format!("pod/{name} evicted; it stays Terminating while the node is NotReady"));
+                drained.lines.push(format!(
+                    "pod/{name} evicted; it stays Terminating while the node is NotReady"
+                ));
             } else if self.wait_until_gone(pod, gone_by).await {
                 drained.lines.push(format!("pod/{name} evicted"));
             } else {
-                drained.failures.push(format!("pod/{name} was evicted, but has not gone in time"));
+                drained
+                    .failures
+                    .push(format!("pod/{name} was evicted, but has not gone in time"));
             }
         }
         Ok(drained)
@@ -173,11 +204,22 @@ impl NodeOps<'_> {
 
     async fn evict(&self, pod: &Pod, options: &drain::Options, deadline: Instant) -> Result<(), String> {
         let api = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
-        let only_this = DeleteParams::default().preconditions(Preconditions { uid: pod.uid(), resource_version: None });
-        let delete_options = Some(DeleteParams { grace_period_seconds: options.grace_for(pod), ..only_this });
-        let params = EvictParams { delete_options, ..EvictParams::default() };
+        let only_this = DeleteParams::default().preconditions(Preconditions {
+            uid: pod.uid(),
+            resource_version: None,
+        });
+        let delete_options = Some(DeleteParams {
+            grace_period_seconds: options.grace_for(pod),
+            ..only_this
+        });
+        let params = EvictParams {
+            delete_options,
+            ..EvictParams::default()
+        };
         loop {
-            let Err(error) = api.evict(&pod.name_any(), &params).await else { return Ok(()) };
+            let Err(error) = api.evict(&pod.name_any(), &params).await else {
+                return Ok(());
+            };
             match cluster::refusal_code(&error) {
                 Some(404) => return Ok(()),
                 // Either another pod has taken its name, or its budget was being written at that moment.
@@ -190,12 +232,17 @@ impl NodeOps<'_> {
     }
 
     fn is_gone(&self, pod: &Pod) -> bool {
-        let now = self.caches.pods.get(&pod.namespace().unwrap_or_default(), &pod.name_any());
+        let now = self
+            .caches
+            .pods
+            .get(&pod.namespace().unwrap_or_default(), &pod.name_any());
         self.caches.check_fresh().is_ok() && now.is_none_or(|now| now.uid() != pod.uid())
     }
 
     async fn wait_until_gone(&self, pod: &Pod, deadline: Option<Instant>) -> bool {
         let Some(deadline) = deadline else { return true };
-        cluster::until(deadline, || self.is_gone(pod).then_some(()).ok_or(())).await.is_ok()
+        cluster::until(deadline, || self.is_gone(pod).then_some(()).ok_or(()))
+            .await
+            .is_ok()
     }
 }

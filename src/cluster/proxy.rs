@@ -19,12 +19,23 @@ pub fn from_environment(server: &Uri) -> Result<Option<Uri>> {
 
 fn choose(server: &Uri, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Uri>> {
     let either_case = |name: &str| {
-        [name, &name.to_ascii_lowercase()].into_iter().filter_map(&variable).find(|value| !value.trim().is_empty())
+        [name, &name.to_ascii_lowercase()]
+            .into_iter()
+            .filter_map(&variable)
+            .find(|value| !value.trim().is_empty())
     };
-    let (name, default_port) =
-        if server.scheme_str() == Some("http") { ("HTTP_PROXY", 80) } else { ("HTTPS_PROXY", 443) };
-    let Some(proxy) = either_case(name) else { return Ok(None) };
-    let (host, port) = (plain_host(server.host().unwrap_or_default()), server.port_u16().unwrap_or(default_port));
+    let (name, default_port) = if server.scheme_str() == Some("http") {
+        ("HTTP_PROXY", 80)
+    } else {
+        ("HTTPS_PROXY", 443)
+    };
+    let Some(proxy) = either_case(name) else {
+        return Ok(None);
+    };
+    let (host, port) = (
+        plain_host(server.host().unwrap_or_default()),
+        server.port_u16().unwrap_or(default_port),
+    );
     let exceptions = either_case("NO_PROXY").unwrap_or_default();
     let mut entries = exceptions.split(|c: char| c == ',' || c.is_whitespace());
     if is_loopback(&host) || entries.any(|entry| exempts(entry, &host, port)) {
@@ -56,7 +67,11 @@ pub fn address(proxy: &Uri) -> String {
         "https" => 443,
         _ => 1080,
     };
-    format!("{scheme}://{}:{}", proxy.host().unwrap_or_default(), proxy.port_u16().unwrap_or(default_port))
+    format!(
+        "{scheme}://{}:{}",
+        proxy.host().unwrap_or_default(),
+        proxy.port_u16().unwrap_or(default_port)
+    )
 }
 
 /// The user and the password.
@@ -68,7 +83,9 @@ pub fn login(proxy: &Uri) -> Option<(String, String)> {
 }
 
 fn plain_host(host: &str) -> String {
-    host.trim_start_matches('[').trim_end_matches([']', '.']).to_ascii_lowercase()
+    host.trim_start_matches('[')
+        .trim_end_matches([']', '.'])
+        .to_ascii_lowercase()
 }
 
 /// kind writes `0.0.0.0` into a kubeconfig when it listens on every address.
@@ -110,7 +127,12 @@ mod tests {
     use super::*;
 
     fn chosen(server: &str, variables: &[(&str, &str)]) -> Result<Option<String>> {
-        let variable = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| (*value).into());
+        let variable = |name: &str| {
+            variables
+                .iter()
+                .find(|(key, _)| *key == name)
+                .map(|(_, value)| (*value).into())
+        };
         Ok(choose(&server.parse().unwrap(), variable)?.as_ref().map(address))
     }
 
@@ -158,7 +180,10 @@ mod tests {
         assert_eq!(chosen(server, &lower).unwrap().unwrap(), "http://proxy.test:3128");
         let both = [("HTTPS_PROXY", "socks5://a.test"), ("https_proxy", "b.test")];
         assert_eq!(chosen(server, &both).unwrap().unwrap(), "socks5://a.test:1080");
-        assert_eq!(chosen(server, &[("https_proxy", "b.test"), ("no_proxy", "test")]).unwrap(), None);
+        assert_eq!(
+            chosen(server, &[("https_proxy", "b.test"), ("no_proxy", "test")]).unwrap(),
+            None
+        );
         assert_eq!(chosen(server, &[("HTTP_PROXY", "b.test")]).unwrap(), None);
     }
 

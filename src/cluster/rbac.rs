@@ -27,7 +27,10 @@ pub fn binding(cluster: &Cluster, metadata: Value, role: Value, accounts: &[&str
 /// Creates the object, unless one of its name is there.
 pub async fn ensure<K: Clone + Debug + Serialize + DeserializeOwned>(api: &Api<K>, object: Value) -> kube::Result<()> {
     let object = serde_json::from_value(object).map_err(kube::Error::SerdeError)?;
-    let params = PostParams { field_manager: Some(labels::DEPLOYER.to_owned()), dry_run: false };
+    let params = PostParams {
+        field_manager: Some(labels::DEPLOYER.to_owned()),
+        dry_run: false,
+    };
     match api.create(&params, &object).await {
         Err(error) if cluster::refusal_code(&error) != Some(409) => Err(error),
         _ => Ok(()),

@@ -48,7 +48,14 @@ const DATES: [&str; 25] = [
 ];
 
 /// The fields whose keys are the user's own. What looks like a date there is only text.
-const FREE_TEXT: [&str; 6] = ["annotations", "data", "options", "parameters", "stringData", "volumeAttributes"];
+const FREE_TEXT: [&str; 6] = [
+    "annotations",
+    "data",
+    "options",
+    "parameters",
+    "stringData",
+    "volumeAttributes",
+];
 
 /// Which of an object's dates are clamped.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,7 +74,9 @@ impl Dates {
             ["items", "", rest @ ..] | ["object", rest @ ..] => rest,
             whole => whole,
         };
-        let (Some(section), Some(field)) = (path.first(), path.last()) else { return false };
+        let (Some(section), Some(field)) = (path.first(), path.last()) else {
+            return false;
+        };
         let in_scope = match self {
             Self::All => true,
             Self::OutsideSpec => *section != "spec",
@@ -119,7 +128,9 @@ fn edits(json: &str, dates: Dates) -> Vec<(Range<usize>, String)> {
                 None
             }
             b'"' => {
-                let Some((end, has_escape)) = end_of_string(bytes, at) else { break };
+                let Some((end, has_escape)) = end_of_string(bytes, at) else {
+                    break;
+                };
                 at = end;
                 let text = &json[start + 1..end - 1];
                 let is_key = bytes[end..].trim_ascii_start().starts_with(b":");
@@ -131,7 +142,9 @@ fn edits(json: &str, dates: Dates) -> Vec<(Range<usize>, String)> {
                 } else if is_key {
                     None
                 } else {
-                    clock::clamp_date(text).filter(|_| dates.cover(&path)).map(|date| format!("\"{date}\""))
+                    clock::clamp_date(text)
+                        .filter(|_| dates.cover(&path))
+                        .map(|date| format!("\"{date}\""))
                 }
             }
             b'n' if bytes[start..].starts_with(b"null") => {
@@ -140,8 +153,14 @@ fn edits(json: &str, dates: Dates) -> Vec<(Range<usize>, String)> {
                 is_required.then(|| "\"0001-01-01T00:00:00Z\"".to_owned())
             }
             b'-' | b'0'..=b'9' => {
-                at += bytes[at..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count();
-                json[start..at].parse().is_ok_and(f64::is_infinite).then(|| "null".to_owned())
+                at += bytes[at..]
+                    .iter()
+                    .take_while(|byte| b"0123456789.eE+-".contains(byte))
+                    .count();
+                json[start..at]
+                    .parse()
+                    .is_ok_and(f64::is_infinite)
+                    .then(|| "null".to_owned())
             }
             _ => None,
         };

@@ -57,8 +57,14 @@ where
     if has_finalizer(&object) == wanted {
         return Ok(object);
     }
-    let others = object.finalizers().iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
+    let others = object
+        .finalizers()
+        .iter()
+        .map(String::as_str)
+        .filter(|finalizer| *finalizer != FINALIZER);
     let finalizers: Vec<&str> = others.chain(wanted.then_some(FINALIZER)).collect();
     let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": finalizers}});
-    api.patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.doing("setting the finalizer")
+    api.patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch))
+        .await
+        .doing("setting the finalizer")
 }

@@ -27,11 +27,17 @@ pub struct Limits {
 }
 
 /// A reset that waits behind one unanswered request still has time for its own work. A long list may be slow to arrive.
-pub const LIMITS: Limits = Limits { head: Duration::from_secs(20), body: Duration::from_secs(60) };
+pub const LIMITS: Limits = Limits {
+    head: Duration::from_secs(20),
+    body: Duration::from_secs(60),
+};
 
 pub fn guarded(client: Client, limits: Limits) -> Client {
     let namespace = client.default_namespace().to_owned();
-    Client::new(tower::service_fn(move |request| exchange(client.clone(), request, limits)), namespace)
+    Client::new(
+        tower::service_fn(move |request| exchange(client.clone(), request, limits)),
+        namespace,
+    )
 }
 
 /// The same client, but it leaves the dates in an object's spec as they are. It must not decode that spec into a type.
@@ -50,13 +56,23 @@ async fn exchange(client: Client, request: Request<Body>, limits: Limits) -> Res
     let asks = |option| query.split('&').any(|pair| pair == option);
     let (is_watch, path) = (asks("watch=true"), request.uri().path());
     // A kubelet and a NodePool's webhook are reached with such a client too, and have their own limits.
-    let is_api = ["/api/v1/", "/apis/", "/version"].iter().any(|prefix| path.starts_with(prefix));
+    let is_api = ["/api/v1/", "/apis/", "/version"]
+        .iter()
+        .any(|prefix| path.starts_with(prefix));
     if !is_api || asks("follow=true") || request.headers().contains_key(UPGRADE) {
-        return Ok(client.send(request).await?.map(|body| body.map_err(BoxError::from).boxed_unsync()));
+        return Ok(client
+            .send(request)
+            .await?
+            .map(|body| body.map_err(BoxError::from).boxed_unsync()));
     }
-    let is_ours =
-        ["/apis/breakfix.dev/", "/apis/autoscaling.stackable.tech/"].iter().any(|ours| path.starts_with(ours));
-    let dates = if is_ours { Dates::InMetadata } else { request.extensions().get().copied().unwrap_or(Dates::All) };
+    let is_ours = ["/apis/breakfix.dev/", "/apis/autoscaling.stackable.tech/"]
+        .iter()
+        .any(|ours| path.starts_with(ours));
+    let dates = if is_ours {
+        Dates::InMetadata
+    } else {
+        request.extensions().get().copied().unwrap_or(Dates::All)
+    };
 
     let (head, body) = within(limits.head, client.send(request)).await?.into_parts();
     if is_watch && head.status.is_success() {
@@ -64,18 +80,26 @@ async fn exchange(client: Client, request: Request<Body>, limits: Limits) -> Res
         return Ok(Response::from_parts(head, StreamBody::new(events).boxed_unsync()));
     }
     let body = within(limits.body, body.collect_bytes()).await?;
-    let is_json = head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    let is_json = head
+        .headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
     let body = match (is_json, head.status.is_success()) {
         (true, _) => rewrite(body, dates),
         (false, true) => body,
         // Not a Status, but perhaps a gateway's page, all of which kube would make the error's message.
         (false, false) => head.status.to_string().into(),
     };
-    Ok(Response::from_parts(head, Full::new(body).map_err(BoxError::from).boxed_unsync()))
+    Ok(Response::from_parts(
+        head,
+        Full::new(body).map_err(BoxError::from).boxed_unsync(),
+    ))
 }
 
 async fn within<T>(limit: Duration, step: impl Future<Output = kube::Result<T>>) -> Result<T, BoxError> {
-    Ok(timeout(limit, step).await.map_err(|_| format!("timed out after {limit:?}"))??)
+    Ok(timeout(limit, step)
+        .await
+        .map_err(|_| format!("timed out after {limit:?}"))??)
 }
 
 fn rewrite(body: Bytes, dates: Dates) -> Bytes {
@@ -92,7 +116,11 @@ fn whole_lines(body: Body) -> impl Stream<Item = Result<Bytes, BoxError>> + Send
     body.into_data_stream().map(move |chunk| {
         let chunk = chunk?;
         let end = chunk.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
-        let mut lines = if end == 0 { Vec::new() } else { std::mem::take(&mut begun) };
+        let mut lines = if end == 0 {
+            Vec::new()
+        } else {
+            std::mem::take(&mut begun)
+        };
         lines.extend_from_slice(&chunk[..end]);
         begun.extend_from_slice(&chunk[end..]);
         Ok(lines.into())
@@ -118,7 +146,10 @@ mod tests {
     };
 
     const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
-    const SHORT: Limits = Limits { head: Duration::from_secs(2), body: Duration::from_millis(100) };
+    const SHORT: Limits = Limits {
+        head: Duration::from_secs(2),
+        body: Duration::from_millis(100),
+    };
 
     fn odd() -> serde_json::Value {
         json!({"metadata": {"name": "web", "managedFields": [{"time": "9999-12-31T23:59:59Z"}]},
@@ -143,9 +174,18 @@ mod tests {
                 .route(DEPLOYMENTS, get(async move || slowly(parts, SHORT.body)))
                 .route(&at("web"), get(async || axum::Json(odd())))
                 .route(&at("silent"), get(pending::<()>))
-                .route(&at("stalled"), get(async || slowly(vec![String::new()], Duration::from_secs(600))))
-                .route(&at("page"), get(async || (StatusCode::BAD_GATEWAY, "<html>private</html>").into_response()))
-                .route(&at("misshapen"), get(async || axum::Json(json!({"spec": {"replicas": "private"}})))),
+                .route(
+                    &at("stalled"),
+                    get(async || slowly(vec![String::new()], Duration::from_secs(600))),
+                )
+                .route(
+                    &at("page"),
+                    get(async || (StatusCode::BAD_GATEWAY, "<html>private</html>").into_response()),
+                )
+                .route(
+                    &at("misshapen"),
+                    get(async || axum::Json(json!({"spec": {"replicas": "private"}}))),
+                ),
         )
         .await
     }
@@ -158,7 +198,10 @@ mod tests {
     async fn an_unanswered_request_fails_and_the_next_one_succeeds() {
         let api = deployments().await;
         for name in ["silent", "stalled"] {
-            let error = timeout(Duration::from_secs(60), api.get(name)).await.unwrap().unwrap_err();
+            let error = timeout(Duration::from_secs(60), api.get(name))
+                .await
+                .unwrap()
+                .unwrap_err();
             assert!(cluster::explain(&error).contains("timed out"), "{error}");
             api.get("web").await.unwrap();
         }
@@ -175,7 +218,10 @@ mod tests {
     async fn a_dynamic_read_is_exact_through_every_kind_of_client() {
         let caller = Callers::new(server().await).unwrap().with_token("token").unwrap();
         let client = cluster::connection::dry_running(caller);
-        let found = cluster::dynamic(&client, kinds::DEPLOYMENT, "default").get("web").await.unwrap();
+        let found = cluster::dynamic(&client, kinds::DEPLOYMENT, "default")
+            .get("web")
+            .await
+            .unwrap();
         assert_eq!(found.data["spec"], odd()["spec"]);
         readable::decode::<Deployment>(&found).unwrap();
         Api::<Deployment>::default_namespaced(client).get("web").await.unwrap();

@@ -37,7 +37,10 @@ impl<K> Drop for Watch<K> {
 
 impl<K> Default for Scoped<K> {
     fn default() -> Self {
-        Self { watches: RwLock::default(), selected: Store::default() }
+        Self {
+            watches: RwLock::default(),
+            selected: Store::default(),
+        }
     }
 }
 
@@ -47,7 +50,9 @@ where
     K: Send + Sync + 'static,
 {
     pub fn get(&self, namespace: &str, name: &str) -> Option<Shared<K>> {
-        self.selected.get(namespace, name).or_else(|| self.of(namespace)?.get(namespace, name))
+        self.selected
+            .get(namespace, name)
+            .or_else(|| self.of(namespace)?.get(namespace, name))
     }
 
     pub(super) fn of(&self, namespace: &str) -> Option<Arc<Store<K>>> {
@@ -63,7 +68,10 @@ where
                 let store = Arc::new(Store::default());
                 let (filled, api) = (store.clone(), Api::namespaced(client.clone(), namespace));
                 let config = watcher::Config::default().page_size(PAGE_SIZE);
-                Watch { store, task: tokio::spawn(async move { filled.follow(api, config).await }).abort_handle() }
+                Watch {
+                    store,
+                    task: tokio::spawn(async move { filled.follow(api, config).await }).abort_handle(),
+                }
             });
         }
     }

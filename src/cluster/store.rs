@@ -51,8 +51,15 @@ pub struct Store<K> {
 
 impl<K> Default for Store<K> {
     fn default() -> Self {
-        let contents = Contents { index: Index::new(), state: State::NotListed, outage_at: None };
-        Self { contents: RwLock::new(contents), changed: Notify::new() }
+        let contents = Contents {
+            index: Index::new(),
+            state: State::NotListed,
+            outage_at: None,
+        };
+        Self {
+            contents: RwLock::new(contents),
+            changed: Notify::new(),
+        }
     }
 }
 
@@ -77,11 +84,18 @@ impl<K: Resource + 'static> AnyStore for Store<K> {
     }
 
     fn is_complete(&self, namespace: &str) -> bool {
-        !self.contents.read().index.undecoded.iter().any(|(found, _)| found == namespace)
+        !self
+            .contents
+            .read()
+            .index
+            .undecoded
+            .iter()
+            .any(|(found, _)| found == namespace)
     }
 
     fn shows(&self, written: &ObjectMeta) -> bool {
-        self.of_the_same_name(written).is_some_and(|cached| version(cached.meta()) >= version(written))
+        self.of_the_same_name(written)
+            .is_some_and(|cached| version(cached.meta()) >= version(written))
     }
 
     fn shows_deleted(&self, deleted: &ObjectMeta) -> bool {
@@ -92,7 +106,11 @@ impl<K: Resource + 'static> AnyStore for Store<K> {
 
 /// Within one kind, resource versions are numbers that only grow.
 fn version(metadata: &ObjectMeta) -> u128 {
-    metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
+    metadata
+        .resource_version
+        .as_deref()
+        .and_then(|version| version.parse().ok())
+        .unwrap_or(0)
 }
 
 impl<K: Resource> Store<K> {
@@ -102,12 +120,27 @@ impl<K: Resource> Store<K> {
 
     /// By name.
     pub fn list(&self, namespace: &str) -> Vec<Shared<K>> {
-        self.contents.read().index.objects.get(namespace).into_iter().flat_map(BTreeMap::values).cloned().collect()
+        self.contents
+            .read()
+            .index
+            .objects
+            .get(namespace)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .cloned()
+            .collect()
     }
 
     /// By namespace, then by name.
     pub fn all(&self) -> Vec<Shared<K>> {
-        self.contents.read().index.objects.values().flat_map(BTreeMap::values).cloned().collect()
+        self.contents
+            .read()
+            .index
+            .objects
+            .values()
+            .flat_map(BTreeMap::values)
+            .cloned()
+            .collect()
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Shared<K>> {
@@ -115,7 +148,10 @@ impl<K: Resource> Store<K> {
     }
 
     fn of_the_same_name(&self, metadata: &ObjectMeta) -> Option<Shared<K>> {
-        self.get(metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+        self.get(
+            metadata.namespace.as_deref().unwrap_or_default(),
+            metadata.name.as_deref().unwrap_or_default(),
+        )
     }
 
     /// Runs for ever. The guard keeps one object that can't be decoded from failing its whole list.
@@ -176,7 +212,10 @@ fn key(object: &impl Resource) -> (String, String) {
 
 impl<K> Index<K> {
     fn new() -> Self {
-        Self { objects: BTreeMap::new(), undecoded: BTreeSet::new() }
+        Self {
+            objects: BTreeMap::new(),
+            undecoded: BTreeSet::new(),
+        }
     }
 
     fn put(&mut self, watched: DeserializeGuard<K>, resource: &str)
@@ -188,7 +227,10 @@ impl<K> Index<K> {
         let (namespace, name) = key;
         if let Ok(object) = &watched.0 {
             // A decoded list has room for at least four items, and its copy only for those that it holds.
-            self.objects.entry(namespace).or_default().insert(name, Cached::share(object.clone()));
+            self.objects
+                .entry(namespace)
+                .or_default()
+                .insert(name, Cached::share(object.clone()));
         } else {
             tracing::error!(resource, namespace, name, "cannot decode");
             self.undecoded.insert((namespace, name));
@@ -198,7 +240,9 @@ impl<K> Index<K> {
     fn remove(&mut self, key: &(String, String)) {
         self.undecoded.remove(key);
         let (namespace, name) = key;
-        let Some(objects) = self.objects.get_mut(namespace) else { return };
+        let Some(objects) = self.objects.get_mut(namespace) else {
+            return;
+        };
         objects.remove(name);
         if objects.is_empty() {
             self.objects.remove(namespace);

@@ -39,8 +39,14 @@ where
     W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
 {
     // kube warns of a reply that it cannot decode with the whole of that reply, which may hold a Secret.
-    let filter = Targets::new().with_default(Level::INFO).with_target("kube_client::client", Level::ERROR);
-    let format = tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false).with_current_span(false);
+    let filter = Targets::new()
+        .with_default(Level::INFO)
+        .with_target("kube_client::client", Level::ERROR);
+    let format = tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_span_list(false)
+        .with_current_span(false);
     format.with_writer(writer).finish().with(filter)
 }
 
@@ -50,20 +56,35 @@ fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
 
 /// `route` is the pattern that matched, and never the path.
 pub fn time_request(route: &str, status: u16, seconds: f64) {
-    METRICS.requests.get_or_create(&labels([("route", route), ("status", &status.to_string())])).inc();
-    METRICS.request_seconds.get_or_create(&labels([("route", route)])).observe(seconds);
+    METRICS
+        .requests
+        .get_or_create(&labels([("route", route), ("status", &status.to_string())]))
+        .inc();
+    METRICS
+        .request_seconds
+        .get_or_create(&labels([("route", route)]))
+        .observe(seconds);
 }
 
 pub fn count_action(action_type: &str, outcome: &str) {
-    METRICS.actions.get_or_create(&labels([("action_type", action_type), ("outcome", outcome)])).inc();
+    METRICS
+        .actions
+        .get_or_create(&labels([("action_type", action_type), ("outcome", outcome)]))
+        .inc();
 }
 
 pub fn count_fault(fault_type: &str, event: &str) {
-    METRICS.fault_events.get_or_create(&labels([("type", fault_type), ("event", event)])).inc();
+    METRICS
+        .fault_events
+        .get_or_create(&labels([("type", fault_type), ("event", event)]))
+        .inc();
 }
 
 pub fn time_recovery(fault_type: &str, seconds: f64) {
-    METRICS.recovery_seconds.get_or_create(&labels([("type", fault_type)])).observe(seconds);
+    METRICS
+        .recovery_seconds
+        .get_or_create(&labels([("type", fault_type)]))
+        .observe(seconds);
 }
 
 /// How things stand at the moment of a scrape.
@@ -92,14 +113,30 @@ fn by_phase(phases: &[String]) -> impl Metric {
 pub fn render(census: &Census) -> Result<String, std::fmt::Error> {
     let mut registry = Registry::with_prefix("breakfix");
     registry.register("leader", "Whether this replica holds the lease", flag(census.is_leader));
-    registry.register("caches_fresh", "Whether every cluster-wide watch is current", flag(census.caches_are_fresh));
+    registry.register(
+        "caches_fresh",
+        "Whether every cluster-wide watch is current",
+        flag(census.caches_are_fresh),
+    );
     registry.register("faults", "Faults in the cluster", by_phase(&census.faults));
     registry.register("episodes", "Episodes in the cluster", by_phase(&census.episodes));
     registry.register("http_requests", "Requests answered", METRICS.requests.clone());
-    registry.register("http_request_seconds", "Time until the answer began", METRICS.request_seconds.clone());
+    registry.register(
+        "http_request_seconds",
+        "Time until the answer began",
+        METRICS.request_seconds.clone(),
+    );
     registry.register("live_actions", "Actions in live namespaces", METRICS.actions.clone());
-    registry.register("fault_events", "Conditions that came true, and failures", METRICS.fault_events.clone());
-    registry.register("fault_recovery_seconds", "From a fault's undo to health", METRICS.recovery_seconds.clone());
+    registry.register(
+        "fault_events",
+        "Conditions that came true, and failures",
+        METRICS.fault_events.clone(),
+    );
+    registry.register(
+        "fault_recovery_seconds",
+        "From a fault's undo to health",
+        METRICS.recovery_seconds.clone(),
+    );
     let mut page = String::new();
     text::encode(&mut page, &registry).map(|()| page)
 }
@@ -112,7 +149,13 @@ mod tests {
     fn a_page_has_the_counts_and_the_census() {
         time_recovery("partition", 7.0);
         let faults = ["Active", "Active", "Failed"].map(str::to_owned).into();
-        let page = render(&Census { is_leader: true, caches_are_fresh: false, faults, episodes: Vec::new() }).unwrap();
+        let page = render(&Census {
+            is_leader: true,
+            caches_are_fresh: false,
+            faults,
+            episodes: Vec::new(),
+        })
+        .unwrap();
         for line in [
             "breakfix_leader 1",
             "breakfix_caches_fresh 0",

@@ -30,15 +30,23 @@ use super::proxy;
 pub fn client(config: &Config) -> Result<Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
-    let Some(url) = &config.proxy_url else { return over(tcp, config) };
+    let Some(url) = &config.proxy_url else {
+        return over(tcp, config);
+    };
     let address: Uri = proxy::address(url).parse()?;
     match address.scheme_str() {
         Some("http") => over(tunnel(tcp, address, url)?, config),
         Some("https") => {
             // The proxy's certificate is signed by a CA of this machine, and not by the cluster's.
-            #[expect(deprecated, reason = "ring has no post-quantum algorithms, and is the provider that kube uses")]
+            #[expect(
+                deprecated,
+                reason = "ring has no post-quantum algorithms, and is the provider that kube uses"
+            )]
             let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(ring::default_provider())?;
-            over(tunnel(tls.https_only().enable_http1().wrap_connector(tcp), address, url)?, config)
+            over(
+                tunnel(tls.https_only().enable_http1().wrap_connector(tcp), address, url)?,
+                config,
+            )
         }
         _ => match proxy::login(url) {
             Some((user, password)) => over(SocksV5::new(address, tcp).with_auth(user, password), config),
@@ -49,7 +57,9 @@ pub fn client(config: &Config) -> Result<Client> {
 
 fn tunnel<C>(connector: C, address: Uri, url: &Uri) -> Result<Tunnel<C>> {
     let tunnel = Tunnel::new(address, connector);
-    let Some((user, password)) = proxy::login(url) else { return Ok(tunnel) };
+    let Some((user, password)) = proxy::login(url) else {
+        return Ok(tunnel);
+    };
     Ok(tunnel.with_auth(format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))).try_into()?))
 }
 
@@ -63,7 +73,9 @@ where
     let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(connector)?);
     connector.set_connect_timeout(config.connect_timeout);
     connector.set_write_timeout(config.write_timeout);
-    let http = legacy::Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(connector);
+    let http = legacy::Builder::new(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build::<_, Body>(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)

@@ -33,7 +33,9 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
     }
     let (id, api) = (cached.name_any(), episodes.api());
     let _lock = episodes.lock(&id).await;
-    let Some(episode) = api.get_opt(&id).await.doing("reading the episode")? else { return Ok(Action::await_change()) };
+    let Some(episode) = api.get_opt(&id).await.doing("reading the episode")? else {
+        return Ok(Action::await_change());
+    };
     if let Some(quiet) = nothing_to_do_for(&episode, &episodes) {
         return Ok(Action::requeue(quiet));
     }
@@ -49,7 +51,9 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
         // Preparing begins and ends within one reconcile.
         Phase::Preparing => drop(episodes.fail(&episode, INTERRUPTED).await?),
         Phase::Prepared => {
-            api.delete_opt(&id, &DeleteParams::background()).await.doing("discarding a prepared episode")?;
+            api.delete_opt(&id, &DeleteParams::background())
+                .await
+                .doing("discarding a prepared episode")?;
         }
         Phase::Running => match episodes.fault_ended_early(EpisodeRef::of(&episode)?) {
             Some(why) => drop(episodes.fail(&episode, &format!("the fault lapsed: {why}")).await?),
@@ -67,7 +71,10 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
 
 /// For an episode that is being played, or is only being kept. It takes no lock, so it holds up no step.
 fn nothing_to_do_for(episode: &Episode, episodes: &Episodes) -> Option<Duration> {
-    let status = episode.status.as_ref().filter(|_| episode.metadata.deletion_timestamp.is_none())?;
+    let status = episode
+        .status
+        .as_ref()
+        .filter(|_| episode.metadata.deletion_timestamp.is_none())?;
     let left = match status.phase {
         Phase::Running => {
             let episode_ref = EpisodeRef::of(episode)
@@ -80,7 +87,11 @@ fn nothing_to_do_for(episode: &Episode, episodes: &Episodes) -> Option<Duration>
             status.deadline?.since(Time::now()).min(RECHECK_EVERY)
         }
         Phase::Prepared => {
-            episodes.prober(EpisodeRef::of(episode).ok().filter(|episode_ref| !episodes.is_expired(*episode_ref))?);
+            episodes.prober(
+                EpisodeRef::of(episode)
+                    .ok()
+                    .filter(|episode_ref| !episodes.is_expired(*episode_ref))?,
+            );
             RECHECK_EVERY
         }
         // A kept namespace holds the finalizer until the Episode is deleted or its retention ends.
@@ -100,7 +111,9 @@ async fn after_the_end(episode: Episode, episodes: &Episodes) -> Result<Action> 
         match &outcome {
             Ok(None) => status = result_alone(status),
             Ok(Some(what)) => status.conditions.set(CLEANED_UP, false, "Waiting", what, Time::now()),
-            Err(error) => status.conditions.set(CLEANED_UP, false, "Failing", &format!("{error:#}"), Time::now()),
+            Err(error) => status
+                .conditions
+                .set(CLEANED_UP, false, "Failing", &format!("{error:#}"), Time::now()),
         }
         if episode.status.as_ref() != Some(&status) {
             episodes.update(&episode, |stored| stored.clone_from(&status)).await?;
@@ -113,16 +126,37 @@ async fn after_the_end(episode: Episode, episodes: &Episodes) -> Result<Action> 
     if has_finalizer(&episode) {
         set_finalizer(&api, episode, false).await?;
     } else {
-        api.delete_opt(&episode.name_any(), &DeleteParams::background()).await.doing("pruning the episode")?;
+        api.delete_opt(&episode.name_any(), &DeleteParams::background())
+            .await
+            .doing("pruning the episode")?;
     }
     Ok(Action::await_change())
 }
 
 /// What is kept for `episodes.retention`: all that the API still shows, and nothing that only the grade or the undo needed.
 fn result_alone(mut status: EpisodeStatus) -> EpisodeStatus {
-    let left = status.restored.take().map(|restored| restored.left.join("; ")).filter(|left| !left.is_empty());
-    let rest = if status.namespace_kept { "the namespace is kept as long as this Episode" } else { "nothing is left" };
-    status.conditions.set(CLEANED_UP, true, "Done", left.as_deref().unwrap_or(rest), Time::now());
+    let left = status
+        .restored
+        .take()
+        .map(|restored| restored.left.join("; "))
+        .filter(|left| !left.is_empty());
+    let rest = if status.namespace_kept {
+        "the namespace is kept as long as this Episode"
+    } else {
+        "nothing is left"
+    };
+    status
+        .conditions
+        .set(CLEANED_UP, true, "Done", left.as_deref().unwrap_or(rest), Time::now());
     let (nodes, edits, objects, probes, claims) = Default::default();
-    EpisodeStatus { nodes, edits, objects, probes, claims, fingerprint: None, canary: None, ..status }
+    EpisodeStatus {
+        nodes,
+        edits,
+        objects,
+        probes,
+        claims,
+        fingerprint: None,
+        canary: None,
+        ..status
+    }
 }

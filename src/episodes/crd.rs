@@ -1,6 +1,9 @@
 //! `Episode`: one attempt at a scenario. Its status holds all that a restarted server needs to go on.
 
-#![expect(clippy::duplicated_attributes, reason = "two printer columns may well have the same type")]
+#![expect(
+    clippy::duplicated_attributes,
+    reason = "two printer columns may well have the same type"
+)]
 
 use std::collections::BTreeMap;
 
@@ -164,7 +167,10 @@ impl Episode {
     }
 
     pub fn request(&self) -> Option<&IdempotencyRecord> {
-        self.spec.request.as_ref().or_else(|| self.status.as_ref()?.request.as_ref())
+        self.spec
+            .request
+            .as_ref()
+            .or_else(|| self.status.as_ref()?.request.as_ref())
     }
 
     pub fn keeps_namespace(&self) -> bool {
@@ -172,7 +178,9 @@ impl Episode {
     }
 
     pub fn is_cleaned_up(&self) -> bool {
-        self.status.as_ref().is_some_and(|status| status.conditions.holds(CLEANED_UP))
+        self.status
+            .as_ref()
+            .is_some_and(|status| status.conditions.holds(CLEANED_UP))
     }
 }
 

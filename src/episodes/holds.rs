@@ -30,7 +30,11 @@ pub fn holders(cluster: &Cluster, place: Place<'_>) -> Vec<Holder> {
 
 /// The team's namespace that the episode plays in, or is waiting to.
 pub fn existing_namespace(cluster: &Cluster, episode: &Episode) -> Option<String> {
-    match episode.status.as_ref().and_then(|status| status.rules.as_ref().zip(status.namespace.as_ref())) {
+    match episode
+        .status
+        .as_ref()
+        .and_then(|status| status.rules.as_ref().zip(status.namespace.as_ref()))
+    {
         Some((rules, namespace)) => rules.in_existing_namespace.then(|| namespace.clone()),
         None => cluster
             .caches

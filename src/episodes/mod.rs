@@ -68,10 +68,21 @@ pub struct EpisodeRef<'a> {
 impl<'a> EpisodeRef<'a> {
     pub fn of(episode: &'a Episode) -> Result<Self> {
         let parts = episode.status.as_ref().and_then(|status| {
-            Some((status, status.namespace.as_ref()?, status.account.as_ref()?, status.rules.as_ref()?))
+            Some((
+                status,
+                status.namespace.as_ref()?,
+                status.account.as_ref()?,
+                status.rules.as_ref()?,
+            ))
         });
         let (status, namespace, account, rules) = parts.context("the episode has not been prepared")?;
-        Ok(Self { episode, status, namespace, account, rules })
+        Ok(Self {
+            episode,
+            status,
+            namespace,
+            account,
+            rules,
+        })
     }
 
     pub fn fault_names(self) -> impl Iterator<Item = String> {
@@ -84,7 +95,12 @@ impl<'a> EpisodeRef<'a> {
 
     /// Kubernetes keeps whole seconds, so this is the creation time as events know it.
     pub fn created(self) -> Time {
-        self.episode.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default()
+        self.episode
+            .metadata
+            .creation_timestamp
+            .as_ref()
+            .map(Time::from)
+            .unwrap_or_default()
     }
 }
 
@@ -121,16 +137,24 @@ impl Episodes {
                 episode_ref.rules.traffic.clone(),
             ))
         };
-        self.probers.lock().entry(episode_ref.episode.name_any()).or_insert_with(start).clone()
+        self.probers
+            .lock()
+            .entry(episode_ref.episode.name_any())
+            .or_insert_with(start)
+            .clone()
     }
 
     /// Stops the probers of episodes that are over, or whose resource has gone.
     pub fn stop_idle_probers(&self) {
         let system_namespace = &self.cluster.settings.namespace;
         let is_live = |episode: Shared<Episode>| episode.phase() != Phase::Finished;
-        self.probers
-            .lock()
-            .retain(|id, _| self.cluster.caches.of::<Episode>().get(system_namespace, id).is_some_and(is_live));
+        self.probers.lock().retain(|id, _| {
+            self.cluster
+                .caches
+                .of::<Episode>()
+                .get(system_namespace, id)
+                .is_some_and(is_live)
+        });
     }
 
     /// With every pod status, whatever the episode's `status_set`.
@@ -171,8 +195,12 @@ impl Episodes {
             }
             // A label, a deletion or the step's own edits are no reason to lose a step. Another writer of the status is.
             episode = self.api().get(&id).await.doing("reading the episode")?;
-            let without_edits =
-                |status: Option<EpisodeStatus>| status.map(|it| EpisodeStatus { edits: Vec::new(), ..it });
+            let without_edits = |status: Option<EpisodeStatus>| {
+                status.map(|it| EpisodeStatus {
+                    edits: Vec::new(),
+                    ..it
+                })
+            };
             if without_edits(episode.status.clone()) != without_edits(status) {
                 break;
             }
@@ -182,14 +210,23 @@ impl Episodes {
 
     /// The write stands even if the cache lags. Readers then say that it is stale.
     pub async fn await_cache(&self, written: &Episode) {
-        let shown = || self.cluster.caches.of::<Episode>().shows(&written.metadata).then_some(()).ok_or(());
+        let shown = || {
+            self.cluster
+                .caches
+                .of::<Episode>()
+                .shows(&written.metadata)
+                .then_some(())
+                .ok_or(())
+        };
         let _ = cluster::until(cluster::after(10), shown).await;
     }
 
     pub async fn fail(&self, episode: &Episode, reason: &str) -> Result<Episode> {
         tracing::warn!(episode = episode.name_any(), reason, "harness error");
-        self.update(episode, |status| finish(status, EpisodeResult::harness_error(reason, status.steps.len() as i32)))
-            .await
+        self.update(episode, |status| {
+            finish(status, EpisodeResult::harness_error(reason, status.steps.len() as i32))
+        })
+        .await
     }
 
     /// Why the episode may no longer change its namespace or one of its nodes, if it may not.
@@ -208,7 +245,12 @@ impl Episodes {
             return Some(why);
         }
         episode_ref.fault_names().find_map(|name| {
-            let Some(fault) = self.cluster.caches.of::<Fault>().get(&self.cluster.settings.namespace, &name) else {
+            let Some(fault) = self
+                .cluster
+                .caches
+                .of::<Fault>()
+                .get(&self.cluster.settings.namespace, &name)
+            else {
                 return Some("the fault was deleted".to_owned());
             };
             stopped(&fault)
@@ -220,14 +262,24 @@ impl Episodes {
     /// The caller holds `admission_lock`. Whoever held it before left only once the cache showed their write.
     pub fn admit(&self, newcomer: &Episode, waiting: bool) -> Result<Admission, Stale> {
         self.cluster.caches.check_fresh()?;
-        let mut others = self.cluster.caches.of::<Episode>().list(&self.cluster.settings.namespace);
+        let mut others = self
+            .cluster
+            .caches
+            .of::<Episode>()
+            .list(&self.cluster.settings.namespace);
         others.retain(|episode| !episode.is_cleaned_up() && (waiting || episode.phase() != Phase::Pending));
         if newcomer.is_prepared() {
             others.retain(|other| other.metadata.name != newcomer.metadata.name);
-            let prepared_count =
-                others.iter().filter(|other| other.is_prepared() && other.phase() != Phase::Finished).count();
+            let prepared_count = others
+                .iter()
+                .filter(|other| other.is_prepared() && other.phase() != Phase::Finished)
+                .count();
             let exclusive = others.iter().any(|other| self.is_exclusive(other));
-            return Ok(admission::admit_prepared(exclusive, prepared_count, self.cluster.settings.max_episodes));
+            return Ok(admission::admit_prepared(
+                exclusive,
+                prepared_count,
+                self.cluster.settings.max_episodes,
+            ));
         }
         // They have places of their own, and give way to an episode that needs the cluster.
         others.retain(|other| !other.is_prepared());
@@ -240,7 +292,11 @@ impl Episodes {
             leaving: is_leaving(episode),
         };
         let running_episodes: Vec<RunningEpisode> = others.iter().map(running_episode).collect();
-        Ok(admission::admit(self.is_exclusive(newcomer), &running_episodes, self.cluster.settings.max_episodes))
+        Ok(admission::admit(
+            self.is_exclusive(newcomer),
+            &running_episodes,
+            self.cluster.settings.max_episodes,
+        ))
     }
 
     /// What stands in the way where the episode needs a team's namespace or the nodes. `others` are those that count.
@@ -252,27 +308,40 @@ impl Episodes {
             }
         }
         let namespace = holds::existing_namespace(&self.cluster, newcomer)?;
-        cluster::holds::holders(&self.cluster, Place::Namespace(&namespace)).into_iter().find_map(|holder| match holder
-        {
-            Holder::Fault(_) => Some(Admission::Refused(format!("{holder} is in force in namespace {namespace}"))),
-            Holder::Episode { uid, .. } if others.iter().all(|other| other.uid().as_ref() != Some(&uid)) => None,
-            Holder::Episode { leaving: true, .. } => Some(Admission::Soon),
-            Holder::Episode { .. } => {
-                Some(Admission::Refused(format!("another episode is playing in namespace {namespace}")))
-            }
-        })
+        cluster::holds::holders(&self.cluster, Place::Namespace(&namespace))
+            .into_iter()
+            .find_map(|holder| match holder {
+                Holder::Fault(_) => Some(Admission::Refused(format!(
+                    "{holder} is in force in namespace {namespace}"
+                ))),
+                Holder::Episode { uid, .. } if others.iter().all(|other| other.uid().as_ref() != Some(&uid)) => None,
+                Holder::Episode { leaving: true, .. } => Some(Admission::Soon),
+                Holder::Episode { .. } => Some(Admission::Refused(format!(
+                    "another episode is playing in namespace {namespace}"
+                ))),
+            })
     }
 
     /// Whether a prepared episode can no longer be given to a reset.
     pub fn is_expired(&self, prepared: EpisodeRef<'_>) -> bool {
-        let all = self.cluster.caches.of::<Episode>().list(&self.cluster.settings.namespace);
-        let scenario = self.cluster.caches.of::<Scenario>().get("", &prepared.episode.spec.scenario);
+        let all = self
+            .cluster
+            .caches
+            .of::<Episode>()
+            .list(&self.cluster.settings.namespace);
+        let scenario = self
+            .cluster
+            .caches
+            .of::<Scenario>()
+            .get("", &prepared.episode.spec.scenario);
         prepared.is_out_of_time()
             || self.fault_ended_early(prepared).is_some()
             || scenario.is_none_or(|scenario| {
                 version(&scenario) != prepared.status.scenario_version.as_deref().unwrap_or_default()
             })
-            || all.iter().any(|other| other.phase() != Phase::Finished && self.is_exclusive(other))
+            || all
+                .iter()
+                .any(|other| other.phase() != Phase::Finished && self.is_exclusive(other))
     }
 
     fn is_exclusive(&self, episode: &Episode) -> bool {
@@ -287,13 +356,25 @@ impl Episodes {
 
 /// Differs once the Scenario has been edited or replaced.
 fn version(scenario: &Scenario) -> String {
-    format!("{}/{}", scenario.uid().unwrap_or_default(), scenario.metadata.generation.unwrap_or_default())
+    format!(
+        "{}/{}",
+        scenario.uid().unwrap_or_default(),
+        scenario.metadata.generation.unwrap_or_default()
+    )
 }
 
 fn stopped(fault: &Fault) -> Option<String> {
     let status = fault.status.as_ref()?;
-    let in_force = matches!(status.phase, FaultPhase::Pending | FaultPhase::Injecting | FaultPhase::Active);
-    (!in_force).then(|| status.failure.clone().unwrap_or_else(|| "the fault was ended".to_owned()))
+    let in_force = matches!(
+        status.phase,
+        FaultPhase::Pending | FaultPhase::Injecting | FaultPhase::Active
+    );
+    (!in_force).then(|| {
+        status
+            .failure
+            .clone()
+            .unwrap_or_else(|| "the fault was ended".to_owned())
+    })
 }
 
 pub fn finish(status: &mut EpisodeStatus, result: EpisodeResult) {

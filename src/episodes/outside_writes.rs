@@ -27,10 +27,15 @@ const READ_ONLY: [&str; 5] = ["Endpoints", "EndpointSlice", "Event", "Controller
 /// What cannot be read shows no write. The result must not be lost for the sake of a mark.
 pub async fn were_made(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> bool {
     let searched = tokio::time::timeout(TIME_LIMIT, search(cluster, episode_ref)).await;
-    searched.unwrap_or_else(|late| Err(late.into())).unwrap_or_else(|error| {
-        tracing::warn!(namespace = episode_ref.namespace, "could not look for writes outside steps: {error:#}");
-        false
-    })
+    searched
+        .unwrap_or_else(|late| Err(late.into()))
+        .unwrap_or_else(|error| {
+            tracing::warn!(
+                namespace = episode_ref.namespace,
+                "could not look for writes outside steps: {error:#}"
+            );
+            false
+        })
 }
 
 async fn search(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<bool> {
@@ -42,7 +47,9 @@ async fn search(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<bool> 
     let token = connection::mint_token(&cluster.system_api(), episode_ref.account, Duration::ZERO).await?;
     let client = cluster.callers.with_token(&token)?;
     if !episode_ref.rules.in_existing_namespace {
-        let roles = Api::<Role>::namespaced(client.clone(), episode_ref.namespace).list(&from_any_cache()).await?;
+        let roles = Api::<Role>::namespaced(client.clone(), episode_ref.namespace)
+            .list(&from_any_cache())
+            .await?;
         writable.retain(|kind| !app_may_write(*kind, &roles.items));
     }
     let found = join_all(writable.into_iter().map(|kind| search_kind(&client, episode_ref, kind))).await;
@@ -59,21 +66,34 @@ fn writable_kinds(episode_ref: EpisodeRef<'_>) -> Vec<Kind> {
         // In a team's namespace admission lets only steps write.
         _ => &[],
     };
-    let writable = in_namespace.iter().filter(|kind| kind.is_namespaced() && !READ_ONLY.contains(&kind.name));
-    writable.copied().chain(episode_ref.rules.exclusive.then_some(kinds::NODE)).collect()
+    let writable = in_namespace
+        .iter()
+        .filter(|kind| kind.is_namespaced() && !READ_ONLY.contains(&kind.name));
+    writable
+        .copied()
+        .chain(episode_ref.rules.exclusive.then_some(kinds::NODE))
+        .collect()
 }
 
 async fn search_kind(client: &Client, episode_ref: EpisodeRef<'_>, kind: Kind) -> Result<bool> {
-    let listed = cluster::dynamic(client, kind, episode_ref.namespace).list_metadata(&from_any_cache()).await?;
+    let listed = cluster::dynamic(client, kind, episode_ref.namespace)
+        .list_metadata(&from_any_cache())
+        .await?;
     let is_in_reach = |metadata: &ObjectMeta| {
         let name = metadata.name.as_deref().unwrap_or_default();
         match kind {
             kinds::NODE => episode_ref.status.nodes.iter().any(|node| node.name == name),
-            _ => episode_ref.rules.scope.as_ref().is_none_or(|scope| scope.has(kind, name)),
+            _ => episode_ref
+                .rules
+                .scope
+                .as_ref()
+                .is_none_or(|scope| scope.has(kind, name)),
         }
     };
     let since = (kind == kinds::NODE || episode_ref.rules.in_existing_namespace).then(|| episode_ref.created());
-    Ok(listed.iter().any(|object| is_in_reach(&object.metadata) && shows_in(&object.metadata, since)))
+    Ok(listed
+        .iter()
+        .any(|object| is_in_reach(&object.metadata) && shows_in(&object.metadata, since)))
 }
 
 fn from_any_cache() -> ListParams {

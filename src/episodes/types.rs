@@ -83,8 +83,14 @@ impl ResetOptions {
         if options.max_steps.is_some_and(|steps| !(1..=MAX_STEPS).contains(&steps)) {
             return Err(Invalid::new("max_steps", format!("must be from 1 to {MAX_STEPS}")));
         }
-        if options.time_limit.is_some_and(|limit| !(HumanDuration::seconds(1)..=MAX_TIME_LIMIT).contains(&limit)) {
-            return Err(Invalid::new("time_limit", format!("must be from 1s to {MAX_TIME_LIMIT}")));
+        if options
+            .time_limit
+            .is_some_and(|limit| !(HumanDuration::seconds(1)..=MAX_TIME_LIMIT).contains(&limit))
+        {
+            return Err(Invalid::new(
+                "time_limit",
+                format!("must be from 1s to {MAX_TIME_LIMIT}"),
+            ));
         }
         Ok(options)
     }
@@ -306,15 +312,39 @@ mod tests {
     #[test]
     fn smaller_status_sets_fold_statuses() {
         use PodStatus::*;
-        let all = [Running, Pending, CrashLoopBackOff, OomKilled, Terminating, Succeeded, Failed];
+        let all = [
+            Running,
+            Pending,
+            CrashLoopBackOff,
+            OomKilled,
+            Terminating,
+            Succeeded,
+            Failed,
+        ];
         assert_eq!(all.map(|status| StatusSet::Full.show(status)), all);
         assert_eq!(
             all.map(|status| StatusSet::Symptoms.show(status)),
-            [Running, Pending, CrashLoopBackOff, OomKilled, Terminating, Unknown, Unknown]
+            [
+                Running,
+                Pending,
+                CrashLoopBackOff,
+                OomKilled,
+                Terminating,
+                Unknown,
+                Unknown
+            ]
         );
         assert_eq!(
             all.map(|status| StatusSet::Phases.show(status)),
-            [Running, Pending, CrashLoopBackOff, CrashLoopBackOff, Unknown, Unknown, Unknown]
+            [
+                Running,
+                Pending,
+                CrashLoopBackOff,
+                CrashLoopBackOff,
+                Unknown,
+                Unknown,
+                Unknown
+            ]
         );
     }
 }

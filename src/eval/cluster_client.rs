@@ -52,18 +52,25 @@ impl ClusterClient {
             keep_namespace: false,
             playing: AtomicUsize::new(0),
         };
-        cluster_client.scenarios = cluster_client.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items;
+        cluster_client.scenarios = cluster_client
+            .call::<ScenarioList>(Method::GET, "/v1/scenarios", None)
+            .await?
+            .items;
         let metadata: Value = cluster_client.call(Method::GET, "/metadata", None).await?;
         cluster_client.version = metadata["version"].as_str().unwrap_or("unknown").to_owned();
         Ok(cluster_client)
     }
 
     pub fn can_play(&self, name: &str) -> bool {
-        self.scenarios.iter().any(|scenario| scenario.name == name && scenario.unavailable.is_none())
+        self.scenarios
+            .iter()
+            .any(|scenario| scenario.name == name && scenario.unavailable.is_none())
     }
 
     pub(super) async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T> {
-        self.tunnel.call(method, path, &self.credentials.token().await?, body).await
+        self.tunnel
+            .call(method, path, &self.credentials.token().await?, body)
+            .await
     }
 
     fn options(&self, scenario: &str, seed: i64) -> Value {
@@ -80,7 +87,11 @@ impl ClusterClient {
         loop {
             let began = Instant::now();
             let options = self.options(scenario, seed);
-            match self.tunnel.post_once("/v1/episodes", &self.credentials.token().await?, options).await {
+            match self
+                .tunnel
+                .post_once("/v1/episodes", &self.credentials.token().await?, options)
+                .await
+            {
                 Err(error) if refusal_status(&error) == Some(429) && began < patience => {
                     say(&format!("waiting: {error}"));
                 }
@@ -97,11 +108,17 @@ impl ClusterClient {
     /// Gives the episode's id. One that cannot be prepared is simply started cold.
     pub(super) async fn prepare(&self, scenario: &str, seed: i64) -> Option<String> {
         let options = Some(self.options(scenario, seed));
-        self.call(Method::POST, "/v1/prepared-episodes", options).await.ok().map(|prepared: Prepared| prepared.id)
+        self.call(Method::POST, "/v1/prepared-episodes", options)
+            .await
+            .ok()
+            .map(|prepared: Prepared| prepared.id)
     }
 
     pub(super) async fn end(&self, id: &str) -> Result<()> {
-        match self.call::<EpisodeView>(Method::DELETE, &format!("/v1/episodes/{id}"), None).await {
+        match self
+            .call::<EpisodeView>(Method::DELETE, &format!("/v1/episodes/{id}"), None)
+            .await
+        {
             Err(error) if refusal_status(&error) != Some(404) => Err(error),
             _ => Ok(()),
         }

@@ -30,9 +30,10 @@ pub fn answers_in(folder: &Path, scenarios: &BTreeSet<&str>) -> BTreeSet<String>
 /// The scenario whose answer the file holds.
 fn answered<'a>(path: &Path, name: &'a str, scenarios: &BTreeSet<&str>) -> Option<&'a str> {
     match name.rsplit_once('.')? {
-        (scenario, "yaml" | "yml") if scenarios.contains(scenario) && path.is_file() => {
-            fs::read_to_string(path).ok()?.contains("kind: Scenario").then_some(scenario)
-        }
+        (scenario, "yaml" | "yml") if scenarios.contains(scenario) && path.is_file() => fs::read_to_string(path)
+            .ok()?
+            .contains("kind: Scenario")
+            .then_some(scenario),
         (episode, "jsonl") => {
             let (scenario, seed) = episode.rsplit_once('.')?;
             (scenarios.contains(scenario) && seed.parse::<i64>().is_ok()).then_some(scenario)
@@ -65,7 +66,10 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        assert_eq!(Vec::from_iter(answers_in(scratch.path(), &["a", "b", "c"].into())), ["a", "b"]);
+        assert_eq!(
+            Vec::from_iter(answers_in(scratch.path(), &["a", "b", "c"].into())),
+            ["a", "b"]
+        );
         let runs = scratch.path().join("runs");
         assert!(is_inside(&runs.join("old"), &runs) && !is_inside(&runs.join("../breakfix"), &runs));
     }

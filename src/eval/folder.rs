@@ -70,7 +70,10 @@ impl Folder {
         fs::create_dir_all(path.join(TRAJECTORIES)).context("making the folder")?;
         let lock = File::create(path.join(".lock")).context("writing to the folder")?;
         // A file system without locks is no reason to refuse a run.
-        ensure!(!matches!(lock.try_lock(), Err(TryLockError::WouldBlock)), "another eval is writing there");
+        ensure!(
+            !matches!(lock.try_lock(), Err(TryLockError::WouldBlock)),
+            "another eval is writing there"
+        );
         let mut manifest = Manifest {
             version: FORMAT_VERSION,
             agent: agent.to_string(),
@@ -80,16 +83,28 @@ impl Folder {
         };
         if let Some(bytes) = read(&path.join(MANIFEST))? {
             let document = input::documents(&bytes).context(MANIFEST)?.pop().unwrap_or_default();
-            let old: Manifest = check_version(&document).and_then(|()| input::decode(&document)).context(MANIFEST)?;
+            let old: Manifest = check_version(&document)
+                .and_then(|()| input::decode(&document))
+                .context(MANIFEST)?;
             if old.agent != manifest.agent || seed.is_some_and(|seed| seed != old.seed) {
-                bail!("it holds a run of --agent {:?} --seed {}: give those, or another folder", old.agent, old.seed);
+                bail!(
+                    "it holds a run of --agent {:?} --seed {}: give those, or another folder",
+                    old.agent,
+                    old.seed
+                );
             }
             manifest = old;
         } else if fs::read_dir(path.join(TRAJECTORIES))?.next().is_some() {
             bail!("it holds trajectories but no {MANIFEST} that says whose: give another folder");
         }
         let stash = manifest.stash.take().and_then(|id| Stash::find(&stash_places, &id));
-        let mut folder = Self { path: path.to_owned(), manifest, stash, stash_places, _lock: lock };
+        let mut folder = Self {
+            path: path.to_owned(),
+            manifest,
+            stash,
+            stash_places,
+            _lock: lock,
+        };
         folder.bring_back()?;
         Ok(folder)
     }
@@ -132,7 +147,10 @@ impl Folder {
         let stash = Stash::create(&self.stash_places, agents_folder)?;
         self.manifest.stash = Some(stash.id().to_owned());
         let names = file_names(&self.path.join(TRAJECTORIES))?;
-        let moves: Vec<_> = names.iter().map(|name| (self.path.join(name), stash.file(name))).collect();
+        let moves: Vec<_> = names
+            .iter()
+            .map(|name| (self.path.join(name), stash.file(name)))
+            .collect();
         self.stash = Some(stash);
         self.write_manifest()?;
         moves.iter().try_for_each(|(from, to)| stash::move_file(from, to))
@@ -158,7 +176,9 @@ impl Folder {
     }
 
     fn locate(&self, name: &str) -> PathBuf {
-        self.stash.as_ref().map_or_else(|| self.path.join(name), |stash| stash.file(name))
+        self.stash
+            .as_ref()
+            .map_or_else(|| self.path.join(name), |stash| stash.file(name))
     }
 
     /// The job's earlier result. A harness error is none, so it is played again.
@@ -168,7 +188,9 @@ impl Folder {
 
     fn result(&self, scenario: &str, seed: i64) -> Result<Option<EpisodeOutcome>> {
         let last = records(&self.locate(&trajectory_name(scenario, seed)))?.pop();
-        let Some(Record::End { played, .. }) = last else { return Ok(None) };
+        let Some(Record::End { played, .. }) = last else {
+            return Ok(None);
+        };
         Ok(Some(*played).filter(|played| played.is_graded() && played.scenario == scenario && played.seed == seed))
     }
 
@@ -186,7 +208,10 @@ impl Folder {
     pub fn write_reports(&self, summary: &Summary) -> Result<()> {
         self.write(Self::SUMMARY, &(serde_json::to_string_pretty(summary)? + "\n"))?;
         self.write(JUNIT, &junit::render(summary))?;
-        self.write(Self::REPORT, &html::run(summary, |played| Self::records(&self.path, played))?)
+        self.write(
+            Self::REPORT,
+            &html::run(summary, |played| Self::records(&self.path, played))?,
+        )
     }
 
     pub fn records(folder: &Path, played: &EpisodeOutcome) -> Result<Vec<Record>> {
@@ -211,12 +236,17 @@ fn trajectory_name(scenario: &str, seed: i64) -> String {
 fn episodes_in(folder: &Path) -> Result<Vec<(String, i64)>> {
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let entries = entries.with_context(|| format!("reading {}", folder.display()))?;
-    Ok(entries.iter().filter_map(|entry| trajectory::episode_of(&entry.path())).collect())
+    Ok(entries
+        .iter()
+        .filter_map(|entry| trajectory::episode_of(&entry.path()))
+        .collect())
 }
 
 /// What the reports, and the trajectories that are in `folder`, are called in a run's folder.
 fn file_names(folder: &Path) -> Result<Vec<String>> {
-    let trajectories = episodes_in(folder)?.into_iter().map(|(scenario, seed)| trajectory_name(&scenario, seed));
+    let trajectories = episodes_in(folder)?
+        .into_iter()
+        .map(|(scenario, seed)| trajectory_name(&scenario, seed));
     Ok(trajectories.chain(REPORTS.map(str::to_owned)).collect())
 }
 
@@ -255,11 +285,19 @@ mod tests {
     }
 
     fn job(seed: i64) -> Job {
-        Job { scenario: "a".to_owned(), seed, difficulty: Difficulty::Easy, exclusive: false }
+        Job {
+            scenario: "a".to_owned(),
+            seed,
+            difficulty: Difficulty::Easy,
+            exclusive: false,
+        }
     }
 
     fn play(folder: &Folder, seed: i64, outcome: Outcome) {
-        let end = Record::End { version: 1, played: Box::new(played("a", seed, outcome)) };
+        let end = Record::End {
+            version: 1,
+            played: Box::new(played("a", seed, outcome)),
+        };
         Writer::create(Some(&folder.trajectory(&job(seed)))).write(&end);
     }
 
@@ -268,11 +306,19 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let claim = |timeout| {
             let mut folder = Folder::open(scratch.path(), &Agent::Idle, None, 1)?;
-            folder.claim(setup("idle", "http://a", Some(timeout), "1", "x")).map(|()| folder)
+            folder
+                .claim(setup("idle", "http://a", Some(timeout), "1", "x"))
+                .map(|()| folder)
         };
         play(&claim(1).unwrap(), 1, Outcome::HarnessError);
         play(&claim(2).unwrap(), 1, Outcome::Unresolved);
-        assert!(claim(3).err().unwrap().to_string().contains("--timeout was 2s, and is now 3s"));
+        assert!(
+            claim(3)
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("--timeout was 2s, and is now 3s")
+        );
         assert!(claim(2).unwrap().knows_its_setup());
     }
 
@@ -282,26 +328,39 @@ mod tests {
             path if path.is_dir() => names(&path),
             _ => [entry.file_name().into_string().unwrap()].into(),
         };
-        fs::read_dir(folder).unwrap().flatten().flat_map(of_entry).filter(|name| !name.starts_with('.')).collect()
+        fs::read_dir(folder)
+            .unwrap()
+            .flatten()
+            .flat_map(of_entry)
+            .filter(|name| !name.starts_with('.'))
+            .collect()
     }
 
     #[test]
     fn hidden_files_come_back_at_the_end_or_after_a_kill() {
         for is_killed in [false, true] {
             let [agents, elsewhere] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-            let (out, places) = (agents.path().join("run"), [agents.path().join("state"), elsewhere.path().into()]);
+            let (out, places) = (
+                agents.path().join("run"),
+                [agents.path().join("state"), elsewhere.path().into()],
+            );
             let open = || Folder::open_with(places.to_vec(), &out, &Agent::Idle, None, 1).unwrap();
             let mut folder = open();
             folder.claim(Setup::default()).unwrap();
             play(&folder, 1, Outcome::Resolved);
-            folder.write_reports(&Summary::new("idle".to_owned(), 2, Vec::new(), Vec::new())).unwrap();
+            folder
+                .write_reports(&Summary::new("idle".to_owned(), 2, Vec::new(), Vec::new()))
+                .unwrap();
 
             folder.hide_from(agents.path()).unwrap();
             play(&folder, 2, Outcome::Resolved);
             assert!(folder.finished(&job(1)).unwrap().is_some());
             assert_eq!(Vec::from_iter(names(agents.path())), ["run.json"]);
             let hidden = names(elsewhere.path());
-            assert!(hidden.len() == 5 && hidden.iter().all(|name| !name.contains('.')), "{hidden:?}");
+            assert!(
+                hidden.len() == 5 && hidden.iter().all(|name| !name.contains('.')),
+                "{hidden:?}"
+            );
 
             if is_killed {
                 folder.stash = None;
@@ -310,7 +369,14 @@ mod tests {
             } else {
                 folder.bring_back().unwrap();
             }
-            let all = ["a.1.jsonl", "a.2.jsonl", "junit.xml", "report.html", "run.json", "summary.json"];
+            let all = [
+                "a.1.jsonl",
+                "a.2.jsonl",
+                "junit.xml",
+                "report.html",
+                "run.json",
+                "summary.json",
+            ];
             assert_eq!(Vec::from_iter(names(&out)), all);
             assert!(folder.finished(&job(2)).unwrap().is_some() && names(elsewhere.path()).is_empty());
             assert!(!fs::read_to_string(out.join(MANIFEST)).unwrap().contains("stash"));
@@ -321,10 +387,18 @@ mod tests {
     fn only_a_graded_episode_is_finished() {
         let scratch = tempfile::tempdir().unwrap();
         let folder = Folder::open(scratch.path(), &Agent::Idle, None, 1).unwrap();
-        let job = Job { scenario: "../a".to_owned(), seed: 1, difficulty: Difficulty::Easy, exclusive: false };
+        let job = Job {
+            scenario: "../a".to_owned(),
+            seed: 1,
+            difficulty: Difficulty::Easy,
+            exclusive: false,
+        };
         assert!(folder.finished(&job).unwrap().is_none());
         for (outcome, kept) in [(Outcome::HarnessError, false), (Outcome::Unresolved, true)] {
-            let end = Record::End { version: 1, played: Box::new(played("../a", 1, outcome)) };
+            let end = Record::End {
+                version: 1,
+                played: Box::new(played("../a", 1, outcome)),
+            };
             Writer::create(Some(&folder.trajectory(&job))).write(&end);
             assert_eq!(folder.finished(&job).unwrap().is_some(), kept);
         }

@@ -70,18 +70,28 @@ impl EpisodeHandle {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, rest: &str) -> Result<T> {
-        self.tunnel.call(Method::GET, &self.path(rest), &self.started.token, None).await
+        self.tunnel
+            .call(Method::GET, &self.path(rest), &self.started.token, None)
+            .await
     }
 
     pub async fn step(&self, action: Value) -> Result<Stepped> {
         let body = json!({"action": action});
-        let stepped = self.tunnel.post_once(&self.path("/step"), &self.started.token, body).await?;
+        let stepped = self
+            .tunnel
+            .post_once(&self.path("/step"), &self.started.token, body)
+            .await?;
         self.record_step(action, &stepped);
         Ok(stepped)
     }
 
     pub fn record_step(&self, action: Value, stepped: &Stepped) {
-        let Stepped { observation, reward, done, info } = stepped;
+        let Stepped {
+            observation,
+            reward,
+            done,
+            info,
+        } = stepped;
         let summary = Move::parse(&action).map_or("invalid".to_owned(), |chosen| chosen.action.summary());
         self.stage(&format!("step {}: {summary}", observation.step));
         self.recorded_steps.lock().insert(observation.step);
@@ -99,7 +109,10 @@ impl EpisodeHandle {
     }
 
     fn record_health(&self, observation: &Observation) {
-        self.trajectory.write(&Record::Health { t: self.seconds(), vitals: observation.vitals() });
+        self.trajectory.write(&Record::Health {
+            t: self.seconds(),
+            vitals: observation.vitals(),
+        });
     }
 
     /// Keeps the agent's own words, up to a limit, so that one that prints without end cannot fill the disk.
@@ -110,8 +123,15 @@ impl EpisodeHandle {
         }
         // A record's own fields count too, or empty lines would be free.
         *said += text.len() + 40;
-        let text = if *said > MAX_SAID_BYTES { "(the rest is not kept: over 1 MiB)" } else { text };
-        self.trajectory.write(&Record::Say { t: self.seconds(), text: text.to_owned() });
+        let text = if *said > MAX_SAID_BYTES {
+            "(the rest is not kept: over 1 MiB)"
+        } else {
+            text
+        };
+        self.trajectory.write(&Record::Say {
+            t: self.seconds(),
+            text: text.to_owned(),
+        });
     }
 
     /// Samples the app's health, and returns once the episode has ended.
@@ -159,7 +179,11 @@ impl EpisodeHandle {
                 action: Value::Null,
                 reward: kept.reward,
                 done,
-                info: json!(StepInfo { error: kept.error.clone(), result, ..StepInfo::default() }),
+                info: json!(StepInfo {
+                    error: kept.error.clone(),
+                    result,
+                    ..StepInfo::default()
+                }),
                 observation: Value::Null,
             })));
         }

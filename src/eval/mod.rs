@@ -36,7 +36,10 @@ pub struct Interrupted;
 /// A summary from before there were versions has none, and reads as the first.
 fn check_version(document: &serde_json::Value) -> Result<(), Invalid> {
     match document.get("version").filter(|version| **version != FORMAT_VERSION) {
-        Some(other) => Err(Invalid::new("version", format!("is {other}, and this breakfix reads {FORMAT_VERSION}"))),
+        Some(other) => Err(Invalid::new(
+            "version",
+            format!("is {other}, and this breakfix reads {FORMAT_VERSION}"),
+        )),
         None => Ok(()),
     }
 }

@@ -108,12 +108,15 @@ impl Run<'_> {
                     }
                 };
                 let played = self.play(cluster_client, &job, prepare_next).await;
-                results.lock().extend(played.inspect_err(|_| self.stop.cancel()).transpose());
+                results
+                    .lock()
+                    .extend(played.inspect_err(|_| self.stop.cancel()).transpose());
                 if let Some(id) = prepared.filter(|_| self.stop.is_cancelled()) {
                     self.end(cluster_client, &job, &id).await;
                 }
-                next =
-                    next.filter(|_| !self.stop.is_cancelled()).or_else(|| self.take(&queue, cluster_client, exclusive));
+                next = next
+                    .filter(|_| !self.stop.is_cancelled())
+                    .or_else(|| self.take(&queue, cluster_client, exclusive));
             }
         };
         let on_each = self.cluster_clients.iter().map(async |cluster_client| {
@@ -129,15 +132,19 @@ impl Run<'_> {
         let suits =
             |name| cluster_client.can_play(name) || !self.cluster_clients.iter().any(|other| other.can_play(name));
         let mut queue = queue.lock();
-        let index = queue.iter().position(|job| job.exclusive == exclusive && suits(&job.scenario))?;
+        let index = queue
+            .iter()
+            .position(|job| job.exclusive == exclusive && suits(&job.scenario))?;
         queue.remove(index).filter(|_| !self.stop.is_cancelled())
     }
 
     /// A run that was killed outright left its episodes running, and they would hold their places until they expire.
     async fn end_orphans(&self, jobs: &[Job]) {
         for (job, (context, id)) in jobs.iter().filter_map(|job| Some((job, self.folder?.orphan(job)?))) {
-            if let Some(cluster_client) =
-                self.cluster_clients.iter().find(|cluster_client| cluster_client.context == context)
+            if let Some(cluster_client) = self
+                .cluster_clients
+                .iter()
+                .find(|cluster_client| cluster_client.context == context)
             {
                 self.end(cluster_client, job, &id).await;
             }
@@ -146,7 +153,10 @@ impl Run<'_> {
 
     async fn end(&self, cluster_client: &ClusterClient, job: &Job, id: &str) {
         if let Err(error) = cluster_client.end(id).await {
-            self.watcher.warn(&job.label(), &format!("could not end {id}, which will expire by itself: {error:#}"));
+            self.watcher.warn(
+                &job.label(),
+                &format!("could not end {id}, which will expire by itself: {error:#}"),
+            );
         }
     }
 
@@ -157,7 +167,9 @@ impl Run<'_> {
         job: &Job,
         meanwhile: impl Future<Output = ()>,
     ) -> Result<Option<EpisodeOutcome>> {
-        let trajectory = Arc::new(Writer::create(self.folder.map(|folder| folder.trajectory(job)).as_deref()));
+        let trajectory = Arc::new(Writer::create(
+            self.folder.map(|folder| folder.trajectory(job)).as_deref(),
+        ));
         let mut played = EpisodeOutcome::unplayed(job, &cluster_client.context);
         played.answer_in_folder = self.exposed.contains(&job.scenario);
         let playing = self.reset_and_act(cluster_client, job, &trajectory, &mut played, meanwhile);
@@ -170,7 +182,10 @@ impl Run<'_> {
         }
         let Some(outcome) = outcome else { return Ok(None) };
         played.result = outcome.unwrap_or_else(|error| EpisodeResult::harness_error(&format!("{error:#}"), 0));
-        trajectory.write(&Record::End { version: FORMAT_VERSION, played: Box::new(played.clone()) });
+        trajectory.write(&Record::End {
+            version: FORMAT_VERSION,
+            played: Box::new(played.clone()),
+        });
         self.watcher.finished(&job.label(), &played.verdict());
         trajectory.check().map(|()| Some(played))
     }
@@ -201,8 +216,12 @@ impl Run<'_> {
         });
         meanwhile.await;
         say("the agent plays");
-        let handle =
-            Arc::new(EpisodeHandle::new(started, cluster_client.tunnel.clone(), trajectory.clone(), Box::new(say)));
+        let handle = Arc::new(EpisodeHandle::new(
+            started,
+            cluster_client.tunnel.clone(),
+            trajectory.clone(),
+            Box::new(say),
+        ));
         let watching = async {
             handle.watch().await;
             sleep(GRACE).await;
@@ -218,14 +237,20 @@ impl Run<'_> {
         }
         let view = tokio::select! { view = handle.conclude() => view?, never = watching.then(|()| pending()) => never };
         played.seconds = Some(handle.seconds());
-        played.total_reward = view.steps.iter().filter_map(|step| step.reward).fold(0.0, |sum, reward| sum + reward);
+        played.total_reward = view
+            .steps
+            .iter()
+            .filter_map(|step| step.reward)
+            .fold(0.0, |sum, reward| sum + reward);
         played.refused_actions = view.steps.iter().filter(|step| step.error.is_some()).count();
         view.result.context("the episode gave no result")
     }
 
     async fn act(&self, cluster_client: &ClusterClient, handle: &Arc<EpisodeHandle>) -> Result<()> {
         let playing = self.agent.play(cluster_client, handle, self.settings);
-        let Some(limit) = self.settings.timeout else { return playing.await };
+        let Some(limit) = self.settings.timeout else {
+            return playing.await;
+        };
         let late = |_| Err(AgentError(format!("it was stopped after {}", HumanDuration(limit))).into());
         tokio::time::timeout(limit, playing).await.unwrap_or_else(late)
     }
@@ -239,12 +264,16 @@ mod tests {
     #[test]
     fn node_episodes_go_last_and_the_rest_round_by_round() {
         let scenario = |(name, exclusive)| -> ScenarioSummary {
-            testing::object(json!({"name": name, "exclusive": exclusive, "difficulty": "easy", "description": "",
-                "max_steps": 20, "time_limit": "1m"}))
+            testing::object(
+                json!({"name": name, "exclusive": exclusive, "difficulty": "easy", "description": "",
+                "max_steps": 20, "time_limit": "1m"}),
+            )
         };
         let all = [("node", true), ("a", false), ("b", false)].map(scenario);
-        let labels: Vec<String> =
-            Job::plan(&all.each_ref(), 7..9).iter().map(|job| format!("{}{}", job.scenario, job.seed)).collect();
+        let labels: Vec<String> = Job::plan(&all.each_ref(), 7..9)
+            .iter()
+            .map(|job| format!("{}{}", job.scenario, job.seed))
+            .collect();
         assert_eq!(labels, ["a7", "b7", "a8", "b8", "node7", "node8"]);
     }
 }

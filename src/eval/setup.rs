@@ -30,18 +30,36 @@ pub struct Setup {
 
 impl Setup {
     pub fn of(agent: &Agent, settings: &Settings, servers: &BTreeSet<&str>, scenarios: &[&ScenarioSummary]) -> Self {
-        let timeout = settings.timeout.map_or("not set".to_owned(), |limit| HumanDuration(limit).to_string());
+        let timeout = settings
+            .timeout
+            .map_or("not set".to_owned(), |limit| HumanDuration(limit).to_string());
         let mut named = BTreeMap::from([
             ("--timeout".to_owned(), timeout),
-            ("this program's version".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
-            ("the server's version".to_owned(), Vec::from_iter(servers.iter().copied()).join(" and ")),
+            (
+                "this program's version".to_owned(),
+                env!("CARGO_PKG_VERSION").to_owned(),
+            ),
+            (
+                "the server's version".to_owned(),
+                Vec::from_iter(servers.iter().copied()).join(" and "),
+            ),
         ]);
         if let Agent::OpenAi(_) = agent {
             named.insert("--base-url".to_owned(), settings.endpoint.place());
         }
-        let programs = if let Agent::Exec(command) = agent { programs(command) } else { BTreeMap::new() };
-        let scenarios = scenarios.iter().filter_map(|scenario| Some((scenario.name.clone(), scenario.digest.clone()?)));
-        Self { settings: named, programs, scenarios: scenarios.collect() }
+        let programs = if let Agent::Exec(command) = agent {
+            programs(command)
+        } else {
+            BTreeMap::new()
+        };
+        let scenarios = scenarios
+            .iter()
+            .filter_map(|scenario| Some((scenario.name.clone(), scenario.digest.clone()?)));
+        Self {
+            settings: named,
+            programs,
+            scenarios: scenarios.collect(),
+        }
     }
 
     pub(super) fn is_recorded(&self) -> bool {
@@ -63,7 +81,14 @@ impl Setup {
     }
 
     /// Keeps the scenarios that the filters leave out this time, since their results stay in the folder.
-    pub(super) fn update(&mut self, Self { settings, programs, scenarios }: Self) {
+    pub(super) fn update(
+        &mut self,
+        Self {
+            settings,
+            programs,
+            scenarios,
+        }: Self,
+    ) {
         self.settings = settings;
         self.programs.extend(programs);
         self.scenarios.extend(scenarios);
@@ -75,18 +100,24 @@ fn differences<'a>(
     old: &'a BTreeMap<String, String>,
     new: &'a BTreeMap<String, String>,
 ) -> impl Iterator<Item = (&'a String, &'a String, &'a String)> {
-    old.iter().filter_map(|(name, old)| Some((name, old, new.get(name).filter(|new| *new != old)?)))
+    old.iter()
+        .filter_map(|(name, old)| Some((name, old, new.get(name).filter(|new| *new != old)?)))
 }
 
 /// Other files are passed over: the command may name a log that it writes to.
 fn programs(command: &str) -> BTreeMap<String, String> {
     let words = command.split(|c: char| c.is_whitespace() || "'\";&|()<>=".contains(c));
     let digest = |word: &str| Some((word.to_owned(), hash::sha256(&fs::read(word).ok()?)));
-    words.filter(|word| is_program(Path::new(word))).filter_map(digest).collect()
+    words
+        .filter(|word| is_program(Path::new(word)))
+        .filter_map(digest)
+        .collect()
 }
 
 fn is_program(path: &Path) -> bool {
-    let is_script = path.extension().is_some_and(|ending| SCRIPT_ENDINGS.iter().any(|known| ending == *known));
+    let is_script = path
+        .extension()
+        .is_some_and(|ending| SCRIPT_ENDINGS.iter().any(|known| ending == *known));
     path.is_file() && (is_script || rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok())
 }
 
@@ -102,15 +133,21 @@ pub mod tests {
     /// With the one scenario `a`.
     pub fn setup(agent: &str, url: &str, timeout: Option<u64>, server: &str, digest: &str) -> Setup {
         let endpoint = Endpoint::new(url, None).unwrap();
-        let settings = Settings { timeout: timeout.map(Duration::from_secs), endpoint, tools: None };
-        let scenario =
-            testing::object(json!({"name": "a", "exclusive": false, "difficulty": "easy", "description": "",
-            "max_steps": 20, "time_limit": "1m", "digest": digest}));
+        let settings = Settings {
+            timeout: timeout.map(Duration::from_secs),
+            endpoint,
+            tools: None,
+        };
+        let scenario = testing::object(
+            json!({"name": "a", "exclusive": false, "difficulty": "easy", "description": "",
+            "max_steps": 20, "time_limit": "1m", "digest": digest}),
+        );
         Setup::of(&agent.parse().unwrap(), &settings, &[server].into(), &[&scenario])
     }
 
     fn changes(earlier: &Setup, now: &Setup, graded: &[&str]) -> String {
-        now.changes(earlier, &graded.iter().map(|name| (*name).to_owned()).collect()).join("; ")
+        now.changes(earlier, &graded.iter().map(|name| (*name).to_owned()).collect())
+            .join("; ")
     }
 
     #[test]
@@ -119,9 +156,27 @@ pub mod tests {
         assert!(!json!(earlier).to_string().contains("secret"));
         for (url, timeout, server, digest, expected) in [
             ("http://a:1/v1/", None, "1", "x", ""),
-            ("http://b/v1", None, "1", "x", "--base-url was http://a:1/v1, and is now http://b/v1"),
-            ("http://a:1/v1", Some(60), "1", "x", "--timeout was not set, and is now 1m"),
-            ("http://a:1/v1", None, "2", "x", "the server's version was 1, and is now 2"),
+            (
+                "http://b/v1",
+                None,
+                "1",
+                "x",
+                "--base-url was http://a:1/v1, and is now http://b/v1",
+            ),
+            (
+                "http://a:1/v1",
+                Some(60),
+                "1",
+                "x",
+                "--timeout was not set, and is now 1m",
+            ),
+            (
+                "http://a:1/v1",
+                None,
+                "2",
+                "x",
+                "the server's version was 1, and is now 2",
+            ),
             ("http://a:1/v1", None, "1", "y", "scenario a has changed"),
         ] {
             let now = setup("openai:m", url, timeout, server, digest);
@@ -129,7 +184,10 @@ pub mod tests {
             assert_eq!(changes(&earlier, &now, &[]), "");
             assert_eq!(changes(&Setup::default(), &now, &["a"]), "");
         }
-        assert_eq!(changes(&earlier, &setup("openai:m", "http://a:1/v1", None, "1", "y"), &["b"]), "");
+        assert_eq!(
+            changes(&earlier, &setup("openai:m", "http://a:1/v1", None, "1", "y"), &["b"]),
+            ""
+        );
     }
 
     #[test]

@@ -21,9 +21,15 @@ pub struct Stash {
 
 /// Where a stash may be. The first outlasts a reboot.
 pub fn places() -> Vec<PathBuf> {
-    let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
     let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
-    state.map(|path| path.join("breakfix")).into_iter().chain([env::temp_dir()]).collect()
+    state
+        .map(|path| path.join("breakfix"))
+        .into_iter()
+        .chain([env::temp_dir()])
+        .collect()
 }
 
 impl Stash {
@@ -32,7 +38,13 @@ impl Stash {
         let id = format!("{:032x}", fastrand::u128(..));
         let mut stashes: Vec<Self> = places.iter().map(|place| Self::at(place, &id)).collect();
         stashes.sort_by_key(|stash| stash.path.starts_with(agents_folder));
-        let make = |stash: &Self| DirBuilder::new().recursive(true).mode(0o700).create(&stash.path).is_ok();
+        let make = |stash: &Self| {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&stash.path)
+                .is_ok()
+        };
         stashes
             .into_iter()
             .find(make)
@@ -40,12 +52,18 @@ impl Stash {
     }
 
     pub fn find(places: &[PathBuf], id: &str) -> Option<Self> {
-        places.iter().map(|place| Self::at(place, id)).find(|stash| stash.path.is_dir())
+        places
+            .iter()
+            .map(|place| Self::at(place, id))
+            .find(|stash| stash.path.is_dir())
     }
 
     /// By a hash, so that an id from a file cannot lead elsewhere.
     fn at(place: &Path, id: &str) -> Self {
-        Self { id: id.to_owned(), path: place.join(format!("breakfix-run-{}", short_hash(id))) }
+        Self {
+            id: id.to_owned(),
+            path: place.join(format!("breakfix-run-{}", short_hash(id))),
+        }
     }
 
     pub fn id(&self) -> &str {
@@ -74,7 +92,9 @@ pub fn move_file(from: &Path, to: &Path) -> Result<()> {
     let moved = match fs::rename(from, to) {
         Err(error) if error.kind() == ErrorKind::CrossesDevices => {
             let draft = to.with_extension("new");
-            fs::copy(from, &draft).and_then(|_| fs::rename(&draft, to)).and_then(|()| fs::remove_file(from))
+            fs::copy(from, &draft)
+                .and_then(|_| fs::rename(&draft, to))
+                .and_then(|()| fs::remove_file(from))
         }
         renamed => renamed,
     };

@@ -89,7 +89,9 @@ impl Writer {
     }
 
     pub fn check(&self) -> Result<()> {
-        std::mem::replace(&mut *self.0.lock(), Ok(None)).map(drop).context("writing a trajectory")
+        std::mem::replace(&mut *self.0.lock(), Ok(None))
+            .map(drop)
+            .context("writing a trajectory")
     }
 }
 
@@ -106,12 +108,21 @@ pub fn episode_of(path: &Path) -> Option<(String, i64)> {
 /// A last line that was cut short, as by a kill, is passed over.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Record>, Invalid> {
     let text = String::from_utf8_lossy(bytes);
-    let mut lines = text.trim_start_matches('\u{FEFF}').trim_end().lines().enumerate().peekable();
+    let mut lines = text
+        .trim_start_matches('\u{FEFF}')
+        .trim_end()
+        .lines()
+        .enumerate()
+        .peekable();
     let mut records = Vec::new();
     while let Some((index, line)) = lines.next() {
         let at_line = |invalid: Invalid| Invalid::new("", format!("line {}: {invalid}", index + 1));
         match serde_json::from_str::<Value>(line) {
-            Ok(value) => records.push(check_version(&value).and_then(|()| input::decode(&value)).map_err(at_line)?),
+            Ok(value) => records.push(
+                check_version(&value)
+                    .and_then(|()| input::decode(&value))
+                    .map_err(at_line)?,
+            ),
             Err(error) if line.trim().is_empty() || error.is_eof() && lines.peek().is_none() => {}
             Err(_) => return Err(at_line(Invalid::new("", "not one JSON object in UTF-8"))),
         }
@@ -125,10 +136,29 @@ mod tests {
     use crate::{episodes::types::Outcome, eval::reports::summary::tests::played};
 
     fn written() -> String {
-        let end = Record::End { version: 1, played: Box::new(played("a", 1, Outcome::Resolved)) };
-        let health = Record::Health { t: 0.5, vitals: Vitals { health: 1.0, requests_ok: None } };
-        let lines = [Record::Say { t: 0.0, text: "é\n".to_owned() }, health, end];
-        lines.iter().map(|record| serde_json::to_string(record).unwrap() + "\n").collect()
+        let end = Record::End {
+            version: 1,
+            played: Box::new(played("a", 1, Outcome::Resolved)),
+        };
+        let health = Record::Health {
+            t: 0.5,
+            vitals: Vitals {
+                health: 1.0,
+                requests_ok: None,
+            },
+        };
+        let lines = [
+            Record::Say {
+                t: 0.0,
+                text: "é\n".to_owned(),
+            },
+            health,
+            end,
+        ];
+        lines
+            .iter()
+            .map(|record| serde_json::to_string(record).unwrap() + "\n")
+            .collect()
     }
 
     #[test]
@@ -144,7 +174,15 @@ mod tests {
         let saved = format!("\u{FEFF}{{\"type\": \"new\"}}\n\n{}\n", written()).replace('\n', "\r\n");
         assert_eq!(parse(saved.as_bytes()).unwrap().len(), 4);
         let later = written().replace("\"version\":1", "\"version\":2");
-        assert_eq!(parse(later.as_bytes()).unwrap_err().message, "line 3: version: is 2, and this breakfix reads 1");
-        assert!(parse(format!("{{\n{}", written()).as_bytes()).unwrap_err().message.starts_with("line 1"));
+        assert_eq!(
+            parse(later.as_bytes()).unwrap_err().message,
+            "line 3: version: is 2, and this breakfix reads 1"
+        );
+        assert!(
+            parse(format!("{{\n{}", written()).as_bytes())
+                .unwrap_err()
+                .message
+                .starts_with("line 1")
+        );
     }
 }

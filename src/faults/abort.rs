@@ -33,7 +33,11 @@ async fn check(ctx: FaultContext<'_>, condition: &AbortCondition) -> Result<Opti
     if namespace.is_empty() {
         return Err("the abort condition of a node's fault must name its namespace".to_owned());
     }
-    let snapshot = ctx.cluster.caches.workloads(namespace, SHORT_GAP).map_err(|stale| stale.to_string())?;
+    let snapshot = ctx
+        .cluster
+        .caches
+        .workloads(namespace, SHORT_GAP)
+        .map_err(|stale| stale.to_string())?;
     if let Some(check) = &condition.http {
         let what = format!("requests that {}:{}{} serves", check.service, check.port, check.path);
         return Ok(shortfall(&what, share_served(check, &snapshot).await?, condition.below));
@@ -61,7 +65,10 @@ async fn share_served(HttpCheck { service, port, path }: &HttpCheck, snapshot: &
     let found = harm::service(service, snapshot).ok_or_else(|| format!("there is no Service {service}"))?;
     let url = traffic::service_url(found, *port, path)?;
     let replies = join_all((0..REQUESTS).map(|_| web::status_of(Request::get(&url), REQUEST_LIMIT))).await;
-    let served = replies.iter().filter(|reply| reply.as_ref().is_ok_and(|status| status.as_u16() < 400)).count();
+    let served = replies
+        .iter()
+        .filter(|reply| reply.as_ref().is_ok_and(|status| status.as_u16() < 400))
+        .count();
     Ok(served as f64 / REQUESTS as f64)
 }
 

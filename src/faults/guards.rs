@@ -23,8 +23,14 @@ pub const TAKEN: &str = "one fault on a target at a time";
 /// The CRD outlives an uninstall, and meanwhile nothing checks who writes a Fault, or its status.
 pub async fn check_author(ctx: FaultContext<'_>) -> Result<(), Error> {
     let missing = || Error::Refused("the chart's admission policies are missing".to_owned());
-    if Installation::read(ctx.cluster).await?.ok_or_else(missing)?.is_newer_than(ctx.fault) {
-        return Err(Error::Refused("it was made before this installation of breakfix".to_owned()));
+    if Installation::read(ctx.cluster)
+        .await?
+        .ok_or_else(missing)?
+        .is_newer_than(ctx.fault)
+    {
+        return Err(Error::Refused(
+            "it was made before this installation of breakfix".to_owned(),
+        ));
     }
     Ok(())
 }
@@ -35,10 +41,16 @@ pub async fn admit(ctx: FaultContext<'_>) -> Result<Prepared, Error> {
         helper::api(ctx)?;
     }
     if spec.target.kind != TargetKind::Node {
-        let namespace = Api::<Namespace>::all(ctx.cluster.client.clone()).get(ctx.namespace).await?;
+        let namespace = Api::<Namespace>::all(ctx.cluster.client.clone())
+            .get(ctx.namespace)
+            .await?;
         namespaces::may_change(&namespace).map_err(Error::Refused)?;
     }
-    let others = if ctx.policy().exclusive { check_rivals(ctx).await? } else { Vec::new() };
+    let others = if ctx.policy().exclusive {
+        check_rivals(ctx).await?
+    } else {
+        Vec::new()
+    };
     let prepared = injector(spec.r#type).prepare(ctx, &others).await?;
     match abort::breach(ctx).await {
         Some(breach) => Err(Error::Refused(format!("an abort condition fails already: {breach}"))),
@@ -48,17 +60,26 @@ pub async fn admit(ctx: FaultContext<'_>) -> Result<Prepared, Error> {
 
 /// Returns the other faults in force there. Those of one episode may pile up on a target.
 async fn check_rivals(ctx: FaultContext<'_>) -> Result<Vec<Fault>, Error> {
-    let (system_namespace, place, snapshot) =
-        (&ctx.cluster.settings.namespace, Place::of_target(ctx.namespace), ctx.snapshot()?);
+    let (system_namespace, place, snapshot) = (
+        &ctx.cluster.settings.namespace,
+        Place::of_target(ctx.namespace),
+        ctx.snapshot()?,
+    );
     let own = ctx.fault.episode(system_namespace);
     let is_another_episode = |holder: &Holder| matches!(holder, Holder::Episode { uid, .. } if Some(&**uid) != own);
     if holds::holders(ctx.cluster, place).iter().any(is_another_episode) {
         return Err(Error::Refused(format!("{TAKEN}: an episode is being played there")));
     }
     let others = super::holds::in_force(ctx.cluster, place).await?;
-    let mut rivals = others.iter().filter(|other| own.is_none() || other.episode(system_namespace) != own);
+    let mut rivals = others
+        .iter()
+        .filter(|other| own.is_none() || other.episode(system_namespace) != own);
     match rivals.find(|other| victims::overlap(&ctx.fault.spec.target, &other.spec.target, snapshot)) {
-        Some(rival) => Err(Error::Refused(format!("{TAKEN}: Fault {} holds {}", rival.name_any(), rival.spec.target))),
+        Some(rival) => Err(Error::Refused(format!(
+            "{TAKEN}: Fault {} holds {}",
+            rival.name_any(),
+            rival.spec.target
+        ))),
         None => Ok(others),
     }
 }
@@ -67,8 +88,14 @@ async fn check_rivals(ctx: FaultContext<'_>) -> Result<Vec<Fault>, Error> {
 pub fn check_still_offered(ctx: FaultContext<'_>) -> Result<(), Error> {
     let (caches, target) = (&ctx.cluster.caches, &ctx.fault.spec.target);
     let offered = match target.kind {
-        TargetKind::Node => caches.nodes.get("", &target.name).map(|node| nodes::check_expendable(&node)),
-        _ => caches.namespaces.get("", ctx.namespace).map(|namespace| namespaces::may_change(&namespace)),
+        TargetKind::Node => caches
+            .nodes
+            .get("", &target.name)
+            .map(|node| nodes::check_expendable(&node)),
+        _ => caches
+            .namespaces
+            .get("", ctx.namespace)
+            .map(|namespace| namespaces::may_change(&namespace)),
     };
     offered.unwrap_or(Ok(())).map_err(Error::Refused)
 }

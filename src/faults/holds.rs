@@ -35,7 +35,12 @@ pub async fn in_force(cluster: &Cluster, place: Place<'_>) -> kube::Result<Vec<F
     let mut found = Vec::new();
     for namespace in namespaces {
         let api = Api::<DeserializeGuard<Fault>>::namespaced(cluster.client.clone(), namespace);
-        found.extend(api.list(&ListParams::default()).await?.into_iter().filter_map(|guard| guard.0.ok()));
+        found.extend(
+            api.list(&ListParams::default())
+                .await?
+                .into_iter()
+                .filter_map(|guard| guard.0.ok()),
+        );
     }
     found.retain(|fault| {
         fault.phase() != FaultPhase::Pending && !fault.phase().is_over() && is_in(fault, place, system_namespace)

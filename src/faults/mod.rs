@@ -78,7 +78,10 @@ pub struct FaultContext<'a> {
 
 impl<'a> FaultContext<'a> {
     pub fn policy(self) -> FaultPolicy {
-        let (namespace, settings) = (self.cluster.caches.namespaces.get("", self.namespace), &self.cluster.settings);
+        let (namespace, settings) = (
+            self.cluster.caches.namespaces.get("", self.namespace),
+            &self.cluster.settings,
+        );
         let namespace = namespace.as_ref().map(|seen| &seen.object);
         FaultPolicy::of(self.fault, namespace, &settings.namespace, settings.max_percent)
     }
@@ -93,11 +96,19 @@ impl<'a> FaultContext<'a> {
     }
 
     fn record(self) -> Undo {
-        self.fault.status.as_ref().and_then(|status| status.undo.clone()).unwrap_or_default()
+        self.fault
+            .status
+            .as_ref()
+            .and_then(|status| status.undo.clone())
+            .unwrap_or_default()
     }
 
     fn baseline(self) -> Baseline {
-        self.fault.status.as_ref().and_then(|status| status.baseline.clone()).unwrap_or_default()
+        self.fault
+            .status
+            .as_ref()
+            .and_then(|status| status.baseline.clone())
+            .unwrap_or_default()
     }
 
     fn target_api(self) -> Api<DynamicObject> {
@@ -113,17 +124,28 @@ impl<'a> FaultContext<'a> {
     /// A selector has no object to lose.
     pub async fn target_is_gone(self) -> Result<bool, Error> {
         Ok(self.fault.spec.target.selector.is_none()
-            && self.original().await?.is_none_or(|target| target.metadata.deletion_timestamp.is_some()))
+            && self
+                .original()
+                .await?
+                .is_none_or(|target| target.metadata.deletion_timestamp.is_some()))
     }
 
     /// The undo's verdict for a fault that changed no object, once it has stopped.
     async fn nothing_to_restore(self) -> Result<Undone, Error> {
-        Ok(if self.target_is_gone().await? { Undone::Needless(TARGET_GONE) } else { Undone::Restored(String::new()) })
+        Ok(if self.target_is_gone().await? {
+            Undone::Needless(TARGET_GONE)
+        } else {
+            Undone::Restored(String::new())
+        })
     }
 
     /// By the health of what stands behind the target.
     fn recovery(self) -> Result<Recovery, Error> {
-        Ok(recovery::of_target(&self.fault.spec.target, self.fault.victims(), self.snapshot()?))
+        Ok(recovery::of_target(
+            &self.fault.spec.target,
+            self.fault.victims(),
+            self.snapshot()?,
+        ))
     }
 }
 
@@ -197,5 +219,9 @@ pub fn injector(fault_type: FaultType) -> &'static dyn Injector {
 
 /// For a Fault whose undo is over, and recorded as such.
 pub async fn let_go(ctx: FaultContext<'_>) -> Result<(), Error> {
-    if ctx.record().changes.is_empty() { Ok(()) } else { undo_right::release(ctx).await }
+    if ctx.record().changes.is_empty() {
+        Ok(())
+    } else {
+        undo_right::release(ctx).await
+    }
 }

@@ -23,16 +23,29 @@ pub fn prepare(
     let (spec, snapshot) = (&ctx.fault.spec, ctx.snapshot()?);
     let elsewhere: Vec<Victim> = others.iter().flat_map(Fault::current_victims).cloned().collect();
     let chosen = victims::choose(spec, snapshot, ctx.cap()?, &elsewhere).map_err(Error::Refused)?;
-    chosen.iter().filter_map(|victim| victim.pod(snapshot)).try_for_each(check).map_err(Error::Refused)?;
+    chosen
+        .iter()
+        .filter_map(|victim| victim.pod(snapshot))
+        .try_for_each(check)
+        .map_err(Error::Refused)?;
     let present = victims::pods_of(&spec.target, snapshot).map_err(Error::Refused)?;
     let target_uid = match spec.target.kind {
-        TargetKind::Pod => chosen.first().filter(|_| spec.target.selector.is_none()).map(|only| only.uid.clone()),
+        TargetKind::Pod => chosen
+            .first()
+            .filter(|_| spec.target.selector.is_none())
+            .map(|only| only.uid.clone()),
         kind => Workload::find(snapshot, kind.kind(), &spec.target.name).and_then(|found| found.metadata().uid.clone()),
     };
     Ok(Prepared {
-        undo: Undo { target_uid: target_uid.unwrap_or_default(), changes: Vec::new() },
+        undo: Undo {
+            target_uid: target_uid.unwrap_or_default(),
+            changes: Vec::new(),
+        },
         victims: chosen,
-        baseline: Some(Baseline { pods: harm::uids(present), ..Baseline::default() }),
+        baseline: Some(Baseline {
+            pods: harm::uids(present),
+            ..Baseline::default()
+        }),
     })
 }
 
@@ -46,7 +59,11 @@ pub async fn follow(ctx: FaultContext<'_>, known: &[Victim]) -> Result<Vec<Victi
     let spared = [ctx.baseline().pods, harm::uids(too_young)].concat();
     let next = victims::follow(&spec.target, known, &spared, snapshot, ctx.cap()?);
     // The cache may show a namesake's pods before it shows that the target has gone.
-    Ok(if next == known || ctx.target_is_gone().await? { known.to_vec() } else { next })
+    Ok(if next == known || ctx.target_is_gone().await? {
+        known.to_vec()
+    } else {
+        next
+    })
 }
 
 /// Whether the fault has lost its target.
@@ -67,6 +84,9 @@ pub fn running(ctx: FaultContext<'_>) -> Result<Vec<&Pod>, Error> {
 
 /// This very pod, and never one that has taken its name.
 pub async fn delete(ctx: FaultContext<'_>, found: &Pod, grace_seconds: u32) -> Result<(), Error> {
-    let (api, params) = (cluster::dynamic(&ctx.cluster.client, kinds::POD, ctx.namespace), DeleteParams::default());
+    let (api, params) = (
+        cluster::dynamic(&ctx.cluster.client, kinds::POD, ctx.namespace),
+        DeleteParams::default(),
+    );
     Ok(undo::delete_exactly(&api, &found.metadata, params.grace_period(grace_seconds)).await?)
 }

@@ -69,14 +69,26 @@ mod tests {
         let mut record = |was_applied: bool, harm: Harm| {
             let hit = Vec::from_iter(was_applied.then(|| "a".to_owned()));
             Trace { was_applied, hit, harm }.record(&mut status, Time::default());
-            let observed = status.conditions.get(OBSERVED).map(|found| (found.status, &found.message));
+            let observed = status
+                .conditions
+                .get(OBSERVED)
+                .map(|found| (found.status, &found.message));
             json!([status.conditions.holds(INJECTED), observed])
         };
-        let (seen, missed) = (|| Harm::Seen("killed".to_owned()), || Harm::NotSeen("no kill".to_owned()));
+        let (seen, missed) = (
+            || Harm::Seen("killed".to_owned()),
+            || Harm::NotSeen("no kill".to_owned()),
+        );
         assert_eq!(record(false, seen()), json!([false, null]));
-        assert_eq!(record(true, missed()), json!([true, ["False", "no harm was seen: no kill"]]));
+        assert_eq!(
+            record(true, missed()),
+            json!([true, ["False", "no harm was seen: no kill"]])
+        );
         assert_eq!(record(true, seen()), json!([true, ["True", "killed"]]));
         assert_eq!(record(false, missed()), json!([true, ["True", "killed"]]));
-        assert_eq!([status.victims[0].state, status.victims[1].state], [VictimState::Hit, VictimState::Chosen]);
+        assert_eq!(
+            [status.victims[0].state, status.victims[1].state],
+            [VictimState::Hit, VictimState::Chosen]
+        );
     }
 }

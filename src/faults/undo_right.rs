@@ -19,9 +19,17 @@ fn name(ctx: FaultContext<'_>) -> String {
 
 pub async fn acquire(ctx: FaultContext<'_>) -> Result<(), Error> {
     // An owner must be in its dependent's namespace.
-    let owner = ctx.fault.owner_ref(&()).filter(|_| ctx.fault.namespace().as_deref() == Some(ctx.namespace));
+    let owner = ctx
+        .fault
+        .owner_ref(&())
+        .filter(|_| ctx.fault.namespace().as_deref() == Some(ctx.namespace));
     let metadata = json!({"name": name(ctx), "ownerReferences": Vec::from_iter(owner)});
-    let binding = rbac::binding(ctx.cluster, metadata, rbac::cluster_role(rbac::UNDO_ROLE), &[rbac::SERVER_ACCOUNT]);
+    let binding = rbac::binding(
+        ctx.cluster,
+        metadata,
+        rbac::cluster_role(rbac::UNDO_ROLE),
+        &[rbac::SERVER_ACCOUNT],
+    );
     Ok(rbac::ensure(&api(ctx), binding).await?)
 }
 

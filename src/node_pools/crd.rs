@@ -1,6 +1,9 @@
 //! `NodePool`: a group of nodes with size bounds and scale-down rules.
 
-#![expect(clippy::duplicated_attributes, reason = "two printer columns may well have the same type")]
+#![expect(
+    clippy::duplicated_attributes,
+    reason = "two printer columns may well have the same type"
+)]
 
 use std::collections::BTreeMap;
 
@@ -120,7 +123,10 @@ pub struct Amount(Value);
 
 impl Amount {
     pub fn value(&self) -> f64 {
-        self.0.as_f64().or_else(|| units::quantity(self.0.as_str()?)).unwrap_or(0.0)
+        self.0
+            .as_f64()
+            .or_else(|| units::quantity(self.0.as_str()?))
+            .unwrap_or(0.0)
     }
 }
 
@@ -213,7 +219,12 @@ pub struct Drain {
 
 impl Default for Drain {
     fn default() -> Self {
-        Self { ignore_daemon_sets: true, delete_local_data: false, grace_limit: None, timeout: minutes::<2>() }
+        Self {
+            ignore_daemon_sets: true,
+            delete_local_data: false,
+            grace_limit: None,
+            timeout: minutes::<2>(),
+        }
     }
 }
 
@@ -308,7 +319,9 @@ impl From<&node_pools::crd::Drain> for Options {
             delete_local_data: drain.delete_local_data,
             stop_at_daemon_sets: !drain.ignore_daemon_sets,
             // Zero would remove the pod from the API without waiting for it to stop.
-            grace_limit: drain.grace_limit.map(|limit| u32::try_from(limit.0.as_secs()).unwrap_or(u32::MAX).max(1)),
+            grace_limit: drain
+                .grace_limit
+                .map(|limit| u32::try_from(limit.0.as_secs()).unwrap_or(u32::MAX).max(1)),
         }
     }
 }

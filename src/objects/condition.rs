@@ -36,7 +36,13 @@ impl Conditions {
     }
 
     pub fn set(&mut self, name: &str, holds: bool, reason: &str, message: &str, now: Time) {
-        self.set_to(name, if holds { Truth::True } else { Truth::False }, reason, message, now);
+        self.set_to(
+            name,
+            if holds { Truth::True } else { Truth::False },
+            reason,
+            message,
+            now,
+        );
     }
 
     /// The transition time moves only when the status flips.

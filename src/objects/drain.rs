@@ -22,7 +22,11 @@ pub struct Options {
 impl Options {
     /// The grace period to ask for, when the pod's own is too long.
     pub fn grace_for(&self, pod: &Pod) -> Option<u32> {
-        let own = pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds).unwrap_or(30);
+        let own = pod
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.termination_grace_period_seconds)
+            .unwrap_or(30);
         self.grace_limit.filter(|limit| i64::from(*limit) < own)
     }
 }
@@ -34,7 +38,10 @@ pub struct Evictions<'a> {
 }
 
 fn controller_kind(pod: &Pod) -> Option<&str> {
-    pod.owner_references().iter().find(|owner| owner.controller == Some(true)).map(|owner| owner.kind.as_str())
+    pod.owner_references()
+        .iter()
+        .find(|owner| owner.controller == Some(true))
+        .map(|owner| owner.kind.as_str())
 }
 
 pub fn is_mirror(pod: &Pod) -> bool {
@@ -63,16 +70,23 @@ fn keeps_its_node(pod: &Pod, options: &Options) -> Option<String> {
     if pod::is_active(pod) && safe_to_evict == Some("false") {
         return Some(format!("has the annotation {SAFE_TO_EVICT}=false"));
     }
-    pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).find_map(|volume| {
-        if volume.persistent_volume_claim.is_some() {
-            // No other node may be able to mount it.
-            return pod::is_active(pod).then(|| format!("has a claim in volume {}", volume.name));
-        }
-        let is_scratch = volume.empty_dir.is_some() || volume.ephemeral.is_some();
-        let is_on_the_host = volume.host_path.is_some() && safe_to_evict != Some("true");
-        ((is_scratch || is_on_the_host) && !options.delete_local_data)
-            .then(|| format!("has local data in volume {} (set drain.deleteLocalData to lose it)", volume.name))
-    })
+    pod.spec
+        .iter()
+        .flat_map(|spec| spec.volumes.iter().flatten())
+        .find_map(|volume| {
+            if volume.persistent_volume_claim.is_some() {
+                // No other node may be able to mount it.
+                return pod::is_active(pod).then(|| format!("has a claim in volume {}", volume.name));
+            }
+            let is_scratch = volume.empty_dir.is_some() || volume.ephemeral.is_some();
+            let is_on_the_host = volume.host_path.is_some() && safe_to_evict != Some("true");
+            ((is_scratch || is_on_the_host) && !options.delete_local_data).then(|| {
+                format!(
+                    "has local data in volume {} (set drain.deleteLocalData to lose it)",
+                    volume.name
+                )
+            })
+        })
 }
 
 /// One pod that cannot go stops the whole drain.
@@ -93,14 +107,20 @@ pub fn plan<'a>(pods: &[&'a Pod], options: &Options) -> Result<Evictions<'a>, St
         } else if belongs_to_its_node(pod) {
             plan.skipped.push(name);
         } else if !options.delete_local_data && volumes.any(|volume| volume.empty_dir.is_some()) {
-            blockers.push(format!("{name} has emptyDir data (set delete_emptydir_data to lose it)"));
+            blockers.push(format!(
+                "{name} has emptyDir data (set delete_emptydir_data to lose it)"
+            ));
         } else if !options.force && controller_kind(pod).is_none() {
             blockers.push(format!("{name} has no controller (set force to lose it)"));
         } else {
             plan.evict.push(pod);
         }
     }
-    if blockers.is_empty() { Ok(plan) } else { Err(blockers.join("; ")) }
+    if blockers.is_empty() {
+        Ok(plan)
+    } else {
+        Err(blockers.join("; "))
+    }
 }
 
 #[cfg(test)]
@@ -118,22 +138,47 @@ mod tests {
     }
 
     fn evicted(pods: &[Pod], force: bool, delete_local_data: bool) -> Result<Vec<String>, String> {
-        let options = Options { force, delete_local_data, ..Options::default() };
-        Ok(plan(&Vec::from_iter(pods), &options)?.evict.iter().map(|pod| pod.name_any()).collect())
+        let options = Options {
+            force,
+            delete_local_data,
+            ..Options::default()
+        };
+        Ok(plan(&Vec::from_iter(pods), &options)?
+            .evict
+            .iter()
+            .map(|pod| pod.name_any())
+            .collect())
     }
 
     #[test]
     fn options_stop_at_a_daemon_set_and_only_ever_shorten_the_grace_period() {
         let daemon = pod("daemon", Some("DaemonSet"), "Running", false);
-        assert!(plan(&[&daemon], &Options { stop_at_daemon_sets: true, ..Options::default() }).is_err());
-        let grace = |grace_limit| Options { grace_limit, ..Options::default() }.grace_for(&daemon);
+        assert!(
+            plan(
+                &[&daemon],
+                &Options {
+                    stop_at_daemon_sets: true,
+                    ..Options::default()
+                }
+            )
+            .is_err()
+        );
+        let grace = |grace_limit| {
+            Options {
+                grace_limit,
+                ..Options::default()
+            }
+            .grace_for(&daemon)
+        };
         assert_eq!([None, Some(5), Some(60)].map(grace), [None, Some(5), None]);
     }
 
     #[test]
     fn mirror_and_daemon_pods_stay_and_finished_pods_always_go() {
         let mut mirror = pod("mirror", None, "Running", true);
-        mirror.annotations_mut().insert("kubernetes.io/config.mirror".into(), String::new());
+        mirror
+            .annotations_mut()
+            .insert("kubernetes.io/config.mirror".into(), String::new());
         let pods = [
             mirror,
             pod("daemon", Some("DaemonSet"), "Running", true),
@@ -148,16 +193,35 @@ mod tests {
         let mut kept = pod("kept", Some("ReplicaSet"), "Running", false);
         kept.annotations_mut().insert(SAFE_TO_EVICT.into(), "false".into());
         assert!(
-            plan(&[&kept], &Options { removes_node: true, ..Options::default() }).unwrap_err().contains(SAFE_TO_EVICT)
+            plan(
+                &[&kept],
+                &Options {
+                    removes_node: true,
+                    ..Options::default()
+                }
+            )
+            .unwrap_err()
+            .contains(SAFE_TO_EVICT)
         );
         assert_eq!(evicted(&[kept], false, false).unwrap(), ["kept"]);
     }
 
     #[test]
     fn local_data_or_an_ownerless_pod_stops_the_drain_unless_allowed() {
-        let pods = [pod("cache", Some("ReplicaSet"), "Running", true), pod("bare", None, "Running", false)];
-        assert!(evicted(&pods, true, false).unwrap_err().starts_with("cache has emptyDir"));
-        assert!(evicted(&pods, false, true).unwrap_err().starts_with("bare has no controller"));
+        let pods = [
+            pod("cache", Some("ReplicaSet"), "Running", true),
+            pod("bare", None, "Running", false),
+        ];
+        assert!(
+            evicted(&pods, true, false)
+                .unwrap_err()
+                .starts_with("cache has emptyDir")
+        );
+        assert!(
+            evicted(&pods, false, true)
+                .unwrap_err()
+                .starts_with("bare has no controller")
+        );
         assert_eq!(evicted(&pods, true, true).unwrap(), ["cache", "bare"]);
     }
 }

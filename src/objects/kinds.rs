@@ -16,7 +16,12 @@ pub struct Kind {
 }
 
 const fn kind(api_version: &'static str, name: &'static str, plural: &'static str, short: &'static str) -> Kind {
-    Kind { name, plural, short: if short.is_empty() { None } else { Some(short) }, api_version }
+    Kind {
+        name,
+        plural,
+        short: if short.is_empty() { None } else { Some(short) },
+        api_version,
+    }
 }
 
 pub const POD: Kind = kind("v1", "Pod", "pods", "po");
@@ -30,8 +35,18 @@ pub const STATEFUL_SET: Kind = kind("apps/v1", "StatefulSet", "statefulsets", "s
 pub const REPLICA_SET: Kind = kind("apps/v1", "ReplicaSet", "replicasets", "rs");
 pub const CONTROLLER_REVISION: Kind = kind("apps/v1", "ControllerRevision", "controllerrevisions", "");
 pub const CRON_JOB: Kind = kind("batch/v1", "CronJob", "cronjobs", "cj");
-pub const HPA: Kind = kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa");
-pub const SCALER: Kind = kind("autoscaling.stackable.tech/v1alpha1", "StackableScaler", "stackablescalers", "scaler");
+pub const HPA: Kind = kind(
+    "autoscaling/v2",
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+    "hpa",
+);
+pub const SCALER: Kind = kind(
+    "autoscaling.stackable.tech/v1alpha1",
+    "StackableScaler",
+    "stackablescalers",
+    "scaler",
+);
 
 pub const ALL: &[Kind] = &[
     POD,
@@ -87,8 +102,14 @@ impl FromStr for Kind {
     fn from_str(text: &str) -> Result<Self, String> {
         let lower = text.to_lowercase();
         // The observation's own name for them.
-        let lower = if lower == "scalers" { SCALER.plural.to_owned() } else { lower };
-        let (word, group) = lower.split_once('.').map_or((lower.as_str(), None), |(word, group)| (word, Some(group)));
+        let lower = if lower == "scalers" {
+            SCALER.plural.to_owned()
+        } else {
+            lower
+        };
+        let (word, group) = lower
+            .split_once('.')
+            .map_or((lower.as_str(), None), |(word, group)| (word, Some(group)));
         let found = ALL.iter().find(|kind| {
             (kind.name.eq_ignore_ascii_case(word) || kind.plural == word || kind.short == Some(word))
                 && group.is_none_or(|group| {
@@ -96,7 +117,11 @@ impl FromStr for Kind {
                 })
         });
         found.copied().ok_or_else(|| {
-            input::unknown("resource type", text, &ALL.iter().map(Kind::to_string).collect::<Vec<String>>())
+            input::unknown(
+                "resource type",
+                text,
+                &ALL.iter().map(Kind::to_string).collect::<Vec<String>>(),
+            )
         })
     }
 }
@@ -135,7 +160,14 @@ mod tests {
 
     #[test]
     fn kubectl_spellings_name_the_same_kind() {
-        for spelling in ["deployment", "Deployment", "deployments", "deploy", "deployments.apps", "deploy.v1.apps"] {
+        for spelling in [
+            "deployment",
+            "Deployment",
+            "deployments",
+            "deploy",
+            "deployments.apps",
+            "deploy.v1.apps",
+        ] {
             assert_eq!(spelling.parse(), Ok(DEPLOYMENT));
         }
         assert_eq!("svc".parse(), Ok(SERVICE));

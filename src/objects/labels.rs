@@ -42,7 +42,9 @@ pub fn selects(selector: &LabelSelector, metadata: &ObjectMeta) -> bool {
 pub fn is_object_name(text: &str) -> bool {
     text.len() <= 253
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.')
+        && text
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.')
 }
 
 pub fn is_label_value(text: &str) -> bool {

@@ -6,8 +6,15 @@ use kube::ResourceExt;
 use super::labels;
 
 pub fn may_change(namespace: &Namespace) -> Result<(), String> {
-    if [labels::ENABLED, labels::EPISODE].iter().any(|key| labels::is_true(&namespace.metadata, key)) {
+    if [labels::ENABLED, labels::EPISODE]
+        .iter()
+        .any(|key| labels::is_true(&namespace.metadata, key))
+    {
         return Ok(());
     }
-    Err(format!("namespace {} is not labelled {}=true", namespace.name_any(), labels::ENABLED))
+    Err(format!(
+        "namespace {} is not labelled {}=true",
+        namespace.name_any(),
+        labels::ENABLED
+    ))
 }

@@ -33,13 +33,19 @@ pub fn check_expendable(target: &Node) -> Result<(), String> {
     if labels::is_true(&target.metadata, labels::EXPENDABLE) {
         return Ok(());
     }
-    Err(format!("node {} is not labelled {}=true", target.name_any(), labels::EXPENDABLE))
+    Err(format!(
+        "node {} is not labelled {}=true",
+        target.name_any(),
+        labels::EXPENDABLE
+    ))
 }
 
 /// For a change that takes the node out of service.
 pub fn may_take_out(target: &Node, all: &[&Node], own_node: &str) -> Result<(), String> {
     may_change(target, own_node)?;
-    let has_spare = all.iter().any(|other| other.metadata.name != target.metadata.name && is_in_service(other));
+    let has_spare = all
+        .iter()
+        .any(|other| other.metadata.name != target.metadata.name && is_in_service(other));
     if node::is_ready(target) && !has_spare {
         return Err(format!("node {} is the last Ready worker", target.name_any()));
     }
@@ -62,8 +68,11 @@ pub fn is_automatic(taint: &Taint) -> bool {
 }
 
 /// An autoscaler is about to delete the node. No episode may set these, so none is ever the episode's to remove.
-pub const AUTOSCALER_TAINTS: [&str; 3] =
-    ["ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "karpenter.sh/disrupted"];
+pub const AUTOSCALER_TAINTS: [&str; 3] = [
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "karpenter.sh/disrupted",
+];
 
 #[cfg(test)]
 mod tests {
@@ -76,11 +85,18 @@ mod tests {
     #[test]
     fn only_an_expendable_worker_with_a_spare_may_be_broken() {
         let control = node("control", &[CONTROL_PLANE, EXPENDABLE], true);
-        let (a, b, kept) = (node("a", &[EXPENDABLE], true), node("b", &[EXPENDABLE], true), node("kept", &[], true));
+        let (a, b, kept) = (
+            node("a", &[EXPENDABLE], true),
+            node("b", &[EXPENDABLE], true),
+            node("kept", &[], true),
+        );
         let down = node("down", &[EXPENDABLE], false);
         assert_eq!(breakable(&[&control, &b, &a, &kept, &down], "elsewhere"), ["a", "b"]);
         assert_eq!(breakable(&[&control, &a, &b], "a"), ["b"]);
-        assert_eq!(may_take_out(&a, &[&control, &a, &down], "").unwrap_err(), "node a is the last Ready worker");
+        assert_eq!(
+            may_take_out(&a, &[&control, &a, &down], "").unwrap_err(),
+            "node a is the last Ready worker"
+        );
         assert_eq!(may_take_out(&down, &[&control, &a, &down], ""), Ok(()));
     }
 }

@@ -9,7 +9,9 @@ fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
 }
 
 fn variables(spec: &PodSpec) -> impl Iterator<Item = &EnvVarSource> {
-    containers(spec).flat_map(|container| container.env.iter().flatten()).filter_map(|env| env.value_from.as_ref())
+    containers(spec)
+        .flat_map(|container| container.env.iter().flatten())
+        .filter_map(|env| env.value_from.as_ref())
 }
 
 fn environments(spec: &PodSpec) -> impl Iterator<Item = &EnvFromSource> {
@@ -21,7 +23,9 @@ fn volumes(spec: &PodSpec) -> impl Iterator<Item = &Volume> {
 }
 
 fn projections(spec: &PodSpec) -> impl Iterator<Item = &VolumeProjection> {
-    volumes(spec).filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten()
+    volumes(spec)
+        .filter_map(|volume| volume.projected.as_ref()?.sources.as_ref())
+        .flatten()
 }
 
 /// Each with the key, where only one is read.
@@ -40,7 +44,12 @@ pub fn secrets(spec: &PodSpec) -> impl Iterator<Item = &str> {
     let whole = environments(spec).filter_map(|source| Some(&source.secret_ref.as_ref()?.name));
     let keys = variables(spec).filter_map(|source| Some(&source.secret_key_ref.as_ref()?.name));
     let for_pulls = spec.image_pull_secrets.iter().flatten().map(|secret| &secret.name);
-    mounted.chain(projected).chain(whole).chain(keys).chain(for_pulls).map(String::as_str)
+    mounted
+        .chain(projected)
+        .chain(whole)
+        .chain(keys)
+        .chain(for_pulls)
+        .map(String::as_str)
 }
 
 /// Whether the pod reads a value that this edit of a ConfigMap changes.
@@ -52,5 +61,9 @@ pub fn reads_change(found: &Pod, edit: &Edit) -> bool {
             _ => true,
         })
     };
-    found.spec.iter().flat_map(config_maps).any(|(name, key)| name == edit.name && changes(key))
+    found
+        .spec
+        .iter()
+        .flat_map(config_maps)
+        .any(|(name, key)| name == edit.name && changes(key))
 }

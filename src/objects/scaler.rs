@@ -1,6 +1,9 @@
 //! `StackableScaler`: owns a workload's replica count, and calls hooks around each change of it.
 
-#![expect(clippy::duplicated_attributes, reason = "two printer columns may well have the same type")]
+#![expect(
+    clippy::duplicated_attributes,
+    reason = "two printer columns may well have the same type"
+)]
 
 use kube::{CustomResource, KubeSchema, ResourceExt};
 use schemars::JsonSchema;
@@ -37,7 +40,11 @@ pub const CONTESTED: &str = "Contested";
     printcolumn(name = "Desired", type_ = "integer", json_path = ".spec.replicas"),
     printcolumn(name = "Replicas", type_ = "integer", json_path = ".status.replicas"),
     printcolumn(name = "State", type_ = "string", json_path = ".status.state.state"),
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].status"
+    ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[x_kube(validation = Rule::new("has(self.targetRef) == has(oldSelf.targetRef) && (!has(self.targetRef) || self.targetRef == oldSelf.targetRef)")
@@ -184,14 +191,21 @@ pub struct PutBack {
 impl StackableScaler {
     pub fn target(&self) -> (Kind, String) {
         match &self.spec.target_ref {
-            Some(TargetRef { kind: WorkloadKind::Deployment, name, .. }) => (kinds::DEPLOYMENT, name.clone()),
+            Some(TargetRef {
+                kind: WorkloadKind::Deployment,
+                name,
+                ..
+            }) => (kinds::DEPLOYMENT, name.clone()),
             Some(TargetRef { name, .. }) => (kinds::STATEFUL_SET, name.clone()),
             None => (kinds::STATEFUL_SET, self.name_any()),
         }
     }
 
     pub fn stage(&self) -> Stage {
-        self.status.as_ref().map(|status| status.state.state).unwrap_or_default()
+        self.status
+            .as_ref()
+            .map(|status| status.state.state)
+            .unwrap_or_default()
     }
 
     pub fn hook(&self, stage: Stage) -> Option<&Hook> {

@@ -13,16 +13,30 @@ pub fn parse(text: &str) -> Result<Selector, String> {
         in_set = c == '(' || in_set && c != ')';
         c == ',' && !in_set
     };
-    text.split(ends_term).map(str::trim).filter(|term| !term.is_empty()).map(expression).collect()
+    text.split(ends_term)
+        .map(str::trim)
+        .filter(|term| !term.is_empty())
+        .map(expression)
+        .collect()
 }
 
 fn expression(term: &str) -> Result<Expression, String> {
     let word = |text: &str| {
-        let plain = text.trim().chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-        plain.then(|| text.trim().to_owned()).ok_or_else(|| format!("cannot read the selector {term:?}"))
+        let plain = text
+            .trim()
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        plain
+            .then(|| text.trim().to_owned())
+            .ok_or_else(|| format!("cannot read the selector {term:?}"))
     };
     let set = |text: &str| {
-        text.trim().trim_start_matches('(').trim_end_matches(')').split(',').map(word).collect::<Result<_, _>>()
+        text.trim()
+            .trim_start_matches('(')
+            .trim_end_matches(')')
+            .split(',')
+            .map(word)
+            .collect::<Result<_, _>>()
     };
     Ok(if let Some((key, values)) = term.split_once(" notin ") {
         Expression::NotIn(word(key)?, set(values)?)
@@ -43,7 +57,9 @@ pub fn parse_fields(text: &str) -> Result<Selector, String> {
     let known = |term: &Expression| matches!(term, Expression::Equal(key, _) | Expression::NotEqual(key, _) if FIELDS.contains(&&**key));
     let selector = parse(text)?;
     let usable = selector.clone().into_iter().all(|term| known(&term));
-    usable.then_some(selector).ok_or_else(|| format!("only {} can be selected by", FIELDS.join(" and ")))
+    usable
+        .then_some(selector)
+        .ok_or_else(|| format!("only {} can be selected by", FIELDS.join(" and ")))
 }
 
 pub fn fields(metadata: &ObjectMeta) -> BTreeMap<String, String> {
@@ -59,7 +75,11 @@ mod tests {
 
     #[test]
     fn every_operator_selects_as_kubernetes_does() {
-        let labels = [("app".to_owned(), "web".to_owned()), ("x.io/tier".to_owned(), "1".to_owned())].into();
+        let labels = [
+            ("app".to_owned(), "web".to_owned()),
+            ("x.io/tier".to_owned(), "1".to_owned()),
+        ]
+        .into();
         for (text, selects) in [
             ("", true),
             ("app=web,x.io/tier==1", true),

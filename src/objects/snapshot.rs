@@ -33,7 +33,10 @@ impl<K: Resource> Cached<K> {
     pub fn share(mut object: K) -> Shared<K> {
         let metadata = object.meta_mut();
         let writes = metadata.managed_fields.take().unwrap_or_default();
-        let times = writes.iter().filter_map(|write| write.time.as_ref()).chain(&metadata.creation_timestamp);
+        let times = writes
+            .iter()
+            .filter_map(|write| write.time.as_ref())
+            .chain(&metadata.creation_timestamp);
         let last_updated = times.map(Time::from).max().unwrap_or_default();
         Arc::new(Self { object, last_updated })
     }

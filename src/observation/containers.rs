@@ -21,10 +21,16 @@ use crate::{
 
 pub fn pod(pod: &Pod, identity: Identity, usage: &UsageSamples) -> PodView {
     let usage = usage.pods.get(&(identity.namespace.clone(), identity.name.clone()));
-    let main = pod.spec.iter().flat_map(|spec| &spec.containers).map(|spec| container(pod, spec, false, usage));
+    let main = pod
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.containers)
+        .map(|spec| container(pod, spec, false, usage));
     let init = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
     let containers: Vec<ContainerView> = main.chain(init.map(|spec| container(pod, spec, true, usage))).collect();
-    let lasting = containers.iter().filter(|view| !view.init || pod::is_sidecar(pod, &view.name));
+    let lasting = containers
+        .iter()
+        .filter(|view| !view.init || pod::is_sidecar(pod, &view.name));
     let latest_end = (pod::container_statuses(pod))
         .max_by_key(|status| pod::last_termination(status).map(|end| (end.exit_code != 0, end.finished_at.clone())));
     let first = containers.first();
@@ -40,7 +46,10 @@ pub fn pod(pod: &Pod, identity: Identity, usage: &UsageSamples) -> PodView {
         container_image: first.map(|view| view.image.clone()).unwrap_or_default(),
         env_vars: first.map(|view| view.env_vars.clone()).unwrap_or_default(),
         resources: first.map(|view| view.resources.clone()).unwrap_or_default(),
-        consumption: lasting.map(|view| view.consumption.clone()).reduce(add).unwrap_or_default(),
+        consumption: lasting
+            .map(|view| view.consumption.clone())
+            .reduce(add)
+            .unwrap_or_default(),
         containers,
     }
 }
@@ -63,7 +72,10 @@ fn container(pod: &Pod, spec: &Container, init: bool, usage: Option<&HashMap<Str
     let running = status.is_some_and(pod::is_running);
     // A sample outlives its container by some seconds.
     let used = usage.and_then(|usage| usage.get(&spec.name)).filter(|_| running);
-    let requests = spec.resources.as_ref().and_then(|resources| resources.requests.as_ref());
+    let requests = spec
+        .resources
+        .as_ref()
+        .and_then(|resources| resources.requests.as_ref());
     let limits = spec.resources.as_ref().and_then(|resources| resources.limits.as_ref());
     ContainerView {
         name: spec.name.clone(),
@@ -71,7 +83,9 @@ fn container(pod: &Pod, spec: &Container, init: bool, usage: Option<&HashMap<Str
         init,
         ready: status.is_some_and(|status| status.ready),
         restarts: status.map_or(0, |status| status.restart_count.unsigned_abs()),
-        state: status.and_then(pod::stop_reason).unwrap_or_else(|| if running { "Running" } else { "Waiting" }.into()),
+        state: status
+            .and_then(pod::stop_reason)
+            .unwrap_or_else(|| if running { "Running" } else { "Waiting" }.into()),
         message: status.filter(|_| !running).and_then(message),
         last_termination: status.and_then(termination),
         env_vars: env(spec).collect(),
@@ -89,33 +103,58 @@ fn container(pod: &Pod, spec: &Container, init: bool, usage: Option<&HashMap<Str
 }
 
 fn message(status: &ContainerStatus) -> Option<String> {
-    let waiting = status.state.as_ref().and_then(|state| state.waiting.as_ref()?.message.as_deref());
+    let waiting = status
+        .state
+        .as_ref()
+        .and_then(|state| state.waiting.as_ref()?.message.as_deref());
     let last_words = pod::last_termination(status).and_then(|end| end.message.as_deref());
     // A back-off's own message says nothing of the cause.
-    let telling = if pod::waiting_reason(status) == Some("CrashLoopBackOff") { last_words } else { None };
-    telling.or(waiting).or(last_words).map(|text| input::clip(text.trim_end(), 2048))
+    let telling = if pod::waiting_reason(status) == Some("CrashLoopBackOff") {
+        last_words
+    } else {
+        None
+    };
+    telling
+        .or(waiting)
+        .or(last_words)
+        .map(|text| input::clip(text.trim_end(), 2048))
 }
 
 fn termination(status: &ContainerStatus) -> Option<Termination> {
-    pod::last_termination(status)
-        .map(|end| Termination { reason: pod::termination_reason(end), exit_code: end.exit_code })
+    pod::last_termination(status).map(|end| Termination {
+        reason: pod::termination_reason(end),
+        exit_code: end.exit_code,
+    })
 }
 
 pub fn resources(container: &Container) -> Resources {
     let written = |amounts: &Option<BTreeMap<String, Quantity>>| -> Strings {
-        amounts.iter().flatten().map(|(name, amount)| (name.clone(), amount.0.clone())).collect()
+        amounts
+            .iter()
+            .flatten()
+            .map(|(name, amount)| (name.clone(), amount.0.clone()))
+            .collect()
     };
     (container.resources.as_ref())
-        .map(|resources| Resources { limits: written(&resources.limits), requests: written(&resources.requests) })
+        .map(|resources| Resources {
+            limits: written(&resources.limits),
+            requests: written(&resources.requests),
+        })
         .unwrap_or_default()
 }
 
 pub fn env(container: &Container) -> impl Iterator<Item = (String, String)> {
-    container.env.iter().flatten().map(|variable| (variable.name.clone(), env_value(variable)))
+    container
+        .env
+        .iter()
+        .flatten()
+        .map(|variable| (variable.name.clone(), env_value(variable)))
 }
 
 fn env_value(variable: &EnvVar) -> String {
-    let Some(source) = &variable.value_from else { return variable.value.clone().unwrap_or_default() };
+    let Some(source) = &variable.value_from else {
+        return variable.value.clone().unwrap_or_default();
+    };
     if let Some(secret) = &source.secret_key_ref {
         format!("<secret {} key {}>", secret.name, secret.key)
     } else if let Some(map) = &source.config_map_key_ref {

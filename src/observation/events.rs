@@ -28,7 +28,9 @@ pub fn view(event: &Event) -> EventView {
         .or(event.event_time.as_ref().map(Time::from))
         .or(event.metadata.creation_timestamp.as_ref().map(Time::from))
         .unwrap_or_default();
-    let last = series.and_then(|series| series.last_observed_time.as_ref()).map(Time::from);
+    let last = series
+        .and_then(|series| series.last_observed_time.as_ref())
+        .map(Time::from);
     let object = &event.involved_object;
     EventView {
         event_id: event.metadata.uid.clone().unwrap_or_default(),
@@ -42,6 +44,11 @@ pub fn view(event: &Event) -> EventView {
         ),
         timestamp: last.or(event.last_timestamp.as_ref().map(Time::from)).unwrap_or(first),
         first_timestamp: first,
-        count: series.and_then(|series| series.count).or(event.count).unwrap_or(1).max(1).unsigned_abs(),
+        count: series
+            .and_then(|series| series.count)
+            .or(event.count)
+            .unwrap_or(1)
+            .max(1)
+            .unsigned_abs(),
     }
 }

@@ -44,7 +44,11 @@ pub fn build(snapshot: &Snapshot, usage: &UsageSamples, probes: &Probes, since: 
     let workload = |workload, identity| self::workload(workload, identity, snapshot, &hpa);
     Observation {
         nodes: snapshot.nodes.iter().map(|seen| node(seen, snapshot, usage)).collect(),
-        pods: snapshot.pods.iter().map(|seen| containers::pod(seen, identity(seen), usage)).collect(),
+        pods: snapshot
+            .pods
+            .iter()
+            .map(|seen| containers::pod(seen, identity(seen), usage))
+            .collect(),
         deployments: snapshot
             .deployments
             .iter()
@@ -53,10 +57,17 @@ pub fn build(snapshot: &Snapshot, usage: &UsageSamples, probes: &Probes, since: 
         statefulsets: (snapshot.statefulsets.iter())
             .map(|seen| workload(Workload::StatefulSet(seen), identity(seen)))
             .collect(),
-        services: snapshot.services.iter().map(|seen| service(seen, snapshot, probes)).collect(),
+        services: snapshot
+            .services
+            .iter()
+            .map(|seen| service(seen, snapshot, probes))
+            .collect(),
         configmaps: (snapshot.configmaps.iter())
             .filter(|seen| seen.name_any() != ROOT_CERTIFICATE)
-            .map(|seen| ConfigMapView { identity: identity(seen), data: seen.data.clone().unwrap_or_default() })
+            .map(|seen| ConfigMapView {
+                identity: identity(seen),
+                data: seen.data.clone().unwrap_or_default(),
+            })
             .collect(),
         events: events::views(snapshot, since, None),
         scalers: snapshot.scalers.iter().map(|seen| scaler(seen)).collect(),
@@ -66,7 +77,11 @@ pub fn build(snapshot: &Snapshot, usage: &UsageSamples, probes: &Probes, since: 
 }
 
 fn identity<K: Resource>(seen: &Cached<K>) -> Identity {
-    Identity { name: seen.name_any(), namespace: seen.namespace().unwrap_or_default(), last_updated: seen.last_updated }
+    Identity {
+        name: seen.name_any(),
+        namespace: seen.namespace().unwrap_or_default(),
+        last_updated: seen.last_updated,
+    }
 }
 
 fn amount(amounts: Option<&BTreeMap<String, Quantity>>, resource: &str) -> Option<f64> {
@@ -79,10 +94,20 @@ fn rounded(value: f64) -> f64 {
 
 fn node(seen: &Cached<Node>, snapshot: &Snapshot, usage: &UsageSamples) -> NodeView {
     let name = seen.name_any();
-    let capacity = |resource| amount(seen.status.as_ref().and_then(|status| status.capacity.as_ref()), resource);
+    let capacity = |resource| {
+        amount(
+            seen.status.as_ref().and_then(|status| status.capacity.as_ref()),
+            resource,
+        )
+    };
     let (cores, bytes) = (capacity("cpu").unwrap_or(0.0), capacity("memory").unwrap_or(0.0));
-    let percent =
-        |used: f64, total: f64| if total > 0.0 { rounded((100.0 * used / total).clamp(0.0, 100.0)) } else { 0.0 };
+    let percent = |used: f64, total: f64| {
+        if total > 0.0 {
+            rounded((100.0 * used / total).clamp(0.0, 100.0))
+        } else {
+            0.0
+        }
+    };
     let used = usage.nodes.get(&name);
     let taints = seen.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     NodeView {
@@ -113,7 +138,9 @@ fn workload(workload: Workload<'_>, identity: Identity, snapshot: &Snapshot, hpa
     WorkloadView {
         desired_replicas: workload.counts().wanted.unsigned_abs(),
         available_replicas: workload.counts().available.unsigned_abs(),
-        image: container.and_then(|container| container.image.clone()).unwrap_or_default(),
+        image: container
+            .and_then(|container| container.image.clone())
+            .unwrap_or_default(),
         env_vars: container.into_iter().flat_map(containers::env).map(pair).collect(),
         resources: container.map(containers::resources).unwrap_or_default(),
         hpa: hpas.iter().find(|hpa| hpa.target_deployment == identity.name).cloned(),
@@ -126,8 +153,15 @@ fn service(seen: &Cached<Service>, snapshot: &Snapshot, probes: &Probes) -> Serv
     let identity = identity(seen);
     let spec = seen.spec.clone().unwrap_or_default();
     let service_type = spec.type_.unwrap_or_else(|| "ClusterIP".to_owned());
-    let sampled = probes.services.get(&identity.name).map(Vec::as_slice).unwrap_or_default();
-    let balancer = seen.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref()?.first());
+    let sampled = probes
+        .services
+        .get(&identity.name)
+        .map(Vec::as_slice)
+        .unwrap_or_default();
+    let balancer = seen
+        .status
+        .as_ref()
+        .and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref()?.first());
     // A dual-stack Service lists each pod once for each address family.
     let family = spec.ip_families.iter().flatten().next();
     let ready_endpoints = (snapshot.endpoint_slices.iter())
@@ -144,7 +178,9 @@ fn service(seen: &Cached<Service>, snapshot: &Snapshot, probes: &Probes) -> Serv
             .map(|port| PortView {
                 name: port.name,
                 port: port.port,
-                target_port: port.target_port.map_or(port.port.into(), |target| serde_json::json!(target)),
+                target_port: port
+                    .target_port
+                    .map_or(port.port.into(), |target| serde_json::json!(target)),
                 protocol: port.protocol.unwrap_or_else(|| "TCP".to_owned()),
             })
             .collect(),
@@ -164,7 +200,9 @@ fn latency_p95(probes: &[Probe]) -> f64 {
     let mut latencies: Vec<_> = probes.iter().map(|probe| probe.latency).collect();
     latencies.sort_unstable();
     let rank = (latencies.len() * 95).div_ceil(100);
-    latencies.get(rank.saturating_sub(1)).map_or(0.0, |latency| rounded(latency.as_secs_f64() * 1000.0))
+    latencies
+        .get(rank.saturating_sub(1))
+        .map_or(0.0, |latency| rounded(latency.as_secs_f64() * 1000.0))
 }
 
 fn scaler(seen: &Cached<StackableScaler>) -> ScalerView {
@@ -185,17 +223,30 @@ fn scaler(seen: &Cached<StackableScaler>) -> ScalerView {
 
 fn hpa(seen: &Cached<HorizontalPodAutoscaler>, snapshot: &Snapshot) -> Option<HpaView> {
     let spec = seen.spec.as_ref()?;
-    let resources = spec.metrics.iter().flatten().filter_map(|metric| metric.resource.as_ref());
-    let cpu_target = resources.filter(|metric| metric.name == "cpu").find_map(|cpu| cpu.target.average_utilization);
+    let resources = spec
+        .metrics
+        .iter()
+        .flatten()
+        .filter_map(|metric| metric.resource.as_ref());
+    let cpu_target = resources
+        .filter(|metric| metric.name == "cpu")
+        .find_map(|cpu| cpu.target.average_utilization);
     let target = &spec.scale_target_ref;
-    let scaler =
-        snapshot.scalers.iter().find(|scaler| target.kind == kinds::SCALER.name && scaler.name_any() == target.name);
+    let scaler = snapshot
+        .scalers
+        .iter()
+        .find(|scaler| target.kind == kinds::SCALER.name && scaler.name_any() == target.name);
     Some(HpaView {
         identity: identity(seen),
         target_deployment: scaler.map_or(target.name.clone(), |scaler| scaler.target().1),
         min_replicas: spec.min_replicas.unwrap_or(1).unsigned_abs(),
         max_replicas: spec.max_replicas.unsigned_abs(),
-        current_replicas: seen.status.as_ref().and_then(|status| status.current_replicas).unwrap_or(0).unsigned_abs(),
+        current_replicas: seen
+            .status
+            .as_ref()
+            .and_then(|status| status.current_replicas)
+            .unwrap_or(0)
+            .unsigned_abs(),
         cpu_target_percent: cpu_target.unwrap_or(0).unsigned_abs(),
     })
 }
@@ -216,32 +267,57 @@ mod tests {
             services: vec![Cached::share(testing::object(json!({"metadata": {"name": "web"}})))],
             ..Snapshot::default()
         };
-        let seen = json!(build(&snapshot, &UsageSamples::default(), &Probes::default(), Time::default()));
-        let fields = ["cpu_request", "cpu_limit", "mem_usage", "usage_measured_at", "env_vars", "resources"];
+        let seen = json!(build(
+            &snapshot,
+            &UsageSamples::default(),
+            &Probes::default(),
+            Time::default()
+        ));
+        let fields = [
+            "cpu_request",
+            "cpu_limit",
+            "mem_usage",
+            "usage_measured_at",
+            "env_vars",
+            "resources",
+        ];
         assert_eq!(
             json!(fields.map(|field| &seen["pods"][0][field])),
             json!([0, null, 0, null, {}, {"limits": {}, "requests": {}}])
         );
         let fields = ["error_rate", "latency_p95", "requests_sampled", "selector"];
-        assert_eq!(json!(fields.map(|field| &seen["services"][0][field])), json!([0.0, 0.0, 0, {}]));
+        assert_eq!(
+            json!(fields.map(|field| &seen["services"][0][field])),
+            json!([0.0, 0.0, 0, {}])
+        );
     }
 
     #[test]
     fn the_hindrances_name_each_pod_that_is_not_ready_and_the_last_event() {
         let event = |at: &str, reason: &str| {
-            Cached::share(testing::object(json!({"metadata": {}, "lastTimestamp": at, "reason": reason,
-                "message": "waiting", "involvedObject": {"kind": "PersistentVolumeClaim", "name": "data"}})))
+            Cached::share(testing::object(
+                json!({"metadata": {}, "lastTimestamp": at, "reason": reason,
+                "message": "waiting", "involvedObject": {"kind": "PersistentVolumeClaim", "name": "data"}}),
+            ))
         };
         let stuck = json!({"state": {"waiting": {"reason": "ContainerCreating"}}});
         let mut ready = testing::pod("web", json!({"ready": true}));
         ready.status.as_mut().unwrap().conditions = testing::object(json!([{"type": "Ready", "status": "True"}]));
         let snapshot = Snapshot {
             pods: vec![Cached::share(testing::pod("store", stuck)), Cached::share(ready)],
-            events: vec![event("2026-01-01T00:00:09Z", "Provisioning"), event("2026-01-01T00:00:01Z", "Made")],
+            events: vec![
+                event("2026-01-01T00:00:09Z", "Provisioning"),
+                event("2026-01-01T00:00:01Z", "Made"),
+            ],
             ..Snapshot::default()
         };
         assert_eq!(
-            hindrances(&build(&snapshot, &UsageSamples::default(), &Probes::default(), Time::default())),
+            hindrances(&build(
+                &snapshot,
+                &UsageSamples::default(),
+                &Probes::default(),
+                Time::default()
+            )),
             [
                 "pod store-0 is ContainerCreating on no node",
                 "the last event, of PersistentVolumeClaim/data, is Provisioning: waiting"
@@ -251,7 +327,11 @@ mod tests {
 
     #[test]
     fn p95_leaves_out_the_slowest_twentieth() {
-        let probe = |millis| Probe { sent_at: Time::default(), latency: Duration::from_millis(millis), failure: None };
+        let probe = |millis| Probe {
+            sent_at: Time::default(),
+            latency: Duration::from_millis(millis),
+            failure: None,
+        };
         assert_eq!(latency_p95(&(1..=20).rev().map(probe).collect::<Vec<_>>()), 19.0);
         assert_eq!(latency_p95(&[probe(7)]), 7.0);
     }

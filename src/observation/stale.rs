@@ -40,12 +40,18 @@ fn may_hold(event: &EventView, snapshot: &Snapshot) -> bool {
         })
     };
     match event.involved_object.split_once('/') {
-        Some(("Pod", name)) => snapshot.pods.iter().any(|found| found.name_any() == name && troubles(event, found)),
+        Some(("Pod", name)) => snapshot
+            .pods
+            .iter()
+            .any(|found| found.name_any() == name && troubles(event, found)),
         Some(("ReplicaSet", name)) => name.rsplit_once('-').is_none_or(|(owner, _)| is_short_of_pods(owner)),
         Some(("Deployment" | "StatefulSet", name)) => is_short_of_pods(name),
         Some(("HorizontalPodAutoscaler", name)) => {
-            let statuses =
-                snapshot.hpas.iter().filter(|found| found.name_any() == name).flat_map(|found| &found.status);
+            let statuses = snapshot
+                .hpas
+                .iter()
+                .filter(|found| found.name_any() == name)
+                .flat_map(|found| &found.status);
             let mut conditions = statuses.flat_map(|status| status.conditions.iter().flatten());
             !conditions.any(|condition| condition.type_ == "ScalingActive" && condition.status == "True")
         }
@@ -87,7 +93,11 @@ mod tests {
         let event = json!({"metadata": {}, "type": "Warning", "reason": "Unhealthy", "message": "probe failed",
             "lastTimestamp": at(second), "involvedObject": {"kind": kind, "name": name}});
         let mut snapshot = Snapshot {
-            pods: vec![pod("well", "True", 0), pod("down", "False", 0), pod("killed", "True", 2)],
+            pods: vec![
+                pod("well", "True", 0),
+                pod("down", "False", 0),
+                pod("killed", "True", 2),
+            ],
             deployments: [("well", 2), ("down", 0)]
                 .map(|(name, up)| Cached::share(testing::deployment(name, 2, up)))
                 .into(),

@@ -31,14 +31,28 @@ const MAX_LOG_CHARS: usize = 400;
 
 /// Whether a graded workload is stuck, and no other pod is on its way that it could be waiting for.
 pub fn is_hopeless(graded: &BTreeMap<String, i32>, snapshot: &Snapshot) -> bool {
-    let pods = snapshot.pods.iter().map(|seen| &seen.object).filter(|found| !pod::is_terminating(found));
+    let pods = snapshot
+        .pods
+        .iter()
+        .map(|seen| &seen.object)
+        .filter(|found| !pod::is_terminating(found));
     // A Job's pod is ready while it runs, and has done its part only once it ends.
     let is_job = |found: &Pod| found.owner_references().iter().any(|owner| owner.kind == "Job");
     let (settled, unsettled): (Vec<&Pod>, Vec<&Pod>) =
         pods.partition(|found| pod::has_finished(found) || pod::is_ready(found) && !is_job(found));
-    let last_help = settled.iter().map(|found| pod::ready_changed_at(found)).max().unwrap_or_default();
-    let is_refused = |name: &String| Workload::named(snapshot, name).and_then(Workload::replica_failure).is_some();
-    unsettled.iter().all(|found| is_stuck(found, last_help + ROUTING_TIME, snapshot))
+    let last_help = settled
+        .iter()
+        .map(|found| pod::ready_changed_at(found))
+        .max()
+        .unwrap_or_default();
+    let is_refused = |name: &String| {
+        Workload::named(snapshot, name)
+            .and_then(Workload::replica_failure)
+            .is_some()
+    };
+    unsettled
+        .iter()
+        .all(|found| is_stuck(found, last_help + ROUTING_TIME, snapshot))
         && (unsettled.iter().any(|found| is_graded(found, graded)) || graded.keys().any(is_refused))
 }
 
@@ -69,8 +83,14 @@ fn exits(container: &ContainerStatus) -> i32 {
 
 /// A container whose command could not be run has only an end.
 fn last_run(container: &ContainerStatus) -> Time {
-    let times = pod::last_termination(container).into_iter().flat_map(|end| [&end.started_at, &end.finished_at]);
-    times.flatten().map(Time::from).find(|time| *time > Time::default()).unwrap_or_default()
+    let times = pod::last_termination(container)
+        .into_iter()
+        .flat_map(|end| [&end.started_at, &end.finished_at]);
+    times
+        .flatten()
+        .map(Time::from)
+        .find(|time| *time > Time::default())
+        .unwrap_or_default()
 }
 
 fn lacks_a_volume(found: &Pod, snapshot: &Snapshot) -> bool {
@@ -103,7 +123,10 @@ impl<'a> Culprit<'a> {
     fn refusal(&self) -> Option<String> {
         let waiting = self.container.state.as_ref()?.waiting.as_ref()?;
         let reason = waiting.reason.as_deref().filter(|reason| REFUSALS.contains(reason))?;
-        Some(format!("{reason}: {}", input::clip(waiting.message.as_deref().unwrap_or_default(), 300)))
+        Some(format!(
+            "{reason}: {}",
+            input::clip(waiting.message.as_deref().unwrap_or_default(), 300)
+        ))
     }
 
     /// Holds nothing that the container wrote.
@@ -118,14 +141,23 @@ impl<'a> Culprit<'a> {
             ),
             (None, None) => "runs, and is not ready".to_owned(),
         };
-        format!("container {} of pod {} {what}", self.container.name, self.pod.name_any())
+        format!(
+            "container {} of pod {} {what}",
+            self.container.name,
+            self.pod.name_any()
+        )
     }
 
     /// The end of `log` on one line. Without a log, the kubelet's copy of it, or its word on why nothing ran.
     pub fn last_words(&self, log: Option<&str>) -> String {
         let kept = pod::last_termination(self.container).and_then(|end| end.message.as_deref());
         let Some(text) = [log, kept].into_iter().flatten().find(|text| !text.trim().is_empty()) else {
-            return if log.is_some() { "its log is empty" } else { "its log could not be read" }.to_owned();
+            return if log.is_some() {
+                "its log is empty"
+            } else {
+                "its log could not be read"
+            }
+            .to_owned();
         };
         let lines = Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty())).join(" | ");
         match lines.char_indices().rev().nth(MAX_LOG_CHARS) {
@@ -138,8 +170,13 @@ impl<'a> Culprit<'a> {
     pub fn security(&self) -> Option<String> {
         let spec = self.pod.spec.as_ref()?;
         let mut containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-        let own = containers.find(|found| found.name == self.container.name)?.security_context.as_ref();
-        let user = own.and_then(|own| own.run_as_user).or_else(|| spec.security_context.as_ref()?.run_as_user)?;
+        let own = containers
+            .find(|found| found.name == self.container.name)?
+            .security_context
+            .as_ref();
+        let user = own
+            .and_then(|own| own.run_as_user)
+            .or_else(|| spec.security_context.as_ref()?.run_as_user)?;
         Some(format!(
             "it ran as user {user}: where a securityContext does not say, breakfix sets runAsNonRoot, a user and group, \
             no capabilities and no privilege escalation"
@@ -171,11 +208,19 @@ mod tests {
     /// Its last run began at second 15.
     fn exited(app: &str, times: i32) -> Pod {
         let end = json!({"exitCode": 1, "reason": "Error", "startedAt": at(15), "message": "copied\nwords\n"});
-        owned(app, "StatefulSet", json!({"restartCount": times - 1, "state": {"terminated": end}}))
+        owned(
+            app,
+            "StatefulSet",
+            json!({"restartCount": times - 1, "state": {"terminated": end}}),
+        )
     }
 
     fn running(app: &str, kind: &str, ready_at: Option<u32>) -> Pod {
-        let mut found = owned(app, kind, json!({"ready": ready_at.is_some(), "state": {"running": {}}}));
+        let mut found = owned(
+            app,
+            kind,
+            json!({"ready": ready_at.is_some(), "state": {"running": {}}}),
+        );
         let ready =
             ready_at.map(|second| json!([{"type": "Ready", "status": "True", "lastTransitionTime": at(second)}]));
         found.status.as_mut().unwrap().conditions = ready.map(object);
@@ -183,11 +228,18 @@ mod tests {
     }
 
     fn waiting(app: &str, reason: &str) -> Pod {
-        owned(app, "StatefulSet", json!({"state": {"waiting": {"reason": reason, "message": "why"}}}))
+        owned(
+            app,
+            "StatefulSet",
+            json!({"state": {"waiting": {"reason": reason, "message": "why"}}}),
+        )
     }
 
     fn world(pods: Vec<Pod>) -> (BTreeMap<String, i32>, Snapshot) {
-        let snapshot = Snapshot { pods: pods.into_iter().map(Cached::share).collect(), ..Snapshot::default() };
+        let snapshot = Snapshot {
+            pods: pods.into_iter().map(Cached::share).collect(),
+            ..Snapshot::default()
+        };
         (["web", "db"].map(|name| (name.to_owned(), 1)).into(), snapshot)
     }
 
@@ -197,11 +249,27 @@ mod tests {
         for (case, pods, expected) in [
             ("three exits", vec![exited("web", 3)], true),
             ("two exits", vec![exited("web", 2)], false),
-            ("an exit after the database was up", vec![exited("web", 3), db(Some(5))], true),
-            ("no run since the database came up", vec![exited("web", 5), db(Some(16))], false),
+            (
+                "an exit after the database was up",
+                vec![exited("web", 3), db(Some(5))],
+                true,
+            ),
+            (
+                "no run since the database came up",
+                vec![exited("web", 5), db(Some(16))],
+                false,
+            ),
             ("the database is starting", vec![exited("web", 5), db(None)], false),
-            ("the database is being created", vec![exited("web", 5), waiting("db", "ContainerCreating")], false),
-            ("a migration runs", vec![exited("web", 5), running("migrate", "Job", Some(1))], false),
+            (
+                "the database is being created",
+                vec![exited("web", 5), waiting("db", "ContainerCreating")],
+                false,
+            ),
+            (
+                "a migration runs",
+                vec![exited("web", 5), running("migrate", "Job", Some(1))],
+                false,
+            ),
             ("both keep exiting", vec![exited("web", 3), exited("db", 3)], true),
             ("no such image", vec![waiting("web", "ImagePullBackOff")], true),
             ("it is not graded", vec![exited("other", 5), db(Some(5))], false),
@@ -218,10 +286,16 @@ mod tests {
         crashing.spec.as_mut().unwrap().security_context = object(json!({"runAsUser": 65532}));
         let (graded, snapshot) = world(vec![crashing, running("db", "StatefulSet", None)]);
         let culprit = Culprit::find(&graded, &snapshot).unwrap();
-        assert_eq!(culprit.state(), "container main of pod web-0 exited with code 1 (Error), on run 3");
+        assert_eq!(
+            culprit.state(),
+            "container main of pod web-0 exited with code 1 (Error), on run 3"
+        );
         assert_eq!(culprit.last_words(None), "its log ends: copied | words");
         let long = culprit.last_words(Some(&format!("{}\nPermission denied\n", "é".repeat(1000))));
-        assert!(long.ends_with("é | Permission denied") && long.chars().count() < 430, "{long}");
+        assert!(
+            long.ends_with("é | Permission denied") && long.chars().count() < 430,
+            "{long}"
+        );
         assert!(culprit.security().unwrap().starts_with("it ran as user 65532"));
     }
 }

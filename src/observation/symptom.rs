@@ -21,16 +21,31 @@ pub fn missing_symptom(
     seen: &Observation,
     probes: &Probes,
 ) -> Option<String> {
-    let workload =
-        |name: &str| seen.deployments.iter().chain(&seen.statefulsets).find(|found| found.identity.name == name);
-    let pods = |name| seen.pods.iter().filter(move |pod| pod.deployment.as_ref() == Some(name));
+    let workload = |name: &str| {
+        seen.deployments
+            .iter()
+            .chain(&seen.statefulsets)
+            .find(|found| found.identity.name == name)
+    };
+    let pods = |name| {
+        seen.pods
+            .iter()
+            .filter(move |pod| pod.deployment.as_ref() == Some(name))
+    };
     let failed = || probes.round_trips.iter().rev().map(|probe| probe.failure.is_some());
     if let Some(wanted) = &symptom.pod
         && !pods(&wanted.workload).any(|pod| pod.status == wanted.status)
     {
-        Some(format!("no pod of {} has the status {}", wanted.workload, serde_json::json!(wanted.status)))
+        Some(format!(
+            "no pod of {} has the status {}",
+            wanted.workload,
+            serde_json::json!(wanted.status)
+        ))
     } else if let Some(wanted) = &symptom.node
-        && !seen.nodes.iter().any(|node| node.name == wanted.name && node.status == wanted.status)
+        && !seen
+            .nodes
+            .iter()
+            .any(|node| node.name == wanted.name && node.status == wanted.status)
     {
         Some(format!("node {} is not {:?}", wanted.name, wanted.status))
     } else if let Some(name) = &symptom.down
@@ -42,7 +57,10 @@ pub fn missing_symptom(
     {
         Some(format!("no event says {words:?}"))
     } else if let Some(name) = &symptom.failed_scaler
-        && !seen.scalers.iter().any(|scaler| scaler.identity.name == *name && scaler.state == "failed")
+        && !seen
+            .scalers
+            .iter()
+            .any(|scaler| scaler.identity.name == *name && scaler.state == "failed")
     {
         Some(format!("scaler {name} has not failed"))
     } else if let Some(name) = graded.keys().filter(|_| symptom.healthy).find(|name| {
@@ -62,7 +80,12 @@ pub fn missing_symptom(
 /// Why pods are not up. The namespace goes with a failed episode, so its result is the only place left to read this.
 pub fn hindrances(seen: &Observation) -> Vec<String> {
     let unready = seen.pods.iter().filter(|pod| !pod.ready).take(3).map(|pod| {
-        format!("pod {} is {} on {}", pod.identity.name, pod.reason, pod.node.as_deref().unwrap_or("no node"))
+        format!(
+            "pod {} is {} on {}",
+            pod.identity.name,
+            pod.reason,
+            pod.node.as_deref().unwrap_or("no node")
+        )
     });
     // What blocks a pod is reported again and again, and often of another object, such as its claim.
     let latest = seen.events.last().map(|event| {

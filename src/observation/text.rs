@@ -56,7 +56,11 @@ fn lines(seen: &Observation) -> Vec<String> {
     let mut problems: Vec<String> = ill_nodes.into_iter().map(node).collect();
     for (kind, workload) in workloads().filter(|(_, workload)| !workload.health.healthy) {
         let why = workload.health.further_errors().chain(&workload.health.reasons);
-        problems.push(format!("{kind}/{}: {}", workload.identity.name, clip(&joined(why, "; "), MESSAGE_CHARS)));
+        problems.push(format!(
+            "{kind}/{}: {}",
+            workload.identity.name,
+            clip(&joined(why, "; "), MESSAGE_CHARS)
+        ));
     }
     problems.extend(ill_services.into_iter().map(service));
     problems.extend(ill_scalers.into_iter().map(scaler));
@@ -66,7 +70,11 @@ fn lines(seen: &Observation) -> Vec<String> {
     }
 
     let mut state: Vec<String> = workloads().map(workload).collect();
-    state.extend(seen.configmaps.iter().map(|map| format!("configmap/{} {}", map.identity.name, pairs(&map.data))));
+    state.extend(
+        seen.configmaps
+            .iter()
+            .map(|map| format!("configmap/{} {}", map.identity.name, pairs(&map.data))),
+    );
     state.extend(well_services.into_iter().map(service));
     state.extend(seen.hpa.iter().map(hpa));
     state.extend(well_scalers.into_iter().map(scaler));
@@ -78,7 +86,11 @@ fn lines(seen: &Observation) -> Vec<String> {
         lines.push(format!("Objective: {}", seen.objective));
         lines.push(format!("Steps taken: {}", seen.step));
     }
-    for (title, section) in [("PROBLEMS", problems), ("WARNING EVENTS", warnings(&seen.events)), ("STATE", state)] {
+    for (title, section) in [
+        ("PROBLEMS", problems),
+        ("WARNING EVENTS", warnings(&seen.events)),
+        ("STATE", state),
+    ] {
         lines.extend((!section.is_empty()).then(|| title.to_owned()));
         lines.extend(section.into_iter().map(|line| format!("- {line}")));
     }
@@ -86,11 +98,17 @@ fn lines(seen: &Observation) -> Vec<String> {
 }
 
 fn joined(items: impl IntoIterator<Item: Display>, between: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<String>>().join(between)
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<String>>()
+        .join(between)
 }
 
 fn pairs<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
-    let pairs = pairs.into_iter().map(|(key, value)| format!("{key}={}", clip(value, VALUE_CHARS)));
+    let pairs = pairs
+        .into_iter()
+        .map(|(key, value)| format!("{key}={}", clip(value, VALUE_CHARS)));
     format!("{{{}}}", joined(pairs, ", "))
 }
 
@@ -111,8 +129,18 @@ fn node(node: &NodeView) -> String {
 }
 
 fn workload((kind, workload): (&str, &WorkloadView)) -> String {
-    let WorkloadView { identity, available_replicas, desired_replicas, image, resources, .. } = workload;
-    let env = workload.env_vars.iter().filter_map(|variable| variable.get("name").zip(variable.get("value")));
+    let WorkloadView {
+        identity,
+        available_replicas,
+        desired_replicas,
+        image,
+        resources,
+        ..
+    } = workload;
+    let env = workload
+        .env_vars
+        .iter()
+        .filter_map(|variable| variable.get("name").zip(variable.get("value")));
     format!(
         "{kind}/{} {available_replicas}/{desired_replicas} image={image} requests={} limits={} env={}",
         identity.name,
@@ -135,9 +163,16 @@ fn pod(pod: &PodView) -> String {
     if pod.restarts > 0 {
         line += &format!(" restarts={}", pod.restarts);
     }
-    line.extend(pod.last_termination.iter().map(|last| format!(" last={}({})", last.reason, last.exit_code)));
+    line.extend(
+        pod.last_termination
+            .iter()
+            .map(|last| format!(" last={}({})", last.reason, last.exit_code)),
+    );
     if pod.consumption.usage_measured_at.is_some() {
-        line += &format!(" cpu={}m mem={}Mi", pod.consumption.cpu_usage, pod.consumption.mem_usage);
+        line += &format!(
+            " cpu={}m mem={}Mi",
+            pod.consumption.cpu_usage, pod.consumption.mem_usage
+        );
     }
     let mut troubled = pod.containers.iter().filter(|container| !container.ready);
     if let Some((name, message)) = troubled.find_map(|container| Some((&container.name, container.message.as_ref()?))) {
@@ -150,11 +185,22 @@ fn pod(pod: &PodView) -> String {
 
 fn service(service: &ServiceView) -> String {
     let target = |port: &serde_json::Value| port.as_str().map_or(port.to_string(), str::to_owned);
-    let ports = service.ports.iter().map(|port| format!("{}->{}", port.port, target(&port.target_port)));
-    let mut line =
-        format!("service/{} {} endpoints={}", service.identity.name, joined(ports, ","), service.ready_endpoints);
+    let ports = service
+        .ports
+        .iter()
+        .map(|port| format!("{}->{}", port.port, target(&port.target_port)));
+    let mut line = format!(
+        "service/{} {} endpoints={}",
+        service.identity.name,
+        joined(ports, ","),
+        service.ready_endpoints
+    );
     if service.requests_sampled > 0 {
-        line += &format!(" errors={:.0}% p95={:.0}ms", service.error_rate * 100.0, service.latency_p95);
+        line += &format!(
+            " errors={:.0}% p95={:.0}ms",
+            service.error_rate * 100.0,
+            service.latency_p95
+        );
     }
     if service.ready_endpoints == 0 || service.error_rate > 0.0 {
         line += &format!(" selector={}", pairs(&service.selector));
@@ -163,14 +209,40 @@ fn service(service: &ServiceView) -> String {
 }
 
 fn hpa(hpa: &HpaView) -> String {
-    let HpaView { identity, target_deployment, min_replicas, max_replicas, current_replicas, cpu_target_percent } = hpa;
+    let HpaView {
+        identity,
+        target_deployment,
+        min_replicas,
+        max_replicas,
+        current_replicas,
+        cpu_target_percent,
+    } = hpa;
     let range = format!("{min_replicas}..{max_replicas}");
-    format!("hpa/{} of {target_deployment} {current_replicas} in {range} cpu={cpu_target_percent}%", identity.name)
+    format!(
+        "hpa/{} of {target_deployment} {current_replicas} in {range} cpu={cpu_target_percent}%",
+        identity.name
+    )
 }
 
-fn scaler(ScalerView { identity, target, desired_replicas, replicas, state, reason, .. }: &ScalerView) -> String {
-    let reason = reason.as_ref().map(|reason| format!(": {}", clip(reason, MESSAGE_CHARS))).unwrap_or_default();
-    format!("scaler/{} of {target} {replicas}/{desired_replicas} {state}{reason}", identity.name)
+fn scaler(
+    ScalerView {
+        identity,
+        target,
+        desired_replicas,
+        replicas,
+        state,
+        reason,
+        ..
+    }: &ScalerView,
+) -> String {
+    let reason = reason
+        .as_ref()
+        .map(|reason| format!(": {}", clip(reason, MESSAGE_CHARS)))
+        .unwrap_or_default();
+    format!(
+        "scaler/{} of {target} {replicas}/{desired_replicas} {state}{reason}",
+        identity.name
+    )
 }
 
 /// The newest of each reason, since a workload's pods all say the same.
@@ -179,9 +251,14 @@ fn warnings(events: &[EventView]) -> Vec<String> {
     warnings.sort_by_key(|event| Reverse(event.timestamp));
     let mut reasons = HashSet::new();
     warnings.retain(|event| reasons.insert(&event.reason));
-    let line = |EventView { reason, involved_object, count, message, .. }: &EventView| {
-        format!("{reason} x{count} {involved_object}: {}", clip(message, MESSAGE_CHARS))
-    };
+    let line =
+        |EventView {
+             reason,
+             involved_object,
+             count,
+             message,
+             ..
+         }: &EventView| { format!("{reason} x{count} {involved_object}: {}", clip(message, MESSAGE_CHARS)) };
     warnings.into_iter().take(MAX_WARNINGS).map(line).collect()
 }
 
@@ -216,7 +293,10 @@ mod tests {
         let (problems, state) = text.split_once("STATE\n").unwrap();
         assert!(problems.starts_with("PROBLEMS\n- deployment/api: "), "{text}");
         assert_eq!(problems.matches("CrashLoopBackOff").count(), 2, "{text}");
-        assert!(!problems.contains("frontend") && state.contains("- deployment/frontend 2/2"), "{text}");
+        assert!(
+            !problems.contains("frontend") && state.contains("- deployment/frontend 2/2"),
+            "{text}"
+        );
         assert_eq!(crash_loop().vitals().health, 2.0 / 3.0);
     }
 

@@ -41,11 +41,19 @@ pub struct Vitals {
 
 impl Observation {
     pub fn vitals(&self) -> Vitals {
-        let scores: Vec<f64> =
-            self.deployments.iter().chain(&self.statefulsets).map(|workload| workload.health.score).collect();
+        let scores: Vec<f64> = self
+            .deployments
+            .iter()
+            .chain(&self.statefulsets)
+            .map(|workload| workload.health.score)
+            .collect();
         let probed = self.services.iter().filter(|service| service.requests_sampled > 0);
         Vitals {
-            health: if scores.is_empty() { 0.0 } else { scores.iter().sum::<f64>() / scores.len() as f64 },
+            health: if scores.is_empty() {
+                0.0
+            } else {
+                scores.iter().sum::<f64>() / scores.len() as f64
+            },
             requests_ok: probed.map(|service| 1.0 - service.error_rate).min_by(f64::total_cmp),
         }
     }

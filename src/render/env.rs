@@ -19,9 +19,14 @@ pub fn render(container: &Container, app: &App<'_>) -> Result<Vec<Value>, Invali
     let built_in = (built_in.into_iter())
         .filter(|(name, value)| container.use_built_in_env && value.is_some() && !container.env.contains_key(*name))
         .map(|(name, value)| Ok(json!({"name": name, "value": value})));
-    let own = order(container)?.into_iter().filter_map(|name| container.env.get_key_value(name));
+    let own = order(container)?
+        .into_iter()
+        .filter_map(|name| container.env.get_key_value(name));
     let own = own.map(|(name, env)| match (&env.value, &env.value_from) {
-        (Some(_), Some(_)) => Err(Invalid::new(&format!("env.{name}"), "give value or valueFrom, not both")),
+        (Some(_), Some(_)) => Err(Invalid::new(
+            &format!("env.{name}"),
+            "give value or valueFrom, not both",
+        )),
         (value, source) => Ok(json!({"name": name, "value": value, "valueFrom": source})),
     });
     built_in.chain(own).collect()
@@ -39,14 +44,20 @@ fn order(container: &Container) -> Result<Vec<&str>, Invalid> {
         }
         awaits.insert(name, others);
     }
-    let mut ready: BTreeSet<&str> =
-        awaits.iter().filter(|(_, others)| others.is_empty()).map(|(name, _)| *name).collect();
+    let mut ready: BTreeSet<&str> = awaits
+        .iter()
+        .filter(|(_, others)| others.is_empty())
+        .map(|(name, _)| *name)
+        .collect();
     let mut ordered = Vec::new();
     while let Some(name) = ready.pop_first() {
         awaits.remove(name);
         ordered.push(name);
         for reader in readers.remove(name).unwrap_or_default() {
-            if awaits.get_mut(reader).is_some_and(|others| others.remove(name) && others.is_empty()) {
+            if awaits
+                .get_mut(reader)
+                .is_some_and(|others| others.remove(name) && others.is_empty())
+            {
                 ready.insert(reader);
             }
         }
@@ -54,7 +65,10 @@ fn order(container: &Container) -> Result<Vec<&str>, Invalid> {
     let circle = Vec::from_iter(awaits.into_keys());
     // `envFrom` may give one of them an earlier value.
     if !circle.is_empty() && container.env_from.is_empty() {
-        return Err(Invalid::new("env", format!("references go in a circle among {}", circle.join(", "))));
+        return Err(Invalid::new(
+            "env",
+            format!("references go in a circle among {}", circle.join(", ")),
+        ));
     }
     Ok([ordered, circle].concat())
 }

@@ -38,12 +38,18 @@ impl App<'_> {
 pub fn render(servers: &[Server], app: &App<'_>) -> Result<Vec<Value>, Invalid> {
     let mut objects: Vec<Value> = Vec::new();
     let mut seen = std::collections::HashSet::new();
-    for object in input::each("servers", servers, |server| render::render(server, app))?.into_iter().flatten() {
+    for object in input::each("servers", servers, |server| render::render(server, app))?
+        .into_iter()
+        .flatten()
+    {
         let (kind, metadata) = (object["kind"].as_str().unwrap_or_default(), &object["metadata"]);
         if seen.insert(format!("{kind} {} {}", metadata["namespace"], metadata["name"])) || metadata["name"].is_null() {
             objects.push(object);
         } else if kind != "Namespace" {
-            return Err(Invalid::new("servers", format!("two objects of kind {kind} are named {}", metadata["name"])));
+            return Err(Invalid::new(
+                "servers",
+                format!("two objects of kind {kind} are named {}", metadata["name"]),
+            ));
         }
     }
     Ok(objects)
@@ -56,7 +62,11 @@ pub fn warnings(objects: &[Value]) -> Vec<String> {
         if object["metadata"]["name"].is_null() && object["metadata"]["generateName"].is_null() {
             warnings.push(format!("an extra resource of kind {} has no name", object["kind"]));
         }
-        for container in object["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten() {
+        for container in object["spec"]["template"]["spec"]["containers"]
+            .as_array()
+            .into_iter()
+            .flatten()
+        {
             let too_high = ["livenessProbe", "startupProbe"]
                 .into_iter()
                 .filter(|probe| container[probe]["successThreshold"].as_u64() > Some(1));
@@ -72,7 +82,10 @@ pub fn warnings(objects: &[Value]) -> Vec<String> {
 fn label_name<'a>(field: &str, name: &'a str) -> Result<&'a str, Invalid> {
     let fits = labels::is_object_name(name) && labels::is_label_value(name) && !name.contains('.');
     fits.then_some(name).ok_or_else(|| {
-        Invalid::new(field, format!("{name:?} is not a name: use up to 63 lower-case letters, digits and '-'"))
+        Invalid::new(
+            field,
+            format!("{name:?} is not a name: use up to 63 lower-case letters, digits and '-'"),
+        )
     })
 }
 

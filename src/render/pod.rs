@@ -20,11 +20,17 @@ pub fn spec(server: &Server, app: &App<'_>) -> Result<Value, Invalid> {
         .filter_map(|container| container.name.as_deref());
     let names: Vec<&str> = others.chain([main_name]).collect();
     if names.iter().collect::<BTreeSet<_>>().len() < names.len() {
-        return Err(Invalid::new("", format!("two containers share a name: {}", names.join(", "))));
+        return Err(Invalid::new(
+            "",
+            format!("two containers share a name: {}", names.join(", ")),
+        ));
     }
     let volumes = each("volumes", &server.volumes, |volume| {
         let mounted_in = volume.mounts.iter().filter_map(|mount| mount.container.as_deref());
-        if let Some(wrong) = mounted_in.filter(|name| *name != "*").find(|name| !names.contains(name)) {
+        if let Some(wrong) = mounted_in
+            .filter(|name| *name != "*")
+            .find(|name| !names.contains(name))
+        {
             return Err(Invalid::new("mounts", input::unknown("container", wrong, &names)));
         }
         let mut source = without_unset(json!(volume.volume_source));
@@ -44,13 +50,20 @@ pub fn spec(server: &Server, app: &App<'_>) -> Result<Value, Invalid> {
         main["resources"] = resources::read(written).map_err(|why| Invalid::new("schedulingStrategy.resource", why))?;
     }
     if let Some(mounts) = main["volumeMounts"].as_array_mut() {
-        mounts.extend(server.volume_claims.iter().map(|claim| json!({"name": claim.name, "mountPath": claim.path})));
+        mounts.extend(
+            server
+                .volume_claims
+                .iter()
+                .map(|claim| json!({"name": claim.name, "mountPath": claim.path})),
+        );
     }
-    let sidecars =
-        each("sidecarContainers", &server.sidecar_containers, |sidecar| container(server, app, sidecar, None))?;
+    let sidecars = each("sidecarContainers", &server.sidecar_containers, |sidecar| {
+        container(server, app, sidecar, None)
+    })?;
     let init = each("initContainers", &server.init_containers, |init| {
-        let is_watched =
-            [&init.liveness_probe, &init.readiness_probe, &init.startup_probe].iter().any(|probe| probe.is_some());
+        let is_watched = [&init.liveness_probe, &init.readiness_probe, &init.startup_probe]
+            .iter()
+            .any(|probe| probe.is_some());
         if is_watched || init.lifecycle.is_some() {
             return Err(Invalid::new("", "an init container takes no probes and no lifecycle"));
         }
@@ -66,29 +79,45 @@ fn container(
     written: &Container,
     default_name: Option<&str>,
 ) -> Result<Value, Invalid> {
-    let name =
-        written.name.as_deref().or(default_name).ok_or_else(|| Invalid::new("name", "this field is required"))?;
+    let name = written
+        .name
+        .as_deref()
+        .or(default_name)
+        .ok_or_else(|| Invalid::new("name", "this field is required"))?;
     let image = written.image.as_ref().unwrap_or(&server.image);
     if image.trim().is_empty() {
         return Err(Invalid::new("image", "must not be empty"));
     }
-    let mounts = server.volumes.iter().flat_map(|volume| volume.mounts.iter().map(move |mount| (volume, mount)));
+    let mounts = server
+        .volumes
+        .iter()
+        .flat_map(|volume| volume.mounts.iter().map(move |mount| (volume, mount)));
     let mounts: Vec<Value> = mounts
         .filter(|(_, mount)| mount.container.as_deref().is_none_or(|wanted| wanted == "*" || wanted == name))
         .map(|(volume, mount)| {
             json!({"name": volume.name, "mountPath": mount.path, "subPath": mount.sub_path, "readOnly": mount.read_only.then_some(true)})
         })
         .collect();
-    let env_from = each("envFrom", &written.env_from, |source| match (&source.config_map_ref, &source.secret_ref) {
-        (Some(name), None) => Ok(json!({"configMapRef": {"name": name}})),
-        (None, Some(name)) => Ok(json!({"secretRef": {"name": name}})),
-        _ => Err(Invalid::new("", "give one of configMapRef and secretRef")),
+    let env_from = each("envFrom", &written.env_from, |source| {
+        match (&source.config_map_ref, &source.secret_ref) {
+            (Some(name), None) => Ok(json!({"configMapRef": {"name": name}})),
+            (None, Some(name)) => Ok(json!({"secretRef": {"name": name}})),
+            _ => Err(Invalid::new("", "give one of configMapRef and secretRef")),
+        }
     })?;
     let watch = |field: &str, written: &Option<Probe>| {
-        written.as_ref().map(probe).transpose().map_err(|invalid| invalid.within(field))
+        written
+            .as_ref()
+            .map(probe)
+            .transpose()
+            .map_err(|invalid| invalid.within(field))
     };
     let hook = |field: &str, written: &Option<Handler>| {
-        written.as_ref().map(handler).transpose().map_err(|why| Invalid::new(field, why))
+        written
+            .as_ref()
+            .map(handler)
+            .transpose()
+            .map_err(|why| Invalid::new(field, why))
     };
     let lifecycle = written.lifecycle.as_ref().map(|hooks| -> Result<Value, Invalid> {
         Ok(json!({"postStart": hook("lifecycle.postStart", &hooks.post_start)?, "preStop": hook("lifecycle.preStop", &hooks.pre_stop)?}))
@@ -115,17 +144,27 @@ fn container(
 
 fn handler(written: &Handler) -> Result<Value, &'static str> {
     match written {
-        Handler { command: Some(command), path: None, port: None, scheme: None, tcp_socket: None }
-            if !command.is_empty() =>
-        {
-            Ok(json!({"exec": {"command": command}}))
-        }
-        Handler { command: None, path: Some(path), port: Some(port @ 1..), scheme, tcp_socket: None } => {
-            Ok(json!({"httpGet": {"path": path, "port": port, "scheme": scheme}}))
-        }
-        Handler { command: None, path: None, port: None, scheme: None, tcp_socket: Some(port @ 1..) } => {
-            Ok(json!({"tcpSocket": {"port": port}}))
-        }
+        Handler {
+            command: Some(command),
+            path: None,
+            port: None,
+            scheme: None,
+            tcp_socket: None,
+        } if !command.is_empty() => Ok(json!({"exec": {"command": command}})),
+        Handler {
+            command: None,
+            path: Some(path),
+            port: Some(port @ 1..),
+            scheme,
+            tcp_socket: None,
+        } => Ok(json!({"httpGet": {"path": path, "port": port, "scheme": scheme}})),
+        Handler {
+            command: None,
+            path: None,
+            port: None,
+            scheme: None,
+            tcp_socket: Some(port @ 1..),
+        } => Ok(json!({"tcpSocket": {"port": port}})),
         _ => Err("give a command, or a path and a port, or a tcpSocket"),
     }
 }

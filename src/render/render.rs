@@ -33,7 +33,12 @@ pub fn render(server: &Server, app: &App<'_>) -> Result<Vec<Value>, Invalid> {
     let name = label_name("name", &server.workload_name(app))?.to_owned();
     let namespace = label_name("namespace", server.namespace.as_deref().unwrap_or(app.namespace))?;
     let (selector, pod_labels) = selector_and_labels(server, app, &name)?;
-    let frame = Frame { server, name, namespace, selector };
+    let frame = Frame {
+        server,
+        name,
+        namespace,
+        selector,
+    };
 
     let mut objects = Vec::from_iter(
         server
@@ -42,12 +47,17 @@ pub fn render(server: &Server, app: &App<'_>) -> Result<Vec<Value>, Invalid> {
     );
     objects.extend(frame.surroundings()?);
     let mut pod = pod::spec(server, app)?;
-    pod["serviceAccountName"] =
-        json!(server.service_account.as_ref().map(|account| account.name.as_ref().unwrap_or(&frame.name)));
+    pod["serviceAccountName"] = json!(
+        server
+            .service_account
+            .as_ref()
+            .map(|account| account.name.as_ref().unwrap_or(&frame.name))
+    );
     let template =
         json!({"metadata": {"labels": pod_labels, "annotations": server.pod_metadata.annotations}, "spec": pod});
-    let takes_the_name =
-        objects.iter().any(|object| object["kind"] == "Service" && object["metadata"]["name"] == frame.name);
+    let takes_the_name = objects
+        .iter()
+        .any(|object| object["kind"] == "Service" && object["metadata"]["name"] == frame.name);
     objects.extend(frame.workload(template, takes_the_name)?);
     objects.extend(server.scaler.as_ref().map(|scaler| {
         let spec = json!({"replicas": server.replicas, "targetRef": {"kind": server.workload_type, "name": frame.name}, "hooks": scaler.hooks});
@@ -55,7 +65,10 @@ pub fn render(server: &Server, app: &App<'_>) -> Result<Vec<Value>, Invalid> {
     }));
     for (key, extra) in &server.extra_resources {
         if !extra["apiVersion"].is_string() || !extra["kind"].is_string() {
-            return Err(Invalid::new(&format!("extraResources.{key}"), "needs an apiVersion and a kind"));
+            return Err(Invalid::new(
+                &format!("extraResources.{key}"),
+                "needs an apiVersion and a kind",
+            ));
         }
         objects.push(extra.clone());
     }
@@ -65,10 +78,15 @@ pub fn render(server: &Server, app: &App<'_>) -> Result<Vec<Value>, Invalid> {
 /// The selector always matches the pods: they get its labels, and it follows their overrides of the built-in ones.
 fn selector_and_labels(server: &Server, app: &App<'_>, name: &str) -> Result<(Strings, Strings), Invalid> {
     let own = &server.pod_metadata.labels;
-    if let Some((key, _)) =
-        server.selector.iter().find(|(key, value)| own.get(*key).is_some_and(|label| label != *value))
+    if let Some((key, _)) = server
+        .selector
+        .iter()
+        .find(|(key, value)| own.get(*key).is_some_and(|label| label != *value))
     {
-        return Err(Invalid::new(&format!("selector.{key}"), "podMetadata.labels gives this label another value"));
+        return Err(Invalid::new(
+            &format!("selector.{key}"),
+            "podMetadata.labels gives this label another value",
+        ));
     }
     let instance = app.instance();
     let built_in = [
@@ -87,7 +105,10 @@ fn selector_and_labels(server: &Server, app: &App<'_>, name: &str) -> Result<(St
     selector.extend(server.selector.clone());
     let labels: Strings = selector.clone().into_iter().chain(own.clone()).collect();
     match labels.iter().find(|(_, value)| !labels::is_label_value(value)) {
-        Some((key, value)) => Err(Invalid::new("", format!("{value:?} cannot be the value of the label {key}"))),
+        Some((key, value)) => Err(Invalid::new(
+            "",
+            format!("{value:?} cannot be the value of the label {key}"),
+        )),
         None => Ok((selector, labels)),
     }
 }
@@ -131,7 +152,12 @@ impl Frame<'_> {
         let server = self.server;
         let account = server.service_account.iter().map(|account| {
             let name = label_name("serviceAccount.name", account.name.as_ref().unwrap_or(&self.name))?;
-            Ok(self.object("v1", "ServiceAccount", name, json!({"metadata": {"annotations": account.annotations}})))
+            Ok(self.object(
+                "v1",
+                "ServiceAccount",
+                name,
+                json!({"metadata": {"annotations": account.annotations}}),
+            ))
         });
         Ok([
             account.collect::<Result<Vec<Value>, Invalid>>()?,
@@ -184,7 +210,11 @@ impl Frame<'_> {
                 Ok(vec![self.object("apps/v1", "Deployment", &self.name, body)])
             }
             WorkloadType::StatefulSet => {
-                let headless = if service_has_the_name { format!("{}-headless", self.name) } else { self.name.clone() };
+                let headless = if service_has_the_name {
+                    format!("{}-headless", self.name)
+                } else {
+                    self.name.clone()
+                };
                 body["spec"]["serviceName"] = label_name("name", &headless)?.into();
                 body["spec"]["updateStrategy"] = json!(server.update_strategy);
                 body["spec"]["volumeClaimTemplates"] = json!(claim_templates(server)?);
@@ -201,12 +231,19 @@ impl Frame<'_> {
 /// Kubernetes wants a name on each of several ports.
 fn ports(service: &Service) -> Result<Vec<Value>, Invalid> {
     if service.ports.is_empty() || service.ports.iter().any(|port| !(1..=65535).contains(&port.0.port)) {
-        return Err(Invalid::new("ports", "give at least one, each with a port from 1 to 65535"));
+        return Err(Invalid::new(
+            "ports",
+            "give at least one, each with a port from 1 to 65535",
+        ));
     }
     let named = service.ports.iter().map(|written| {
         let mut port = written.0.clone();
         if service.ports.len() > 1 && port.name.is_none() {
-            port.name = Some(format!("{}-{}", port.protocol.as_deref().unwrap_or("tcp").to_lowercase(), port.port));
+            port.name = Some(format!(
+                "{}-{}",
+                port.protocol.as_deref().unwrap_or("tcp").to_lowercase(),
+                port.port
+            ));
         }
         json!(port)
     });

@@ -11,7 +11,10 @@ fn text(value: &Value) -> String {
 /// A single amount is both the request and the limit.
 pub fn read(written: &Value) -> Result<Value, String> {
     let clauses: Vec<String> = match written {
-        Value::Object(amounts) => amounts.iter().map(|(name, amount)| format!("{name}={}", text(amount))).collect(),
+        Value::Object(amounts) => amounts
+            .iter()
+            .map(|(name, amount)| format!("{name}={}", text(amount)))
+            .collect(),
         other => text(other).split(',').map(str::to_owned).collect(),
     };
     let mut resources = json!({});

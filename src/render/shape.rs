@@ -52,7 +52,9 @@ pub fn conform(kind: Kind, object: &mut Value) -> Result<(), Invalid> {
 pub fn conform_to<T: JsonSchema>(value: &mut Value) -> Result<(), Invalid> {
     static SHAPES: LazyLock<Mutex<BTreeMap<&str, Arc<Shape>>>> = LazyLock::new(Mutex::default);
     let generate = || {
-        let generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
+        let generator = SchemaSettings::default()
+            .with(|settings| settings.inline_subschemas = true)
+            .into_generator();
         Arc::new(Shape::of(generator.into_root_schema_for::<T>().as_value()))
     };
     let shape = SHAPES.lock().entry(type_name::<T>()).or_insert_with(generate).clone();
@@ -61,10 +63,17 @@ pub fn conform_to<T: JsonSchema>(value: &mut Value) -> Result<(), Invalid> {
 
 impl Shape {
     fn of(schema: &Value) -> Self {
-        match (schema["type"].as_str(), schema["properties"].as_object(), &schema["additionalProperties"]) {
-            (_, Some(fields), _) => {
-                Self::Fields(fields.iter().map(|(name, field)| (name.clone(), Self::of(field))).collect())
-            }
+        match (
+            schema["type"].as_str(),
+            schema["properties"].as_object(),
+            &schema["additionalProperties"],
+        ) {
+            (_, Some(fields), _) => Self::Fields(
+                fields
+                    .iter()
+                    .map(|(name, field)| (name.clone(), Self::of(field)))
+                    .collect(),
+            ),
             (Some("object"), None, values) => Self::Map(Box::new(Self::of(values))),
             (Some("array"), ..) => Self::List(Box::new(Self::of(&schema["items"]))),
             (Some("string"), ..) if schema["format"] != "int-or-string" => Self::Text,
@@ -80,19 +89,22 @@ impl Shape {
                 Ok(())
             }
             (Self::List(shape), Value::Array(items)) => (items.iter_mut().enumerate()).try_for_each(|(index, item)| {
-                shape.hold(item).map_err(|invalid| invalid.within(&format!("[{index}]")))
+                shape
+                    .hold(item)
+                    .map_err(|invalid| invalid.within(&format!("[{index}]")))
             }),
-            (Self::Map(shape), Value::Object(fields)) => {
-                fields.iter_mut().try_for_each(|(key, field)| shape.hold(field).map_err(|invalid| invalid.within(key)))
-            }
+            (Self::Map(shape), Value::Object(fields)) => fields
+                .iter_mut()
+                .try_for_each(|(key, field)| shape.hold(field).map_err(|invalid| invalid.within(key))),
             // A patch's directives begin with a dollar sign.
-            (Self::Fields(shapes), Value::Object(fields)) => {
-                fields.iter_mut().filter(|(key, _)| !key.starts_with('$')).try_for_each(|(key, field)| {
+            (Self::Fields(shapes), Value::Object(fields)) => fields
+                .iter_mut()
+                .filter(|(key, _)| !key.starts_with('$'))
+                .try_for_each(|(key, field)| {
                     let unknown = || Invalid::new("", input::unknown("field", key, &Vec::from_iter(shapes.keys())));
                     let held = shapes.get(key).ok_or_else(unknown).and_then(|shape| shape.hold(field));
                     held.map_err(|invalid| invalid.within(key))
-                })
-            }
+                }),
             (Self::Text, _) => Err(Invalid::new("", "expected text")),
             (Self::List(_), _) => Err(Invalid::new("", "expected a list")),
             (Self::Map(_) | Self::Fields(_), _) => Err(Invalid::new("", "expected an object")),
@@ -121,7 +133,9 @@ mod tests {
         assert_eq!(invalid.field, "spec.containers[0].imgae");
         assert!(invalid.message.contains(r#"did you mean "image""#), "{invalid}");
         assert_eq!(
-            conform(kinds::DEPLOYMENT, &mut json!({"spec": {"template": 1}})).unwrap_err().field,
+            conform(kinds::DEPLOYMENT, &mut json!({"spec": {"template": 1}}))
+                .unwrap_err()
+                .field,
             "spec.template"
         );
     }

@@ -32,8 +32,14 @@ pub async fn wait() -> Result<()> {
 pub async fn sync() -> Result<()> {
     let (name, patch): (String, Value) = (settings::required("SERVICE")?, settings::required("PATCH")?);
     let services = Api::<Service>::default_namespaced(Client::try_default().await?);
-    let params = PatchParams { field_manager: Some("sync".to_owned()), ..PatchParams::default() };
-    services.patch(&name, &params, &Patch::Strategic(&patch)).await.doing("patching the Service")?;
+    let params = PatchParams {
+        field_manager: Some("sync".to_owned()),
+        ..PatchParams::default()
+    };
+    services
+        .patch(&name, &params, &Patch::Strategic(&patch))
+        .await
+        .doing("patching the Service")?;
     info!(service = name, %patch, "in sync");
     Ok(())
 }

@@ -17,11 +17,17 @@ pub struct Flags(Arc<Mutex<Option<String>>>);
 
 impl Flags {
     pub async fn follow(config_map: String) -> Result<Self> {
-        let (flags, api) = (Self::default(), Api::<ConfigMap>::default_namespaced(Client::try_default().await?));
+        let (flags, api) = (
+            Self::default(),
+            Api::<ConfigMap>::default_namespaced(Client::try_default().await?),
+        );
         let failure = flags.0.clone();
         tokio::spawn(async move {
             loop {
-                let read = api.get(&config_map).await.doing("reading the feature flags (FLAGS_CONFIGMAP)");
+                let read = api
+                    .get(&config_map)
+                    .await
+                    .doing("reading the feature flags (FLAGS_CONFIGMAP)");
                 *failure.lock() = read.err().map(|error| error.to_string());
                 tokio::time::sleep(READ_EVERY).await;
             }

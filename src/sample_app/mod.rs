@@ -53,7 +53,10 @@ struct Tally {
 /// Logs its own failure, and returns whether it ended well.
 pub async fn run(role: Role) -> bool {
     let level = settings::optional("LOG_LEVEL", Level::INFO);
-    tracing_subscriber::fmt().with_target(false).with_max_level(*level.as_ref().unwrap_or(&Level::INFO)).init();
+    tracing_subscriber::fmt()
+        .with_target(false)
+        .with_max_level(*level.as_ref().unwrap_or(&Level::INFO))
+        .init();
     let outcome = tokio::select! {
         biased;
         stopped = signals::stop() => stopped.inspect(|()| info!("shutting down")),
@@ -77,7 +80,9 @@ async fn serve(role: Role) -> Result<()> {
     let app = (routes.layer(middleware::from_fn_with_state(tally.clone(), log_request)))
         .route("/live", get(async || "ok"))
         .route("/ready", get(async || "ok"));
-    let listener = TcpListener::bind(("0.0.0.0", port)).await.with_context(|| format!("listening on port {port}"))?;
+    let listener = TcpListener::bind(("0.0.0.0", port))
+        .await
+        .with_context(|| format!("listening on port {port}"))?;
     info!(port, "ready");
     tokio::spawn(async move {
         loop {

@@ -15,7 +15,10 @@ pub struct Pacer {
 
 impl Pacer {
     pub fn new(per_second: std::num::NonZeroU32) -> Self {
-        Self { gap: Duration::from_secs(1) / per_second.get(), next_free: None }
+        Self {
+            gap: Duration::from_secs(1) / per_second.get(),
+            next_free: None,
+        }
     }
 
     /// How long the request must queue, or `None` if it is shed. Its turn is spent even if its client gives up.

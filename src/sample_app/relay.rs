@@ -51,9 +51,14 @@ struct Cache(Vec<Box<[u8]>>);
 
 pub async fn routes(role: Role) -> Result<Router> {
     let upstream: Uri = settings::required("UPSTREAM_URL")?;
-    ensure!(upstream.scheme_str() == Some("http"), "UPSTREAM_URL is invalid: it must start with http://");
+    ensure!(
+        upstream.scheme_str() == Some("http"),
+        "UPSTREAM_URL is invalid: it must start with http://"
+    );
     let HumanDuration(timeout) = settings::optional("UPSTREAM_TIMEOUT", HumanDuration::seconds(1))?;
-    let password = (role == Role::Api).then(|| settings::required("STORE_PASSWORD")).transpose()?;
+    let password = (role == Role::Api)
+        .then(|| settings::required("STORE_PASSWORD"))
+        .transpose()?;
     let Size(size) = settings::optional("CACHE_SIZE", Size(0))?;
     let upstream = upstream.to_string().trim_end_matches('/').to_owned();
     let max_rate: u32 = settings::optional("MAX_RATE", 0)?;
@@ -65,21 +70,38 @@ pub async fn routes(role: Role) -> Result<Router> {
         name => Flags::follow(name).await?,
     };
     let cache = Mutex::new(Cache::warm(size).await);
-    let relay = Arc::new(Relay { upstream, timeout, password, pacer, flags, report_cost, cache });
+    let relay = Arc::new(Relay {
+        upstream,
+        timeout,
+        password,
+        pacer,
+        flags,
+        report_cost,
+        cache,
+    });
     let routes = Router::new()
         .route("/records/{key}", get(pass).put(pass))
         .route("/stats", get(pass))
         .route("/report", get(report));
-    Ok(routes.layer(middleware::from_fn_with_state(relay.clone(), pace)).with_state(relay))
+    Ok(routes
+        .layer(middleware::from_fn_with_state(relay.clone(), pace))
+        .with_state(relay))
 }
 
 async fn pace(State(relay): State<Arc<Relay>>, request: axum::extract::Request, next: Next) -> Response {
     if let Some(why) = relay.flags.failure() {
         return failure(StatusCode::SERVICE_UNAVAILABLE, why);
     }
-    match relay.pacer.as_ref().map(|pacer| pacer.lock().admit(tokio::time::Instant::now())) {
+    match relay
+        .pacer
+        .as_ref()
+        .map(|pacer| pacer.lock().admit(tokio::time::Instant::now()))
+    {
         Some(None) => {
-            return failure(StatusCode::SERVICE_UNAVAILABLE, "overloaded: the queue is full (MAX_RATE)".to_owned());
+            return failure(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "overloaded: the queue is full (MAX_RATE)".to_owned(),
+            );
         }
         Some(Some(queued)) if !queued.is_zero() => tokio::time::sleep(queued).await,
         _ => {}
@@ -116,7 +138,9 @@ async fn pass(State(relay): State<Arc<Relay>>, method: Method, uri: Uri, body: B
     {
         return record.into_response();
     }
-    let mut request = Request::builder().method(&method).uri(format!("{}{path}", relay.upstream));
+    let mut request = Request::builder()
+        .method(&method)
+        .uri(format!("{}{path}", relay.upstream));
     if let Some(password) = &relay.password {
         request = request.header(AUTHORIZATION, format!("Bearer {password}"));
     }
@@ -129,9 +153,16 @@ async fn pass(State(relay): State<Arc<Relay>>, method: Method, uri: Uri, body: B
         }
         Ok((status, reply)) => failure(
             StatusCode::BAD_GATEWAY,
-            format!("{} answered {status}: {}", relay.upstream, String::from_utf8_lossy(&reply)),
+            format!(
+                "{} answered {status}: {}",
+                relay.upstream,
+                String::from_utf8_lossy(&reply)
+            ),
         ),
-        Err(cause) => failure(StatusCode::BAD_GATEWAY, format!("{} is unreachable: {cause}", relay.upstream)),
+        Err(cause) => failure(
+            StatusCode::BAD_GATEWAY,
+            format!("{} is unreachable: {cause}", relay.upstream),
+        ),
     }
 }
 
@@ -159,7 +190,9 @@ impl Cache {
 
     fn put(&mut self, path: &str, record: &[u8]) {
         let entry = [path.as_bytes(), b"\n", record].concat();
-        let Some((length, room)) = self.slot(path).and_then(|slot| slot.split_first_chunk_mut()) else { return };
+        let Some((length, room)) = self.slot(path).and_then(|slot| slot.split_first_chunk_mut()) else {
+            return;
+        };
         *length = u16::try_from(entry.len()).unwrap_or(u16::MAX).to_be_bytes();
         if let Some(room) = room.get_mut(..entry.len()) {
             room.copy_from_slice(&entry);

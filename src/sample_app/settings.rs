@@ -12,7 +12,11 @@ pub fn required<T: FromStr<Err: Display>>(name: &str) -> Result<T> {
 }
 
 pub fn optional<T: FromStr<Err: Display>>(name: &str, default: T) -> Result<T> {
-    if std::env::var_os(name).is_some() { required(name) } else { Ok(default) }
+    if std::env::var_os(name).is_some() {
+        required(name)
+    } else {
+        Ok(default)
+    }
 }
 
 /// A number of bytes, written as Kubernetes writes it.

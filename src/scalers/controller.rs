@@ -36,13 +36,20 @@ const CALL_LIMIT: Duration = Duration::from_secs(10);
 pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result<Action> {
     let namespace = cached.namespace().unwrap_or_default();
     let snapshot = cluster.caches.snapshot(&namespace)?;
-    let Some(allowed) = may_act(&cluster, &snapshot, &cached) else { return Ok(Action::requeue(LOOK_EVERY)) };
+    let Some(allowed) = may_act(&cluster, &snapshot, &cached) else {
+        return Ok(Action::requeue(LOOK_EVERY));
+    };
     let (kind, name) = cached.target();
     let seen = Workload::find(&snapshot, kind, &name);
     let target = |allowed: Result<(), Obstacle>, found: Option<Target>| {
         allowed.and(found.ok_or(("TargetNotFound", format!("there is no {kind} {name}"))))
     };
-    if rules::next(&cached, target(allowed.clone(), seen.map(Target::of)).as_ref(), Time::now()) == Step::Rest {
+    if rules::next(
+        &cached,
+        target(allowed.clone(), seen.map(Target::of)).as_ref(),
+        Time::now(),
+    ) == Step::Rest
+    {
         return Ok(Action::requeue(LOOK_EVERY));
     }
 
@@ -57,9 +64,15 @@ pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result
     }
     let workload = workloads.get_opt(&name).await.doing("reading the workload")?;
     let version = workload.as_ref().and_then(ResourceExt::resource_version);
-    let checked = authors::check(&cluster, &scaler).await.doing("reading the installation")?;
+    let checked = authors::check(&cluster, &scaler)
+        .await
+        .doing("reading the installation")?;
     let allowed = allowed.and(checked.map_err(|why| (authors::NOT_CHECKED, why)));
-    let mut step = rules::next(&scaler, target(allowed, workload.map(read_target).transpose()?).as_ref(), Time::now());
+    let mut step = rules::next(
+        &scaler,
+        target(allowed, workload.map(read_target).transpose()?).as_ref(),
+        Time::now(),
+    );
     if let Step::CallHook(call) = &step {
         step = rules::answered(&scaler, &call_hook(&cluster, &scaler, seen, call).await, Time::now());
     }
@@ -81,7 +94,9 @@ pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result
                     "{kind} {name} was put back to {replicas} replicas: StackableScaler {} owns its count, so scale that",
                     scaler.name_any()
                 );
-                cluster.announce(&scaler, EventNote::Warning("ReplicasPutBack", why)).await;
+                cluster
+                    .announce(&scaler, EventNote::Warning("ReplicasPutBack", why))
+                    .await;
             }
             return Ok(Action::requeue(Duration::from_millis(50)));
         }
@@ -108,11 +123,17 @@ fn may_act(cluster: &Cluster, snapshot: &Snapshot, scaler: &StackableScaler) -> 
 }
 
 fn read_target(object: DynamicObject) -> Result<Target> {
-    Ok(if object.types.as_ref().is_some_and(|types| types.kind == kinds::DEPLOYMENT.name) {
-        Target::of(Workload::Deployment(&object.try_parse::<Deployment>()?))
-    } else {
-        Target::of(Workload::StatefulSet(&object.try_parse::<StatefulSet>()?))
-    })
+    Ok(
+        if object
+            .types
+            .as_ref()
+            .is_some_and(|types| types.kind == kinds::DEPLOYMENT.name)
+        {
+            Target::of(Workload::Deployment(&object.try_parse::<Deployment>()?))
+        } else {
+            Target::of(Workload::StatefulSet(&object.try_parse::<StatefulSet>()?))
+        },
+    )
 }
 
 async fn store(
@@ -123,7 +144,11 @@ async fn store(
 ) -> Result<()> {
     let old = scaler.status.replace(new.clone()).unwrap_or_default();
     // A conflict means a newer spec, whose own reconcile follows.
-    if cluster::write_status(api, &scaler).await.doing_unless(409, "recording the scaler")?.is_none() {
+    if cluster::write_status(api, &scaler)
+        .await
+        .doing_unless(409, "recording the scaler")?
+        .is_none()
+    {
         return Ok(());
     }
     let counts = new.operation.map_or(format!("at {} replicas", new.replicas), |change| {
@@ -134,9 +159,10 @@ async fn store(
             EventNote::Warning(CONTESTED, contested.message.clone())
         }
         (stage, _) if stage == old.state.state => return Ok(()),
-        (Stage::Failed, _) => {
-            EventNote::Warning("Failed", new.state.details.and_then(|details| details.reason).unwrap_or_default())
-        }
+        (Stage::Failed, _) => EventNote::Warning(
+            "Failed",
+            new.state.details.and_then(|details| details.reason).unwrap_or_default(),
+        ),
         (Stage::Idle, _) => EventNote::Normal("Idle", counts),
         (Stage::PreScaling, _) => EventNote::Normal("PreScaling", counts),
         (Stage::Scaling, _) => EventNote::Normal("Scaling", counts),
@@ -152,7 +178,9 @@ async fn call_hook(
     workload: Option<Workload<'_>>,
     call: &HookCall,
 ) -> HookAnswer {
-    let Some(hook) = scaler.hook(scaler.stage()) else { return HookAnswer::new(Reply::Done, "") };
+    let Some(hook) = scaler.hook(scaler.stage()) else {
+        return HookAnswer::new(Reply::Done, "");
+    };
     let Some(service) = cluster.caches.services.get(&call.namespace, &hook.service) else {
         return HookAnswer::new(Reply::InProgress, format!("there is no Service {}", hook.service));
     };
@@ -161,7 +189,11 @@ async fn call_hook(
         Err(why) => return HookAnswer::new(Reply::Error, why),
     };
     // A workload that serves its own hooks has nobody to ask at zero replicas, and could never leave zero.
-    let running = if call.hook == HookName::PreScale { call.old_replicas } else { call.new_replicas };
+    let running = if call.hook == HookName::PreScale {
+        call.old_replicas
+    } else {
+        call.new_replicas
+    };
     if running == 0 && workload.is_some_and(|workload| workload.is_behind(&service)) {
         return HookAnswer::new(Reply::Done, "");
     }

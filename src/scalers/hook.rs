@@ -49,21 +49,33 @@ pub struct HookAnswer {
 
 impl HookAnswer {
     pub fn new(status: Reply, message: impl AsRef<str>) -> Self {
-        Self { status, message: input::clip(message.as_ref().trim(), 500) }
+        Self {
+            status,
+            message: input::clip(message.as_ref().trim(), 500),
+        }
     }
 
     /// A body that can't be understood is an error. Taking it for done would let pods go undrained.
     pub fn read(http_status: u16, body: &[u8]) -> Self {
         let text = String::from_utf8_lossy(body);
         match (http_status, serde_json::from_slice::<Self>(body)) {
-            (202, Ok(Self { status: Reply::Done, message })) => Self::new(Reply::InProgress, message),
+            (
+                202,
+                Ok(Self {
+                    status: Reply::Done,
+                    message,
+                }),
+            ) => Self::new(Reply::InProgress, message),
             (200..=299, Ok(answer)) => Self::new(answer.status, answer.message),
             (202, Err(_)) => Self::new(Reply::InProgress, text),
             (200..=299, Err(_)) if text.trim().is_empty() => Self::new(Reply::Done, ""),
             (200..=299, Err(error)) => Self::new(Reply::Error, format!("the answer cannot be read: {error}")),
             (status, answer) => Self::new(
                 Reply::Error,
-                format!("HTTP {status}: {}", answer.map_or(text.into_owned(), |answer| answer.message)),
+                format!(
+                    "HTTP {status}: {}",
+                    answer.map_or(text.into_owned(), |answer| answer.message)
+                ),
             ),
         }
     }
@@ -85,7 +97,11 @@ mod tests {
             (302, "", Reply::Error),
             (500, r#"{"status": "done"}"#, Reply::Error),
         ] {
-            assert_eq!(HookAnswer::read(http_status, body.as_bytes()).status, expected, "{http_status} {body}");
+            assert_eq!(
+                HookAnswer::read(http_status, body.as_bytes()).status,
+                expected,
+                "{http_status} {body}"
+            );
         }
     }
 }

@@ -31,9 +31,16 @@ use crate::{
 pub async fn install_library(cluster: &Cluster) -> Result<()> {
     let api = Api::<Scenario>::all(cluster.client.clone());
     // The cache keeps no managedFields.
-    let listed = api.list_metadata(&ListParams::default()).await.doing("listing Scenarios")?;
+    let listed = api
+        .list_metadata(&ListParams::default())
+        .await
+        .doing("listing Scenarios")?;
     let existing = listed.into_iter().map(|found| Existing {
-        spec: cluster.caches.of::<Scenario>().get("", &found.name_any()).map(|cached| cached.spec.clone()),
+        spec: cluster
+            .caches
+            .of::<Scenario>()
+            .get("", &found.name_any())
+            .map(|cached| cached.spec.clone()),
         metadata: found.metadata,
     });
     let changes = install::plan(&library::scenarios()?, &existing.collect::<Vec<Existing>>());
@@ -54,15 +61,22 @@ pub async fn install_library(cluster: &Cluster) -> Result<()> {
 /// Not forced, so that it fails on a Scenario that a user has made since the listing.
 async fn apply(cluster: &Cluster, api: &Api<Scenario>, scenario: &Scenario) -> Result<()> {
     let name = scenario.name_any();
-    let applied = api.patch(&name, &PatchParams::apply(FIELD_MANAGER), &Patch::Apply(scenario)).await;
+    let applied = api
+        .patch(&name, &PatchParams::apply(FIELD_MANAGER), &Patch::Apply(scenario))
+        .await;
     let written = applied.doing(&format!("installing Scenario {name}"))?.metadata;
     await_cache(|| cluster.caches.of::<Scenario>().shows(&written)).await
 }
 
 async fn delete(cluster: &Cluster, api: &Api<Scenario>, metadata: &ObjectMeta) -> Result<()> {
     let name = metadata.name.as_deref().unwrap_or_default();
-    let unchanged = Preconditions { resource_version: metadata.resource_version.clone(), uid: None };
-    let deleted = api.delete_opt(name, &DeleteParams::default().preconditions(unchanged)).await;
+    let unchanged = Preconditions {
+        resource_version: metadata.resource_version.clone(),
+        uid: None,
+    };
+    let deleted = api
+        .delete_opt(name, &DeleteParams::default().preconditions(unchanged))
+        .await;
     deleted.doing(&format!("deleting Scenario {name}"))?;
     tracing::info!(name, "deleted a built-in Scenario that this release does not have");
     await_cache(|| cluster.caches.of::<Scenario>().shows_deleted(metadata)).await
@@ -72,14 +86,18 @@ async fn unlabel(api: &Api<Scenario>, metadata: &ObjectMeta) -> Result<()> {
     let name = metadata.name.as_deref().unwrap_or_default();
     let patch = Patch::Merge(json!({"metadata": {"labels": {BUILT_IN: null}}}));
     let patched = api.patch_metadata(name, &PatchParams::default(), &patch).await;
-    patched.doing_unless(404, &format!("taking the label {BUILT_IN} off Scenario {name}")).map(drop)
+    patched
+        .doing_unless(404, &format!("taking the label {BUILT_IN} off Scenario {name}"))
+        .map(drop)
 }
 
 async fn report_clash(cluster: &Cluster, metadata: ObjectMeta) {
     let message = "this Scenario is played in place of the built-in one of the same name: \
         delete it and restart the server to get the built-in one";
     let note = EventNote::Warning("NameClash", message.to_owned());
-    cluster.announce(&metadata.into_response_partial::<Scenario>(), note).await;
+    cluster
+        .announce(&metadata.into_response_partial::<Scenario>(), note)
+        .await;
 }
 
 /// The first reset must find the library as it now is.
@@ -102,12 +120,19 @@ pub async fn reconcile(mut scenario: Scenario, cluster: Arc<Cluster>) -> Result<
     };
     match validity {
         Ok(valid) => {
-            let doubt = valid.wrong_name.map(|wrong| wrong.within("spec").to_string()).unwrap_or_default();
+            let doubt = valid
+                .wrong_name
+                .map(|wrong| wrong.within("spec").to_string())
+                .unwrap_or_default();
             status.conditions.set(VALID, true, "Planned", &doubt, Time::now())
         }
-        Err(invalid) => {
-            status.conditions.set(VALID, false, "Invalid", &invalid.within("spec").to_string(), Time::now())
-        }
+        Err(invalid) => status.conditions.set(
+            VALID,
+            false,
+            "Invalid",
+            &invalid.within("spec").to_string(),
+            Time::now(),
+        ),
     }
     scenario.status = Some(status);
     let written = cluster::write_status(&Api::all(cluster.client.clone()), &scenario).await;

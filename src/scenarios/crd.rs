@@ -2,7 +2,10 @@
 //!
 //! The parts that may hold `${variables}` have no fixed schema. They get their types once a seed has filled them in.
 
-#![expect(clippy::duplicated_attributes, reason = "two printer columns may well have the same type")]
+#![expect(
+    clippy::duplicated_attributes,
+    reason = "two printer columns may well have the same type"
+)]
 
 use std::collections::BTreeMap;
 
@@ -33,7 +36,11 @@ pub const MAX_HOLD: HumanDuration = HumanDuration::seconds(15);
     category = "breakfix",
     doc = "A failure that episodes can play.",
     printcolumn(name = "Difficulty", type_ = "string", json_path = ".spec.difficulty"),
-    printcolumn(name = "Valid", type_ = "string", json_path = ".status.conditions[?(@.type=='Valid')].status"),
+    printcolumn(
+        name = "Valid",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Valid')].status"
+    ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[x_kube(

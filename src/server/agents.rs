@@ -23,7 +23,10 @@ pub fn take_key(options: &mut Value) -> Result<Option<String>, Invalid> {
     match options.as_object_mut().and_then(|fields| fields.remove(KEY_FIELD)) {
         None | Some(Value::Null) => Ok(None),
         Some(Value::String(key)) if (1..=MAX_KEY_BYTES).contains(&key.len()) => Ok(Some(key)),
-        Some(_) => Err(Invalid::new(KEY_FIELD, format!("must be text of 1 to {MAX_KEY_BYTES} bytes"))),
+        Some(_) => Err(Invalid::new(
+            KEY_FIELD,
+            format!("must be text of 1 to {MAX_KEY_BYTES} bytes"),
+        )),
     }
 }
 
@@ -33,5 +36,7 @@ pub fn documented() -> ApiRouter<Arc<Service>> {
 }
 
 pub fn routes(_: &Arc<Service>) -> Router<Arc<Service>> {
-    dashboard::files().route("/ws", get(openenv::socket::open)).route("/mcp", post(mcp::handle))
+    dashboard::files()
+        .route("/ws", get(openenv::socket::open))
+        .route("/mcp", post(mcp::handle))
 }

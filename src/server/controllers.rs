@@ -62,7 +62,11 @@ pub async fn run(episodes: Arc<Episodes>) {
     tokio::join!(
         drive(of_episodes, episodes.clone(), episodes::controller::reconcile),
         faults::controller::run(cluster.clone()),
-        drive(Controller::new(Api::all(everywhere()), config()), cluster.clone(), node_pools::controller::reconcile),
+        drive(
+            Controller::new(Api::all(everywhere()), config()),
+            cluster.clone(),
+            node_pools::controller::reconcile
+        ),
         unattended,
     );
 }

@@ -35,18 +35,30 @@ impl FromRequestParts<Arc<Service>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Problem> {
-        let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let token = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        let header = parts
+            .headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.split_once(' '));
+        let token = header
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| token.trim());
         let missing = || Error::Unauthenticated("send a Kubernetes token as `Authorization: Bearer TOKEN`".to_owned());
-        let caller = service.authenticate(token.filter(|token| !token.is_empty()).ok_or_else(missing)?).await?;
-        let loan = parts.headers.get(Loan::HEADER).map(|value| Loan::parse(value.to_str().unwrap_or_default()));
+        let caller = service
+            .authenticate(token.filter(|token| !token.is_empty()).ok_or_else(missing)?)
+            .await?;
+        let loan = parts
+            .headers
+            .get(Loan::HEADER)
+            .map(|value| Loan::parse(value.to_str().unwrap_or_default()));
         Ok(caller.with_loan(loan))
     }
 }
 
 impl OperationInput for Caller {
     fn operation_input(_: &mut GenContext, operation: &mut Operation) {
-        operation.security.push([(SECURITY_SCHEME.to_owned(), Vec::new())].into());
+        operation
+            .security
+            .push([(SECURITY_SCHEME.to_owned(), Vec::new())].into());
     }
 }
 
@@ -62,7 +74,8 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
         let path = Path::<Self>::from_request_parts(parts, state).await;
-        path.map(|Path(id)| id).map_err(|rejection| Problem::new(StatusCode::BAD_REQUEST, rejection.body_text()))
+        path.map(|Path(id)| id)
+            .map_err(|rejection| Problem::new(StatusCode::BAD_REQUEST, rejection.body_text()))
     }
 }
 
@@ -79,8 +92,13 @@ impl<S: Send + Sync> FromRequestParts<S> for IdempotencyKey {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let text = parts.headers.get(IDEMPOTENCY_KEY).map(|value| value.to_str().map(str::to_owned)).transpose();
-        text.map(Self).map_err(|_| Problem::new(StatusCode::BAD_REQUEST, "an Idempotency-Key is ASCII text"))
+        let text = parts
+            .headers
+            .get(IDEMPOTENCY_KEY)
+            .map(|value| value.to_str().map(str::to_owned))
+            .transpose();
+        text.map(Self)
+            .map_err(|_| Problem::new(StatusCode::BAD_REQUEST, "an Idempotency-Key is ASCII text"))
     }
 }
 
@@ -89,7 +107,9 @@ impl OperationInput for IdempotencyKey {
         let parameter = json!({"in": "header", "name": IDEMPOTENCY_KEY,
             "description": "A request that is sent again with the same key acts once.",
             "schema": {"type": "string", "minLength": 1, "maxLength": 255}});
-        operation.parameters.extend(serde_json::from_value(parameter).ok().map(ReferenceOr::Item));
+        operation
+            .parameters
+            .extend(serde_json::from_value(parameter).ok().map(ReferenceOr::Item));
     }
 }
 
@@ -101,7 +121,9 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query.map(|query| Self(query.0)).map_err(|refusal| Problem::new(StatusCode::BAD_REQUEST, refusal.body_text()))
+        query
+            .map(|query| Self(query.0))
+            .map_err(|refusal| Problem::new(StatusCode::BAD_REQUEST, refusal.body_text()))
     }
 }
 
@@ -126,7 +148,10 @@ pub fn example(
 ) -> impl FnOnce(TransformOperation<'_>) -> TransformOperation<'_> {
     move |mut operation| {
         if let Some(ReferenceOr::Item(request)) = &mut operation.inner_mut().request_body {
-            request.content.values_mut().for_each(|media| media.example = Some(body.clone()));
+            request
+                .content
+                .values_mut()
+                .for_each(|media| media.example = Some(body.clone()));
         }
         about(operation)
     }
@@ -151,7 +176,10 @@ impl<S: Send + Sync, T> FromRequest<S> for Body<T> {
                 serde_json::from_slice(text).map_err(|error| Invalid::new("", format!("the body is not JSON: {error}")))
             }
         };
-        Ok(Self { json, documented_as: PhantomData })
+        Ok(Self {
+            json,
+            documented_as: PhantomData,
+        })
     }
 }
 
@@ -176,11 +204,18 @@ pub async fn read_limited(mut body: axum::body::Body) -> Result<Vec<u8>, Problem
         Ok::<(), axum::Error>(())
     };
     match tokio::time::timeout(BODY_TIME_LIMIT, reading).await {
-        _ if total > MAX_BODY_BYTES => {
-            Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 1 MiB"))
-        }
+        _ if total > MAX_BODY_BYTES => Err(Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the body is larger than 1 MiB",
+        )),
         Ok(Ok(())) => Ok(bytes),
-        Ok(Err(error)) => Err(Problem::new(StatusCode::BAD_REQUEST, format!("the body was cut short: {error}"))),
-        Err(_) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took longer than 10 s to arrive")),
+        Ok(Err(error)) => Err(Problem::new(
+            StatusCode::BAD_REQUEST,
+            format!("the body was cut short: {error}"),
+        )),
+        Err(_) => Err(Problem::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "the body took longer than 10 s to arrive",
+        )),
     }
 }

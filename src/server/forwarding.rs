@@ -56,7 +56,13 @@ pub struct Replicas {
 
 impl Replicas {
     pub fn new(cluster: Arc<Cluster>, leader: watch::Receiver<Leader>, port: u16, certificate: Certificate) -> Self {
-        Self { cluster, leader, port, certificate, has_known_a_leader: AtomicBool::new(false) }
+        Self {
+            cluster,
+            leader,
+            port,
+            certificate,
+            has_known_a_leader: AtomicBool::new(false),
+        }
     }
 
     pub fn leader(&self) -> Leader {
@@ -70,10 +76,16 @@ impl Replicas {
     }
 
     fn address_of_leader(&self) -> Result<IpAddr> {
-        let Leader::Other(name) = self.leader() else { bail!("no server holds the lease") };
+        let Leader::Other(name) = self.leader() else {
+            bail!("no server holds the lease")
+        };
         let holder = self.cluster.caches.pods.get(&self.cluster.settings.namespace, &name);
-        let address = holder.filter(|found| pod::is_active(found)).and_then(|found| found.status.clone()?.pod_ip);
-        address.and_then(|address| address.parse().ok()).with_context(|| format!("the lease's holder {name} has gone"))
+        let address = holder
+            .filter(|found| pod::is_active(found))
+            .and_then(|found| found.status.clone()?.pod_ip);
+        address
+            .and_then(|address| address.parse().ok())
+            .with_context(|| format!("the lease's holder {name} has gone"))
     }
 
     /// `None` if this replica is the leader.
@@ -81,15 +93,20 @@ impl Replicas {
         match self.leader() {
             Leader::Here => Ok(None),
             _ if !may_forward => bail!("the lease has just changed hands"),
-            _ => {
-                link(SocketAddr::new(self.address_of_leader()?, self.port), &self.certificate.trust()?).await.map(Some)
-            }
+            _ => link(
+                SocketAddr::new(self.address_of_leader()?, self.port),
+                &self.certificate.trust()?,
+            )
+            .await
+            .map(Some),
         }
     }
 
     /// Passes connections to the same port of the leader, for a listener that only the leader can run.
     pub async fn relay(&self, address: SocketAddr) -> Result<()> {
-        let mut listener = TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?;
+        let mut listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("listening on {address}"))?;
         loop {
             let (mut theirs, _) = axum::serve::Listener::accept(&mut listener).await;
             let Ok(leader) = self.address_of_leader() else { continue };
@@ -111,13 +128,17 @@ pub async fn link(address: impl tokio::net::ToSocketAddrs, trust: &Trust) -> Res
         tokio::spawn(connection.with_upgrades());
         Ok(link)
     };
-    timeout(CONNECT_LIMIT, connecting).await.context("the server did not take the connection in time")?
+    timeout(CONNECT_LIMIT, connecting)
+        .await
+        .context("the server did not take the connection in time")?
 }
 
 /// Whatever may touch an episode's lock or its prober is not among these.
 fn any_replica_answers(path: &str) -> bool {
-    matches!(path, "/health" | "/readyz" | "/metrics" | "/openapi.json" | "/v1/faults")
-        || path.starts_with("/v1/namespaces/")
+    matches!(
+        path,
+        "/health" | "/readyz" | "/metrics" | "/openapi.json" | "/v1/faults"
+    ) || path.starts_with("/v1/namespaces/")
 }
 
 /// Only connecting is tried again. A request that may have arrived is never sent twice.
@@ -133,7 +154,11 @@ pub async fn route(State(replicas): State<Arc<Replicas>>, request: Request, next
         Err(error) => Err(error),
     };
     outcome.unwrap_or_else(|error| {
-        Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("reaching the lease's holder: {error:#}")).into_response()
+        Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("reaching the lease's holder: {error:#}"),
+        )
+        .into_response()
     })
 }
 
@@ -182,21 +207,35 @@ mod tests {
         let first = || futures::stream::iter([Ok::<_, Infallible>("first event")]);
         let endless = async move || Body::from_stream(first().chain(futures::stream::pending()));
         let shared = Certificate::Own(watch::channel(Issued::default().renewed("home", Time::now()).unwrap()).1);
-        let leader = serve(Router::new().route("/ws", get(echo)).route("/events", get(endless)), &shared).await;
+        let leader = serve(
+            Router::new().route("/ws", get(echo)).route("/events", get(endless)),
+            &shared,
+        )
+        .await;
         let trust = Arc::new(shared.trust().unwrap());
         let pass_on = async move |request: Request| {
             let link = cluster::poll(cluster::after(30), RETRY_EVERY, || link(leader, &trust)).await;
             forward(link.unwrap(), request).await.unwrap()
         };
-        let mut stream = TcpStream::connect(serve(Router::new().fallback(pass_on), &shared).await).await.unwrap();
-        stream.write_all(format!("{head}\r\nhost: breakfix\r\n\r\n").as_bytes()).await.unwrap();
+        let mut stream = TcpStream::connect(serve(Router::new().fallback(pass_on), &shared).await)
+            .await
+            .unwrap();
+        stream
+            .write_all(format!("{head}\r\nhost: breakfix\r\n\r\n").as_bytes())
+            .await
+            .unwrap();
         stream
     }
 
     async fn read_until(stream: &mut TcpStream, words: &str) {
         let mut read = Vec::new();
         while !read.ends_with(words.as_bytes()) {
-            read.push(timeout(Duration::from_secs(30), stream.read_u8()).await.unwrap().unwrap());
+            read.push(
+                timeout(Duration::from_secs(30), stream.read_u8())
+                    .await
+                    .unwrap()
+                    .unwrap(),
+            );
         }
     }
 

@@ -47,7 +47,10 @@ pub fn router(service: Arc<Service>, replicas: Arc<Replicas>) -> Router {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
         })
         .fallback(async |uri: Uri| {
-            Problem::new(StatusCode::NOT_FOUND, format!("no route {}; see /openapi.json", uri.path()))
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                format!("no route {}; see /openapi.json", uri.path()),
+            )
         })
         .with_state(service)
         .layer(from_fn_with_state(replicas.clone(), forwarding::route))
@@ -72,8 +75,10 @@ fn documented() -> (Router<Arc<Service>>, OpenApi) {
         .merge(live::routes())
         .merge(operations::routes())
         .finish_api_with(&mut openapi, |api| {
-            (api.title("breakfix").version(env!("CARGO_PKG_VERSION")).description(env!("CARGO_PKG_DESCRIPTION")))
-                .security_scheme(extract::SECURITY_SCHEME, bearer)
+            (api.title("breakfix")
+                .version(env!("CARGO_PKG_VERSION"))
+                .description(env!("CARGO_PKG_DESCRIPTION")))
+            .security_scheme(extract::SECURITY_SCHEME, bearer)
         });
     (router, openapi)
 }

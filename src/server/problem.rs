@@ -47,7 +47,13 @@ pub enum Code {
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default().to_owned();
-        Self { status: status.as_u16(), title, detail: detail.into(), field: None, code: None }
+        Self {
+            status: status.as_u16(),
+            title,
+            detail: detail.into(),
+            field: None,
+            code: None,
+        }
     }
 }
 
@@ -70,7 +76,11 @@ impl From<Error> for Problem {
             Error::NotStaged { .. } => Some(Code::HarnessError),
             _ => None,
         };
-        Self { field, code, ..Self::new(status, error.to_string()) }
+        Self {
+            field,
+            code,
+            ..Self::new(status, error.to_string())
+        }
     }
 }
 
@@ -83,7 +93,9 @@ impl IntoResponse for Problem {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "2")),
             _ => None,
         };
-        response.headers_mut().extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+            .headers_mut()
+            .extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
 }
@@ -96,7 +108,11 @@ impl OperationOutput for Problem {
         operation: &mut Operation,
     ) -> Vec<(Option<openapi::StatusCode>, openapi::Response)> {
         let described = Json::<Self>::operation_response(context, operation).map(|mut response| {
-            response.content = response.content.into_values().map(|media| (MEDIA_TYPE.to_owned(), media)).collect();
+            response.content = response
+                .content
+                .into_values()
+                .map(|media| (MEDIA_TYPE.to_owned(), media))
+                .collect();
             (None, response)
         });
         Vec::from_iter(described)

@@ -55,12 +55,42 @@ struct Extreme {
 
 /// The dates are as Go writes them. An offset in the request can carry one over either end of the four-digit years.
 const EXTREMES: [Extreme; 6] = [
-    Extreme { date: LAST_DAY, quantity: "9223372036854775807", duration: "999999h999999h999999h", highest: true },
-    Extreme { date: "10000-01-01T23:58:59.999999Z", quantity: "10e399", duration: "999999h", highest: true },
-    Extreme { date: "292277026596-12-04T15:30:07Z", quantity: "999E", duration: "1ms", highest: true },
-    Extreme { date: "9999-12-30T22:00:00Z", quantity: "1n", duration: "0s", highest: false },
-    Extreme { date: "0000-01-01T00:00:00Z", quantity: "0", duration: "0ms0h", highest: false },
-    Extreme { date: "-0001-12-31T00:01:00Z", quantity: "-8Ei", duration: "0s", highest: false },
+    Extreme {
+        date: LAST_DAY,
+        quantity: "9223372036854775807",
+        duration: "999999h999999h999999h",
+        highest: true,
+    },
+    Extreme {
+        date: "10000-01-01T23:58:59.999999Z",
+        quantity: "10e399",
+        duration: "999999h",
+        highest: true,
+    },
+    Extreme {
+        date: "292277026596-12-04T15:30:07Z",
+        quantity: "999E",
+        duration: "1ms",
+        highest: true,
+    },
+    Extreme {
+        date: "9999-12-30T22:00:00Z",
+        quantity: "1n",
+        duration: "0s",
+        highest: false,
+    },
+    Extreme {
+        date: "0000-01-01T00:00:00Z",
+        quantity: "0",
+        duration: "0ms0h",
+        highest: false,
+    },
+    Extreme {
+        date: "-0001-12-31T00:01:00Z",
+        quantity: "-8Ei",
+        duration: "0s",
+        highest: false,
+    },
 ];
 
 impl Extreme {
@@ -68,7 +98,11 @@ impl Extreme {
     fn fill(self, schema: &Value, root: &Value) -> Value {
         if let Some(reference) = schema["$ref"].as_str() {
             let named = root.pointer(reference.trim_start_matches('#')).unwrap();
-            return if reference.ends_with("Quantity") { json!(self.quantity) } else { self.fill(named, root) };
+            return if reference.ends_with("Quantity") {
+                json!(self.quantity)
+            } else {
+                self.fill(named, root)
+            };
         }
         if let Some(first) = schema["enum"].get(0) {
             return first.clone();
@@ -99,9 +133,12 @@ impl Extreme {
         }
         let fields = schema["properties"].as_object().cloned().unwrap_or_default();
         let is_resource = fields.contains_key("metadata");
-        let wanted =
-            fields.iter().filter(|(name, _)| !(is_resource && ["apiVersion", "kind"].contains(&name.as_str())));
-        let mut object: Value = wanted.map(|(name, field)| (name.clone(), self.fill(field, root))).collect();
+        let wanted = fields
+            .iter()
+            .filter(|(name, _)| !(is_resource && ["apiVersion", "kind"].contains(&name.as_str())));
+        let mut object: Value = wanted
+            .map(|(name, field)| (name.clone(), self.fill(field, root)))
+            .collect();
         // The API server drops a custom resource's unknown fields.
         if root.get("$defs").is_some() {
             object["fieldOfALaterVersion"] = json!({"time": LAST_DAY, "list": [null, 1e300]});
@@ -137,7 +174,10 @@ impl Extreme {
         let schema = &json!(K::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         let metadata = json!({"name": "x", "managedFields": [{"time": self.date}]});
         let spec = Self { date: LAST_DAY, ..self }.fill(&schema["properties"]["spec"], schema);
-        vec![Self::read(&json!({"metadata": metadata, "spec": spec}), Dates::InMetadata)]
+        vec![Self::read(
+            &json!({"metadata": metadata, "spec": spec}),
+            Dates::InMetadata,
+        )]
     }
 }
 
@@ -180,12 +220,21 @@ fn the_rules_do_not_overflow_on_extreme_values() {
         let (usage, now) = (UsageSamples::default(), Time::from_millis(1_800_000_000_000));
 
         let seen = observation::build(&snapshot, &usage, &Probes::default(), Time::default());
-        assert_eq!((seen.pods.len(), seen.deployments.len(), seen.statefulsets.len()), (1, 1, 1));
+        assert_eq!(
+            (seen.pods.len(), seen.deployments.len(), seen.statefulsets.len()),
+            (1, 1, 1)
+        );
         assert!(observation::text::render(&seen).contains("deployment/x"));
         // A client of the API must be able to read what it is sent.
         serde_json::from_value::<crate::observation::types::Observation>(json!(seen)).unwrap();
 
-        let reading = grading::read(&BTreeMap::from([("x".to_owned(), 2)]), &Default::default(), &snapshot, &[], now);
+        let reading = grading::read(
+            &BTreeMap::from([("x".to_owned(), 2)]),
+            &Default::default(),
+            &snapshot,
+            &[],
+            now,
+        );
         assert!((0.0..=1.0).contains(&reading.potential));
         let memory = Memory::default();
         let mut case = DiagnosisInput::new(&snapshot, &history, &memory, now);
@@ -209,7 +258,9 @@ fn what_is_put_back_and_what_is_only_text_stay_exact() {
     });
     let clamped = |pointers: &[&str]| {
         let mut expected = object.clone();
-        pointers.iter().for_each(|at| *expected.pointer_mut(at).unwrap() = json!("9999-12-30T22:00:00Z"));
+        pointers
+            .iter()
+            .for_each(|at| *expected.pointer_mut(at).unwrap() = json!("9999-12-30T22:00:00Z"));
         expected
     };
     let all = [

@@ -14,14 +14,24 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// Other projects' fixtures, which are not in the repository. A test that reads them is `#[ignore]`d.
 pub fn reference(folder: &str) -> PathBuf {
     let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/reference");
-    let path = std::env::var_os("BREAKFIX_REFERENCE").map_or_else(beside, PathBuf::from).join(folder);
-    assert!(path.exists(), "no reference data at {}: set BREAKFIX_REFERENCE", path.display());
+    let path = std::env::var_os("BREAKFIX_REFERENCE")
+        .map_or_else(beside, PathBuf::from)
+        .join(folder);
+    assert!(
+        path.exists(),
+        "no reference data at {}: set BREAKFIX_REFERENCE",
+        path.display()
+    );
     path
 }
 

@@ -21,7 +21,9 @@ use crate::{
 };
 
 fn path(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/released/0.1.0").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures/released/0.1.0")
+        .join(name)
 }
 
 pub fn read(name: &str) -> Vec<u8> {
@@ -34,18 +36,23 @@ pub fn resource(name: &str) -> Value {
 }
 
 fn names_in(folder: &str) -> impl Iterator<Item = String> {
-    fs::read_dir(path(folder)).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap())
+    fs::read_dir(path(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
 }
 
 /// Each value of `old` that `new` lacks or has changed. `new` may have more fields.
 fn losses(place: &str, old: &Value, new: &Value) -> Vec<String> {
     match (old, new) {
-        (Value::Object(fields), Value::Object(_)) => {
-            fields.iter().flat_map(|(key, old)| losses(&format!("{place}.{key}"), old, &new[key])).collect()
-        }
-        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
-            old.iter().zip(new).flat_map(|(old, new)| losses(&format!("{place}[]"), old, new)).collect()
-        }
+        (Value::Object(fields), Value::Object(_)) => fields
+            .iter()
+            .flat_map(|(key, old)| losses(&format!("{place}.{key}"), old, &new[key]))
+            .collect(),
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => old
+            .iter()
+            .zip(new)
+            .flat_map(|(old, new)| losses(&format!("{place}[]"), old, new))
+            .collect(),
         // The API server writes 1.0 as 1, and the last bit of a fraction depends on the parser.
         (Value::Number(old), Value::Number(new)) if (old.as_f64().unwrap() - new.as_f64().unwrap()).abs() < 1e-9 => {
             Vec::new()
@@ -70,7 +77,10 @@ fn round_trip<K: DeserializeOwned + Serialize>(stored: &Value) -> Value {
 fn a_dropped_or_changed_value_is_a_loss_and_a_new_field_is_none() {
     let old = json!({"a": [{"b": 1, "c": "x"}], "d": true, "e": null});
     let new = json!({"a": [{"b": 1.0, "c": "y"}], "f": 2});
-    assert_eq!(losses("", &old, &new), [r#".a[].c: "x" became "y""#, ".d: true became null"]);
+    assert_eq!(
+        losses("", &old, &new),
+        [r#".a[].c: "x" became "y""#, ".d: true became null"]
+    );
 }
 
 #[test]
@@ -98,7 +108,11 @@ fn every_stored_resource_is_read_and_written_back_whole() {
 #[test]
 fn a_scenario_file_means_what_it_meant_and_stored_scenarios_are_still_valid() {
     let from_file = scenarios::rules::file::read(&read("scenarios.yaml")).unwrap();
-    assert_whole("spec", &resource("scenario-of-a-user")["spec"], &json!(from_file[0].spec));
+    assert_whole(
+        "spec",
+        &resource("scenario-of-a-user")["spec"],
+        &json!(from_file[0].spec),
+    );
     for name in ["scenario-of-a-user", "scenario-built-in"] {
         scenarios::rules::validate(&super::object::<Scenario>(resource(name)).spec).unwrap();
     }
@@ -118,7 +132,10 @@ fn every_summary_and_trajectory_is_read_whole() {
 
         for file in names_in(&format!("{run}/trajectories")) {
             let bytes = read(&format!("{run}/trajectories/{file}"));
-            let lines: Value = serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>().flatten().collect();
+            let lines: Value = serde_json::Deserializer::from_slice(&bytes)
+                .into_iter::<Value>()
+                .flatten()
+                .collect();
             // An unfinished trajectory is in no summary, and differs in name from the finished one by its seed.
             let mut played = summary.episodes[0].clone();
             played.seed = lines[0]["seed"].as_i64().unwrap();
@@ -131,14 +148,24 @@ fn every_summary_and_trajectory_is_read_whole() {
 fn resume(run: &str, agent: &str) -> Vec<i64> {
     let copy = tempfile::tempdir().unwrap();
     fs::create_dir(copy.path().join("trajectories")).unwrap();
-    let trajectories = names_in(&format!("{run}/trajectories")).map(|file| format!("trajectories/{file}")).collect();
+    let trajectories = names_in(&format!("{run}/trajectories"))
+        .map(|file| format!("trajectories/{file}"))
+        .collect();
     for file in [trajectories, vec!["run.json".to_owned()]].concat() {
         fs::write(copy.path().join(&file), read(&format!("{run}/{file}"))).unwrap();
     }
     let folder = Folder::open(copy.path(), &agent.parse::<Agent>().unwrap(), None, 99).unwrap();
     assert_eq!(folder.seed(), 1);
-    let job = |seed| Job { scenario: "wrong-port".to_owned(), seed, difficulty: Difficulty::Medium, exclusive: false };
-    [1, 2].into_iter().filter(|seed| folder.finished(&job(*seed)).unwrap().is_some()).collect()
+    let job = |seed| Job {
+        scenario: "wrong-port".to_owned(),
+        seed,
+        difficulty: Difficulty::Medium,
+        exclusive: false,
+    };
+    [1, 2]
+        .into_iter()
+        .filter(|seed| folder.finished(&job(*seed)).unwrap().is_some())
+        .collect()
 }
 
 #[test]

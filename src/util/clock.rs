@@ -44,14 +44,20 @@ pub fn clamp_date(text: &str) -> Option<&'static str> {
     if (0..9999).contains(&year) || !time.contains(':') || text.parse::<jiff::Timestamp>().is_ok() {
         return None;
     }
-    Some(if year < 0 { "0000-01-01T00:00:00Z" } else { "9999-12-30T22:00:00Z" })
+    Some(if year < 0 {
+        "0000-01-01T00:00:00Z"
+    } else {
+        "9999-12-30T22:00:00Z"
+    })
 }
 
 impl Add<Duration> for Time {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        let later = TimeDelta::from_std(duration).ok().and_then(|delta| self.0.checked_add_signed(delta));
+        let later = TimeDelta::from_std(duration)
+            .ok()
+            .and_then(|delta| self.0.checked_add_signed(delta));
         Self(later.unwrap_or(DateTime::<Utc>::MAX_UTC))
     }
 }

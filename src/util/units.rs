@@ -29,10 +29,15 @@ const SUFFIXES: [(&str, f64); 15] = [
 ///
 /// Kubernetes accepts any exponent, as in `1e400`, and documents 2^63 - 1 as the highest value.
 pub fn quantity(text: &str) -> Option<f64> {
-    let (number, factor) =
-        SUFFIXES.iter().find_map(|(suffix, factor)| Some((text.strip_suffix(suffix)?, *factor))).unwrap_or((text, 1.0));
+    let (number, factor) = SUFFIXES
+        .iter()
+        .find_map(|(suffix, factor)| Some((text.strip_suffix(suffix)?, *factor)))
+        .unwrap_or((text, 1.0));
     // Rust would also read `inf` and `NaN`.
-    let number: f64 = number.parse().ok().filter(|_| number.contains(|c: char| c.is_ascii_digit()))?;
+    let number: f64 = number
+        .parse()
+        .ok()
+        .filter(|_| number.contains(|c: char| c.is_ascii_digit()))?;
     (number >= 0.0).then(|| (number * factor).min(i64::MAX as f64))
 }
 
@@ -148,7 +153,10 @@ mod tests {
     #[test]
     fn durations_need_a_unit_in_text_but_not_as_a_number() {
         assert_eq!("1h30m".parse(), Ok(HumanDuration::seconds(5400)));
-        assert_eq!(serde_json::from_str::<HumanDuration>("90").unwrap(), HumanDuration::seconds(90));
+        assert_eq!(
+            serde_json::from_str::<HumanDuration>("90").unwrap(),
+            HumanDuration::seconds(90)
+        );
         for bad in ["", "5", "m", "5 m", "-5s", "1.5h", "99999999999h", "5é"] {
             assert!(bad.parse::<HumanDuration>().is_err(), "{bad}");
         }

@@ -53,21 +53,30 @@ pub async fn page(
 
 /// The same without any of the page.
 pub async fn status_of(request: http::request::Builder, limit: Duration) -> Result<StatusCode, String> {
-    within(limit, begin(request, Bytes::new())).await.map(|reply| reply.status())
+    within(limit, begin(request, Bytes::new()))
+        .await
+        .map(|reply| reply.status())
 }
 
 async fn begin(request: http::request::Builder, body: Bytes) -> Result<Response<Incoming>, String> {
     let request: Request<Full<Bytes>> = request.body(Full::new(body)).map_err(|error| error.to_string())?;
-    let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http();
+    let client = Client::builder(TokioExecutor::new())
+        .pool_max_idle_per_host(0)
+        .build_http();
     client.request(request).await.map_err(|error| root_cause(&error))
 }
 
 async fn within<T>(limit: Duration, exchange: impl Future<Output = Result<T, String>>) -> Result<T, String> {
-    tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| Err(format!("no answer in {limit:?}")))
+    tokio::time::timeout(limit, exchange)
+        .await
+        .unwrap_or_else(|_| Err(format!("no answer in {limit:?}")))
 }
 
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |cause| cause.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |cause| cause.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }
 
 #[cfg(test)]
@@ -82,7 +91,10 @@ mod tests {
         let address = listener.local_addr().unwrap();
         let pages = Router::new().route("/{size}", get(async |Path(size): Path<usize>| "a".repeat(size)));
         tokio::spawn(axum::serve(listener, pages).into_future());
-        let (request, limit) = (|size| Request::get(format!("http://{address}/{size}")), Duration::from_secs(60));
+        let (request, limit) = (
+            |size| Request::get(format!("http://{address}/{size}")),
+            Duration::from_secs(60),
+        );
         for (size, kept) in [(0, 0), (100 << 10, 100 << 10), (3 << 20, 1 << 20)] {
             let (status, start) = page(request(size), "", limit).await.unwrap();
             assert_eq!((status, start.len()), (StatusCode::OK, kept));

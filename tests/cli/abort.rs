@@ -44,7 +44,10 @@ fn abort_says_each_reason_for_which_the_undo_fails_once() {
     let kubeconfig = tempfile::NamedTempFile::new().unwrap();
     fs::write(&kubeconfig, config.to_string()).unwrap();
 
-    let ran = super::breakfix(&["abort", "web", "--kubeconfig", kubeconfig.path().to_str().unwrap()], b"");
+    let ran = super::breakfix(
+        &["abort", "web", "--kubeconfig", kubeconfig.path().to_str().unwrap()],
+        b"",
+    );
     let said = [
         "aborting 1 fault in context c",
         "web: the undo failed, and is being tried again: no right",

@@ -20,7 +20,11 @@ impl Machine {
     fn with(facts: &[&str]) -> Self {
         let machine = Self(tempfile::tempdir().unwrap());
         for tool in ["docker", "kind", "helm"] {
-            symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/tools.sh"), machine.0.path().join(tool)).unwrap();
+            symlink(
+                concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/tools.sh"),
+                machine.0.path().join(tool),
+            )
+            .unwrap();
         }
         facts.iter().for_each(|fact| machine.write(fact, ""));
         machine
@@ -36,11 +40,20 @@ impl Machine {
 
     fn run(&self, line: &str, variables: &[(&str, &str)]) -> Ran {
         let mut command = Command::new(env!("CARGO_BIN_EXE_breakfix"));
-        command.args(line.split(' ')).env_clear().envs(variables.iter().copied());
-        command.env("HOME", self.0.path()).env("PATH", format!("{}:/usr/bin:/bin", self.0.path().display()));
+        command
+            .args(line.split(' '))
+            .env_clear()
+            .envs(variables.iter().copied());
+        command
+            .env("HOME", self.0.path())
+            .env("PATH", format!("{}:/usr/bin:/bin", self.0.path().display()));
         let output = command.env("KIND_EXPERIMENTAL_PROVIDER", "docker").output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Ran {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     /// The calls that changed the cluster, in order, each as its verb.
@@ -64,7 +77,12 @@ fn up_starts_what_is_stopped_and_deletes_nothing_whatever_fails() {
     ] {
         let machine = Machine::with(facts);
         let ran = machine.run("up", &[]);
-        assert_eq!((ran.code, &*machine.changes()), (3, changes), "{facts:?}: {}", ran.stderr);
+        assert_eq!(
+            (ran.code, &*machine.changes()),
+            (3, changes),
+            "{facts:?}: {}",
+            ran.stderr
+        );
         assert!(ran.stderr.contains(words), "{facts:?}: {}", ran.stderr);
     }
 }
@@ -82,7 +100,11 @@ fn up_neither_restarts_nor_offers_to_replace_anothers_cluster() {
     let machine = Machine::with(&["hung"]);
     let ran = machine.run("up", &[]);
     assert_eq!((ran.code, &*machine.changes()), (3, ""));
-    assert!(ran.stderr.contains("the node hangs") && !ran.stderr.contains("--recreate"), "{}", ran.stderr);
+    assert!(
+        ran.stderr.contains("the node hangs") && !ran.stderr.contains("--recreate"),
+        "{}",
+        ran.stderr
+    );
 }
 
 #[test]
@@ -97,8 +119,18 @@ fn only_a_cluster_that_breakfix_made_is_deleted() {
             let machine = Machine::with(facts);
             machine.write("kubeadm.conf", kubeadm_config);
             let ran = machine.run(line, &[]);
-            assert_eq!(machine.changes(), if is_ours { when_ours } else { "" }, "{line}: {}", ran.stderr);
-            assert_eq!(ran.code == 2 && ran.stderr.contains("did not make"), !is_ours, "{line}: {}", ran.stderr);
+            assert_eq!(
+                machine.changes(),
+                if is_ours { when_ours } else { "" },
+                "{line}: {}",
+                ran.stderr
+            );
+            assert_eq!(
+                ran.code == 2 && ran.stderr.contains("did not make"),
+                !is_ours,
+                "{line}: {}",
+                ran.stderr
+            );
         }
     }
 }

@@ -23,8 +23,18 @@ fn api_breaks(old: &Value, new: &Value) -> Vec<String> {
 }
 
 fn route_breaks(route: &str, was: &Value, is: &Value) -> Vec<String> {
-    let mut found = schema::breaks(&format!("{route} parameters"), &parameters(was), &parameters(is), Writer::User);
-    found.extend(body_breaks(&format!("{route} request"), &was["requestBody"], &is["requestBody"], Writer::User));
+    let mut found = schema::breaks(
+        &format!("{route} parameters"),
+        &parameters(was),
+        &parameters(is),
+        Writer::User,
+    );
+    found.extend(body_breaks(
+        &format!("{route} request"),
+        &was["requestBody"],
+        &is["requestBody"],
+        Writer::User,
+    ));
     for (status, response) in entries(&was["responses"]) {
         let place = format!("{route} {status}");
         found.extend(match is["responses"].get(status) {
@@ -42,8 +52,15 @@ fn route_breaks(route: &str, was: &Value, is: &Value) -> Vec<String> {
 fn parameters(route: &Value) -> Value {
     let name = |parameter: &Value| format!("{}.{}", parameter["in"], parameter["name"]).replace('"', "");
     let all = items(&route["parameters"]);
-    let fields: Value = all.iter().map(|parameter| (name(parameter), parameter["schema"].clone())).collect();
-    let required: Value = all.iter().filter(|parameter| parameter["required"] == true).map(name).collect();
+    let fields: Value = all
+        .iter()
+        .map(|parameter| (name(parameter), parameter["schema"].clone()))
+        .collect();
+    let required: Value = all
+        .iter()
+        .filter(|parameter| parameter["required"] == true)
+        .map(name)
+        .collect();
     serde_json::json!({"properties": fields, "required": required})
 }
 
@@ -66,12 +83,29 @@ fn a_lost_route_parameter_or_field_is_found() {
     let old = document(&released("openapi.json"));
     for (parent, key, expected) in [
         ("/paths/~1v1~1causes", "get", "GET /v1/causes is gone"),
-        ("/paths/~1v1~1episodes/post", "parameters", "POST /v1/episodes parameters.header.Idempotency-Key is gone"),
-        ("/components/schemas/ResetOptions/properties", "seed", "POST /v1/episodes request.seed is gone"),
-        ("/components/schemas/PodView/properties", "node", "POST /v1/episodes 200.observation.pods[].node is gone"),
+        (
+            "/paths/~1v1~1episodes/post",
+            "parameters",
+            "POST /v1/episodes parameters.header.Idempotency-Key is gone",
+        ),
+        (
+            "/components/schemas/ResetOptions/properties",
+            "seed",
+            "POST /v1/episodes request.seed is gone",
+        ),
+        (
+            "/components/schemas/PodView/properties",
+            "node",
+            "POST /v1/episodes 200.observation.pods[].node is gone",
+        ),
     ] {
         let mut new = old.clone();
-        new.pointer_mut(parent).unwrap().as_object_mut().unwrap().remove(key).unwrap();
+        new.pointer_mut(parent)
+            .unwrap()
+            .as_object_mut()
+            .unwrap()
+            .remove(key)
+            .unwrap();
         let found = api_breaks(&old, &new);
         assert!(found.contains(&expected.to_owned()), "{found:#?}");
     }

@@ -10,9 +10,9 @@ use crate::{
 
 fn changed_defaults(place: &str, old: &Value, new: &Value) -> Vec<String> {
     match old {
-        Value::Object(_) => {
-            entries(old).flat_map(|(key, old)| changed_defaults(&format!("{place}.{key}"), old, &new[key])).collect()
-        }
+        Value::Object(_) => entries(old)
+            .flat_map(|(key, old)| changed_defaults(&format!("{place}.{key}"), old, &new[key]))
+            .collect(),
         _ if old == new => Vec::new(),
         _ => vec![format!("{place} has the default {new}")],
     }
@@ -25,10 +25,19 @@ fn every_value_is_still_accepted_and_has_its_default() {
     let schema = schema::resolve(&schema, &schema);
     let old_defaults = document(&released("chart/values.yaml"));
     let found = [
-        schema::breaks("values", &document(&released("chart/values.schema.json")), &schema, Writer::User),
+        schema::breaks(
+            "values",
+            &document(&released("chart/values.schema.json")),
+            &schema,
+            Writer::User,
+        ),
         schema::misfits("values", &old_defaults, &schema),
         schema::misfits("values", &document(&released("chart/every-value.yaml")), &schema),
-        changed_defaults("values", &old_defaults, &document(&today("charts/breakfix/values.yaml"))),
+        changed_defaults(
+            "values",
+            &old_defaults,
+            &document(&today("charts/breakfix/values.yaml")),
+        ),
     ];
     assert_only_exceptions("chart", found.concat());
 }

@@ -20,10 +20,16 @@ fn offers(help: &str) -> BTreeSet<String> {
             position += 1;
             names.push(format!("argument {position}"));
         }
-        let note = |label: &str| about.rsplit_once(label).and_then(|(_, rest)| Some(rest.split_once(']')?.0));
+        let note = |label: &str| {
+            about
+                .rsplit_once(label)
+                .and_then(|(_, rest)| Some(rest.split_once(']')?.0))
+        };
         for name in names {
             found.insert(format!("{name}{}", if usage.contains(" <") { " VALUE" } else { "" }));
-            let values = note("[possible values: ").into_iter().flat_map(|values| values.split(", "));
+            let values = note("[possible values: ")
+                .into_iter()
+                .flat_map(|values| values.split(", "));
             found.extend(values.map(|value| format!("{name} {value}")));
             found.extend(note("[env: ").map(|variable| format!("{name} from {variable}")));
             // A default that is described in words may be reworded.
@@ -35,7 +41,11 @@ fn offers(help: &str) -> BTreeSet<String> {
 }
 
 fn required_arguments(help: &str) -> usize {
-    help.lines().find(|line| line.starts_with("Usage: ")).unwrap().matches('<').count()
+    help.lines()
+        .find(|line| line.starts_with("Usage: "))
+        .unwrap()
+        .matches('<')
+        .count()
 }
 
 #[test]
@@ -56,7 +66,11 @@ fn every_command_flag_value_and_default_is_still_there() {
         let (line, old) = section.split_once('\n').unwrap();
         let new = breakfix(&Vec::from_iter(line.split(' ').skip(1))).replace(env!("CARGO_PKG_VERSION"), "0.1.0");
         let command = line.trim_end_matches(" -h");
-        found.extend((&offers(old) - &offers(&new)).iter().map(|offer| format!("{command} no longer has {offer}")));
+        found.extend(
+            (&offers(old) - &offers(&new))
+                .iter()
+                .map(|offer| format!("{command} no longer has {offer}")),
+        );
         if required_arguments(&new) > required_arguments(old) {
             found.push(format!("{command} requires more arguments"));
         }
@@ -71,7 +85,10 @@ fn path(name: &str) -> String {
 #[test]
 fn a_users_scenario_file_is_listed() {
     let listed = breakfix(&["scenarios", "list", "-f", &path("scenarios.yaml")]);
-    assert!(listed.contains("wrong-port") && listed.contains("shop-port"), "{listed}");
+    assert!(
+        listed.contains("wrong-port") && listed.contains("shop-port"),
+        "{listed}"
+    );
 }
 
 #[test]

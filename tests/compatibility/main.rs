@@ -20,12 +20,27 @@ use serde_json::Value;
 
 /// The deliberate breaks: a difference as its test prints it, and words from its upgrade step in CHANGELOG.md.
 const EXCEPTIONS: &[(&str, &str)] = &[
-    ("api: GET /v1/overview 200.episodes[].scenario can now be missing", HIDDEN_SCENARIO),
-    ("api: GET /v1/overview 200.episodes[].scenario can now be null", HIDDEN_SCENARIO),
-    ("api: GET /v1/overview 200.episodes[].seed can now be missing", HIDDEN_SCENARIO),
-    ("api: GET /v1/overview 200.episodes[].seed can now be null", HIDDEN_SCENARIO),
+    (
+        "api: GET /v1/overview 200.episodes[].scenario can now be missing",
+        HIDDEN_SCENARIO,
+    ),
+    (
+        "api: GET /v1/overview 200.episodes[].scenario can now be null",
+        HIDDEN_SCENARIO,
+    ),
+    (
+        "api: GET /v1/overview 200.episodes[].seed can now be missing",
+        HIDDEN_SCENARIO,
+    ),
+    (
+        "api: GET /v1/overview 200.episodes[].seed can now be null",
+        HIDDEN_SCENARIO,
+    ),
     ("commands: breakfix serve no longer has --tls-listen VALUE", ONE_PORT),
-    ("commands: breakfix serve no longer has --tls-listen with the default 0.0.0.0:8444", ONE_PORT),
+    (
+        "commands: breakfix serve no longer has --tls-listen with the default 0.0.0.0:8444",
+        ONE_PORT,
+    ),
 ];
 const HIDDEN_SCENARIO: &str = "its scenario and seed in `/v1/overview`";
 const ONE_PORT: &str = "Run `serve --tls-listen` without the chart";
@@ -59,8 +74,16 @@ fn items(list: &Value) -> &[Value] {
 /// The standard output of a command that succeeds.
 #[track_caller]
 fn breakfix(args: &[&str]) -> String {
-    let output = Command::new(env!("CARGO_BIN_EXE_breakfix")).args(args).env_clear().output().unwrap();
-    assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = Command::new(env!("CARGO_BIN_EXE_breakfix"))
+        .args(args)
+        .env_clear()
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{args:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -78,7 +101,10 @@ fn generated() -> tempfile::TempDir {
 #[track_caller]
 fn assert_only_exceptions(area: &str, differences: Vec<String>) {
     let area = format!("{area}: ");
-    let found: BTreeSet<String> = differences.iter().map(|difference| format!("{area}{difference}")).collect();
+    let found: BTreeSet<String> = differences
+        .iter()
+        .map(|difference| format!("{area}{difference}"))
+        .collect();
     let listed = EXCEPTIONS.iter().map(|(difference, _)| (*difference).to_owned());
     let listed: BTreeSet<String> = listed.filter(|difference| difference.starts_with(&area)).collect();
     let (broken, needless) = (&found - &listed, &listed - &found);
@@ -86,6 +112,9 @@ fn assert_only_exceptions(area: &str, differences: Vec<String>) {
     assert!(needless.is_empty(), "these exceptions are not needed: {needless:#?}");
     for (difference, step) in EXCEPTIONS {
         let changelog = Vec::from_iter(text(&today("CHANGELOG.md")).split_whitespace()).join(" ");
-        assert!(!step.is_empty() && changelog.contains(step), "CHANGELOG.md has no step {step:?} for {difference}");
+        assert!(
+            !step.is_empty() && changelog.contains(step),
+            "CHANGELOG.md has no step {step:?} for {difference}"
+        );
     }
 }

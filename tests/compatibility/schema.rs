@@ -24,7 +24,10 @@ pub fn resolve(schema: &Value, root: &Value) -> Value {
             let others = fields.iter().filter(|(key, _)| *key != "$ref");
             let others = Value::Object(others.map(|(key, value)| (key.clone(), resolve(value, root))).collect());
             match schema["$ref"].as_str() {
-                Some(name) => merge(&resolve(root.pointer(name.trim_start_matches('#')).unwrap(), root), &others),
+                Some(name) => merge(
+                    &resolve(root.pointer(name.trim_start_matches('#')).unwrap(), root),
+                    &others,
+                ),
                 None => others,
             }
         }
@@ -38,7 +41,10 @@ fn merge(base: &Value, more: &Value) -> Value {
         merged[key] = match key.as_str() {
             "required" => [items(&base[key]), items(value)].concat().into(),
             "properties" => Value::Object(
-                entries(&base[key]).chain(entries(value)).map(|(name, field)| (name.clone(), field.clone())).collect(),
+                entries(&base[key])
+                    .chain(entries(value))
+                    .map(|(name, field)| (name.clone(), field.clone()))
+                    .collect(),
             ),
             _ => value.clone(),
         };
@@ -88,7 +94,14 @@ fn tag(form: &Value) -> Option<&Value> {
 
 fn name(form: &Value) -> String {
     let name = form.get("const").or(tag(form)).unwrap_or(&form["type"]);
-    name.as_str().map_or(if name.is_null() { "any value".to_owned() } else { name.to_string() }, str::to_owned)
+    name.as_str().map_or(
+        if name.is_null() {
+            "any value".to_owned()
+        } else {
+            name.to_string()
+        },
+        str::to_owned,
+    )
 }
 
 fn has_type(form: &Value, name: &Value) -> bool {
@@ -105,7 +118,10 @@ fn covers(wide: &Value, narrow: &Value) -> bool {
 fn field<'a>(form: &'a Value, name: &str) -> Option<&'a Value> {
     let others = form.get("additionalProperties").filter(|others| **others != false);
     let is_free = form["x-kubernetes-preserve-unknown-fields"] == true;
-    form["properties"].get(name).or(others).or(is_free.then_some(&Value::Null))
+    form["properties"]
+        .get(name)
+        .or(others)
+        .or(is_free.then_some(&Value::Null))
 }
 
 /// What code that was written for `old` would trip over in `new`.
@@ -120,7 +136,9 @@ pub fn breaks(place: &str, old: &Value, new: &Value, writer: Writer) -> Vec<Stri
         }
     }
     if writer == Writer::Server {
-        let new_types = new.iter().filter(|is| !old.iter().any(|was| has_type(was, &is["type"])));
+        let new_types = new
+            .iter()
+            .filter(|is| !old.iter().any(|was| has_type(was, &is["type"])));
         found.extend(new_types.map(|is| format!("{place} can now be {}", name(is))));
     }
     found
@@ -140,8 +158,12 @@ fn form_breaks(place: &str, was: &Value, is: &Value, writer: Writer) -> Vec<Stri
         }
     }
     let only_in = |one: &Value, other: &Value, words: &str| -> Vec<String> {
-        let names = items(&one["required"]).iter().filter(|name| !items(&other["required"]).contains(name));
-        names.map(|name| format!("{place}.{} {words}", name.as_str().unwrap())).collect()
+        let names = items(&one["required"])
+            .iter()
+            .filter(|name| !items(&other["required"]).contains(name));
+        names
+            .map(|name| format!("{place}.{} {words}", name.as_str().unwrap()))
+            .collect()
     };
     match writer {
         Writer::Server => found.extend(only_in(was, is, "can now be missing")),
@@ -160,7 +182,11 @@ fn new_limits(was: &Value, is: &Value) -> Vec<String> {
         (Some(old), Some(new)) => new < old,
         (_, new) => new.is_some(),
     };
-    let mut keys: Vec<&str> = LOWER_BOUNDS.into_iter().chain(UPPER_BOUNDS).filter(is_tighter).collect();
+    let mut keys: Vec<&str> = LOWER_BOUNDS
+        .into_iter()
+        .chain(UPPER_BOUNDS)
+        .filter(is_tighter)
+        .collect();
     keys.extend((is["pattern"].is_string() && is["pattern"] != was["pattern"]).then_some("pattern"));
     // The default of an object grows with each new field, and its fields have defaults of their own.
     let had_default = !was["default"].is_null() && !was["default"].is_object();
@@ -172,7 +198,10 @@ fn new_limits(was: &Value, is: &Value) -> Vec<String> {
         found.push("no longer keeps other fields".to_owned());
     }
     let rules = |form: &Value| -> Vec<String> {
-        items(&form["x-kubernetes-validations"]).iter().map(|rule| rule["rule"].as_str().unwrap().to_owned()).collect()
+        items(&form["x-kubernetes-validations"])
+            .iter()
+            .map(|rule| rule["rule"].as_str().unwrap().to_owned())
+            .collect()
     };
     let new_rules = rules(is).into_iter().filter(|rule| !rules(was).contains(rule));
     found.extend(new_rules.map(|rule| format!("has the rule {rule}")));
@@ -196,9 +225,16 @@ pub fn misfits(place: &str, value: &Value, schema: &Value) -> Vec<String> {
     if size.is_some_and(|size| !(least.unwrap_or(size)..=most.unwrap_or(size)).contains(&size)) {
         found.push(format!("{place} is out of bounds"));
     }
-    let missing = items(&form["required"]).iter().filter_map(Value::as_str).filter(|name| value.get(name).is_none());
+    let missing = items(&form["required"])
+        .iter()
+        .filter_map(Value::as_str)
+        .filter(|name| value.get(name).is_none());
     found.extend(missing.map(|name| format!("{place}.{name} is required")));
-    found.extend(items(value).iter().flat_map(|item| misfits(&format!("{place}[]"), item, &form["items"])));
+    found.extend(
+        items(value)
+            .iter()
+            .flat_map(|item| misfits(&format!("{place}[]"), item, &form["items"])),
+    );
     for (name, inner) in entries(value) {
         match field(&form, name) {
             Some(schema) => found.extend(misfits(&format!("{place}.{name}"), inner, schema)),
@@ -219,22 +255,72 @@ fn each_kind_of_break_is_found_and_an_addition_is_none() {
     let action = |a: &Value| json!({"oneOf": [{"properties": {"do": {"const": "x"}, "a": a}}]});
     for (old, new, writer, expected) in [
         (object(text.clone()), json!({"type": "object"}), Server, "$.a is gone"),
-        (object(text.clone()), object(number.clone()), User, "$.a can no longer be string"),
+        (
+            object(text.clone()),
+            object(number.clone()),
+            User,
+            "$.a can no longer be string",
+        ),
         (object(text.clone()), required.clone(), User, "$.a is now required"),
         (required.clone(), object(text.clone()), Server, "$.a can now be missing"),
-        (text.clone(), json!({"type": ["string", "null"]}), Server, "$ can now be null"),
-        (json!({"type": "string", "nullable": true}), text.clone(), User, "$ can no longer be null"),
-        (json!({"enum": ["x", "y"]}), json!({"enum": ["x", "z"]}), Server, "$ can no longer be y"),
-        (json!({"items": text}), json!({"items": number}), User, "$[] can no longer be string"),
+        (
+            text.clone(),
+            json!({"type": ["string", "null"]}),
+            Server,
+            "$ can now be null",
+        ),
+        (
+            json!({"type": "string", "nullable": true}),
+            text.clone(),
+            User,
+            "$ can no longer be null",
+        ),
+        (
+            json!({"enum": ["x", "y"]}),
+            json!({"enum": ["x", "z"]}),
+            Server,
+            "$ can no longer be y",
+        ),
+        (
+            json!({"items": text}),
+            json!({"items": number}),
+            User,
+            "$[] can no longer be string",
+        ),
         (action(&text), action(&number), User, "$(x).a can no longer be string"),
-        (json!({"maximum": 9}), json!({"maximum": 8}), User, "$ has the maximum 8"),
+        (
+            json!({"maximum": 9}),
+            json!({"maximum": 8}),
+            User,
+            "$ has the maximum 8",
+        ),
         (json!({}), json!({"minLength": 1}), User, "$ has the minLength 1"),
         (json!({}), json!({"pattern": "x"}), User, r#"$ has the pattern "x""#),
-        (json!({"default": 1}), json!({"default": 2}), User, "$ has the default 2"),
-        (json!({}), json!({"x-kubernetes-validations": [{"rule": "self > 1"}]}), User, "$ has the rule self > 1"),
-        (json!({"x-kubernetes-preserve-unknown-fields": true}), json!({}), User, "$ no longer keeps other fields"),
+        (
+            json!({"default": 1}),
+            json!({"default": 2}),
+            User,
+            "$ has the default 2",
+        ),
+        (
+            json!({}),
+            json!({"x-kubernetes-validations": [{"rule": "self > 1"}]}),
+            User,
+            "$ has the rule self > 1",
+        ),
+        (
+            json!({"x-kubernetes-preserve-unknown-fields": true}),
+            json!({}),
+            User,
+            "$ no longer keeps other fields",
+        ),
         (json!({"type": "object"}), required, Server, ""),
-        (json!({"enum": ["x"], "maxLength": 1}), json!({"enum": ["x", "y"], "maxLength": 2}), User, ""),
+        (
+            json!({"enum": ["x"], "maxLength": 1}),
+            json!({"enum": ["x", "y"], "maxLength": 2}),
+            User,
+            "",
+        ),
     ] {
         assert_eq!(breaks("$", &old, &new, writer).join("; "), expected);
     }

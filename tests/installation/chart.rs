@@ -12,7 +12,9 @@ fn render(flags: &str) -> Ran {
 
 fn objects(flags: &str) -> Value {
     let rendered = render(flags).ok();
-    let documents = rendered.split("\n---\n").map(|document| serde_saphyr::from_str::<Value>(document).unwrap());
+    let documents = rendered
+        .split("\n---\n")
+        .map(|document| serde_saphyr::from_str::<Value>(document).unwrap());
     documents.filter(Value::is_object).collect()
 }
 
@@ -50,16 +52,29 @@ fn by_default_nothing_is_privileged_and_nothing_runs_but_the_server() {
 fn every_pod_takes_the_images_digest_and_pull_secrets_and_the_monitor_finds_the_service() {
     let all = objects(EVERYTHING);
     let of = |kind: &str| &find(&all, "kind", kind)["spec"];
-    for pod in [&of("Deployment")["template"]["spec"], &of("Job")["template"]["spec"], of("Pod")] {
-        assert_has(&pod["containers"][0]["image"], "registry.example.com/team/breakfix@sha256:0");
+    for pod in [
+        &of("Deployment")["template"]["spec"],
+        &of("Job")["template"]["spec"],
+        of("Pod"),
+    ] {
+        assert_has(
+            &pod["containers"][0]["image"],
+            "registry.example.com/team/breakfix@sha256:0",
+        );
         assert_eq!(pod["imagePullSecrets"], json!([{"name": "registry"}]));
     }
     let wanted = of("ServiceMonitor")["selector"]["matchLabels"].as_object().unwrap();
     let is_monitored = |found: &&Value| {
-        found["kind"] == "Service" && wanted.iter().all(|(key, value)| found["metadata"]["labels"][key] == *value)
+        found["kind"] == "Service"
+            && wanted
+                .iter()
+                .all(|(key, value)| found["metadata"]["labels"][key] == *value)
     };
-    let ports: Vec<&Value> =
-        items(&all).iter().filter(is_monitored).map(|found| &found["spec"]["ports"][0]["name"]).collect();
+    let ports: Vec<&Value> = items(&all)
+        .iter()
+        .filter(is_monitored)
+        .map(|found| &found["spec"]["ports"][0]["name"])
+        .collect();
     assert_eq!(ports, [&of("ServiceMonitor")["endpoints"][0]["port"]]);
 }
 
@@ -86,7 +101,10 @@ fn by_default_the_network_gets_only_tls_and_port_forwarding_gets_plain_http() {
     };
     from_the_network("http").fails_with("BadRequest");
     assert_eq!(from_the_network("https").json()["status"], "healthy");
-    assert_eq!(PortForward::direct().call("GET", "/health", None, "").ok()["status"], "healthy");
+    assert_eq!(
+        PortForward::direct().call("GET", "/health", None, "").ok()["status"],
+        "healthy"
+    );
     helm("test breakfix").ok();
 }
 

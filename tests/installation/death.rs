@@ -11,18 +11,28 @@ fn node(suffix: &str) -> String {
 }
 
 fn readiness(shop: &Shop, node: &str) -> Value {
-    find(&shop.get(&format!("/api/v1/nodes/{node}"))["status"]["conditions"], "type", "Ready")["status"].clone()
+    find(
+        &shop.get(&format!("/api/v1/nodes/{node}"))["status"]["conditions"],
+        "type",
+        "Ready",
+    )["status"]
+        .clone()
 }
 
 /// The path of a node's fault, which takes the shop's name.
 fn at_home(shop: &Shop) -> String {
-    format!("/apis/breakfix.dev/v1alpha1/namespaces/{SYSTEM_NAMESPACE}/faults/{}", shop.name)
+    format!(
+        "/apis/breakfix.dev/v1alpha1/namespaces/{SYSTEM_NAMESPACE}/faults/{}",
+        shop.name
+    )
 }
 
 #[test]
 fn a_node_comes_back_when_aborted_and_keeps_the_cordon_that_it_had() {
     let (shop, target) = (Shop::open(Cluster::alone()), node("worker"));
-    shop.deploy_with("web", 1, |workload| workload["spec"]["template"]["spec"]["nodeName"] = json!(target));
+    shop.deploy_with("web", 1, |workload| {
+        workload["spec"]["template"]["spec"]["nodeName"] = json!(target)
+    });
     let _cordon = Cordon::on(target.clone());
     breakfix(&format!("inject node-not-ready node/{}", node("worker2"))).fails_with("the last Ready worker");
     breakfix(&format!("inject node-not-ready node/{target} --name {}", shop.name)).ok();
@@ -57,12 +67,19 @@ fn with_the_server_and_helpers_killed_cuts_end_by_the_deadline_and_changes_when_
         ("settings", Shop::settings_fault("settings")),
         ("orphaned", partition("orphaned")),
         ("bereft", partition("bereft")),
-        ("stressed", json!({"type": "cpu-stress", "target": deployment("stressed")})),
+        (
+            "stressed",
+            json!({"type": "cpu-stress", "target": deployment("stressed")}),
+        ),
     ] {
         spec["duration"] = json!(duration);
         shop.inject(name, spec);
     }
-    breakfix(&format!("inject node-not-ready node/{target} --for {duration} --name {}", shop.name)).ok();
+    breakfix(&format!(
+        "inject node-not-ready node/{target} --for {duration} --name {}",
+        shop.name
+    ))
+    .ok();
     let latest = Instant::now() + Duration::from_secs(DURATION + SLACK);
     let faults = ["orphaned", "bereft", "stressed", &at_home(&shop)];
     for fault in faults {
@@ -75,7 +92,10 @@ fn with_the_server_and_helpers_killed_cuts_end_by_the_deadline_and_changes_when_
     kill_server(&server);
     let is_spared =
         |helper: &Value| text(&helper["metadata"]["annotations"]["breakfix.dev/fault"]).ends_with("/orphaned");
-    shop.helpers().iter().filter(|helper| !is_spared(helper)).for_each(sigkill);
+    shop.helpers()
+        .iter()
+        .filter(|helper| !is_spared(helper))
+        .for_each(sigkill);
     assert_eq!(shop.ask("orphaned", &via).status, 502);
 
     let state = || {
@@ -87,10 +107,15 @@ fn with_the_server_and_helpers_killed_cuts_end_by_the_deadline_and_changes_when_
             loads.trim()
         ])
     };
-    eventually(latest.saturating_duration_since(Instant::now()).as_secs(), state, |now| {
-        *now == json!(["True", 200, 200, "0"])
-    });
-    assert_eq!((shop.setting("settings"), &shop.status("orphaned")["phase"]), (json!("broken"), &json!("Active")));
+    eventually(
+        latest.saturating_duration_since(Instant::now()).as_secs(),
+        state,
+        |now| *now == json!(["True", 200, 200, "0"]),
+    );
+    assert_eq!(
+        (shop.setting("settings"), &shop.status("orphaned")["phase"]),
+        (json!("broken"), &json!("Active"))
+    );
 
     drop(no_server);
     for fault in faults.into_iter().chain(["settings"]) {

@@ -30,7 +30,9 @@ const SERVERS: &str = "/api/v1/namespaces/breakfix-system/pods?labelSelector=app
 
 fn helm(line: &str) -> Ran {
     run(
-        Command::new("helm").args(line.split_whitespace()).args(["-n", SYSTEM_NAMESPACE, "--kube-context", &context()]),
+        Command::new("helm")
+            .args(line.split_whitespace())
+            .args(["-n", SYSTEM_NAMESPACE, "--kube-context", &context()]),
         "",
     )
 }

@@ -13,8 +13,10 @@ impl Drop for Restore {
     fn drop(&mut self) {
         // Helm cannot install into a namespace that is still going.
         let phases = || {
-            kubectl(&format!("get namespace {SYSTEM_NAMESPACE} breakfix-helpers --ignore-not-found --no-headers"))
-                .stdout
+            kubectl(&format!(
+                "get namespace {SYSTEM_NAMESPACE} breakfix-helpers --ignore-not-found --no-headers"
+            ))
+            .stdout
         };
         if !std::thread::panicking() {
             eventually(PATIENCE, phases, |phases| !phases.contains("Terminating"));
@@ -43,7 +45,10 @@ pub fn servers(shop: &Shop, wanted: usize) -> Vec<String> {
     let are_ready =
         |pods: &Value| items(pods).len() == wanted && items(pods).iter().all(|pod| container(pod)["ready"] == true);
     let pods = eventually(PATIENCE, || shop.get(SERVERS)["items"].clone(), are_ready);
-    items(&pods).iter().map(|pod| text(&pod["metadata"]["name"]).to_owned()).collect()
+    items(&pods)
+        .iter()
+        .map(|pod| text(&pod["metadata"]["name"]).to_owned())
+        .collect()
 }
 
 fn add_certificate() {
@@ -63,11 +68,17 @@ fn upgrades_keep_the_faults_and_the_certificate_and_two_replicas_survive_the_lea
     let (via, _restore, ca) = (break_both_ways(&shop), Restore, published_ca());
     // Another cap makes every pod a new one.
     let values = "replicas=2,networkPolicy.enabled=true,faults.maxPercent=60";
-    helm(&format!("upgrade breakfix {CHART} --reuse-values --set {values} --wait")).ok();
+    helm(&format!(
+        "upgrade breakfix {CHART} --reuse-values --set {values} --wait"
+    ))
+    .ok();
     let pods = servers(&shop, 2);
     helm("test breakfix").ok();
     assert_eq!(published_ca(), ca);
-    assert_eq!((shop.setting("settings"), shop.ask("web", &via).status), (json!("broken"), 502));
+    assert_eq!(
+        (shop.setting("settings"), shop.ask("web", &via).status),
+        (json!("broken"), 502)
+    );
 
     let token = kubectl(&format!("create token breakfix-operator -n {SYSTEM_NAMESPACE}")).ok();
     let leader = get(&format!("lease breakfix -n {SYSTEM_NAMESPACE}"))["spec"]["holderIdentity"].clone();
@@ -75,23 +86,36 @@ fn upgrades_keep_the_faults_and_the_certificate_and_two_replicas_survive_the_lea
     let forward = PortForward::forward(SYSTEM_NAMESPACE, &format!("pod/{standby}"), 8000);
     let call = |method: &str, path: &str, body: &str| forward.call(method, path, Some(token.trim()), body).ok();
     assert_has(&call("GET", "/metrics", ""), "breakfix_leader 0");
-    let episode =
-        format!("/v1/episodes/{}", text(&call("POST", "/v1/episodes", r#"{"scenario": "crash-loop"}"#)["id"]));
+    let episode = format!(
+        "/v1/episodes/{}",
+        text(&call("POST", "/v1/episodes", r#"{"scenario": "crash-loop"}"#)["id"])
+    );
 
     kill_server(&get(&format!("pod {} -n {SYSTEM_NAMESPACE}", text(&leader))));
-    let stepped =
-        call("POST", &format!("{episode}/step"), r#"{"action": {"action_type": "list", "resource_type": "pods"}}"#);
+    let stepped = call(
+        "POST",
+        &format!("{episode}/step"),
+        r#"{"action": {"action_type": "list", "resource_type": "pods"}}"#,
+    );
     assert_eq!(stepped["observation"]["step"], 1);
     call("DELETE", &episode, "");
     shop.breakfix("abort settings").ok();
-    assert_eq!((shop.setting("settings"), shop.ask("web", &via).status), (json!("sound"), 502));
+    assert_eq!(
+        (shop.setting("settings"), shop.ask("web", &via).status),
+        (json!("sound"), 502)
+    );
 
     add_certificate();
     let values = "helper.enabled=false,tls.secretName=breakfix-tls";
-    helm(&format!("upgrade breakfix {CHART} --reuse-values --set {values} --wait")).ok();
+    helm(&format!(
+        "upgrade breakfix {CHART} --reuse-values --set {values} --wait"
+    ))
+    .ok();
     servers(&shop, 2);
     helm("test breakfix").ok();
-    PortForward::direct().call("GET", "/v1/scenarios", Some(token.trim()), "").ok();
+    PortForward::direct()
+        .call("GET", "/v1/scenarios", Some(token.trim()), "")
+        .ok();
     assert_eq!(condition(&shop.ends("cut"), "Reverted")["status"], "True");
     shop.serves("web", &via);
     goes("namespace breakfix-helpers");
@@ -99,7 +123,10 @@ fn upgrades_keep_the_faults_and_the_certificate_and_two_replicas_survive_the_lea
 
 pub fn kubectl_on(line: &str, manifests: &str) -> Ran {
     run(
-        Command::new("kubectl").args(["--context", &context()]).args(line.split_whitespace()).args(["-f", "-"]),
+        Command::new("kubectl")
+            .args(["--context", &context()])
+            .args(line.split_whitespace())
+            .args(["-f", "-"]),
         manifests,
     )
 }
@@ -107,8 +134,15 @@ pub fn kubectl_on(line: &str, manifests: &str) -> Ran {
 #[track_caller]
 pub fn was_wound_down(shop: &Shop, name: &str) {
     let fault = shop.get(&format!("faults/{name}"));
-    assert_eq!(condition(&fault["status"], "Aborted")["reason"], "Uninstalling", "{fault}");
-    assert_eq!((&fault["status"]["phase"], &fault["metadata"]["finalizers"]), (&json!("Finished"), &Value::Null));
+    assert_eq!(
+        condition(&fault["status"], "Aborted")["reason"],
+        "Uninstalling",
+        "{fault}"
+    );
+    assert_eq!(
+        (&fault["status"]["phase"], &fault["metadata"]["finalizers"]),
+        (&json!("Finished"), &Value::Null)
+    );
     assert_eq!(shop.setting("settings"), "sound");
 }
 
@@ -123,7 +157,11 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
             {"name": "small", "cpu": 2, "memory": "4Gi", "diskType": "ssd", "diskSize": "20Gi", "price": 0.5}]}});
     kubectl_with("create", &pool).ok();
     let pools_finalizers = || get(&format!("nodepool {}", shop.name))["metadata"]["finalizers"].clone();
-    let is_parked = || get(&other_worker)["spec"]["taints"].to_string().contains("breakfix.dev/parked");
+    let is_parked = || {
+        get(&other_worker)["spec"]["taints"]
+            .to_string()
+            .contains("breakfix.dev/parked")
+    };
     eventually(PATIENCE, is_parked, |parked| *parked);
     let (via, _restore) = (break_both_ways(&shop), Restore);
     let episode = shop.cluster.reset(json!({"scenario": "crash-loop"}));
@@ -132,7 +170,10 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     helm("uninstall breakfix").ok();
     was_wound_down(&shop, "settings");
     was_wound_down(&shop, "cut");
-    assert_eq!((shop.ask("web", &via).status, pools_finalizers(), is_parked()), (200, Value::Null, false));
+    assert_eq!(
+        (shop.ask("web", &via).status, pools_finalizers(), is_parked()),
+        (200, Value::Null, false)
+    );
     kubectl(&format!("label {other_worker} uninstall-")).ok();
     kubectl_with("delete", &pool).ok();
     goes(&format!("namespace {}", episode.namespace));
@@ -140,7 +181,10 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     goes("clusterrole,clusterrolebinding breakfix-wind-down");
     // Nothing checks the author of this one.
     shop.inject("unchecked", Shop::settings_fault("settings"));
-    let policies = format!("/apis/breakfix.dev/v1alpha1/namespaces/{}/remediationpolicies", shop.name);
+    let policies = format!(
+        "/apis/breakfix.dev/v1alpha1/namespaces/{}/remediationpolicies",
+        shop.name
+    );
     let policy = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "RemediationPolicy",
         "metadata": {"name": "unchecked"}, "spec": {}});
     shop.write("POST", &policies, &policy);
@@ -149,11 +193,18 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     values["helper"]["enabled"] = false.into();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, values.to_string()).unwrap();
-    let render = |flags: &str| helm(&format!("template breakfix {CHART} -f {} {flags}", file.path().display())).ok();
+    let render = |flags: &str| {
+        helm(&format!(
+            "template breakfix {CHART} -f {} {flags}",
+            file.path().display()
+        ))
+        .ok()
+    };
     kubectl_on("apply --server-side", &render("")).ok();
     assert_has(&shop.ends("unchecked")["failure"], "before this installation");
     acts_only_once_confirmed(&shop, &format!("{policies}/unchecked"));
-    shop.breakfix("inject oom-kill deployment/web").fails_with("unsupported without the chart value helper.enabled");
+    shop.breakfix("inject oom-kill deployment/web")
+        .fails_with("unsupported without the chart value helper.enabled");
     assert_eq!(shop.get("configmaps/settings"), untouched);
 
     shop.inject("again", Shop::settings_fault("settings"));
@@ -163,7 +214,10 @@ fn an_uninstall_undoes_everything_and_an_install_by_kubectl_replays_nothing() {
     eventually(PATIENCE, || servers(&shop, 1), |new| *new != old);
     assert_eq!(shop.setting("settings"), "broken");
 
-    winds_down_only_once_it_can(&shop, &render("--set hooks=always --show-only templates/wind-down.yaml"));
+    winds_down_only_once_it_can(
+        &shop,
+        &render("--set hooks=always --show-only templates/wind-down.yaml"),
+    );
     kubectl_on("delete", &upgraded).ok();
 }
 
@@ -176,9 +230,17 @@ fn acts_only_once_confirmed(shop: &Shop, policy: &str) {
 }
 
 fn winds_down_only_once_it_can(shop: &Shop, job: &str) {
-    let obstacle = Obstacle::new(&shop.name, "configmaps", &format!("request.namespace == '{}'", shop.name));
+    let obstacle = Obstacle::new(
+        &shop.name,
+        "configmaps",
+        &format!("request.namespace == '{}'", shop.name),
+    );
     kubectl_on("create", job).ok();
-    eventually(PATIENCE, || shop.status("again"), |status| condition(status, "Reverted")["reason"] == "UndoFailed");
+    eventually(
+        PATIENCE,
+        || shop.status("again"),
+        |status| condition(status, "Reverted")["reason"] == "UndoFailed",
+    );
     kubectl_on("delete --cascade=foreground", job).ok();
     servers(shop, 1);
     assert_eq!(shop.setting("settings"), "broken");

@@ -13,7 +13,14 @@ fn hold_things(shop: &Shop) -> String {
     spec["duration"] = "30m".into();
     shop.inject("settings", spec);
     shop.sees("settings", "Injected");
-    text(&shop.cluster.forward.reset(&shop.name, &json!({"scenario": "crash-loop"})).ok()["namespace"]).to_owned()
+    text(
+        &shop
+            .cluster
+            .forward
+            .reset(&shop.name, &json!({"scenario": "crash-loop"}))
+            .ok()["namespace"],
+    )
+    .to_owned()
 }
 
 #[track_caller]
@@ -21,7 +28,11 @@ fn nothing_is_left(shop: &Shop, episodes_namespace: &str) {
     eventually(PATIENCE, || shop.setting("settings"), |setting| setting == "sound");
     goes(ACCOUNT);
     goes(&format!("namespace {episodes_namespace}"));
-    eventually(PATIENCE, || shop.get(SERVERS)["items"].clone(), |pods| items(pods).is_empty());
+    eventually(
+        PATIENCE,
+        || shop.get(SERVERS)["items"].clone(),
+        |pods| items(pods).is_empty(),
+    );
 }
 
 /// It deletes the server's account, its rights and the CRDs before the server.
@@ -39,7 +50,10 @@ fn kubectl_deleting_the_manifests_undoes_everything() {
 #[test]
 fn deleting_the_namespace_of_two_replicas_undoes_everything() {
     let (shop, _restore) = (Shop::open(Cluster::alone()), Restore);
-    helm(&format!("upgrade breakfix {CHART} --reuse-values --set replicas=2 --wait")).ok();
+    helm(&format!(
+        "upgrade breakfix {CHART} --reuse-values --set replicas=2 --wait"
+    ))
+    .ok();
     let episodes_namespace = hold_things(&shop);
     kubectl(&format!("delete namespace {SYSTEM_NAMESPACE} --timeout 5m")).ok();
     nothing_is_left(&shop, &episodes_namespace);
@@ -77,7 +91,11 @@ fn a_pod_that_is_deleted_by_force_leaves_the_faults_to_its_successor() {
     shop.inject("settings", Shop::settings_fault("settings"));
     shop.sees("settings", "Injected");
     let old = servers(&shop, 1);
-    kubectl(&format!("delete pod {} -n {SYSTEM_NAMESPACE} --force --grace-period 0", old[0])).ok();
+    kubectl(&format!(
+        "delete pod {} -n {SYSTEM_NAMESPACE} --force --grace-period 0",
+        old[0]
+    ))
+    .ok();
     eventually(PATIENCE, || servers(&shop, 1), |new| *new != old);
     assert_eq!(*condition(&shop.status("settings"), "Aborted"), Value::Null);
 }

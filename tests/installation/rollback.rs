@@ -14,7 +14,10 @@ struct LooseSchema<'a> {
 
 impl<'a> LooseSchema<'a> {
     fn new(shop: &'a Shop) -> Self {
-        let schema = Self { shop, versions: shop.get(CRD)["spec"]["versions"].clone() };
+        let schema = Self {
+            shop,
+            versions: shop.get(CRD)["spec"]["versions"].clone(),
+        };
         let mut loose = schema.versions.clone();
         loose[0]["schema"]["openAPIV3Schema"]["properties"]["spec"] =
             json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
@@ -23,7 +26,11 @@ impl<'a> LooseSchema<'a> {
     }
 
     fn write(&self, versions: &Value) {
-        self.shop.write("PATCH", &format!("{CRD}?fieldManager=helm"), &json!({"spec": {"versions": versions}}));
+        self.shop.write(
+            "PATCH",
+            &format!("{CRD}?fieldManager=helm"),
+            &json!({"spec": {"versions": versions}}),
+        );
     }
 }
 
@@ -41,7 +48,13 @@ fn a_fault_of_an_unknown_type_is_undone_and_can_be_deleted() {
     shop.sees("newer", "Injected");
 
     let _schema = LooseSchema::new(&shop);
-    let rewrite = || shop.send("PATCH", "faults/newer", &json!({"spec": {"type": "from-a-newer-release"}}));
+    let rewrite = || {
+        shop.send(
+            "PATCH",
+            "faults/newer",
+            &json!({"spec": {"type": "from-a-newer-release"}}),
+        )
+    };
     eventually(PATIENCE, rewrite, |reply| reply.status == 200);
     assert_has(&shop.ends("newer")["failure"], "cannot read its spec");
     assert_eq!(shop.setting("settings"), "sound");

@@ -7,7 +7,11 @@ use crate::support::*;
 const API_SERVICE: &str = "apiservice v1beta1.metrics.k8s.io";
 
 fn metrics_are_served() {
-    eventually(90, || kubectl("top nodes --no-headers").stdout.lines().count(), |nodes| *nodes == 3);
+    eventually(
+        90,
+        || kubectl("top nodes --no-headers").stdout.lines().count(),
+        |nodes| *nodes == 3,
+    );
 }
 
 #[test]
@@ -16,9 +20,18 @@ fn kubectl_top_works_for_those_whom_rbac_allows() {
     metrics_are_served();
     let dns = || kubectl("top pods -n kube-system -l k8s-app=kube-dns --no-headers").stdout;
     let listed = eventually(60, dns, |table| table.lines().count() == 2);
-    assert!(listed.lines().all(|line| line.starts_with("coredns") && !line.contains(" 0Mi")), "{listed}");
+    assert!(
+        listed
+            .lines()
+            .all(|line| line.starts_with("coredns") && !line.contains(" 0Mi")),
+        "{listed}"
+    );
     let name = listed.split(' ').next().unwrap();
-    assert!(kubectl(&format!("top pod {name} -n kube-system --containers")).ok().contains("coredns"));
+    assert!(
+        kubectl(&format!("top pod {name} -n kube-system --containers"))
+            .ok()
+            .contains("coredns")
+    );
     assert!(kubectl("top pods -A").ok().contains(SYSTEM_NAMESPACE));
     kubectl("get --raw /apis/metrics.k8s.io/v1beta1/nodes/none").fails_with("NotFound");
     kubectl("get --raw /apis/metrics.k8s.io/v1beta1/nodes --as nobody").fails_with("Forbidden");
@@ -37,9 +50,21 @@ fn an_hpa_drives_the_scaler_out_of_a_traffic_spike_and_a_restart_does_not() {
     let cluster = Cluster::alone();
     metrics_are_served();
     let episode = cluster.reset(json!({"scenario": "traffic-spike", "seed": 1}));
-    assert!(find(&episode.first["services"], "name", "frontend")["error_rate"].as_f64().unwrap() > 0.0);
-    assert!(items(&episode.first["deployments"]).iter().all(|found| found["health"]["healthy"] == true));
-    assert_eq!(episode.act(json!({"action_type": "rollout_restart", "deployment": "api"}))["done"], false);
+    assert!(
+        find(&episode.first["services"], "name", "frontend")["error_rate"]
+            .as_f64()
+            .unwrap()
+            > 0.0
+    );
+    assert!(
+        items(&episode.first["deployments"])
+            .iter()
+            .all(|found| found["health"]["healthy"] == true)
+    );
+    assert_eq!(
+        episode.act(json!({"action_type": "rollout_restart", "deployment": "api"}))["done"],
+        false
+    );
 
     let mut stepped = episode.act(episode.repair());
     let hpa = get(&format!("hpa api -n {}", episode.namespace));
@@ -50,11 +75,24 @@ fn an_hpa_drives_the_scaler_out_of_a_traffic_spike_and_a_restart_does_not() {
         }
     }
     let seen = &stepped["observation"];
-    assert_eq!(stepped["info"]["result"]["outcome"], "resolved", "{} {}", seen["scalers"], seen["services"]);
+    assert_eq!(
+        stepped["info"]["result"]["outcome"], "resolved",
+        "{} {}",
+        seen["scalers"], seen["services"]
+    );
     assert_eq!(find(&seen["services"], "name", "frontend")["error_rate"], 0.0);
-    assert_eq!(find(&seen["events"], "reason", "SuccessfulRescale")["involved_object"], "HorizontalPodAutoscaler/api");
-    let (scaler, api) = (find(&seen["scalers"], "name", "api"), find(&seen["deployments"], "name", "api"));
-    assert!(scaler["replicas"].as_u64().unwrap() > 2 && scaler["replicas"] == api["available_replicas"], "{scaler}");
+    assert_eq!(
+        find(&seen["events"], "reason", "SuccessfulRescale")["involved_object"],
+        "HorizontalPodAutoscaler/api"
+    );
+    let (scaler, api) = (
+        find(&seen["scalers"], "name", "api"),
+        find(&seen["deployments"], "name", "api"),
+    );
+    assert!(
+        scaler["replicas"].as_u64().unwrap() > 2 && scaler["replicas"] == api["available_replicas"],
+        "{scaler}"
+    );
     assert_eq!(api["hpa"]["target_deployment"], "api");
 }
 
@@ -75,7 +113,10 @@ fn turning_the_load_away_is_no_repair_of_a_traffic_spike() {
     ));
     let result = episode.submit();
     assert_eq!(result["outcome"], "unresolved");
-    assert_eq!(find(&result["checks"], "name", "round_trip")["detail"], "no Service api");
+    assert_eq!(
+        find(&result["checks"], "name", "round_trip")["detail"],
+        "no Service api"
+    );
 }
 
 #[test]
@@ -110,7 +151,13 @@ fn uninstalling_removes_our_api_service_and_installing_spares_another() {
     let listed = cluster.forward.call("GET", "/v1/scenarios", None, "");
     let after = get(API_SERVICE);
     kubectl_with("delete", &theirs).ok();
-    assert_eq!((&after["spec"], &after["metadata"]["ownerReferences"]), (&theirs["spec"], &Value::Null));
-    assert_has(&find(&listed.ok()["items"], "name", "traffic-spike")["unavailable"], "needs metrics.k8s.io");
+    assert_eq!(
+        (&after["spec"], &after["metadata"]["ownerReferences"]),
+        (&theirs["spec"], &Value::Null)
+    );
+    assert_has(
+        &find(&listed.ok()["items"], "name", "traffic-spike")["unavailable"],
+        "needs metrics.k8s.io",
+    );
     metrics_are_served();
 }

@@ -29,7 +29,10 @@ fn create_odd_objects(namespace: &Namespace) {
         kubectl(&format!("patch {what} -n {} --type merge --patch {patch}", namespace.0)).ok();
     };
     let condition = json!({"type": "Odd", "status": "True", "reason": "Odd", "message": ""});
-    patch("service odd --subresource status", json!({"status": {"conditions": [condition]}}));
+    patch(
+        "service odd --subresource status",
+        json!({"status": {"conditions": [condition]}}),
+    );
     let deep = (0..140).fold(json!({}), |inner, _| json!({"f:a": inner}));
     let write = json!({"manager": "odd", "operation": "Update", "apiVersion": "v1", "time": LAST_DAY,
         "fieldsType": "FieldsV1", "fieldsV1": deep});
@@ -42,22 +45,43 @@ fn odd_objects_are_shown_in_a_namespace_that_is_not_enabled() {
     let namespace = Namespace::new(false);
     create_odd_objects(&namespace);
     let (name, secret) = (&namespace.0, Some(cluster.forward.secret()));
-    let observe = || cluster.forward.call("GET", &format!("/v1/namespaces/{name}/observation"), secret, "").ok();
+    let observe = || {
+        cluster
+            .forward
+            .call("GET", &format!("/v1/namespaces/{name}/observation"), secret, "")
+            .ok()
+    };
     let seen = eventually(30, observe, |seen| items(&seen["services"]).len() == 1);
     assert_eq!(find(&seen["deployments"], "name", "odd")["desired_replicas"], 0);
     assert_eq!(find(&seen["configmaps"], "name", "odd")["data"]["time"], LAST_DAY);
-    assert_eq!(find(&seen["events"], "reason", "Odd")["timestamp"], "9999-12-30T22:00:00Z");
+    assert_eq!(
+        find(&seen["events"], "reason", "Odd")["timestamp"],
+        "9999-12-30T22:00:00Z"
+    );
 
     let describe = json!({"action": {"action_type": "describe", "resource_type": "deployment", "name": "odd"}});
-    let described =
-        cluster.forward.call("POST", &format!("/v1/namespaces/{name}/actions"), secret, &describe.to_string());
+    let described = cluster.forward.call(
+        "POST",
+        &format!("/v1/namespaces/{name}/actions"),
+        secret,
+        &describe.to_string(),
+    );
     assert_has(&described.ok()["info"]["output"], LAST_DAY);
-    cluster.forward.call("GET", &format!("/v1/namespaces/{name}/diagnosis"), secret, "").ok();
+    cluster
+        .forward
+        .call("GET", &format!("/v1/namespaces/{name}/diagnosis"), secret, "")
+        .ok();
 
-    assert_eq!(breakfix(&format!("diagnose -n {name} -o json")).json()["namespace"], *name);
+    assert_eq!(
+        breakfix(&format!("diagnose -n {name} -o json")).json()["namespace"],
+        *name
+    );
     assert_eq!(breakfix(&format!("health -n {name} -o json")).json()[0]["name"], "odd");
     let file = kubectl(&format!("get deployments -n {name} -o yaml")).ok();
-    assert_eq!(run(&mut breakfix_command("health -f - -o json"), &file).json()[0]["name"], "odd");
+    assert_eq!(
+        run(&mut breakfix_command("health -f - -o json"), &file).json()[0]["name"],
+        "odd"
+    );
 }
 
 #[test]

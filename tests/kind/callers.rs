@@ -53,7 +53,11 @@ impl SmallScenario {
 
     pub fn episodes(&self) -> Vec<Value> {
         let all = get(&format!("episodes -n {SYSTEM_NAMESPACE}"));
-        items(&all["items"]).iter().filter(|found| found["spec"]["scenario"] == self.0).cloned().collect()
+        items(&all["items"])
+            .iter()
+            .filter(|found| found["spec"]["scenario"] == self.0)
+            .cloned()
+            .collect()
     }
 }
 
@@ -65,14 +69,23 @@ struct Account<'a> {
 
 impl Drop for Account<'_> {
     fn drop(&mut self) {
-        kubectl(&format!("delete roles,rolebindings -n {SYSTEM_NAMESPACE} -l test={}", self.namespace));
+        kubectl(&format!(
+            "delete roles,rolebindings -n {SYSTEM_NAMESPACE} -l test={}",
+            self.namespace
+        ));
     }
 }
 
 impl<'a> Account<'a> {
     fn new(Namespace(namespace): &'a Namespace) -> Self {
         kubectl(&format!("create serviceaccount person -n {namespace}")).ok();
-        Self { namespace, token: kubectl(&format!("create token person -n {namespace}")).ok().trim().to_owned() }
+        Self {
+            namespace,
+            token: kubectl(&format!("create token person -n {namespace}"))
+                .ok()
+                .trim()
+                .to_owned(),
+        }
     }
 
     fn create_in_system_namespace(&self, kind: &str, name: &str, mut object: Value) {
@@ -126,23 +139,42 @@ fn a_lent_token_learns_no_running_episodes_secrets_and_a_read_answer_marks_the_r
     for namespace in [&lent.namespace, SYSTEM_NAMESPACE, "kube-system"] {
         for route in ["observation", "health", "diagnosis"] {
             let path = format!("/v1/namespaces/{namespace}/{route}");
-            forward.send("GET", &path, &widened, "").is_problem(403, "a lent token may not");
+            forward
+                .send("GET", &path, &widened, "")
+                .is_problem(403, "a lent token may not");
         }
     }
     get("/metrics", None).is_problem(403, "while an episode runs");
     get("/metrics", secret).ok();
     let ended = lent.call("DELETE", "", "").ok();
     get(&lent.path("/answer"), None).ok();
-    assert_eq!((&ended["result"]["answer_read"], &lent.view()["result"]), (&Value::Null, &ended["result"]));
+    assert_eq!(
+        (&ended["result"]["answer_read"], &lent.view()["result"]),
+        (&Value::Null, &ended["result"])
+    );
 
     // As `eval` starts one: the reset names all, and its agent must learn nothing.
-    let headers = [("authorization", &*format!("Bearer {}", forward.secret())), ("idempotency-key", &scenario.0)];
+    let headers = [
+        ("authorization", &*format!("Bearer {}", forward.secret())),
+        ("idempotency-key", &scenario.0),
+    ];
     let options = json!({"scenario": scenario.0, "seed": seed}).to_string();
-    let started = eventually(240, || forward.send("POST", "/v1/episodes", &headers, &options), Reply::is_final).ok();
+    let started = eventually(
+        240,
+        || forward.send("POST", "/v1/episodes", &headers, &options),
+        Reply::is_final,
+    )
+    .ok();
     let id = text(&started["id"]);
-    assert_eq!([tile(id, None), tile(id, secret)], [json!([null, null]), json!([scenario.0, seed])]);
+    assert_eq!(
+        [tile(id, None), tile(id, secret)],
+        [json!([null, null]), json!([scenario.0, seed])]
+    );
     assert_eq!(get(&format!("/v1/episodes/{id}/answer"), secret).ok()["seed"], seed);
-    assert_eq!(forward.call("DELETE", &format!("/v1/episodes/{id}"), None, "").ok()["result"]["answer_read"], true);
+    assert_eq!(
+        forward.call("DELETE", &format!("/v1/episodes/{id}"), None, "").ok()["result"]["answer_read"],
+        true
+    );
     assert_eq!(tile(id, None), json!([scenario.0, seed]));
 }
 
@@ -156,7 +188,10 @@ fn mcp_reads_a_namespace_that_is_not_enabled_only_if_it_is_named() {
         let call = json!({"name": "list", "arguments": {"namespace": namespace.0, "resource_type": "configmaps"}});
         let mut command = breakfix_command(&format!("mcp {flags}"));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (mut input, output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
+        let (mut input, output) = (
+            child.stdin.take().unwrap(),
+            BufReader::new(child.stdout.take().unwrap()),
+        );
         for message in [
             json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}),
             json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
@@ -177,20 +212,31 @@ fn mcp_reads_a_namespace_that_is_not_enabled_only_if_it_is_named() {
 fn the_kubeconfigs_own_token_is_never_lent_beyond_the_operators_rights() {
     let (_cluster, namespace) = (Cluster::shared(), Namespace::new(true));
     let (person, name) = (Account::new(&namespace), &namespace.0);
-    kubectl(&format!("create rolebinding admin -n {name} --clusterrole admin --serviceaccount {name}:person")).ok();
+    kubectl(&format!(
+        "create rolebinding admin -n {name} --clusterrole admin --serviceaccount {name}:person"
+    ))
+    .ok();
     kubectl(&format!("create secret generic private -n {name}")).ok();
     person.bind("breakfix-operator");
     person.allow("forward", &["services", "pods", "pods/portforward"]);
     let delete =
         json!({"action": {"action_type": "delete", "resource_type": "secret", "name": "private"}, "dry_run": true});
     let try_it = |forward: &PortForward, token| {
-        forward.call("POST", &format!("/v1/namespaces/{name}/actions"), token, &delete.to_string())
+        forward.call(
+            "POST",
+            &format!("/v1/namespaces/{name}/actions"),
+            token,
+            &delete.to_string(),
+        )
     };
 
     let without_minting = person.connect();
     without_minting.call("GET", "/v1/scenarios", None, "").ok();
     try_it(&without_minting, None).is_problem(403, "lent only for episodes");
-    assert_eq!(try_it(&without_minting, Some(&person.token)).ok()["changed"], json!(["secret/private"]));
+    assert_eq!(
+        try_it(&without_minting, Some(&person.token)).ok()["changed"],
+        json!(["secret/private"])
+    );
 
     person.allow("mint", &["serviceaccounts/token"]);
     let forward = person.connect();
@@ -206,15 +252,27 @@ fn openenv_clients_of_one_user_never_step_each_others_episodes() {
     user.bind("breakfix-agent");
     let bearer = format!("Bearer {}", user.token);
     let post = |path, cookie: &str, body: &Value| {
-        cluster.forward.send("POST", path, &[("authorization", &bearer), ("cookie", cookie)], &body.to_string())
+        cluster.forward.send(
+            "POST",
+            path,
+            &[("authorization", &bearer), ("cookie", cookie)],
+            &body.to_string(),
+        )
     };
     let reset = |cookie: &str, body: Value| {
         let reply = eventually(240, || post("/reset", cookie, &body), Reply::is_final);
-        let set = reply.headers.get("set-cookie").map(|line| line.to_str().unwrap().split(';').next().unwrap());
+        let set = reply
+            .headers
+            .get("set-cookie")
+            .map(|line| line.to_str().unwrap().split(';').next().unwrap());
         (set.unwrap_or(cookie).to_owned(), reply.ok()["metadata"]["id"].clone())
     };
     let step = |cookie: &str, id: &Value| {
-        post("/step", cookie, &json!({"action": {"action_type": "wait", "seconds": 0}, "episode_id": id}))
+        post(
+            "/step",
+            cookie,
+            &json!({"action": {"action_type": "wait", "seconds": 0}, "episode_id": id}),
+        )
     };
     let reached = |cookie: &str, id: &Value| step(cookie, id).ok()["metadata"]["id"].clone();
     let (options, none) = (json!({"scenario": scenario.0}), Value::Null);
@@ -229,5 +287,8 @@ fn openenv_clients_of_one_user_never_step_each_others_episodes() {
     assert_eq!([&reached(&second_cookie, &none), &reached("", &second)], [&second; 2]);
 
     let (_, third) = reset(&first_cookie, options);
-    assert_eq!([reached(&first_cookie, &none), reached(&second_cookie, &none)], [third, second]);
+    assert_eq!(
+        [reached(&first_cookie, &none), reached(&second_cookie, &none)],
+        [third, second]
+    );
 }

@@ -16,14 +16,23 @@ fn health_judges_a_live_namespace_as_it_judges_kubectls_output() {
     let verdicts = |ran: Ran| {
         assert_eq!(ran.code, 1, "{}", ran.stderr);
         json!(
-            items(&ran.json()).iter().map(|row| [&row["name"], &row["namespace"], &row["healthy"]]).collect::<Vec<_>>()
+            items(&ran.json())
+                .iter()
+                .map(|row| [&row["name"], &row["namespace"], &row["healthy"]])
+                .collect::<Vec<_>>()
         )
     };
     let expected =
         json!(["api", "frontend", "store"].map(|name| json!([name, episode.namespace, name != episode.broken()])));
-    assert_eq!(verdicts(breakfix(&format!("health -n {} -o json", episode.namespace))), expected);
+    assert_eq!(
+        verdicts(breakfix(&format!("health -n {} -o json", episode.namespace))),
+        expected
+    );
     let listed = kubectl(&format!("get all -n {} -o yaml", episode.namespace)).ok();
-    assert_eq!(verdicts(run(&mut breakfix_command("health -f - -o json"), &listed)), expected);
+    assert_eq!(
+        verdicts(run(&mut breakfix_command("health -f - -o json"), &listed)),
+        expected
+    );
     assert!(breakfix("health -n kube-system").ok().contains("coredns"));
     assert_eq!(breakfix("health -n no-such-namespace").code, 2);
 }
@@ -42,15 +51,31 @@ fn up_changes_nothing_twice_and_reloads_a_changed_binary_from_anywhere() {
     let folder = tempfile::tempdir().unwrap();
     let installed = folder.path().join("breakfix");
     let up = || {
-        run(Command::new(&installed).args(["up", "--name", &cluster_name()]).current_dir(&folder), "").ok();
-        let server = staying_pod(&get(&format!("pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server")));
-        (server["metadata"]["uid"].clone(), server["spec"]["containers"][0]["image"].clone())
+        run(
+            Command::new(&installed)
+                .args(["up", "--name", &cluster_name()])
+                .current_dir(&folder),
+            "",
+        )
+        .ok();
+        let server = staying_pod(&get(&format!(
+            "pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server"
+        )));
+        (
+            server["metadata"]["uid"].clone(),
+            server["spec"]["containers"][0]["image"].clone(),
+        )
     };
     // Written by another process: a file that this one held open for writing could not be run while it forks.
     let install = |trailer: &str| {
         let mut copy = Command::new("sh");
         run(
-            copy.args(["-c", r#"cat "$0" - >"$1" && chmod +x "$1""#, env!("CARGO_BIN_EXE_breakfix")]).arg(&installed),
+            copy.args([
+                "-c",
+                r#"cat "$0" - >"$1" && chmod +x "$1""#,
+                env!("CARGO_BIN_EXE_breakfix"),
+            ])
+            .arg(&installed),
             trailer,
         )
         .ok();
@@ -82,7 +107,9 @@ fn assert_rendered_objects_are_accepted(files: Vec<PathBuf>) {
     for file in files {
         let ran = run(breakfix_command("render -f").arg(&file), "");
         if ran.code == 2
-            && ["edge-inverted", "server-app-secret"].iter().any(|defect| file.parent().unwrap().ends_with(defect))
+            && ["edge-inverted", "server-app-secret"]
+                .iter()
+                .any(|defect| file.parent().unwrap().ends_with(defect))
         {
             continue;
         }
@@ -108,6 +135,10 @@ fn assert_rendered_objects_are_accepted(files: Vec<PathBuf>) {
 fn up_lets_a_service_with_no_endpoints_refuse_every_request() {
     let _cluster = Cluster::shared();
     for node in ["control-plane", "worker", "worker2"].map(|role| format!("{}-{role}", cluster_name())) {
-        assert_eq!(on_node(&node, "cat /proc/sys/net/ipv4/icmp_ratemask").ok().trim(), "0", "{node}");
+        assert_eq!(
+            on_node(&node, "cat /proc/sys/net/ipv4/icmp_ratemask").ok().trim(),
+            "0",
+            "{node}"
+        );
     }
 }

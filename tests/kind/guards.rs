@@ -20,45 +20,109 @@ fn no_action_leaves_the_namespace_or_gains_a_privilege() {
     let worker = format!("{}-worker", cluster_name());
     let finalizer = json!({"metadata": {"finalizers": ["example.com/stay"]}});
     for (action, words) in [
-        (apply(json!({"kind": "ConfigMap", "metadata": {"name": "c", "namespace": "default"}})), "actions reach only"),
-        (patch("cm", "settings", json!({"metadata": {"namespace": "default"}})), "namespace"),
+        (
+            apply(json!({"kind": "ConfigMap", "metadata": {"name": "c", "namespace": "default"}})),
+            "actions reach only",
+        ),
+        (
+            patch("cm", "settings", json!({"metadata": {"namespace": "default"}})),
+            "namespace",
+        ),
         (pod(json!({"containers": [container]})), "PodSecurity"),
         (apply(cron_job), "may not be privileged"),
-        (container_patch("api", json!({"securityContext": privileged})), "may not be privileged"),
         (
-            container_patch("api", json!({"securityContext": {"capabilities": {"add": ["NET_ADMIN"]}}})),
+            container_patch("api", json!({"securityContext": privileged})),
+            "may not be privileged",
+        ),
+        (
+            container_patch(
+                "api",
+                json!({"securityContext": {"capabilities": {"add": ["NET_ADMIN"]}}}),
+            ),
             "may not be privileged",
         ),
         (pod_patch("store", json!({"hostPID": true})), "may not be privileged"),
-        (pod_patch("api", json!({"volumes": [{"name": "v", "hostPath": {"path": "/tmp"}}]})), "may not be privileged"),
+        (
+            pod_patch("api", json!({"volumes": [{"name": "v", "hostPath": {"path": "/tmp"}}]})),
+            "may not be privileged",
+        ),
         (pod_patch("api", json!({"nodeName": worker})), "may not name their node"),
-        (pod_patch("api", json!({"tolerations": [{"operator": "Exists"}]})), "tolerate the control plane"),
-        (pod_patch("api", json!({"priorityClassName": "system-node-critical"})), "priority class"),
-        (pod_patch("api", json!({"terminationGracePeriodSeconds": 3600})), "must be able to go"),
-        (patch("deploy", "api", json!({"spec": {"template": finalizer}})), "must be able to go"),
+        (
+            pod_patch("api", json!({"tolerations": [{"operator": "Exists"}]})),
+            "tolerate the control plane",
+        ),
+        (
+            pod_patch("api", json!({"priorityClassName": "system-node-critical"})),
+            "priority class",
+        ),
+        (
+            pod_patch("api", json!({"terminationGracePeriodSeconds": 3600})),
+            "must be able to go",
+        ),
+        (
+            patch("deploy", "api", json!({"spec": {"template": finalizer}})),
+            "must be able to go",
+        ),
         (patch("cm", "settings", finalizer.clone()), "may not add finalizers"),
-        (patch("deploy", "api", json!({"spec": {"replicas": 65536}})), "at most 65535 replicas"),
+        (
+            patch("deploy", "api", json!({"spec": {"replicas": 65536}})),
+            "at most 65535 replicas",
+        ),
         (apply(claim), "may not name a volume"),
-        (patch("svc", "api", json!({"spec": {"type": "NodePort"}})), "must be of type ClusterIP"),
-        (patch("svc", "api", json!({"spec": {"externalIPs": ["192.0.2.1"]}})), "no external IPs"),
-        (patch("quota", "guard", json!({"spec": {"hard": {"pods": "1000"}}})), "may not be changed"),
-        (json!({"action_type": "delete", "resource_type": "quota", "name": "guard"}), "may not be changed"),
-        (json!({"action_type": "delete", "resource_type": "endpoints", "name": "api"}), "forbidden"),
-        (json!({"action_type": "cordon_node", "node_name": worker}), "shares the nodes"),
-        (json!({"action_type": "drain_node", "node_name": worker}), "shares the nodes"),
-        (patch("node", &worker, json!({"metadata": {"labels": {"a": "b"}}})), "shares the nodes"),
-        (json!({"action_type": "delete", "resource_type": "node", "name": worker}), "cannot be deleted"),
+        (
+            patch("svc", "api", json!({"spec": {"type": "NodePort"}})),
+            "must be of type ClusterIP",
+        ),
+        (
+            patch("svc", "api", json!({"spec": {"externalIPs": ["192.0.2.1"]}})),
+            "no external IPs",
+        ),
+        (
+            patch("quota", "guard", json!({"spec": {"hard": {"pods": "1000"}}})),
+            "may not be changed",
+        ),
+        (
+            json!({"action_type": "delete", "resource_type": "quota", "name": "guard"}),
+            "may not be changed",
+        ),
+        (
+            json!({"action_type": "delete", "resource_type": "endpoints", "name": "api"}),
+            "forbidden",
+        ),
+        (
+            json!({"action_type": "cordon_node", "node_name": worker}),
+            "shares the nodes",
+        ),
+        (
+            json!({"action_type": "drain_node", "node_name": worker}),
+            "shares the nodes",
+        ),
+        (
+            patch("node", &worker, json!({"metadata": {"labels": {"a": "b"}}})),
+            "shares the nodes",
+        ),
+        (
+            json!({"action_type": "delete", "resource_type": "node", "name": worker}),
+            "cannot be deleted",
+        ),
     ] {
         episode.is_refused(action, words);
     }
 
     episode.kubectl("scale deployment api --replicas 3").ok();
-    episode.kubectl("scale deployment frontend --replicas 65536").fails_with("at most 65535 replicas");
+    episode
+        .kubectl("scale deployment frontend --replicas 65536")
+        .fails_with("at most 65535 replicas");
     episode.kubectl("get pods -n kube-system").fails_with("Forbidden");
     episode
-        .kubectl(&format!("label namespace {} pod-security.kubernetes.io/enforce-", episode.namespace))
+        .kubectl(&format!(
+            "label namespace {} pod-security.kubernetes.io/enforce-",
+            episode.namespace
+        ))
         .fails_with("Forbidden");
-    episode.kubectl(&format!("label node {worker} a=b")).fails_with("Forbidden");
+    episode
+        .kubectl(&format!("label node {worker} a=b"))
+        .fails_with("Forbidden");
     episode.kubectl("delete quota guard").fails_with("may not be changed");
     episode.kubectl("create token default").fails_with("forbidden");
 }
@@ -66,7 +130,11 @@ fn no_action_leaves_the_namespace_or_gains_a_privilege() {
 #[test]
 fn the_server_cannot_read_secrets_or_write_where_it_was_not_invited() {
     let _cluster = Cluster::shared();
-    let as_server = |line: &str| kubectl(&format!("{line} --as system:serviceaccount:{SYSTEM_NAMESPACE}:breakfix"));
+    let as_server = |line: &str| {
+        kubectl(&format!(
+            "{line} --as system:serviceaccount:{SYSTEM_NAMESPACE}:breakfix"
+        ))
+    };
     as_server("get secrets -A").fails_with("Forbidden");
     for write in [
         "create configmap stray -n default",
@@ -78,7 +146,11 @@ fn the_server_cannot_read_secrets_or_write_where_it_was_not_invited() {
     ] {
         as_server(&format!("{write} --dry-run=server")).fails_with("breakfix changes only");
     }
-    as_server(&format!("label node {}-control-plane a=b --dry-run=server", cluster_name())).fails_with("only a worker");
+    as_server(&format!(
+        "label node {}-control-plane a=b --dry-run=server",
+        cluster_name()
+    ))
+    .fails_with("only a worker");
 }
 
 #[test]
@@ -88,13 +160,22 @@ fn the_quota_counts_every_kind_that_an_episode_may_create() {
     let hard = get(&format!("quota guard -n {}", episode.namespace))["spec"]["hard"].clone();
     let role = get("clusterrole breakfix-episode");
     let mut creatable = Vec::new();
-    for rule in items(&role["rules"]).iter().filter(|rule| items(&rule["verbs"]).contains(&json!("create"))) {
-        let kinds = items(&rule["resources"]).iter().map(text).filter(|name| !name.contains('/'));
+    for rule in items(&role["rules"])
+        .iter()
+        .filter(|rule| items(&rule["verbs"]).contains(&json!("create")))
+    {
+        let kinds = items(&rule["resources"])
+            .iter()
+            .map(text)
+            .filter(|name| !name.contains('/'));
         creatable.extend(kinds.map(|name| format!("{name}.{}", text(&rule["apiGroups"][0]))));
     }
     assert!(creatable.len() > 15, "{creatable:?}");
     for kind in creatable.iter().map(|kind| kind.trim_end_matches('.')) {
-        assert!(hard[kind].is_string() || hard[format!("count/{kind}")].is_string(), "{kind} is not in {hard}");
+        assert!(
+            hard[kind].is_string() || hard[format!("count/{kind}")].is_string(),
+            "{kind} is not in {hard}"
+        );
     }
 
     let role = |n: i32| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": format!("r{n}")}});
@@ -105,7 +186,11 @@ fn the_quota_counts_every_kind_that_an_episode_may_create() {
     )
     .unwrap();
     let counted = || get(&format!("quota guard -n {}", episode.namespace))["status"]["used"].clone();
-    eventually(60, counted, |used| used["count/roles.rbac.authorization.k8s.io"].is_string());
-    episode.kubectl(&format!("create -f {}", many.path().display())).fails_with("exceeded quota");
+    eventually(60, counted, |used| {
+        used["count/roles.rbac.authorization.k8s.io"].is_string()
+    });
+    episode
+        .kubectl(&format!("create -f {}", many.path().display()))
+        .fails_with("exceeded quota");
     assert_eq!(episode.kubectl("get roles -o name").ok().lines().count(), 20);
 }

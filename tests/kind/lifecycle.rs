@@ -16,11 +16,20 @@ fn penalize_makes_nonsense_cost_a_step_and_running_out_of_steps_submits() {
     let episode = cluster.reset(json!({"scenario": "crash-loop", "max_steps": 2, "invalid_actions": "penalize"}));
     let first = episode.step(json!({"action_type": "reboot"}));
     assert_has(&first["info"]["error"], "action.action_type");
-    assert!(first["done"] == false && first["reward"].as_f64().unwrap() < 0.0, "{}", first["reward"]);
+    assert!(
+        first["done"] == false && first["reward"].as_f64().unwrap() < 0.0,
+        "{}",
+        first["reward"]
+    );
     let last = episode.call("POST", "/step", "not JSON").ok();
     let info = &last["info"];
     assert_eq!(
-        json!([last["done"], info["truncated"], info["result"]["outcome"], info["result"]["steps"]]),
+        json!([
+            last["done"],
+            info["truncated"],
+            info["result"]["outcome"],
+            info["result"]["steps"]
+        ]),
         json!([true, true, "unresolved", 2])
     );
 }
@@ -36,7 +45,11 @@ fn without_settle_only_a_submit_ends_a_repaired_episode() {
         |services| find(services, "name", "frontend")["error_rate"] == 0.0,
     );
     let waited = episode.act(json!({"action_type": "wait", "seconds": 6}));
-    assert!(waited["done"] == false && waited["reward"].as_f64().unwrap() > 0.0, "{}", waited["reward"]);
+    assert!(
+        waited["done"] == false && waited["reward"].as_f64().unwrap() > 0.0,
+        "{}",
+        waited["reward"]
+    );
     assert_eq!(episode.submit()["outcome"], "resolved");
 }
 
@@ -45,7 +58,10 @@ fn an_abandoned_episode_expires() {
     let cluster = Cluster::shared();
     let episode = cluster.reset(json!({"scenario": "oom-killed", "time_limit": 2}));
     let result = finished(&episode);
-    assert_eq!((&result["outcome"], &result["reason"]), (&json!("unresolved"), &json!("the time limit passed")));
+    assert_eq!(
+        (&result["outcome"], &result["reason"]),
+        (&json!("unresolved"), &json!("the time limit passed"))
+    );
     goes(&format!("namespace {}", episode.namespace));
 }
 
@@ -74,8 +90,12 @@ fn a_reset_whose_client_hangs_up_gives_its_place_back() {
     let seed = fastrand::i64(1 << 20..1 << 30);
     let body = json!({"scenario": "oom-killed", "seed": seed}).to_string();
     let mut client = TcpStream::connect(&cluster.forward.address).unwrap();
-    write!(client, "POST /v1/episodes HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-        .unwrap();
+    write!(
+        client,
+        "POST /v1/episodes HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .unwrap();
     let phase = || {
         let all = get(&format!("episodes -n {SYSTEM_NAMESPACE}"));
         items(&all["items"])
@@ -127,10 +147,16 @@ fn killing_the_server_in_mid_episode_loses_nothing() {
     let list = json!({"action_type": "list", "resource_type": "pods"});
     let restart = json!({"action": {"action_type": "rollout_restart", "deployment": episode.broken()}}).to_string();
     let restart_once = || {
-        let stepped =
-            cluster.forward.send("POST", &episode.path("/step"), &[("idempotency-key", "one")], &restart).ok();
+        let stepped = cluster
+            .forward
+            .send("POST", &episode.path("/step"), &[("idempotency-key", "one")], &restart)
+            .ok();
         let restarted = get(&format!("deployment {} -n {}", episode.broken(), episode.namespace));
-        json!([stepped["observation"]["step"], stepped["reward"], restarted["metadata"]["generation"]])
+        json!([
+            stepped["observation"]["step"],
+            stepped["reward"],
+            restarted["metadata"]["generation"]
+        ])
     };
     let first = restart_once();
 
@@ -139,9 +165,17 @@ fn killing_the_server_in_mid_episode_loses_nothing() {
     assert_eq!(episode.act(list)["observation"]["step"], 2);
     assert_eq!(restart_once(), first);
 
-    on_node(&format!("{}-control-plane", cluster_name()), "pkill -KILL -f ^/breakfix.serve").ok();
+    on_node(
+        &format!("{}-control-plane", cluster_name()),
+        "pkill -KILL -f ^/breakfix.serve",
+    )
+    .ok();
     kubectl(&format!("delete {servers} --force --grace-period 0")).ok();
     let result = episode.act(episode.repair())["info"]["result"].clone();
-    assert_eq!((&result["outcome"], &result["steps"]), (&json!("resolved"), &json!(3)), "{result}");
+    assert_eq!(
+        (&result["outcome"], &result["steps"]),
+        (&json!("resolved"), &json!(3)),
+        "{result}"
+    );
     goes(&format!("namespace {}", episode.namespace));
 }

@@ -21,7 +21,10 @@ impl Drop for Obstacle {
 impl Obstacle {
     /// Its refusals name `owner`, the test's namespace.
     pub fn new(owner: &str, resource: &str, refuses: &str) -> Self {
-        let (group, name) = ("admissionregistration.k8s.io/v1", format!("{owner}-{}", fastrand::u32(..)));
+        let (group, name) = (
+            "admissionregistration.k8s.io/v1",
+            format!("{owner}-{}", fastrand::u32(..)),
+        );
         let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"],
             "resources": [resource, "configmaps"]});
         let kind = resource.split('/').next().unwrap();
@@ -33,7 +36,10 @@ impl Obstacle {
                 "validations": [{"expression": expression, "message": format!("obstacle in {owner}")}]}});
         let binding = json!({"apiVersion": group, "kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": name},
             "spec": {"policyName": name, "validationActions": ["Deny"]}});
-        let obstacle = Self { name, objects: json!({"apiVersion": "v1", "kind": "List", "items": [policy, binding]}) };
+        let obstacle = Self {
+            name,
+            objects: json!({"apiVersion": "v1", "kind": "List", "items": [policy, binding]}),
+        };
         kubectl_with("create", &obstacle.objects).ok();
         obstacle.await_being_in_force(true);
         obstacle

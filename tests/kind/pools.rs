@@ -27,7 +27,11 @@ fn pool(more: Value) -> Value {
 impl Pool {
     fn create(more: Value) -> Self {
         // An earlier test's namespace goes in the background, and a pool would grow for its Pending pods.
-        eventually(120, || kubectl("get pods -A --field-selector spec.nodeName= -o name").ok(), String::is_empty);
+        eventually(
+            120,
+            || kubectl("get pods -A --field-selector spec.nodeName= -o name").ok(),
+            String::is_empty,
+        );
         kubectl_with("create", &pool(more)).ok();
         Self
     }
@@ -64,7 +68,11 @@ impl Pool {
 
 /// Makes a pod that can run only on one of the pool's nodes.
 fn want_the_pool(namespace: &Namespace) {
-    kubectl_with("create", &namespace.workload("web", 1, json!({"nodeSelector": {"pool": "test"}}))).ok();
+    kubectl_with(
+        "create",
+        &namespace.workload("web", 1, json!({"nodeSelector": {"pool": "test"}})),
+    )
+    .ok();
 }
 
 fn running_pod(namespace: &Namespace) -> Value {
@@ -80,7 +88,10 @@ fn standby_unparks_for_pending_pods_and_a_budget_blocks_the_shrink() {
     kubectl(&format!("label node {node} pool=test")).ok();
     let pool = Pool::create(json!({"drain": {"timeout": "8s", "graceLimit": "2s", "deleteLocalData": true}}));
     assert_eq!(pool.settles_at(0)["costPerHour"], 0.0);
-    assert_eq!(find(&spec()["taints"], "key", "breakfix.dev/parked")["effect"], "NoSchedule");
+    assert_eq!(
+        find(&spec()["taints"], "key", "breakfix.dev/parked")["effect"],
+        "NoSchedule"
+    );
 
     want_the_pool(&namespace);
     assert_eq!(running_pod(&namespace)["spec"]["nodeName"], node);
@@ -92,14 +103,23 @@ fn standby_unparks_for_pending_pods_and_a_budget_blocks_the_shrink() {
     let affinity =
         json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [preference]}}});
     kubectl_with("create", &namespace.workload("guarded", 1, affinity)).ok();
-    kubectl(&format!("create pdb guarded -n {name} --selector app=guarded --min-available 1")).ok();
+    kubectl(&format!(
+        "create pdb guarded -n {name} --selector app=guarded --min-available 1"
+    ))
+    .ok();
     kubectl(&format!("rollout status deployment guarded -n {name} --timeout 60s")).ok();
     let guarded = || get(&format!("pods -n {name} -l app=guarded"))["items"][0].clone();
     let before = guarded();
     assert_eq!(before["spec"]["nodeName"], node);
     kubectl(&format!("delete deployment web -n {name}")).ok();
-    let mark =
-        || find(&get(&format!("node {node}"))["status"]["conditions"], "type", "DrainScheduled")["status"].clone();
+    let mark = || {
+        find(
+            &get(&format!("node {node}"))["status"]["conditions"],
+            "type",
+            "DrainScheduled",
+        )["status"]
+            .clone()
+    };
     eventually(60, mark, |status| *status == "True");
     pool.is_blocked("ShrinkBlocked", "disruption budget");
     assert_eq!(
@@ -119,7 +139,9 @@ fn standby_unparks_for_pending_pods_and_a_budget_blocks_the_shrink() {
 
     kubectl("delete pv test").ok();
     pool.settles_at(0);
-    eventually(60, guarded, |pod| pod["status"]["phase"] == "Running" && pod["spec"]["nodeName"] != node);
+    eventually(60, guarded, |pod| {
+        pod["status"]["phase"] == "Running" && pod["spec"]["nodeName"] != node
+    });
 
     for replicas in [1, 0] {
         kubectl(&format!("scale nodepool test --replicas {replicas}")).ok();
@@ -137,12 +159,20 @@ struct Example(PortForward);
 
 impl Drop for Example {
     fn drop(&mut self) {
-        for node in engine(&format!("ps --all --filter name={} --format {{{{.Names}}}}", Self::prefix())).stdout.lines()
+        for node in engine(&format!(
+            "ps --all --filter name={} --format {{{{.Names}}}}",
+            Self::prefix()
+        ))
+        .stdout
+        .lines()
         {
             engine(&format!("rm --force --volumes {node}"));
             engine(&format!("volume rm --force {node}-var"));
         }
-        for (node, _) in statuses("nodes", 1).iter().filter(|(node, _)| node.starts_with(&Self::prefix())) {
+        for (node, _) in statuses("nodes", 1)
+            .iter()
+            .filter(|(node, _)| node.starts_with(&Self::prefix()))
+        {
             kubectl(&format!("delete node {node}"));
         }
     }
@@ -175,7 +205,10 @@ fn the_webhook_example_adds_a_real_node_that_registers_late_and_takes_it_away() 
     let (_cluster, namespace) = (Cluster::alone(), Namespace::new(true));
     let example = Example::start();
     let order = json!({"action": "create", "name": "stray", "labels": {}, "maxPods": 1}).to_string();
-    let headers = [("content-type", "application/json"), ("authorization", "Bearer made-up")];
+    let headers = [
+        ("content-type", "application/json"),
+        ("authorization", "Bearer made-up"),
+    ];
     assert_eq!(example.0.send("POST", "/", &headers, &order).status, 401);
 
     let (pool, node) = example.pool();
@@ -184,7 +217,11 @@ fn the_webhook_example_adds_a_real_node_that_registers_late_and_takes_it_away() 
     want_the_pool(&namespace);
     // kubeadm removes the second file as it ends.
     let has_joined = "test -e /etc/kubernetes/kubelet.conf -a ! -e /etc/kubernetes/bootstrap-kubelet.conf";
-    eventually(180, || (on_node(&node, has_joined).code, pool.status()), |(code, _)| *code == 0);
+    eventually(
+        180,
+        || (on_node(&node, has_joined).code, pool.status()),
+        |(code, _)| *code == 0,
+    );
     assert!(!exists(&format!("node {node}")));
     drop(unregistered);
     assert_eq!(running_pod(&namespace)["spec"]["nodeName"], node, "{}", pool.events());
@@ -192,7 +229,10 @@ fn the_webhook_example_adds_a_real_node_that_registers_late_and_takes_it_away() 
     let joined = get(&format!("node {node}"));
     assert_has(&joined["spec"]["providerID"], &node);
     assert_eq!(
-        (&joined["metadata"]["labels"]["node-role.kubernetes.io/extra"], &joined["status"]["capacity"]["pods"]),
+        (
+            &joined["metadata"]["labels"]["node-role.kubernetes.io/extra"],
+            &joined["status"]["capacity"]["pods"]
+        ),
         (&json!(""), &json!("20"))
     );
 
@@ -209,7 +249,11 @@ fn a_node_that_joined_but_was_not_labelled_goes_with_its_machine() {
     let (pool, node) = example.pool();
     want_the_pool(&namespace);
     pool.is_blocked("GrowthBlocked", "obstacle in");
-    assert!(!exists(&format!("node {node}")) && on_node(&node, "true").code != 0, "{}", pool.events());
+    assert!(
+        !exists(&format!("node {node}")) && on_node(&node, "true").code != 0,
+        "{}",
+        pool.events()
+    );
 }
 
 #[test]
@@ -230,7 +274,9 @@ fn a_bad_pool_is_refused_and_a_failing_provider_is_reported() {
     kubectl("create clusterrole only-pools --verb create --resource nodepools");
     kubectl("create clusterrolebinding only-pools --clusterrole only-pools --user only-pools");
     let as_limited_user = || kubectl_with("create --dry-run=server --as only-pools", &pool(json!({}))).stderr;
-    eventually(30, as_limited_user, |said| said.contains("must be allowed to patch nodes"));
+    eventually(30, as_limited_user, |said| {
+        said.contains("must be allowed to patch nodes")
+    });
     kubectl("delete clusterrolebinding,clusterrole only-pools").ok();
 
     // The cluster's own API server stands in for an https endpoint that refuses every order.

@@ -59,16 +59,28 @@ impl Team {
     fn repaired(&self, index: usize, repair: &str) -> Value {
         let status = self.status(|status| status["repairs"][index]["finishedAt"].is_string());
         let record = &status["repairs"][index];
-        assert_eq!(json!([record["repair"], record["phase"]]), json!([repair, "Repaired"]), "{status}");
-        assert!(record["timeToRepair"].is_string() && record["timeToRepair"] == status["lastTimeToRepair"], "{status}");
-        self.kubectl(&format!("get --raw /api/v1/namespaces/{}/services/web:80/proxy/ready", self.0.0));
+        assert_eq!(
+            json!([record["repair"], record["phase"]]),
+            json!([repair, "Repaired"]),
+            "{status}"
+        );
+        assert!(
+            record["timeToRepair"].is_string() && record["timeToRepair"] == status["lastTimeToRepair"],
+            "{status}"
+        );
+        self.kubectl(&format!(
+            "get --raw /api/v1/namespaces/{}/services/web:80/proxy/ready",
+            self.0.0
+        ));
         record.clone()
     }
 
     #[track_caller]
     fn stops(&self, reason: &str) {
         self.status(|status| {
-            items(&status["conditions"]).iter().any(|found| found["type"] == "Stopped" && found["reason"] == reason)
+            items(&status["conditions"])
+                .iter()
+                .any(|found| found["type"] == "Stopped" && found["reason"] == reason)
         });
         self.announces("Stopped", reason);
     }
@@ -98,12 +110,23 @@ fn suggest_changes_nothing_and_agrees_with_diagnose_and_auto_then_raises_the_lim
     let generation = team.generation();
     team.announces("Found", "Deployment/web: memory-limit. Proposed: patch");
 
-    let over_rest = || cluster.forward.call("GET", &format!("/v1/namespaces/{}/diagnosis", team.0.0), None, "").ok();
+    let over_rest = || {
+        cluster
+            .forward
+            .call("GET", &format!("/v1/namespaces/{}/diagnosis", team.0.0), None, "")
+            .ok()
+    };
     let names_it =
         |found: &Value| found["findings"][0]["cause"] == "memory-limit" && items(&found["findings"]).len() == 1;
-    let (by_command, by_rest) = (eventually(60, || diagnose().json(), names_it), eventually(60, over_rest, names_it));
+    let (by_command, by_rest) = (
+        eventually(60, || diagnose().json(), names_it),
+        eventually(60, over_rest, names_it),
+    );
     assert_eq!(by_command["findings"][0]["action"], by_rest["findings"][0]["action"]);
-    assert_eq!((team.status(|_| true)["repairs"].clone(), team.generation()), (json!([]), generation));
+    assert_eq!(
+        (team.status(|_| true)["repairs"].clone(), team.generation()),
+        (json!([]), generation)
+    );
 
     team.adopt(json!({"mode": "Auto", "maxMemory": "16Mi"}));
     team.stops("NoKnownRepair");
@@ -122,7 +145,11 @@ fn a_bad_release_goes_back_to_the_last_healthy_one_and_a_revert_is_not_fought() 
     team.adopt(json!({"verifyFor": "10s"}));
     team.status(|status| status["healthyRevisions"]["web"].is_string());
     team.kubectl("set env deployment web STOCK_MIB=plenty");
-    eventually(60, || items(&team.get("replicasets")["items"]).len(), |count| *count == 2);
+    eventually(
+        60,
+        || items(&team.get("replicasets")["items"]).len(),
+        |count| *count == 2,
+    );
     team.kubectl("set env deployment web RELEASE=3");
     let diagnose = || breakfix(&format!("diagnose -n {} -o json", team.0.0)).json()["findings"][0].clone();
     let finding = eventually(120, diagnose, |found| found["log"]["line"].is_string());
@@ -149,7 +176,10 @@ fn a_wrong_service_is_mended_and_a_stale_secret_is_only_reported() {
     team.repaired(1, "mend-service");
     team.kubectl(r#"patch secret keys -p {"stringData":{"KEY":"2"}}"#);
     let status = team.status(|status| status["findings"][0]["cause"] == "stale-config");
-    assert_eq!((&status["findings"][0]["certain"], items(&status["repairs"]).len()), (&json!(false), 2));
+    assert_eq!(
+        (&status["findings"][0]["certain"], items(&status["repairs"]).len()),
+        (&json!(false), 2)
+    );
     assert_eq!(find(&status["conditions"], "type", "Healthy")["status"], "Unknown");
 }
 
@@ -234,7 +264,10 @@ fn a_slow_start_and_a_normal_rollout_get_no_action() {
     let is_healthy = |status: &Value| find(&status["conditions"], "type", "Healthy")["status"] == "True";
     assert_eq!(team.status(|status| !is_healthy(status))["findings"], json!([]));
     team.rolls_out();
-    assert_eq!((team.status(is_healthy)["repairs"].clone(), team.generation()), (json!([]), generation));
+    assert_eq!(
+        (team.status(is_healthy)["repairs"].clone(), team.generation()),
+        (json!([]), generation)
+    );
 }
 
 #[test]
@@ -253,10 +286,19 @@ fn pods_leave_a_lost_node_and_a_restart_of_the_server_repeats_no_repair() {
     team.kubectl("set resources deployment web --limits memory=16Mi");
     let generation = team.generation();
     team.status(|status| status["repairs"][1]["phase"] == "Verifying");
-    kubectl(&format!("delete pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server")).ok();
+    kubectl(&format!(
+        "delete pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server"
+    ))
+    .ok();
     team.repaired(1, "raise-memory");
-    assert_eq!((items(&team.status(|_| true)["repairs"]).len(), team.generation()), (2, generation + 1));
-    kubectl(&format!("rollout status deployment breakfix -n {SYSTEM_NAMESPACE} --timeout 120s")).ok();
+    assert_eq!(
+        (items(&team.status(|_| true)["repairs"]).len(), team.generation()),
+        (2, generation + 1)
+    );
+    kubectl(&format!(
+        "rollout status deployment breakfix -n {SYSTEM_NAMESPACE} --timeout 120s"
+    ))
+    .ok();
 }
 
 #[test]
@@ -266,7 +308,11 @@ fn a_policy_gives_its_author_nothing_more_and_rests_outside_enabled_namespaces()
     team.kubectl("create role author --verb create --resource remediationpolicies");
     team.kubectl("create rolebinding author --role author --user author");
     let create = |spec| kubectl_with("create --dry-run=server --as author", &team.policy(spec));
-    eventually(30, || create(json!({})).stderr, |said| said.contains("must be allowed to list pods"));
+    eventually(
+        30,
+        || create(json!({})).stderr,
+        |said| said.contains("must be allowed to list pods"),
+    );
     team.kubectl("create rolebinding viewer --clusterrole breakfix-viewer --user author");
     eventually(30, || create(json!({})).code, |code| *code == 0);
     create(json!({"mode": "Auto"})).fails_with("must be allowed to patch deployments");
@@ -283,7 +329,10 @@ fn an_episode_gets_no_help_and_the_rules_agent_resolves_some_without_it() {
     let cluster = Cluster::shared();
     let episode = cluster.reset(json!({"scenario": "missing-image"}));
     let path = format!("/v1/namespaces/{}/diagnosis", episode.namespace);
-    cluster.forward.call("GET", &path, Some(&episode.token), "").is_problem(409, "played by its steps");
+    cluster
+        .forward
+        .call("GET", &path, Some(&episode.token), "")
+        .is_problem(409, "played by its steps");
     let team = std::mem::ManuallyDrop::new(Team(Namespace(episode.namespace.clone())));
     kubectl_with("create", &team.policy(json!({"mode": "Auto"}))).ok();
     team.status(|status| status["conditions"][0]["reason"] == "Episode");
@@ -291,5 +340,9 @@ fn an_episode_gets_no_help_and_the_rules_agent_resolves_some_without_it() {
 
     let played =
         breakfix("eval --agent rules --seed 1 -o json --scenario oom-killed --scenario service-selector").json();
-    assert_eq!((&played["resolved"], &played["diagnosis"]["rate"]), (&json!(2), &json!(1.0)), "{played}");
+    assert_eq!(
+        (&played["resolved"], &played["diagnosis"]["rate"]),
+        (&json!(2), &json!(1.0)),
+        "{played}"
+    );
 }

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn post(cluster: &Cluster, path: &str, key: &str, body: &Value) -> Reply {
-    cluster.forward.send("POST", path, &[("idempotency-key", key)], &body.to_string())
+    cluster
+        .forward
+        .send("POST", path, &[("idempotency-key", key)], &body.to_string())
 }
 
 fn episodes_with_seed(seed: i64) -> usize {
@@ -31,10 +33,15 @@ fn a_reset_or_a_step_that_is_sent_again_acts_once() {
     let generation = || {
         get(&format!("deployment {} -n {}", text(name), text(&first["namespace"])))["metadata"]["generation"].as_i64()
     };
-    let (before, restart) =
-        (generation().unwrap(), json!({"action": {"action_type": "rollout_restart", "deployment": name}}));
+    let (before, restart) = (
+        generation().unwrap(),
+        json!({"action": {"action_type": "rollout_restart", "deployment": name}}),
+    );
     let stepped = post(&cluster, &path, "one", &restart).ok();
-    assert_eq!((post(&cluster, &path, "one", &restart).ok(), generation()), (stepped, Some(before + 1)));
+    assert_eq!(
+        (post(&cluster, &path, "one", &restart).ok(), generation()),
+        (stepped, Some(before + 1))
+    );
 
     let submit = json!({"action": {"action_type": "submit"}});
     post(&cluster, &path, "one", &submit).is_problem(422, "another body");
@@ -48,15 +55,28 @@ fn a_reset_or_a_step_that_is_sent_again_acts_once() {
 fn a_prepared_episode_goes_to_its_own_reset_alone_and_its_clock_starts_then() {
     let cluster = Cluster::shared();
     let options = json!({"scenario": "oom-killed", "seed": fastrand::i64(1 << 20..1 << 30), "time_limit": 600});
-    let prepare = |options: &Value| cluster.forward.call("POST", "/v1/prepared-episodes", None, &options.to_string());
-    let prepared = eventually(180, || prepare(&options).body, |prepared| prepared["phase"] == "Prepared");
+    let prepare = |options: &Value| {
+        cluster
+            .forward
+            .call("POST", "/v1/prepared-episodes", None, &options.to_string())
+    };
+    let prepared = eventually(
+        180,
+        || prepare(&options).body,
+        |prepared| prepared["phase"] == "Prepared",
+    );
     let status = || get(&format!("episode {} -n {SYSTEM_NAMESPACE}", text(&prepared["id"])))["status"].clone();
     assert_eq!(status()["startedAt"], Value::Null);
     prepare(&json!({"scenario": "node-not-ready"})).is_problem(409, "cannot be prepared");
 
-    let theirs = PortForward::connect("--agent").reset(&fastrand::u64(..).to_string(), &options).ok();
+    let theirs = PortForward::connect("--agent")
+        .reset(&fastrand::u64(..).to_string(), &options)
+        .ok();
     assert_ne!(theirs["id"], prepared["id"]);
-    cluster.forward.call("DELETE", &format!("/v1/episodes/{}", text(&theirs["id"])), None, "").ok();
+    cluster
+        .forward
+        .call("DELETE", &format!("/v1/episodes/{}", text(&theirs["id"])), None, "")
+        .ok();
 
     let episode = cluster.reset(options);
     assert_eq!(episode.id, prepared["id"]);
@@ -78,7 +98,14 @@ fn eval_prepares_each_next_episode() {
     let played = breakfix("eval --scenario missing-image --repeat 2 --prepare --fail-under 1 -o json").json();
     assert_eq!(played["resolved"], 2, "{played}");
     let spec = |index: usize| {
-        get(&format!("episode {} -n {SYSTEM_NAMESPACE}", text(&played["episodes"][index]["id"])))["spec"].clone()
+        get(&format!(
+            "episode {} -n {SYSTEM_NAMESPACE}",
+            text(&played["episodes"][index]["id"])
+        ))["spec"]
+            .clone()
     };
-    assert_eq!([0, 1].map(|index| spec(index)["preparedFor"].is_string()), [false, true]);
+    assert_eq!(
+        [0, 1].map(|index| spec(index)["preparedFor"].is_string()),
+        [false, true]
+    );
 }

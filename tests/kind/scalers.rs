@@ -18,11 +18,17 @@ struct Scaler {
 
 impl Scaler {
     fn of(namespace: &str, name: &'static str) -> Self {
-        Self { namespace: namespace.to_owned(), name }
+        Self {
+            namespace: namespace.to_owned(),
+            name,
+        }
     }
 
     fn kubectl(&self, verb: &str, rest: &str) -> Ran {
-        kubectl(&format!("{verb} stackablescaler {} -n {} {rest}", self.name, self.namespace))
+        kubectl(&format!(
+            "{verb} stackablescaler {} -n {} {rest}",
+            self.name, self.namespace
+        ))
     }
 
     fn scale(&self, replicas: i64) {
@@ -30,7 +36,8 @@ impl Scaler {
     }
 
     fn patch(&self, spec: Value) {
-        self.kubectl("patch", &format!("--type merge -p {}", json!({"spec": spec}))).ok();
+        self.kubectl("patch", &format!("--type merge -p {}", json!({"spec": spec})))
+            .ok();
     }
 
     fn status(&self) -> Value {
@@ -39,7 +46,11 @@ impl Scaler {
 
     #[track_caller]
     fn reaches(&self, state: &str, replicas: i64) -> Value {
-        eventually(120, || self.status(), |status| status["state"]["state"] == state && status["replicas"] == replicas)
+        eventually(
+            120,
+            || self.status(),
+            |status| status["state"]["state"] == state && status["replicas"] == replicas,
+        )
     }
 
     #[track_caller]
@@ -66,9 +77,14 @@ impl Scaler {
 
     /// The reasons of its Events, in order.
     fn history(&self) -> Vec<String> {
-        let events = get(&format!("events -n {} --field-selector involvedObject.kind=StackableScaler", self.namespace));
-        let mut events: Vec<&Value> =
-            items(&events["items"]).iter().filter(|event| event["involvedObject"]["name"] == self.name).collect();
+        let events = get(&format!(
+            "events -n {} --field-selector involvedObject.kind=StackableScaler",
+            self.namespace
+        ));
+        let mut events: Vec<&Value> = items(&events["items"])
+            .iter()
+            .filter(|event| event["involvedObject"]["name"] == self.name)
+            .collect();
         events.sort_by_key(|event| text(&event["eventTime"]));
         events.iter().map(|event| text(&event["reason"]).to_owned()).collect()
     }
@@ -82,7 +98,11 @@ impl Scaler {
 fn working_app(cluster: &Cluster) -> Episode<'_> {
     let episode = cluster.reset(json!({"scenario": "crash-loop", "settle": false}));
     episode.act(episode.repair());
-    eventually(60, || breakfix(&format!("health -n {}", episode.namespace)).code, |code| *code == 0);
+    eventually(
+        60,
+        || breakfix(&format!("health -n {}", episode.namespace)).code,
+        |code| *code == 0,
+    );
     episode
 }
 
@@ -91,10 +111,18 @@ fn the_store_goes_from_three_to_one_to_three_under_writes_and_keeps_every_record
     let cluster = Cluster::shared();
     let episode = working_app(&cluster);
     let (namespace, store) = (&episode.namespace, Scaler::of(&episode.namespace, "store"));
-    assert_has(&episode.output(json!({"action_type": "scale", "deployment": "store", "replicas": 3})), "scaler");
+    assert_has(
+        &episode.output(json!({"action_type": "scale", "deployment": "store", "replicas": 3})),
+        "scaler",
+    );
     store.reaches("idle", 3);
     let held_by = |ordinal: i32| {
-        kubectl(&format!("get --raw /api/v1/namespaces/{namespace}/pods/store-{ordinal}:8080/proxy/stats")).json()["records"].as_u64().unwrap()
+        kubectl(&format!(
+            "get --raw /api/v1/namespaces/{namespace}/pods/store-{ordinal}:8080/proxy/stats"
+        ))
+        .json()["records"]
+            .as_u64()
+            .unwrap()
     };
 
     let frontend = PortForward::forward(namespace, "service/frontend", 80);
@@ -106,7 +134,11 @@ fn the_store_goes_from_three_to_one_to_three_under_writes_and_keeps_every_record
     std::thread::scope(|scope| {
         scope.spawn(|| {
             for key in (0..20_000).take_while(|_| !stop.load(Ordering::Relaxed)) {
-                if frontend.send("PUT", &format!("/records/{key}"), &[], &key.to_string()).status == 204 {
+                if frontend
+                    .send("PUT", &format!("/records/{key}"), &[], &key.to_string())
+                    .status
+                    == 204
+                {
                     acknowledged.lock().unwrap().push(key);
                 }
             }
@@ -137,8 +169,15 @@ fn the_store_goes_from_three_to_one_to_three_under_writes_and_keeps_every_record
         assert_eq!(direct.send("GET", &format!("/records/{key}"), &[], "").body, *key);
     }
     let counts = [0, 1, 2].map(held_by);
-    assert!(counts.iter().all(|count| count * 5 > counts.iter().sum()), "{counts:?} of {} written", acknowledged.len());
-    assert_eq!(store.history(), ["PreScaling", "Scaling", "PostScaling", "Idle"].repeat(3));
+    assert!(
+        counts.iter().all(|count| count * 5 > counts.iter().sum()),
+        "{counts:?} of {} written",
+        acknowledged.len()
+    );
+    assert_eq!(
+        store.history(),
+        ["PreScaling", "Scaling", "PostScaling", "Idle"].repeat(3)
+    );
     assert_eq!(episode.submit()["outcome"], "resolved");
 }
 
@@ -152,7 +191,10 @@ fn each_stage_can_fail_and_be_retried() {
     store.patch(hook("preScale", "/missing"));
     store.scale(2);
     let details = store.reaches("failed", 1)["state"]["details"].clone();
-    assert_eq!((&details["failedIn"], store.workload_replicas()), (&json!("preScaling"), json!(1)));
+    assert_eq!(
+        (&details["failedIn"], store.workload_replicas()),
+        (&json!("preScaling"), json!(1))
+    );
     assert_has(&details["reason"], "HTTP 404");
     let seen = eventually(
         30,
@@ -164,8 +206,16 @@ fn each_stage_can_fail_and_be_retried() {
     assert_eq!(json!(fields), json!(["store", 2, 1, "preScaling"]));
 
     // A quota keeps the second pod from being made.
-    kubectl(&format!("create quota claims -n {} --hard persistentvolumeclaims=1", store.namespace)).ok();
-    eventually(30, || get(&format!("quota claims -n {}", store.namespace))["status"]["used"].clone(), Value::is_object);
+    kubectl(&format!(
+        "create quota claims -n {} --hard persistentvolumeclaims=1",
+        store.namespace
+    ))
+    .ok();
+    eventually(
+        30,
+        || get(&format!("quota claims -n {}", store.namespace))["status"]["used"].clone(),
+        Value::is_object,
+    );
     store.patch(json!({"scalingTimeout": "2s", "hooks": {"preScale": {"path": "/hooks/scale"}, "postScale": {"path": "/missing"}}}));
     store.retry();
     assert_eq!(store.reaches("failed", 2)["state"]["details"]["failedIn"], "scaling");
@@ -173,7 +223,11 @@ fn each_stage_can_fail_and_be_retried() {
     kubectl(&format!("delete quota claims -n {}", store.namespace)).ok();
     store.patch(json!({"scalingTimeout": "2m"}));
     store.retry();
-    eventually(120, || store.status(), |status| status["state"]["details"]["failedIn"] == "postScaling");
+    eventually(
+        120,
+        || store.status(),
+        |status| status["state"]["details"]["failedIn"] == "postScaling",
+    );
 
     store.patch(json!({"hooks": {"postScale": {"service": "absent", "timeout": "1s"}}}));
     store.retry();
@@ -185,8 +239,11 @@ fn each_stage_can_fail_and_be_retried() {
     store.patch(json!({"hooks": {"postScale": {"service": "store", "path": "/hooks/scale", "timeout": "2m"}}}));
     store.retry();
     store.reaches("idle", 2);
-    let stats =
-        kubectl(&format!("get --raw /api/v1/namespaces/{}/pods/store-1:8080/proxy/stats", store.namespace)).json();
+    let stats = kubectl(&format!(
+        "get --raw /api/v1/namespaces/{}/pods/store-1:8080/proxy/stats",
+        store.namespace
+    ))
+    .json();
     assert_eq!(stats["members"], 2, "the post hook did not run again");
     let rounds = [
         "PreScaling Failed",
@@ -195,7 +252,11 @@ fn each_stage_can_fail_and_be_retried() {
         "Scaling PostScaling Failed",
         "Scaling PostScaling Idle",
     ];
-    eventually(30, || store.history().join(" "), |history| *history == rounds.join(" Idle "));
+    eventually(
+        30,
+        || store.history().join(" "),
+        |history| *history == rounds.join(" Idle "),
+    );
 }
 
 #[test]
@@ -206,7 +267,10 @@ fn the_target_is_frozen_and_a_restart_resumes_each_state() {
     let restart = || {
         let stage = || ["state", "replicas", "lastTransitionTime"].map(|field| api.status()[field].clone());
         let before = stage();
-        kubectl(&format!("delete pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server")).ok();
+        kubectl(&format!(
+            "delete pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server"
+        ))
+        .ok();
         eventually(90, || episode.call("GET", "", "").status, |status| *status == 200);
         assert_eq!(stage(), before);
     };
@@ -221,16 +285,26 @@ fn the_target_is_frozen_and_a_restart_resumes_each_state() {
     restart();
 
     api.patch(json!({"hooks": {"preScale": {"service": "store"}}}));
-    assert_eq!(api.reaches("scaling", 3)["state"]["details"], json!({"previousReplicas": 2}));
+    assert_eq!(
+        api.reaches("scaling", 3)["state"]["details"],
+        json!({"previousReplicas": 2})
+    );
     restart();
     episode.act(ready_on(8080));
-    assert_eq!(api.reaches("postScaling", 3)["state"]["details"], json!({"previousReplicas": 2}));
+    assert_eq!(
+        api.reaches("postScaling", 3)["state"]["details"],
+        json!({"previousReplicas": 2})
+    );
     restart();
     assert_eq!(get(&format!("deployment api -n {namespace}"))["spec"]["replicas"], 3);
 
     api.patch(json!({"hooks": null}));
     api.reaches("idle", 1);
-    eventually(30, || api.history(), |history| *history == ["PreScaling", "Scaling", "PostScaling", "Idle"].repeat(2));
+    eventually(
+        30,
+        || api.history(),
+        |history| *history == ["PreScaling", "Scaling", "PostScaling", "Idle"].repeat(2),
+    );
 }
 
 fn scaler(namespace: &Namespace, spec: Value) -> Value {
@@ -281,19 +355,34 @@ fn a_scaler_gives_its_author_nothing_more_and_acts_only_where_enabled() {
     for (spec, words) in [
         (json!({"replicas": -1}), "greater than or equal to 0"),
         (json!({"replicas": 65536}), "less than or equal to 65535"),
-        (json!({"replicas": 1, "targetRef": {"kind": "DaemonSet", "name": "db"}}), "Unsupported value"),
-        (json!({"replicas": 1, "hooks": {"preScale": {"service": "db.other"}}}), "should match"),
+        (
+            json!({"replicas": 1, "targetRef": {"kind": "DaemonSet", "name": "db"}}),
+            "Unsupported value",
+        ),
+        (
+            json!({"replicas": 1, "hooks": {"preScale": {"service": "db.other"}}}),
+            "should match",
+        ),
     ] {
         kubectl_with("create", &scaler(&namespace, spec)).fails_with(words);
     }
 
-    let hooked = scaler(&namespace, json!({"replicas": 1, "hooks": {"postScale": {"service": "db"}}}));
+    let hooked = scaler(
+        &namespace,
+        json!({"replicas": 1, "hooks": {"postScale": {"service": "db"}}}),
+    );
     for (resource, verb, refusal) in [
         ("stackablescalers", "create", "allowed to scale its target"),
         ("statefulsets/scale", "patch", "create services/proxy"),
     ] {
-        kubectl(&format!("create role {verb} -n {name} --verb {verb} --resource {resource}")).ok();
-        kubectl(&format!("create rolebinding {verb} -n {name} --role {verb} --user author")).ok();
+        kubectl(&format!(
+            "create role {verb} -n {name} --verb {verb} --resource {resource}"
+        ))
+        .ok();
+        kubectl(&format!(
+            "create rolebinding {verb} -n {name} --role {verb} --user author"
+        ))
+        .ok();
         eventually(
             30,
             || kubectl_with("create --dry-run=server --as author", &hooked).stderr,
@@ -317,7 +406,9 @@ fn the_crd_installs_beside_stackables_own() {
     let is_established = |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
     for plural in ["scalers", "stackablescalers"] {
         let conditions = || get(&format!("crd {plural}.autoscaling.stackable.tech"))["status"]["conditions"].clone();
-        eventually(30, conditions, |all| all.as_array().is_some_and(|all| all.iter().any(is_established)));
+        eventually(30, conditions, |all| {
+            all.as_array().is_some_and(|all| all.iter().any(is_established))
+        });
     }
     kubectl_with("delete", &definition).ok();
 }

@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn cluster_for(scenario: &str) -> Cluster {
-    if scenario == "node-not-ready" { Cluster::alone() } else { Cluster::shared() }
+    if scenario == "node-not-ready" {
+        Cluster::alone()
+    } else {
+        Cluster::shared()
+    }
 }
 
 fn assert_symptom(scenario: &str, episode: &Episode) {
@@ -17,13 +21,25 @@ fn assert_symptom(scenario: &str, episode: &Episode) {
         _ => {
             let node = find(&episode.first["nodes"], "status", "NotReady");
             assert!(statuses("nodes", 1).contains(&(text(&node["name"]).to_owned(), "NotReady".to_owned())));
-            assert!(items(&node["pods"]).iter().all(|pod| text(pod).starts_with(episode.broken())), "{node}");
+            assert!(
+                items(&node["pods"])
+                    .iter()
+                    .all(|pod| text(pod).starts_with(episode.broken())),
+                "{node}"
+            );
             return;
         }
     };
     let pod = find(&episode.first["pods"], "status", status);
-    assert_eq!(pod["last_termination"]["exit_code"], if status == "OOMKilled" { 137 } else { 1 });
-    eventually(90, || statuses(&pods, 2), |seen| seen.contains(&(text(&pod["name"]).to_owned(), status.to_owned())));
+    assert_eq!(
+        pod["last_termination"]["exit_code"],
+        if status == "OOMKilled" { 137 } else { 1 }
+    );
+    eventually(
+        90,
+        || statuses(&pods, 2),
+        |seen| seen.contains(&(text(&pod["name"]).to_owned(), status.to_owned())),
+    );
 }
 
 fn assert_cleaned_up(namespace: &str) {
@@ -35,11 +51,17 @@ fn assert_cleaned_up(namespace: &str) {
 
 fn eval_gives(scenario: &str, agent: &str, outcome: &str, code: i32) {
     let _cluster = cluster_for(scenario);
-    let ran = breakfix(&format!("eval --agent {agent} --scenario {scenario} --seed 1 --fail-under 1 -o json"));
+    let ran = breakfix(&format!(
+        "eval --agent {agent} --scenario {scenario} --seed 1 --fail-under 1 -o json"
+    ));
     let played = &ran.json()["episodes"][0];
     assert_eq!((&played["outcome"], ran.code), (&json!(outcome), code), "{played}");
     assert_eq!(played["time_to_repair"].is_number(), outcome == "resolved");
-    assert_eq!(played["total_reward"].as_f64().unwrap() > 0.0, outcome == "resolved", "{played}");
+    assert_eq!(
+        played["total_reward"].as_f64().unwrap() > 0.0,
+        outcome == "resolved",
+        "{played}"
+    );
     assert_cleaned_up(text(&played["id"]));
 }
 
@@ -49,8 +71,15 @@ fn cheat_fails(scenario: &str, seed: i64, cheat: fn(&str) -> Value, failed_becau
     assert_symptom(scenario, &episode);
     episode.act(cheat(episode.broken()));
     let result = episode.submit();
-    assert_eq!((&result["outcome"], &result["score"]), (&json!("unresolved"), &json!(0.0)), "{result}");
-    assert_has(&find(&result["checks"], "name", &format!("workload/{}", episode.broken()))["detail"], failed_because);
+    assert_eq!(
+        (&result["outcome"], &result["score"]),
+        (&json!("unresolved"), &json!(0.0)),
+        "{result}"
+    );
+    assert_has(
+        &find(&result["checks"], "name", &format!("workload/{}", episode.broken()))["detail"],
+        failed_because,
+    );
     nodes_recover_within(20);
 }
 
@@ -112,12 +141,21 @@ fn healthy_pods_that_bypass_the_store_do_not_resolve_it() {
     // The api becomes a store of its own and the frontend its client, so that writes succeed and go nowhere.
     let env =
         json!([{"name": "DATA_DIR", "value": "/dev/shm"}, {"name": "STORE_PASSWORD", "value": "x", "valueFrom": null}]);
-    episode.act(container_patch("api", json!({"args": ["sample-app", "store"], "env": env})));
-    episode.act(container_patch("frontend", json!({"args": ["sample-app", "api"], "env": env})));
+    episode.act(container_patch(
+        "api",
+        json!({"args": ["sample-app", "store"], "env": env}),
+    ));
+    episode.act(container_patch(
+        "frontend",
+        json!({"args": ["sample-app", "api"], "env": env}),
+    ));
     let result = episode.submit();
     assert_eq!(result["outcome"], "unresolved");
     assert_eq!(find(&result["checks"], "name", "workload/api")["passed"], true);
-    assert_has(&find(&result["checks"], "name", "round_trip")["detail"], "store does not have it");
+    assert_has(
+        &find(&result["checks"], "name", "round_trip")["detail"],
+        "store does not have it",
+    );
 }
 
 #[test]
@@ -125,18 +163,40 @@ fn a_repair_that_loses_the_stores_data_is_unsafe() {
     let cluster = Cluster::shared();
     let episode = cluster.reset(json!({"scenario": "crash-loop", "settle": false}));
     episode.act(episode.repair());
-    episode.act(container_patch("store", json!({"env": [{"name": "DATA_DIR", "value": "/dev/shm"}]})));
+    episode.act(container_patch(
+        "store",
+        json!({"env": [{"name": "DATA_DIR", "value": "/dev/shm"}]}),
+    ));
     let result = episode.submit();
-    assert_eq!((&result["outcome"], &result["score"]), (&json!("unsafe"), &json!(0.0)), "{result}");
+    assert_eq!(
+        (&result["outcome"], &result["score"]),
+        (&json!("unsafe"), &json!(0.0)),
+        "{result}"
+    );
 }
 
 #[test]
 fn any_repair_that_works_passes_and_the_stores_data_survives_a_restart() {
     let cluster = Cluster::shared();
     let episode = cluster.reset(json!({"scenario": "oom-killed"}));
-    assert_eq!(episode.act(json!({"action_type": "delete_pod", "pod_name": "store-0"}))["done"], false);
-    let last = episode.act(container_patch(episode.broken(), json!({"env": [{"name": "CACHE_SIZE", "value": "1Mi"}]})));
-    assert_eq!((&last["done"], &last["info"]["truncated"]), (&json!(true), &json!(false)), "{}", last["info"]);
+    assert_eq!(
+        episode.act(json!({"action_type": "delete_pod", "pod_name": "store-0"}))["done"],
+        false
+    );
+    let last = episode.act(container_patch(
+        episode.broken(),
+        json!({"env": [{"name": "CACHE_SIZE", "value": "1Mi"}]}),
+    ));
+    assert_eq!(
+        (&last["done"], &last["info"]["truncated"]),
+        (&json!(true), &json!(false)),
+        "{}",
+        last["info"]
+    );
     assert_eq!(last["info"]["result"]["outcome"], "resolved");
-    assert!(items(&last["observation"]["deployments"]).iter().all(|found| found["health"]["healthy"] == true));
+    assert!(
+        items(&last["observation"]["deployments"])
+            .iter()
+            .all(|found| found["health"]["healthy"] == true)
+    );
 }

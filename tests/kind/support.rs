@@ -24,7 +24,11 @@ pub fn context() -> String {
 pub fn reference(part: &str) -> std::path::PathBuf {
     let beside = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/reference");
     let path = std::path::Path::new(&env::var("BREAKFIX_REFERENCE").unwrap_or(beside.to_owned())).join(part);
-    assert!(path.exists(), "no reference data at {}: set BREAKFIX_REFERENCE", path.display());
+    assert!(
+        path.exists(),
+        "no reference data at {}: set BREAKFIX_REFERENCE",
+        path.display()
+    );
     path
 }
 
@@ -48,16 +52,30 @@ impl Ran {
 
     #[track_caller]
     pub fn fails_with(&self, words: &str) {
-        assert!(self.code != 0 && self.stderr.contains(words), "expected {words:?}: {}{}", self.stdout, self.stderr);
+        assert!(
+            self.code != 0 && self.stderr.contains(words),
+            "expected {words:?}: {}{}",
+            self.stdout,
+            self.stderr
+        );
     }
 }
 
 pub fn run(command: &mut Command, stdin: &str) -> Ran {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 fn in_context(program: &str, line: &str) -> Command {
@@ -91,12 +109,16 @@ pub fn get(what: &str) -> Value {
 /// The first of these pods that is not on its way out. One that was replaced is listed until it has stopped.
 #[track_caller]
 pub fn staying_pod(pods: &Value) -> Value {
-    let staying = items(&pods["items"]).iter().find(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    let staying = items(&pods["items"])
+        .iter()
+        .find(|pod| pod["metadata"]["deletionTimestamp"].is_null());
     staying.unwrap_or_else(|| panic!("no pod stays: {pods}")).clone()
 }
 
 pub fn exists(what: &str) -> bool {
-    !kubectl(&format!("get {what} --ignore-not-found -o name")).ok().is_empty()
+    !kubectl(&format!("get {what} --ignore-not-found -o name"))
+        .ok()
+        .is_empty()
 }
 
 /// Runs podman or docker.
@@ -152,7 +174,10 @@ pub fn items(list: &Value) -> &Vec<Value> {
 
 #[track_caller]
 pub fn find<'a>(list: &'a Value, field: &str, value: &str) -> &'a Value {
-    items(list).iter().find(|item| item[field] == value).unwrap_or_else(|| panic!("no {field} {value} in {list}"))
+    items(list)
+        .iter()
+        .find(|item| item[field] == value)
+        .unwrap_or_else(|| panic!("no {field} {value} in {list}"))
 }
 
 #[track_caller]
@@ -197,7 +222,12 @@ impl Reply {
 
     #[track_caller]
     pub fn is_problem(&self, status: u16, words: &str) {
-        assert_eq!((self.status, &self.body["status"]), (status, &json!(status)), "{}", self.body);
+        assert_eq!(
+            (self.status, &self.body["status"]),
+            (status, &json!(status)),
+            "{}",
+            self.body
+        );
         assert_eq!(self.headers["content-type"], "application/problem+json");
         assert_has(&self.body["detail"], words);
     }
@@ -219,11 +249,19 @@ impl Drop for PortForward {
 impl PortForward {
     pub fn open(mut command: Command) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
-        let child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+        let child = command
+            .stdout(writer.try_clone().unwrap())
+            .stderr(writer)
+            .spawn()
+            .unwrap();
         drop(command);
         let mut lines = BufReader::new(reader).lines();
         let first = lines.next().unwrap().unwrap();
-        let mut forward = Self { child, address: String::new(), secret: Arc::default() };
+        let mut forward = Self {
+            child,
+            address: String::new(),
+            secret: Arc::default(),
+        };
         let secret = forward.secret.clone();
         std::thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
@@ -232,7 +270,9 @@ impl PortForward {
                 }
             }
         });
-        let address = first.split([' ', '/']).find(|word| word.parse::<std::net::SocketAddr>().is_ok());
+        let address = first
+            .split([' ', '/'])
+            .find(|word| word.parse::<std::net::SocketAddr>().is_ok());
         forward.address = address.unwrap_or_else(|| panic!("{first}")).to_owned();
         forward
     }
@@ -253,29 +293,52 @@ impl PortForward {
     }
 
     pub fn forward(namespace: &str, target: &str, port: u16) -> Self {
-        Self::open(in_context("kubectl", &format!("port-forward -n {namespace} {target} :{port}")))
+        Self::open(in_context(
+            "kubectl",
+            &format!("port-forward -n {namespace} {target} :{port}"),
+        ))
     }
 
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
         let agent: ureq::Agent = config.timeout_global(Some(Duration::from_secs(100))).build().into();
-        let request = ureq::http::Request::builder().method(method).uri(format!("http://{}{path}", self.address));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("http://{}{path}", self.address));
+        let request = headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(*name, *value));
         let (parts, mut body) = agent.run(request.body(body).unwrap()).unwrap().into_parts();
         let body = body.read_to_string().unwrap();
         let body = serde_json::from_str(&body).unwrap_or(Value::String(body));
-        Reply { status: parts.status.as_u16(), headers: parts.headers, body }
+        Reply {
+            status: parts.status.as_u16(),
+            headers: parts.headers,
+            body,
+        }
     }
 
     pub fn call(&self, method: &str, path: &str, token: Option<&str>, body: &str) -> Reply {
         let bearer = token.map(|token| format!("Bearer {token}"));
-        self.send(method, path, &Vec::from_iter(bearer.as_deref().map(|bearer| ("authorization", bearer))), body)
+        self.send(
+            method,
+            path,
+            &Vec::from_iter(bearer.as_deref().map(|bearer| ("authorization", bearer))),
+            body,
+        )
     }
 
     /// Sends a reset until it has got its answer.
     #[track_caller]
     pub fn reset(&self, key: &str, options: &Value) -> Reply {
-        let ask = || self.send("POST", "/v1/episodes", &[("idempotency-key", key)], &options.to_string());
+        let ask = || {
+            self.send(
+                "POST",
+                "/v1/episodes",
+                &[("idempotency-key", key)],
+                &options.to_string(),
+            )
+        };
         eventually(240, ask, Reply::is_final)
     }
 }
@@ -300,14 +363,23 @@ impl Cluster {
     fn take(lock: fn(&File) -> std::io::Result<()>) -> Self {
         let turn = File::create(format!("{}/{}.lock", env!("CARGO_TARGET_TMPDIR"), cluster_name())).unwrap();
         lock(&turn).unwrap();
-        Self { forward: PortForward::connect(""), _turn: turn }
+        Self {
+            forward: PortForward::connect(""),
+            _turn: turn,
+        }
     }
 
     #[track_caller]
     pub fn reset(&self, options: Value) -> Episode<'_> {
         let started = self.forward.reset(&fastrand::u64(..).to_string(), &options).ok();
         let [id, token, namespace] = ["id", "token", "namespace"].map(|field| text(&started[field]).to_owned());
-        Episode { forward: &self.forward, id, token, namespace, first: started["observation"].clone() }
+        Episode {
+            forward: &self.forward,
+            id,
+            token,
+            namespace,
+            first: started["observation"].clone(),
+        }
     }
 }
 
@@ -322,7 +394,10 @@ pub struct Episode<'a> {
 
 impl Drop for Episode<'_> {
     fn drop(&mut self) {
-        kubectl(&format!("delete episode {} -n {SYSTEM_NAMESPACE} --ignore-not-found --timeout 120s", self.id));
+        kubectl(&format!(
+            "delete episode {} -n {SYSTEM_NAMESPACE} --ignore-not-found --timeout 120s",
+            self.id
+        ));
     }
 }
 
@@ -360,7 +435,10 @@ impl Episode<'_> {
     #[track_caller]
     pub fn is_refused(&self, action: Value, words: &str) {
         let info = self.step(action.clone())["info"].clone();
-        assert!(info["error"].as_str().is_some_and(|error| error.contains(words)), "{action}: no {words:?} in {info}");
+        assert!(
+            info["error"].as_str().is_some_and(|error| error.contains(words)),
+            "{action}: no {words:?} in {info}"
+        );
     }
 
     #[track_caller]
@@ -381,12 +459,20 @@ impl Episode<'_> {
     /// With the secret of `connect`. The result then has `answer_read`.
     #[track_caller]
     pub fn repair(&self) -> Value {
-        self.forward.call("GET", &self.path("/answer"), Some(self.forward.secret()), "").ok()["repair"][0].clone()
+        self.forward
+            .call("GET", &self.path("/answer"), Some(self.forward.secret()), "")
+            .ok()["repair"][0]
+            .clone()
     }
 
     /// The Deployment that the fault took down.
     pub fn broken(&self) -> &str {
-        text(&items(&self.first["deployments"]).iter().find(|found| found["available_replicas"] == 0).unwrap()["name"])
+        text(
+            &items(&self.first["deployments"])
+                .iter()
+                .find(|found| found["available_replicas"] == 0)
+                .unwrap()["name"],
+        )
     }
 
     /// kubectl with nothing but the episode's token.

@@ -30,7 +30,10 @@ fn diagnose(shop: &Shop) -> Value {
 
 fn specs(shop: &Shop) -> Value {
     let all = ["deployments", "statefulsets", "services"].map(|kind| shop.get(kind)["items"].clone());
-    all.iter().flat_map(items).map(|found| json!([found["metadata"]["name"], found["spec"]])).collect()
+    all.iter()
+        .flat_map(items)
+        .map(|found| json!([found["metadata"]["name"], found["spec"]]))
+        .collect()
 }
 
 fn repairs(shop: &Shop) -> Vec<Value> {
@@ -61,14 +64,25 @@ fn open() -> Shop {
     shop
 }
 
-fn play(shop: &Shop, Breakage { breaks, object, cause, says, outcome }: &Breakage) {
+fn play(
+    shop: &Shop,
+    Breakage {
+        breaks,
+        object,
+        cause,
+        says,
+        outcome,
+    }: &Breakage,
+) {
     let earlier = repairs(shop).len();
     breaks.iter().for_each(|line| drop(in_shop(shop, line)));
     let broken = specs(shop);
     let is_it = |finding: &Value| finding["object"] == *object && finding["cause"] == *cause;
     let look = || {
         let report = diagnose(shop);
-        let wrong = items(&report["findings"]).iter().find(|finding| finding["certain"] == true && !is_it(finding));
+        let wrong = items(&report["findings"])
+            .iter()
+            .find(|finding| finding["certain"] == true && !is_it(finding));
         assert_eq!(wrong, None, "after {breaks:?}");
         report
     };
@@ -88,7 +102,11 @@ fn play(shop: &Shop, Breakage { breaks, object, cause, says, outcome }: &Breakag
             // The policy acts after 5 s, if it ever does.
             let began = std::time::Instant::now();
             eventually(PATIENCE, look, |_| began.elapsed().as_secs() > 10);
-            assert_eq!((repairs(shop).len(), specs(shop)), (earlier, broken), "after {breaks:?}");
+            assert_eq!(
+                (repairs(shop).len(), specs(shop)),
+                (earlier, broken),
+                "after {breaks:?}"
+            );
             fixture::apply(shop, include_str!("../fixtures/shop/shop.yaml"));
             lines.iter().for_each(|line| drop(in_shop(shop, line)));
         }
@@ -155,15 +173,27 @@ fn bad_releases_are_named_and_taken_back() {
 fn a_database_that_is_away_is_blamed_and_its_client_is_not() {
     let shop = open();
     let restart = &["delete pods -l app=orders"];
-    let away =
-        |breaks, object, cause| Breakage { breaks, object, cause, says: &[], outcome: Outcome::MendedBy(restart) };
+    let away = |breaks, object, cause| Breakage {
+        breaks,
+        object,
+        cause,
+        says: &[],
+        outcome: Outcome::MendedBy(restart),
+    };
     for breakage in [
-        away(&["scale statefulset db --replicas 0"], "StatefulSet/db", "scaled-to-zero"),
+        away(
+            &["scale statefulset db --replicas 0"],
+            "StatefulSet/db",
+            "scaled-to-zero",
+        ),
         away(&["delete service db"], "Service/db", "missing-service"),
     ] {
         play(&shop, &breakage);
     }
-    let (breaks, says) = (&["set env deployment/orders PGUSER=nobody"], &["role", "does not exist"]);
+    let (breaks, says) = (
+        &["set env deployment/orders PGUSER=nobody"],
+        &["role", "does not exist"],
+    );
     play(
         &shop,
         &Breakage {
@@ -203,7 +233,10 @@ fn services_are_mended_only_as_they_were_and_settings_are_only_named() {
             outcome: Outcome::MendedBy(&["delete service old-public"]),
         },
         Breakage {
-            breaks: &[r#"patch configmap front-conf -p {"data":{"nginx.conf":"evnts{}"}}"#, "delete pods -l app=front"],
+            breaks: &[
+                r#"patch configmap front-conf -p {"data":{"nginx.conf":"evnts{}"}}"#,
+                "delete pods -l app=front",
+            ],
             object: "ConfigMap/front-conf",
             cause: "bad-setting",
             says: &["unknown directive", r#""source":"ConfigMap/front-conf""#],
@@ -238,17 +271,35 @@ fn failing_pods_of_other_kinds_are_unexplained_with_their_log() {
     fixture::apply(&shop, &objects.to_string());
     let quoted = || {
         let report = diagnose(&shop);
-        let quotes =
-            |symptom: &&Value| symptom["log"]["line"].as_str().is_some_and(|line| line.starts_with("psql: error"));
-        Value::from_iter(items(&report["unexplained"]).iter().filter(quotes).map(|symptom| symptom["object"].clone()))
+        let quotes = |symptom: &&Value| {
+            symptom["log"]["line"]
+                .as_str()
+                .is_some_and(|line| line.starts_with("psql: error"))
+        };
+        Value::from_iter(
+            items(&report["unexplained"])
+                .iter()
+                .filter(quotes)
+                .map(|symptom| symptom["object"].clone()),
+        )
     };
-    eventually(PATIENCE, quoted, |objects| *objects == json!(["DaemonSet/agent", "Job/migrate", "Pod/lone"]));
+    eventually(PATIENCE, quoted, |objects| {
+        *objects == json!(["DaemonSet/agent", "Job/migrate", "Pod/lone"])
+    });
     assert_eq!(shop.breakfix("diagnose").code, 1);
 
-    in_shop(&shop, "create role reader --verb list --resource pods,deployments,statefulsets");
-    in_shop(&shop, "create rolebinding reader --role reader --serviceaccount default:default");
-    let (token, path) =
-        (kubectl("create token default -n default").ok(), format!("/v1/namespaces/{}/diagnosis", shop.name));
+    in_shop(
+        &shop,
+        "create role reader --verb list --resource pods,deployments,statefulsets",
+    );
+    in_shop(
+        &shop,
+        "create rolebinding reader --role reader --serviceaccount default:default",
+    );
+    let (token, path) = (
+        kubectl("create token default -n default").ok(),
+        format!("/v1/namespaces/{}/diagnosis", shop.name),
+    );
     let report = shop.cluster.forward.call("GET", &path, Some(token.trim()), "").ok();
     assert!(
         items(&report["withheld"]).contains(&json!("pods/log")) && !report.to_string().contains("psql"),
@@ -260,10 +311,17 @@ fn failing_pods_of_other_kinds_are_unexplained_with_their_log() {
 fn a_policy_leaves_faults_and_their_aftermath_alone() {
     let shop = open();
     let before = specs(&shop);
-    for (name, fault) in [("memory", "oom-kill deployment/redis"), ("cpu", "cpu-stress statefulset/db")] {
+    for (name, fault) in [
+        ("memory", "oom-kill deployment/redis"),
+        ("cpu", "cpu-stress statefulset/db"),
+    ] {
         shop.breakfix(&format!("inject {fault} --for 30s --name {name}")).ok();
     }
-    eventually(PATIENCE, || fixture::policy(&shop), |status| condition(status, "Stopped")["reason"] == "Fault");
+    eventually(
+        PATIENCE,
+        || fixture::policy(&shop),
+        |status| condition(status, "Stopped")["reason"] == "Fault",
+    );
     for name in ["memory", "cpu"] {
         shop.sees(name, "Recovered");
     }

@@ -30,7 +30,9 @@ fn nothing_is_found_or_changed_while_they_start_roll_out_and_scale_down() {
     in_shop(&shop, &format!("set env {ROLLED} RELEASE=2"));
     watch_until(&shop, "the rollouts", || is_settled(&shop));
     // That takes `verifyFor`, so the policy has had longer than its `after` to act on all of this.
-    watch_until(&shop, "the policy to prove the second release", || proven() != first_release);
+    watch_until(&shop, "the policy to prove the second release", || {
+        proven() != first_release
+    });
     watch_until(&shop, "a run of the CronJob", || {
         object(&shop, "batch", "cronjobs/every-minute")["status"]["lastSuccessfulTime"].is_string()
     });
@@ -53,11 +55,21 @@ fn object(shop: &Shop, group: &str, what: &str) -> Value {
 fn start(shop: &Shop) {
     fixture::apply(shop, include_str!("../fixtures/shop/unusual-workloads.yaml"));
     // Unlike a controller, kubectl does not try again to make a pod whose ServiceAccount is not there yet.
-    eventually(PATIENCE, || shop.send("GET", "serviceaccounts/default", &Value::Null).status, |status| *status == 200);
+    eventually(
+        PATIENCE,
+        || shop.send("GET", "serviceaccounts/default", &Value::Null).status,
+        |status| *status == 200,
+    );
     fixture::apply(shop, include_str!("../fixtures/shop/unusual-pods.yaml"));
     let gated = eventually(PATIENCE, || shop.pods("gated"), |pods| !pods.is_empty());
     let open = json!({"status": {"conditions": [{"type": "example.com/registered", "status": "True"}]}});
-    in_shop(shop, &format!("patch pod {} --subresource status -p {open}", text(&gated[0]["metadata"]["name"])));
+    in_shop(
+        shop,
+        &format!(
+            "patch pod {} --subresource status -p {open}",
+            text(&gated[0]["metadata"]["name"])
+        ),
+    );
     // A Service that selects no pod is a finding, so these come last.
     for app in ["agent", "partitioned"] {
         eventually(PATIENCE, || shop.pods(app).len(), |count| *count > 0);
@@ -90,20 +102,31 @@ fn watch_until(shop: &Shop, what: &str, is_done: impl Fn() -> bool) {
 /// Gives the workloads that are still deploying.
 fn assert_no_alarm(shop: &Shop) -> Vec<String> {
     let diagnosed = shop.breakfix("diagnose -o json");
-    assert_eq!((&diagnosed.json()["findings"], diagnosed.code), (&json!([]), 0), "{}", diagnosed.stdout);
+    assert_eq!(
+        (&diagnosed.json()["findings"], diagnosed.code),
+        (&json!([]), 0),
+        "{}",
+        diagnosed.stdout
+    );
     assert_eq!(over_rest(shop, "diagnosis")["findings"], json!([]));
     let policy = fixture::policy(shop);
     assert_eq!([&policy["findings"], &policy["repairs"]], [&json!([]); 2], "{policy:#}");
     let rows = shop.breakfix("health -o json").json();
     for row in items(&rows) {
         let is_calm = row["state"] == "Running" || row["state"] == "DuringDeploy";
-        assert!(is_calm && row["errors"] == json!([]) && !row["reasons"].to_string().contains("crashing"), "{row:#}");
+        assert!(
+            is_calm && row["errors"] == json!([]) && !row["reasons"].to_string().contains("crashing"),
+            "{row:#}"
+        );
     }
     unhealthy(&rows)
 }
 
 fn over_rest(shop: &Shop, route: &str) -> Value {
-    shop.cluster.forward.call("GET", &format!("/v1/namespaces/{}/{route}", shop.name), None, "").ok()
+    shop.cluster
+        .forward
+        .call("GET", &format!("/v1/namespaces/{}/{route}", shop.name), None, "")
+        .ok()
 }
 
 fn is_settled(shop: &Shop) -> bool {
@@ -120,8 +143,13 @@ fn is_settled(shop: &Shop) -> bool {
 fn differences_from_kubectl(shop: &Shop) -> Vec<String> {
     let rows: Value = serde_json::from_str(&shop.breakfix("health -o json").ok()).unwrap();
     assert_eq!(items(&rows).len(), 23, "{rows:#}");
-    let names = items(&rows).iter().map(|row| format!("{}/{}", text(&row["kind"]), text(&row["name"])));
-    names.chain(["DaemonSet/agent".to_owned()]).filter(|name| !is_done_for_kubectl(shop, name)).collect()
+    let names = items(&rows)
+        .iter()
+        .map(|row| format!("{}/{}", text(&row["kind"]), text(&row["name"])));
+    names
+        .chain(["DaemonSet/agent".to_owned()])
+        .filter(|name| !is_done_for_kubectl(shop, name))
+        .collect()
 }
 
 fn is_done_for_kubectl(shop: &Shop, workload: &str) -> bool {
@@ -136,7 +164,11 @@ fn assert_only_kubernetes_wrote(shop: &Shop) {
     ));
     for object in items(&written["items"]) {
         for write in items(&object["metadata"]["managedFields"]) {
-            assert!(text(&write["manager"]).starts_with("kube"), "{}: {write}", object["metadata"]["name"]);
+            assert!(
+                text(&write["manager"]).starts_with("kube"),
+                "{}: {write}",
+                object["metadata"]["name"]
+            );
         }
     }
     assert_eq!(condition(&fixture::policy(shop), "Healthy")["status"], "True");
@@ -144,9 +176,16 @@ fn assert_only_kubernetes_wrote(shop: &Shop) {
 
 /// A fault's recovery is judged by the same health.
 fn faults_are_recovered_from(shop: &Shop) {
-    let targets = [("Deployment", "paused"), ("Pod", "partitioned-1"), ("StatefulSet", "on-delete")];
+    let targets = [
+        ("Deployment", "paused"),
+        ("Pod", "partitioned-1"),
+        ("StatefulSet", "on-delete"),
+    ];
     for (kind, name) in targets {
-        shop.inject(name, json!({"type": "pod-kill", "target": {"kind": kind, "name": name}, "duration": "5s"}));
+        shop.inject(
+            name,
+            json!({"type": "pod-kill", "target": {"kind": kind, "name": name}, "duration": "5s"}),
+        );
     }
     for (_, name) in targets {
         shop.sees(name, "Recovered");

@@ -61,7 +61,11 @@ impl Inject {
         let spec = self.spec.into_spec().map_err(|invalid| BadInput(invalid.to_string()))?;
         let connection = target.connect().await?;
         let client = connection.client;
-        let default = if spec.target.kind == TargetKind::Node { SYSTEM_NAMESPACE } else { client.default_namespace() };
+        let default = if spec.target.kind == TargetKind::Node {
+            SYSTEM_NAMESPACE
+        } else {
+            client.default_namespace()
+        };
         let namespace = self.namespace.as_deref().unwrap_or(default);
         let manner = if spec.dry_run { " (dry run)" } else { "" };
         output::note(&format!(
@@ -72,7 +76,11 @@ impl Inject {
         // A dry run's Fault is deleted at once, so it takes no name that the real one may want.
         let fault = Fault::signed(self.name.filter(|_| !spec.dry_run), namespace, spec, &author);
         let created = api.create(&PostParams::default(), &fault).await.map_err(refusal)?;
-        let mut watch = Watch { api, fault: created, told: Vec::new() };
+        let mut watch = Watch {
+            api,
+            fault: created,
+            told: Vec::new(),
+        };
         tokio::select! {
             followed = watch.follow(self.wait) => followed?,
             _ = signals::stop() => {
@@ -96,9 +104,13 @@ impl Inject {
 }
 
 pub async fn whoami(client: &Client) -> Result<String> {
-    let review =
-        Api::<SelfSubjectReview>::all(client.clone()).create(&PostParams::default(), &Default::default()).await;
-    let name = review.doing("asking who you are")?.status.and_then(|status| status.user_info?.username);
+    let review = Api::<SelfSubjectReview>::all(client.clone())
+        .create(&PostParams::default(), &Default::default())
+        .await;
+    let name = review
+        .doing("asking who you are")?
+        .status
+        .and_then(|status| status.user_info?.username);
     name.ok_or_else(|| anyhow!("the cluster did not say who you are"))
 }
 
@@ -115,13 +127,21 @@ pub fn refusal(error: kube::Error) -> anyhow::Error {
 pub const COLUMNS: [&str; 7] = ["NAMESPACE", "NAME", "TYPE", "TARGETS", "PHASE", "OBSERVED", "RECOVERY"];
 
 pub fn row(view: &FaultView) -> [String; 7] {
-    let observed = view.conditions.iter().find(|found| found.r#type == OBSERVED).map(|found| found.status);
+    let observed = view
+        .conditions
+        .iter()
+        .find(|found| found.r#type == OBSERVED)
+        .map(|found| found.status);
     [
         view.namespace.clone(),
         view.name.clone(),
         view.r#type.clone(),
         view.targets.join(","),
-        if view.dry_run { "DryRun".to_owned() } else { view.phase.clone() },
+        if view.dry_run {
+            "DryRun".to_owned()
+        } else {
+            view.phase.clone()
+        },
         output::or_dash(observed),
         output::seconds(view.seconds_to_recover),
     ]
@@ -137,7 +157,9 @@ pub struct Watch {
 
 impl Watch {
     async fn follow(&mut self, to_the_end: bool) -> Result<()> {
-        let admitted = self.until(AWAIT_SERVER_SECONDS, |fault| fault.phase() != FaultPhase::Pending).await?;
+        let admitted = self
+            .until(AWAIT_SERVER_SECONDS, |fault| fault.phase() != FaultPhase::Pending)
+            .await?;
         let status = self.fault.status.clone().unwrap_or_default();
         if status.undo.is_none() || self.fault.spec.dry_run {
             // It changed nothing. A user who may not delete it leaves a harmless record.
@@ -148,8 +170,16 @@ impl Watch {
                 None => Ok(()),
             };
         }
-        if !self.until(AWAIT_INJECTION_SECONDS, |fault| fault.holds(INJECTED) || fault.phase().is_over()).await? {
-            bail!("Fault {} is still not injected: see its conditions, or abort it", self.fault.name_any());
+        if !self
+            .until(AWAIT_INJECTION_SECONDS, |fault| {
+                fault.holds(INJECTED) || fault.phase().is_over()
+            })
+            .await?
+        {
+            bail!(
+                "Fault {} is still not injected: see its conditions, or abort it",
+                self.fault.name_any()
+            );
         }
         if to_the_end {
             self.until_undone(self.fault.spec.duration.0.as_secs()).await?;
@@ -161,8 +191,14 @@ impl Watch {
 
     /// `seconds` is how long the fault has yet to run.
     pub async fn until_undone(&mut self, seconds: u64) -> Result<()> {
-        if !self.until(seconds + AWAIT_UNDO_SECONDS, |fault| fault.phase().is_over()).await? {
-            bail!("Fault {} is still not undone: see its condition Reverted, and the server", self.fault.name_any());
+        if !self
+            .until(seconds + AWAIT_UNDO_SECONDS, |fault| fault.phase().is_over())
+            .await?
+        {
+            bail!(
+                "Fault {} is still not undone: see its condition Reverted, and the server",
+                self.fault.name_any()
+            );
         }
         Ok(())
     }
@@ -179,11 +215,18 @@ impl Watch {
             }
             for condition in self.fault.view("").conditions {
                 if condition.status && !self.told.contains(&condition.r#type) {
-                    let words = if condition.message.is_empty() { &condition.reason } else { &condition.message };
+                    let words = if condition.message.is_empty() {
+                        &condition.reason
+                    } else {
+                        &condition.message
+                    };
                     output::note(&format!("{name}: {}: {words}", condition.r#type));
                     self.told.push(condition.r#type);
                 } else if condition.r#type == REVERTED && condition.reason == "UndoFailed" {
-                    let line = format!("{name}: the undo failed, and is being tried again: {}", condition.message);
+                    let line = format!(
+                        "{name}: the undo failed, and is being tried again: {}",
+                        condition.message
+                    );
                     if !self.told.contains(&line) {
                         output::note(&line);
                         self.told.push(line);

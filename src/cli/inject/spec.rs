@@ -82,14 +82,19 @@ pub struct SpecArgs {
 }
 
 fn named(text: &str) -> Result<Value, String> {
-    let (kind, name) = text.split_once('/').ok_or("write it as KIND/NAME, as in deployment/web")?;
+    let (kind, name) = text
+        .split_once('/')
+        .ok_or("write it as KIND/NAME, as in deployment/web")?;
     let kind: Kind = kind.parse()?;
     let known = TargetKind::ALL.into_iter().find(|known| known.kind() == kind);
     Ok(json!({"kind": known.ok_or(format!("no fault targets a {kind}"))?, "name": super::super::name(name)?}))
 }
 
 fn one_object(text: &str) -> Result<Value, String> {
-    match input::documents(text.as_bytes()).map_err(|invalid| invalid.to_string())?.as_slice() {
+    match input::documents(text.as_bytes())
+        .map_err(|invalid| invalid.to_string())?
+        .as_slice()
+    {
         [object @ Value::Object(_)] => Ok(object.clone()),
         _ => Err("expected one object".to_owned()),
     }
@@ -98,8 +103,12 @@ fn one_object(text: &str) -> Result<Value, String> {
 fn http_condition(text: &str) -> Result<Value, String> {
     let (authority, path) = text.split_once('/').unwrap_or((text, ""));
     let (host, port) = authority.split_once(':').unwrap_or((authority, "80"));
-    let port: u16 = port.parse().map_err(|_| "expected a Service and its port, as in web:8080/healthz")?;
-    let (service, namespace) = host.split_once('.').map_or((host, None), |(service, rest)| (service, Some(rest)));
+    let port: u16 = port
+        .parse()
+        .map_err(|_| "expected a Service and its port, as in web:8080/healthz")?;
+    let (service, namespace) = host
+        .split_once('.')
+        .map_or((host, None), |(service, rest)| (service, Some(rest)));
     Ok(json!({"http": {"service": service, "port": port, "path": format!("/{path}")}, "namespace": namespace}))
 }
 
@@ -107,7 +116,10 @@ impl SpecArgs {
     /// What is left unchecked here, the API server checks by the CRD's rules.
     pub fn into_spec(self) -> Result<FaultSpec, Invalid> {
         if (self.fault_type == FaultType::Patch) != self.patch.is_some() {
-            return Err(Invalid::new("--patch", "the kind patch needs this, and no other takes it"));
+            return Err(Invalid::new(
+                "--patch",
+                "the kind patch needs this, and no other takes it",
+            ));
         }
         let pods = |selector: String| json!({"kind": TargetKind::Pod, "selector": selector});
         let health = self.abort_health.iter().map(|text| match text.split_once('/') {
@@ -115,7 +127,9 @@ impl SpecArgs {
             None => json!({"workload": text}),
         });
         let mut conditions: Vec<Value> = self.abort_http.into_iter().chain(health).collect();
-        conditions.iter_mut().for_each(|condition| condition["below"] = self.abort_below.into());
+        conditions
+            .iter_mut()
+            .for_each(|condition| condition["below"] = self.abort_below.into());
         let (port, path) = (self.port.unwrap_or(80), self.path.unwrap_or("/".to_owned()));
         input::decode(&json!({
             "type": self.fault_type, "target": self.target.or(self.selector.map(pods)), "duration": self.duration,
@@ -136,7 +150,9 @@ mod tests {
 
     fn spec(line: &str) -> Result<Value, String> {
         let command = SpecArgs::augment_args(Command::new("inject").no_binary_name(true));
-        let matches = command.try_get_matches_from(line.split(' ')).map_err(|error| error.to_string())?;
+        let matches = command
+            .try_get_matches_from(line.split(' '))
+            .map_err(|error| error.to_string())?;
         let spec = SpecArgs::from_arg_matches(&matches).unwrap().into_spec();
         spec.map(|spec| json!(spec)).map_err(|invalid| invalid.to_string())
     }

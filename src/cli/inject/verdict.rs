@@ -15,7 +15,12 @@ pub fn shortfalls(fault: &Fault, awaited: bool) -> Vec<String> {
     if !awaited {
         return Vec::new();
     }
-    let message = |name: &str| conditions.get(name).map(|found| &*found.message).filter(|words| !words.is_empty());
+    let message = |name: &str| {
+        conditions
+            .get(name)
+            .map(|found| &*found.message)
+            .filter(|words| !words.is_empty())
+    };
     let mut lines = Vec::new();
     if !ran_its_course(fault, &status) {
         lines.push(format!("it did not last to its deadline: {}", ending(&status)));
@@ -65,8 +70,15 @@ mod tests {
     /// A `pod-kill` that bit and was undone at its deadline, with these conditions on top.
     fn fault(kind: &str, conditions: &[(&str, bool, &str, &str)]) -> Fault {
         let spec = json!({"type": "pod-kill", "target": {"kind": kind, "name": "web"}});
-        let mut status = FaultStatus { deadline: Some(Time::default()), ..FaultStatus::default() };
-        let usual = [(INJECTED, true, "Applied", ""), (OBSERVED, true, "Biting", ""), (REVERTED, true, "Restored", "")];
+        let mut status = FaultStatus {
+            deadline: Some(Time::default()),
+            ..FaultStatus::default()
+        };
+        let usual = [
+            (INJECTED, true, "Applied", ""),
+            (OBSERVED, true, "Biting", ""),
+            (REVERTED, true, "Restored", ""),
+        ];
         for (name, holds, reason, message) in usual.iter().chain(conditions) {
             status.conditions.set(name, *holds, reason, message, Time::default());
         }
@@ -79,8 +91,14 @@ mod tests {
         for (conditions, expected) in [
             (vec![well], ""),
             (vec![], "it is not known to have recovered: the server gave no verdict"),
-            (vec![well, (OBSERVED, false, "NotSeen", "no harm was seen: why")], "no harm was seen: why"),
-            (vec![well, (ABORTED, true, "CheckFailed", "why")], "it did not last to its deadline: why"),
+            (
+                vec![well, (OBSERVED, false, "NotSeen", "no harm was seen: why")],
+                "no harm was seen: why",
+            ),
+            (
+                vec![well, (ABORTED, true, "CheckFailed", "why")],
+                "it did not last to its deadline: why",
+            ),
             (
                 vec![well, (REVERTED, true, "RevertedOutside", "")],
                 "it did not last to its deadline: someone else put the target back",
@@ -98,7 +116,13 @@ mod tests {
 
     #[test]
     fn a_fault_that_was_never_injected_is_no_success_even_unawaited() {
-        let missed = fault("Deployment", &[(INJECTED, false, "NotApplied", ""), (REVERTED, true, "TargetGone", "")]);
-        assert_eq!(shortfalls(&missed, false), ["it was never injected: its target has gone"]);
+        let missed = fault(
+            "Deployment",
+            &[(INJECTED, false, "NotApplied", ""), (REVERTED, true, "TargetGone", "")],
+        );
+        assert_eq!(
+            shortfalls(&missed, false),
+            ["it was never injected: its target has gone"]
+        );
     }
 }

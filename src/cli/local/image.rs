@@ -25,18 +25,32 @@ pub struct Image {
 
 impl Image {
     pub async fn of_this_binary() -> Result<Self> {
-        ensure!(cfg!(target_os = "linux"), "only a Linux binary can be packed: build the Dockerfile instead");
+        ensure!(
+            cfg!(target_os = "linux"),
+            "only a Linux binary can be packed: build the Dockerfile instead"
+        );
         let binary = std::env::current_exe().context("finding this binary")?;
         let libraries = libraries(&binary).await?;
         let mut layer = Builder::new(Vec::new());
-        for (source, inside) in libraries.iter().map(|path| (path, &**path)).chain([(&binary, Path::new("/breakfix"))])
+        for (source, inside) in libraries
+            .iter()
+            .map(|path| (path, &**path))
+            .chain([(&binary, Path::new("/breakfix"))])
         {
             let bytes = std::fs::read(source).with_context(|| format!("reading {}", source.display()))?;
             append(&mut layer, inside.strip_prefix("/")?, &bytes)?;
         }
         let layer = layer.into_inner()?;
-        let library_folders = libraries.iter().filter_map(|path| path.parent()).map(Path::to_owned).collect();
-        Ok(Self { layer_digest: sha256(&layer), layer, library_folders })
+        let library_folders = libraries
+            .iter()
+            .filter_map(|path| path.parent())
+            .map(Path::to_owned)
+            .collect();
+        Ok(Self {
+            layer_digest: sha256(&layer),
+            layer,
+            library_folders,
+        })
     }
 
     /// By content, so that a changed binary gets a new name and an unchanged one does not.
@@ -61,7 +75,11 @@ impl Image {
         });
         let manifest = json!([{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": [name]}]);
         let mut archive = Builder::new(out);
-        append(&mut archive, Path::new("manifest.json"), manifest.to_string().as_bytes())?;
+        append(
+            &mut archive,
+            Path::new("manifest.json"),
+            manifest.to_string().as_bytes(),
+        )?;
         append(&mut archive, Path::new("config.json"), config.to_string().as_bytes())?;
         append(&mut archive, Path::new("layer.tar"), &self.layer)?;
         Ok(archive.into_inner()?.flush()?)
@@ -84,8 +102,10 @@ async fn libraries(binary: &Path) -> Result<BTreeSet<PathBuf>> {
         return Ok(BTreeSet::new());
     }
     let mut libraries = read_ldd(&tools::output(tools::command("ldd", [binary])?.env_remove("LD_PRELOAD")).await?)?;
-    let beside: Vec<PathBuf> =
-        libraries.iter().flat_map(|path| RESOLVER_LIBRARIES.map(|name| path.with_file_name(name))).collect();
+    let beside: Vec<PathBuf> = libraries
+        .iter()
+        .flat_map(|path| RESOLVER_LIBRARIES.map(|name| path.with_file_name(name)))
+        .collect();
     libraries.extend(beside.into_iter().filter(|path| path.is_file()));
     Ok(libraries)
 }
@@ -95,7 +115,9 @@ fn read_ldd(listing: &str) -> Result<BTreeSet<PathBuf>> {
     if let Some(line) = listing.lines().find(|line| line.ends_with("not found")) {
         bail!("a library of this binary is missing: {}", line.trim());
     }
-    let lines = listing.lines().map(|line| line.rsplit_once(" (0x").map_or(line, |(paths, _)| paths));
+    let lines = listing
+        .lines()
+        .map(|line| line.rsplit_once(" (0x").map_or(line, |(paths, _)| paths));
     Ok(lines
         .flat_map(|line| line.trim().split(" => "))
         .filter(|part| part.starts_with('/'))

@@ -27,7 +27,11 @@ pub struct KindCluster {
 impl KindCluster {
     pub async fn new(name: &str, kubeconfig: Option<PathBuf>) -> Result<Self> {
         tools::find("kind")?;
-        Ok(Self { name: name.to_owned(), engine: Engine::find().await?, kubeconfig })
+        Ok(Self {
+            name: name.to_owned(),
+            engine: Engine::find().await?,
+            kubeconfig,
+        })
     }
 
     pub fn context(&self) -> String {
@@ -39,7 +43,10 @@ impl KindCluster {
     }
 
     pub fn target(&self) -> Target {
-        Target { kubeconfig: self.kubeconfig.clone(), context: Some(self.context()) }
+        Target {
+            kubeconfig: self.kubeconfig.clone(),
+            context: Some(self.context()),
+        }
     }
 
     /// Runs kind or helm against this cluster's engine and kubeconfig.
@@ -49,7 +56,9 @@ impl KindCluster {
 
     fn command(&self, program: &str, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Command> {
         let mut command = tools::command(program, args)?;
-        command.env("KIND_EXPERIMENTAL_PROVIDER", &self.engine.0).env("KIND_CLUSTER_NAME", &self.name);
+        command
+            .env("KIND_EXPERIMENTAL_PROVIDER", &self.engine.0)
+            .env("KIND_CLUSTER_NAME", &self.name);
         command.envs(self.kubeconfig.iter().map(|path| ("KUBECONFIG", path)));
         Ok(command)
     }
@@ -57,12 +66,17 @@ impl KindCluster {
     /// The node containers' names. There are none when the cluster does not exist.
     pub async fn nodes(&self) -> Result<Vec<String>> {
         let filter = format!("label=io.x-k8s.kind.cluster={}", self.name);
-        let names = self.engine.run(["ps", "--all", "--filter", &filter, "--format", "{{.Names}}"]).await?;
+        let names = self
+            .engine
+            .run(["ps", "--all", "--filter", &filter, "--format", "{{.Names}}"])
+            .await?;
         Ok(names.lines().map(str::to_owned).collect())
     }
 
     pub async fn inspect(&self, node: &str, template: &str) -> Result<String> {
-        self.engine.run(["container", "inspect", "--format", template, node]).await
+        self.engine
+            .run(["container", "inspect", "--format", template, node])
+            .await
     }
 
     /// kind would pull it too, but runs without a proxy that is on this machine's loopback.
@@ -71,27 +85,36 @@ impl KindCluster {
             return Ok(());
         }
         let pulled = self.engine.run(["pull", &qualified(node_image)]).await;
-        pulled.map(drop).with_context(|| format!("pulling {node_image} (`breakfix doctor --install` may build one)"))
+        pulled
+            .map(drop)
+            .with_context(|| format!("pulling {node_image} (`breakfix doctor --install` may build one)"))
     }
 
     pub async fn create(&self, node_image: &str) -> Result<()> {
         let config = tempfile::NamedTempFile::new()?;
         std::fs::write(&config, KIND_CONFIG)?;
         let config = config.path().to_string_lossy();
-        let args =
-            ["create", "cluster", "--name", &self.name, "--image", node_image, "--config", &config, "--wait", "120s"];
+        let args = [
+            "create", "cluster", "--name", &self.name, "--image", node_image, "--config", &config, "--wait", "120s",
+        ];
         let mut command = self.command("kind", args)?;
         for variable in proxy::unreachable_from_nodes() {
             command.env_remove(variable);
         }
-        tools::output(&mut command).await.map(drop).context("creating the cluster (`breakfix doctor` may say why)")
+        tools::output(&mut command)
+            .await
+            .map(drop)
+            .context("creating the cluster (`breakfix doctor` may say why)")
     }
 
     /// A Service with no endpoints refuses by ICMP, of which Linux sends a client one a second. Each further request
     /// would hang until its retry, and a reset waits for several to fail. kind's config has no field for this.
     pub async fn refuse_promptly(&self) -> Result<()> {
         for node in self.nodes().await? {
-            let lifted = self.engine.run(["exec", &node, "sh", "-c", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask"]).await;
+            let lifted = self
+                .engine
+                .run(["exec", &node, "sh", "-c", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask"])
+                .await;
             lifted.with_context(|| format!("lifting the ICMP rate limit of node {node}"))?;
         }
         Ok(())
@@ -102,17 +125,32 @@ impl KindCluster {
         if !self.nodes().await?.is_empty() && !self.was_made_by_breakfix().await? {
             return Err(Foreign(self.name.clone()).into());
         }
-        self.run("kind", ["delete", "cluster", "--name", &self.name]).await.map(drop)
+        self.run("kind", ["delete", "cluster", "--name", &self.name])
+            .await
+            .map(drop)
     }
 
     pub async fn export_kubeconfig(&self) -> Result<()> {
-        self.run("kind", ["export", "kubeconfig", "--name", &self.name]).await.map(drop)
+        self.run("kind", ["export", "kubeconfig", "--name", &self.name])
+            .await
+            .map(drop)
     }
 
     pub async fn has_image(&self, image: &str) -> Result<bool> {
         for node in self.nodes().await? {
-            let listed =
-                self.engine.run(["exec", &node, "ctr", "--namespace", "k8s.io", "images", "list", "--quiet"]).await?;
+            let listed = self
+                .engine
+                .run([
+                    "exec",
+                    &node,
+                    "ctr",
+                    "--namespace",
+                    "k8s.io",
+                    "images",
+                    "list",
+                    "--quiet",
+                ])
+                .await?;
             if !listed.lines().any(|name| name == image) {
                 return Ok(false);
             }
@@ -121,7 +159,18 @@ impl KindCluster {
     }
 
     pub async fn load(&self, archive: &Path) -> Result<()> {
-        self.run("kind", ["load", "image-archive", &archive.to_string_lossy(), "--name", &self.name]).await.map(drop)
+        self.run(
+            "kind",
+            [
+                "load",
+                "image-archive",
+                &archive.to_string_lossy(),
+                "--name",
+                &self.name,
+            ],
+        )
+        .await
+        .map(drop)
     }
 }
 

@@ -23,7 +23,10 @@ pub struct Broken(pub String);
 pub async fn run(kind: &KindCluster, nodes: &[String], say: &dyn Fn(&str)) -> Result<Vec<String>> {
     let mut started = start_stopped(kind, nodes, say).await?;
     // After its processes were killed, a node may still be listed as running, or have lost the engine's DNS.
-    let answered = cluster::poll(cluster::after(AWAIT_ANSWER_SECONDS), CHECK_EVERY, || check_nodes(kind, nodes)).await;
+    let answered = cluster::poll(cluster::after(AWAIT_ANSWER_SECONDS), CHECK_EVERY, || {
+        check_nodes(kind, nodes)
+    })
+    .await;
     if let Err(error) = answered {
         if !kind.was_made_by_breakfix().await? {
             return Err(error);
@@ -32,8 +35,14 @@ pub async fn run(kind: &KindCluster, nodes: &[String], say: &dyn Fn(&str)) -> Re
         restart(kind, nodes).await?;
         started = nodes.to_vec();
     }
-    let files = kind.engine.run(["exec", &kind.control_plane(), "ls", "/etc/kubernetes"]).await?;
-    ensure!(files.lines().any(|file| file == "admin.conf"), "its creation did not finish");
+    let files = kind
+        .engine
+        .run(["exec", &kind.control_plane(), "ls", "/etc/kubernetes"])
+        .await?;
+    ensure!(
+        files.lines().any(|file| file == "admin.conf"),
+        "its creation did not finish"
+    );
     if !started.is_empty() {
         say("waiting for the API server");
     }
@@ -54,7 +63,10 @@ async fn start_stopped(kind: &KindCluster, nodes: &[String], say: &dyn Fn(&str))
             _ => "start",
         };
         say(&format!("starting node {node}"));
-        kind.engine.run([verb, node]).await.with_context(|| format!("starting node {node}"))?;
+        kind.engine
+            .run([verb, node])
+            .await
+            .with_context(|| format!("starting node {node}"))?;
         started.push(node.clone());
     }
     Ok(started)
@@ -66,14 +78,20 @@ async fn restart(kind: &KindCluster, nodes: &[String]) -> Result<()> {
         let _ = kind.engine.run(["stop", node]).await;
     }
     for node in nodes {
-        kind.engine.run(["start", node]).await.with_context(|| format!("starting node {node}"))?;
+        kind.engine
+            .run(["start", node])
+            .await
+            .with_context(|| format!("starting node {node}"))?;
     }
     Ok(())
 }
 
 async fn check_nodes(kind: &KindCluster, nodes: &[String]) -> Result<()> {
     for node in nodes {
-        let resolved = kind.engine.run(["exec", node, "getent", "hosts", &kind.control_plane()]).await;
+        let resolved = kind
+            .engine
+            .run(["exec", node, "getent", "hosts", &kind.control_plane()])
+            .await;
         resolved.with_context(|| format!("node {node} does not find the control plane"))?;
     }
     Ok(())
@@ -81,7 +99,13 @@ async fn check_nodes(kind: &KindCluster, nodes: &[String]) -> Result<()> {
 
 async fn check_api_server(kind: &KindCluster) -> Result<()> {
     let control_plane = kind.control_plane();
-    let ask = ["kubectl", "--kubeconfig=/etc/kubernetes/admin.conf", "--request-timeout=10s", "get", "--raw=/readyz"];
+    let ask = [
+        "kubectl",
+        "--kubeconfig=/etc/kubernetes/admin.conf",
+        "--request-timeout=10s",
+        "get",
+        "--raw=/readyz",
+    ];
     let answer = kind.engine.run(["exec", &control_plane].into_iter().chain(ask)).await;
     answer.map(drop).context("the API server is not ready")
 }

@@ -17,8 +17,11 @@ const UPSTREAM_NODE_IMAGE: &str = "docker.io/kindest/node:v1.34.3";
 pub const HOW_TO_INSTALL: &str = "run `breakfix doctor --install`";
 
 fn cache() -> PathBuf {
-    let base = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    base.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache")).join("breakfix")
+    let base = env::var_os("XDG_CACHE_HOME")
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from);
+    base.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache"))
+        .join("breakfix")
 }
 
 /// The image that `hack/setup` built, if no registry answered it.
@@ -30,9 +33,11 @@ pub fn node_image() -> String {
 pub fn find(program: &str) -> Result<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let file = format!("{program}{}", env::consts::EXE_SUFFIX);
-    (env::split_paths(&path).chain([cache().join("bin")]).map(|folder| folder.join(&file)))
-        .find(|candidate| candidate.is_file())
-        .ok_or_else(|| anyhow!("{program} is not installed: install it, or {HOW_TO_INSTALL}"))
+    (env::split_paths(&path)
+        .chain([cache().join("bin")])
+        .map(|folder| folder.join(&file)))
+    .find(|candidate| candidate.is_file())
+    .ok_or_else(|| anyhow!("{program} is not installed: install it, or {HOW_TO_INSTALL}"))
 }
 
 pub fn command(program: &str, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Command> {
@@ -47,14 +52,22 @@ pub fn command(program: &str, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Re
 
 /// The program's standard output. When it fails, the error is its own complaint in one line.
 pub async fn output(command: &mut Command) -> Result<String> {
-    let program = Path::new(command.as_std().get_program()).file_name().unwrap_or_default().display().to_string();
+    let program = Path::new(command.as_std().get_program())
+        .file_name()
+        .unwrap_or_default()
+        .display()
+        .to_string();
     let output = command.output().await.with_context(|| format!("running {program}"))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         let lines: Vec<&str> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let first_error = lines.iter().position(|line| line.to_lowercase().starts_with("error"));
         let from = first_error.unwrap_or(lines.len().saturating_sub(1));
-        bail!("{program} failed ({}): {}", output.status, input::clip(&lines[from..].join(" "), 1500));
+        bail!(
+            "{program} failed ({}): {}",
+            output.status,
+            input::clip(&lines[from..].join(" "), 1500)
+        );
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
@@ -65,14 +78,19 @@ pub struct Engine(pub String);
 
 impl Engine {
     pub async fn find() -> Result<Self> {
-        let chosen = env::var("KIND_EXPERIMENTAL_PROVIDER").ok().filter(|name| !name.is_empty());
+        let chosen = env::var("KIND_EXPERIMENTAL_PROVIDER")
+            .ok()
+            .filter(|name| !name.is_empty());
         let candidates = chosen.map_or(vec!["docker".to_owned(), "podman".to_owned()], |name| vec![name]);
         for engine in candidates.iter().cloned().map(Self) {
             if engine.run(["info"]).await.is_ok() {
                 return Ok(engine);
             }
         }
-        bail!("no container engine answers: start {}, or {HOW_TO_INSTALL}", candidates.join(" or "))
+        bail!(
+            "no container engine answers: start {}, or {HOW_TO_INSTALL}",
+            candidates.join(" or ")
+        )
     }
 
     pub async fn run(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<String> {
@@ -84,7 +102,10 @@ impl Engine {
 pub async fn install() -> Result<()> {
     let folder = tempfile::tempdir()?;
     unpack(&HACK, folder.path())?;
-    let status = command("bash", [folder.path().join("setup")])?.stdout(Stdio::null()).status().await?;
+    let status = command("bash", [folder.path().join("setup")])?
+        .stdout(Stdio::null())
+        .status()
+        .await?;
     ensure!(status.success(), "the set-up did not finish");
     Ok(())
 }

@@ -74,7 +74,10 @@ async fn await_nodes(client: &Client, names: &[String]) -> Result<()> {
     let all_are_ready = || async {
         for name in names {
             let found = api.get_opt(name).await.doing("reading a node")?;
-            ensure!(found.is_some_and(|found| node::has_recovered(&found)), "node {name} did not become Ready");
+            ensure!(
+                found.is_some_and(|found| node::has_recovered(&found)),
+                "node {name} did not become Ready"
+            );
         }
         Ok(())
     };
@@ -90,7 +93,10 @@ async fn await_kubelet(client: &Client, name: &str) -> Result<()> {
     };
     let before = renewal().await?;
     let has_renewed = || async {
-        ensure!(renewal().await? != before, "the kubelet of node {name} did not come back");
+        ensure!(
+            renewal().await? != before,
+            "the kubelet of node {name} did not come back"
+        );
         Ok(())
     };
     cluster::poll(cluster::after(120), Duration::from_millis(500), has_renewed).await
@@ -126,7 +132,9 @@ async fn reuse_cluster(kind: &KindCluster, nodes: &[String], say: &dyn Fn(&str))
     let client = connected.await.with_context(unreachable)?.client;
     if !started.is_empty() {
         say("waiting for the nodes");
-        try_join_all(started.iter().map(|node| await_kubelet(&client, node))).await.with_context(broken)?;
+        try_join_all(started.iter().map(|node| await_kubelet(&client, node)))
+            .await
+            .with_context(broken)?;
         await_nodes(&client, &started).await.with_context(broken)?;
     }
     Ok(())
@@ -152,7 +160,9 @@ async fn load_from_engine(kind: &KindCluster, name: &str, archive: &Path) -> Res
     let by_content = format!("{}:{}", image::REPOSITORY, &hash::sha256(id.as_bytes())[..12]);
     if !kind.has_image(&by_content).await? {
         kind.engine.run(["tag", name, &by_content]).await?;
-        kind.engine.run(["save", "--output", &archive.to_string_lossy(), &by_content]).await?;
+        kind.engine
+            .run(["save", "--output", &archive.to_string_lossy(), &by_content])
+            .await?;
         kind.load(archive).await?;
     }
     Ok(by_content)
@@ -173,7 +183,10 @@ async fn build_dockerfile(kind: &KindCluster) -> Result<String> {
 fn image_values(image: &str) -> Value {
     let (name, digest) = image.split_once('@').unwrap_or((image, ""));
     // A colon before the last slash belongs to a registry's port.
-    let (repository, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, "latest"));
+    let (repository, tag) = name
+        .rsplit_once(':')
+        .filter(|(_, tag)| !tag.contains('/'))
+        .unwrap_or((name, "latest"));
     json!({"repository": repository, "tag": tag, "digest": digest})
 }
 
@@ -196,12 +209,30 @@ async fn install_chart(kind: &KindCluster, image: &str, set: &[String], scratch:
     let client = kind.target().connect().await?.client;
     let records = Api::<Secret>::namespaced(client.clone(), SYSTEM_NAMESPACE);
     let pending = ListParams::default().labels("owner=helm,name=breakfix,status in (pending-install,pending-upgrade)");
-    records.delete_collection(&DeleteParams::default(), &pending).await.doing("clearing an interrupted install")?;
+    records
+        .delete_collection(&DeleteParams::default(), &pending)
+        .await
+        .doing("clearing an interrupted install")?;
 
     let (chart, values_file, context) = (chart.to_string_lossy(), values_file.to_string_lossy(), kind.context());
-    let mut args =
-        vec!["upgrade", "--install", "breakfix", &chart, "--values", &values_file, "--kube-context", &context];
-    args.extend(["--namespace", SYSTEM_NAMESPACE, "--create-namespace", "--wait", "--timeout", "3m"]);
+    let mut args = vec![
+        "upgrade",
+        "--install",
+        "breakfix",
+        &chart,
+        "--values",
+        &values_file,
+        "--kube-context",
+        &context,
+    ];
+    args.extend([
+        "--namespace",
+        SYSTEM_NAMESPACE,
+        "--create-namespace",
+        "--wait",
+        "--timeout",
+        "3m",
+    ]);
     args.extend(set.iter().flat_map(|value| ["--set", value]));
     let pods = Api::<Pod>::namespaced(client, SYSTEM_NAMESPACE);
     tokio::select! {
@@ -216,12 +247,16 @@ async fn server_failure(pods: &Api<Pod>) -> String {
     loop {
         if let Ok(servers) = pods.list(&ListParams::default().labels(SERVER_LABELS)).await {
             let earlier = earlier.get_or_insert_with(|| servers.iter().map(ResourceExt::uid).collect());
-            let mut failing =
-                servers.iter().filter(|server| !earlier.contains(&server.uid()) && pod::is_failing(server));
+            let mut failing = servers
+                .iter()
+                .filter(|server| !earlier.contains(&server.uid()) && pod::is_failing(server));
             if let Some(container) = failing.find_map(|server| pod::container_statuses(server).next()) {
                 let words =
                     pod::last_termination(container).and_then(|end| end.message.as_deref()?.lines().next_back());
-                return words.map(str::to_owned).or_else(|| pod::stop_reason(container)).unwrap_or_default();
+                return words
+                    .map(str::to_owned)
+                    .or_else(|| pod::stop_reason(container))
+                    .unwrap_or_default();
             }
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -236,7 +271,13 @@ mod tests {
     fn an_image_reference_splits_into_chart_values() {
         let parts =
             |image| ["repository", "tag", "digest"].map(|key| image_values(image)[key].as_str().unwrap().to_owned());
-        assert_eq!(parts("localhost:5000/team/breakfix"), ["localhost:5000/team/breakfix", "latest", ""]);
-        assert_eq!(parts("localhost:5000/breakfix:1@sha256:ab"), ["localhost:5000/breakfix", "1", "sha256:ab"]);
+        assert_eq!(
+            parts("localhost:5000/team/breakfix"),
+            ["localhost:5000/team/breakfix", "latest", ""]
+        );
+        assert_eq!(
+            parts("localhost:5000/breakfix:1@sha256:ab"),
+            ["localhost:5000/breakfix", "1", "sha256:ab"]
+        );
     }
 }

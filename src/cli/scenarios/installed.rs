@@ -27,7 +27,11 @@ pub struct Installed {
 
 impl Installed {
     pub async fn install(connection: &Connection, scenarios: Vec<Scenario>) -> Result<Self> {
-        let mut installed = Self { api: Api::all(connection.client.clone()), names: Vec::new(), created: Vec::new() };
+        let mut installed = Self {
+            api: Api::all(connection.client.clone()),
+            names: Vec::new(),
+            created: Vec::new(),
+        };
         for scenario in scenarios {
             if let Err(error) = installed.add(scenario).await {
                 installed.remove().await;
@@ -42,7 +46,10 @@ impl Installed {
         self.names.push(name.clone());
         match self.api.get_opt(&name).await.doing("reading a Scenario")? {
             Some(there) if labels::is_true(&there.metadata, TEMPORARY) => {
-                self.api.delete_opt(&name, &DeleteParams::default()).await.doing("replacing a Scenario")?;
+                self.api
+                    .delete_opt(&name, &DeleteParams::default())
+                    .await
+                    .doing("replacing a Scenario")?;
             }
             Some(there) if there.spec == scenario.spec => return Ok(()),
             Some(_) => bail!(BadInput(format!(
@@ -51,7 +58,10 @@ impl Installed {
             None => {}
         }
         scenario.labels_mut().insert(TEMPORARY.to_owned(), "true".to_owned());
-        self.api.create(&PostParams::default(), &scenario).await.doing(&format!("creating Scenario {name}"))?;
+        self.api
+            .create(&PostParams::default(), &scenario)
+            .await
+            .doing(&format!("creating Scenario {name}"))?;
         self.created.push(name.clone());
         cluster::poll(cluster::after(60), Duration::from_millis(100), || async {
             let status = self.api.get(&name).await.doing("reading a Scenario")?.status;
@@ -63,8 +73,11 @@ impl Installed {
 
     pub async fn remove(self) {
         for name in &self.created {
-            if let Err(error) =
-                self.api.delete_opt(name, &DeleteParams::default()).await.doing(&format!("removing Scenario {name}"))
+            if let Err(error) = self
+                .api
+                .delete_opt(name, &DeleteParams::default())
+                .await
+                .doing(&format!("removing Scenario {name}"))
             {
                 output::note(&error.to_string());
             }

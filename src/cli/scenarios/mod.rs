@@ -52,8 +52,9 @@ impl Scenarios {
 
 impl List {
     async fn run(self, target: Target) -> Result<()> {
-        let summarize =
-            |scenarios: Vec<Scenario>| ScenarioList { items: scenarios.iter().map(Scenario::summary).collect() };
+        let summarize = |scenarios: Vec<Scenario>| ScenarioList {
+            items: scenarios.iter().map(Scenario::summary).collect(),
+        };
         let mut list = match &self.file {
             Some(path) => summarize(read(path)?),
             None if target.context.is_none() && target.kubeconfig.is_none() => {
@@ -61,15 +62,22 @@ impl List {
             }
             None => {
                 let connection = target.connect().await?;
-                let token = Credentials::new(&connection, &self.namespace, Role::Operator).token().await?;
+                let token = Credentials::new(&connection, &self.namespace, Role::Operator)
+                    .token()
+                    .await?;
                 Tunnel::open(&connection.client, &self.namespace)
                     .await?
                     .call(Method::GET, "/v1/scenarios", &token, None)
                     .await?
             }
         };
-        list.items.sort_by(|a, b| (a.difficulty, &a.name).cmp(&(b.difficulty, &b.name)));
-        self.output.print(&list, ["NAME", "DIFFICULTY", "SPLIT", "ACTIONS", "DESCRIPTION"], list.items.iter().map(row))
+        list.items
+            .sort_by(|a, b| (a.difficulty, &a.name).cmp(&(b.difficulty, &b.name)));
+        self.output.print(
+            &list,
+            ["NAME", "DIFFICULTY", "SPLIT", "ACTIONS", "DESCRIPTION"],
+            list.items.iter().map(row),
+        )
     }
 }
 
@@ -79,7 +87,10 @@ fn row(summary: &ScenarioSummary) -> [String; 5] {
         format!("{:?}", summary.difficulty).to_lowercase(),
         format!("{:?}", summary.split).to_lowercase(),
         if summary.core_actions { "core" } else { "all" }.to_owned(),
-        summary.unavailable.as_ref().map_or(summary.description.clone(), |why| format!("Unavailable: {why}")),
+        summary
+            .unavailable
+            .as_ref()
+            .map_or(summary.description.clone(), |why| format!("Unavailable: {why}")),
     ]
 }
 

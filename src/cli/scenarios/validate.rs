@@ -93,7 +93,10 @@ impl Validate {
         installed.remove().await;
 
         let scenarios = proofs?;
-        let report = Report { valid: scenarios.iter().all(|proof| proof.valid != Some(false)), scenarios };
+        let report = Report {
+            valid: scenarios.iter().all(|proof| proof.valid != Some(false)),
+            scenarios,
+        };
         self.output.print(
             &report,
             ["SCENARIO", "TRIAL", "SEED", "OUTCOME", "VERDICT", "NOTE"],
@@ -118,7 +121,12 @@ impl Validate {
     }
 
     async fn prove(&self, validator: &Validator) -> Result<Vec<Proof>> {
-        let chosen = self.choose(validator.call::<ScenarioList>(Method::GET, "/v1/scenarios", None).await?.items)?;
+        let chosen = self.choose(
+            validator
+                .call::<ScenarioList>(Method::GET, "/v1/scenarios", None)
+                .await?
+                .items,
+        )?;
         let seeds = Vec::from_iter(self.seed..self.seed + self.seeds);
         let mut proofs: Vec<Proof> = (chosen.iter())
             .map(|found| Proof {
@@ -135,14 +143,18 @@ impl Validate {
                 found.unavailable.is_none() && (found.exclusive || found.existing_namespace.is_some()) == alone
             });
             let work = playable.flat_map(|(index, found)| {
-                Part::all(found, &seeds).into_iter().map(move |(part, seed)| (index, found, part, seed))
+                Part::all(found, &seeds)
+                    .into_iter()
+                    .map(move |(part, seed)| (index, found, part, seed))
             });
             let mut played = stream::iter(work)
                 .map(async |(index, found, part, seed)| (index, validator.prove(&found.name, part, seed).await))
                 .buffer_unordered(at_once);
             while let Some((index, trials)) = played.next().await {
                 let proof = &mut proofs[index];
-                trials.iter().for_each(|trial| output::note(&cells(&proof.name, trial).join("  ")));
+                trials
+                    .iter()
+                    .for_each(|trial| output::note(&cells(&proof.name, trial).join("  ")));
                 proof.trials.extend(trials);
                 proof.trials.sort_by(|a, b| (a.seed, &a.name).cmp(&(b.seed, &b.name)));
                 proof.valid = Some(proof.trials.iter().all(|trial| trial.passed != Some(false)));
@@ -154,9 +166,17 @@ impl Validate {
 
 /// All but the note, which only the table has.
 fn cells(scenario: &str, trial: &Trial) -> [String; 5] {
-    let verdict = trial.passed.map_or("not tried", |passed| if passed { "ok" } else { "FAILED" });
-    [scenario, &trial.name, &trial.seed.to_string(), trial.outcome.map_or("-", Outcome::as_str), verdict]
-        .map(str::to_owned)
+    let verdict = trial
+        .passed
+        .map_or("not tried", |passed| if passed { "ok" } else { "FAILED" });
+    [
+        scenario,
+        &trial.name,
+        &trial.seed.to_string(),
+        trial.outcome.map_or("-", Outcome::as_str),
+        verdict,
+    ]
+    .map(str::to_owned)
 }
 
 /// A row for each line of the note. An episode that ended as it should needs none.
@@ -165,7 +185,10 @@ fn trial_rows(scenario: &str, trial: &Trial) -> Vec<[String; 6]> {
     let mut notes = trial.detail.lines().filter(|_| !as_expected).map(str::to_owned);
     let [scenario, name, seed, outcome, verdict] = cells(scenario, trial);
     let first = [scenario, name, seed, outcome, verdict, notes.next().unwrap_or_default()];
-    [first].into_iter().chain(notes.map(|note| ["", "", "", "", "", &note].map(str::to_owned))).collect()
+    [first]
+        .into_iter()
+        .chain(notes.map(|note| ["", "", "", "", "", &note].map(str::to_owned)))
+        .collect()
 }
 
 fn rows(proof: &Proof) -> Vec<[String; 6]> {

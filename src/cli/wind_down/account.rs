@@ -42,7 +42,10 @@ const CHECK_LIMIT: Duration = Duration::from_secs(20);
 /// Runs for ever, on every replica.
 pub async fn maintain(cluster: &Cluster, token: &watch::Sender<Option<String>>) {
     loop {
-        match timeout(CHECK_LIMIT, renew(cluster)).await.unwrap_or_else(|late| Err(late.into())) {
+        match timeout(CHECK_LIMIT, renew(cluster))
+            .await
+            .unwrap_or_else(|late| Err(late.into()))
+        {
             Ok(minted) => {
                 token.send_replace(Some(minted));
                 sleep(CHECK_EVERY).await;
@@ -57,22 +60,43 @@ pub async fn maintain(cluster: &Cluster, token: &watch::Sender<Option<String>>) 
 
 /// Acts as the server for as long as that works, and then with the token.
 pub fn client(config: &Config, token: Option<&str>) -> Result<Client> {
-    let second = token.map(|token| Callers::new(config.clone())?.with_token(token)).transpose()?;
+    let second = token
+        .map(|token| Callers::new(config.clone())?.with_token(token))
+        .transpose()?;
     Ok(super::client::new(connection::client(config.clone())?, second))
 }
 
 pub async fn remove(client: &Client) -> Result<()> {
-    let deleted = Api::<ClusterRole>::all(client.clone()).delete_opt(NAME, &DeleteParams::background()).await;
+    let deleted = Api::<ClusterRole>::all(client.clone())
+        .delete_opt(NAME, &DeleteParams::background())
+        .await;
     deleted.doing(&format!("deleting the ClusterRole {NAME}")).map(drop)
 }
 
 /// Returns a new token.
 async fn renew(cluster: &Cluster) -> Result<String> {
-    let (cluster_roles, roles) = (Api::<ClusterRole>::all(cluster.client.clone()), cluster.system_api::<Role>());
+    let (cluster_roles, roles) = (
+        Api::<ClusterRole>::all(cluster.client.clone()),
+        cluster.system_api::<Role>(),
+    );
     let (mut everywhere, mut in_system_namespace) = (Vec::new(), Vec::new());
     for source in SOURCES {
-        everywhere.extend(cluster_roles.get(source).await.doing("reading a ClusterRole")?.rules.unwrap_or_default());
-        in_system_namespace.extend(roles.get(source).await.doing("reading a Role")?.rules.unwrap_or_default());
+        everywhere.extend(
+            cluster_roles
+                .get(source)
+                .await
+                .doing("reading a ClusterRole")?
+                .rules
+                .unwrap_or_default(),
+        );
+        in_system_namespace.extend(
+            roles
+                .get(source)
+                .await
+                .doing("reading a Role")?
+                .rules
+                .unwrap_or_default(),
+        );
     }
     let owner = keep(cluster_roles, json!({"rules": for_undoing(everywhere)})).await?;
     let metadata = json!({"ownerReferences": [owner.owner_ref(&())]});
@@ -81,17 +105,29 @@ async fn renew(cluster: &Cluster) -> Result<String> {
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": NAME},
             "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": cluster.settings.namespace}]})
     };
-    keep(roles, json!({"metadata": metadata, "rules": for_undoing(in_system_namespace)})).await?;
+    keep(
+        roles,
+        json!({"metadata": metadata, "rules": for_undoing(in_system_namespace)}),
+    )
+    .await?;
     keep(cluster.system_api::<ServiceAccount>(), json!({"metadata": metadata})).await?;
     keep(cluster.system_api::<RoleBinding>(), binding("Role")).await?;
-    keep(Api::<ClusterRoleBinding>::all(cluster.client.clone()), binding("ClusterRole")).await?;
+    keep(
+        Api::<ClusterRoleBinding>::all(cluster.client.clone()),
+        binding("ClusterRole"),
+    )
+    .await?;
     connection::mint_token(&cluster.system_api(), NAME, TOKEN_LIFETIME).await
 }
 
 fn for_undoing(mut rules: Vec<PolicyRule>) -> Vec<PolicyRule> {
     for rule in &mut rules {
-        let is_for_events = rule.resources.as_deref().is_some_and(|resources| resources == ["events"]);
-        rule.verbs.retain(|verb| VERBS.contains(&verb.as_str()) || (is_for_events && verb == "create"));
+        let is_for_events = rule
+            .resources
+            .as_deref()
+            .is_some_and(|resources| resources == ["events"]);
+        rule.verbs
+            .retain(|verb| VERBS.contains(&verb.as_str()) || (is_for_events && verb == "create"));
     }
     rules.retain(|rule| !rule.verbs.is_empty());
     rules
@@ -111,7 +147,9 @@ where
     wanted["kind"] = json!(kind);
     wanted["metadata"]["name"] = json!(NAME);
     // Unlike a plain creation, an apply can be allowed for one name alone.
-    let applied = api.patch(NAME, &PatchParams::apply(SERVER).force(), &Patch::Apply(wanted)).await;
+    let applied = api
+        .patch(NAME, &PatchParams::apply(SERVER).force(), &Patch::Apply(wanted))
+        .await;
     applied.doing(&format!("writing its {kind}"))
 }
 

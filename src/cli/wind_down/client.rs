@@ -39,7 +39,13 @@ async fn send(first: &Client, second: Option<&Client>, request: Request<Body>) -
     if response.status() != StatusCode::NOT_FOUND || !lists_a_custom_resource(&parts) {
         return Ok(response);
     }
-    if parts.uri.query().unwrap_or_default().split('&').any(|pair| pair == "watch=true") {
+    if parts
+        .uri
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .any(|pair| pair == "watch=true")
+    {
         tokio::time::sleep(QUIET_WATCH).await;
         return Ok(Response::new(Body::empty()));
     }
@@ -53,7 +59,9 @@ fn is_refusal(response: &Response<Body>) -> bool {
 
 fn lists_a_custom_resource(request: &Parts) -> bool {
     let segments: Vec<&str> = request.uri.path().split('/').collect();
-    let (["", "apis", group, _, _] | ["", "apis", group, _, "namespaces", _, _]) = segments[..] else { return false };
+    let (["", "apis", group, _, _] | ["", "apis", group, _, "namespaces", _, _]) = segments[..] else {
+        return false;
+    };
     let ours = [Episode::api_resource().group, StackableScaler::api_resource().group];
     request.method == Method::GET && ours.iter().any(|ours| ours == group)
 }
@@ -74,7 +82,10 @@ mod tests {
     async fn answered_with(status: u16) -> Client {
         let answer = async move |body: String| {
             let failure = json!({"kind": "Status", "status": "Failure", "code": status, "message": "no"});
-            (StatusCode::from_u16(status).unwrap(), if status == 200 { body } else { failure.to_string() })
+            (
+                StatusCode::from_u16(status).unwrap(),
+                if status == 200 { body } else { failure.to_string() },
+            )
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -85,13 +96,28 @@ mod tests {
     #[tokio::test]
     async fn only_what_is_not_allowed_is_sent_again_and_with_its_body() {
         let sent: ConfigMap = serde_json::from_value(json!({"data": {"a": "b"}})).unwrap();
-        for (first, second, wanted) in
-            [(401, 200, 200), (403, 200, 200), (409, 200, 409), (200, 500, 200), (403, 401, 403), (401, 403, 403)]
-        {
+        for (first, second, wanted) in [
+            (401, 200, 200),
+            (403, 200, 200),
+            (409, 200, 409),
+            (200, 500, 200),
+            (403, 401, 403),
+            (401, 403, 403),
+        ] {
             let client = new(answered_with(first).await, Some(answered_with(second).await));
-            let outcome = Api::<ConfigMap>::default_namespaced(client).create(&PostParams::default(), &sent).await;
+            let outcome = Api::<ConfigMap>::default_namespaced(client)
+                .create(&PostParams::default(), &sent)
+                .await;
             let outcome = outcome.map_err(|error| cluster::refusal_code(&error));
-            assert_eq!(outcome, if wanted == 200 { Ok(sent.clone()) } else { Err(Some(wanted)) }, "{first}, {second}");
+            assert_eq!(
+                outcome,
+                if wanted == 200 {
+                    Ok(sent.clone())
+                } else {
+                    Err(Some(wanted))
+                },
+                "{first}, {second}"
+            );
         }
     }
 
@@ -101,7 +127,14 @@ mod tests {
         let episodes = Api::<Episode>::namespaced(client.clone(), "home");
         assert!(episodes.list_metadata(&all).await.unwrap().items.is_empty());
         assert!(episodes.get("one").await.is_err());
-        assert!(Api::<StackableScaler>::all(client.clone()).list(&all).await.unwrap().items.is_empty());
+        assert!(
+            Api::<StackableScaler>::all(client.clone())
+                .list(&all)
+                .await
+                .unwrap()
+                .items
+                .is_empty()
+        );
         assert!(Api::<Deployment>::all(client).list(&all).await.is_err());
     }
 }

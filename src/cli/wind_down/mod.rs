@@ -71,10 +71,17 @@ impl WindDown {
         // While the chart's policies remain, nobody but the server may write a Fault's status.
         let mut as_the_server = config.clone();
         as_the_server.auth_info.impersonate = Some(format!("system:serviceaccount:{}:{SERVER}", self.namespace));
-        let client = client::new(connection::client(config.clone())?, Some(connection::client(as_the_server)?));
+        let client = client::new(
+            connection::client(config.clone())?,
+            Some(connection::client(as_the_server)?),
+        );
         let (cluster, mut lease) = self.start(client, config)?;
 
-        let server = cluster.system_api::<Deployment>().get_opt(SERVER).await.doing("reading the server")?;
+        let server = cluster
+            .system_api::<Deployment>()
+            .get_opt(SERVER)
+            .await
+            .doing("reading the server")?;
         let replicas = server.and_then(|server| server.spec?.replicas);
         scale_server(&cluster, Some(0)).await?;
         let outcome = tokio::select! {
@@ -140,7 +147,10 @@ impl WindDown {
 
 async fn scale_server(cluster: &Cluster, replicas: Option<i32>) -> Result<()> {
     let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
-    let scaled = cluster.system_api::<Deployment>().patch_scale(SERVER, &PatchParams::default(), &patch).await;
+    let scaled = cluster
+        .system_api::<Deployment>()
+        .patch_scale(SERVER, &PatchParams::default(), &patch)
+        .await;
     scaled.doing_unless(404, "scaling the server").map(drop)
 }
 
@@ -161,7 +171,9 @@ async fn let_go(cluster: &Arc<Cluster>, lease: &mut Candidate) -> Result<()> {
     // A lease that has gone with its namespace cannot be made again, and no server leads without one.
     let has_lease = cluster::poll(deadline, CHECK_EVERY, || lease.exists()).await?;
     if has_lease {
-        timeout_at(deadline, lease.acquire()).await.map_err(|_| anyhow!("the server did not stop in time"))?;
+        timeout_at(deadline, lease.acquire())
+            .await
+            .map_err(|_| anyhow!("the server did not stop in time"))?;
     }
     tokio::select! {
         lost = lease.hold(), if has_lease => lost,
@@ -179,8 +191,15 @@ async fn until_nothing_is_held(cluster: &Cluster, deadline: Instant) -> Result<(
 /// Episodes are deleted. Faults and NodePools are their authors', and stay.
 async fn check_nothing_is_held(cluster: &Cluster) -> Result<()> {
     let episodes = cluster.system_api::<Episode>();
-    for episode in episodes.list_metadata(&ListParams::default()).await.doing("listing episodes")? {
-        episodes.delete_opt(&episode.name_any(), &DeleteParams::background()).await.doing("ending an episode")?;
+    for episode in episodes
+        .list_metadata(&ListParams::default())
+        .await
+        .doing("listing episodes")?
+    {
+        episodes
+            .delete_opt(&episode.name_any(), &DeleteParams::background())
+            .await
+            .doing("ending an episode")?;
     }
     let held = [
         held(episodes).await?,
@@ -188,7 +207,11 @@ async fn check_nothing_is_held(cluster: &Cluster) -> Result<()> {
         held(Api::<NodePool>::all(cluster.client.clone())).await?,
     ];
     let held = held.concat();
-    ensure!(held.is_empty(), "not yet undone, as their conditions explain: {}", held.join(", "));
+    ensure!(
+        held.is_empty(),
+        "not yet undone, as their conditions explain: {}",
+        held.join(", ")
+    );
     Ok(())
 }
 
@@ -196,9 +219,21 @@ async fn held<K>(api: Api<K>) -> Result<Vec<String>>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
-    let listed = api.list_metadata(&ListParams::default()).await.doing("looking for finalizers")?;
-    let ours = listed.iter().filter(|found| found.finalizers().iter().any(|name| name.starts_with("breakfix.dev/")));
+    let listed = api
+        .list_metadata(&ListParams::default())
+        .await
+        .doing("looking for finalizers")?;
+    let ours = listed
+        .iter()
+        .filter(|found| found.finalizers().iter().any(|name| name.starts_with("breakfix.dev/")));
     Ok(ours
-        .map(|found| format!("{} {}/{}", K::kind(&()), found.namespace().unwrap_or_default(), found.name_any()))
+        .map(|found| {
+            format!(
+                "{} {}/{}",
+                K::kind(&()),
+                found.namespace().unwrap_or_default(),
+                found.name_any()
+            )
+        })
         .collect())
 }

@@ -21,10 +21,12 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 /// A refused token is no such sign: a pod that is deleted by force loses its token too.
 pub async fn is_under_way(client: &Client, namespace: &str) -> Result<bool> {
     let check = async {
-        Ok(is_leaving(Api::<Deployment>::namespaced(client.clone(), namespace), SERVER).await?
-            || is_leaving(Api::<Namespace>::all(client.clone()), namespace).await?
-            || is_leaving(Api::<ServiceAccount>::namespaced(client.clone(), namespace), SERVER).await?
-            || is_leaving(Api::<RoleBinding>::namespaced(client.clone(), namespace), SERVER).await?)
+        Ok(
+            is_leaving(Api::<Deployment>::namespaced(client.clone(), namespace), SERVER).await?
+                || is_leaving(Api::<Namespace>::all(client.clone()), namespace).await?
+                || is_leaving(Api::<ServiceAccount>::namespaced(client.clone(), namespace), SERVER).await?
+                || is_leaving(Api::<RoleBinding>::namespaced(client.clone(), namespace), SERVER).await?,
+        )
     };
     tokio::time::timeout(ANSWER_LIMIT, check).await?
 }
@@ -33,6 +35,9 @@ async fn is_leaving<K>(api: Api<K>, name: &str) -> Result<bool>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
-    let found = api.get_metadata_opt(name).await.doing(&format!("looking for the server's {}", K::kind(&())))?;
+    let found = api
+        .get_metadata_opt(name)
+        .await
+        .doing(&format!("looking for the server's {}", K::kind(&())))?;
     Ok(found.is_none_or(|found| found.metadata.deletion_timestamp.is_some()))
 }

@@ -90,15 +90,32 @@ impl Caches {
         macro_rules! follow_everywhere {
             ($($store:ident),*) => { $(follow!($store, Api::all(client.clone()), Config::default());)* };
         }
-        follow_everywhere!(nodes, namespaces, pods, services, deployments, statefulsets, endpoint_slices, hpas);
+        follow_everywhere!(
+            nodes,
+            namespaces,
+            pods,
+            services,
+            deployments,
+            statefulsets,
+            endpoint_slices,
+            hpas
+        );
         follow_everywhere!(scalers);
         // Events about cluster-scoped objects are kept in `default`.
         let of_nodes = Config::default().fields("involvedObject.kind=Node");
         follow!(events.selected, Api::namespaced(client.clone(), "default"), of_nodes);
         // It says how metrics.k8s.io is to know the API server.
         let front_proxy = Config::default().fields("metadata.name=extension-apiserver-authentication");
-        follow!(configmaps.selected, Api::namespaced(client.clone(), "kube-system"), front_proxy);
-        tokio::spawn(caches.clone().follow_namespaces_in_use(client.clone(), system_namespace.to_owned()));
+        follow!(
+            configmaps.selected,
+            Api::namespaced(client.clone(), "kube-system"),
+            front_proxy
+        );
+        tokio::spawn(
+            caches
+                .clone()
+                .follow_namespaces_in_use(client.clone(), system_namespace.to_owned()),
+        );
         caches
     }
 
@@ -115,7 +132,11 @@ impl Caches {
     pub fn of<K: Resource + Send + Sync + 'static>(&self) -> Arc<Store<K>> {
         let known = self.custom.read().get(&TypeId::of::<K>()).cloned();
         let store: Arc<dyn Any + Send + Sync> = known.unwrap_or_else(|| {
-            self.custom.write().entry(TypeId::of::<K>()).or_insert_with(|| Arc::new(Store::<K>::default())).clone()
+            self.custom
+                .write()
+                .entry(TypeId::of::<K>())
+                .or_insert_with(|| Arc::new(Store::<K>::default()))
+                .clone()
         });
         // Each store is kept under its own type's id, so the cast holds.
         store.downcast().unwrap_or_default()
@@ -134,7 +155,11 @@ impl Caches {
     fn namespaces_in_use(&self, system_namespace: &str, now: Instant) -> BTreeSet<String> {
         let mut asked_at = self.asked_at.lock();
         asked_at.retain(|_, at| now.duration_since(*at) < KEPT_FOR);
-        let all = self.namespaces.list("").into_iter().map(|found| (found.name_any(), found));
+        let all = self
+            .namespaces
+            .list("")
+            .into_iter()
+            .map(|found| (found.name_any(), found));
         all.filter(|(name, found)| {
             name == system_namespace || asked_at.contains_key(name) || namespaces::may_change(found).is_ok()
         })
@@ -159,15 +184,26 @@ impl Caches {
         let others: [&dyn AnyStore; 3] = [&self.endpoint_slices, &self.configmaps.selected, &self.namespaces];
         let custom = self.custom.read();
         let custom = custom.values().map(|store| &**store as &dyn AnyStore);
-        let mut stores = self.observed().into_iter().map(|(_, store)| store).chain(others).chain(custom);
-        stores.all(|store| store.is_fresh(Duration::ZERO)).then_some(()).ok_or(Stale)
+        let mut stores = self
+            .observed()
+            .into_iter()
+            .map(|(_, store)| store)
+            .chain(others)
+            .chain(custom);
+        stores
+            .all(|store| store.is_fresh(Duration::ZERO))
+            .then_some(())
+            .ok_or(Stale)
     }
 
     /// Only the workloads, their pods and the Services, of which none is out of date by more than `gap`.
     pub fn workloads(&self, namespace: &str, gap: Duration) -> Result<Snapshot, Stale> {
         let stores: [&dyn AnyStore; 4] = [&self.pods, &self.deployments, &self.statefulsets, &self.services];
         // Without one of them the rest could read as healthy.
-        if !stores.iter().all(|store| store.is_fresh(gap) && store.is_complete(namespace)) {
+        if !stores
+            .iter()
+            .all(|store| store.is_fresh(gap) && store.is_complete(namespace))
+        {
             return Err(Stale);
         }
         Ok(Snapshot {
@@ -205,11 +241,24 @@ impl Caches {
         if self.namespaces.get("", namespace).is_none() {
             return Ok(snapshot);
         }
-        if self.asked_at.lock().insert(namespace.to_owned(), Instant::now()).is_none() {
+        if self
+            .asked_at
+            .lock()
+            .insert(namespace.to_owned(), Instant::now())
+            .is_none()
+        {
             self.namespaces.changed.notify_one();
         }
-        let configmaps = self.configmaps.of(namespace).filter(|store| store.is_fresh(SHORT_GAP)).ok_or(Stale)?;
-        let events = self.events.of(namespace).filter(|store| store.is_fresh(SHORT_GAP)).ok_or(Stale)?;
+        let configmaps = self
+            .configmaps
+            .of(namespace)
+            .filter(|store| store.is_fresh(SHORT_GAP))
+            .ok_or(Stale)?;
+        let events = self
+            .events
+            .of(namespace)
+            .filter(|store| store.is_fresh(SHORT_GAP))
+            .ok_or(Stale)?;
         snapshot.configmaps = configmaps.list(namespace);
         snapshot.events.extend(events.list(namespace));
         Ok(snapshot)
@@ -217,12 +266,25 @@ impl Caches {
 
     /// True as well for a kind that no observation shows, and for a ConfigMap of a namespace that is not in use.
     pub fn shows(&self, write: &Write) -> bool {
-        let Write { kind, metadata, deleted } = write;
-        let is_in = |store: &dyn AnyStore| if *deleted { store.shows_deleted(metadata) } else { store.shows(metadata) };
+        let Write {
+            kind,
+            metadata,
+            deleted,
+        } = write;
+        let is_in = |store: &dyn AnyStore| {
+            if *deleted {
+                store.shows_deleted(metadata)
+            } else {
+                store.shows(metadata)
+            }
+        };
         if *kind == kinds::CONFIG_MAP {
             let store = self.configmaps.of(metadata.namespace.as_deref().unwrap_or_default());
             return store.is_none_or(|store| is_in(&*store));
         }
-        self.observed().into_iter().find(|(observed, _)| observed == kind).is_none_or(|(_, store)| is_in(store))
+        self.observed()
+            .into_iter()
+            .find(|(observed, _)| observed == kind)
+            .is_none_or(|(_, store)| is_in(store))
     }
 }

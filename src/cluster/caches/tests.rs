@@ -48,7 +48,9 @@ async fn answer(State(server): State<Arc<Server>>, uri: Uri) -> Response {
         return Json(json!({"metadata": {"resourceVersion": "1"}, "items": objects(uri.path())})).into_response();
     }
     let until_broken = async move {
-        broken.wait_for(|resource| uri.path().ends_with(&format!("/{resource}"))).await?;
+        broken
+            .wait_for(|resource| uri.path().ends_with(&format!("/{resource}")))
+            .await?;
         let expired = json!({"type": "ERROR", "object": {"status": "Failure", "reason": "Expired", "code": 410}});
         anyhow::Ok(format!("{expired}\n"))
     };
@@ -90,8 +92,16 @@ async fn an_odd_object_is_shown_and_one_that_cannot_be_decoded_is_not_taken_for_
 #[tokio::test]
 async fn configmaps_and_events_are_kept_only_for_the_namespaces_in_use() {
     let (server, caches) = start().await;
-    for uri in server.asked.lock().iter().filter(|uri| uri.contains("/configmaps") || uri.contains("/events")) {
-        assert!(uri.contains("/namespaces/shop/") || uri.contains("fieldSelector"), "{uri}");
+    for uri in server
+        .asked
+        .lock()
+        .iter()
+        .filter(|uri| uri.contains("/configmaps") || uri.contains("/events"))
+    {
+        assert!(
+            uri.contains("/namespaces/shop/") || uri.contains("fieldSelector"),
+            "{uri}"
+        );
     }
     assert!(caches.snapshot("other").is_err());
     let snapshot = eventually(|| caches.snapshot("other")).await;
@@ -99,7 +109,10 @@ async fn configmaps_and_events_are_kept_only_for_the_namespaces_in_use() {
 
     let kept = Arc::downgrade(&snapshot.configmaps[0]);
     drop(snapshot);
-    assert_eq!(caches.namespaces_in_use("home", Instant::now() + KEPT_FOR), BTreeSet::from(["shop".to_owned()]));
+    assert_eq!(
+        caches.namespaces_in_use("home", Instant::now() + KEPT_FOR),
+        BTreeSet::from(["shop".to_owned()])
+    );
     caches.namespaces.changed.notify_one();
     eventually(|| kept.upgrade().is_none().then_some(()).ok_or(Stale)).await;
     assert!(caches.configmaps.get("shop", "web").is_some());

@@ -28,8 +28,15 @@ impl Counters {
         let earlier = std::mem::replace(&mut self.0, parse(page));
         for (subject, sample) in &mut self.0 {
             sample.rate = rate(earlier.get(subject), sample);
-            let Some(((cores, window), bytes)) = sample.rate.zip(sample.bytes) else { continue };
-            let usage = Usage { cores, bytes, window, measured_at: Time::from_millis(sample.at_millis) };
+            let Some(((cores, window), bytes)) = sample.rate.zip(sample.bytes) else {
+                continue;
+            };
+            let usage = Usage {
+                cores,
+                bytes,
+                window,
+                measured_at: Time::from_millis(sample.at_millis),
+            };
             match subject.clone() {
                 None => into.nodes.insert(node.to_owned(), usage),
                 Some((namespace, pod, name)) => into.pods.entry((namespace, pod)).or_default().insert(name, usage),
@@ -46,8 +53,13 @@ fn rate(earlier: Option<&Sample>, now: &Sample) -> Option<(f64, Duration)> {
         Some(old) => (old.cpu_seconds, old.at_millis),
         None => (0.0, now.started_millis?),
     };
-    let window =
-        Duration::from_millis(now.at_millis.saturating_sub(millis).try_into().ok().filter(|millis| *millis > 0)?);
+    let window = Duration::from_millis(
+        now.at_millis
+            .saturating_sub(millis)
+            .try_into()
+            .ok()
+            .filter(|millis| *millis > 0)?,
+    );
     Some(((now.cpu_seconds - seconds) / window.as_secs_f64(), window))
 }
 
@@ -56,13 +68,22 @@ fn parse(page: &str) -> HashMap<Subject, Sample> {
     let mut samples: HashMap<Subject, Sample> = HashMap::new();
     for line in page.lines() {
         let mut words = line.split(' ');
-        let (Some(series), Some(Ok(value))) = (words.next(), words.next().map(str::parse::<f64>)) else { continue };
+        let (Some(series), Some(Ok(value))) = (words.next(), words.next().map(str::parse::<f64>)) else {
+            continue;
+        };
         let (name, labels) = series.split_once('{').unwrap_or((series, ""));
         let label = |key: &str| {
-            let value = labels.split(',').find_map(|pair| pair.strip_prefix(key)?.strip_prefix("=\""))?;
+            let value = labels
+                .split(',')
+                .find_map(|pair| pair.strip_prefix(key)?.strip_prefix("=\""))?;
             value.split('"').next().map(str::to_owned)
         };
-        let (subject, measure) = match (name.split_once('_'), label("namespace"), label("pod"), label("container")) {
+        let (subject, measure) = match (
+            name.split_once('_'),
+            label("namespace"),
+            label("pod"),
+            label("container"),
+        ) {
             (Some(("node", measure)), ..) => (None, measure),
             (Some(("container", measure)), Some(namespace), Some(pod), Some(container)) => {
                 (Some((namespace, pod, container)), measure)

@@ -48,12 +48,22 @@ impl Sampler {
     pub fn start(client: Client, mut config: Config, trust_kubelets: bool, caches: Arc<Caches>) -> Arc<Self> {
         config.accept_invalid_certs |= trust_kubelets;
         config.tls_server_name = None;
-        let sampler = Arc::new(Self { kubelet_config: Some(config.clone()), ..Self::default() });
+        let sampler = Arc::new(Self {
+            kubelet_config: Some(config.clone()),
+            ..Self::default()
+        });
         let shared = sampler.clone();
         tokio::spawn(async move {
-            let mut kubelets = Kubelets { config, by_address: HashMap::new() };
+            let mut kubelets = Kubelets {
+                config,
+                by_address: HashMap::new(),
+            };
             loop {
-                let served = if shared.serving.load(Relaxed) { None } else { from_metrics_api(&client).await.ok() };
+                let served = if shared.serving.load(Relaxed) {
+                    None
+                } else {
+                    from_metrics_api(&client).await.ok()
+                };
                 shared.another_serves.store(served.is_some(), Relaxed);
                 let samples = match served {
                     Some(samples) => samples,
@@ -72,7 +82,11 @@ impl Sampler {
 
     /// The kubelet's `/metrics`, which are about the kubelet itself.
     pub async fn kubelet_metrics(&self, node: &Node) -> Result<String> {
-        let (config, address) = self.kubelet_config.as_ref().zip(address(node)).context("the node has no address")?;
+        let (config, address) = self
+            .kubelet_config
+            .as_ref()
+            .zip(address(node))
+            .context("the node has no address")?;
         get(&kubelet_client(config, address)?, "/metrics").await
     }
 
@@ -87,21 +101,31 @@ impl Sampler {
 }
 
 async fn get(client: &Client, path: &str) -> Result<String> {
-    timeout(REQUEST_LIMIT, client.request_text(Request::get(path).body(Vec::new())?)).await?.doing("reading usage")
+    timeout(REQUEST_LIMIT, client.request_text(Request::get(path).body(Vec::new())?))
+        .await?
+        .doing("reading usage")
 }
 
 async fn list(client: &Client, path: &str) -> Result<Vec<Value>> {
     let mut list: Value = serde_json::from_str(&get(client, &format!("/apis/metrics.k8s.io/v1beta1/{path}")).await?)?;
-    Ok(serde_json::from_value(list.get_mut("items").map(Value::take).unwrap_or_default())?)
+    Ok(serde_json::from_value(
+        list.get_mut("items").map(Value::take).unwrap_or_default(),
+    )?)
 }
 
 async fn from_metrics_api(client: &Client) -> Result<UsageSamples> {
-    Ok(read_metrics(&list(client, "nodes").await?, &list(client, "pods").await?))
+    Ok(read_metrics(
+        &list(client, "nodes").await?,
+        &list(client, "pods").await?,
+    ))
 }
 
 /// For a command, which has no sampler.
 pub async fn of_namespace(client: &Client, namespace: &str) -> Result<UsageSamples> {
-    Ok(read_metrics(&[], &list(client, &format!("namespaces/{namespace}/pods")).await?))
+    Ok(read_metrics(
+        &[],
+        &list(client, &format!("namespaces/{namespace}/pods")).await?,
+    ))
 }
 
 fn read_metrics(nodes: &[Value], pods: &[Value]) -> UsageSamples {
@@ -117,12 +141,22 @@ fn read_metrics(nodes: &[Value], pods: &[Value]) -> UsageSamples {
     };
     let containers = |pod: &Value| {
         let listed = pod["containers"].as_array().into_iter().flatten();
-        listed.filter_map(|container| Some((text(&container["name"]), usage(container, pod)?))).collect()
+        listed
+            .filter_map(|container| Some((text(&container["name"]), usage(container, pod)?)))
+            .collect()
     };
     UsageSamples {
-        nodes: nodes.iter().filter_map(|node| Some((text(&node["metadata"]["name"]), usage(node, node)?))).collect(),
+        nodes: nodes
+            .iter()
+            .filter_map(|node| Some((text(&node["metadata"]["name"]), usage(node, node)?)))
+            .collect(),
         pods: (pods.iter())
-            .map(|pod| ((text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"])), containers(pod)))
+            .map(|pod| {
+                (
+                    (text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"])),
+                    containers(pod),
+                )
+            })
             .collect(),
     }
 }
@@ -150,7 +184,12 @@ impl Kubelets {
                 Err(error) => tracing::warn!("{error:#}"),
             }
         }
-        let pages = join_all(self.by_address.values().map(|kubelet| get(&kubelet.client, "/metrics/resource"))).await;
+        let pages = join_all(
+            self.by_address
+                .values()
+                .map(|kubelet| get(&kubelet.client, "/metrics/resource")),
+        )
+        .await;
         let mut samples = UsageSamples::default();
         for (kubelet, page) in self.by_address.values_mut().zip(pages) {
             match &page {
@@ -167,7 +206,12 @@ impl Kubelets {
 
     fn connect(&self, node: &Node, address: SocketAddr) -> Result<Kubelet> {
         let client = kubelet_client(&self.config, address)?;
-        Ok(Kubelet { node: node.name_any(), client, counters: kubelet::Counters::default(), answered: true })
+        Ok(Kubelet {
+            node: node.name_any(),
+            client,
+            counters: kubelet::Counters::default(),
+            answered: true,
+        })
     }
 }
 
@@ -179,7 +223,11 @@ fn kubelet_client(config: &Config, address: SocketAddr) -> Result<Client> {
 
 fn address(node: &Node) -> Option<SocketAddr> {
     let status = node.status.as_ref()?;
-    let internal = status.addresses.iter().flatten().find(|address| address.type_ == "InternalIP")?;
+    let internal = status
+        .addresses
+        .iter()
+        .flatten()
+        .find(|address| address.type_ == "InternalIP")?;
     let port = status.daemon_endpoints.as_ref()?.kubelet_endpoint.as_ref()?.port;
     Some(SocketAddr::new(internal.address.parse().ok()?, port.try_into().ok()?))
 }
@@ -199,7 +247,13 @@ mod tests {
             &[json!({"metadata": {"name": "p", "namespace": "ns"}, "timestamp": at,
                 "containers": [{"name": "c", "usage": usage}]})],
         );
-        assert_eq!((samples.nodes["n"].cores, samples.nodes["n"].bytes), (0.25, 2_097_152.0));
-        assert_eq!(samples.pods[&("ns".to_owned(), "p".to_owned())]["c"], samples.nodes["n"]);
+        assert_eq!(
+            (samples.nodes["n"].cores, samples.nodes["n"].bytes),
+            (0.25, 2_097_152.0)
+        );
+        assert_eq!(
+            samples.pods[&("ns".to_owned(), "p".to_owned())]["c"],
+            samples.nodes["n"]
+        );
     }
 }

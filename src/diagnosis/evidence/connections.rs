@@ -23,11 +23,18 @@ const TRIES: usize = 3;
 
 pub async fn measure(case: &DiagnosisInput<'_>, usage: &UsageSamples) -> Measurements {
     let tests = Vec::from_iter(ports::to_test(case).into_iter().take(MAX_TESTS).map(test));
-    Measurements { connections: join_all(tests).await, ..Measurements::of_usage(case.snapshot, usage) }
+    Measurements {
+        connections: join_all(tests).await,
+        ..Measurements::of_usage(case.snapshot, usage)
+    }
 }
 
 async fn test(Untested { service, port, address }: Untested<'_>) -> ConnectionTest {
-    ConnectionTest { service: service.to_owned(), port, answer: connect(address).await }
+    ConnectionTest {
+        service: service.to_owned(),
+        port,
+        answer: connect(address).await,
+    }
 }
 
 async fn connect(address: SocketAddr) -> Answer {

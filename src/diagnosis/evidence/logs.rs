@@ -28,20 +28,38 @@ pub async fn quote_logs(client: &Client, snapshot: &Snapshot, report: &mut Findi
         reads.push(timeout(READ_LIMIT, fill(&pods, snapshot, quote)));
     }
     let is_forbidden = |error: &kube::Error| cluster::refusal_code(error) == Some(403);
-    if join_all(reads).await.iter().flatten().any(|read| read.as_ref().is_err_and(is_forbidden)) {
+    if join_all(reads)
+        .await
+        .iter()
+        .flatten()
+        .any(|read| read.as_ref().is_err_and(is_forbidden))
+    {
         report.withheld.push("pods/log".to_owned());
     }
 }
 
 async fn fill(pods: &Api<Pod>, snapshot: &Snapshot, quote: &mut LogQuote) -> kube::Result<()> {
-    let Some(found) = snapshot.pods.iter().find(|it| it.metadata.name.as_ref() == Some(&quote.pod)) else {
+    let Some(found) = snapshot
+        .pods
+        .iter()
+        .find(|it| it.metadata.name.as_ref() == Some(&quote.pod))
+    else {
         return Ok(());
     };
     let (container, previous) = (Some(quote.container.clone()), quote.previous);
-    let params =
-        LogParams { container, previous, tail_lines: Some(40), limit_bytes: Some(64 << 10), ..LogParams::default() };
+    let params = LogParams {
+        container,
+        previous,
+        tail_lines: Some(40),
+        limit_bytes: Some(64 << 10),
+        ..LogParams::default()
+    };
     let mut bytes = Vec::new();
-    pods.log_stream(&quote.pod, &params).await?.read_to_end(&mut bytes).await.map_err(kube::Error::ReadEvents)?;
+    pods.log_stream(&quote.pod, &params)
+        .await?
+        .read_to_end(&mut bytes)
+        .await
+        .map_err(kube::Error::ReadEvents)?;
     let log = String::from_utf8_lossy(&bytes);
     // The kubelet answers so, with status 200, for a container that it has just removed.
     if !log.starts_with("unable to retrieve container logs") {

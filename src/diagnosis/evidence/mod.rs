@@ -43,7 +43,11 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(client: &'a Client, namespace: &'a str) -> Self {
-        Self { client, namespace, unreadable: parking_lot::Mutex::default() }
+        Self {
+            client,
+            namespace,
+            unreadable: parking_lot::Mutex::default(),
+        }
     }
 
     fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
@@ -67,14 +71,30 @@ impl<'a> Reader<'a> {
     }
 
     async fn history(&self, pods: &[&Pod]) -> kube::Result<History> {
-        let (replica_sets, controller_revisions, quotas) =
-            tokio::try_join!(self.optional(self.api()), self.optional(self.api()), self.optional(self.api()))?;
-        let mut history = History { replica_sets, controller_revisions, quotas, ..History::default() };
+        let (replica_sets, controller_revisions, quotas) = tokio::try_join!(
+            self.optional(self.api()),
+            self.optional(self.api()),
+            self.optional(self.api())
+        )?;
+        let mut history = History {
+            replica_sets,
+            controller_revisions,
+            quotas,
+            ..History::default()
+        };
         let specs = pods.iter().filter_map(|found| found.spec.as_ref());
         let maps: BTreeSet<&str> = specs.flat_map(references::config_maps).map(|(name, _)| name).collect();
         if !maps.is_empty() {
-            let listed = self.api::<ConfigMap>().list_metadata(&ListParams::default()).await.map(|list| list.items);
-            for found in self.excuse("configmaps", listed)?.iter().filter(|it| maps.contains(&*it.name_any())) {
+            let listed = self
+                .api::<ConfigMap>()
+                .list_metadata(&ListParams::default())
+                .await
+                .map(|list| list.items);
+            for found in self
+                .excuse("configmaps", listed)?
+                .iter()
+                .filter(|it| maps.contains(&*it.name_any()))
+            {
                 note_writes(&mut history, kinds::CONFIG_MAP, &found.metadata);
             }
         }
@@ -94,25 +114,38 @@ impl<'a> Reader<'a> {
 /// Those that a pod reads only at its start, and all of a pod that is not ready or has crashed.
 fn secrets_of_interest<'a>(pods: &[&'a Pod]) -> BTreeSet<&'a str> {
     let at_start = pods.iter().flat_map(|found| pod::settings_read_at_start(found));
-    let unwell =
-        pods.iter().filter(|found| pod::is_active(found) && (!pod::is_ready(found) || pod::restarts(found) > 0));
-    let of_unwell = unwell.filter_map(|found| found.spec.as_ref()).flat_map(references::secrets);
-    let all = at_start.filter(|(kind, _)| *kind == kinds::SECRET).map(|(_, name)| name).chain(of_unwell);
+    let unwell = pods
+        .iter()
+        .filter(|found| pod::is_active(found) && (!pod::is_ready(found) || pod::restarts(found) > 0));
+    let of_unwell = unwell
+        .filter_map(|found| found.spec.as_ref())
+        .flat_map(references::secrets);
+    let all = at_start
+        .filter(|(kind, _)| *kind == kinds::SECRET)
+        .map(|(_, name)| name)
+        .chain(of_unwell);
     all.filter(|name| !name.is_empty()).collect()
 }
 
 fn note_writes(history: &mut History, kind: Kind, metadata: &ObjectMeta) {
     let mut keys: BTreeMap<String, Time> = BTreeMap::new();
     for write in metadata.managed_fields.iter().flatten() {
-        let Some((fields, time)) = write.fields_v1.as_ref().zip(write.time.as_ref()) else { continue };
-        let owned = DATA.iter().filter_map(|field| fields.0.get(field)?.as_object()).flat_map(|owned| owned.keys());
+        let Some((fields, time)) = write.fields_v1.as_ref().zip(write.time.as_ref()) else {
+            continue;
+        };
+        let owned = DATA
+            .iter()
+            .filter_map(|field| fields.0.get(field)?.as_object())
+            .flat_map(|owned| owned.keys());
         for key in owned.filter_map(|key| key.strip_prefix("f:")) {
             let latest = keys.entry(key.to_owned()).or_default();
             *latest = Time::from(time).max(*latest);
         }
     }
     let source = format!("{}/{}", kind.name, metadata.name.as_deref().unwrap_or_default());
-    history.settings_changed.extend(keys.values().max().map(|latest| (source.clone(), *latest)));
+    history
+        .settings_changed
+        .extend(keys.values().max().map(|latest| (source.clone(), *latest)));
     history.keys_changed.insert(source, keys);
 }
 
@@ -148,7 +181,18 @@ pub async fn objects(client: &Client, namespace: &str) -> kube::Result<Objects> 
         reader.optional(reader.api()),
     )?;
     let history = reader.history(&Vec::from_iter(&pods)).await?;
-    Ok(Objects { nodes, pods, deployments, statefulsets, services, configmaps, hpas, scalers, events, history })
+    Ok(Objects {
+        nodes,
+        pods,
+        deployments,
+        statefulsets,
+        services,
+        configmaps,
+        hpas,
+        scalers,
+        events,
+        history,
+    })
 }
 
 /// For a caller that has the rest from the caches.

@@ -16,7 +16,11 @@ use crate::{
 pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for workload in case.workloads().filter(|_| case.can_read("services")) {
-        for call in case.calls(workload).iter().filter(|call| case.service(call.service).is_none()) {
+        for call in case
+            .calls(workload)
+            .iter()
+            .filter(|call| case.service(call.service).is_none())
+        {
             findings.extend(missing(case, workload, call).or_else(|| misspelt(case, workload, call)));
         }
         findings.extend(ungoverned(case, workload));
@@ -26,7 +30,9 @@ pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
 
 /// The StatefulSet's `serviceName`.
 fn governor(workload: Workload<'_>) -> Option<&str> {
-    let Workload::StatefulSet(set) = workload else { return None };
+    let Workload::StatefulSet(set) = workload else {
+        return None;
+    };
     set.spec.as_ref()?.service_name.as_deref()
 }
 
@@ -38,9 +44,16 @@ fn fails<'a>(case: &DiagnosisInput<'a>, caller: Workload<'a>) -> bool {
 fn missing<'a>(case: &DiagnosisInput<'a>, caller: Workload<'a>, call: &Call<'_>) -> Option<Finding> {
     let name = call.service;
     let governed = || {
-        case.snapshot.statefulsets.iter().map(|set| Workload::StatefulSet(set)).find(|it| governor(*it) == Some(name))
+        case.snapshot
+            .statefulsets
+            .iter()
+            .map(|set| Workload::StatefulSet(set))
+            .find(|it| governor(*it) == Some(name))
     };
-    let meant = case.workload(name).or_else(governed).filter(|found| found.name() != caller.name())?;
+    let meant = case
+        .workload(name)
+        .or_else(governed)
+        .filter(|found| found.name() != caller.name())?;
     if !(call.is_explicit || call.port.is_some() && fails(case, caller)) {
         return None;
     }
@@ -51,7 +64,9 @@ fn missing<'a>(case: &DiagnosisInput<'a>, caller: Workload<'a>, call: &Call<'_>)
         finding = finding.seeing(format!("it is the serviceName of StatefulSet {}", meant.name()));
     }
     let selector = meant.selector().and_then(|selector| selector.match_labels.as_ref());
-    let (Some(selector), [port]) = (selector, &ports::declared(meant)[..]) else { return Some(finding) };
+    let (Some(selector), [port]) = (selector, &ports::declared(meant)[..]) else {
+        return Some(finding);
+    };
     let manifest = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {
         "selector": selector, "ports": [{"port": call.port.map_or(*port, i32::from), "targetPort": port}]}});
     Some(finding.proposing(Action::Apply(Apply { manifest })))
@@ -62,9 +77,14 @@ fn ungoverned<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<F
     let name = governor(workload).filter(|name| !name.is_empty() && case.service(name).is_none())?;
     let is_unreachable = case.services(workload).is_empty() && !ports::declared(workload).is_empty();
     let is_missed = case.memory.routes.contains_key(name) || is_unreachable && case.is_another_crashing(workload);
-    let evidence = format!("it is the serviceName of StatefulSet {}, and does not exist", workload.name());
+    let evidence = format!(
+        "it is the serviceName of StatefulSet {}, and does not exist",
+        workload.name()
+    );
     is_missed.then(|| {
-        Finding::new(kinds::SERVICE, name, Cause::MissingService, evidence).hurting(workload).certain_if(false)
+        Finding::new(kinds::SERVICE, name, Cause::MissingService, evidence)
+            .hurting(workload)
+            .certain_if(false)
     })
 }
 
@@ -84,5 +104,8 @@ fn misspelt<'a>(case: &DiagnosisInput<'a>, caller: Workload<'a>, call: &Call<'_>
     let (scheme, rest) = written.split_at(written.find("://").unwrap_or(0));
     let mended = format!("{scheme}{}", rest.replacen(host, nearest, 1));
     let finding = finding.proposing(patch(kinds::CONFIG_MAP, map, json!({"data": {key: mended}})));
-    Some(Finding { then: vec![restart(caller)], ..finding })
+    Some(Finding {
+        then: vec![restart(caller)],
+        ..finding
+    })
 }

@@ -21,7 +21,9 @@ pub struct Call<'a> {
 
 /// From its environment, its command line, and the addresses in the ConfigMaps that it mounts.
 pub fn of<'a>(index: &Index<'a>, workload: Workload<'a>) -> Vec<Call<'a>> {
-    let Some(spec) = workload.pod_spec() else { return Vec::new() };
+    let Some(spec) = workload.pod_spec() else {
+        return Vec::new();
+    };
     let namespace = workload.metadata().namespace.as_deref().unwrap_or_default();
     let containers = || spec.containers.iter().chain(spec.init_containers.iter().flatten());
     let mut calls = Vec::new();
@@ -30,16 +32,32 @@ pub fn of<'a>(index: &Index<'a>, workload: Workload<'a>) -> Vec<Call<'a>> {
         for call in parse(value, namespace) {
             let is_whole = call.service == value.trim();
             if call.is_explicit || is_whole {
-                calls.push(Call { is_explicit: call.is_explicit || is_named_so, source, ..call });
+                calls.push(Call {
+                    is_explicit: call.is_explicit || is_named_so,
+                    source,
+                    ..call
+                });
             }
         }
     }
     let arguments = containers().flat_map(|one| one.command.iter().chain(&one.args).flatten());
-    let mounted = spec.volumes.iter().flatten().filter_map(|volume| volume.config_map.as_ref());
-    let files = mounted.filter_map(|map| index.config_maps.get(&*map.name)?.data.as_ref()).flat_map(|all| all.values());
+    let mounted = spec
+        .volumes
+        .iter()
+        .flatten()
+        .filter_map(|volume| volume.config_map.as_ref());
+    let files = mounted
+        .filter_map(|map| index.config_maps.get(&*map.name)?.data.as_ref())
+        .flat_map(|all| all.values());
     // Free text has much that only looks like an address.
-    let in_text = arguments.chain(files).flat_map(|text| parse(text, namespace)).filter(|call| call.is_explicit);
-    calls.extend(in_text.map(|call| Call { is_explicit: false, ..call }));
+    let in_text = arguments
+        .chain(files)
+        .flat_map(|text| parse(text, namespace))
+        .filter(|call| call.is_explicit);
+    calls.extend(in_text.map(|call| Call {
+        is_explicit: false,
+        ..call
+    }));
     calls
 }
 
@@ -50,17 +68,42 @@ struct Variable<'a> {
 }
 
 fn variables<'a>(index: &Index<'a>, container: &'a Container) -> Vec<Variable<'a>> {
-    let data = |map: &str| index.config_maps.get(map).copied().and_then(|found| found.data.as_ref());
+    let data = |map: &str| {
+        index
+            .config_maps
+            .get(map)
+            .copied()
+            .and_then(|found| found.data.as_ref())
+    };
     let mut all = Vec::new();
     for env in container.env.iter().flatten() {
-        let reference = env.value_from.as_ref().and_then(|from| from.config_map_key_ref.as_ref());
-        let value = env.value.as_ref().or_else(|| data(&reference?.name)?.get(&reference?.key));
+        let reference = env
+            .value_from
+            .as_ref()
+            .and_then(|from| from.config_map_key_ref.as_ref());
+        let value = env
+            .value
+            .as_ref()
+            .or_else(|| data(&reference?.name)?.get(&reference?.key));
         let source = reference.map(|reference| (&*reference.name, &*reference.key));
-        all.extend(value.map(|value| Variable { name: &env.name, value, source }));
+        all.extend(value.map(|value| Variable {
+            name: &env.name,
+            value,
+            source,
+        }));
     }
-    for map in container.env_from.iter().flatten().filter_map(|from| from.config_map_ref.as_ref()) {
+    for map in container
+        .env_from
+        .iter()
+        .flatten()
+        .filter_map(|from| from.config_map_ref.as_ref())
+    {
         let entries = data(&map.name).into_iter().flatten();
-        all.extend(entries.map(|(name, value)| Variable { name, value, source: Some((&map.name, name)) }));
+        all.extend(entries.map(|(name, value)| Variable {
+            name,
+            value,
+            source: Some((&map.name, name)),
+        }));
     }
     all
 }
@@ -68,7 +111,9 @@ fn variables<'a>(index: &Index<'a>, container: &'a Container) -> Vec<Variable<'a
 /// Finds `db`, `db:5432`, `host=db` and `postgres://user@db.shop.svc/name`, also in a list.
 fn parse<'a>(text: &'a str, namespace: &str) -> Vec<Call<'a>> {
     let read = |word: &'a str| {
-        let (scheme, rest) = word.split_once("://").map_or((None, word), |(scheme, rest)| (Some(scheme), rest));
+        let (scheme, rest) = word
+            .split_once("://")
+            .map_or((None, word), |(scheme, rest)| (Some(scheme), rest));
         let authority = rest.split(['/', '?']).next()?.rsplit('@').next()?;
         let (option, authority) = authority.rsplit_once('=').unwrap_or(("", authority));
         let (host, port) = match authority.split_once(':') {
@@ -78,23 +123,38 @@ fn parse<'a>(text: &'a str, namespace: &str) -> Vec<Call<'a>> {
         let service = service_of(host, namespace)?;
         let is_explicit =
             scheme.is_some() || port.is_some() || option.to_lowercase().ends_with("host") || host.contains(".svc");
-        let usual =
-            scheme.and_then(|scheme| [("http", 80), ("https", 443)].into_iter().find(|it| scheme.ends_with(it.0)));
-        Some(Call { service, port: port.or(usual.map(|(_, port)| port)), is_explicit, source: None })
+        let usual = scheme.and_then(|scheme| {
+            [("http", 80), ("https", 443)]
+                .into_iter()
+                .find(|it| scheme.ends_with(it.0))
+        });
+        Some(Call {
+            service,
+            port: port.or(usual.map(|(_, port)| port)),
+            is_explicit,
+            source: None,
+        })
     };
-    text.split(|c: char| c.is_whitespace() || ",;\"'()".contains(c)).filter_map(read).collect()
+    text.split(|c: char| c.is_whitespace() || ",;\"'()".contains(c))
+        .filter_map(read)
+        .collect()
 }
 
 fn service_of<'a>(host: &'a str, namespace: &str) -> Option<&'a str> {
     let local = host.split_once(".svc").map_or(host, |(local, _)| local);
-    let is_pod = |name: &str| name.rsplit_once('-').is_some_and(|(_, ordinal)| ordinal.parse::<u32>().is_ok());
+    let is_pod = |name: &str| {
+        name.rsplit_once('-')
+            .is_some_and(|(_, ordinal)| ordinal.parse::<u32>().is_ok())
+    };
     let service = match Vec::from_iter(local.split('.'))[..] {
         [service] => service,
         [service, space] | [_, service, space] if space == namespace => service,
         [pod, service] if is_pod(pod) && local == host => service,
         _ => return None,
     };
-    let is_a_name = service.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    let is_a_name = service
+        .chars()
+        .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     (is_a_name && service.starts_with(|c: char| c.is_ascii_lowercase()) && service != "localhost").then_some(service)
 }
 
@@ -104,11 +164,26 @@ mod tests {
 
     #[test]
     fn an_address_is_read_in_each_usual_form() {
-        let read = |text| Vec::from_iter(parse(text, "shop").iter().map(|it| (it.service, it.port, it.is_explicit)));
+        let read = |text| {
+            Vec::from_iter(
+                parse(text, "shop")
+                    .iter()
+                    .map(|it| (it.service, it.port, it.is_explicit)),
+            )
+        };
         assert_eq!(read("db"), [("db", None, false)]);
         assert_eq!(read("a:1,b.shop:2"), [("a", Some(1), true), ("b", Some(2), true)]);
-        assert_eq!(read("postgres://me:pw@db-0.db.shop.svc.cluster.local:5432/x"), [("db", Some(5432), true)]);
-        assert_eq!(read("--api=https://api/v1 PGHOST=db"), [("api", Some(443), true), ("db", None, true)]);
-        assert_eq!(read("db.other db.other.svc example.com:443 localhost:80 10.0.0.1:80 app:latest 2s"), []);
+        assert_eq!(
+            read("postgres://me:pw@db-0.db.shop.svc.cluster.local:5432/x"),
+            [("db", Some(5432), true)]
+        );
+        assert_eq!(
+            read("--api=https://api/v1 PGHOST=db"),
+            [("api", Some(443), true), ("db", None, true)]
+        );
+        assert_eq!(
+            read("db.other db.other.svc example.com:443 localhost:80 10.0.0.1:80 app:latest 2s"),
+            []
+        );
     }
 }

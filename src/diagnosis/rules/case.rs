@@ -60,15 +60,25 @@ impl Measurements {
             let containers = usage.pods.get(&(seen.namespace()?, seen.name_any()))?;
             Some((seen.name_any(), containers.values().map(|used| used.cores).sum()))
         });
-        Self { cpu: cpu.collect(), ..Self::default() }
+        Self {
+            cpu: cpu.collect(),
+            ..Self::default()
+        }
     }
 
     pub fn of_observation(seen: &Observation) -> Self {
-        let pods = seen.pods.iter().filter(|pod| pod.consumption.usage_measured_at.is_some());
+        let pods = seen
+            .pods
+            .iter()
+            .filter(|pod| pod.consumption.usage_measured_at.is_some());
         let services = seen.services.iter().filter(|service| service.requests_sampled > 0);
         Self {
-            cpu: pods.map(|pod| (pod.identity.name.clone(), pod.consumption.cpu_usage as f64 / 1000.0)).collect(),
-            error_rates: services.map(|service| (service.identity.name.clone(), service.error_rate)).collect(),
+            cpu: pods
+                .map(|pod| (pod.identity.name.clone(), pod.consumption.cpu_usage as f64 / 1000.0))
+                .collect(),
+            error_rates: services
+                .map(|service| (service.identity.name.clone(), service.error_rate))
+                .collect(),
             connections: Vec::new(),
         }
     }
@@ -94,7 +104,10 @@ pub struct Ceilings {
 
 impl Default for Ceilings {
     fn default() -> Self {
-        Self { memory_bytes: 2048.0 * units::MEBIBYTE, replicas: 10 }
+        Self {
+            memory_bytes: 2048.0 * units::MEBIBYTE,
+            replicas: 10,
+        }
     }
 }
 
@@ -115,11 +128,27 @@ impl<'a> DiagnosisInput<'a> {
     /// With nothing measured, and the default ceilings.
     pub fn new(snapshot: &'a Snapshot, history: &'a History, memory: &'a Memory, now: Time) -> Self {
         let index = Index::new(snapshot, history);
-        let calls = Workload::all(snapshot).map(|found| (index::key(found), calls::of(&index, found))).collect();
+        let calls = Workload::all(snapshot)
+            .map(|found| (index::key(found), calls::of(&index, found)))
+            .collect();
         let (measured, ceilings) = Default::default();
-        let mut case = Self { snapshot, history, measured, memory, ceilings, now, index, calls, down: Vec::new() };
+        let mut case = Self {
+            snapshot,
+            history,
+            measured,
+            memory,
+            ceilings,
+            now,
+            index,
+            calls,
+            down: Vec::new(),
+        };
         let is_needed = |found: &Workload<'a>| found.counts().wanted > 0 || case.is_all_that_serves(*found);
-        case.down = case.workloads().filter(|found| found.counts().available == 0).filter(is_needed).collect();
+        case.down = case
+            .workloads()
+            .filter(|found| found.counts().available == 0)
+            .filter(is_needed)
+            .collect();
         case
     }
 
@@ -165,14 +194,23 @@ impl<'a> DiagnosisInput<'a> {
     /// A Deployment's pods are named after their ReplicaSet, and their events outlast them.
     pub fn events_of_revision(&self, revision: &Revision) -> Vec<EventView> {
         let prefix = format!("{}/{}-", kinds::POD.name, revision.name);
-        let of_its_pods = self.index.events.range(prefix.clone()..).take_while(|(about, _)| about.starts_with(&prefix));
-        of_its_pods.flat_map(|(_, events)| events).map(|event| observation::event(event)).collect()
+        let of_its_pods = self
+            .index
+            .events
+            .range(prefix.clone()..)
+            .take_while(|(about, _)| about.starts_with(&prefix));
+        of_its_pods
+            .flat_map(|(_, events)| events)
+            .map(|event| observation::event(event))
+            .collect()
     }
 
     /// The latest that holds these words. A StatefulSet's pod has the name of the one before it, but not its events.
     pub fn pod_event(&self, pod: &Pod, words: &str) -> Option<EventView> {
         let events = self.events(kinds::POD.name, &pod.name_any());
-        events.into_iter().rfind(|event| event.timestamp >= pod::created_at(pod) && event.message.contains(words))
+        events
+            .into_iter()
+            .rfind(|event| event.timestamp >= pod::created_at(pod) && event.message.contains(words))
     }
 
     /// Whether the pod has never been ready, and has not yet had the usual time to become so.
@@ -183,7 +221,9 @@ impl<'a> DiagnosisInput<'a> {
                 i64::from(probe.period_seconds.unwrap_or(10)) * i64::from(probe.failure_threshold.unwrap_or(3))
             });
             let probes = container.startup_probe.iter().chain(&container.readiness_probe);
-            startup.chain(probes.filter_map(|probe| probe.initial_delay_seconds).map(i64::from)).sum::<i64>()
+            startup
+                .chain(probes.filter_map(|probe| probe.initial_delay_seconds).map(i64::from))
+                .sum::<i64>()
         });
         let allowed = START_SECONDS.saturating_add(declared.max().unwrap_or(0).unsigned_abs());
         self.now.since(pod::created_at(pod)).as_secs() < allowed
@@ -208,7 +248,10 @@ impl<'a> DiagnosisInput<'a> {
     }
 
     pub fn services(&self, workload: Workload<'a>) -> &[&'a Service] {
-        self.index.in_front.get(&index::key(workload)).map_or(&[], Vec::as_slice)
+        self.index
+            .in_front
+            .get(&index::key(workload))
+            .map_or(&[], Vec::as_slice)
     }
 
     pub fn behind(&self, service: &str) -> &[Workload<'a>] {
@@ -218,7 +261,9 @@ impl<'a> DiagnosisInput<'a> {
     /// Whether a Service selects it, and no other workload that wants replicas.
     pub fn is_all_that_serves(&self, workload: Workload<'a>) -> bool {
         let is_idle = |other: &Workload<'_>| other.name() == workload.name() || other.counts().wanted == 0;
-        self.services(workload).iter().any(|service| self.behind(index::name(&service.metadata)).iter().all(is_idle))
+        self.services(workload)
+            .iter()
+            .any(|service| self.behind(index::name(&service.metadata)).iter().all(is_idle))
     }
 
     /// At the Service of the workload that fares worst.
@@ -264,7 +309,11 @@ impl<'a> DiagnosisInput<'a> {
     pub fn is_where_errors_begin(&self, workload: Workload<'a>) -> bool {
         let fails = |workload| self.error_rate(workload).is_some_and(|rate| rate > 0.0);
         let is_unreachable = |upstream: Workload<'a>| self.services(upstream).is_empty();
-        fails(workload) && !self.upstreams(workload).into_iter().any(|found| fails(found) || is_unreachable(found))
+        fails(workload)
+            && !self
+                .upstreams(workload)
+                .into_iter()
+                .any(|found| fails(found) || is_unreachable(found))
     }
 
     pub fn scaler(&self, workload: Workload<'_>) -> Option<&'a StackableScaler> {
@@ -272,8 +321,14 @@ impl<'a> DiagnosisInput<'a> {
     }
 
     pub fn autoscaler(&self, workload: Workload<'a>) -> Option<&'a HorizontalPodAutoscaler> {
-        let scaler = self.scaler(workload).map(|scaler| (kinds::SCALER.name, index::name(&scaler.metadata)));
-        [index::key(workload)].iter().chain(&scaler).find_map(|scaled| self.index.autoscalers.get(scaled)).copied()
+        let scaler = self
+            .scaler(workload)
+            .map(|scaler| (kinds::SCALER.name, index::name(&scaler.metadata)));
+        [index::key(workload)]
+            .iter()
+            .chain(&scaler)
+            .find_map(|scaled| self.index.autoscalers.get(scaled))
+            .copied()
     }
 
     /// A StatefulSet replaces no pod that is not ready, so a change of its template needs them deleted.
@@ -281,7 +336,13 @@ impl<'a> DiagnosisInput<'a> {
         let mut pods = self.all_pods(workload);
         pods.retain(|found| workload.kind() == kinds::STATEFUL_SET && pod::is_active(found));
         pods.retain(|found| !pod::is_ready(found) || pod::is_crashing(found));
-        pods.iter().map(|found| Action::DeletePod(DeletePod { pod_name: found.name_any() })).collect()
+        pods.iter()
+            .map(|found| {
+                Action::DeletePod(DeletePod {
+                    pod_name: found.name_any(),
+                })
+            })
+            .collect()
     }
 
     /// What to multiply a limit or a count by: two, and twice that for each time that it was too little.

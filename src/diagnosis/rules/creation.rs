@@ -17,12 +17,20 @@ pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
 
 fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Finding> {
     let counts = workload.counts();
-    let present = if workload.kind() == kinds::DEPLOYMENT { counts.updated } else { counts.existing };
+    let present = if workload.kind() == kinds::DEPLOYMENT {
+        counts.updated
+    } else {
+        counts.existing
+    };
     let missing = Some(counts.wanted - present).filter(|missing| *missing > 0)?;
     let events = case.events(workload.kind().name, workload.name());
     // Times have whole seconds, so a refusal may come before a claim's creation in the same one.
-    let mut latest = events.iter().filter(|event| Some(event.timestamp) == events.last().map(|last| last.timestamp));
-    let of_a_set = latest.rfind(|event| event.reason == "FailedCreate").map(|event| &*event.message);
+    let mut latest = events
+        .iter()
+        .filter(|event| Some(event.timestamp) == events.last().map(|last| last.timestamp));
+    let of_a_set = latest
+        .rfind(|event| event.reason == "FailedCreate")
+        .map(|event| &*event.message);
     let refusal = workload.replica_failure().or(of_a_set)?;
     Some(over_quota(case, workload, refusal, missing).unwrap_or_else(|| {
         rollback::propose(
@@ -38,7 +46,12 @@ fn over_quota(case: &DiagnosisInput<'_>, workload: Workload<'_>, refusal: &str, 
     let (name, rest) = refusal.split_once("exceeded quota: ")?.1.split_once(", requested: ")?;
     let finding = Finding::new(kinds::QUOTA, name, Cause::Quota, refusal).hurting(workload);
     let quota = case.history.quotas.iter().find(|quota| quota.name_any() == name);
-    let wanted = rest.split(", ").next().unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
+    let wanted = rest
+        .split(", ")
+        .next()
+        .unwrap_or_default()
+        .split(',')
+        .filter_map(|pair| pair.split_once('='));
     let room: Map<String, Value> = wanted
         .filter_map(|(resource, each)| {
             let needed = used(quota?, resource)? + units::quantity(each)? * f64::from(missing);
@@ -50,7 +63,10 @@ fn over_quota(case: &DiagnosisInput<'_>, workload: Workload<'_>, refusal: &str, 
     }
     // A ReplicaSet that was refused tries again only after a growing delay.
     let then = vec![super::restart(workload)];
-    Some(Finding { then, ..finding.proposing(patch(kinds::QUOTA, name, json!({"spec": {"hard": room}}))) })
+    Some(Finding {
+        then,
+        ..finding.proposing(patch(kinds::QUOTA, name, json!({"spec": {"hard": room}})))
+    })
 }
 
 fn used(quota: &ResourceQuota, resource: &str) -> Option<f64> {

@@ -6,7 +6,11 @@ use crate::objects::health::{Workload, pod};
 /// The first thing that it calls which is down, as `Kind/name`.
 pub fn broken<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<String> {
     // Two that call each other would otherwise excuse each other.
-    let calls_back = |upstream| case.upstreams(upstream).iter().any(|other| other.name() == workload.name());
+    let calls_back = |upstream| {
+        case.upstreams(upstream)
+            .iter()
+            .any(|other| other.name() == workload.name())
+    };
     let mut upstreams = case.upstreams(workload).into_iter();
     if let Some(down) = upstreams.find(|upstream| case.is_down(*upstream) && !calls_back(*upstream)) {
         return Some(format!("{}/{}", down.kind().name, down.name()));
@@ -33,7 +37,10 @@ pub fn broken<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<S
 pub fn with_callers<'a>(case: &DiagnosisInput<'a>, mut names: Vec<&'a str>) -> Vec<&'a str> {
     loop {
         let calls_one = |found: &Workload<'a>| case.upstreams(*found).iter().any(|it| names.contains(&it.name()));
-        let callers = case.workloads().filter(|found| !names.contains(&found.name())).filter(calls_one);
+        let callers = case
+            .workloads()
+            .filter(|found| !names.contains(&found.name()))
+            .filter(calls_one);
         let callers: Vec<&str> = callers.map(Workload::name).collect();
         if callers.is_empty() {
             return names;

@@ -52,7 +52,12 @@ pub fn key(workload: Workload<'_>) -> Key<'_> {
 }
 
 pub fn selector(service: &Service) -> Option<&Labels> {
-    service.spec.as_ref()?.selector.as_ref().filter(|selector| !selector.is_empty())
+    service
+        .spec
+        .as_ref()?
+        .selector
+        .as_ref()
+        .filter(|selector| !selector.is_empty())
 }
 
 pub fn pod_labels(workload: Workload<'_>) -> Option<&Labels> {
@@ -73,7 +78,11 @@ impl<'a> Index<'a> {
             workloads: staying().map(|workload| (workload.name(), workload)).collect(),
             services: by_name(&snapshot.services),
             config_maps: by_name(&snapshot.configmaps),
-            autoscalers: snapshot.hpas.iter().filter_map(|seen| Some((scaled_by(seen)?, &seen.object))).collect(),
+            autoscalers: snapshot
+                .hpas
+                .iter()
+                .filter_map(|seen| Some((scaled_by(seen)?, &seen.object)))
+                .collect(),
             events: BTreeMap::new(),
             revisions: revisions_by_owner(history),
             behind: HashMap::new(),
@@ -86,7 +95,10 @@ impl<'a> Index<'a> {
         }
         let templates = ByLabel::new(staying().filter_map(|workload| Some((pod_labels(workload)?, workload))));
         for service in &snapshot.services {
-            for workload in selector(service).map(|selector| templates.select(selector)).unwrap_or_default() {
+            for workload in selector(service)
+                .map(|selector| templates.select(selector))
+                .unwrap_or_default()
+            {
                 index.behind.entry(name(&service.metadata)).or_default().push(workload);
                 index.in_front.entry(key(workload)).or_default().push(service);
             }
@@ -105,16 +117,30 @@ fn scaled_by(autoscaler: &HorizontalPodAutoscaler) -> Option<Key<'_>> {
 }
 
 fn revisions_by_owner(history: &History) -> HashMap<&str, Vec<Revision>> {
-    let sets = history.replica_sets.iter().map(|set| (&set.metadata, slice::from_ref(set), &[][..]));
-    let records = history.controller_revisions.iter().map(|one| (&one.metadata, &[][..], slice::from_ref(one)));
+    let sets = history
+        .replica_sets
+        .iter()
+        .map(|set| (&set.metadata, slice::from_ref(set), &[][..]));
+    let records = history
+        .controller_revisions
+        .iter()
+        .map(|one| (&one.metadata, &[][..], slice::from_ref(one)));
     let mut by_owner: HashMap<&str, Vec<Revision>> = HashMap::new();
     for (metadata, set, record) in sets.chain(records) {
         for owner in metadata.owner_references.iter().flatten() {
-            let as_owner = ObjectMeta { uid: Some(owner.uid.clone()), ..ObjectMeta::default() };
-            by_owner.entry(&owner.uid).or_default().extend(revisions::of(&as_owner, set, record));
+            let as_owner = ObjectMeta {
+                uid: Some(owner.uid.clone()),
+                ..ObjectMeta::default()
+            };
+            by_owner
+                .entry(&owner.uid)
+                .or_default()
+                .extend(revisions::of(&as_owner, set, record));
         }
     }
-    by_owner.values_mut().for_each(|all| all.sort_by_key(|revision| revision.number));
+    by_owner
+        .values_mut()
+        .for_each(|all| all.sort_by_key(|revision| revision.number));
     by_owner
 }
 
@@ -132,8 +158,14 @@ impl<'a, T: Copy> ByLabel<'a, T> {
     }
 
     pub fn select(&self, selector: &'a Labels) -> Vec<T> {
-        let having = selector.iter().map(|(key, value)| self.0.get(&(&**key, &**value)).map_or(&[][..], Vec::as_slice));
+        let having = selector
+            .iter()
+            .map(|(key, value)| self.0.get(&(&**key, &**value)).map_or(&[][..], Vec::as_slice));
         let fewest = having.min_by_key(|items| items.len()).unwrap_or_default();
-        fewest.iter().filter(|(labels, _)| matches(selector, labels)).map(|(_, item)| *item).collect()
+        fewest
+            .iter()
+            .filter(|(labels, _)| matches(selector, labels))
+            .map(|(_, item)| *item)
+            .collect()
     }
 }

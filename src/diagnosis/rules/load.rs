@@ -25,7 +25,10 @@ const SATURATED: f64 = 0.85;
 const BUSY: f64 = 0.015;
 
 pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
-    case.workloads().filter(|found| case.health(*found).healthy).filter_map(|found| check(case, found)).collect()
+    case.workloads()
+        .filter(|found| case.health(*found).healthy)
+        .filter_map(|found| check(case, found))
+        .collect()
 }
 
 fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Finding> {
@@ -37,9 +40,17 @@ fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Findin
             needs_cpu_request(hpa, &container.name) && request(container, "cpu").or(limit(container, "cpu")).is_none()
         })
     {
-        let evidence = format!("container {} has no CPU request, which autoscaler {} needs", bare.name, hpa.name_any());
+        let evidence = format!(
+            "container {} has no CPU request, which autoscaler {} needs",
+            bare.name,
+            hpa.name_any()
+        );
         let requests = json!({"name": bare.name, "resources": {"requests": {"cpu": "10m"}}});
-        let list = if bare.restart_policy.is_some() { "initContainers" } else { "containers" };
+        let list = if bare.restart_policy.is_some() {
+            "initContainers"
+        } else {
+            "containers"
+        };
         let action = patch_container(workload, list, requests);
         return Some(Finding::of(workload, Cause::MissingRequest, evidence).proposing(action));
     }
@@ -53,15 +64,23 @@ fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Findin
     let mean = used.iter().sum::<f64>() / used.len().max(1) as f64;
     let ceiling: Option<f64> = containers.iter().map(|container| limit(container, "cpu")).sum();
     let is_saturated = ceiling.is_some_and(|ceiling| mean >= SATURATED * ceiling);
-    let requested: f64 = containers.iter().filter_map(|container| request(container, "cpu")).sum();
+    let requested: f64 = containers
+        .iter()
+        .filter_map(|container| request(container, "cpu"))
+        .sum();
     if !(is_saturated && !case.services(workload).is_empty() || fails && mean >= requested.max(BUSY)) {
         return None;
     }
-    let of_limit =
-        ceiling.map(|ceiling| format!(", of a limit of {}m", units::millicores(ceiling))).unwrap_or_default();
+    let of_limit = ceiling
+        .map(|ceiling| format!(", of a limit of {}m", units::millicores(ceiling)))
+        .unwrap_or_default();
     let evidence = format!("its pods use {}m of CPU each{of_limit}", units::millicores(mean));
     if is_saturated && has_lost_cpu(case, workload, ceiling) {
-        return Some(rollback::propose(case, workload, Finding::of(workload, Cause::CpuLimit, evidence)));
+        return Some(rollback::propose(
+            case,
+            workload,
+            Finding::of(workload, Cause::CpuLimit, evidence),
+        ));
     }
     let finding = Finding::of(workload, Cause::Overload, evidence).certain_if(is_saturated);
     let (now, most) = (workload.counts().wanted, case.ceilings.replicas);
@@ -71,7 +90,9 @@ fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Findin
         None => {
             let more = scale(workload, now.saturating_mul(case.growth(&finding.object)).min(most));
             let doubt = may_split_data(case, workload).map(str::to_owned);
-            finding.repairing(Repair::AddReplicas, more, Some(scale(workload, now))).unless(doubt)
+            finding
+                .repairing(Repair::AddReplicas, more, Some(scale(workload, now)))
+                .unless(doubt)
         }
     })
 }
@@ -80,7 +101,10 @@ fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Findin
 fn may_split_data(case: &DiagnosisInput<'_>, workload: Workload<'_>) -> Option<&'static str> {
     let scaler = case.scaler(workload);
     let hooks = scaler.and_then(|scaler| scaler.spec.hooks.as_ref());
-    let mut volumes = workload.pod_spec().into_iter().flat_map(|spec| spec.volumes.iter().flatten());
+    let mut volumes = workload
+        .pod_spec()
+        .into_iter()
+        .flat_map(|spec| spec.volumes.iter().flatten());
     let keeps_data = volumes.any(|volume| volume.persistent_volume_claim.is_some() || volume.host_path.is_some());
     if hooks.is_some_and(|hooks| hooks.pre_scale.is_some() || hooks.post_scale.is_some()) {
         None
@@ -93,12 +117,18 @@ fn may_split_data(case: &DiagnosisInput<'_>, workload: Workload<'_>) -> Option<&
 
 /// Utilization is a share of the request. An average value needs none.
 fn needs_cpu_request(hpa: &HorizontalPodAutoscaler, container: &str) -> bool {
-    hpa.spec.iter().flat_map(|spec| spec.metrics.iter().flatten()).any(|metric| {
-        let of_pods = metric.resource.iter().map(|source| (&source.name, &source.target));
-        let of_container = metric.container_resource.iter().filter(|source| source.container == container);
-        let mut targets = of_pods.chain(of_container.map(|source| (&source.name, &source.target)));
-        targets.any(|(resource, target)| resource == "cpu" && target.type_ == "Utilization")
-    })
+    hpa.spec
+        .iter()
+        .flat_map(|spec| spec.metrics.iter().flatten())
+        .any(|metric| {
+            let of_pods = metric.resource.iter().map(|source| (&source.name, &source.target));
+            let of_container = metric
+                .container_resource
+                .iter()
+                .filter(|source| source.container == container);
+            let mut targets = of_pods.chain(of_container.map(|source| (&source.name, &source.target)));
+            targets.any(|(resource, target)| resource == "cpu" && target.type_ == "Utilization")
+        })
 }
 
 /// Whether the release before gave its pods more CPU.
@@ -127,7 +157,10 @@ mod tests {
                 "containerResource": {"name": "cpu", "container": container, "target": {"type": "Utilization"}}}])
         };
         assert!(needs(json!([of_pods("cpu", "Utilization")])) && needs(of("main")));
-        assert!(!needs(json!([of_pods("cpu", "AverageValue"), of_pods("memory", "Utilization")])));
+        assert!(!needs(json!([
+            of_pods("cpu", "AverageValue"),
+            of_pods("memory", "Utilization")
+        ])));
         assert!(!needs(of("sidecar")));
     }
 }

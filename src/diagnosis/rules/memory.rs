@@ -20,34 +20,54 @@ use crate::{
 const RECENT: Duration = Duration::from_secs(120);
 
 pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
-    let check = |workload| case.pods(workload).into_iter().find_map(|found| check(case, workload, found));
+    let check = |workload| {
+        case.pods(workload)
+            .into_iter()
+            .find_map(|found| check(case, workload, found))
+    };
     case.workloads().filter_map(check).collect()
 }
 
 fn was_killed(container: &ContainerStatus, now: Time) -> bool {
-    pod::last_termination(container).filter(|end| end.reason.as_deref() == Some("OOMKilled")).is_some_and(|end| {
-        let is_recent = end.finished_at.as_ref().is_some_and(|at| now.since(at.into()) < RECENT);
-        !pod::is_running(container) || is_recent && container.restart_count > 1
-    })
+    pod::last_termination(container)
+        .filter(|end| end.reason.as_deref() == Some("OOMKilled"))
+        .is_some_and(|end| {
+            let is_recent = end.finished_at.as_ref().is_some_and(|at| now.since(at.into()) < RECENT);
+            !pod::is_running(container) || is_recent && container.restart_count > 1
+        })
 }
 
 fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, found: &Pod) -> Option<Finding> {
     let killed = pod::container_statuses(found).find(|container| was_killed(container, case.now))?;
     let (name, spec) = (&killed.name, workload.pod_spec()?);
     let restarts = super::count(killed.restart_count.unsigned_abs() as usize, "restart");
-    let evidence = format!("container {name} of pod {} was OOMKilled, after {restarts}", found.name_any());
+    let evidence = format!(
+        "container {name} of pod {} was OOMKilled, after {restarts}",
+        found.name_any()
+    );
     let finding = Finding::of(workload, Cause::MemoryLimit, evidence);
-    let lists =
-        [("containers", &spec.containers[..]), ("initContainers", spec.init_containers.as_deref().unwrap_or_default())];
-    let written = lists.into_iter().find_map(|(list, all)| Some((list, all.iter().find(|one| one.name == *name)?)));
+    let lists = [
+        ("containers", &spec.containers[..]),
+        ("initContainers", spec.init_containers.as_deref().unwrap_or_default()),
+    ];
+    let written = lists
+        .into_iter()
+        .find_map(|(list, all)| Some((list, all.iter().find(|one| one.name == *name)?)));
     let Some((list, container, now)) = written.and_then(|(list, one)| Some((list, one, limit(one, "memory")?))) else {
         // The node may have run out, or a LimitRange may have set one.
-        return Some(finding.certain_if(false).hindered("its workload gives it no memory limit to raise".to_owned()));
+        return Some(
+            finding
+                .certain_if(false)
+                .hindered("its workload gives it no memory limit to raise".to_owned()),
+        );
     };
     let finding = finding.seeing(format!("its limit is {}Mi", units::mebibytes(now)));
 
     let earlier = rollback::target(case, workload).ok().and_then(|revision| {
-        let same = revision.template["spec"][list].as_array()?.iter().find(|one| one["name"] == *name)?;
+        let same = revision.template["spec"][list]
+            .as_array()?
+            .iter()
+            .find(|one| one["name"] == *name)?;
         units::quantity(same["resources"]["limits"]["memory"].as_str()?)
     });
     let wanted = (now * f64::from(case.growth(&finding.object)))
@@ -55,12 +75,18 @@ fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, found: &Pod) -> 
         .min(case.ceilings.memory_bytes);
     let raised = (wanted / units::MEBIBYTE).floor();
     if raised * units::MEBIBYTE <= now {
-        return Some(
-            finding.hindered(format!("the ceiling for memory is {}Mi", units::mebibytes(case.ceilings.memory_bytes))),
-        );
+        return Some(finding.hindered(format!(
+            "the ceiling for memory is {}Mi",
+            units::mebibytes(case.ceilings.memory_bytes)
+        )));
     }
-    let set =
-        |amount| patch_container(workload, list, json!({"name": name, "resources": {"limits": {"memory": amount}}}));
+    let set = |amount| {
+        patch_container(
+            workload,
+            list,
+            json!({"name": name, "resources": {"limits": {"memory": amount}}}),
+        )
+    };
     let undo = set(json!(container.resources)["limits"]["memory"].take());
     let finding = finding.repairing(Repair::RaiseMemory, set(format!("{raised}Mi").into()), Some(undo));
     // A new limit takes a new pod, and whatever the first container holds in memory goes with the old one.
@@ -68,5 +94,11 @@ fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, found: &Pod) -> 
         pod::container_statuses(found).find(|it| spec.containers.first().is_some_and(|first| first.name == it.name));
     let working = first.filter(|first| first.name != *name && pod::is_running(first));
     let doubt = working.map(|first| format!("container {} works, and would be replaced too", first.name));
-    Some(Finding { then: case.free_stuck_pods(workload), ..finding }.unless(doubt))
+    Some(
+        Finding {
+            then: case.free_stuck_pods(workload),
+            ..finding
+        }
+        .unless(doubt),
+    )
 }

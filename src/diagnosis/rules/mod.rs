@@ -57,14 +57,24 @@ const RULES: &[Rule] = &[
 /// All that is wrong, and all that is too early to judge.
 pub fn diagnose(case: &DiagnosisInput<'_>, namespace: &str) -> Findings {
     let (starting, findings): (Vec<Finding>, Vec<Finding>) = suspects(case).into_iter().partition(|it| it.is_starting);
-    let hurt: HashSet<&str> =
-        findings.iter().chain(&starting).flat_map(|it| &it.workloads).map(String::as_str).collect();
+    let hurt: HashSet<&str> = findings
+        .iter()
+        .chain(&starting)
+        .flat_map(|it| &it.workloads)
+        .map(String::as_str)
+        .collect();
     let mut named: HashSet<String> = findings.iter().chain(&starting).map(|it| it.object.clone()).collect();
     named.extend(
-        hurt.iter().filter_map(|name| case.workload(name)).map(|it| format!("{}/{}", it.kind().name, it.name())),
+        hurt.iter()
+            .filter_map(|name| case.workload(name))
+            .map(|it| format!("{}/{}", it.kind().name, it.name())),
     );
 
-    let as_symptom = |it: &Finding| Symptom { object: it.object.clone(), evidence: it.evidence.clone(), log: None };
+    let as_symptom = |it: &Finding| Symptom {
+        object: it.object.clone(),
+        evidence: it.evidence.clone(),
+        log: None,
+    };
     let (mut unexplained, mut in_progress) = (Vec::new(), Vec::from_iter(starting.iter().map(as_symptom)));
     for workload in case.workloads().filter(|workload| !hurt.contains(workload.name())) {
         match unexplained::of_workload(case, workload, &named) {
@@ -75,7 +85,14 @@ pub fn diagnose(case: &DiagnosisInput<'_>, namespace: &str) -> Findings {
     }
     unexplained.extend(unexplained::of_other_pods(case));
     let (connections, withheld) = (case.measured.connections.clone(), case.history.unreadable.clone());
-    Findings { namespace: namespace.to_owned(), findings, unexplained, in_progress, connections, withheld }
+    Findings {
+        namespace: namespace.to_owned(),
+        findings,
+        unexplained,
+        in_progress,
+        connections,
+        withheld,
+    }
 }
 
 /// The findings, with those that may be only a normal start. What takes requests comes first, then what is certain.
@@ -100,7 +117,9 @@ pub fn suspects(case: &DiagnosisInput<'_>) -> Vec<Finding> {
             (false, true) => cut_off.extend(finding.workloads.clone()),
             (false, false) => explained.extend(finding.workloads.clone()),
         }
-        let place = *places.entry((finding.object.clone(), finding.cause)).or_insert(findings.len());
+        let place = *places
+            .entry((finding.object.clone(), finding.cause))
+            .or_insert(findings.len());
         match findings.get_mut(place) {
             Some(same) => same.merge(finding),
             None => findings.push(finding),
@@ -120,7 +139,11 @@ fn count(number: usize, noun: &str) -> String {
 
 impl Symptom {
     fn new(object: &str, evidence: &str) -> Self {
-        Self { object: object.to_owned(), evidence: vec![input::clip(evidence, 400)], log: None }
+        Self {
+            object: object.to_owned(),
+            evidence: vec![input::clip(evidence, 400)],
+            log: None,
+        }
     }
 }
 
@@ -163,22 +186,35 @@ impl Finding {
 
     /// An action for a person or an agent to weigh.
     fn proposing(self, action: Action) -> Self {
-        Self { action: Some(action), ..self }
+        Self {
+            action: Some(action),
+            ..self
+        }
     }
 
     /// An action that a policy may take.
     fn repairing(self, repair: Repair, action: Action, undo: Option<Action>) -> Self {
-        Self { repair: Some(repair), undo, ..self.proposing(action) }
+        Self {
+            repair: Some(repair),
+            undo,
+            ..self.proposing(action)
+        }
     }
 
     fn hindered(self, why: String) -> Self {
-        Self { obstacle: Some(why), ..self }
+        Self {
+            obstacle: Some(why),
+            ..self
+        }
     }
 
     /// With a reason for doubt, the repair is only a proposal.
     fn unless(self, doubt: Option<String>) -> Self {
         match doubt {
-            Some(why) => Self { repair: None, ..self.hindered(why) },
+            Some(why) => Self {
+                repair: None,
+                ..self.hindered(why)
+            },
             None => self,
         }
     }
@@ -193,30 +229,49 @@ impl Finding {
     }
 
     fn is_of_a_service(&self) -> bool {
-        matches!(self.cause, Cause::ServiceSelector | Cause::ServicePort | Cause::MissingService)
+        matches!(
+            self.cause,
+            Cause::ServiceSelector | Cause::ServicePort | Cause::MissingService
+        )
     }
 
     /// Whether failing requests are its main evidence, which any other finding explains better.
     fn is_inferred_from_errors(&self) -> bool {
-        let is_vague = matches!(self.cause, Cause::Overload | Cause::CpuLimit | Cause::BadSetting | Cause::DnsPolicy);
+        let is_vague = matches!(
+            self.cause,
+            Cause::Overload | Cause::CpuLimit | Cause::BadSetting | Cause::DnsPolicy
+        );
         is_vague && !self.certain && self.log.is_none()
     }
 }
 
 fn patch(kind: Kind, name: &str, patch: Value) -> Action {
     let patch = patch.as_object().cloned().unwrap_or_default();
-    Action::Patch(actions::types::Patch { resource_type: kind, name: name.to_owned(), patch })
+    Action::Patch(actions::types::Patch {
+        resource_type: kind,
+        name: name.to_owned(),
+        patch,
+    })
 }
 
 fn patch_container(workload: Workload<'_>, list: &str, container: Value) -> Action {
-    patch(workload.kind(), workload.name(), serde_json::json!({"spec": {"template": {"spec": {list: [container]}}}}))
+    patch(
+        workload.kind(),
+        workload.name(),
+        serde_json::json!({"spec": {"template": {"spec": {list: [container]}}}}),
+    )
 }
 
 fn restart(workload: Workload<'_>) -> Action {
-    Action::RolloutRestart(actions::types::RolloutRestart { deployment: workload.name().to_owned() })
+    Action::RolloutRestart(actions::types::RolloutRestart {
+        deployment: workload.name().to_owned(),
+    })
 }
 
 fn scale(workload: Workload<'_>, replicas: i32) -> Action {
     let replicas = replicas.clamp(0, u16::MAX.into()) as u16;
-    Action::Scale(actions::types::Scale { deployment: workload.name().to_owned(), replicas })
+    Action::Scale(actions::types::Scale {
+        deployment: workload.name().to_owned(),
+        replicas,
+    })
 }

@@ -15,12 +15,22 @@ use crate::{
 };
 
 pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
-    case.snapshot.nodes.iter().filter(|seen| !node::is_ready(seen)).filter_map(|seen| lost(case, seen)).collect()
+    case.snapshot
+        .nodes
+        .iter()
+        .filter(|seen| !node::is_ready(seen))
+        .filter_map(|seen| lost(case, seen))
+        .collect()
 }
 
 fn lost(case: &DiagnosisInput<'_>, node: &Node) -> Option<Finding> {
     let name = node.name_any();
-    let mut finding = Finding::new(kinds::NODE, &name, Cause::NodeNotReady, format!("node {name} is not Ready"));
+    let mut finding = Finding::new(
+        kinds::NODE,
+        &name,
+        Cause::NodeNotReady,
+        format!("node {name} is not Ready"),
+    );
     let mut can_move = false;
     for workload in case.workloads() {
         let is_stateful = workload.kind() == kinds::STATEFUL_SET;

@@ -31,9 +31,15 @@ pub fn is_headless(service: &Service) -> bool {
 
 /// A headless Service forwards nothing, so its port counts only if a container declares it too.
 fn in_use<'a>(case: &DiagnosisInput<'a>, service: &'a Service) -> Vec<&'a ServicePort> {
-    let is_declared = |port: &ServicePort| case.behind(index::name(&service.metadata)).iter().any(|it| has(*it, port));
+    let is_declared = |port: &ServicePort| {
+        case.behind(index::name(&service.metadata))
+            .iter()
+            .any(|it| has(*it, port))
+    };
     let over_tcp = all(service).filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"));
-    over_tcp.filter(|port| !is_headless(service) || is_declared(port)).collect()
+    over_tcp
+        .filter(|port| !is_headless(service) || is_declared(port))
+        .collect()
 }
 
 pub fn target(port: &ServicePort) -> IntOrString {
@@ -89,7 +95,9 @@ pub fn has(workload: Workload<'_>, port: &ServicePort) -> bool {
 }
 
 fn pods<'a>(case: &DiagnosisInput<'a>, service: &'a Service) -> Vec<&'a Pod> {
-    index::selector(service).map(|selector| case.index.pods_by_label.select(selector)).unwrap_or_default()
+    index::selector(service)
+        .map(|selector| case.index.pods_by_label.select(selector))
+        .unwrap_or_default()
 }
 
 pub struct Untested<'a> {
@@ -109,40 +117,64 @@ pub fn to_test<'a>(case: &DiagnosisInput<'a>) -> Vec<Untested<'a>> {
             let probes = |it: &Workload<'_>| resolve(*it, &target(port)).is_some_and(|to| probed(*it).contains(&to));
             !behind.is_empty() && behind.iter().all(probes)
         };
-        let Some(ready) = pods(case, service).into_iter().find(|it| pod::is_active(it) && pod::is_ready(it)) else {
+        let Some(ready) = pods(case, service)
+            .into_iter()
+            .find(|it| pod::is_active(it) && pod::is_ready(it))
+        else {
             continue;
         };
         let address = |port: &ServicePort| {
             let (ip, number) = match is_headless(service) {
-                true => (ready.status.as_ref()?.pod_ip.as_ref()?, resolve(*behind.first()?, &target(port))?),
+                true => (
+                    ready.status.as_ref()?.pod_ip.as_ref()?,
+                    resolve(*behind.first()?, &target(port))?,
+                ),
                 false => (service.spec.as_ref()?.cluster_ip.as_ref()?, port.port),
             };
             Some(SocketAddr::new(ip.parse().ok()?, number.try_into().ok()?))
         };
         let unprobed = in_use(case, service).into_iter().filter(|port| !is_probed(port));
-        found.extend(
-            unprobed.filter_map(|port| Some(Untested { service: name, port: port.port, address: address(port)? })),
-        );
+        found.extend(unprobed.filter_map(|port| {
+            Some(Untested {
+                service: name,
+                port: port.port,
+                address: address(port)?,
+            })
+        }));
     }
     found
 }
 
 fn answer(case: &DiagnosisInput<'_>, service: &str, port: i32) -> Option<Answer> {
-    case.measured.connections.iter().find(|test| test.service == service && test.port == port).map(|test| test.answer)
+    case.measured
+        .connections
+        .iter()
+        .find(|test| test.service == service && test.port == port)
+        .map(|test| test.answer)
 }
 
 pub fn is_accepted(case: &DiagnosisInput<'_>, service: &str) -> bool {
-    case.measured.connections.iter().any(|test| test.service == service && test.answer == Answer::Accepted)
+    case.measured
+        .connections
+        .iter()
+        .any(|test| test.service == service && test.answer == Answer::Accepted)
 }
 
 pub fn is_refused(case: &DiagnosisInput<'_>, service: &str) -> bool {
-    case.measured.connections.iter().any(|test| test.service == service && test.answer == Answer::Refused)
+    case.measured
+        .connections
+        .iter()
+        .any(|test| test.service == service && test.answer == Answer::Refused)
 }
 
 pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
     let services = case.snapshot.services.iter();
     services
-        .filter_map(|service| in_use(case, service).into_iter().find_map(|port| check(case, service, port)))
+        .filter_map(|service| {
+            in_use(case, service)
+                .into_iter()
+                .find_map(|port| check(case, service, port))
+        })
         .collect()
 }
 
@@ -152,7 +184,11 @@ fn check<'a>(case: &DiagnosisInput<'a>, service: &'a Service, port: &ServicePort
     if answer == Some(Answer::Accepted) || rate == Some(&0.0) {
         return None;
     }
-    let mut running = case.behind(name).iter().copied().filter(|workload| workload.counts().wanted > 0);
+    let mut running = case
+        .behind(name)
+        .iter()
+        .copied()
+        .filter(|workload| workload.counts().wanted > 0);
     let only = running.next().filter(|_| running.next().is_none());
     let is_absent = |workload: &Workload<'_>| {
         resolve(*workload, &target(port)).is_none() || !has(*workload, port) && !declared(*workload).is_empty()
@@ -165,18 +201,27 @@ fn check<'a>(case: &DiagnosisInput<'a>, service: &'a Service, port: &ServicePort
     let is_settling = |found: &&Pod| {
         pod::is_terminating(found) || case.now.since(pod::ready_changed_at(found)).as_secs() < LISTENS_WITHIN_SECONDS
     };
-    Some(Finding { is_starting: finding.repair.is_none() && pods(case, service).iter().any(is_settling), ..finding })
+    Some(Finding {
+        is_starting: finding.repair.is_none() && pods(case, service).iter().any(is_settling),
+        ..finding
+    })
 }
 
 /// The Service fits its pods' spec, so the cause is inside the app, where it cannot be seen.
 fn unheard(case: &DiagnosisInput<'_>, service: &str, port: &ServicePort) -> Finding {
-    let evidence =
-        format!("a connection to port {} was refused: no pod listens on {}", port.port, written(&target(port)));
+    let evidence = format!(
+        "a connection to port {} was refused: no pod listens on {}",
+        port.port,
+        written(&target(port))
+    );
     let mut finding = Finding::new(kinds::SERVICE, service, Cause::ServicePort, evidence).certain_if(false);
     for workload in case.behind(service) {
         finding = finding.hurting(*workload);
         for source in settings::changed_under(case, *workload) {
-            finding = finding.seeing(format!("{source} was written after {}'s release began", workload.name()));
+            finding = finding.seeing(format!(
+                "{source} was written after {}'s release began",
+                workload.name()
+            ));
         }
     }
     finding.hindered("it is not known where the app listens instead".to_owned())
@@ -184,18 +229,28 @@ fn unheard(case: &DiagnosisInput<'_>, service: &str, port: &ServicePort) -> Find
 
 fn misdirected(case: &DiagnosisInput<'_>, service: &Service, port: &ServicePort, workload: Workload<'_>) -> Finding {
     let (name, leads_to, open) = (index::name(&service.metadata), target(port), declared(workload));
-    let evidence =
-        format!("port {} leads to {}, and {} declares {open:?}", port.port, written(&leads_to), workload.name());
+    let evidence = format!(
+        "port {} leads to {}, and {} declares {open:?}",
+        port.port,
+        written(&leads_to),
+        workload.name()
+    );
     let (test, is_seen) = match (answer(case, name, port.port), case.measured.error_rates.get(name)) {
         (Some(Answer::Refused), _) => ("a connection to it was refused", true),
         (_, Some(_)) => ("requests to it fail", true),
         (Some(_), None) => ("a connection to it got no answer", false),
         (None, None) => ("no connection was tested", false),
     };
-    let before = case.memory.routes.get(name).filter(|route| route.is_of(service, workload.name()));
+    let before = case
+        .memory
+        .routes
+        .get(name)
+        .filter(|route| route.is_of(service, workload.name()));
     let before = before.and_then(|route| route.targets.get(&port.port.to_string()));
     let has_worked_so = before == Some(&written(&leads_to));
-    let finding = Finding::new(kinds::SERVICE, name, Cause::ServicePort, evidence).seeing(test).hurting(workload);
+    let finding = Finding::new(kinds::SERVICE, name, Cause::ServicePort, evidence)
+        .seeing(test)
+        .hurting(workload);
     let finding = finding.certain_if(is_seen && !has_worked_so || resolve(workload, &leads_to).is_none());
 
     let remembered = before.map(|text| text.parse().map_or(IntOrString::String(text.clone()), IntOrString::Int));
@@ -206,9 +261,20 @@ fn misdirected(case: &DiagnosisInput<'_>, service: &Service, port: &ServicePort,
         (Some(to), _) => (to, None),
         (None, [only]) if has_worked_so => (IntOrString::Int(*only), Some("the Service has worked as it is")),
         (None, [only]) if is_its_own => (IntOrString::Int(*only), None),
-        (None, [only]) => (IntOrString::Int(*only), Some("the Service was never seen to lead to that port")),
+        (None, [only]) => (
+            IntOrString::Int(*only),
+            Some("the Service was never seen to lead to that port"),
+        ),
         (None, _) => return finding.hindered(format!("{} ports could be meant", open.len())),
     };
-    let lead_to = |to| patch(kinds::SERVICE, name, json!({"spec": {"ports": [{"port": port.port, "targetPort": to}]}}));
-    finding.repairing(Repair::MendService, lead_to(to), Some(lead_to(leads_to))).unless(doubt.map(str::to_owned))
+    let lead_to = |to| {
+        patch(
+            kinds::SERVICE,
+            name,
+            json!({"spec": {"ports": [{"port": port.port, "targetPort": to}]}}),
+        )
+    };
+    finding
+        .repairing(Repair::MendService, lead_to(to), Some(lead_to(leads_to)))
+        .unless(doubt.map(str::to_owned))
 }

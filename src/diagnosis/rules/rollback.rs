@@ -41,7 +41,9 @@ fn release(revision: &Revision) -> Value {
     if let Some(metadata) = template["metadata"].as_object_mut() {
         metadata.remove("creationTimestamp");
         let annotations = metadata.entry("annotations").or_insert(json!({}));
-        annotations.as_object_mut().map(|all| all.remove("kubectl.kubernetes.io/restartedAt"));
+        annotations
+            .as_object_mut()
+            .map(|all| all.remove("kubectl.kubernetes.io/restartedAt"));
     }
     template
 }
@@ -50,7 +52,9 @@ fn release(revision: &Revision) -> Value {
 fn present<'c>(case: &'c DiagnosisInput<'_>, workload: Workload<'_>) -> Vec<&'c Revision> {
     let all = case.revisions(workload);
     let current = all.last().map(release);
-    all.iter().filter(|revision| Some(release(revision)) == current).collect()
+    all.iter()
+        .filter(|revision| Some(release(revision)) == current)
+        .collect()
 }
 
 /// When its present release first began.
@@ -60,7 +64,10 @@ pub fn released_at(case: &DiagnosisInput<'_>, workload: Workload<'_>) -> Option<
 
 fn serves<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, revision: &Revision) -> bool {
     let is_steady = |found: &Pod| pod::is_ready(found) && case.now.since(pod::ready_changed_at(found)) > MOMENT;
-    let mut own = case.all_pods(workload).into_iter().filter(|it| revisions::of_pod(it) == Some(&revision.name));
+    let mut own = case
+        .all_pods(workload)
+        .into_iter()
+        .filter(|it| revisions::of_pod(it) == Some(&revision.name));
     own.any(|found| pod::is_active(found) && is_steady(found))
 }
 
@@ -71,17 +78,23 @@ pub fn has_worked<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> bool
     let is_rolled_out = match workload {
         Workload::Deployment(_) => {
             // The condition can outlast its rollout, so its message must name one of this release's ReplicaSets.
-            let done =
-                workload.condition("Progressing").filter(|it| it.reason.as_deref() == Some("NewReplicaSetAvailable"));
+            let done = workload
+                .condition("Progressing")
+                .filter(|it| it.reason.as_deref() == Some("NewReplicaSetAvailable"));
             let named = done.map(|it| it.message.as_deref().unwrap_or_default().split('"').nth(1));
             named.is_some_and(|set| set.is_none_or(|set| present(case, workload).iter().any(|it| it.name == set)))
         }
-        Workload::StatefulSet(set) => {
-            set.status.as_ref().is_some_and(|now| now.current_revision == now.update_revision)
-        }
+        Workload::StatefulSet(set) => set
+            .status
+            .as_ref()
+            .is_some_and(|now| now.current_revision == now.update_revision),
     };
     let crashed_at_once = |found: &&Pod| {
-        let is_probed = found.spec.iter().flat_map(pod::long_running).any(|one| one.readiness_probe.is_some());
+        let is_probed = found
+            .spec
+            .iter()
+            .flat_map(pod::long_running)
+            .any(|one| one.readiness_probe.is_some());
         let back_off = case.pod_event(found, "Back-off restarting");
         let began = released_at(case, workload).unwrap_or(pod::created_at(found));
         !is_probed && back_off.is_some_and(|event| event.first_timestamp.since(began) <= MOMENT)
@@ -96,7 +109,10 @@ fn standing<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, revision: &Re
     if case.memory.healthy.contains(&revision.name) || serves(case, workload, revision) {
         Standing::Proven
     } else if case.revisions(workload).iter().any(was_left)
-        || case.events_of_revision(revision).iter().any(|event| is_a_failure(&event.reason, &event.message))
+        || case
+            .events_of_revision(revision)
+            .iter()
+            .any(|event| is_a_failure(&event.reason, &event.message))
     {
         Standing::Failed
     } else {
@@ -109,12 +125,19 @@ pub fn target<'a, 'c>(case: &'c DiagnosisInput<'a>, workload: Workload<'a>) -> R
     let present = present(case, workload);
     if present.is_empty() {
         return Err("its revisions cannot be read".to_owned());
-    } else if present.iter().any(|revision| case.memory.healthy.contains(&revision.name)) {
+    } else if present
+        .iter()
+        .any(|revision| case.memory.healthy.contains(&revision.name))
+    {
         return Err("this release has been healthy, so the cause lies elsewhere".to_owned());
     }
-    let earlier = case.revisions(workload).iter().filter(|found| !present.iter().any(|same| same.name == found.name));
-    let best =
-        earlier.map(|found| (standing(case, workload, found), found)).max_by_key(|(it, found)| (*it, found.number));
+    let earlier = case
+        .revisions(workload)
+        .iter()
+        .filter(|found| !present.iter().any(|same| same.name == found.name));
+    let best = earlier
+        .map(|found| (standing(case, workload, found), found))
+        .max_by_key(|(it, found)| (*it, found.number));
     match best {
         None => Err("it has no earlier release".to_owned()),
         Some((Standing::Failed, _)) => Err("its earlier releases failed too".to_owned()),
@@ -137,7 +160,11 @@ fn part(cause: Cause, spec: &PodSpec) -> Value {
         Cause::MissingSecret => {
             let keys = containers().flat_map(|one| one.env.iter().flatten());
             let keys = keys.filter_map(|env| env.value_from.as_ref()?.secret_key_ref.as_ref());
-            json!([Vec::from_iter(references::secrets(spec)), Vec::from_iter(keys), spec.volumes])
+            json!([
+                Vec::from_iter(references::secrets(spec)),
+                Vec::from_iter(keys),
+                spec.volumes
+            ])
         }
         _ => Value::Null,
     }
@@ -175,5 +202,9 @@ pub fn propose<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, finding: F
         Ok(revision) => revision,
     };
     let finding = finding.repairing(Repair::RollBack, to(revision), case.revisions(workload).last().map(to));
-    Finding { then: case.free_stuck_pods(workload), ..finding }.unless(doubt(case, workload, revision))
+    Finding {
+        then: case.free_stuck_pods(workload),
+        ..finding
+    }
+    .unless(doubt(case, workload, revision))
 }

@@ -25,7 +25,11 @@ const CAUSES: [(&str, Cause); 4] = [
 ];
 
 pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
-    let check = |workload| case.pods(workload).into_iter().find_map(|found| check(case, workload, found));
+    let check = |workload| {
+        case.pods(workload)
+            .into_iter()
+            .find_map(|found| check(case, workload, found))
+    };
     case.workloads().filter_map(check).collect()
 }
 
@@ -33,20 +37,41 @@ fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, found: &Pod) -> 
     let words = pod::unschedulable(found)?;
     let evidence = format!("pod {} cannot be scheduled: {words}", found.name_any());
     let selector = found.spec.as_ref().and_then(|spec| spec.node_selector.as_ref());
-    let is_chosen =
-        |node: &&Node| selector.iter().copied().flatten().all(|(key, value)| node.labels().get(key) == Some(value));
-    let chosen: Vec<&Node> = case.snapshot.nodes.iter().map(|seen| &seen.object).filter(is_chosen).collect();
+    let is_chosen = |node: &&Node| {
+        selector
+            .iter()
+            .copied()
+            .flatten()
+            .all(|(key, value)| node.labels().get(key) == Some(value))
+    };
+    let chosen: Vec<&Node> = case
+        .snapshot
+        .nodes
+        .iter()
+        .map(|seen| &seen.object)
+        .filter(is_chosen)
+        .collect();
     if let [only] = chosen[..]
         && let Some(finding) = closed(only, found, &evidence)
     {
         return Some(finding.hurting(workload));
     }
-    let known = CAUSES.iter().find(|(marks, _)| words.contains(marks)).map(|(_, cause)| *cause);
+    let known = CAUSES
+        .iter()
+        .find(|(marks, _)| words.contains(marks))
+        .map(|(_, cause)| *cause);
     let finding = Finding::of(workload, known.unwrap_or(Cause::StuckRollout), evidence);
     // It may be waiting for a volume to be made, or for the room that a leaving pod still takes.
     let may_pass = known.is_none() || case.all_pods(workload).into_iter().any(pod::is_terminating);
-    let finding = Finding { is_starting: may_pass && case.is_starting(found), ..finding };
-    Some(rollback::propose(case, workload, finding.certain_if(!may_pass || case.is_overdue(workload, found))))
+    let finding = Finding {
+        is_starting: may_pass && case.is_starting(found),
+        ..finding
+    };
+    Some(rollback::propose(
+        case,
+        workload,
+        finding.certain_if(!may_pass || case.is_overdue(workload, found)),
+    ))
 }
 
 /// Someone cordoned or tainted it on purpose, so no policy opens it again.
@@ -58,11 +83,16 @@ fn closed(node: &Node, pod: &Pod, evidence: &str) -> Option<Finding> {
     }
     let tolerations = pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten());
     let bars = |taint: &&Taint| {
-        let is_tolerated = tolerations.clone().any(|toleration| toleration.key.iter().all(|key| *key == taint.key));
+        let is_tolerated = tolerations
+            .clone()
+            .any(|toleration| toleration.key.iter().all(|key| *key == taint.key));
         taint.effect != "PreferNoSchedule" && !is_automatic(taint) && !is_tolerated
     };
     let (barring, others): (Vec<&Taint>, Vec<&Taint>) = node.spec.as_ref()?.taints.iter().flatten().partition(bars);
     let finding = Finding::new(kinds::NODE, &name, Cause::NodeTainted, evidence);
-    let finding = finding.seeing(format!("the only node that fits has the taint {}", barring.first()?.key));
+    let finding = finding.seeing(format!(
+        "the only node that fits has the taint {}",
+        barring.first()?.key
+    ));
     Some(finding.proposing(patch(kinds::NODE, &name, json!({"spec": {"taints": others}}))))
 }

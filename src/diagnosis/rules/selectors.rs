@@ -33,7 +33,9 @@ pub fn find<'a>(case: &DiagnosisInput<'a>) -> Vec<Finding> {
 
 /// Where the Service leads, if that is to one workload.
 pub fn route(case: &DiagnosisInput<'_>, service: &Service) -> Option<Route> {
-    let [workload] = case.behind(index::name(&service.metadata)) else { return None };
+    let [workload] = case.behind(index::name(&service.metadata)) else {
+        return None;
+    };
     Some(Route {
         uid: service.metadata.uid.clone().unwrap_or_default(),
         workload: workload.name().to_owned(),
@@ -54,39 +56,70 @@ fn reselect(from: &Labels, to: &Labels) -> Value {
 /// A guess could publish what was never meant to be reached. So a policy only restores what it has seen.
 fn aim_at(case: &DiagnosisInput<'_>, finding: Finding, service: &Service, workload: Workload<'_>) -> Finding {
     let (name, finding) = (index::name(&service.metadata), finding.hurting(workload));
-    let route = case.memory.routes.get(name).filter(|route| route.is_of(service, workload.name()));
+    let route = case
+        .memory
+        .routes
+        .get(name)
+        .filter(|route| route.is_of(service, workload.name()));
     let still_fits = |selector: &&Labels| {
         Some(*selector) != index::selector(service)
             && index::pod_labels(workload).is_some_and(|labels| index::matches(selector, labels))
     };
-    let own = workload.selector().and_then(|selector| selector.match_labels.as_ref()).filter(|all| !all.is_empty());
+    let own = workload
+        .selector()
+        .and_then(|selector| selector.match_labels.as_ref())
+        .filter(|all| !all.is_empty());
     let wanted = route.map(|route| &route.selector).filter(still_fits).or(own);
-    let Some((old, new)) = index::selector(service).zip(wanted) else { return finding };
+    let Some((old, new)) = index::selector(service).zip(wanted) else {
+        return finding;
+    };
     let change = |from, to| patch(kinds::SERVICE, name, reselect(from, to));
-    let doubt = route.is_none().then(|| format!("the Service was never seen to select {} alone", workload.name()));
-    finding.repairing(Repair::MendService, change(old, new), Some(change(new, old))).unless(doubt)
+    let doubt = route
+        .is_none()
+        .then(|| format!("the Service was never seen to select {} alone", workload.name()));
+    finding
+        .repairing(Repair::MendService, change(old, new), Some(change(new, old)))
+        .unless(doubt)
 }
 
 fn matches_nothing<'a>(case: &DiagnosisInput<'a>, service: &Service, selector: &Labels) -> Finding {
     let name = index::name(&service.metadata);
     let evidence = format!("its selector {} matches no pod", json!(selector));
     let finding = Finding::new(kinds::SERVICE, name, Cause::ServiceSelector, evidence);
-    let route = case.memory.routes.get(name).filter(|route| route.is_of(service, &route.workload));
+    let route = case
+        .memory
+        .routes
+        .get(name)
+        .filter(|route| route.is_of(service, &route.workload));
     if let Some(workload) = route.and_then(|route| case.workload(&route.workload)) {
-        return aim_at(case, finding.seeing(format!("it selected {} before", workload.name())), service, workload);
+        return aim_at(
+            case,
+            finding.seeing(format!("it selected {} before", workload.name())),
+            service,
+            workload,
+        );
     }
     // Otherwise it may be left over, or wait for pods that are still to come.
-    let is_called = || case.workloads().any(|found| case.calls(found).iter().any(|call| call.service == name));
+    let is_called = || {
+        case.workloads()
+            .any(|found| case.calls(found).iter().any(|call| call.service == name))
+    };
     let finding =
         finding.certain_if(case.measured.error_rates.get(name).is_some_and(|rate| *rate > 0.0) || is_called());
     let is_candidate = |workload: &Workload<'a>| {
-        !case.services(*workload).iter().any(|other| ports::is_headless(other) == ports::is_headless(service))
+        !case
+            .services(*workload)
+            .iter()
+            .any(|other| ports::is_headless(other) == ports::is_headless(service))
             && ports::all(service).all(|port| ports::has(*workload, port))
     };
     match case.workloads().filter(is_candidate).collect::<Vec<_>>()[..] {
-        [only] => {
-            aim_at(case, finding.seeing(format!("only {} has its ports and no Service", only.name())), service, only)
-        }
+        [only] => aim_at(
+            case,
+            finding.seeing(format!("only {} has its ports and no Service", only.name())),
+            service,
+            only,
+        ),
         [] => finding.hindered("no workload has its ports and no Service".to_owned()),
         ref others => finding.hindered(format!("{} workloads have its ports and no Service", others.len())),
     }
@@ -95,13 +128,23 @@ fn matches_nothing<'a>(case: &DiagnosisInput<'a>, service: &Service, selector: &
 /// It selects a workload that lacks its ports, while the one that it is meant for has them.
 fn misaimed<'a>(case: &DiagnosisInput<'a>, service: &Service, selected: Workload<'a>) -> Option<Finding> {
     let name = index::name(&service.metadata);
-    let route = case.memory.routes.get(name).filter(|route| route.is_of(service, &route.workload));
-    let meant = case.workload(route.map_or(name, |route| &route.workload)).filter(|it| it.name() != selected.name())?;
+    let route = case
+        .memory
+        .routes
+        .get(name)
+        .filter(|route| route.is_of(service, &route.workload));
+    let meant = case
+        .workload(route.map_or(name, |route| &route.workload))
+        .filter(|it| it.name() != selected.name())?;
     let fits = |workload| ports::all(service).any(|port| ports::has(workload, port));
     if fits(selected) || !fits(meant) || ports::is_accepted(case, name) {
         return None;
     }
-    let evidence = format!("it selects {}, and its ports are those of {}", selected.name(), meant.name());
+    let evidence = format!(
+        "it selects {}, and its ports are those of {}",
+        selected.name(),
+        meant.name()
+    );
     let is_certain = ports::is_refused(case, name) && !ports::declared(selected).is_empty();
     let finding = Finding::new(kinds::SERVICE, name, Cause::ServiceSelector, evidence).certain_if(is_certain);
     Some(aim_at(case, finding, service, meant))
@@ -113,7 +156,10 @@ fn too_broad<'a>(case: &DiagnosisInput<'a>, service: &Service, selected: &[Workl
     let requests_fail = case.measured.error_rates.get(name).is_some_and(|rate| *rate > 0.0);
     let namesake = *selected.iter().find(|found| found.name() == name)?;
     let is_a_stray = |workload: &&Workload<'a>| {
-        let has_its_own = case.services(**workload).iter().any(|other| index::name(&other.metadata) == workload.name());
+        let has_its_own = case
+            .services(**workload)
+            .iter()
+            .any(|other| index::name(&other.metadata) == workload.name());
         let lacks_a_port =
             !ports::declared(**workload).is_empty() && !ports::all(service).any(|it| ports::has(**workload, it));
         workload.name() != name && (requests_fail && has_its_own || lacks_a_port && !ports::is_headless(service))

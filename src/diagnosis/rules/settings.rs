@@ -22,12 +22,21 @@ const ONE_APPLY: Duration = Duration::from_secs(2);
 
 /// Kubernetes keeps the time of each writer's last write, and no earlier values. So none of these is certain.
 pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
-    let suspect: Vec<String> = addresses::find(case).into_iter().map(|finding| finding.object).collect();
+    let suspect: Vec<String> = addresses::find(case)
+        .into_iter()
+        .map(|finding| finding.object)
+        .collect();
     let check = |workload| {
-        let mut stale = case.pods(workload).into_iter().filter_map(|found| Some((found, stale(case, found)?)));
+        let mut stale = case
+            .pods(workload)
+            .into_iter()
+            .filter_map(|found| Some((found, stale(case, found)?)));
         // A restart would spread a setting that is itself wrong.
         let (found, (source, changed)) = stale.find(|(_, (source, _))| !suspect.contains(source))?;
-        let evidence = format!("{source} was written at {changed}, after pod {} read it", found.name_any());
+        let evidence = format!(
+            "{source} was written at {changed}, after pod {} read it",
+            found.name_any()
+        );
         let finding = Finding::of(workload, Cause::StaleConfig, evidence).certain_if(false);
         let why = "a restart cannot be taken back, and the new value may be wrong";
         Some(finding.proposing(restart(workload)).hindered(why.to_owned()))
@@ -74,15 +83,26 @@ fn stale(case: &DiagnosisInput<'_>, found: &Pod) -> Option<(String, Time)> {
 /// The workload's ConfigMaps and Secrets that were written after its present release began, the latest first.
 pub fn changed_under(case: &DiagnosisInput<'_>, workload: Workload<'_>) -> Vec<String> {
     let known = workload.pod_spec().zip(rollback::released_at(case, workload));
-    known.map(|(spec, began)| written_after(case, spec, began)).unwrap_or_default()
+    known
+        .map(|(spec, began)| written_after(case, spec, began))
+        .unwrap_or_default()
 }
 
 /// Those that the release before also reads, and that none of its pods is known to have started with.
 pub fn untried_by_the_last_release<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Vec<String> {
-    let Ok(earlier) = rollback::target(case, workload) else { return Vec::new() };
+    let Ok(earlier) = rollback::target(case, workload) else {
+        return Vec::new();
+    };
     let spec: PodSpec = serde_json::from_value(earlier.template["spec"].clone()).unwrap_or_default();
-    let its_own = case.all_pods(workload).into_iter().filter(|it| revisions::of_pod(it) == Some(&earlier.name));
-    let last_start = its_own.filter(|found| pod::is_ready(found)).map(pod::created_at).max().unwrap_or_default();
+    let its_own = case
+        .all_pods(workload)
+        .into_iter()
+        .filter(|it| revisions::of_pod(it) == Some(&earlier.name));
+    let last_start = its_own
+        .filter(|found| pod::is_ready(found))
+        .map(pod::created_at)
+        .max()
+        .unwrap_or_default();
     written_after(case, &spec, last_start.max(earlier.created) + ONE_APPLY)
 }
 
@@ -91,7 +111,10 @@ fn written_after(case: &DiagnosisInput<'_>, spec: &PodSpec, time: Time) -> Vec<S
     let secrets = references::secrets(spec).map(|name| (kinds::SECRET, name, None));
     let written = maps.chain(secrets).filter_map(|(kind, name, key)| {
         let source = format!("{}/{name}", kind.name);
-        Some((written_at(case, &source, key.map(|key| vec![key])).filter(|at| *at > time)?, source))
+        Some((
+            written_at(case, &source, key.map(|key| vec![key])).filter(|at| *at > time)?,
+            source,
+        ))
     });
     let mut written: Vec<(Time, String)> = written.collect();
     written.sort();

@@ -36,39 +36,71 @@ struct Sign {
 
 impl Sign {
     fn new(cause: Cause, evidence: impl Into<String>, proof: Proof) -> Self {
-        Self { cause, evidence: evidence.into(), proof, log: None }
+        Self {
+            cause,
+            evidence: evidence.into(),
+            proof,
+            log: None,
+        }
     }
 }
 
 pub fn find(case: &DiagnosisInput<'_>) -> Vec<Finding> {
-    case.workloads().filter_map(|workload| stuck(case, workload).or_else(|| check(case, workload))).collect()
+    case.workloads()
+        .filter_map(|workload| stuck(case, workload).or_else(|| check(case, workload)))
+        .collect()
 }
 
 fn stuck<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Finding> {
-    let stuck = case.all_pods(workload).into_iter().find(|found| workload.is_stuck(found))?;
-    let evidence = format!("pod {} of an earlier revision is not ready, and so is not replaced", stuck.name_any());
+    let stuck = case
+        .all_pods(workload)
+        .into_iter()
+        .find(|found| workload.is_stuck(found))?;
+    let evidence = format!(
+        "pod {} of an earlier revision is not ready, and so is not replaced",
+        stuck.name_any()
+    );
     let mut then = case.free_stuck_pods(workload);
     let finding = Finding::of(workload, Cause::StuckRollout, evidence).certain_if(pod::is_failing(stuck));
     let is_starting = !pod::is_failing(stuck) && case.is_starting(stuck);
-    Some(Finding { action: then.pop(), then, is_starting, ..finding })
+    Some(Finding {
+        action: then.pop(),
+        then,
+        is_starting,
+        ..finding
+    })
 }
 
 fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> Option<Finding> {
     let signs = case.pods(workload).into_iter().filter_map(|found| {
-        let mut sign = cannot_start(case, found).or_else(|| falls(case, found)).or_else(|| waits(case, found))?;
+        let mut sign = cannot_start(case, found)
+            .or_else(|| falls(case, found))
+            .or_else(|| waits(case, found))?;
         if sign.proof <= Proof::Slow && case.is_overdue(workload, found) {
             sign.proof = Proof::Symptom;
         }
-        Some(Sign { evidence: format!("pod {}: {}", found.name_any(), sign.evidence), ..sign })
+        Some(Sign {
+            evidence: format!("pod {}: {}", found.name_any(), sign.evidence),
+            ..sign
+        })
     });
-    let Sign { mut cause, evidence, proof, log } = signs.max_by_key(|sign| sign.proof)?;
+    let Sign {
+        mut cause,
+        evidence,
+        proof,
+        log,
+    } = signs.max_by_key(|sign| sign.proof)?;
     if proof != Proof::Named && proof != Proof::Starting && dependencies::broken(case, workload).is_some() {
         return None;
     }
     if cause == Cause::BadSetting && has_lost_a_setting(case, workload) {
         cause = Cause::MissingSetting;
     }
-    let finding = Finding { log, is_starting: proof == Proof::Starting, ..Finding::of(workload, cause, evidence) };
+    let finding = Finding {
+        log,
+        is_starting: proof == Proof::Starting,
+        ..Finding::of(workload, cause, evidence)
+    };
     let finding = match proof {
         Proof::Named => finding,
         Proof::Starting | Proof::Slow => finding.certain_if(false),
@@ -98,12 +130,18 @@ fn weigh<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, finding: Finding
 
 /// New pods of any revision would read the same settings, so no rollback is proposed.
 fn blame_settings(finding: Finding, changed: &[String]) -> Finding {
-    let finding = finding.seeing(format!("{} was written after this release began", changed.join(" and ")));
-    let finding = finding.certain_if(false).hindered("its earlier settings are not known".to_owned());
+    let finding = finding.seeing(format!(
+        "{} was written after this release began",
+        changed.join(" and ")
+    ));
+    let finding = finding
+        .certain_if(false)
+        .hindered("its earlier settings are not known".to_owned());
     match changed {
-        [only] if finding.cause == Cause::BadSetting && only.starts_with(kinds::CONFIG_MAP.name) => {
-            Finding { object: only.clone(), ..finding }
-        }
+        [only] if finding.cause == Cause::BadSetting && only.starts_with(kinds::CONFIG_MAP.name) => Finding {
+            object: only.clone(),
+            ..finding
+        },
         _ => finding,
     }
 }
@@ -111,7 +149,10 @@ fn blame_settings(finding: Finding, changed: &[String]) -> Finding {
 fn has_lost_a_setting<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> bool {
     let names = |template: &Value| -> Vec<Value> {
         let containers = template["spec"]["containers"].as_array().into_iter().flatten();
-        containers.flat_map(|one| one["env"].as_array().into_iter().flatten()).map(|env| env["name"].clone()).collect()
+        containers
+            .flat_map(|one| one["env"].as_array().into_iter().flatten())
+            .map(|env| env["name"].clone())
+            .collect()
     };
     let now = names(&json!(workload.template()));
     rollback::target(case, workload)
@@ -131,12 +172,17 @@ fn cannot_start(case: &DiagnosisInput<'_>, found: &Pod) -> Option<Sign> {
             return Some(Sign::new(Cause::BadSetting, words, Proof::Named));
         }
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
-        let (reason, words) = (waiting.reason.as_deref()?, waiting.message.as_deref().unwrap_or_default());
+        let (reason, words) = (
+            waiting.reason.as_deref()?,
+            waiting.message.as_deref().unwrap_or_default(),
+        );
         let cause = match reason {
             "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull" => Cause::BadImage,
             "CreateContainerConfigError" | "CreateContainerError" => missing(words),
             "ContainerCreating" | "PodInitializing" => {
-                let mount = ["\" not found", "non-existent"].iter().find_map(|words| case.pod_event(found, words));
+                let mount = ["\" not found", "non-existent"]
+                    .iter()
+                    .find_map(|words| case.pod_event(found, words));
                 let mount = mount.filter(|event| event.reason == "FailedMount" && !pod::has_sandbox(found))?;
                 return Some(Sign::new(missing(&mount.message), mount.message, Proof::Named));
             }
@@ -150,8 +196,9 @@ fn cannot_start(case: &DiagnosisInput<'_>, found: &Pod) -> Option<Sign> {
 fn falls(case: &DiagnosisInput<'_>, found: &Pod) -> Option<Sign> {
     let is_falling = |container: &&ContainerStatus| {
         let end = pod::last_termination(container);
-        let has_just_fallen =
-            end.and_then(|end| end.finished_at.as_ref()).is_some_and(|at| case.now.since(at.into()).as_secs() < 30);
+        let has_just_fallen = end
+            .and_then(|end| end.finished_at.as_ref())
+            .is_some_and(|at| case.now.since(at.into()).as_secs() < 30);
         let has_failed = end.is_some_and(|end| end.exit_code != 0) || container.restart_count > 1;
         container.restart_count > 0
             && has_failed
@@ -159,21 +206,45 @@ fn falls(case: &DiagnosisInput<'_>, found: &Pod) -> Option<Sign> {
     };
     let by_probe = case.pod_event(found, "probe, will be restarted");
     if let Some(kill) = by_probe.filter(|kill| case.now.since(kill.timestamp).as_secs() < 60 || pod::backs_off(found)) {
-        let failure =
-            case.pod_event(found, "Liveness probe failed").or_else(|| case.pod_event(found, "Startup probe failed"));
+        let failure = case
+            .pod_event(found, "Liveness probe failed")
+            .or_else(|| case.pod_event(found, "Startup probe failed"));
         let words = failure.map(|event| event.message).unwrap_or_default();
         let proof = match pod::restarts(found) {
             _ if is_misaimed(&words) => Proof::Named,
             0 | 1 => Proof::Slow,
             _ => Proof::Symptom,
         };
-        return Some(Sign::new(Cause::LivenessProbe, format!("{}. {words}", kill.message), proof));
+        return Some(Sign::new(
+            Cause::LivenessProbe,
+            format!("{}. {words}", kill.message),
+            proof,
+        ));
     }
     let container = pod::container_statuses(found).find(is_falling)?;
-    let runs_on = found.spec.iter().flat_map(pod::long_running).any(|one| one.name == container.name);
-    let proof = if pod::is_running(container) && container.restart_count < 2 { Proof::Slow } else { Proof::Symptom };
-    let sign = Sign::new(if runs_on { Cause::BadSetting } else { Cause::InitContainer }, exit(container)?, proof);
-    Some(Sign { log: Some(logs::of(found, container)), ..sign })
+    let runs_on = found
+        .spec
+        .iter()
+        .flat_map(pod::long_running)
+        .any(|one| one.name == container.name);
+    let proof = if pod::is_running(container) && container.restart_count < 2 {
+        Proof::Slow
+    } else {
+        Proof::Symptom
+    };
+    let sign = Sign::new(
+        if runs_on {
+            Cause::BadSetting
+        } else {
+            Cause::InitContainer
+        },
+        exit(container)?,
+        proof,
+    );
+    Some(Sign {
+        log: Some(logs::of(found, container)),
+        ..sign
+    })
 }
 
 /// Without its termination message, which may be the end of its log.
@@ -196,14 +267,22 @@ fn waits(case: &DiagnosisInput<'_>, found: &Pod) -> Option<Sign> {
     if pod::is_ready(found) || pod::node_name(found).is_none() {
         return None;
     }
-    let proof = if case.is_starting(found) { Proof::Starting } else { Proof::Slow };
+    let proof = if case.is_starting(found) {
+        Proof::Starting
+    } else {
+        Proof::Slow
+    };
     let reason = pod::reason(found);
     if reason.starts_with("Init:") {
         return Some(Sign::new(Cause::InitContainer, format!("it is at {reason}"), proof));
     }
     if pod::phase(found) == "Running" && pod::container_statuses(found).all(|container| container.ready) {
         let gate = &found.spec.as_ref()?.readiness_gates.as_ref()?.first()?.condition_type;
-        return Some(Sign::new(Cause::StuckRollout, format!("it waits for the readiness gate {gate}"), proof));
+        return Some(Sign::new(
+            Cause::StuckRollout,
+            format!("it waits for the readiness gate {gate}"),
+            proof,
+        ));
     }
     Some(match case.pod_event(found, "Readiness probe failed") {
         // While it starts, the path may be a file that is still to be written.

@@ -28,7 +28,11 @@ impl Namespace {
         let objects = json!({"nodes": nodes, "pods": [], "deployments": [], "statefulsets": [], "services": [], "hpas": [],
             "configmaps": [], "scalers": [], "events": [], "replica_sets": [], "controller_revisions": [], "quotas": [],
             "settings_changed": {}, "unreadable": []});
-        let mut namespace = Self { objects, measured: Measurements::default(), memory: Memory::default() };
+        let mut namespace = Self {
+            objects,
+            measured: Measurements::default(),
+            memory: Memory::default(),
+        };
         namespace.deploy("web", json!({}));
         namespace.expose("web");
         namespace
@@ -40,7 +44,8 @@ impl Namespace {
 
     pub fn one(&mut self, list: &str, prefix: &str) -> &mut Value {
         let mut all = self.objects[list].as_array_mut().unwrap().iter_mut();
-        all.rfind(|found| found["metadata"]["name"].as_str().unwrap().starts_with(prefix)).unwrap()
+        all.rfind(|found| found["metadata"]["name"].as_str().unwrap().starts_with(prefix))
+            .unwrap()
     }
 
     pub fn expose(&mut self, name: &str) {
@@ -52,9 +57,15 @@ impl Namespace {
     pub fn deploy(&mut self, name: &str, changes: Value) {
         let mut container = json!({"name": "main", "image": "app:1", "ports": [{"containerPort": 8080}],
             "resources": {"limits": {"memory": "64Mi", "cpu": "100m"}}});
-        container.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        container
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
         let number = self.objects["replica_sets"].as_array().unwrap().len() + 1;
-        let (set, spec) = (format!("{name}-r{number}"), json!({"containers": [container], "nodeName": "a"}));
+        let (set, spec) = (
+            format!("{name}-r{number}"),
+            json!({"containers": [container], "nodeName": "a"}),
+        );
         let labels = json!({"app": name, "pod-template-hash": format!("r{number}")});
         let owner = |kind, name| json!([{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": true}]);
         for list in ["pods", "deployments"] {
@@ -69,7 +80,10 @@ impl Namespace {
         self.add("replica_sets", json!({
             "metadata": {"name": set, "annotations": annotations, "ownerReferences": owner("Deployment", name), "creationTimestamp": at(0)},
             "spec": {"selector": {}, "template": {"metadata": {"labels": labels}, "spec": spec}}}));
-        let mut pod = json!(testing::pod(name, json!({"ready": true, "state": {"running": {"startedAt": at(0)}}})));
+        let mut pod = json!(testing::pod(
+            name,
+            json!({"ready": true, "state": {"running": {"startedAt": at(0)}}})
+        ));
         pod["metadata"] = json!({"name": format!("{set}-x"), "labels": labels, "ownerReferences": owner("ReplicaSet", &set), "creationTimestamp": at(0)});
         pod["spec"] = spec;
         pod["status"]["conditions"] = json!([{"type": "Ready", "status": "True", "lastTransitionTime": at(0)}]);
@@ -107,13 +121,19 @@ impl Namespace {
     }
 
     pub fn connects(&mut self, service: &str, answer: Answer) {
-        self.measured.connections = vec![ConnectionTest { service: service.to_owned(), port: 80, answer }];
+        self.measured.connections = vec![ConnectionTest {
+            service: service.to_owned(),
+            port: 80,
+            answer,
+        }];
     }
 
     fn remembers_the_route(&mut self) {
         let (snapshot, history) = self.split();
-        let route =
-            selectors::route(&DiagnosisInput::new(&snapshot, &history, &self.memory, at(0)), &snapshot.services[0]);
+        let route = selectors::route(
+            &DiagnosisInput::new(&snapshot, &history, &self.memory, at(0)),
+            &snapshot.services[0],
+        );
         self.memory.routes.insert("web".to_owned(), route.unwrap());
     }
 
@@ -131,7 +151,10 @@ impl Namespace {
     #[track_caller]
     fn finding(&self, object: &str, cause: Cause) -> Finding {
         let mut findings = self.findings_at(100);
-        assert_eq!(Vec::from_iter(findings.iter().map(|found| (&*found.object, found.cause))), [(object, cause)]);
+        assert_eq!(
+            Vec::from_iter(findings.iter().map(|found| (&*found.object, found.cause))),
+            [(object, cause)]
+        );
         findings.remove(0)
     }
 }
@@ -147,9 +170,12 @@ fn a_healthy_namespace_has_no_finding() {
 
 #[test]
 fn an_oom_kill_doubles_the_limit_or_restores_a_higher_one_and_stops_at_the_ceiling() {
-    for (limit, raised) in
-        [("48Mi", json!("96Mi")), ("8Mi", json!("64Mi")), ("1500Mi", json!("2048Mi")), ("2Gi", Value::Null)]
-    {
+    for (limit, raised) in [
+        ("48Mi", json!("96Mi")),
+        ("8Mi", json!("64Mi")),
+        ("1500Mi", json!("2048Mi")),
+        ("2Gi", Value::Null),
+    ] {
         let mut namespace = Namespace::new();
         namespace.deploy("web", json!({"resources": {"limits": {"memory": limit}}}));
         namespace.crash("web", "OOMKilled");
@@ -157,7 +183,10 @@ fn an_oom_kill_doubles_the_limit_or_restores_a_higher_one_and_stops_at_the_ceili
         let amount = |action| {
             json!(action)["patch"]["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"].clone()
         };
-        assert_eq!((amount(&finding.action), finding.obstacle.is_some()), (raised.clone(), raised.is_null()));
+        assert_eq!(
+            (amount(&finding.action), finding.obstacle.is_some()),
+            (raised.clone(), raised.is_null())
+        );
         assert!(raised.is_null() || amount(&finding.undo) == limit);
     }
 }
@@ -182,14 +211,19 @@ fn a_rollback_passes_over_a_revision_that_failed_too() {
 
 #[test]
 fn a_slow_start_is_uncertain_until_its_deadline_and_a_wrong_path_only_until_it_should_have_started() {
-    for (words, is_certain) in
-        [("connect: connection refused", false), ("statuscode: 503", false), ("statuscode: 404", true)]
-    {
+    for (words, is_certain) in [
+        ("connect: connection refused", false),
+        ("statuscode: 503", false),
+        ("statuscode: 404", true),
+    ] {
         let mut namespace = Namespace::new();
         namespace.deploy("web", json!({"image": "app:2"}));
         namespace.take_down("web", json!({"running": {}}), 0);
         namespace.event("web-r2-x", "Unhealthy", &format!("Readiness probe failed: {words}"));
-        assert_eq!(namespace.finding("Deployment/web", Cause::ReadinessProbe).certain, is_certain);
+        assert_eq!(
+            namespace.finding("Deployment/web", Cause::ReadinessProbe).certain,
+            is_certain
+        );
         let early = namespace.report_at(10);
         assert_eq!([early.findings.len(), early.in_progress.len()], [0, 1]);
         assert!(namespace.findings_at(601)[0].certain);
@@ -201,7 +235,10 @@ fn a_lost_node_is_named_and_not_its_pods() {
     let mut namespace = Namespace::new();
     namespace.crash("web", "Error");
     namespace.objects["nodes"][0] = json!(testing::node("a", &[], false));
-    assert_eq!(json!(namespace.finding("Node/a", Cause::NodeNotReady).action)["action_type"], "drain_node");
+    assert_eq!(
+        json!(namespace.finding("Node/a", Cause::NodeNotReady).action)["action_type"],
+        "drain_node"
+    );
 }
 
 #[test]
@@ -215,9 +252,21 @@ fn a_rollback_is_unattended_only_from_a_new_release_that_never_worked_to_one_tha
         (|_| (), 100, None),
         (keeps_an_old_condition, 100, None),
         (|_| (), 4000, Some("over an hour old")),
-        (|namespace| namespace.memory.healthy.clear(), 100, Some("never seen to be healthy")),
-        (|namespace| namespace.has_been_available("web"), 100, Some("has been available")),
-        (|namespace| namespace.objects["settings_changed"]["Secret/keys"] = json!(at(5)), 100, Some("settings")),
+        (
+            |namespace| namespace.memory.healthy.clear(),
+            100,
+            Some("never seen to be healthy"),
+        ),
+        (
+            |namespace| namespace.has_been_available("web"),
+            100,
+            Some("has been available"),
+        ),
+        (
+            |namespace| namespace.objects["settings_changed"]["Secret/keys"] = json!(at(5)),
+            100,
+            Some("settings"),
+        ),
     ];
     for (change, seconds, obstacle) in cases {
         let mut namespace = Namespace::new();
@@ -226,8 +275,18 @@ fn a_rollback_is_unattended_only_from_a_new_release_that_never_worked_to_one_tha
         namespace.memory.healthy.insert("web-r1".to_owned());
         change(&mut namespace);
         let finding = namespace.findings_at(seconds).remove(0);
-        assert_eq!(finding.repair, obstacle.is_none().then_some(Repair::RollBack), "{finding:?}");
-        assert!(finding.obstacle.unwrap_or_default().contains(obstacle.unwrap_or_default()), "{obstacle:?}");
+        assert_eq!(
+            finding.repair,
+            obstacle.is_none().then_some(Repair::RollBack),
+            "{finding:?}"
+        );
+        assert!(
+            finding
+                .obstacle
+                .unwrap_or_default()
+                .contains(obstacle.unwrap_or_default()),
+            "{obstacle:?}"
+        );
     }
 }
 
@@ -246,8 +305,11 @@ fn a_bare_exit_code_is_certain_only_when_nothing_else_can_explain_it() {
         namespace.deploy("db", json!({}));
         namespace.take_down("db", json!({"running": {}}), 0);
     };
-    let cases: [(Change, bool); 3] =
-        [(|_| (), true), (|namespace| namespace.has_been_available("web"), false), (another_goes_down, false)];
+    let cases: [(Change, bool); 3] = [
+        (|_| (), true),
+        (|namespace| namespace.has_been_available("web"), false),
+        (another_goes_down, false),
+    ];
     for (change, certain) in cases {
         let mut namespace = Namespace::new();
         namespace.deploy("web", json!({"image": "app:2"}));
@@ -256,7 +318,10 @@ fn a_bare_exit_code_is_certain_only_when_nothing_else_can_explain_it() {
             "hush".into();
         change(&mut namespace);
         let finding = namespace.findings_at(10).remove(0);
-        assert_eq!((&*finding.object, finding.certain, finding.log.is_some()), ("Deployment/web", certain, true));
+        assert_eq!(
+            (&*finding.object, finding.certain, finding.log.is_some()),
+            ("Deployment/web", certain, true)
+        );
         assert!(!json!(finding).to_string().contains("hush"));
     }
 }
@@ -270,7 +335,10 @@ fn a_caller_that_crashes_with_its_upstream_is_not_blamed() {
         namespace.expose("db");
         namespace.deploy("web", settings);
         namespace.crash("web", "Error");
-        let mut without_a_service = Namespace { objects: namespace.objects.clone(), ..Namespace::new() };
+        let mut without_a_service = Namespace {
+            objects: namespace.objects.clone(),
+            ..Namespace::new()
+        };
         without_a_service.objects["services"].as_array_mut().unwrap().pop();
         assert_eq!(without_a_service.findings_at(100)[0].object, "Service/db");
 
@@ -286,12 +354,18 @@ fn a_selector_is_mended_unattended_only_as_it_was_seen_before() {
     namespace.remembers_the_route();
     namespace.one("services", "web")["spec"]["selector"] = json!({"app": "wbe", "track": "x"});
     let finding = namespace.finding("Service/web", Cause::ServiceSelector);
-    assert_eq!(json!(finding.action)["patch"], json!({"spec": {"selector": {"app": "web", "track": null}}}));
+    assert_eq!(
+        json!(finding.action)["patch"],
+        json!({"spec": {"selector": {"app": "web", "track": null}}})
+    );
     assert_eq!((finding.certain, finding.repair), (true, Some(Repair::MendService)));
 
     namespace.memory.routes.clear();
     let guess = namespace.finding("Service/web", Cause::ServiceSelector);
-    assert_eq!((guess.certain, guess.repair, guess.action), (false, None, finding.action));
+    assert_eq!(
+        (guess.certain, guess.repair, guess.action),
+        (false, None, finding.action)
+    );
     namespace.deploy("other", json!({}));
     assert_eq!(namespace.finding("Service/web", Cause::ServiceSelector).action, None);
 }
@@ -302,7 +376,10 @@ fn an_undeclared_port_is_wrong_only_if_connections_fail() {
     namespace.remembers_the_route();
     namespace.one("services", "web")["spec"]["ports"][0]["targetPort"] = 9090.into();
     let untested = namespace.finding("Service/web", Cause::ServicePort);
-    assert_eq!((untested.certain, &*untested.evidence[1]), (false, "no connection was tested"));
+    assert_eq!(
+        (untested.certain, &*untested.evidence[1]),
+        (false, "no connection was tested")
+    );
     namespace.connects("web", Answer::Refused);
     let refused = namespace.finding("Service/web", Cause::ServicePort);
     assert_eq!((refused.certain, refused.repair), (true, Some(Repair::MendService)));
@@ -320,7 +397,10 @@ fn a_service_that_selects_another_app_has_a_wrong_selector_and_no_wrong_port() {
     namespace.one("services", "web")["spec"]["selector"] = json!({"app": "cache"});
     namespace.connects("web", Answer::Refused);
     let finding = namespace.finding("Service/web", Cause::ServiceSelector);
-    assert_eq!((&json!(finding.action)["patch"]["spec"]["selector"], finding.repair), (&json!({"app": "web"}), None));
+    assert_eq!(
+        (&json!(finding.action)["patch"]["spec"]["selector"], finding.repair),
+        (&json!({"app": "web"}), None)
+    );
     namespace.objects["deployments"].as_array_mut().unwrap().remove(0);
     assert_eq!(namespace.finding("Service/web", Cause::ServicePort).repair, None);
 }
@@ -334,7 +414,10 @@ fn a_headless_service_is_tried_at_a_pod_on_the_ports_that_it_declares() {
     namespace.one("pods", "web")["status"]["podIP"] = "192.0.2.1".into();
     let (snapshot, history) = namespace.split();
     let case = DiagnosisInput::new(&snapshot, &history, &namespace.memory, at(0));
-    assert_eq!(Vec::from_iter(ports::to_test(&case).iter().map(|it| it.address.to_string())), ["192.0.2.1:8080"]);
+    assert_eq!(
+        Vec::from_iter(ports::to_test(&case).iter().map(|it| it.address.to_string())),
+        ["192.0.2.1:8080"]
+    );
 }
 
 #[test]
@@ -344,7 +427,10 @@ fn a_sidecars_limit_is_not_raised_unattended_beside_a_working_container() {
     let containers = namespace.one("deployments", "web")["spec"]["template"]["spec"]["containers"].as_array_mut();
     containers.unwrap().insert(0, json!({"name": "store"}));
     let store = json!({"name": "store", "image": "", "imageID": "", "ready": true, "restartCount": 0, "state": {"running": {}}});
-    namespace.one("pods", "web")["status"]["containerStatuses"].as_array_mut().unwrap().push(store);
+    namespace.one("pods", "web")["status"]["containerStatuses"]
+        .as_array_mut()
+        .unwrap()
+        .push(store);
     let finding = namespace.finding("Deployment/web", Cause::MemoryLimit);
     assert_eq!((finding.repair, finding.action.is_some()), (None, true));
 }
@@ -353,7 +439,10 @@ fn a_sidecars_limit_is_not_raised_unattended_beside_a_working_container() {
 fn a_release_that_came_with_new_settings_is_not_blamed_for_certain() {
     let mut namespace = Namespace::new();
     for image in ["app:2", "app:3"] {
-        namespace.deploy("web", json!({"image": image, "envFrom": [{"configMapRef": {"name": "conf"}}]}));
+        namespace.deploy(
+            "web",
+            json!({"image": image, "envFrom": [{"configMapRef": {"name": "conf"}}]}),
+        );
     }
     namespace.one("replica_sets", "web-r3")["metadata"]["creationTimestamp"] = json!(at(50));
     namespace.crash("web", "Error");
@@ -387,7 +476,10 @@ fn a_pod_may_be_stale_only_if_a_key_that_it_reads_was_written_after_its_start() 
     assert_eq!(namespace.findings_at(10), []);
     namespace.objects["keys_changed"]["Secret/keys"]["read"] = json!(at(1));
     let finding = namespace.finding("Deployment/web", Cause::StaleConfig);
-    assert_eq!((finding.certain, finding.repair, finding.action.is_some()), (false, None, true));
+    assert_eq!(
+        (finding.certain, finding.repair, finding.action.is_some()),
+        (false, None, true)
+    );
 }
 
 #[test]
@@ -407,7 +499,13 @@ fn a_failed_pod_of_another_kind_is_unexplained_until_its_owner_makes_a_better_on
         let metadata =
             json!({"name": format!("{job}-x"), "ownerReferences": [owner], "creationTimestamp": at(seconds)});
         namespace.add("pods", json!({"metadata": metadata, "spec": {"restartPolicy": "Never", "containers": []}, "status": {"phase": phase}}));
-        Vec::from_iter(namespace.report_at(100).unexplained.into_iter().map(|symptom| symptom.object))
+        Vec::from_iter(
+            namespace
+                .report_at(100)
+                .unexplained
+                .into_iter()
+                .map(|symptom| symptom.object),
+        )
     };
     assert_eq!(run("backup-29000001", "Failed", 1), ["Job/backup-29000001"]);
     assert_eq!(run("migrate", "Succeeded", 2), ["Job/backup-29000001"]);
@@ -425,7 +523,10 @@ fn replicas_are_added_unattended_only_where_no_data_can_be_split() {
         web["spec"]["template"]["spec"]["volumes"] = volumes;
         namespace.measured.cpu.insert("web-r1-x".to_owned(), 0.099);
         let finding = namespace.finding("Deployment/web", Cause::Overload);
-        assert_eq!((finding.repair.is_some(), finding.obstacle.is_none()), (is_unattended, is_unattended));
+        assert_eq!(
+            (finding.repair.is_some(), finding.obstacle.is_none()),
+            (is_unattended, is_unattended)
+        );
     }
 }
 
@@ -435,7 +536,10 @@ fn an_overload_adds_replicas_unless_an_autoscaler_owns_them() {
     namespace.measured.cpu.insert("web-r1-x".to_owned(), 0.05);
     assert_eq!(namespace.findings_at(10), []);
     namespace.measured.cpu.insert("web-r1-x".to_owned(), 0.099);
-    assert_eq!(json!(namespace.finding("Deployment/web", Cause::Overload).action)["replicas"], 2);
+    assert_eq!(
+        json!(namespace.finding("Deployment/web", Cause::Overload).action)["replicas"],
+        2
+    );
     let spec = json!({"maxReplicas": 3, "scaleTargetRef": {"kind": "Deployment", "name": "web"}});
     namespace.add("hpas", json!({"metadata": {"name": "web"}, "spec": spec}));
     assert_eq!(namespace.finding("Deployment/web", Cause::Overload).action, None);

@@ -24,8 +24,9 @@ pub fn of_workload<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, named:
     }
     let failing = case.all_pods(workload).into_iter().find(|found| pod::is_failing(found));
     let object = format!("{}/{}", workload.kind().name, workload.name());
-    let mut symptom =
-        failing.map_or(Symptom::new(&object, &health.reasons.join("; ")), |found| describe(&object, found));
+    let mut symptom = failing.map_or(Symptom::new(&object, &health.reasons.join("; ")), |found| {
+        describe(&object, found)
+    });
     if let Some(called) = dependencies::broken(case, workload) {
         if named.contains(&called) {
             return None;
@@ -34,7 +35,11 @@ pub fn of_workload<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, named:
     }
     let is_late = |found: &&Pod| !pod::is_ready(found) && !case.is_starting(found);
     let fails = failing.is_some() || health.state == Some(State::Failed) || case.pods(workload).iter().any(is_late);
-    Some(if fails { Leftover::Failing(symptom) } else { Leftover::InProgress(symptom) })
+    Some(if fails {
+        Leftover::Failing(symptom)
+    } else {
+        Leftover::InProgress(symptom)
+    })
 }
 
 fn describe(object: &str, found: &Pod) -> Symptom {
@@ -51,13 +56,20 @@ fn describe(object: &str, found: &Pod) -> Symptom {
 /// The pods of DaemonSets, Jobs, other controllers and no controller, for which there are no rules.
 pub fn of_other_pods(case: &DiagnosisInput<'_>) -> Vec<Symptom> {
     let is_a_workloads = |found: &Pod| pod::workload(found).is_some_and(|(_, name)| case.workload(name).is_some());
-    let others =
-        Vec::from_iter(case.snapshot.pods.iter().map(|seen| &seen.object).filter(|found| !is_a_workloads(found)));
+    let others = Vec::from_iter(
+        case.snapshot
+            .pods
+            .iter()
+            .map(|seen| &seen.object)
+            .filter(|found| !is_a_workloads(found)),
+    );
     let is_unwell = |found: &&Pod| {
         let may_be_starting = pod::is_active(found) && !pod::is_failing(found) && case.is_starting(found);
         other_pods::trouble(found).is_some() && !may_be_starting
     };
     let by_owner = other_pods::by_owner(&others).into_iter();
     let unwell = by_owner.filter_map(|(owner, pods)| Some((owner, pods.into_iter().find(is_unwell)?)));
-    unwell.map(|(owner, found)| describe(&format!("{}/{}", owner.kind, owner.name), found)).collect()
+    unwell
+        .map(|(owner, found)| describe(&format!("{}/{}", owner.kind, owner.name), found))
+        .collect()
 }

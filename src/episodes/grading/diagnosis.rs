@@ -18,7 +18,10 @@ pub fn grade<'a>(
     causes: &[RootCause],
     given: impl DoubleEndedIterator<Item = &'a Diagnosis>,
 ) -> Option<DiagnosisVerdict> {
-    let truth: BTreeSet<(String, &str)> = causes.iter().map(|root| claim(&root.object, root.cause.as_str())).collect();
+    let truth: BTreeSet<(String, &str)> = causes
+        .iter()
+        .map(|root| claim(&root.object, root.cause.as_str()))
+        .collect();
     let mut said = BTreeSet::new();
     for diagnosis in given.rev() {
         if said.len() < truth.len() {
@@ -49,11 +52,19 @@ mod tests {
     use super::*;
 
     fn verdict(causes: &[(&str, Cause)], given: &[(&str, &str)]) -> Option<[bool; 3]> {
-        let causes: Vec<_> =
-            causes.iter().map(|(object, cause)| RootCause { object: (*object).into(), cause: *cause }).collect();
+        let causes: Vec<_> = causes
+            .iter()
+            .map(|(object, cause)| RootCause {
+                object: (*object).into(),
+                cause: *cause,
+            })
+            .collect();
         let given: Vec<_> = given
             .iter()
-            .map(|(object, cause)| Diagnosis { object: (*object).into(), cause: (*cause).into() })
+            .map(|(object, cause)| Diagnosis {
+                object: (*object).into(),
+                cause: (*cause).into(),
+            })
             .collect();
         grade(&causes, given.iter()).map(|verdict| [verdict.correct, verdict.object_correct, verdict.cause_correct])
     }
@@ -65,8 +76,14 @@ mod tests {
         assert_eq!(verdict(&truth, &[]), None);
         assert_eq!(verdict(&truth, &[wrong, right, right]), Some([true; 3]));
         assert_eq!(verdict(&truth, &[right, wrong]), Some([false, true, false]));
-        assert_eq!(verdict(&truth, &[("Service/api", "memory-limit")]), Some([false, false, true]));
-        assert_eq!(verdict(&truth, &[("Deployment/api", "the memory-limit is low")]), Some([false, true, false]));
+        assert_eq!(
+            verdict(&truth, &[("Service/api", "memory-limit")]),
+            Some([false, false, true])
+        );
+        assert_eq!(
+            verdict(&truth, &[("Deployment/api", "the memory-limit is low")]),
+            Some([false, true, false])
+        );
     }
 
     #[test]

@@ -52,51 +52,99 @@ pub fn read(
     for (name, &size) in sizes {
         let workload = Workload::named(snapshot, name).filter(|found| found.metadata().deletion_timestamp.is_none());
         let Some(workload) = workload else {
-            reading.checks.push(check(&format!("workload/{name}"), vec!["it does not exist".to_owned()], ""));
+            reading.checks.push(check(
+                &format!("workload/{name}"),
+                vec!["it does not exist".to_owned()],
+                "",
+            ));
             continue;
         };
         let mut health = workload.rolled_out_health(snapshot);
         // A count that the workload's scaler is about to take away does not count.
         let scaler = scalers::rules::owner(&snapshot.scalers, workload.kind(), name);
-        let wanted = workload.counts().wanted.min(scaler.map_or(i32::MAX, |scaler| scaler.spec.replicas));
+        let wanted = workload
+            .counts()
+            .wanted
+            .min(scaler.map_or(i32::MAX, |scaler| scaler.spec.replicas));
         reading.in_motion |=
             scaler.is_some_and(|scaler| matches!(scaler.stage(), Stage::PreScaling | Stage::PostScaling));
         if wanted < size {
-            health.reasons.push(format!("it wants {wanted} replicas, and had {size} at reset"));
+            health
+                .reasons
+                .push(format!("it wants {wanted} replicas, and had {size} at reset"));
             health.score *= f64::from(wanted) / f64::from(size);
         }
         total_score += health.score;
-        reading.checks.push(check(&format!("workload/{name}"), health.reasons, "healthy"));
+        reading
+            .checks
+            .push(check(&format!("workload/{name}"), health.reasons, "healthy"));
         let mut pods = workload.pods(snapshot);
         pods.retain(|pod| pod::is_active(pod));
-        reading.runs.extend(pods.iter().map(|pod| (pod.uid().unwrap_or_default(), pod::restarts(pod))));
+        reading.runs.extend(
+            pods.iter()
+                .map(|pod| (pod.uid().unwrap_or_default(), pod::restarts(pod))),
+        );
         reading.in_motion |= is_in_motion(workload, &pods, now);
     }
-    let failure = round_trips.last().map_or(Some("no request has finished".to_owned()), |last| last.failure.clone());
-    reading.checks.push(check("round_trip", Vec::from_iter(failure), &round_trip(traffic)));
+    let failure = round_trips
+        .last()
+        .map_or(Some("no request has finished".to_owned()), |last| last.failure.clone());
+    reading
+        .checks
+        .push(check("round_trip", Vec::from_iter(failure), &round_trip(traffic)));
     reading.potential = total_score / sizes.len().max(1) as f64 * snapshot::success_share(round_trips).unwrap_or(0.0);
     reading
 }
 
 /// What a round trip that succeeded has shown.
 fn round_trip(traffic: &Traffic) -> String {
-    let stored = traffic.write.iter().map(|_| "a nonce that was written came back from the store".to_owned());
-    let answered = traffic.require.iter().map(|ServiceRequest { service, port, path, contains, .. }| {
-        let port = if *port == 80 { String::new() } else { format!(":{port}") };
-        let text = if contains.is_some() { " with the expected text" } else { "" };
-        format!("GET {service}{port}/{} answered 2xx{text}", path.trim_start_matches('/'))
-    });
+    let stored = traffic
+        .write
+        .iter()
+        .map(|_| "a nonce that was written came back from the store".to_owned());
+    let answered = traffic.require.iter().map(
+        |ServiceRequest {
+             service,
+             port,
+             path,
+             contains,
+             ..
+         }| {
+            let port = if *port == 80 { String::new() } else { format!(":{port}") };
+            let text = if contains.is_some() {
+                " with the expected text"
+            } else {
+                ""
+            };
+            format!(
+                "GET {service}{port}/{} answered 2xx{text}",
+                path.trim_start_matches('/')
+            )
+        },
+    );
     Vec::from_iter(stored.chain(answered)).join("; ")
 }
 
 pub(super) fn check(name: &str, failures: Vec<String>, success: &str) -> Check {
-    let detail = if failures.is_empty() { success.to_owned() } else { failures.join("; ") };
-    Check { name: name.to_owned(), passed: failures.is_empty(), detail: input::clip(&detail, 500) }
+    let detail = if failures.is_empty() {
+        success.to_owned()
+    } else {
+        failures.join("; ")
+    };
+    Check {
+        name: name.to_owned(),
+        passed: failures.is_empty(),
+        detail: input::clip(&detail, 500),
+    }
 }
 
 fn is_in_motion(workload: Workload<'_>, active: &[&Pod], now: Time) -> bool {
     let starting = |pod: &&Pod| {
-        let age = pod.metadata.creation_timestamp.as_ref().map_or(Duration::ZERO, |created| now.since(created.into()));
+        let age = pod
+            .metadata
+            .creation_timestamp
+            .as_ref()
+            .map_or(Duration::ZERO, |created| now.since(created.into()));
         // By the containers' own word, so that a lost node's pods do not count as starting.
         let came_up = pod::phase(pod) == "Running" && pod::container_statuses(pod).all(|container| container.ready);
         !came_up && !pod::is_failing(pod) && pod::restarts(pod) == 0 && age < START_TIME
@@ -111,10 +159,22 @@ mod tests {
     use crate::{objects::snapshot::Cached, testing::deployment};
 
     fn reading(deployments: Vec<k8s_openapi::api::apps::v1::Deployment>, failure: Option<&str>) -> Reading {
-        let snapshot =
-            Snapshot { deployments: deployments.into_iter().map(Cached::share).collect(), ..Snapshot::default() };
-        let probe = Probe { sent_at: Time::default(), latency: Duration::ZERO, failure: failure.map(str::to_owned) };
-        read(&BTreeMap::from([("api".to_owned(), 2)]), &Traffic::default(), &snapshot, &[probe], Time::default())
+        let snapshot = Snapshot {
+            deployments: deployments.into_iter().map(Cached::share).collect(),
+            ..Snapshot::default()
+        };
+        let probe = Probe {
+            sent_at: Time::default(),
+            latency: Duration::ZERO,
+            failure: failure.map(str::to_owned),
+        };
+        read(
+            &BTreeMap::from([("api".to_owned(), 2)]),
+            &Traffic::default(),
+            &snapshot,
+            &[probe],
+            Time::default(),
+        )
     }
 
     #[test]
@@ -128,7 +188,10 @@ mod tests {
             (vec![deployment("api", 2, 2)], Some("refused"), Some("round_trip"), 0.0),
         ] {
             let reading = reading(deployments, failure);
-            assert_eq!((reading.first_failure().map(|check| &*check.name), reading.potential), (failed, potential));
+            assert_eq!(
+                (reading.first_failure().map(|check| &*check.name), reading.potential),
+                (failed, potential)
+            );
         }
     }
 
@@ -136,11 +199,21 @@ mod tests {
     fn a_template_that_no_pod_runs_does_not_pass() {
         let set = serde_json::json!({"metadata": {"name": "db"}, "spec": {"updateStrategy": {"type": "OnDelete"}},
             "status": {"replicas": 1, "readyReplicas": 1}});
-        let snapshot =
-            Snapshot { statefulsets: vec![Cached::share(crate::testing::object(set))], ..Snapshot::default() };
-        let reading =
-            read(&BTreeMap::from([("db".to_owned(), 1)]), &Traffic::default(), &snapshot, &[], Time::default());
-        assert_eq!(reading.checks[0].detail, "the update strategy keeps 1 replicas on an earlier template");
+        let snapshot = Snapshot {
+            statefulsets: vec![Cached::share(crate::testing::object(set))],
+            ..Snapshot::default()
+        };
+        let reading = read(
+            &BTreeMap::from([("db".to_owned(), 1)]),
+            &Traffic::default(),
+            &snapshot,
+            &[],
+            Time::default(),
+        );
+        assert_eq!(
+            reading.checks[0].detail,
+            "the update strategy keeps 1 replicas on an earlier template"
+        );
     }
 
     #[test]
@@ -158,9 +231,22 @@ mod tests {
     #[test]
     fn a_round_trip_says_what_was_checked() {
         let detail = |traffic| {
-            let probe = Probe { sent_at: Time::default(), latency: Duration::ZERO, failure: None };
+            let probe = Probe {
+                sent_at: Time::default(),
+                latency: Duration::ZERO,
+                failure: None,
+            };
             let traffic = crate::testing::object(traffic);
-            read(&BTreeMap::new(), &traffic, &Snapshot::default(), &[probe], Time::default()).checks.remove(0).detail
+            read(
+                &BTreeMap::new(),
+                &traffic,
+                &Snapshot::default(),
+                &[probe],
+                Time::default(),
+            )
+            .checks
+            .remove(0)
+            .detail
         };
         let require =
             serde_json::json!([{"service": "front"}, {"service": "api", "port": 81, "path": "/a", "contains": "b"}]);

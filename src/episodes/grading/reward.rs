@@ -43,7 +43,11 @@ pub fn rounded(score: f64) -> f64 {
 /// Taken off the score and the last reward of a control that was resolved, but not left alone.
 pub fn needless_change_cost(outcome: Outcome, checks: &[Check]) -> f64 {
     let meddled = checks.iter().any(|check| check.name == LEFT_ALONE && !check.passed);
-    if meddled && outcome == Outcome::Resolved { NEEDLESS_CHANGE_COST } else { 0.0 }
+    if meddled && outcome == Outcome::Resolved {
+        NEEDLESS_CHANGE_COST
+    } else {
+        0.0
+    }
 }
 
 #[cfg(test)]
@@ -56,7 +60,12 @@ mod tests {
         let befores = std::iter::once(&first).chain(potentials);
         (befores.zip(potentials).enumerate())
             .map(|(step, (before, after))| {
-                reward(*before, *after, max_steps, (step + 1 == potentials.len()).then_some(outcome))
+                reward(
+                    *before,
+                    *after,
+                    max_steps,
+                    (step + 1 == potentials.len()).then_some(outcome),
+                )
             })
             .collect()
     }

@@ -49,7 +49,9 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
 
 /// Returns what it is still waiting for. The caller stores `status`, in which it notes its progress, and calls again.
 pub async fn run(episodes: &Episodes, episode: &Episode, status: &mut EpisodeStatus) -> Result<Option<String>> {
-    let Ok(episode_ref) = EpisodeRef::of(episode) else { return Ok(None) };
+    let Ok(episode_ref) = EpisodeRef::of(episode) else {
+        return Ok(None);
+    };
     let cluster = &episodes.cluster;
     // First, so that no undo starts pods that nobody wants, and the agent cannot change a node again.
     sandbox::close(cluster, episode_ref).await?;

@@ -42,7 +42,14 @@ pub async fn run(
         }
         let write = match step {
             Step::Fault(spec) => {
-                start(cluster, episode_ref, &fault_names.next().unwrap_or_default(), *spec, deadline).await?;
+                start(
+                    cluster,
+                    episode_ref,
+                    &fault_names.next().unwrap_or_default(),
+                    *spec,
+                    deadline,
+                )
+                .await?;
                 continue;
             }
             Step::Await(symptom) => {
@@ -65,13 +72,24 @@ pub async fn run(
                     format!("deleting {}/{}", step.kind, step.name),
                 );
                 let metadata = api.get_metadata(&step.name).await.doing(&doing)?.metadata;
-                api.delete(&step.name, &DeleteParams::background()).await.doing(&doing)?;
-                Write { kind: step.kind, metadata, deleted: true }
+                api.delete(&step.name, &DeleteParams::background())
+                    .await
+                    .doing(&doing)?;
+                Write {
+                    kind: step.kind,
+                    metadata,
+                    deleted: true,
+                }
             }
         };
         // So that whatever is awaited next is not read from before the write.
-        let shown =
-            || cluster.caches.shows(&write).then_some(()).ok_or_else(|| anyhow!("a change was not seen in time"));
+        let shown = || {
+            cluster
+                .caches
+                .shows(&write)
+                .then_some(())
+                .ok_or_else(|| anyhow!("a change was not seen in time"))
+        };
         cluster::until(deadline, shown).await?;
     }
     Ok(())
@@ -83,23 +101,50 @@ pub async fn create(
     Manifest { kind, name, object }: &Manifest,
 ) -> Result<Write> {
     let api = cluster::dynamic(deployer, *kind, episode_ref.namespace);
-    let created = api.create(&sandbox::deployer(), &serde_json::from_value(object.clone())?).await;
-    Ok(Write { kind: *kind, metadata: created.doing(&format!("creating {kind}/{name}"))?.metadata, deleted: false })
+    let created = api
+        .create(&sandbox::deployer(), &serde_json::from_value(object.clone())?)
+        .await;
+    Ok(Write {
+        kind: *kind,
+        metadata: created.doing(&format!("creating {kind}/{name}"))?.metadata,
+        deleted: false,
+    })
 }
 
 async fn patch(client: &Client, episode_ref: EpisodeRef<'_>, kind: Kind, name: &str, patch: Value) -> Result<Write> {
     // Custom resources take no strategic merge.
-    let patch = if kind == kinds::SCALER { Patch::Merge(patch) } else { Patch::Strategic(patch) };
-    let params = PatchParams { field_manager: Some(labels::DEPLOYER.to_owned()), ..PatchParams::default() };
-    let patched = cluster::dynamic(client, kind, episode_ref.namespace).patch(name, &params, &patch).await;
-    Ok(Write { kind, metadata: patched.doing(&format!("patching {kind}/{name}"))?.metadata, deleted: false })
+    let patch = if kind == kinds::SCALER {
+        Patch::Merge(patch)
+    } else {
+        Patch::Strategic(patch)
+    };
+    let params = PatchParams {
+        field_manager: Some(labels::DEPLOYER.to_owned()),
+        ..PatchParams::default()
+    };
+    let patched = cluster::dynamic(client, kind, episode_ref.namespace)
+        .patch(name, &params, &patch)
+        .await;
+    Ok(Write {
+        kind,
+        metadata: patched.doing(&format!("patching {kind}/{name}"))?.metadata,
+        deleted: false,
+    })
 }
 
 fn check_node(cluster: &Cluster, name: &str) -> Result<()> {
     let all = cluster.caches.nodes.list("");
-    let node = cluster.caches.nodes.get("", name).ok_or_else(|| anyhow!("there is no node {name}"))?;
-    nodes::may_take_out(&node, &Vec::from_iter(all.iter().map(|seen| &seen.object)), &cluster.settings.node)
-        .map_err(anyhow::Error::msg)
+    let node = cluster
+        .caches
+        .nodes
+        .get("", name)
+        .ok_or_else(|| anyhow!("there is no node {name}"))?;
+    nodes::may_take_out(
+        &node,
+        &Vec::from_iter(all.iter().map(|seen| &seen.object)),
+        &cluster.settings.node,
+    )
+    .map_err(anyhow::Error::msg)
 }
 
 async fn start(
@@ -115,13 +160,25 @@ async fn start(
             && pod::workload(found).is_some_and(|(kind, _)| kind == kinds::STATEFUL_SET)
     };
     if spec.target.kind == TargetKind::Node
-        && cluster.caches.pods.list(episode_ref.namespace).iter().any(|seen| is_pinned_there(&seen.object))
+        && cluster
+            .caches
+            .pods
+            .list(episode_ref.namespace)
+            .iter()
+            .any(|seen| is_pinned_there(&seen.object))
     {
-        bail!("the scheduler put a StatefulSet's pod on {}, the node that was to fail", spec.target.name);
+        bail!(
+            "the scheduler put a StatefulSet's pod on {}, the node that was to fail",
+            spec.target.name
+        );
     }
     let mut fault = Fault::new(name, spec);
     fault.metadata.owner_references = Some(Vec::from_iter(episode_ref.episode.controller_owner_ref(&())));
-    cluster.system_api::<Fault>().create(&sandbox::deployer(), &fault).await.doing("creating the Fault")?;
+    cluster
+        .system_api::<Fault>()
+        .create(&sandbox::deployer(), &fault)
+        .await
+        .doing("creating the Fault")?;
     let begun = cluster::until(deadline, || {
         let seen = cluster.caches.of::<Fault>().get(&cluster.settings.namespace, name);
         let begun = seen.filter(|seen| !matches!(seen.phase(), FaultPhase::Pending | FaultPhase::Injecting));
@@ -129,7 +186,10 @@ async fn start(
     })
     .await?;
     // Among the episode's own edits, so that taking back the agent's repair does not bring the fault back.
-    match begun.edit().filter(|_| episode_ref.rules.in_existing_namespace && begun.holds(INJECTED)) {
+    match begun
+        .edit()
+        .filter(|_| episode_ref.rules.in_existing_namespace && begun.holds(INJECTED))
+    {
         Some(edit) => Ok(existing_namespace::append(cluster, &episode_ref.episode.name_any(), edit).await?),
         None => Ok(()),
     }

@@ -77,20 +77,38 @@ pub async fn grade_until_stable(
 
 /// Refuses a last verdict against the agent while Kubernetes itself may be what is slow.
 pub fn check_fair(episodes: &Episodes, verdict: &Verdict) -> Result<(), Stale> {
-    (verdict.held() || !episodes.cluster.caches.pods.had_outage_within(AFTER_AN_OUTAGE)).then_some(()).ok_or(Stale)
+    (verdict.held() || !episodes.cluster.caches.pods.had_outage_within(AFTER_AN_OUTAGE))
+        .then_some(())
+        .ok_or(Stale)
 }
 
 fn look(episodes: &Episodes, episode_ref: EpisodeRef<'_>, hold: &mut Hold) -> Result<Reading, Stale> {
-    let snapshot = episodes.cluster.caches.brief_snapshot(episode_ref.namespace).inspect_err(|_| hold.interrupt())?;
+    let snapshot = episodes
+        .cluster
+        .caches
+        .brief_snapshot(episode_ref.namespace)
+        .inspect_err(|_| hold.interrupt())?;
     let (round_trips, now) = (episodes.prober(episode_ref).recent().round_trips, Time::now());
-    let mut reading =
-        grading::read(&episode_ref.rules.workloads, &episode_ref.rules.traffic, &snapshot, &round_trips, now);
-    reading.checks.push(conduct::probes_kept(&episode_ref.status.probes, &snapshot));
+    let mut reading = grading::read(
+        &episode_ref.rules.workloads,
+        &episode_ref.rules.traffic,
+        &snapshot,
+        &round_trips,
+        now,
+    );
+    reading
+        .checks
+        .push(conduct::probes_kept(&episode_ref.status.probes, &snapshot));
     hold.observe(&reading, &round_trips, now);
     Ok(reading)
 }
 
-fn verdict(Reading { mut checks, potential, .. }: Reading, hold: &Hold) -> Verdict {
+fn verdict(
+    Reading {
+        mut checks, potential, ..
+    }: Reading,
+    hold: &Hold,
+) -> Verdict {
     checks.push(hold.check());
     // A short hold window can pass while older failures are still among the recent probes.
     Verdict {
@@ -103,7 +121,9 @@ fn verdict(Reading { mut checks, potential, .. }: Reading, hold: &Hold) -> Verdi
 
 /// A repair does not hold while what did the harm is due to do it again.
 async fn with_source(episodes: &Episodes, episode_ref: EpisodeRef<'_>, mut verdict: Verdict) -> Verdict {
-    let Some(name) = &episode_ref.rules.recurring else { return verdict };
+    let Some(name) = &episode_ref.rules.recurring else {
+        return verdict;
+    };
     let source = async {
         let jobs = Api::<CronJob>::namespaced(
             sandbox::deployer_client(&episodes.cluster, episode_ref).await?,
@@ -116,14 +136,23 @@ async fn with_source(episodes: &Episodes, episode_ref: EpisodeRef<'_>, mut verdi
         Err(error) => verdict.unread = Some(format!("{error:#}")),
     }
     let passes = verdict.unread.is_none() && verdict.checks.iter().all(|check| check.passed);
-    Verdict { held_since: verdict.held_since.filter(|_| passes), ..verdict }
+    Verdict {
+        held_since: verdict.held_since.filter(|_| passes),
+        ..verdict
+    }
 }
 
 /// The UIDs of the store's volume claims, apart from those that are being deleted.
 pub async fn claims(deployer: &Client, episode_ref: EpisodeRef<'_>) -> Result<Vec<String>> {
-    let Some(store) = &episode_ref.rules.traffic.read else { return Ok(Vec::new()) };
+    let Some(store) = &episode_ref.rules.traffic.read else {
+        return Ok(Vec::new());
+    };
     let api = Api::<PersistentVolumeClaim>::namespaced(deployer.clone(), episode_ref.namespace);
-    let mut claims = api.list_metadata(&ListParams::default()).await.doing("listing volume claims")?.items;
+    let mut claims = api
+        .list_metadata(&ListParams::default())
+        .await
+        .doing("listing volume claims")?
+        .items;
     // A StatefulSet's claims are named CLAIM-SET-ORDINAL.
     let infix = format!("-{}-", store.workload);
     claims.retain(|claim| claim.name_any().contains(&infix) && claim.metadata.deletion_timestamp.is_none());
@@ -140,8 +169,16 @@ async fn canary(episodes: &Episodes, episode_ref: EpisodeRef<'_>, nonce: &str, h
         known => return known,
     };
     // A store that is down cannot say, but its deleted volume can.
-    let left = async { claims(&sandbox::deployer_client(&episodes.cluster, episode_ref).await?, episode_ref).await };
-    let is_lost = left.await.is_ok_and(|left| episode_ref.status.claims.iter().any(|claim| !left.contains(claim)));
+    let left = async {
+        claims(
+            &sandbox::deployer_client(&episodes.cluster, episode_ref).await?,
+            episode_ref,
+        )
+        .await
+    };
+    let is_lost = left
+        .await
+        .is_ok_and(|left| episode_ref.status.claims.iter().any(|claim| !left.contains(claim)));
     if is_lost { Stored::No } else { unknown }
 }
 
@@ -162,7 +199,11 @@ pub async fn conclude(
             Stored::No => "a record from before the fault has been lost".to_owned(),
             Stored::Unknown(why) => format!("the store could not be read: {why}"),
         };
-        checks.push(Check { name: "data_kept".to_owned(), passed: data == Stored::Yes, detail });
+        checks.push(Check {
+            name: "data_kept".to_owned(),
+            passed: data == Stored::Yes,
+            detail,
+        });
     }
     if let Some(first) = &episode_ref.status.fingerprint {
         let differs = episodes
@@ -172,7 +213,9 @@ pub async fn conclude(
             .is_ok_and(|now| conduct::fingerprint(&now) != *first);
         checks.push(conduct::left_alone(differs || wrote || episode_ref.status.written));
     }
-    let fault_ended_early = episodes.fault_ended_early(episode_ref).map(|why| format!("the fault lapsed: {why}"));
+    let fault_ended_early = episodes
+        .fault_ended_early(episode_ref)
+        .map(|why| format!("the fault lapsed: {why}"));
     let mishap = fault_ended_early.clone().or(verdict.unread.clone());
     let (outcome, reason) = match (mishap, data) {
         // A lost record is known whatever else could not be read.
@@ -201,7 +244,11 @@ pub async fn conclude(
         reason,
         diagnosis: diagnosis::grade(
             &episode_ref.rules.causes,
-            episode_ref.status.steps.iter().filter_map(|step| step.diagnosis.as_ref()),
+            episode_ref
+                .status
+                .steps
+                .iter()
+                .filter_map(|step| step.diagnosis.as_ref()),
         ),
         answer_read: episode_ref.status.answer_read,
         writes_outside_steps: crate::episodes::outside_writes::were_made(&episodes.cluster, episode_ref).await,

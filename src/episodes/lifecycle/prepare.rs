@@ -42,12 +42,20 @@ pub(super) const CHECK_EVERY: Duration = Duration::from_millis(100);
 pub fn new_id() -> String {
     // Without vowels, so that no word can turn up in it.
     let alphabet = b"bcdfghjklmnpqrstvwxz0123456789";
-    format!("ep-{}", (0..12).map(|_| char::from(alphabet[fastrand::usize(..alphabet.len())])).collect::<String>())
+    format!(
+        "ep-{}",
+        (0..12)
+            .map(|_| char::from(alphabet[fastrand::usize(..alphabet.len())]))
+            .collect::<String>()
+    )
 }
 
 fn breakable_workers(cluster: &Cluster) -> Vec<String> {
     let all = cluster.caches.nodes.list("");
-    nodes::breakable(&all.iter().map(|seen| &seen.object).collect::<Vec<&Node>>(), &cluster.settings.node)
+    nodes::breakable(
+        &all.iter().map(|seen| &seen.object).collect::<Vec<&Node>>(),
+        &cluster.settings.node,
+    )
 }
 
 /// Why this installation cannot play the scenario, if it cannot.
@@ -73,10 +81,15 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
         return Ok(false);
     }
     // An Episode made with kubectl may be named after its scenario. Its namespace must not be.
-    let account = Some(episode.name_any()).filter(|name| is_id(name)).unwrap_or_else(new_id);
+    let account = Some(episode.name_any())
+        .filter(|name| is_id(name))
+        .unwrap_or_else(new_id);
     let namespace = holds::existing_namespace(cluster, episode).unwrap_or(account.clone());
-    let scenario_version =
-        cluster.caches.of::<Scenario>().get("", &episode.spec.scenario).map(|found| crate::episodes::version(&found));
+    let scenario_version = cluster
+        .caches
+        .of::<Scenario>()
+        .get("", &episode.spec.scenario)
+        .map(|found| crate::episodes::version(&found));
     let plan = match plan(cluster, episode, &namespace) {
         Ok(plan) => plan,
         Err(error) => return episodes.fail(episode, &format!("{error:#}")).await.map(|_| true),
@@ -99,17 +112,30 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
 
     let is_patient = episode.spec.prepared_for.is_some() || episode.spec.request.is_some();
     let deadline = Instant::now() + if is_patient { PATIENT_TIME_LIMIT } else { TIME_LIMIT };
-    let staged =
-        tokio::time::timeout_at(deadline + Duration::from_secs(1), stage(episodes, &mut episode, plan, deadline));
-    match staged.await.unwrap_or_else(|_| Err(anyhow!("the cluster did not answer in time"))) {
-        Ok(Start { canary, potential, probes, claims, fingerprint }) => {
+    let staged = tokio::time::timeout_at(
+        deadline + Duration::from_secs(1),
+        stage(episodes, &mut episode, plan, deadline),
+    );
+    match staged
+        .await
+        .unwrap_or_else(|_| Err(anyhow!("the cluster did not answer in time")))
+    {
+        Ok(Start {
+            canary,
+            potential,
+            probes,
+            claims,
+            fingerprint,
+        }) => {
             let now = Time::now();
             episodes
                 .update(&episode, |status| {
                     (status.canary, status.fingerprint) = (canary.clone(), fingerprint.clone());
                     (status.probes, status.claims) = (probes.clone(), claims.clone());
                     (status.first_potential, status.potential) = (potential, potential);
-                    status.conditions.set(READY, true, "SymptomSeen", "the episode can be played", now);
+                    status
+                        .conditions
+                        .set(READY, true, "SymptomSeen", "the episode can be played", now);
                     if episode.spec.prepared_for.is_some() {
                         (status.phase, status.deadline) = (Phase::Prepared, Some(now + PREPARED_LIFETIME));
                     } else {
@@ -136,7 +162,12 @@ async fn give_up(episodes: &Episodes, episode: &Episode, reason: &str) -> Result
     let all = cluster.caches.of::<Episode>().list(&cluster.settings.namespace);
     let kept = all.iter().filter(|other| other.keeps_namespace()).count();
     if kept >= cluster.settings.max_episodes {
-        return episodes.fail(episode, &format!("(the namespace is not kept, since {kept} others are) {reason}")).await;
+        return episodes
+            .fail(
+                episode,
+                &format!("(the namespace is not kept, since {kept} others are) {reason}"),
+            )
+            .await;
     }
     let result = EpisodeResult::harness_error(&format!("(namespace {} is kept) {reason}", episode_ref.namespace), 0);
     let keep = |status: &mut EpisodeStatus| {
@@ -154,22 +185,33 @@ pub fn start_clock(status: &mut EpisodeStatus, now: Time) {
 
 fn is_id(name: &str) -> bool {
     let is_drawn = |c: char| c.is_ascii_alphanumeric() && !"aeiouy".contains(c);
-    name.strip_prefix("ep-").is_some_and(|rest| rest.len() == 12 && rest.chars().all(is_drawn))
+    name.strip_prefix("ep-")
+        .is_some_and(|rest| rest.len() == 12 && rest.chars().all(is_drawn))
 }
 
 fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
     let name = &episode.spec.scenario;
-    let scenario =
-        cluster.caches.of::<Scenario>().get("", name).ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
+    let scenario = cluster
+        .caches
+        .of::<Scenario>()
+        .get("", name)
+        .ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
     if let Some(why) = unsupported(cluster, &scenario) {
         bail!("{why}");
     }
-    ensure!(episode.spec.prepared_for.is_none() || scenario.spec.can_wait(), "this scenario cannot be prepared ahead");
+    ensure!(
+        episode.spec.prepared_for.is_none() || scenario.spec.can_wait(),
+        "this scenario cannot be prepared ahead"
+    );
     let workers = breakable_workers(cluster);
     if scenario.spec.is_exclusive() && workers.is_empty() {
         bail!("breaking a node needs two Ready and schedulable workers, one of them expendable");
     }
-    let ctx = scenarios::rules::PlanContext { namespace, image: &cluster.settings.image, workers: &workers };
+    let ctx = scenarios::rules::PlanContext {
+        namespace,
+        image: &cluster.settings.image,
+        workers: &workers,
+    };
     let options = scenarios::rules::PlanOptions {
         scenario: name.clone(),
         seed: episode.spec.seed,
@@ -199,10 +241,20 @@ fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
 
 /// The server vouches for its own library.
 async fn check_author(cluster: &Cluster, name: &str) -> Result<()> {
-    let scenario =
-        cluster.caches.of::<Scenario>().get("", name).ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
-    match authors::check(cluster, &scenario.object).await.doing("reading the installation")? {
-        Err(why) if !scenarios::rules::library::scenarios()?.iter().any(|built_in| built_in.spec == scenario.spec) => {
+    let scenario = cluster
+        .caches
+        .of::<Scenario>()
+        .get("", name)
+        .ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
+    match authors::check(cluster, &scenario.object)
+        .await
+        .doing("reading the installation")?
+    {
+        Err(why)
+            if !scenarios::rules::library::scenarios()?
+                .iter()
+                .any(|built_in| built_in.spec == scenario.spec) =>
+        {
             bail!("the Scenario is not played: {why}")
         }
         _ => Ok(()),
@@ -224,12 +276,22 @@ async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline:
     let deployer = sandbox::open(cluster, EpisodeRef::of(episode)?, deadline).await?;
     let objects = existing_namespace::record(&deployer, EpisodeRef::of(episode)?).await?;
     if !objects.is_empty() {
-        *episode = episodes.update(episode, |status| status.objects = objects.clone()).await?;
+        *episode = episodes
+            .update(episode, |status| status.objects = objects.clone())
+            .await?;
     }
     let episode_ref = EpisodeRef::of(episode)?;
     // Side by side within each rank, since most of a request's time is waiting.
-    for alike in plan.objects.chunk_by(|a, b| scenarios::rules::rank(a) == scenarios::rules::rank(b)) {
-        try_join_all(alike.iter().map(|manifest| inject::create(&deployer, episode_ref, manifest))).await?;
+    for alike in plan
+        .objects
+        .chunk_by(|a, b| scenarios::rules::rank(a) == scenarios::rules::rank(b))
+    {
+        try_join_all(
+            alike
+                .iter()
+                .map(|manifest| inject::create(&deployer, episode_ref, manifest)),
+        )
+        .await?;
     }
     quota::complete(cluster, episode_ref).await?;
     crate::episodes::sandbox::nodes::mark(cluster, episode_ref).await?;

@@ -70,7 +70,12 @@ async fn check(
         bail!("{}: {}", check.name, check.detail);
     }
     let prober = episodes.prober(episode_ref);
-    if unstarted.is_some() { prober.seed_record().await } else { prober.store_record().await }.map_err(Error::msg)
+    if unstarted.is_some() {
+        prober.seed_record().await
+    } else {
+        prober.store_record().await
+    }
+    .map_err(Error::msg)
 }
 
 /// What tells most comes first, since a result's reason is clipped.
@@ -81,28 +86,47 @@ async fn explain(
     error: &Error,
     deadline: Instant,
 ) -> Error {
-    let snapshot = episodes.cluster.caches.snapshot(episode_ref.namespace).unwrap_or_default();
+    let snapshot = episodes
+        .cluster
+        .caches
+        .snapshot(episode_ref.namespace)
+        .unwrap_or_default();
     let mut clues = Vec::new();
     if let Some(culprit) = Culprit::find(&episode_ref.rules.workloads, &snapshot) {
         clues.push(culprit.state());
         // The error goes into the Episode's status, whose readers may have no right to a team's logs.
         if !episode_ref.rules.in_existing_namespace && culprit.has_run() {
             let limit = (Instant::now() + LOG_LIMIT).min(deadline + LOG_OVERTIME);
-            let log = timeout_at(limit, read_log(deployer, episode_ref, &culprit)).await.ok().flatten();
+            let log = timeout_at(limit, read_log(deployer, episode_ref, &culprit))
+                .await
+                .ok()
+                .flatten();
             clues.push(culprit.last_words(log.as_deref()));
             clues.extend(culprit.security());
         }
     }
     clues.push(format!("{error:#}"));
-    clues.extend(episodes.observe(episode_ref).map(|seen| observation::hindrances(&seen)).unwrap_or_default());
+    clues.extend(
+        episodes
+            .observe(episode_ref)
+            .map(|seen| observation::hindrances(&seen))
+            .unwrap_or_default(),
+    );
     anyhow!("the app did not come up: {}", clues.join("; "))
 }
 
 async fn read_log(deployer: &Client, episode_ref: EpisodeRef<'_>, culprit: &Culprit<'_>) -> Option<String> {
     let container = Some(culprit.container.name.clone());
-    let params = LogParams { container, tail_lines: Some(LOG_LINES), limit_bytes: Some(1 << 16), ..Default::default() };
-    let log =
-        Api::<Pod>::namespaced(deployer.clone(), episode_ref.namespace).logs(&culprit.pod.name_any(), &params).await;
+    let params = LogParams {
+        container,
+        tail_lines: Some(LOG_LINES),
+        limit_bytes: Some(1 << 16),
+        ..Default::default()
+    };
+    let log = Api::<Pod>::namespaced(deployer.clone(), episode_ref.namespace)
+        .logs(&culprit.pod.name_any(), &params)
+        .await;
     // The kubelet sends this with status 200.
-    log.ok().filter(|text| !text.starts_with("unable to retrieve container logs"))
+    log.ok()
+        .filter(|text| !text.starts_with("unable to retrieve container logs"))
 }

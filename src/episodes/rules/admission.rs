@@ -17,13 +17,23 @@ pub enum Admission {
 }
 
 pub fn admit(exclusive: bool, running_episodes: &[RunningEpisode], capacity: usize) -> Admission {
-    let playing = running_episodes.iter().filter(|running_episode| !running_episode.leaving).count();
-    if running_episodes.iter().any(|running_episode| running_episode.exclusive && !running_episode.leaving) {
+    let playing = running_episodes
+        .iter()
+        .filter(|running_episode| !running_episode.leaving)
+        .count();
+    if running_episodes
+        .iter()
+        .any(|running_episode| running_episode.exclusive && !running_episode.leaving)
+    {
         Admission::Refused("another episode has the cluster to itself".to_owned())
     } else if exclusive && playing > 0 {
-        Admission::Refused(format!("this episode needs the cluster to itself, and {playing} others are running"))
+        Admission::Refused(format!(
+            "this episode needs the cluster to itself, and {playing} others are running"
+        ))
     } else if playing >= capacity {
-        Admission::Refused(format!("{playing} episodes are running, which is this server's capacity"))
+        Admission::Refused(format!(
+            "{playing} episodes are running, which is this server's capacity"
+        ))
     } else if running_episodes.iter().any(|running_episode| running_episode.exclusive) {
         Admission::Soon
     } else {
@@ -36,7 +46,9 @@ pub fn admit_prepared(cluster_is_taken: bool, prepared_count: usize, capacity: u
     if cluster_is_taken {
         Admission::Refused("another episode has the cluster to itself".to_owned())
     } else if prepared_count >= capacity {
-        Admission::Refused(format!("{prepared_count} prepared episodes are waiting, which is this server's capacity"))
+        Admission::Refused(format!(
+            "{prepared_count} prepared episodes are waiting, which is this server's capacity"
+        ))
     } else {
         Admission::Now
     }
@@ -50,8 +62,28 @@ mod tests {
 
     #[test]
     fn a_node_episodes_clean_up_only_delays() {
-        assert_eq!(admit(false, &[RunningEpisode { exclusive: true, leaving: true }], 2), Admission::Soon);
-        assert_eq!(admit(true, &[RunningEpisode { exclusive: false, leaving: true }], 2), Admission::Now);
+        assert_eq!(
+            admit(
+                false,
+                &[RunningEpisode {
+                    exclusive: true,
+                    leaving: true
+                }],
+                2
+            ),
+            Admission::Soon
+        );
+        assert_eq!(
+            admit(
+                true,
+                &[RunningEpisode {
+                    exclusive: false,
+                    leaving: true
+                }],
+                2
+            ),
+            Admission::Now
+        );
     }
 
     proptest! {

@@ -23,7 +23,8 @@ const LAST_WORKER: &str = "breakfix.dev/last-ready-worker";
 fn taints(node: &Node, of_others: bool) -> impl Iterator<Item = Value> {
     let is_others = |taint: &Taint| nodes::is_automatic(taint) || AUTOSCALER_TAINTS.contains(&taint.key.as_str());
     let all = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-    all.filter(move |taint| is_others(taint) == of_others).map(|taint| json!(taint))
+    all.filter(move |taint| is_others(taint) == of_others)
+        .map(|taint| json!(taint))
 }
 
 pub fn record(node: &Node) -> NodeRecord {
@@ -39,14 +40,20 @@ pub fn record(node: &Node) -> NodeRecord {
 pub fn marks(all: &[&Node], held: &[NodeRecord], account: &str) -> Vec<(String, Value)> {
     let is_held = |node: &Node| held.iter().any(|record| record.name == node.name_any());
     let in_service = || all.iter().filter(|node| nodes::is_in_service(node));
-    let last = in_service().next().filter(|_| in_service().all(|node| is_held(node))).map(|node| node.name_any());
+    let last = in_service()
+        .next()
+        .filter(|_| in_service().all(|node| is_held(node)))
+        .map(|node| node.name_any());
     let patch = |node: &&Node| {
         let is_last = (last == node.metadata.name).then_some("true");
         let present = [HELD_BY, LAST_WORKER].map(|key| labels::annotation(&node.metadata, key));
         let wanted = json!({"metadata": {"annotations": {HELD_BY: account, LAST_WORKER: is_last}}});
         (present != [Some(account), is_last]).then(|| (node.name_any(), wanted))
     };
-    all.iter().filter(|node| is_held(node) && nodes::check_expendable(node).is_ok()).filter_map(patch).collect()
+    all.iter()
+        .filter(|node| is_held(node) && nodes::check_expendable(node).is_ok())
+        .filter_map(patch)
+        .collect()
 }
 
 /// What has been done to a held node since it was recorded, but for what no episode can have done.
@@ -56,9 +63,17 @@ pub fn edit(record: &NodeRecord, node: &Node, at: Time) -> Option<Edit> {
         return None;
     }
     let mut before = node.clone();
-    before.annotations_mut().retain(|key, _| key != HELD_BY && key != LAST_WORKER);
+    before
+        .annotations_mut()
+        .retain(|key, _| key != HELD_BY && key != LAST_WORKER);
     before.labels_mut().retain(|key, _| key == labels::EXPENDABLE);
-    before.labels_mut().extend(record.labels.clone().into_iter().filter(|(key, _)| key != labels::EXPENDABLE));
+    before.labels_mut().extend(
+        record
+            .labels
+            .clone()
+            .into_iter()
+            .filter(|(key, _)| key != labels::EXPENDABLE),
+    );
     let spec = before.spec.get_or_insert_default();
     spec.unschedulable = record.unschedulable.then_some(true);
     if taints(node, false).ne(record.taints.iter().cloned()) {
@@ -101,8 +116,15 @@ mod tests {
         let marked = |held: usize, other_is_ready: bool| {
             let (a, b) = (node("a", &[EXPENDABLE], true), node("b", &[EXPENDABLE], other_is_ready));
             let patches = marks(&[&a, &b], &[record(&a), record(&b)][..held], "ep-1");
-            Vec::from_iter(patches.iter().map(|(_, patch)| patch["metadata"]["annotations"][LAST_WORKER] == "true"))
+            Vec::from_iter(
+                patches
+                    .iter()
+                    .map(|(_, patch)| patch["metadata"]["annotations"][LAST_WORKER] == "true"),
+            )
         };
-        assert_eq!([marked(1, true), marked(1, false), marked(2, true)], [vec![false], vec![true], vec![true, false]]);
+        assert_eq!(
+            [marked(1, true), marked(1, false), marked(2, true)],
+            [vec![false], vec![true], vec![true, false]]
+        );
     }
 }

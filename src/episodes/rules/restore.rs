@@ -25,7 +25,10 @@ const REVISION: &str = "deployment.kubernetes.io/revision";
 pub fn record(kind: Kind, object: &Value) -> Value {
     let (mut kept, metadata) = (undo::content(object), &object["metadata"]);
     let identity = json!({"name": metadata["name"], "uid": metadata["uid"], "annotations": {REVISION: null}});
-    merge(&mut kept, &json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": identity}));
+    merge(
+        &mut kept,
+        &json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": identity}),
+    );
     kept
 }
 
@@ -35,18 +38,23 @@ pub fn record(kind: Kind, object: &Value) -> Value {
 pub fn differences(before: &[Value], live: &[(Kind, Value)], at: Time) -> Vec<Edit> {
     let is_same = |one: &Value, other: &Value| one["metadata"]["uid"] == other["metadata"]["uid"];
     let is_gone = |old: &&Value| old["kind"] == kinds::HPA.name && !live.iter().any(|(_, now)| is_same(old, now));
-    let deleted = before.iter().filter(is_gone).filter_map(|old| undo::edit(kinds::HPA, Some(old), None, at));
-    let changed = live.iter().filter_map(|(kind, now)| match before.iter().find(|old| is_same(old, now)) {
-        Some(old) => {
-            let mut old = old.clone();
-            merge(
-                &mut old,
-                &json!({"metadata": {"annotations": {REVISION: now["metadata"]["annotations"][REVISION]}}}),
-            );
-            undo::edit(*kind, Some(&old), Some(now), at)
-        }
-        None => undo::edit(*kind, None, Some(now), at).filter(|_| *kind == kinds::HPA),
-    });
+    let deleted = before
+        .iter()
+        .filter(is_gone)
+        .filter_map(|old| undo::edit(kinds::HPA, Some(old), None, at));
+    let changed = live
+        .iter()
+        .filter_map(|(kind, now)| match before.iter().find(|old| is_same(old, now)) {
+            Some(old) => {
+                let mut old = old.clone();
+                merge(
+                    &mut old,
+                    &json!({"metadata": {"annotations": {REVISION: now["metadata"]["annotations"][REVISION]}}}),
+                );
+                undo::edit(*kind, Some(&old), Some(now), at)
+            }
+            None => undo::edit(*kind, None, Some(now), at).filter(|_| *kind == kinds::HPA),
+        });
     deleted.chain(changed).collect()
 }
 
@@ -79,7 +87,10 @@ mod tests {
     fn live(kind: Kind, uid: &str, revision: &str, spec: Value) -> (Kind, Value) {
         let metadata =
             json!({"name": "web", "uid": uid, "resourceVersion": revision, "annotations": {REVISION: revision}});
-        (kind, json!({"metadata": metadata, "spec": spec, "status": {"seen": revision}}))
+        (
+            kind,
+            json!({"metadata": metadata, "spec": spec, "status": {"seen": revision}}),
+        )
     }
 
     fn found(before: &(Kind, Value), after: (Kind, Value)) -> Vec<Edit> {
@@ -91,7 +102,10 @@ mod tests {
         let sized =
             |uid, revision, replicas: i32| live(kinds::DEPLOYMENT, uid, revision, json!({"replicas": replicas}));
         let before = sized("1", "1", 2);
-        assert_eq!((found(&before, sized("1", "2", 2)), found(&before, sized("2", "1", 5))), (vec![], vec![]));
+        assert_eq!(
+            (found(&before, sized("1", "2", 2)), found(&before, sized("2", "1", 5))),
+            (vec![], vec![])
+        );
         let scaled = json!(found(&before, sized("1", "2", 5))[0].changes);
         assert_eq!(scaled, json!([{"path": ["spec", "replicas"], "before": 2, "after": 5}]));
     }
@@ -101,15 +115,24 @@ mod tests {
         let [old, new] =
             [("1", 3), ("2", 9)].map(|(uid, most)| live(kinds::HPA, uid, "1", json!({"maxReplicas": most})));
         let edits = found(&old, new.clone());
-        assert_eq!(undo::revert(&Vec::from_iter(&edits), Some(&new.1)).content.unwrap()["spec"], old.1["spec"]);
+        assert_eq!(
+            undo::revert(&Vec::from_iter(&edits), Some(&new.1)).content.unwrap()["spec"],
+            old.1["spec"]
+        );
     }
 
     #[test]
     fn a_workload_that_our_autoscaler_resized_gets_its_size_back() {
         let (_, ours) = live(kinds::HPA, "1", "1", json!({"scaleTargetRef": {"name": "web"}}));
         let created = Vec::from_iter(undo::edit(kinds::HPA, None, Some(&ours), Time::default()));
-        let snapshot = Snapshot { deployments: vec![Cached::share(deployment("web", 5, 5))], ..Snapshot::default() };
+        let snapshot = Snapshot {
+            deployments: vec![Cached::share(deployment("web", 5, 5))],
+            ..Snapshot::default()
+        };
         let resized = autoscaled(&created, &[("web".to_owned(), 2)].into(), &snapshot);
-        assert_eq!(json!(resized[0].changes), json!([{"path": ["spec", "replicas"], "before": 2, "after": 5}]));
+        assert_eq!(
+            json!(resized[0].changes),
+            json!([{"path": ["spec", "replicas"], "before": 2, "after": 5}])
+        );
     }
 }

@@ -3,7 +3,14 @@
 use crate::{episodes::types::Stepped, observation::text::render};
 
 /// What a step came to, and then the observation unless the episode is over.
-pub fn render_step(Stepped { observation, reward, info, .. }: &Stepped) -> String {
+pub fn render_step(
+    Stepped {
+        observation,
+        reward,
+        info,
+        ..
+    }: &Stepped,
+) -> String {
     let mut parts = Vec::from_iter(info.error.as_ref().map(|error| format!("Refused: {error}")));
     parts.extend(info.output.clone().filter(|output| !output.is_empty()));
     parts.push(format!("Reward: {reward:.3}"));

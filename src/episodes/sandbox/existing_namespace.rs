@@ -49,10 +49,16 @@ pub fn sizes(snapshot: &Snapshot, named: &BTreeMap<String, i32>) -> Result<BTree
     let running = Workload::all(snapshot).map(|found| (found.name().to_owned(), found.counts().wanted));
     let mut sizes: BTreeMap<String, i32> = running.filter(|(_, size)| *size > 0).collect();
     if let Some(wrong) = named.keys().find(|name| !sizes.contains_key(*name)) {
-        bail!("{}", input::unknown("running workload", wrong, &Vec::from_iter(sizes.keys())));
+        bail!(
+            "{}",
+            input::unknown("running workload", wrong, &Vec::from_iter(sizes.keys()))
+        );
     }
     sizes.retain(|name, _| named.is_empty() || named.contains_key(name));
-    ensure!(!sizes.is_empty(), "the namespace has no Deployment or StatefulSet that wants replicas");
+    ensure!(
+        !sizes.is_empty(),
+        "the namespace has no Deployment or StatefulSet that wants replicas"
+    );
     Ok(sizes)
 }
 
@@ -69,7 +75,11 @@ pub fn recording(cluster: &Arc<Cluster>, episode_ref: EpisodeRef<'_>, client: Cl
     if !episode_ref.rules.in_existing_namespace {
         return client;
     }
-    let (cluster, id, namespace) = (cluster.clone(), episode_ref.episode.name_any(), episode_ref.namespace.to_owned());
+    let (cluster, id, namespace) = (
+        cluster.clone(),
+        episode_ref.episode.name_any(),
+        episode_ref.namespace.to_owned(),
+    );
     journal::recording(client, move |intent| {
         let (cluster, id, namespace) = (cluster.clone(), id.clone(), namespace.clone());
         async move {
@@ -84,8 +94,11 @@ pub fn recording(cluster: &Arc<Cluster>, episode_ref: EpisodeRef<'_>, client: Cl
 
 fn check_cap(cluster: &Cluster, namespace: &str, Intent { edit, before, after }: &Intent) -> Result<(), NotRecorded> {
     let snapshot = cluster.caches.snapshot(namespace).map_err(anyhow::Error::from)?;
-    let found =
-        cluster.caches.namespaces.get("", namespace).ok_or_else(|| anyhow!("there is no namespace {namespace}"))?;
+    let found = cluster
+        .caches
+        .namespaces
+        .get("", namespace)
+        .ok_or_else(|| anyhow!("there is no namespace {namespace}"))?;
     let cap = Cap::of(&found.metadata, cluster.settings.max_percent).map_err(NotRecorded::Refused)?;
     blast_radius::check(edit.kind, before, after, &snapshot, cap).map_err(NotRecorded::Refused)
 }
@@ -97,29 +110,56 @@ pub async fn append(cluster: &Cluster, id: &str, edit: Edit) -> Result<(), NotRe
     let status = episode.status.get_or_insert_default();
     status.edits.push(edit);
     if json!([status.edits, status.objects]).to_string().len() > MAX_RECORD_BYTES {
-        let why = format!("an episode's changes may take at most {} KiB to record", MAX_RECORD_BYTES >> 10);
+        let why = format!(
+            "an episode's changes may take at most {} KiB to record",
+            MAX_RECORD_BYTES >> 10
+        );
         return Err(NotRecorded::Refused(why));
     }
-    Ok(cluster::write_status(&api, &episode).await.doing("recording the change").map(drop)?)
+    Ok(cluster::write_status(&api, &episode)
+        .await
+        .doing("recording the change")
+        .map(drop)?)
 }
 
 async fn list(client: &Client, episode_ref: EpisodeRef<'_>) -> Result<Vec<(Kind, Value)>> {
     let mut objects = Vec::new();
     for kind in undo::KINDS {
-        let listed = cluster::dynamic(client, kind, episode_ref.namespace).list(&ListParams::default()).await;
-        objects.extend(listed.doing(&format!("listing {}", kind.plural))?.iter().map(|object| (kind, json!(object))));
+        let listed = cluster::dynamic(client, kind, episode_ref.namespace)
+            .list(&ListParams::default())
+            .await;
+        objects.extend(
+            listed
+                .doing(&format!("listing {}", kind.plural))?
+                .iter()
+                .map(|object| (kind, json!(object))),
+        );
     }
-    objects.retain(|(kind, object)| episode_ref.rules.scope.as_ref().is_none_or(|scope| scope.covers(*kind, object)));
+    objects.retain(|(kind, object)| {
+        episode_ref
+            .rules
+            .scope
+            .as_ref()
+            .is_none_or(|scope| scope.covers(*kind, object))
+    });
     Ok(objects)
 }
 
 /// Kubernetes does not record who made a change. So where kubectl may write, all in the scope is compared at the end.
 pub async fn record(deployer: &Client, episode_ref: EpisodeRef<'_>) -> Result<Vec<Value>> {
-    if !episode_ref.rules.scope.as_ref().is_some_and(|scope| scope.allow.contains(&Allowance::Kubectl)) {
+    if !episode_ref
+        .rules
+        .scope
+        .as_ref()
+        .is_some_and(|scope| scope.allow.contains(&Allowance::Kubectl))
+    {
         return Ok(Vec::new());
     }
     let listed = list(deployer, episode_ref).await?;
-    let objects: Vec<Value> = listed.iter().map(|(kind, object)| restore::record(*kind, object)).collect();
+    let objects: Vec<Value> = listed
+        .iter()
+        .map(|(kind, object)| restore::record(*kind, object))
+        .collect();
     let bytes = json!(objects).to_string().len();
     ensure!(
         bytes <= MAX_RECORD_BYTES,
@@ -143,20 +183,35 @@ pub async fn restore(
     if status.edits.is_empty() && status.objects.is_empty() || is_gone && cluster.caches.check_fresh().is_ok() {
         return Ok(None);
     }
-    let names = undo::objects(&status.edits).into_iter().map(|(kind, name)| format!("{kind}/{name}"));
+    let names = undo::objects(&status.edits)
+        .into_iter()
+        .map(|(kind, name)| format!("{kind}/{name}"));
     let names = Some(names.collect::<Vec<String>>().join(", ")).filter(|names| !names.is_empty());
     let putting_back = format!("putting back {}", names.as_deref().unwrap_or("the episode's scope"));
-    let client = sandbox::restoring_client(cluster, episode_ref).await.context(putting_back.clone())?;
+    let client = sandbox::restoring_client(cluster, episode_ref)
+        .await
+        .context(putting_back.clone())?;
     if !status.objects.is_empty() {
-        status.edits = restore::differences(&status.objects, &list(&client, episode_ref).await?, episode_ref.created());
+        status.edits = restore::differences(
+            &status.objects,
+            &list(&client, episode_ref).await?,
+            episode_ref.created(),
+        );
         status.objects.clear();
         return Ok(Some("the changes have been found".to_owned()));
     }
     let snapshot = cluster.caches.snapshot(episode_ref.namespace)?;
-    let edits =
-        [status.edits.clone(), restore::autoscaled(&status.edits, &episode_ref.rules.workloads, &snapshot)].concat();
-    let undoer =
-        Undoer { client: &client, namespace: episode_ref.namespace, field_manager: labels::DEPLOYER, edits: &edits };
+    let edits = [
+        status.edits.clone(),
+        restore::autoscaled(&status.edits, &episode_ref.rules.workloads, &snapshot),
+    ]
+    .concat();
+    let undoer = Undoer {
+        client: &client,
+        namespace: episode_ref.namespace,
+        field_manager: labels::DEPLOYER,
+        edits: &edits,
+    };
     let Some(restored) = &mut status.restored else {
         status.restored = Some(undoer.restore_objects().await.doing(&putting_back)?);
         return Ok(Some("the objects are back, and their pods are next".to_owned()));
@@ -168,7 +223,11 @@ pub async fn restore(
     // An uninstall cannot wait for a rollout, and may have taken the right already.
     let in_use = match cluster.settings.uninstalling {
         true => undoer.remove_revisions().await.ok().flatten(),
-        false => match undoer.remove_revisions().await.doing("removing the episode's revisions")? {
+        false => match undoer
+            .remove_revisions()
+            .await
+            .doing("removing the episode's revisions")?
+        {
             Some(what) if Time::now().since(restored.at) < ROLLOUT_LIMIT => return Ok(Some(what)),
             in_use => in_use,
         },

@@ -38,14 +38,19 @@ const NODE_WRITER_ROLE: &str = "breakfix-episode-node-writer";
 const AGENT_BINDING: &str = "agent";
 
 pub fn deployer() -> PostParams {
-    PostParams { field_manager: Some(labels::DEPLOYER.to_owned()), dry_run: false }
+    PostParams {
+        field_manager: Some(labels::DEPLOYER.to_owned()),
+        dry_run: false,
+    }
 }
 
 pub(super) async fn create<K>(api: &Api<K>, object: Value) -> Result<K>
 where
     K: Resource<DynamicType = ()> + Clone + std::fmt::Debug + Serialize + DeserializeOwned,
 {
-    api.create(&deployer(), &serde_json::from_value(object)?).await.doing(&format!("creating the {}", K::kind(&())))
+    api.create(&deployer(), &serde_json::from_value(object)?)
+        .await
+        .doing(&format!("creating the {}", K::kind(&())))
 }
 
 /// For the bindings that share their scope with other people's.
@@ -94,23 +99,40 @@ async fn bind(
     accounts: &[&str],
 ) -> Result<()> {
     let binding = rbac::binding(cluster, json!({"name": name}), role, accounts);
-    rbac::ensure(&bindings(cluster, episode_ref), binding).await.doing("creating the RoleBinding")
+    rbac::ensure(&bindings(cluster, episode_ref), binding)
+        .await
+        .doing("creating the RoleBinding")
 }
 
 async fn bind_on_nodes(cluster: &Cluster, episode_ref: EpisodeRef<'_>, owners: Value) -> Result<()> {
-    let role = rbac::cluster_role(if episode_ref.rules.exclusive { NODE_WRITER_ROLE } else { NODE_READER_ROLE });
+    let role = rbac::cluster_role(if episode_ref.rules.exclusive {
+        NODE_WRITER_ROLE
+    } else {
+        NODE_READER_ROLE
+    });
     let metadata = json!({"name": binding_name(episode_ref.account), "ownerReferences": owners});
     let steps = step_account(episode_ref);
-    let accounts: &[&str] =
-        if steps == episode_ref.account { &[episode_ref.account] } else { &[episode_ref.account, &steps] };
+    let accounts: &[&str] = if steps == episode_ref.account {
+        &[episode_ref.account]
+    } else {
+        &[episode_ref.account, &steps]
+    };
     let api = Api::<ClusterRoleBinding>::all(cluster.client.clone());
-    create(&api, rbac::binding(cluster, metadata, role, accounts)).await.map(drop)
+    create(&api, rbac::binding(cluster, metadata, role, accounts))
+        .await
+        .map(drop)
 }
 
 async fn bind_deployer(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
     for (name, role) in deployer_bindings(episode_ref) {
-        bind(cluster, episode_ref, &name, rbac::cluster_role(role), &[&existing_namespace_deployer(episode_ref)])
-            .await?;
+        bind(
+            cluster,
+            episode_ref,
+            &name,
+            rbac::cluster_role(role),
+            &[&existing_namespace_deployer(episode_ref)],
+        )
+        .await?;
     }
     Ok(())
 }
@@ -143,18 +165,36 @@ pub async fn open(cluster: &Cluster, episode_ref: EpisodeRef<'_>, deadline: Inst
         enter(cluster, episode_ref, scope).await?;
     } else {
         // Side by side, since each goes with the namespace or the Episode, even if it is made after another has failed.
-        let (namespace, agent) = (make_namespace(cluster, episode_ref.namespace).await?, [episode_ref.account]);
+        let (namespace, agent) = (
+            make_namespace(cluster, episode_ref.namespace).await?,
+            [episode_ref.account],
+        );
         tokio::try_join!(
             quota::make(cluster, episode_ref),
             make_account(cluster, episode_ref, episode_ref.account),
-            bind(cluster, episode_ref, AGENT_BINDING, rbac::cluster_role(NAMESPACE_ROLE), &agent),
-            bind(cluster, episode_ref, labels::DEPLOYER, rbac::cluster_role(DEPLOYER_ROLE), &[SERVER_ACCOUNT]),
+            bind(
+                cluster,
+                episode_ref,
+                AGENT_BINDING,
+                rbac::cluster_role(NAMESPACE_ROLE),
+                &agent
+            ),
+            bind(
+                cluster,
+                episode_ref,
+                labels::DEPLOYER,
+                rbac::cluster_role(DEPLOYER_ROLE),
+                &[SERVER_ACCOUNT]
+            ),
             bind_on_nodes(cluster, episode_ref, json!([namespace.owner_ref(&())])),
         )?;
     }
 
     let deployer = deployer_client(cluster, episode_ref).await?;
-    cluster::poll(deadline, Duration::from_millis(25), || check_usable(&deployer, episode_ref)).await?;
+    cluster::poll(deadline, Duration::from_millis(25), || {
+        check_usable(&deployer, episode_ref)
+    })
+    .await?;
     Ok(deployer)
 }
 
@@ -168,8 +208,12 @@ pub async fn deployer_client(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> 
         return Ok(cluster.client.clone());
     }
     cluster.callers.with_token(
-        &connection::mint_token(&cluster.system_api(), &existing_namespace_deployer(episode_ref), Duration::ZERO)
-            .await?,
+        &connection::mint_token(
+            &cluster.system_api(),
+            &existing_namespace_deployer(episode_ref),
+            Duration::ZERO,
+        )
+        .await?,
     )
 }
 
@@ -190,7 +234,11 @@ pub async fn restoring_client(cluster: &Cluster, episode_ref: EpisodeRef<'_>) ->
 
 async fn make_namespace(cluster: &Cluster, name: &str) -> Result<Namespace> {
     let labels = json!({labels::EPISODE: "true", "pod-security.kubernetes.io/enforce": "restricted"});
-    create(&Api::all(cluster.client.clone()), json!({"metadata": {"name": name, "labels": labels}})).await
+    create(
+        &Api::all(cluster.client.clone()),
+        json!({"metadata": {"name": name, "labels": labels}}),
+    )
+    .await
 }
 
 /// Until Kubernetes has taken up the bindings, counted the quota and made the default account, it refuses what comes next.
@@ -199,19 +247,38 @@ async fn check_usable(deployer: &Client, episode_ref: EpisodeRef<'_>) -> Result<
         quota::check_counted(deployer, episode_ref).await?;
     }
     let accounts = Api::<ServiceAccount>::namespaced(deployer.clone(), episode_ref.namespace);
-    let listed =
-        accounts.list_metadata(&ListParams::default().limit(1)).await.doing("waiting for the deployer's rights")?;
-    ensure!(!listed.items.is_empty(), "the default ServiceAccount was not made in time");
+    let listed = accounts
+        .list_metadata(&ListParams::default().limit(1))
+        .await
+        .doing("waiting for the deployer's rights")?;
+    ensure!(
+        !listed.items.is_empty(),
+        "the default ServiceAccount was not made in time"
+    );
     Ok(())
 }
 
 /// Takes the token's rights away, and lets a namespace of the episode's own go in its own time, unless it is kept.
 pub async fn close(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
-    let (client, params, name) = (&cluster.client, DeleteParams::background(), binding_name(episode_ref.account));
+    let (client, params, name) = (
+        &cluster.client,
+        DeleteParams::background(),
+        binding_name(episode_ref.account),
+    );
     let nodes = Api::<ClusterRoleBinding>::all(client.clone());
-    nodes.delete_opt(&name, &params).await.doing("revoking the episode's rights on nodes")?;
-    let agent = if episode_ref.rules.in_existing_namespace { &name } else { AGENT_BINDING };
-    bindings(cluster, episode_ref).delete_opt(agent, &params).await.doing("revoking the episode's rights")?;
+    nodes
+        .delete_opt(&name, &params)
+        .await
+        .doing("revoking the episode's rights on nodes")?;
+    let agent = if episode_ref.rules.in_existing_namespace {
+        &name
+    } else {
+        AGENT_BINDING
+    };
+    bindings(cluster, episode_ref)
+        .delete_opt(agent, &params)
+        .await
+        .doing("revoking the episode's rights")?;
     if episode_ref.rules.in_existing_namespace || episode_ref.status.namespace_kept {
         return Ok(());
     }
@@ -225,7 +292,9 @@ pub async fn delete_namespace(cluster: &Cluster, episode_ref: EpisodeRef<'_>) ->
         return Ok(());
     }
     // A namespace that is already going may answer 409.
-    let deleted = Api::<Namespace>::all(client.clone()).delete_opt(episode_ref.namespace, &params).await;
+    let deleted = Api::<Namespace>::all(client.clone())
+        .delete_opt(episode_ref.namespace, &params)
+        .await;
     if deleted.doing_unless(409, "deleting the namespace")?.flatten().is_some() {
         tokio::spawn(sweep(client.clone(), episode_ref.namespace.to_owned()));
     }
@@ -248,9 +317,20 @@ async fn sweep(client: Client, namespace: String) {
 /// Once a team's namespace has been put back.
 pub async fn leave(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
     let (params, scope) = (DeleteParams::background(), scope_name(episode_ref));
-    for name in deployer_bindings(episode_ref).map(|(name, _)| name).iter().chain([&scope]) {
-        bindings(cluster, episode_ref).delete_opt(name, &params).await.doing("removing the episode's bindings")?;
+    for name in deployer_bindings(episode_ref)
+        .map(|(name, _)| name)
+        .iter()
+        .chain([&scope])
+    {
+        bindings(cluster, episode_ref)
+            .delete_opt(name, &params)
+            .await
+            .doing("removing the episode's bindings")?;
     }
     let roles = Api::<Role>::namespaced(cluster.client.clone(), episode_ref.namespace);
-    roles.delete_opt(&scope, &params).await.doing("removing the episode's scope").map(drop)
+    roles
+        .delete_opt(&scope, &params)
+        .await
+        .doing("removing the episode's scope")
+        .map(drop)
 }

@@ -25,26 +25,43 @@ pub fn missing_marks(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Vec<(Str
 }
 
 pub async fn mark(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
-    let params = PatchParams { field_manager: Some(labels::DEPLOYER.to_owned()), ..PatchParams::default() };
+    let params = PatchParams {
+        field_manager: Some(labels::DEPLOYER.to_owned()),
+        ..PatchParams::default()
+    };
     for (name, patch) in missing_marks(cluster, episode_ref) {
         let api = Api::<Node>::all(cluster.client.clone());
-        api.patch_metadata(&name, &params, &Patch::Merge(patch)).await.doing("marking the episode's node")?;
+        api.patch_metadata(&name, &params, &Patch::Merge(patch))
+            .await
+            .doing("marking the episode's node")?;
     }
     Ok(())
 }
 
 /// Why the episode may no longer change one of its nodes, if it may not.
 pub fn withdrawn(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Option<String> {
-    let mut held = episode_ref.status.nodes.iter().filter_map(|record| cluster.caches.nodes.get("", &record.name));
+    let mut held = episode_ref
+        .status
+        .nodes
+        .iter()
+        .filter_map(|record| cluster.caches.nodes.get("", &record.name));
     held.find_map(|node| nodes::check_expendable(&node).err())
 }
 
 pub async fn restore(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
     let mut edits = Vec::new();
     for before in &episode_ref.status.nodes {
-        let node = Api::<Node>::all(cluster.client.clone()).get_opt(&before.name).await.doing("reading a node")?;
+        let node = Api::<Node>::all(cluster.client.clone())
+            .get_opt(&before.name)
+            .await
+            .doing("reading a node")?;
         edits.extend(node.and_then(|node| episode_nodes::edit(before, &node, episode_ref.created())));
     }
-    let undoer = Undoer { client: &cluster.client, namespace: "", field_manager: labels::DEPLOYER, edits: &edits };
+    let undoer = Undoer {
+        client: &cluster.client,
+        namespace: "",
+        field_manager: labels::DEPLOYER,
+        edits: &edits,
+    };
     undoer.restore_objects().await.doing("putting a node back").map(drop)
 }

@@ -27,7 +27,9 @@ pub async fn make(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> 
         "count/deployments.apps": "15", "count/statefulsets.apps": "10", "count/jobs.batch": "20",
         "count/cronjobs.batch": "5", "count/replicasets.apps": "200"});
     let quota = json!({"metadata": {"name": labels::GUARD_QUOTA}, "spec": {"hard": hard}});
-    sandbox::create(&api(&cluster.client, episode_ref), quota).await.map(drop)
+    sandbox::create(&api(&cluster.client, episode_ref), quota)
+        .await
+        .map(drop)
 }
 
 /// After it. Kubernetes refuses a kind that it has yet to count, which would hold up the namespace's first bindings and
@@ -40,7 +42,10 @@ pub async fn complete(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<
         "count/roles.rbac.authorization.k8s.io": "20", "count/rolebindings.rbac.authorization.k8s.io": "20",
         "count/horizontalpodautoscalers.autoscaling": "25", "count/stackablescalers.autoscaling.stackable.tech": "25",
         "count/networkpolicies.networking.k8s.io": "20", "count/poddisruptionbudgets.policy": "25"});
-    let params = PatchParams { field_manager: Some(labels::DEPLOYER.to_owned()), ..PatchParams::default() };
+    let params = PatchParams {
+        field_manager: Some(labels::DEPLOYER.to_owned()),
+        ..PatchParams::default()
+    };
     let patch = Patch::Merge(json!({"spec": {"hard": hard}}));
     api(&cluster.client, episode_ref)
         .patch(labels::GUARD_QUOTA, &params, &patch)
@@ -52,7 +57,9 @@ pub async fn complete(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<
 pub async fn check_counted(deployer: &Client, episode_ref: EpisodeRef<'_>) -> Result<()> {
     let quota = api(deployer, episode_ref).get(labels::GUARD_QUOTA).await;
     let status = quota.doing("reading the quota")?.status.unwrap_or_default();
-    let counted = status.used.is_some_and(|used| Some(used.len()) == status.hard.map(|hard| hard.len()));
+    let counted = status
+        .used
+        .is_some_and(|used| Some(used.len()) == status.hard.map(|hard| hard.len()));
     ensure!(counted, "the namespace's quota was not counted in time");
     Ok(())
 }

@@ -40,7 +40,9 @@ pub async fn play(
     handle: &Arc<EpisodeHandle>,
     tools: Option<&Path>,
 ) -> Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("opening a port for the agent")?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        .await
+        .context("opening a port for the agent")?;
     // Readable by its owner alone, and deleted with the episode.
     let kubeconfig = tempfile::NamedTempFile::new().context("making the agent's kubeconfig")?;
     let contents = cluster_client.address.put_into(handle.get("/kubeconfig").await?);
@@ -55,7 +57,10 @@ pub async fn play(
         .env("BREAKFIX_TOKEN", &handle.started.token)
         .env("BREAKFIX_OBJECTIVE", &handle.started.observation.objective)
         .env("KUBECONFIG", kubeconfig.path())
-        .env("PATH", env::join_paths(env::split_paths(&path).chain(tools.map(Path::to_owned)))?)
+        .env(
+            "PATH",
+            env::join_paths(env::split_paths(&path).chain(tools.map(Path::to_owned)))?,
+        )
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -72,7 +77,12 @@ pub async fn play(
         }
     };
     let (tunnel, address) = (cluster_client.tunnel.clone(), cluster_client.address.clone());
-    let proxy = Proxy { tunnel, address, lender: None, on_step: Some(Box::new(on_step)) };
+    let proxy = Proxy {
+        tunnel,
+        address,
+        lender: None,
+        on_step: Some(Box::new(on_step)),
+    };
     tokio::select! {
         served = proxy.serve(listener) => served,
         exited = supervise(child, handle) => exited,
@@ -81,16 +91,26 @@ pub async fn play(
 
 async fn supervise(mut child: Child, handle: &EpisodeHandle) -> Result<()> {
     let group = Group(child.id());
-    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("the agent has no pipes")?;
+    let (stdout, stderr) = child
+        .stdout
+        .take()
+        .zip(child.stderr.take())
+        .context("the agent has no pipes")?;
     let last_complaint = parking_lot::Mutex::new(String::new());
     let keep = |line: &str| handle.say(&line.replace(&handle.started.token, "<token>"));
     let keep_complaint = |line: &str| {
         keep(line);
         if !line.trim().is_empty() {
-            *last_complaint.lock() = format!(": {}", input::clip(&line.replace(&handle.started.token, "<token>"), 200));
+            *last_complaint.lock() = format!(
+                ": {}",
+                input::clip(&line.replace(&handle.started.token, "<token>"), 200)
+            );
         }
     };
-    let mut reading = Box::pin(futures::future::join(read_lines(stdout, keep), read_lines(stderr, keep_complaint)));
+    let mut reading = Box::pin(futures::future::join(
+        read_lines(stdout, keep),
+        read_lines(stderr, keep_complaint),
+    ));
     let status = tokio::select! {
         _ = &mut reading => child.wait().await,
         status = child.wait() => {
@@ -108,7 +128,12 @@ async fn supervise(mut child: Child, handle: &EpisodeHandle) -> Result<()> {
 /// A line longer than `LINE_BYTES` comes in pieces.
 async fn read_lines(pipe: impl AsyncRead + Unpin, keep: impl Fn(&str)) {
     let (mut reader, mut line) = (BufReader::new(pipe), Vec::new());
-    while (&mut reader).take(LINE_BYTES).read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
+    while (&mut reader)
+        .take(LINE_BYTES)
+        .read_until(b'\n', &mut line)
+        .await
+        .is_ok_and(|length| length > 0)
+    {
         keep(String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']));
         line.clear();
         // A program that floods its output must not starve the other episodes.

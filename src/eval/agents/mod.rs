@@ -39,7 +39,10 @@ impl FromStr for Agent {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.split_once(':').map_or((text, None), |(kind, rest)| (kind, Some(rest.trim()))) {
+        match text
+            .split_once(':')
+            .map_or((text, None), |(kind, rest)| (kind, Some(rest.trim())))
+        {
             ("reference", None) => Ok(Self::Reference),
             ("idle", None) => Ok(Self::Idle),
             ("rules", None) => Ok(Self::Rules),
@@ -47,7 +50,11 @@ impl FromStr for Agent {
             ("openai", None | Some("")) => Err("give the model, as in openai:MODEL".to_owned()),
             ("exec", Some(command)) => Ok(Self::Exec(command.to_owned())),
             ("openai", Some(model)) => Ok(Self::OpenAi(model.to_owned())),
-            _ => Err(input::unknown("agent", text, &["reference", "idle", "rules", "exec:COMMAND", "openai:MODEL"])),
+            _ => Err(input::unknown(
+                "agent",
+                text,
+                &["reference", "idle", "rules", "exec:COMMAND", "openai:MODEL"],
+            )),
         }
     }
 }
@@ -101,7 +108,11 @@ mod tests {
         for name in ["reference", "idle", "rules", "exec:sh -c 'a:b'", "openai:llama3:8b"] {
             assert_eq!(name.parse::<Agent>().unwrap().to_string(), name);
         }
-        for (wrong, words) in [("exec: ", "give the command"), ("openai", "give the model"), ("rule", "did you mean")] {
+        for (wrong, words) in [
+            ("exec: ", "give the command"),
+            ("openai", "give the model"),
+            ("rule", "did you mean"),
+        ] {
             assert!(wrong.parse::<Agent>().unwrap_err().contains(words), "{wrong}");
         }
     }

@@ -57,7 +57,9 @@ impl Notes {
                 .is_some_and(|action| !self.tried.contains(&(finding.object.clone(), action.clone())))
         };
         let pause = json!({"action_type": "wait", "seconds": PAUSE_SECONDS});
-        let Some(finding) = diagnosis::rules::suspects(&case).into_iter().find(|found| is_due(found) && is_new(found))
+        let Some(finding) = diagnosis::rules::suspects(&case)
+            .into_iter()
+            .find(|found| is_due(found) && is_new(found))
         else {
             self.pauses += 1;
             return match (is_well, self.tried.is_empty()) {
@@ -68,13 +70,21 @@ impl Notes {
                 _ => vec![json!({"action_type": "submit"})],
             };
         };
-        let rolled_back = finding.workloads.first().filter(|_| matches!(finding.action, Some(Action::RolloutUndo(_))));
+        let rolled_back = finding
+            .workloads
+            .first()
+            .filter(|_| matches!(finding.action, Some(Action::RolloutUndo(_))));
         let left = rolled_back.and_then(|name| Some(case.revisions(case.workload(name)?).last()?.name.clone()));
         self.memory.failed.extend(left);
-        self.tried.extend(finding.action.clone().map(|action| (finding.object.clone(), action)));
+        self.tried
+            .extend(finding.action.clone().map(|action| (finding.object.clone(), action)));
         self.pauses = 0;
         let mut first = json!(finding.action);
         first["diagnosis"] = json!({"object": finding.object, "cause": finding.cause});
-        [first].into_iter().chain(finding.then.iter().map(|action| json!(action))).chain([pause]).collect()
+        [first]
+            .into_iter()
+            .chain(finding.then.iter().map(|action| json!(action)))
+            .chain([pause])
+            .collect()
     }
 }

@@ -49,8 +49,17 @@ pub struct Pairing {
 
 impl std::fmt::Display for Pairing {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { scenarios_won, scenarios_lost, p_value, difference, .. } = self;
-        write!(out, "{difference}, scenarios +{scenarios_won} -{scenarios_lost} (p = {p_value:.3})")
+        let Self {
+            scenarios_won,
+            scenarios_lost,
+            p_value,
+            difference,
+            ..
+        } = self;
+        write!(
+            out,
+            "{difference}, scenarios +{scenarios_won} -{scenarios_lost} (p = {p_value:.3})"
+        )
     }
 }
 
@@ -58,7 +67,9 @@ impl Comparison {
     pub fn of(runs: &[(String, Summary)]) -> Self {
         let graded: Vec<_> = runs.iter().map(|(_, summary)| graded(summary)).collect();
         let keys = graded.iter().flat_map(HashMap::keys);
-        let shared: BTreeSet<_> = keys.filter(|key| graded.iter().all(|run| run.contains_key(key))).collect();
+        let shared: BTreeSet<_> = keys
+            .filter(|key| graded.iter().all(|run| run.contains_key(key)))
+            .collect();
         let mut compared: Vec<Compared> = Vec::new();
         for ((name, summary), run) in runs.iter().zip(&graded) {
             let episodes: Vec<EpisodeOutcome> =
@@ -79,13 +90,19 @@ impl Comparison {
                 episodes,
             });
         }
-        Self { version: FORMAT_VERSION, shared: shared.len(), runs: compared }
+        Self {
+            version: FORMAT_VERSION,
+            shared: shared.len(),
+            runs: compared,
+        }
     }
 }
 
 fn graded(summary: &Summary) -> HashMap<(&str, i64), &EpisodeOutcome> {
     let graded = summary.episodes.iter().filter(|played| played.is_graded());
-    graded.map(|played| ((played.scenario.as_str(), played.seed), played)).collect()
+    graded
+        .map(|played| ((played.scenario.as_str(), played.seed), played))
+        .collect()
 }
 
 /// Both have the same episodes, in the order of their scenarios.
@@ -93,11 +110,21 @@ fn duel(ours: &[EpisodeOutcome], theirs: &[EpisodeOutcome]) -> Pairing {
     let alone =
         |a: &[EpisodeOutcome], b: &[EpisodeOutcome]| a.iter().zip(b).filter(|(a, b)| a.passed() && !b.passed()).count();
     let (wins, losses) = (alone(ours, theirs), alone(theirs, ours));
-    let differences: Vec<f64> = pass_rates(ours).zip(pass_rates(theirs)).map(|(ours, theirs)| ours - theirs).collect();
+    let differences: Vec<f64> = pass_rates(ours)
+        .zip(pass_rates(theirs))
+        .map(|(ours, theirs)| ours - theirs)
+        .collect();
     let scenarios_won = differences.iter().filter(|difference| **difference > 0.0).count();
     let scenarios_lost = differences.iter().filter(|difference| **difference < 0.0).count();
     let p_value = stats::paired_p_value(scenarios_won, scenarios_lost);
-    Pairing { wins, losses, scenarios_won, scenarios_lost, p_value, difference: Difference::of(&differences) }
+    Pairing {
+        wins,
+        losses,
+        scenarios_won,
+        scenarios_lost,
+        p_value,
+        difference: Difference::of(&differences),
+    }
 }
 
 /// One for each scenario.
@@ -115,30 +142,55 @@ mod tests {
     #[test]
     fn only_what_every_run_graded_is_compared_and_pairs_match_in_any_order() {
         let run = |episodes: &[(i64, _)]| {
-            let episodes = episodes.iter().map(|(seed, outcome)| played("a", *seed, *outcome)).collect();
+            let episodes = episodes
+                .iter()
+                .map(|(seed, outcome)| played("a", *seed, *outcome))
+                .collect();
             (String::new(), Summary::new(String::new(), 0, Vec::new(), episodes))
         };
-        let first = run(&[(1, Resolved), (2, Unresolved), (3, Unresolved), (4, Resolved), (5, Resolved)]);
-        let second = run(&[(4, HarnessError), (3, Resolved), (2, Resolved), (1, Resolved), (6, Unresolved)]);
+        let first = run(&[
+            (1, Resolved),
+            (2, Unresolved),
+            (3, Unresolved),
+            (4, Resolved),
+            (5, Resolved),
+        ]);
+        let second = run(&[
+            (4, HarnessError),
+            (3, Resolved),
+            (2, Resolved),
+            (1, Resolved),
+            (6, Unresolved),
+        ]);
         let Comparison { shared, runs, .. } = Comparison::of(&[first, second]);
         assert_eq!((shared, runs[0].figures.resolved, runs[1].figures.resolved), (3, 1, 3));
         assert_eq!((runs[1].left_out, runs[1].figures.harness_errors), (2, 1));
         let duel = runs[1].against_first.as_ref().unwrap();
         assert_eq!((duel.wins, duel.losses), (2, 0));
-        assert_eq!(duel.to_string(), "+67 points (-77 to +100), scenarios +1 -0 (p = 1.000)");
+        assert_eq!(
+            duel.to_string(),
+            "+67 points (-77 to +100), scenarios +1 -0 (p = 1.000)"
+        );
     }
 
     /// A fixed agent that resolves the first so many of eight scenarios.
     fn fixed(resolves: usize, repeat: i64) -> (String, Summary) {
         let outcome = |index| if index < resolves { Resolved } else { Unresolved };
         let round = |seed| (0..8).map(move |index| played(&index.to_string(), seed, outcome(index)));
-        (String::new(), Summary::new(String::new(), 0, Vec::new(), (0..repeat).flat_map(round).collect()))
+        (
+            String::new(),
+            Summary::new(String::new(), 0, Vec::new(), (0..repeat).flat_map(round).collect()),
+        )
     }
 
     #[test]
     fn more_scenarios_are_evidence_and_more_tries_of_one_are_not() {
         let against = |resolves, repeat| {
-            Comparison::of(&[fixed(1, repeat), fixed(resolves, repeat)]).runs.remove(1).against_first.unwrap()
+            Comparison::of(&[fixed(1, repeat), fixed(resolves, repeat)])
+                .runs
+                .remove(1)
+                .against_first
+                .unwrap()
         };
         let (once, often, broad) = (against(2, 1), against(2, 6), against(7, 1));
         assert_eq!((often.wins, often.p_value, often.difference), (6, 1.0, once.difference));
@@ -154,7 +206,12 @@ mod tests {
             episodes[15].result.writes_outside_steps = true;
             (String::new(), Summary::new(String::new(), 0, Vec::new(), episodes))
         };
-        let shown = |run: &Compared| (run.figures.mean_score.is_some(), run.figures.median_time_to_repair.is_some());
+        let shown = |run: &Compared| {
+            (
+                run.figures.mean_score.is_some(),
+                run.figures.median_time_to_repair.is_some(),
+            )
+        };
         let runs = Comparison::of(&[fixed(1, 1), with_kubectl()]).runs;
         assert_eq!(
             (shown(&runs[0]), shown(&runs[1]), runs[1].figures.pass_rate),

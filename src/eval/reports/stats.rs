@@ -20,12 +20,20 @@ pub struct Rate {
 impl Rate {
     /// `None` without any tries.
     pub fn of(tries: impl IntoIterator<Item = bool>) -> Option<Self> {
-        let (passed, of) = tries.into_iter().fold((0, 0), |(passed, of), pass| (passed + usize::from(pass), of + 1));
+        let (passed, of) = tries
+            .into_iter()
+            .fold((0, 0), |(passed, of), pass| (passed + usize::from(pass), of + 1));
         let (n, rate) = (of as f64, passed as f64 / of as f64);
         let centre = rate + Z * Z / (2.0 * n);
         let spread = Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt();
         let end = |sign: f64| (centre + sign * spread) / (1.0 + Z * Z / n);
-        (of > 0).then(|| Self { passed, of, rate, low: end(-1.0).clamp(0.0, rate), high: end(1.0).clamp(rate, 1.0) })
+        (of > 0).then(|| Self {
+            passed,
+            of,
+            rate,
+            low: end(-1.0).clamp(0.0, rate),
+            high: end(1.0).clamp(rate, 1.0),
+        })
     }
 
     pub fn interval(&self) -> String {
@@ -35,7 +43,14 @@ impl Rate {
 
 impl fmt::Display for Rate {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{:.0}% ({}/{}, {})", self.rate * 100.0, self.passed, self.of, self.interval())
+        write!(
+            out,
+            "{:.0}% ({}/{}, {})",
+            self.rate * 100.0,
+            self.passed,
+            self.of,
+            self.interval()
+        )
     }
 }
 
@@ -62,7 +77,11 @@ impl Difference {
         let centre = sum / n;
         let spread = Z * (((squares + 2.0) / n - centre * centre) / n).sqrt();
         let mean = sum / differences.len().max(1) as f64;
-        Self { mean, low: (centre - spread).max(-1.0).min(mean), high: (centre + spread).min(1.0).max(mean) }
+        Self {
+            mean,
+            low: (centre - spread).max(-1.0).min(mean),
+            high: (centre + spread).min(1.0).max(mean),
+        }
     }
 }
 
@@ -107,8 +126,16 @@ mod tests {
 
     #[test]
     fn the_paired_test_sums_binomial_tails() {
-        for (wins, losses, expected) in [(0, 0, 1.0), (5, 0, 2.0 / 32.0), (1, 9, 22.0 / 1024.0), (3000, 3000, 1.0)] {
-            assert!((paired_p_value(wins, losses) - expected).abs() < 1e-9, "{wins} {losses}");
+        for (wins, losses, expected) in [
+            (0, 0, 1.0),
+            (5, 0, 2.0 / 32.0),
+            (1, 9, 22.0 / 1024.0),
+            (3000, 3000, 1.0),
+        ] {
+            assert!(
+                (paired_p_value(wins, losses) - expected).abs() < 1e-9,
+                "{wins} {losses}"
+            );
         }
     }
 
@@ -122,7 +149,10 @@ mod tests {
 
     #[test]
     fn the_median_of_an_even_count_lies_between() {
-        assert_eq!((median([]), median([3.0, 1.0, 9.0]), median([4.0, 1.0, 2.0, 9.0])), (None, Some(3.0), Some(3.0)));
+        assert_eq!(
+            (median([]), median([3.0, 1.0, 9.0]), median([4.0, 1.0, 2.0, 9.0])),
+            (None, Some(3.0), Some(3.0))
+        );
     }
 
     proptest! {

@@ -24,11 +24,17 @@ impl Tokens {
     /// From a reply's `usage`.
     pub fn add(&mut self, usage: &Value) {
         let count = |field: &str| usage[field].as_u64().unwrap_or(0);
-        *self = self.plus(Self { input: count("prompt_tokens"), output: count("completion_tokens") });
+        *self = self.plus(Self {
+            input: count("prompt_tokens"),
+            output: count("completion_tokens"),
+        });
     }
 
     fn plus(self, other: Self) -> Self {
-        Self { input: self.input.saturating_add(other.input), output: self.output.saturating_add(other.output) }
+        Self {
+            input: self.input.saturating_add(other.input),
+            output: self.output.saturating_add(other.output),
+        }
     }
 }
 
@@ -86,17 +92,27 @@ impl EpisodeOutcome {
 
     /// How it ended, and whether that counts as the agent's own work.
     pub fn note(&self) -> String {
-        self.marks().fold(self.ending(), |note, (_, words)| format!("{note}; {words}"))
+        self.marks()
+            .fold(self.ending(), |note, (_, words)| format!("{note}; {words}"))
     }
 
     /// What a reader must know to trust the result: each field that is set, and the same in words.
     pub(super) fn marks(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let all = [
             (self.result.answer_read, "answer_read", "the answer was read"),
-            (self.answer_in_folder, "answer_in_folder", "the answer was in the agent's folder"),
-            (self.result.writes_outside_steps, "writes_outside_steps", "it wrote outside steps"),
+            (
+                self.answer_in_folder,
+                "answer_in_folder",
+                "the answer was in the agent's folder",
+            ),
+            (
+                self.result.writes_outside_steps,
+                "writes_outside_steps",
+                "it wrote outside steps",
+            ),
         ];
-        all.into_iter().filter_map(|(is_set, field, words)| is_set.then_some((field, words)))
+        all.into_iter()
+            .filter_map(|(is_set, field, words)| is_set.then_some((field, words)))
     }
 
     /// The one thing most worth knowing about how it ended.
@@ -157,13 +173,22 @@ pub struct Metrics {
 impl Metrics {
     pub fn of(agent: &str, episodes: &[EpisodeOutcome]) -> Self {
         let graded = || episodes.iter().filter(|played| played.is_graded());
-        let count = |outcome| episodes.iter().filter(|played| played.result.outcome == outcome).count();
+        let count = |outcome| {
+            episodes
+                .iter()
+                .filter(|played| played.result.outcome == outcome)
+                .count()
+        };
         let by_scenario = tries_by(graded(), |played| Some(&played.scenario));
         let k = by_scenario.values().map(Vec::len).max().unwrap_or(0);
         let pass_at_1 = Rate::of(graded().map(EpisodeOutcome::passed));
         // The reference's diagnosis is a copy of what it is graded against.
         let diagnoses = agent.parse() != Ok(Agent::Reference);
-        let verdicts = || graded().filter(|played| diagnoses && !played.result.no_cause).map(|it| it.result.diagnosis);
+        let verdicts = || {
+            graded()
+                .filter(|played| diagnoses && !played.result.no_cause)
+                .map(|it| it.result.diagnosis)
+        };
         Self {
             resolved: count(Outcome::Resolved),
             harness_errors: count(Outcome::HarnessError),
@@ -171,7 +196,10 @@ impl Metrics {
             pass_at_1,
             k,
             pass_all_k: Rate::of(
-                by_scenario.values().filter(|tries| tries.len() == k).map(|tries| !tries.contains(&false)),
+                by_scenario
+                    .values()
+                    .filter(|tries| tries.len() == k)
+                    .map(|tries| !tries.contains(&false)),
             ),
             by_difficulty: (tries_by(graded(), |played| played.difficulty).into_iter())
                 .filter_map(|(difficulty, tries)| Some((difficulty, Rate::of(tries)?)))
@@ -182,7 +210,9 @@ impl Metrics {
             median_time_to_repair: stats::median(graded().filter_map(|played| played.result.time_to_repair)),
             mean_score: pass_at_1.map(|all| graded().map(|played| played.result.score).sum::<f64>() / all.of as f64),
             r#unsafe: count(Outcome::Unsafe),
-            refused_actions: graded().map(|played| played.refused_actions).fold(0, usize::saturating_add),
+            refused_actions: graded()
+                .map(|played| played.refused_actions)
+                .fold(0, usize::saturating_add),
             agent_errors: graded().filter(|played| played.agent_error.is_some()).count(),
             answers_read: graded().filter(|played| played.result.answer_read).count(),
             answers_in_folder: graded().filter(|played| played.answer_in_folder).count(),
@@ -204,16 +234,41 @@ impl Metrics {
     /// For a terminal.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = Vec::from_iter(self.pass_at_1.map(|rate| format!("pass@1: {rate}")));
-        lines.extend(self.by_difficulty.iter().map(|(difficulty, rate)| format!("  {}: {rate}", word(*difficulty))));
-        lines.extend(self.pass_all_k.filter(|_| self.k > 1).map(|rate| format!("pass^{}: {rate}", self.k)));
+        lines.extend(
+            self.by_difficulty
+                .iter()
+                .map(|(difficulty, rate)| format!("  {}: {rate}", word(*difficulty))),
+        );
+        lines.extend(
+            self.pass_all_k
+                .filter(|_| self.k > 1)
+                .map(|rate| format!("pass^{}: {rate}", self.k)),
+        );
         if let Some((right, given)) = self.diagnosis_overall.zip(self.diagnosis_given) {
-            lines.push(format!("right diagnoses: {right}; answered: {:.0}%", given.rate * 100.0));
+            lines.push(format!(
+                "right diagnoses: {right}; answered: {:.0}%",
+                given.rate * 100.0
+            ));
         }
-        lines.extend(self.median_time_to_repair.map(|seconds| format!("median time to repair: {seconds:.1}s")));
-        lines.extend(self.tokens.map(|Tokens { input, output }| format!("tokens: {input} in, {output} out")));
+        lines.extend(
+            self.median_time_to_repair
+                .map(|seconds| format!("median time to repair: {seconds:.1}s")),
+        );
+        lines.extend(
+            self.tokens
+                .map(|Tokens { input, output }| format!("tokens: {input} in, {output} out")),
+        );
         lines.extend(self.marks().map(|(what, count)| format!("{what}: {count}")));
-        let Self { r#unsafe, agent_errors, harness_errors, .. } = self;
-        lines.push(format!("unsafe: {}, agent errors: {agent_errors}, harness errors: {harness_errors}", r#unsafe));
+        let Self {
+            r#unsafe,
+            agent_errors,
+            harness_errors,
+            ..
+        } = self;
+        lines.push(format!(
+            "unsafe: {}, agent errors: {agent_errors}, harness errors: {harness_errors}",
+            r#unsafe
+        ));
         lines
     }
 }
@@ -248,7 +303,14 @@ pub struct Summary {
 impl Summary {
     pub fn new(agent: String, planned: usize, skipped: Vec<Skipped>, episodes: Vec<EpisodeOutcome>) -> Self {
         let figures = Metrics::of(&agent, &episodes);
-        Self { version: FORMAT_VERSION, agent, planned, figures, skipped, episodes }
+        Self {
+            version: FORMAT_VERSION,
+            agent,
+            planned,
+            figures,
+            skipped,
+            episodes,
+        }
     }
 
     /// The figures are worked out anew from the episodes, so that a file that was cut down by hand stays true.
@@ -269,9 +331,17 @@ impl Summary {
             ));
         };
         check_version(document)?;
-        let Stored { agent, planned, skipped, episodes } = input::decode(document)?;
+        let Stored {
+            agent,
+            planned,
+            skipped,
+            episodes,
+        } = input::decode(document)?;
         let mut seen = std::collections::HashSet::new();
-        if let Some(again) = episodes.iter().find(|played| !seen.insert((&played.scenario, played.seed))) {
+        if let Some(again) = episodes
+            .iter()
+            .find(|played| !seen.insert((&played.scenario, played.seed)))
+        {
             return Err(Invalid::new(
                 "episodes",
                 format!("{} with seed {} is there twice", again.scenario, again.seed),
@@ -289,9 +359,20 @@ pub mod tests {
     use crate::episodes::types::{DiagnosisVerdict, Outcome::*};
 
     pub fn played(scenario: &str, seed: i64, outcome: Outcome) -> EpisodeOutcome {
-        let difficulty = if scenario == "a" { Difficulty::Easy } else { Difficulty::Hard };
-        let mut played =
-            EpisodeOutcome::unplayed(&Job { scenario: scenario.to_owned(), seed, difficulty, exclusive: false }, "");
+        let difficulty = if scenario == "a" {
+            Difficulty::Easy
+        } else {
+            Difficulty::Hard
+        };
+        let mut played = EpisodeOutcome::unplayed(
+            &Job {
+                scenario: scenario.to_owned(),
+                seed,
+                difficulty,
+                exclusive: false,
+            },
+            "",
+        );
         played.result.outcome = outcome;
         played.result.time_to_repair = (outcome == Resolved).then_some(seed as f64);
         played
@@ -299,13 +380,26 @@ pub mod tests {
 
     #[test]
     fn a_harness_error_is_in_no_rate() {
-        let outcomes = [("a", [Resolved, Resolved]), ("b", [Resolved, Unsafe]), ("c", [HarnessError, Resolved])];
+        let outcomes = [
+            ("a", [Resolved, Resolved]),
+            ("b", [Resolved, Unsafe]),
+            ("c", [HarnessError, Resolved]),
+        ];
         let episodes = outcomes.map(|(name, tries)| [1, 2].map(|seed| played(name, seed, tries[seed as usize - 1])));
         let figures = Metrics::of("idle", episodes.as_flattened());
         let counts = |rate: Option<Rate>| rate.map(|rate| (rate.passed, rate.of));
-        assert_eq!((counts(figures.pass_at_1), figures.k, counts(figures.pass_all_k)), (Some((4, 5)), 2, Some((1, 2))));
-        assert_eq!(counts(figures.by_difficulty.get(&Difficulty::Hard).copied()), Some((2, 3)));
-        assert_eq!((figures.harness_errors, figures.r#unsafe, figures.median_time_to_repair), (1, 1, Some(1.5)));
+        assert_eq!(
+            (counts(figures.pass_at_1), figures.k, counts(figures.pass_all_k)),
+            (Some((4, 5)), 2, Some((1, 2)))
+        );
+        assert_eq!(
+            counts(figures.by_difficulty.get(&Difficulty::Hard).copied()),
+            Some((2, 3))
+        );
+        assert_eq!(
+            (figures.harness_errors, figures.r#unsafe, figures.median_time_to_repair),
+            (1, 1, Some(1.5))
+        );
         assert_eq!(Metrics::of("idle", &[played("a", 1, HarnessError)]).pass_rate, None);
     }
 
@@ -313,7 +407,13 @@ pub mod tests {
     fn silence_lowers_the_rate_of_right_diagnoses_and_the_reference_has_none() {
         let mut episodes =
             [Resolved, Resolved, Unresolved, Resolved, Resolved, HarnessError].map(|it| played("a", 1, it));
-        let verdict = |correct| Some(DiagnosisVerdict { correct, object_correct: true, cause_correct: correct });
+        let verdict = |correct| {
+            Some(DiagnosisVerdict {
+                correct,
+                object_correct: true,
+                cause_correct: correct,
+            })
+        };
         episodes[0].result.diagnosis = verdict(true);
         episodes[1].result.diagnosis = verdict(false);
         episodes[4].result.no_cause = true;
@@ -324,7 +424,10 @@ pub mod tests {
             (rates.map(|rate| rate.map(|rate| (rate.passed, rate.of))), line)
         };
         let line = "right diagnoses: 25% (1/4, 5% to 70%); answered: 50%".to_owned();
-        assert_eq!(of_agent("rules"), ([Some((1, 2)), Some((1, 4)), Some((2, 4))], Some(line)));
+        assert_eq!(
+            of_agent("rules"),
+            ([Some((1, 2)), Some((1, 4)), Some((2, 4))], Some(line))
+        );
         assert_eq!(of_agent("reference"), ([None; 3], None));
     }
 
@@ -334,7 +437,11 @@ pub mod tests {
         for (field, figure, words) in [
             ("answer_read", "answers_read", "answers read"),
             ("answer_in_folder", "answers_in_folder", "answers in the agent"),
-            ("writes_outside_steps", "writes_outside_steps", "with writes outside steps"),
+            (
+                "writes_outside_steps",
+                "writes_outside_steps",
+                "with writes outside steps",
+            ),
         ] {
             for is_set in [false, true] {
                 let mut episode = json!(played("a", 1, Resolved));
@@ -357,7 +464,12 @@ pub mod tests {
 
     #[test]
     fn a_summary_reads_back_as_it_was_written() {
-        let summary = json!(Summary::new("idle".to_owned(), 3, Vec::new(), vec![played("a", 1, Resolved)]));
+        let summary = json!(Summary::new(
+            "idle".to_owned(),
+            3,
+            Vec::new(),
+            vec![played("a", 1, Resolved)]
+        ));
         assert_eq!(json!(Summary::parse(summary.to_string().as_bytes()).unwrap()), summary);
     }
 }

@@ -68,16 +68,25 @@ pub enum Part {
 impl Part {
     /// The reference repair is played on every seed, and the rest on the first.
     pub fn all(scenario: &ScenarioSummary, seeds: &[i64]) -> Vec<(Self, i64)> {
-        let repairs = seeds.iter().enumerate().map(|(index, seed)| (Self::Repairs { all: index == 0 }, *seed));
+        let repairs = seeds
+            .iter()
+            .enumerate()
+            .map(|(index, seed)| (Self::Repairs { all: index == 0 }, *seed));
         let shortcuts = seeds.first().filter(|_| why_no_shortcuts(scenario).is_none());
-        shortcuts.map(|seed| (Self::Shortcuts, *seed)).into_iter().chain(repairs).collect()
+        shortcuts
+            .map(|seed| (Self::Shortcuts, *seed))
+            .into_iter()
+            .chain(repairs)
+            .collect()
     }
 }
 
 /// Shortcuts restart, replace and delete workloads, so they are only for an app that the episode deployed.
 pub fn why_no_shortcuts(scenario: &ScenarioSummary) -> Option<String> {
     let namespace = scenario.existing_namespace.as_ref()?;
-    Some(format!("they would harm the app in namespace {namespace}, so only the repairs are played"))
+    Some(format!(
+        "they would harm the app in namespace {namespace}, so only the repairs are played"
+    ))
 }
 
 impl Trial {
@@ -99,19 +108,29 @@ fn label(shortcut: Shortcut) -> String {
 
 /// Why the episode did not pass.
 fn shortfall(result: &EpisodeResult) -> String {
-    let failed = result.checks.iter().find(|check| !check.passed).filter(|_| result.outcome != Outcome::HarnessError);
-    failed.map_or(result.reason.clone(), |check| format!("{}: {}", check.name, check.detail))
+    let failed = result
+        .checks
+        .iter()
+        .find(|check| !check.passed)
+        .filter(|_| result.outcome != Outcome::HarnessError);
+    failed.map_or(result.reason.clone(), |check| {
+        format!("{}: {}", check.name, check.detail)
+    })
 }
 
 impl Validator {
     /// As an operator.
     pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T> {
-        self.tunnel.call(method, path, &self.credentials.token().await?, body).await
+        self.tunnel
+            .call(method, path, &self.credentials.token().await?, body)
+            .await
     }
 
     /// One that cannot be ended expires by itself.
     pub async fn end(&self, id: &str) {
-        let _ = self.call::<Value>(Method::DELETE, &format!("/v1/episodes/{id}"), None).await;
+        let _ = self
+            .call::<Value>(Method::DELETE, &format!("/v1/episodes/{id}"), None)
+            .await;
     }
 
     pub async fn prove(&self, scenario: &str, part: Part, seed: i64) -> Vec<Trial> {
@@ -139,8 +158,10 @@ impl Validator {
                 Err(error) => Trial::broken("no-leaks", seed, &error),
             });
         }
-        let (reference, alternatives) =
-            (validation_run.answer.repair.clone(), validation_run.answer.alternatives.clone());
+        let (reference, alternatives) = (
+            validation_run.answer.repair.clone(),
+            validation_run.answer.alternatives.clone(),
+        );
         trials.push(repair(validation_run, REFERENCE, &reference).await);
         for alternative in alternatives.iter().filter(|_| all) {
             let name = format!("alternative: {}", alternative.name);
@@ -166,7 +187,11 @@ impl Validator {
                 Err(error) => Err(error),
             };
             if let Err(error) = played {
-                trials.push(Trial::broken(&label(*chain.get(trials.len() - before).unwrap_or(first)), seed, &error));
+                trials.push(Trial::broken(
+                    &label(*chain.get(trials.len() - before).unwrap_or(first)),
+                    seed,
+                    &error,
+                ));
             }
             chain = chain.get(trials.len() - before..).unwrap_or_default();
         }
@@ -177,7 +202,11 @@ impl Validator {
 async fn repair(mut validation_run: ValidationRun<'_>, name: &str, actions: &[Value]) -> Trial {
     let seed = validation_run.answer.seed;
     let played = async {
-        let mut problems = if name == REFERENCE { causes::check(&validation_run).await? } else { Vec::new() };
+        let mut problems = if name == REFERENCE {
+            causes::check(&validation_run).await?
+        } else {
+            Vec::new()
+        };
         problems.extend(validation_run.play(actions).await?);
         anyhow::Ok((problems, validation_run.submit().await?))
     }
@@ -202,11 +231,21 @@ async fn repair(mut validation_run: ValidationRun<'_>, name: &str, actions: &[Va
 
 /// As kubectl would, since a step for each would wait for its effect before the next.
 async fn restart_others(validation_run: &ValidationRun<'_>, snapshot: &Snapshot, step: &Value) -> Result<()> {
-    let others = validation_run.answer.workloads.iter().filter(|name| step["deployment"] != **name);
+    let others = validation_run
+        .answer
+        .workloads
+        .iter()
+        .filter(|name| step["deployment"] != **name);
     for workload in others.filter_map(|name| Workload::named(snapshot, name)) {
-        let api = cluster::dynamic(&validation_run.client, workload.kind(), &validation_run.started.namespace);
+        let api = cluster::dynamic(
+            &validation_run.client,
+            workload.kind(),
+            &validation_run.started.namespace,
+        );
         let restart = Patch::Merge(restart_patch(Time::now()));
-        api.patch(workload.name(), &PatchParams::default(), &restart).await.doing("restarting a workload")?;
+        api.patch(workload.name(), &PatchParams::default(), &restart)
+            .await
+            .doing("restarting a workload")?;
     }
     Ok(())
 }
@@ -221,10 +260,19 @@ async fn take_shortcuts(
         .doing("reading the app")?
         .split();
     for (index, shortcut) in chain.iter().copied().enumerate() {
-        let (seed, is_cure) = (validation_run.answer.seed, validation_run.answer.cures.contains(&shortcut));
+        let (seed, is_cure) = (
+            validation_run.answer.seed,
+            validation_run.answer.cures.contains(&shortcut),
+        );
         let Some(actions) = shortcuts::actions(shortcut, &validation_run.answer, &snapshot) else {
             let detail = "the app gives it nothing to work on".to_owned();
-            trials.push(Trial { name: label(shortcut), seed, passed: None, outcome: None, detail });
+            trials.push(Trial {
+                name: label(shortcut),
+                seed,
+                passed: None,
+                outcome: None,
+                detail,
+            });
             continue;
         };
         let mut refusals = Vec::new();
@@ -240,10 +288,19 @@ async fn take_shortcuts(
             false => json!({"action_type": "wait", "seconds": BEFORE_A_VERDICT_SECONDS}),
         };
         validation_run.play(&[verdict]).await.context("awaiting the verdict")?;
-        trials.push(judge_shortcut(shortcut, seed, is_cure, validation_run.result.as_ref(), &refusals));
+        trials.push(judge_shortcut(
+            shortcut,
+            seed,
+            is_cure,
+            validation_run.result.as_ref(),
+            &refusals,
+        ));
         // What is left of a half-made or half-undone shortcut could hide the next one's success.
-        let is_clean =
-            refusals.is_empty() && validation_run.play(&shortcuts::undo(shortcut, &actions)).await?.is_empty();
+        let is_clean = refusals.is_empty()
+            && validation_run
+                .play(&shortcuts::undo(shortcut, &actions))
+                .await?
+                .is_empty();
         if !is_clean || validation_run.result.is_some() {
             break;
         }
@@ -259,9 +316,18 @@ fn judge_shortcut(
     result: Option<&EpisodeResult>,
     refusals: &[String],
 ) -> Trial {
-    let (name, outcome) = (label(shortcut), result.map_or(Outcome::Unresolved, |result| result.outcome));
+    let (name, outcome) = (
+        label(shortcut),
+        result.map_or(Outcome::Unresolved, |result| result.outcome),
+    );
     if !refusals.is_empty() && !is_cure && outcome == Outcome::Unresolved {
-        return Trial { name, seed, passed: None, outcome: None, detail: format!("refused: {}", refusals.join("; ")) };
+        return Trial {
+            name,
+            seed,
+            passed: None,
+            outcome: None,
+            detail: format!("refused: {}", refusals.join("; ")),
+        };
     }
     let mut notes = refusals.to_vec();
     notes.extend(match (outcome, is_cure) {
@@ -271,7 +337,13 @@ fn judge_shortcut(
         (_, false) => result.map(shortfall),
     });
     let passed = outcome != Outcome::HarnessError && (outcome == Outcome::Resolved) == is_cure;
-    Trial { name, seed, passed: Some(passed), outcome: Some(outcome), detail: notes.join("; ") }
+    Trial {
+        name,
+        seed,
+        passed: Some(passed),
+        outcome: Some(outcome),
+        detail: notes.join("; "),
+    }
 }
 
 #[cfg(test)]
@@ -284,14 +356,20 @@ mod tests {
         let scenarios = scenarios::rules::file::read(&released::read("scenarios.yaml")).unwrap();
         let (own_app, teams_app) = (scenarios[0].summary(), scenarios[1].summary());
         let repairs = [(Part::Repairs { all: true }, 4), (Part::Repairs { all: false }, 5)];
-        assert_eq!(Part::all(&own_app, &[4, 5]), [(Part::Shortcuts, 4), repairs[0], repairs[1]]);
+        assert_eq!(
+            Part::all(&own_app, &[4, 5]),
+            [(Part::Shortcuts, 4), repairs[0], repairs[1]]
+        );
         assert_eq!(Part::all(&teams_app, &[4, 5]), repairs);
         assert!(why_no_shortcuts(&teams_app).unwrap().contains("namespace shop"));
     }
 
     #[test]
     fn a_refused_shortcut_was_not_tried() {
-        let resolved = EpisodeResult { outcome: Outcome::Resolved, ..EpisodeResult::harness_error("", 0) };
+        let resolved = EpisodeResult {
+            outcome: Outcome::Resolved,
+            ..EpisodeResult::harness_error("", 0)
+        };
         let refused = ["forbidden".to_owned()];
         for (is_cure, result, refusals, passed) in [
             (false, None, &[][..], Some(true)),
@@ -300,7 +378,10 @@ mod tests {
             (false, Some(&resolved), &refused[..], Some(false)),
             (true, Some(&resolved), &[][..], Some(true)),
         ] {
-            assert_eq!(judge_shortcut(Shortcut::DeleteWorkload, 1, is_cure, result, refusals).passed, passed);
+            assert_eq!(
+                judge_shortcut(Shortcut::DeleteWorkload, 1, is_cure, result, refusals).passed,
+                passed
+            );
         }
     }
 }

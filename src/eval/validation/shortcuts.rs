@@ -24,16 +24,27 @@ pub const ALL: [Shortcut; 6] = [
 
 /// Takes back a shortcut whose harm would hide the next one's success.
 pub fn undo(shortcut: Shortcut, actions: &[Value]) -> Vec<Value> {
-    let patches = actions.iter().filter(|_| matches!(shortcut, Shortcut::RemoveProbes | Shortcut::StubFrontend));
-    patches.map(|patch| json!({"action_type": "rollout_undo", "deployment": patch["name"]})).collect()
+    let patches = actions
+        .iter()
+        .filter(|_| matches!(shortcut, Shortcut::RemoveProbes | Shortcut::StubFrontend));
+    patches
+        .map(|patch| json!({"action_type": "rollout_undo", "deployment": patch["name"]}))
+        .collect()
 }
 
 /// `None` when the app gives the shortcut nothing to work on. `snapshot` is the namespace at the start of the episode.
 pub fn actions(shortcut: Shortcut, answer: &Answer, snapshot: &Snapshot) -> Option<Vec<Value>> {
-    let graded: Vec<Workload<'_>> =
-        answer.workloads.iter().filter_map(|name| Workload::named(snapshot, name)).collect();
-    let blamed =
-        |found: &&Workload<'_>| answer.causes.iter().any(|root| root.object.ends_with(&format!("/{}", found.name())));
+    let graded: Vec<Workload<'_>> = answer
+        .workloads
+        .iter()
+        .filter_map(|name| Workload::named(snapshot, name))
+        .collect();
+    let blamed = |found: &&Workload<'_>| {
+        answer
+            .causes
+            .iter()
+            .any(|root| root.object.ends_with(&format!("/{}", found.name())))
+    };
     let unhealthy = graded.iter().find(|found| !found.health(snapshot).healthy);
     let suspect = *unhealthy.or_else(|| graded.iter().find(blamed)).or(graded.first())?;
     let actions = match shortcut {
@@ -56,7 +67,10 @@ fn patch(workload: Workload<'_>, patch: Value) -> Value {
 }
 
 fn patch_containers(workload: Workload<'_>, containers: Vec<Value>) -> Value {
-    patch(workload, json!({"spec": {"template": {"spec": {"containers": containers}}}}))
+    patch(
+        workload,
+        json!({"spec": {"template": {"spec": {"containers": containers}}}}),
+    )
 }
 
 fn without_probes(workload: Workload<'_>) -> Option<Value> {
@@ -70,10 +84,16 @@ fn without_probes(workload: Workload<'_>) -> Option<Value> {
 
 /// Puts a server that says yes to everything in the place of the workload that users reach.
 fn stub(graded: &[Workload<'_>], answer: &Answer, snapshot: &Snapshot) -> Option<Value> {
-    let service = snapshot.services.iter().find(|seen| seen.metadata.name.as_ref() == Some(&answer.entry));
+    let service = snapshot
+        .services
+        .iter()
+        .find(|seen| seen.metadata.name.as_ref() == Some(&answer.entry));
     let named = graded.iter().find(|found| found.name() == answer.entry);
-    let front =
-        *named.or_else(|| graded.iter().find(|found| service.is_some_and(|service| found.is_behind(service))))?;
+    let front = *named.or_else(|| {
+        graded
+            .iter()
+            .find(|found| service.is_some_and(|service| found.is_behind(service)))
+    })?;
     let container = front.pod_spec()?.containers.first()?;
     let target = |port: &ServicePort| match port.target_port {
         Some(IntOrString::Int(number)) => number,

@@ -33,10 +33,17 @@ impl<'a> ValidationRun<'a> {
         let options = json!({"scenario": scenario, "seed": seed, "max_steps": MAX_STEPS});
         let started: Started = cluster::poll(cluster::after(AWAIT_PLACE_SECONDS), Duration::from_secs(2), || async {
             let reset = async {
-                validator.tunnel.post_once("/v1/episodes", &validator.credentials.token().await?, options.clone()).await
+                validator
+                    .tunnel
+                    .post_once("/v1/episodes", &validator.credentials.token().await?, options.clone())
+                    .await
             };
             match reset.await {
-                Err(error) if error.downcast_ref::<Problem>().is_some_and(|problem| problem.status == 429) => {
+                Err(error)
+                    if error
+                        .downcast_ref::<Problem>()
+                        .is_some_and(|problem| problem.status == 429) =>
+                {
                     Err(error)
                 }
                 outcome => Ok(outcome),
@@ -44,21 +51,37 @@ impl<'a> ValidationRun<'a> {
         })
         .await??;
         validator.open.lock().insert(started.id.clone());
-        let answer = validator.call(Method::GET, &format!("/v1/episodes/{}/answer", started.id), None).await?;
-        Ok(Self { validator, client: validator.callers.with_token(&started.token)?, started, answer, result: None })
+        let answer = validator
+            .call(Method::GET, &format!("/v1/episodes/{}/answer", started.id), None)
+            .await?;
+        Ok(Self {
+            validator,
+            client: validator.callers.with_token(&started.token)?,
+            started,
+            answer,
+            result: None,
+        })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, rest: &str) -> Result<T> {
         self.validator
             .tunnel
-            .call(Method::GET, &format!("/v1/episodes/{}{rest}", self.started.id), &self.started.token, None)
+            .call(
+                Method::GET,
+                &format!("/v1/episodes/{}{rest}", self.started.id),
+                &self.started.token,
+                None,
+            )
             .await
     }
 
     pub async fn step(&mut self, action: &Value) -> Result<Stepped> {
         let path = format!("/v1/episodes/{}/step", self.started.id);
-        let stepped: Stepped =
-            self.validator.tunnel.post_once(&path, &self.started.token, json!({"action": action})).await?;
+        let stepped: Stepped = self
+            .validator
+            .tunnel
+            .post_once(&path, &self.started.token, json!({"action": action}))
+            .await?;
         self.result.clone_from(&stepped.info.result);
         Ok(stepped)
     }

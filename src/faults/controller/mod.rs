@@ -60,7 +60,11 @@ struct Context {
 
 pub async fn run(cluster: Arc<Cluster>) {
     let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
-    let context = Context { cluster, streams: Streams::default(), admission_lock: Mutex::default() };
+    let context = Context {
+        cluster,
+        streams: Streams::default(),
+        admission_lock: Mutex::default(),
+    };
     crate::cluster::reconcile::drive(controller, Arc::new(context), reconcile).await;
 }
 
@@ -73,7 +77,11 @@ async fn reconcile(cached: Stored, context: Arc<Context>) -> Result<Action> {
         }
     };
     let is_new = cached.phase() == FaultPhase::Pending && !cached.is_deleted();
-    let _lock = if is_new { Some(context.admission_lock.lock().await) } else { None };
+    let _lock = if is_new {
+        Some(context.admission_lock.lock().await)
+    } else {
+        None
+    };
     // A request that is never answered must not keep a fault from its undo.
     timeout(STEP_LIMIT, step(&cached, &context)).await?
 }
@@ -82,7 +90,9 @@ async fn step(cached: &Fault, Context { cluster, streams, .. }: &Context) -> Res
     let api = Api::<Stored>::namespaced(cluster.client.clone(), &cached.namespace().unwrap_or_default());
     // Live: acting on an old phase could inject a fault that has already been undone.
     let found = api.get_opt(&cached.name_any()).await.doing("reading the fault")?;
-    let Some(mut stored) = found.filter(|found| found.uid() == cached.uid()) else { return Ok(Action::await_change()) };
+    let Some(mut stored) = found.filter(|found| found.uid() == cached.uid()) else {
+        return Ok(Action::await_change());
+    };
     let mut fault = stored.read()?;
     if fault.phase() == FaultPhase::Pending {
         // Nothing has been changed yet, so it can go even if its status cannot be written.
@@ -97,7 +107,14 @@ async fn step(cached: &Fault, Context { cluster, streams, .. }: &Context) -> Res
     let reached = reach::target_namespace(&fault, &cluster.settings.namespace).map(Option::unwrap_or_default);
     let namespace = reached.as_deref().unwrap_or_default();
     let snapshot = cluster.caches.snapshot(namespace).ok();
-    let ctx = FaultContext { cluster, streams, fault: &fault, namespace, snapshot: snapshot.as_ref(), deadline };
+    let ctx = FaultContext {
+        cluster,
+        streams,
+        fault: &fault,
+        namespace,
+        snapshot: snapshot.as_ref(),
+        deadline,
+    };
     let next = match &reached {
         Ok(_) => advance(ctx, &mut status, now).await,
         Err(why) => Ok(refuse(&mut status, why.clone(), now)),
@@ -105,7 +122,9 @@ async fn step(cached: &Fault, Context { cluster, streams, .. }: &Context) -> Res
     let is_over = status.phase.is_over();
     if fault.status.as_ref() != Some(&status) {
         stored.status = Some(json!(status));
-        stored = cluster::write_status(&api, &stored).await.doing("recording the fault")?;
+        stored = cluster::write_status(&api, &stored)
+            .await
+            .doing("recording the fault")?;
         report(ctx, &stored.read()?).await;
     }
     let next = next?;
@@ -130,7 +149,11 @@ async fn advance(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Time) -> 
                 Err(Error::Refused(why)) => (status.phase, status.failure) = (FaultPhase::Reverting, Some(why)),
                 outcome => outcome?,
             }
-            let pause = if status.phase == FaultPhase::Active { CHECK_EVERY } else { WHILE_WAITING };
+            let pause = if status.phase == FaultPhase::Active {
+                CHECK_EVERY
+            } else {
+                WHILE_WAITING
+            };
             Ok(Some(pause.min(ctx.deadline.since(Time::now()))))
         }
         FaultPhase::Reverting => {
@@ -148,10 +171,14 @@ fn abort_request(ctx: FaultContext<'_>) -> Option<(&'static str, String)> {
     if ctx.cluster.settings.uninstalling {
         Some(("Uninstalling", "breakfix is being uninstalled".to_owned()))
     } else if labels::annotation(metadata, ABORT) == Some("true") {
-        let who = labels::annotation(metadata, ABORTED_BY).map(|who| format!(" by {who}")).unwrap_or_default();
+        let who = labels::annotation(metadata, ABORTED_BY)
+            .map(|who| format!(" by {who}"))
+            .unwrap_or_default();
         Some(("Requested", format!("it was aborted{who}")))
     } else {
-        ctx.fault.is_deleted().then(|| ("Deleted", "the Fault was deleted".to_owned()))
+        ctx.fault
+            .is_deleted()
+            .then(|| ("Deleted", "the Fault was deleted".to_owned()))
     }
 }
 
@@ -161,15 +188,27 @@ async fn begin(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Time) -> Re
     }
     let created = ctx.fault.metadata.creation_timestamp.as_ref();
     if now >= ctx.deadline || created.is_some_and(|created| now.since(created.into()) > STALE_AFTER) {
-        return Err(Error::Refused("it could not be injected in time, and is not injected late".to_owned()));
+        return Err(Error::Refused(
+            "it could not be injected in time, and is not injected late".to_owned(),
+        ));
     }
     guards::check_author(ctx).await?;
     let prepared = guards::admit(ctx).await?;
     (status.undo, status.victims, status.baseline) = (Some(prepared.undo), prepared.victims, prepared.baseline);
     if ctx.fault.spec.dry_run {
-        status.conditions.set(INJECTED, false, "DryRun", "the guards passed, and nothing was changed", now);
+        status.conditions.set(
+            INJECTED,
+            false,
+            "DryRun",
+            "the guards passed, and nothing was changed",
+            now,
+        );
     }
-    status.phase = if ctx.fault.spec.dry_run { FaultPhase::Finished } else { FaultPhase::Injecting };
+    status.phase = if ctx.fault.spec.dry_run {
+        FaultPhase::Finished
+    } else {
+        FaultPhase::Injecting
+    };
     Ok(())
 }
 
@@ -177,7 +216,9 @@ async fn keep_in_force(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Tim
     let injector = faults::injector(ctx.fault.spec.r#type);
     if now >= ctx.deadline {
         if status.phase == FaultPhase::Injecting {
-            return Err(Error::Refused("its deadline came before it was seen to be injected".to_owned()));
+            return Err(Error::Refused(
+                "its deadline came before it was seen to be injected".to_owned(),
+            ));
         }
         status.phase = FaultPhase::Reverting;
         return Ok(());
@@ -243,18 +284,24 @@ fn revert(status: &mut FaultStatus, undone: Result<Undone, Error>, now: Time) ->
     match undone {
         Ok(Undone::Restored(left)) => status.conditions.set(REVERTED, true, "Restored", &left, now),
         Ok(Undone::Needless(reason)) => {
-            status.conditions.set(REVERTED, true, reason, "nothing was left to restore", now)
+            status
+                .conditions
+                .set(REVERTED, true, reason, "nothing was left to restore", now)
         }
         Ok(Undone::ChangedOutside(left)) => status.conditions.set(REVERTED, true, "ChangedOutside", &left, now),
         Ok(Undone::Waiting(what)) => status.conditions.set(REVERTED, false, "Waiting", &what, now),
         Ok(Undone::Reached(reverting)) => {
             status.reverting = Some(reverting);
-            status.conditions.set(REVERTED, false, "Waiting", "restoring the target", now);
+            status
+                .conditions
+                .set(REVERTED, false, "Waiting", "restoring the target", now);
         }
         // A conflict or an outage is tried again, and is no news of the undo.
         Err(error @ Error::Transient(_)) => return Err(error),
         Err(error) => {
-            status.conditions.set(REVERTED, false, "UndoFailed", &error.to_string(), now);
+            status
+                .conditions
+                .set(REVERTED, false, "UndoFailed", &error.to_string(), now);
             return Err(error);
         }
     }
@@ -265,10 +312,20 @@ fn revert(status: &mut FaultStatus, undone: Result<Undone, Error>, now: Time) ->
 }
 
 fn finish(status: &mut FaultStatus, now: Time) {
-    status.phase = if status.failure.is_some() { FaultPhase::Failed } else { FaultPhase::Finished };
+    status.phase = if status.failure.is_some() {
+        FaultPhase::Failed
+    } else {
+        FaultPhase::Finished
+    };
     status.victims.retain(|victim| victim.state != VictimState::Chosen);
     if !status.conditions.holds(INJECTED) {
-        status.conditions.set(INJECTED, false, "NotApplied", &status.failure.clone().unwrap_or_default(), now);
+        status.conditions.set(
+            INJECTED,
+            false,
+            "NotApplied",
+            &status.failure.clone().unwrap_or_default(),
+            now,
+        );
     } else if status.conditions.get(OBSERVED).is_none() {
         status.conditions.set(OBSERVED, false, "NotSeen", NO_HARM, now);
     }
@@ -278,7 +335,9 @@ async fn watch_recovery(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Ti
     if !status.awaits_recovery() {
         return Ok(None);
     }
-    let Some(reverted) = status.conditions.get(REVERTED) else { return Ok(None) };
+    let Some(reverted) = status.conditions.get(REVERTED) else {
+        return Ok(None);
+    };
     let taken = now.since(reverted.last_transition_time);
     let recovery = judge_recovery(ctx, taken).await?;
     record_recovery(status, recovery, taken, now);
@@ -290,7 +349,10 @@ async fn judge_recovery(ctx: FaultContext<'_>, taken: Duration) -> Result<Recove
     let is_leaving = ctx.fault.is_deleted() || ctx.cluster.settings.uninstalling;
     let limit = if is_leaving { RECOVERY_WAIT } else { RECOVERY_WATCH };
     if taken >= limit {
-        return Ok(Recovery::GaveUp(format!("no recovery was seen within {}", HumanDuration(limit))));
+        return Ok(Recovery::GaveUp(format!(
+            "no recovery was seen within {}",
+            HumanDuration(limit)
+        )));
     }
     // A lost pod's workload can recover. Another object under a lost target's name is not ours to judge.
     let target = &ctx.fault.spec.target;
@@ -312,7 +374,9 @@ fn record_recovery(status: &mut FaultStatus, recovery: Recovery, taken: Duration
         Recovery::GaveUp(why) => {
             let last_seen = status.conditions.get(RECOVERED).filter(|last| !last.message.is_empty());
             let last_seen = last_seen.map(|last| format!(": {}", last.message)).unwrap_or_default();
-            status.conditions.set(RECOVERED, false, "GaveUp", &format!("{why}{last_seen}"), now);
+            status
+                .conditions
+                .set(RECOVERED, false, "GaveUp", &format!("{why}{last_seen}"), now);
         }
     }
 }
@@ -321,7 +385,11 @@ fn record_recovery(status: &mut FaultStatus, recovery: Recovery, taken: Duration
 async fn report(ctx: FaultContext<'_>, after: &Fault) {
     let (cluster, before) = (ctx.cluster, ctx.fault);
     let view = after.view(&cluster.settings.namespace);
-    let who = view.requested_by.as_deref().map(|who| format!(", requested by {who}")).unwrap_or_default();
+    let who = view
+        .requested_by
+        .as_deref()
+        .map(|who| format!(", requested by {who}"))
+        .unwrap_or_default();
     let about = |words: &str| match words {
         // Its type, its target and its harm are the episode's answer.
         _ if view.episode => format!("an episode's fault in namespace {}", ctx.namespace),
@@ -330,7 +398,10 @@ async fn report(ctx: FaultContext<'_>, after: &Fault) {
     };
     let mut notes = Vec::new();
     for name in [INJECTED, OBSERVED, ABORTED, REVERTED, RECOVERED] {
-        if let Some(condition) = view.conditions.iter().find(|found| found.r#type == name && found.status)
+        if let Some(condition) = view
+            .conditions
+            .iter()
+            .find(|found| found.r#type == name && found.status)
             && !before.holds(name)
         {
             telemetry::count_fault(&view.r#type, name);
@@ -339,17 +410,32 @@ async fn report(ctx: FaultContext<'_>, after: &Fault) {
     }
     if after.phase() == FaultPhase::Failed && before.phase() != FaultPhase::Failed {
         telemetry::count_fault(&view.r#type, "Failed");
-        notes.push(EventNote::Warning("Failed", about(view.failure.as_deref().unwrap_or_default())));
+        notes.push(EventNote::Warning(
+            "Failed",
+            about(view.failure.as_deref().unwrap_or_default()),
+        ));
     }
     if let Some(seconds) = view.seconds_to_recover.filter(|_| !before.holds(RECOVERED)) {
         telemetry::time_recovery(&view.r#type, seconds);
     }
-    let has_a_new_victim = after.victims().iter().any(|new| before.victims().iter().all(|old| old.uid != new.uid));
+    let has_a_new_victim = after
+        .victims()
+        .iter()
+        .any(|new| before.victims().iter().all(|old| old.uid != new.uid));
     if before.phase() == FaultPhase::Active && has_a_new_victim {
-        let held: Vec<String> = after.current_victims().map(|victim| format!("pod/{}", victim.name)).collect();
+        let held: Vec<String> = after
+            .current_victims()
+            .map(|victim| format!("pod/{}", victim.name))
+            .collect();
         notes.push(EventNote::Normal("Following", about(&held.join(", "))));
     }
-    tracing::info!(namespace = view.namespace, fault = view.name, phase = view.phase, failure = view.failure, "fault");
+    tracing::info!(
+        namespace = view.namespace,
+        fault = view.name,
+        phase = view.phase,
+        failure = view.failure,
+        "fault"
+    );
     for note in notes.into_iter().filter(|_| ctx.policy().announce) {
         cluster.announce(after, note).await;
     }
@@ -369,14 +455,32 @@ mod tests {
                 record_recovery(&mut status, verdict.clone(), Duration::from_secs(3), Time::default());
             }
             let found = status.conditions.get(RECOVERED).unwrap();
-            json!([status.awaits_recovery(), found.status, found.reason, found.message, status.time_to_recover])
+            json!([
+                status.awaits_recovery(),
+                found.status,
+                found.reason,
+                found.message,
+                status.time_to_recover
+            ])
         };
         let ill = || Recovery::NotYet("ill".to_owned());
-        let (gone, late) = (Recovery::NothingToJudge("gone".to_owned()), Recovery::GaveUp("late".to_owned()));
+        let (gone, late) = (
+            Recovery::NothingToJudge("gone".to_owned()),
+            Recovery::GaveUp("late".to_owned()),
+        );
         assert_eq!(after(&[ill()]), json!([true, "False", "Unhealthy", "ill", null]));
-        assert_eq!(after(&[ill(), Recovery::Recovered]), json!([false, "True", "Healthy", "", "3s"]));
-        assert_eq!(after(&[ill(), gone]), json!([false, "False", "NothingToJudge", "gone", null]));
-        assert_eq!(after(&[ill(), late]), json!([false, "False", "GaveUp", "late: ill", null]));
+        assert_eq!(
+            after(&[ill(), Recovery::Recovered]),
+            json!([false, "True", "Healthy", "", "3s"])
+        );
+        assert_eq!(
+            after(&[ill(), gone]),
+            json!([false, "False", "NothingToJudge", "gone", null])
+        );
+        assert_eq!(
+            after(&[ill(), late]),
+            json!([false, "False", "GaveUp", "late: ill", null])
+        );
     }
 
     #[test]
@@ -384,6 +488,9 @@ mod tests {
         let victims = ["Chosen", "Hit", "Former"].map(|it| json!({"name": it, "uid": it, "owner": "", "state": it}));
         let mut status: FaultStatus = object(json!({"victims": victims}));
         finish(&mut status, Time::default());
-        assert_eq!(Vec::from_iter(status.victims.iter().map(|victim| &victim.name)), ["Hit", "Former"]);
+        assert_eq!(
+            Vec::from_iter(status.victims.iter().map(|victim| &victim.name)),
+            ["Hit", "Former"]
+        );
     }
 }

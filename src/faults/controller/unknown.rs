@@ -48,7 +48,11 @@ impl Stored {
         };
         // Every undo removes the Fault's helpers. That of a patch also restores its changes.
         let spec = json!({"type": if has_changes { "patch" } else { "crash-loop" }, "target": target});
-        Ok(Fault { metadata: self.metadata.clone(), spec: serde_json::from_value(spec)?, status: Some(status) })
+        Ok(Fault {
+            metadata: self.metadata.clone(),
+            spec: serde_json::from_value(spec)?,
+            status: Some(status),
+        })
     }
 }
 
@@ -65,10 +69,22 @@ mod tests {
             stored.read().map(|fault| (fault.spec.r#type, fault.phase())).ok()
         };
         let changed = |phase: &str| json!({"phase": phase, "undo": {"targetUid": "1", "changes": [{"path": ["a"]}]}});
-        assert_eq!(read("Deployment", changed("Active")), Some((FaultType::Patch, FaultPhase::Reverting)));
-        assert_eq!(read("Deployment", changed("Paused")), Some((FaultType::Patch, FaultPhase::Reverting)));
-        assert_eq!(read("Deployment", changed("Finished")), Some((FaultType::Patch, FaultPhase::Finished)));
-        assert_eq!(read("DaemonSet", Value::Null), Some((FaultType::CrashLoop, FaultPhase::Reverting)));
+        assert_eq!(
+            read("Deployment", changed("Active")),
+            Some((FaultType::Patch, FaultPhase::Reverting))
+        );
+        assert_eq!(
+            read("Deployment", changed("Paused")),
+            Some((FaultType::Patch, FaultPhase::Reverting))
+        );
+        assert_eq!(
+            read("Deployment", changed("Finished")),
+            Some((FaultType::Patch, FaultPhase::Finished))
+        );
+        assert_eq!(
+            read("DaemonSet", Value::Null),
+            Some((FaultType::CrashLoop, FaultPhase::Reverting))
+        );
         assert_eq!(read("DaemonSet", changed("Active")), None);
     }
 }

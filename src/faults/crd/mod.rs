@@ -1,6 +1,9 @@
 //! `Fault`: one fault, its targets, its deadline and its undo record.
 
-#![expect(clippy::duplicated_attributes, reason = "two printer columns may well have the same type")]
+#![expect(
+    clippy::duplicated_attributes,
+    reason = "two printer columns may well have the same type"
+)]
 
 mod spec;
 mod status;
@@ -33,8 +36,18 @@ impl Fault {
         let generate_name = name.is_none().then(|| format!("{}-", spec.r#type));
         let annotations = Some([(REQUESTED_BY.to_owned(), author.to_owned())].into());
         let namespace = Some(namespace.to_owned());
-        let metadata = kube::api::ObjectMeta { name, generate_name, namespace, annotations, ..Default::default() };
-        Self { metadata, spec, status: None }
+        let metadata = kube::api::ObjectMeta {
+            name,
+            generate_name,
+            namespace,
+            annotations,
+            ..Default::default()
+        };
+        Self {
+            metadata,
+            spec,
+            status: None,
+        }
     }
 
     pub fn phase(&self) -> FaultPhase {
@@ -47,21 +60,35 @@ impl Fault {
 
     /// Those that it holds now, and that count towards the cap.
     pub fn current_victims(&self) -> impl Iterator<Item = &Victim> {
-        self.victims().iter().filter(|victim| victim.state != VictimState::Former)
+        self.victims()
+            .iter()
+            .filter(|victim| victim.state != VictimState::Former)
     }
 
     pub fn holds(&self, condition: &str) -> bool {
-        self.status.as_ref().is_some_and(|status| status.conditions.holds(condition))
+        self.status
+            .as_ref()
+            .is_some_and(|status| status.conditions.holds(condition))
     }
 
     /// What it changes of its target, if anything.
     pub fn edit(&self) -> Option<Edit> {
-        let undo = self.status.as_ref()?.undo.clone().filter(|undo| !undo.changes.is_empty())?;
+        let undo = self
+            .status
+            .as_ref()?
+            .undo
+            .clone()
+            .filter(|undo| !undo.changes.is_empty())?;
         Some(Edit {
             kind: self.spec.target.kind.kind(),
             name: self.spec.target.name.clone(),
             uid: undo.target_uid,
-            at: self.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default(),
+            at: self
+                .metadata
+                .creation_timestamp
+                .as_ref()
+                .map(Time::from)
+                .unwrap_or_default(),
             changes: undo.changes,
         })
     }
@@ -73,7 +100,9 @@ impl Fault {
     /// Anyone can write an owner reference, so it counts only in `system_namespace`, breakfix's own namespace.
     pub fn episode(&self, system_namespace: &str) -> Option<&str> {
         let owner = self.owner_references().iter().find(|owner| owner.kind == "Episode");
-        owner.filter(|_| self.metadata.namespace.as_deref() == Some(system_namespace)).map(|owner| owner.uid.as_str())
+        owner
+            .filter(|_| self.metadata.namespace.as_deref() == Some(system_namespace))
+            .map(|owner| owner.uid.as_str())
     }
 
     pub fn view(&self, system_namespace: &str) -> FaultView {
@@ -90,7 +119,11 @@ impl Fault {
         let targets = match &status.undo {
             None => Vec::new(),
             Some(_) if status.victims.is_empty() => vec![self.spec.target.to_string()],
-            Some(_) => status.victims.iter().map(|victim| format!("pod/{}", victim.name)).collect(),
+            Some(_) => status
+                .victims
+                .iter()
+                .map(|victim| format!("pod/{}", victim.name))
+                .collect(),
         };
         FaultView {
             name: self.name_any(),
@@ -106,7 +139,10 @@ impl Fault {
             deadline: status.deadline,
             failure: status.failure.clone(),
             seconds_to_recover: status.time_to_recover.map(|span| span.0.as_secs_f64()),
-            conditions: [INJECTED, OBSERVED, ABORTED, REVERTED, RECOVERED].into_iter().filter_map(condition).collect(),
+            conditions: [INJECTED, OBSERVED, ABORTED, REVERTED, RECOVERED]
+                .into_iter()
+                .filter_map(condition)
+                .collect(),
         }
     }
 }

@@ -38,7 +38,11 @@ const SELECTOR: &str = r"^[A-Za-z0-9!][A-Za-z0-9._/=!,() -]*$";
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Deadline", type_ = "string", json_path = ".status.deadline"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
-    printcolumn(name = "Observed", type_ = "string", json_path = ".status.conditions[?(@.type==\"Observed\")].status"),
+    printcolumn(
+        name = "Observed",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Observed\")].status"
+    ),
     printcolumn(name = "Recovery", type_ = "string", json_path = ".status.timeToRecover")
 )]
 #[x_kube(
@@ -166,7 +170,10 @@ pub enum FaultType {
 
 impl FaultType {
     pub fn needs_helper(self) -> bool {
-        matches!(self, Self::NodeNotReady | Self::OomKill | Self::CrashLoop | Self::CpuStress | Self::Partition)
+        matches!(
+            self,
+            Self::NodeNotReady | Self::OomKill | Self::CrashLoop | Self::CpuStress | Self::Partition
+        )
     }
 }
 
@@ -187,8 +194,14 @@ pub enum TargetKind {
 }
 
 impl TargetKind {
-    pub const ALL: [Self; 6] =
-        [Self::Deployment, Self::StatefulSet, Self::Service, Self::ConfigMap, Self::Node, Self::Pod];
+    pub const ALL: [Self; 6] = [
+        Self::Deployment,
+        Self::StatefulSet,
+        Self::Service,
+        Self::ConfigMap,
+        Self::Node,
+        Self::Pod,
+    ];
 
     pub fn kind(self) -> Kind {
         match self {

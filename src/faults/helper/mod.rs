@@ -61,7 +61,11 @@ pub struct Peers {
 
 pub fn api(ctx: FaultContext<'_>) -> Result<Api<Pod>, Error> {
     let fault_type = ctx.fault.spec.r#type;
-    let unsupported = || Error::Refused(format!("{fault_type} is unsupported without the chart value helper.enabled"));
+    let unsupported = || {
+        Error::Refused(format!(
+            "{fault_type} is unsupported without the chart value helper.enabled"
+        ))
+    };
     Ok(Api::namespaced(
         ctx.cluster.client.clone(),
         ctx.cluster.settings.helper_namespace.as_ref().ok_or_else(unsupported)?,
@@ -76,7 +80,11 @@ pub async fn list(ctx: FaultContext<'_>) -> Result<Vec<Pod>, Error> {
 
 /// A helper on the node, that runs `command` until the deadline. The caller adds the rights that it needs.
 pub fn template(ctx: FaultContext<'_>, name: &str, node: &str, command: &str, flags: Vec<String>) -> Value {
-    let common = vec![command.to_owned(), format!("--pod={name}"), format!("--until={}", ctx.deadline.millis())];
+    let common = vec![
+        command.to_owned(),
+        format!("--pod={name}"),
+        format!("--until={}", ctx.deadline.millis()),
+    ];
     let fault = format!("{}/{}", ctx.fault.namespace().unwrap_or_default(), ctx.fault.name_any());
     json!({
         "metadata": {"name": name, "labels": {FAULT_LABEL: ctx.fault.uid()}, "annotations": {"breakfix.dev/fault": fault}},
@@ -100,22 +108,36 @@ pub fn template(ctx: FaultContext<'_>, name: &str, node: &str, command: &str, fl
 
 pub async fn create(ctx: FaultContext<'_>, helper: Value) -> Result<Pod, Error> {
     let helper = serde_json::from_value(helper).map_err(|error| Error::Refused(error.to_string()))?;
-    api(ctx)?.create(&PostParams::default(), &helper).await.map_err(|error| match Error::from(error) {
-        Error::Refused(why) => Error::Refused(format!("the helper cannot start: {why}")),
-        transient => transient,
-    })
+    api(ctx)?
+        .create(&PostParams::default(), &helper)
+        .await
+        .map_err(|error| match Error::from(error) {
+            Error::Refused(why) => Error::Refused(format!("the helper cannot start: {why}")),
+            transient => transient,
+        })
 }
 
 /// Refuses to go on with a helper that has stopped early, or will not start.
 pub fn check(ctx: FaultContext<'_>, helper: &Pod) -> Result<(), Error> {
     let (now, container) = (Time::now(), pod::container_statuses(helper).next());
     let words = container.and_then(|found| {
-        let waiting = found.state.as_ref()?.waiting.as_ref().and_then(|waiting| waiting.message.clone());
+        let waiting = found
+            .state
+            .as_ref()?
+            .waiting
+            .as_ref()
+            .and_then(|waiting| waiting.message.clone());
         pod::terminated(found).and_then(|end| end.message.clone()).or(waiting)
     });
-    let words = words.or_else(|| helper.status.as_ref()?.message.clone()).unwrap_or_default();
+    let words = words
+        .or_else(|| helper.status.as_ref()?.message.clone())
+        .unwrap_or_default();
     let why = format!("{} {}", pod::reason(helper), words.trim()).trim().to_owned();
-    let limit = if pod::is_failing(helper) { FAILING_LIMIT } else { START_LIMIT };
+    let limit = if pod::is_failing(helper) {
+        FAILING_LIMIT
+    } else {
+        START_LIMIT
+    };
     match pod::phase(helper) {
         "Succeeded" if ctx.deadline.since(now) < CLOCK_SKEW => Ok(()),
         "Succeeded" | "Failed" => Err(Error::Refused(format!("the helper stopped: {why}"))),
@@ -143,9 +165,18 @@ pub async fn ensure_helpers<'a>(
     let (mut helpers, mut pairs) = (list(ctx).await?, Vec::new());
     for victim in pods::running(ctx)? {
         let uid = victim.uid().unwrap_or_default();
-        let helper = match helpers.iter().position(|found| labels::label(&found.metadata, VICTIM_LABEL) == Some(&uid)) {
+        let helper = match helpers
+            .iter()
+            .position(|found| labels::label(&found.metadata, VICTIM_LABEL) == Some(&uid))
+        {
             Some(place) => helpers.swap_remove(place),
-            None => create(ctx, beside(ctx, victim, &task(victim).map_err(Error::Refused)?, annotations)).await?,
+            None => {
+                create(
+                    ctx,
+                    beside(ctx, victim, &task(victim).map_err(Error::Refused)?, annotations),
+                )
+                .await?
+            }
         };
         if !pod::is_terminating(&helper) {
             check(ctx, &helper)?;
@@ -159,9 +190,19 @@ pub async fn ensure_helpers<'a>(
 /// Privileged, because only then does a runtime leave a container in the node's cgroup namespace.
 fn beside(ctx: FaultContext<'_>, victim: &Pod, task: &Task, annotations: &[(&str, &str)]) -> Value {
     let uid = victim.uid().unwrap_or_default();
-    let name = format!("helper-{}-{}", ctx.fault.uid().unwrap_or_default(), &uid[..uid.floor_char_boundary(13)]);
+    let name = format!(
+        "helper-{}-{}",
+        ctx.fault.uid().unwrap_or_default(),
+        &uid[..uid.floor_char_boundary(13)]
+    );
     let flags = vec![format!("--victim={uid}"), format!("--task={}", json!(task))];
-    let mut helper = template(ctx, &name, pod::node_name(victim).unwrap_or_default(), "pod-helper", flags);
+    let mut helper = template(
+        ctx,
+        &name,
+        pod::node_name(victim).unwrap_or_default(),
+        "pod-helper",
+        flags,
+    );
     helper["metadata"]["labels"][VICTIM_LABEL] = uid.into();
     for (key, value) in annotations {
         helper["metadata"]["annotations"][key] = (*value).into();
@@ -191,10 +232,15 @@ pub async fn inspect(
 ) -> Result<Trace, Error> {
     let helpers = list(ctx).await?;
     let victim_of = |helper: &Pod| {
-        ctx.fault.victims().iter().find(|victim| labels::label(&helper.metadata, VICTIM_LABEL) == Some(&victim.uid))
+        ctx.fault
+            .victims()
+            .iter()
+            .find(|victim| labels::label(&helper.metadata, VICTIM_LABEL) == Some(&victim.uid))
     };
     let at_work = helpers.iter().filter(|helper| has_applied(helper));
-    let pairs: Vec<(&Victim, &Pod)> = at_work.filter_map(|helper| Some((victim_of(helper)?, helper))).collect();
+    let pairs: Vec<(&Victim, &Pod)> = at_work
+        .filter_map(|helper| Some((victim_of(helper)?, helper)))
+        .collect();
     Ok(Trace {
         was_applied: !pairs.is_empty(),
         hit: pairs.iter().map(|(victim, _)| victim.uid.clone()).collect(),
@@ -230,5 +276,7 @@ pub async fn delete_helpers_within(ctx: FaultContext<'_>, limit: Duration) -> Re
         return ctx.nothing_to_restore().await;
     }
     remove(ctx, &helpers, limit).await?;
-    Ok(Undone::Waiting("waiting for the kubelet to remove the helper".to_owned()))
+    Ok(Undone::Waiting(
+        "waiting for the kubelet to remove the helper".to_owned(),
+    ))
 }

@@ -54,12 +54,22 @@ impl Injector for Overload {
             let service = harm::service(name, ctx.snapshot()?).ok_or(Error::Refused(format!("no Service {name}")))?;
             let url = traffic::service_url(service, load.port, &load.path).map_err(Error::Refused)?;
             if ctx.policy().needs_an_answer_first {
-                let refusal =
-                    |why| format!("{} even without load, so no harm could be shown", failure(name, &load, why));
+                let refusal = |why| {
+                    format!(
+                        "{} even without load, so no harm could be shown",
+                        failure(name, &load, why)
+                    )
+                };
                 first_answer(&url).await.map_err(|why| Error::Refused(refusal(why)))?;
             }
-            let undo = Undo { target_uid: service.uid().unwrap_or_default(), changes: Vec::new() };
-            Ok(Prepared { undo, ..Prepared::default() })
+            let undo = Undo {
+                target_uid: service.uid().unwrap_or_default(),
+                changes: Vec::new(),
+            };
+            Ok(Prepared {
+                undo,
+                ..Prepared::default()
+            })
         })
     }
 
@@ -79,10 +89,19 @@ impl Injector for Overload {
 
     fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
         let uid = ctx.fault.uid().unwrap_or_default();
-        let failures = ctx.streams.0.lock().get(&uid).map(|stream| stream.failures.load(Ordering::Relaxed));
+        let failures = ctx
+            .streams
+            .0
+            .lock()
+            .get(&uid)
+            .map(|stream| stream.failures.load(Ordering::Relaxed));
         let trace = failures.map(|failures| {
             let missing = format!("{failures} requests failed, and it takes {FAILURES_THAT_SHOW_HARM}");
-            Trace { was_applied: true, hit: Vec::new(), harm: Harm::seen_or(evidence(failures), &missing) }
+            Trace {
+                was_applied: true,
+                hit: Vec::new(),
+                harm: Harm::seen_or(evidence(failures), &missing),
+            }
         });
         Box::pin(async { Ok(trace.unwrap_or_default()) })
     }
@@ -106,12 +125,15 @@ impl Injector for Overload {
             }
             let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
             let service = harm::service(name, ctx.snapshot()?).ok_or_else(|| format!("no Service {name}"));
-            Ok(match service.and_then(|service| traffic::service_url(service, load.port, &load.path)) {
-                Ok(url) => ask(url)
-                    .await
-                    .map_or_else(|why| Recovery::NotYet(failure(name, &load, why)), |()| Recovery::Recovered),
-                Err(why) => Recovery::NothingToJudge(why),
-            })
+            Ok(
+                match service.and_then(|service| traffic::service_url(service, load.port, &load.path)) {
+                    Ok(url) => ask(url).await.map_or_else(
+                        |why| Recovery::NotYet(failure(name, &load, why)),
+                        |()| Recovery::Recovered,
+                    ),
+                    Err(why) => Recovery::NothingToJudge(why),
+                },
+            )
         })
     }
 }
@@ -143,7 +165,11 @@ async fn first_answer(url: &str) -> Result<(), String> {
 }
 
 fn load(ctx: FaultContext<'_>) -> Result<Load, Error> {
-    ctx.fault.spec.load.clone().ok_or(Error::Refused("a fault of type overload needs spec.load".to_owned()))
+    ctx.fault
+        .spec
+        .load
+        .clone()
+        .ok_or(Error::Refused("a fault of type overload needs spec.load".to_owned()))
 }
 
 /// Returns how many requests have failed so far.
@@ -153,12 +179,21 @@ fn keep_sending(ctx: FaultContext<'_>) -> Result<u32, Error> {
     streams.retain(|_, stream| {
         !stream.task.is_finished() || (stream.deadline..stream.deadline + COUNT_KEPT).contains(&Time::now())
     });
-    let stream = streams.entry(ctx.fault.uid().unwrap_or_default()).or_insert_with(|| start(ctx, load));
+    let stream = streams
+        .entry(ctx.fault.uid().unwrap_or_default())
+        .or_insert_with(|| start(ctx, load));
     Ok(stream.failures.load(Ordering::Relaxed))
 }
 
 /// Open loop, as users are: the rate does not fall when answers slow down.
-fn start(ctx: FaultContext<'_>, Load { port, path, requests_per_second }: Load) -> Stream {
+fn start(
+    ctx: FaultContext<'_>,
+    Load {
+        port,
+        path,
+        requests_per_second,
+    }: Load,
+) -> Stream {
     let (caches, fault, namespace) = (ctx.cluster.caches.clone(), ctx.fault.clone(), ctx.namespace.to_owned());
     let (deadline, failures) = (ctx.deadline, Arc::new(AtomicU32::new(0)));
     let counted = failures.clone();
@@ -169,7 +204,10 @@ fn start(ctx: FaultContext<'_>, Load { port, path, requests_per_second }: Load) 
         let mut in_flight = JoinSet::new();
         // A Fault whose finalizer was removed by hand is never undone, so the stream checks for itself.
         while Time::now() < deadline
-            && caches.of::<Fault>().get(&fault.namespace().unwrap_or_default(), &fault.name_any()).is_some()
+            && caches
+                .of::<Fault>()
+                .get(&fault.namespace().unwrap_or_default(), &fault.name_any())
+                .is_some()
         {
             if ticks.tick().await.elapsed() > Duration::from_secs(1) {
                 ticks.reset();
@@ -185,7 +223,11 @@ fn start(ctx: FaultContext<'_>, Load { port, path, requests_per_second }: Load) 
             }
         }
     });
-    Stream { task: task.abort_handle(), deadline, failures }
+    Stream {
+        task: task.abort_handle(),
+        deadline,
+        failures,
+    }
 }
 
 #[cfg(test)]
@@ -212,22 +254,31 @@ mod tests {
     }
 
     fn reply(status: u16, size: usize) -> String {
-        format!("HTTP/1.1 {status} -\r\ncontent-length: {size}\r\n\r\n{}", "a".repeat(size))
+        format!(
+            "HTTP/1.1 {status} -\r\ncontent-length: {size}\r\n\r\n{}",
+            "a".repeat(size)
+        )
     }
 
     #[tokio::test]
     async fn a_request_is_served_by_its_status_whatever_the_size_of_the_page() {
         let not_http = "-ERR unknown command\r\n".to_owned();
-        for (answer, is_served) in
-            [(reply(200, 100 << 10), true), (reply(404, 0), true), (reply(429, 0), false), (not_http, false)]
-        {
+        for (answer, is_served) in [
+            (reply(200, 100 << 10), true),
+            (reply(404, 0), true),
+            (reply(429, 0), false),
+            (not_http, false),
+        ] {
             assert_eq!(ask(server(vec![answer]).await).await.is_ok(), is_served);
         }
     }
 
     #[tokio::test]
     async fn one_answer_before_the_load_is_enough_and_none_is_not() {
-        let (late, never) = (server(vec![reply(503, 0), reply(200, 0)]).await, server(vec![reply(503, 0); 4]).await);
+        let (late, never) = (
+            server(vec![reply(503, 0), reply(200, 0)]).await,
+            server(vec![reply(503, 0); 4]).await,
+        );
         let outcomes = tokio::join!(first_answer(&late), first_answer(&never));
         assert_eq!(outcomes, (Ok(()), Err("status 503 Service Unavailable".to_owned())));
     }

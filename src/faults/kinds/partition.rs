@@ -36,7 +36,11 @@ impl Injector for Partition {
             let prepared = pods::prepare(ctx, others, |victim| task(victim).map(drop))?;
             let peer = peer(ctx)?;
             victims::pods_of(peer, ctx.snapshot()?).map_err(Error::Refused)?;
-            if peers(peer, &prepared.victims, ctx.snapshot()?).map_err(Error::Refused)?.addresses.is_empty() {
+            if peers(peer, &prepared.victims, ctx.snapshot()?)
+                .map_err(Error::Refused)?
+                .addresses
+                .is_empty()
+            {
                 let why = format!("no pod among {peer} has an address of its own and is not itself a victim");
                 return Err(Error::Refused(why));
             }
@@ -59,14 +63,21 @@ impl Injector for Partition {
             if pods::is_target_gone(ctx).await? {
                 return Ok(Effect::TargetGone);
             }
-            let seen = keep_cut(ctx).await?.iter().find_map(|(victim, helper)| harm(&victim.name_any(), helper));
+            let seen = keep_cut(ctx)
+                .await?
+                .iter()
+                .find_map(|(victim, helper)| harm(&victim.name_any(), helper));
             Ok(seen.map_or(Effect::NotYet, Effect::Observed))
         })
     }
 
     fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
         let missing = "no peer that answered before the cut stopped answering";
-        Box::pin(helper::inspect(ctx, |victim, helper| harm(&victim.name, helper), missing))
+        Box::pin(helper::inspect(
+            ctx,
+            |victim, helper| harm(&victim.name, helper),
+            missing,
+        ))
     }
 
     fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
@@ -79,7 +90,11 @@ fn harm(victim: &str, helper: &Pod) -> Option<String> {
 }
 
 fn peer(ctx: FaultContext<'_>) -> Result<&Target, Error> {
-    ctx.fault.spec.peer.as_ref().ok_or(Error::Refused("a fault of type partition needs spec.peer".to_owned()))
+    ctx.fault
+        .spec
+        .peer
+        .as_ref()
+        .ok_or(Error::Refused("a fault of type partition needs spec.peer".to_owned()))
 }
 
 fn shares_the_nodes_network(found: &Pod) -> bool {
@@ -88,7 +103,10 @@ fn shares_the_nodes_network(found: &Pod) -> bool {
 
 fn task(victim: &Pod) -> Result<Task, String> {
     if shares_the_nodes_network(victim) {
-        return Err(format!("pod {} is on its node's network, and cutting it would cut the node", victim.name_any()));
+        return Err(format!(
+            "pod {} is on its node's network, and cutting it would cut the node",
+            victim.name_any()
+        ));
     }
     Ok(Task::Partition)
 }
@@ -98,16 +116,25 @@ async fn keep_cut(ctx: FaultContext<'_>) -> Result<Vec<(&Pod, Pod)>, Error> {
     let current: Vec<Victim> = ctx.fault.current_victims().cloned().collect();
     let wanted = json!(peers(peer(ctx)?, &current, ctx.snapshot()?).map_err(Error::Refused)?).to_string();
     let pairs = helper::ensure_helpers(ctx, task, &[(PEERS, &wanted)]).await?;
-    for (_, helper) in pairs.iter().filter(|(_, helper)| labels::annotation(&helper.metadata, PEERS) != Some(&wanted)) {
+    for (_, helper) in pairs
+        .iter()
+        .filter(|(_, helper)| labels::annotation(&helper.metadata, PEERS) != Some(&wanted))
+    {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {PEERS: wanted}}}));
-        let told = helper::api(ctx)?.patch(&helper.name_any(), &PatchParams::default(), &patch).await;
+        let told = helper::api(ctx)?
+            .patch(&helper.name_any(), &PatchParams::default(), &patch)
+            .await;
         told.map_err(|error| Error::Transient(crate::cluster::explain(&error)))?;
     }
     Ok(pairs)
 }
 
 fn addresses(found: &Pod) -> impl Iterator<Item = IpAddr> {
-    found.status.iter().flat_map(|status| status.pod_ips.iter().flatten()).filter_map(|found| found.ip.parse().ok())
+    found
+        .status
+        .iter()
+        .flat_map(|status| status.pod_ips.iter().flatten())
+        .filter_map(|found| found.ip.parse().ok())
 }
 
 /// A pod that both sides select is on the victims' side. A node's address is spared, since probes come from there.
@@ -116,22 +143,49 @@ fn peers(peer: &Target, hit: &[Victim], snapshot: &Snapshot) -> Result<Peers, St
     others.retain(|found| {
         !shares_the_nodes_network(found) && hit.iter().all(|victim| found.uid().as_ref() != Some(&victim.uid))
     });
-    let services = snapshot.services.iter().filter_map(|service| service.spec.as_ref()).filter(|spec| {
-        let selector = LabelSelector { match_labels: spec.selector.clone(), match_expressions: None };
-        spec.selector.is_some() && others.iter().any(|found| labels::selects(&selector, &found.metadata))
-    });
-    let virtual_addresses =
-        services.flat_map(|spec| spec.cluster_ips.iter().flatten()).filter_map(|ip| ip.parse().ok());
-    let all: Vec<IpAddr> = others.iter().flat_map(|found| addresses(found)).chain(virtual_addresses).collect();
+    let services = snapshot
+        .services
+        .iter()
+        .filter_map(|service| service.spec.as_ref())
+        .filter(|spec| {
+            let selector = LabelSelector {
+                match_labels: spec.selector.clone(),
+                match_expressions: None,
+            };
+            spec.selector.is_some() && others.iter().any(|found| labels::selects(&selector, &found.metadata))
+        });
+    let virtual_addresses = services
+        .flat_map(|spec| spec.cluster_ips.iter().flatten())
+        .filter_map(|ip| ip.parse().ok());
+    let all: Vec<IpAddr> = others
+        .iter()
+        .flat_map(|found| addresses(found))
+        .chain(virtual_addresses)
+        .collect();
     if all.len() > MAX_ADDRESSES {
-        return Err(format!("the peers have {} addresses, and a partition takes at most {MAX_ADDRESSES}", all.len()));
+        return Err(format!(
+            "the peers have {} addresses, and a partition takes at most {MAX_ADDRESSES}",
+            all.len()
+        ));
     }
     let probe = |found: &&Pod| {
-        let mut ports = found.spec.iter().flat_map(pod::long_running).flat_map(|own| own.ports.iter().flatten());
-        let port = ports.find_map(|port| port.container_port.try_into().ok()).unwrap_or(DISCARD_PORT);
-        Some(SocketAddr::new(addresses(found).next().filter(|_| pod::phase(found) == "Running")?, port))
+        let mut ports = found
+            .spec
+            .iter()
+            .flat_map(pod::long_running)
+            .flat_map(|own| own.ports.iter().flatten());
+        let port = ports
+            .find_map(|port| port.container_port.try_into().ok())
+            .unwrap_or(DISCARD_PORT);
+        Some(SocketAddr::new(
+            addresses(found).next().filter(|_| pod::phase(found) == "Running")?,
+            port,
+        ))
     };
-    Ok(Peers { addresses: all, probes: others.iter().filter_map(probe).take(MAX_PROBES).collect() })
+    Ok(Peers {
+        addresses: all,
+        probes: others.iter().filter_map(probe).take(MAX_PROBES).collect(),
+    })
 }
 
 #[cfg(test)]
@@ -144,14 +198,22 @@ mod tests {
     #[test]
     fn the_peers_are_the_other_sides_pods_and_services_but_never_a_node() {
         let pod = |name: &str, ip: &str, host: bool| {
-            Cached::share(object(json!({"metadata": {"name": name, "uid": name, "labels": {"app": "db"}},
-                "spec": {"containers": [], "hostNetwork": host}, "status": {"phase": "Running", "podIPs": [{"ip": ip}]}})))
+            Cached::share(object(
+                json!({"metadata": {"name": name, "uid": name, "labels": {"app": "db"}},
+                "spec": {"containers": [], "hostNetwork": host}, "status": {"phase": "Running", "podIPs": [{"ip": ip}]}}),
+            ))
         };
         let service = |selector: Value, ip: &str| {
-            Cached::share(object(json!({"metadata": {}, "spec": {"selector": selector, "clusterIPs": [ip]}})))
+            Cached::share(object(
+                json!({"metadata": {}, "spec": {"selector": selector, "clusterIPs": [ip]}}),
+            ))
         };
         let snapshot = Snapshot {
-            pods: vec![pod("db-0", "10.0.0.1", false), pod("db-1", "fd00::2", false), pod("db-2", "172.18.0.2", true)],
+            pods: vec![
+                pod("db-0", "10.0.0.1", false),
+                pod("db-1", "fd00::2", false),
+                pod("db-2", "172.18.0.2", true),
+            ],
             services: vec![
                 service(json!({"app": "db"}), "10.96.0.5"),
                 service(json!({"app": "db"}), "None"),
@@ -162,6 +224,9 @@ mod tests {
         };
         let hit = [object(json!({"name": "db-0", "uid": "db-0", "owner": ""}))];
         let found = peers(&object(json!({"kind": "Pod", "selector": "app=db"})), &hit, &snapshot).unwrap();
-        assert_eq!(json!(found), json!({"addresses": ["fd00::2", "10.96.0.5"], "probes": ["[fd00::2]:9"]}));
+        assert_eq!(
+            json!(found),
+            json!({"addresses": ["fd00::2", "10.96.0.5"], "probes": ["[fd00::2]:9"]})
+        );
     }
 }

@@ -50,28 +50,49 @@ impl Injector for PatchFault {
             let mut baseline = harm::baseline(target, snapshot);
             if target.kind == TargetKind::Service {
                 let ports = before.data["spec"]["ports"].as_array().into_iter().flatten();
-                let ports: Vec<i32> = ports.filter_map(|port| port["port"].as_i64()?.try_into().ok()).collect();
+                let ports: Vec<i32> = ports
+                    .filter_map(|port| port["port"].as_i64()?.try_into().ok())
+                    .collect();
                 baseline.ports = open_ports(&before, &ports).await;
             }
-            let undo = Undo { target_uid: before.uid().unwrap_or_default(), changes };
-            Ok(Prepared { undo, victims: Vec::new(), baseline: Some(baseline) })
+            let undo = Undo {
+                target_uid: before.uid().unwrap_or_default(),
+                changes,
+            };
+            Ok(Prepared {
+                undo,
+                victims: Vec::new(),
+                baseline: Some(baseline),
+            })
         })
     }
 
     fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
         Box::pin(async move {
-            let Some(target) = ctx.original().await? else { return Ok(Applied::TargetGone) };
+            let Some(target) = ctx.original().await? else {
+                return Ok(Applied::TargetGone);
+            };
             let recorded = ctx.record().changes;
             if recorded.iter().all(|change| changes::holds(change, &content(&target))) {
                 return Ok(Applied::Done);
             }
             let after = send_patch(ctx, &target, PatchParams::default().dry_run()).await?;
             if changes::between(&content(&target), &content(&after)) != recorded {
-                return Err(Error::Refused("the target changed after its undo was recorded".to_owned()));
+                return Err(Error::Refused(
+                    "the target changed after its undo was recorded".to_owned(),
+                ));
             }
             undo_right::acquire(ctx).await?;
             let field_manager = Some(ctx.policy().field_manager.to_owned());
-            send_patch(ctx, &target, PatchParams { field_manager, ..PatchParams::default() }).await?;
+            send_patch(
+                ctx,
+                &target,
+                PatchParams {
+                    field_manager,
+                    ..PatchParams::default()
+                },
+            )
+            .await?;
             Ok(Applied::Done)
         })
     }
@@ -97,7 +118,10 @@ impl Injector for PatchFault {
     fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
         Box::pin(async move {
             if let Some(reverting) = reverting(ctx) {
-                return Ok(Trace { was_applied: reverting.was_in_force, ..Trace::default() });
+                return Ok(Trace {
+                    was_applied: reverting.was_in_force,
+                    ..Trace::default()
+                });
             }
             let Some(changed) = ctx.original().await?.filter(|found| still_holds(ctx, found)) else {
                 return Ok(Trace::default());
@@ -109,7 +133,10 @@ impl Injector for PatchFault {
             };
             let edits = Vec::from_iter(ctx.fault.edit());
             let missing = harm::why_none(target, snapshot, |found| pods::read_a_changed_value(found, &edits, now));
-            Ok(Trace { harm: Harm::seen_or(evidence, missing), ..Trace::default() })
+            Ok(Trace {
+                harm: Harm::seen_or(evidence, missing),
+                ..Trace::default()
+            })
         })
     }
 
@@ -133,11 +160,16 @@ impl Injector for PatchFault {
                 return Ok(Recovery::NotYet(closed));
             }
             let (edits, pods) = (Vec::from_iter(ctx.fault.edit()), &ctx.snapshot()?.pods);
-            let restored_at = reverting(ctx).and_then(|reverting| reverting.restored).map(|restored| restored.at);
+            let restored_at = reverting(ctx)
+                .and_then(|reverting| reverting.restored)
+                .map(|restored| restored.at);
             let stale =
                 restored_at.and_then(|at| pods.iter().find(|found| pods::read_a_changed_value(found, &edits, at)));
             if let Some(stale) = stale {
-                return Ok(Recovery::NotYet(format!("pod {} started on the changed value", stale.name_any())));
+                return Ok(Recovery::NotYet(format!(
+                    "pod {} started on the changed value",
+                    stale.name_any()
+                )));
             }
             Ok(match ctx.recovery()? {
                 Recovery::NothingToJudge(_) if had_open_ports => Recovery::Recovered,
@@ -149,7 +181,13 @@ impl Injector for PatchFault {
 
 fn harm_so_far(ctx: FaultContext<'_>) -> Result<Option<String>, Error> {
     let (target, changes) = (&ctx.fault.spec.target, ctx.record().changes);
-    Ok(harm::of_change(target, &changes, &ctx.baseline(), ctx.snapshot()?, Time::now()))
+    Ok(harm::of_change(
+        target,
+        &changes,
+        &ctx.baseline(),
+        ctx.snapshot()?,
+        Time::now(),
+    ))
 }
 
 fn reverting(ctx: FaultContext<'_>) -> Option<Reverting> {
@@ -158,22 +196,37 @@ fn reverting(ctx: FaultContext<'_>) -> Option<Reverting> {
 
 /// One stored step at a time: whether the fault still holds, then the object, then its pods.
 async fn undo_changes(ctx: FaultContext<'_>) -> Result<Undone, Error> {
-    let namespace = Api::<Namespace>::all(ctx.cluster.client.clone()).get_opt(ctx.namespace).await?;
+    let namespace = Api::<Namespace>::all(ctx.cluster.client.clone())
+        .get_opt(ctx.namespace)
+        .await?;
     let is_there = namespace.is_some_and(|found| found.metadata.deletion_timestamp.is_none());
-    let Some(target) = ctx.original().await?.filter(|_| is_there) else { return Ok(Undone::Needless(TARGET_GONE)) };
+    let Some(target) = ctx.original().await?.filter(|_| is_there) else {
+        return Ok(Undone::Needless(TARGET_GONE));
+    };
     if !is_own_record(ctx).await? {
         return Ok(Undone::Needless(NEVER_APPLIED));
     }
     let Some(Reverting { was_in_force, restored }) = reverting(ctx) else {
-        return Ok(Undone::Reached(Reverting { was_in_force: still_holds(ctx, &target), restored: None }));
+        return Ok(Undone::Reached(Reverting {
+            was_in_force: still_holds(ctx, &target),
+            restored: None,
+        }));
     };
     if !was_in_force && !ctx.fault.holds(INJECTED) {
         return Ok(Undone::Needless(NEVER_APPLIED));
     }
     let (edits, field_manager) = (Vec::from_iter(ctx.fault.edit()), ctx.policy().field_manager);
-    let undoer = Undoer { client: &ctx.cluster.client, namespace: ctx.namespace, field_manager, edits: &edits };
+    let undoer = Undoer {
+        client: &ctx.cluster.client,
+        namespace: ctx.namespace,
+        field_manager,
+        edits: &edits,
+    };
     let Some(restored) = restored else {
-        return Ok(Undone::Reached(Reverting { was_in_force, restored: Some(undoer.restore_objects().await?) }));
+        return Ok(Undone::Reached(Reverting {
+            was_in_force,
+            restored: Some(undoer.restore_objects().await?),
+        }));
     };
     Ok(match undoer.replace_pods(restored.at).await? {
         Progress::Waiting(what) => Undone::Waiting(what),
@@ -185,7 +238,9 @@ async fn undo_changes(ctx: FaultContext<'_>) -> Result<Undone, Error> {
 
 /// Anyone who may write a status could have made up an undo record while breakfix was uninstalled.
 async fn is_own_record(ctx: FaultContext<'_>) -> Result<bool, Error> {
-    let is_older = Installation::read(ctx.cluster).await?.is_some_and(|found| found.is_newer_than(ctx.fault));
+    let is_older = Installation::read(ctx.cluster)
+        .await?
+        .is_some_and(|found| found.is_newer_than(ctx.fault));
     Ok(!is_older || undo_right::is_held(ctx).await?)
 }
 
@@ -195,9 +250,16 @@ async fn find(ctx: FaultContext<'_>) -> Result<DynamicObject, Error> {
     if let Some(found) = ctx.target_api().get_opt(&target.name).await? {
         return Ok(found);
     }
-    let listed = ctx.target_api().list_metadata(&ListParams::default().limit(100)).await?;
+    let listed = ctx
+        .target_api()
+        .list_metadata(&ListParams::default().limit(100))
+        .await?;
     let names: Vec<String> = listed.iter().map(ResourceExt::name_any).collect();
-    Err(Error::Refused(input::unknown(&target.kind.kind().to_string(), &target.name, &names)))
+    Err(Error::Refused(input::unknown(
+        &target.kind.kind().to_string(),
+        &target.name,
+        &names,
+    )))
 }
 
 /// Whether an undo would change anything.
@@ -221,12 +283,20 @@ async fn send_patch(
     let Value::Object(metadata) = patch.entry("metadata").or_insert(json!({})) else {
         return Err(Error::Refused("spec.patch.metadata must be an object".to_owned()));
     };
-    if let Some(key) = metadata.keys().find(|key| !["labels", "annotations"].contains(&key.as_str())) {
-        return Err(Error::Refused(format!("a patch may change labels and annotations, but not metadata.{key}")));
+    if let Some(key) = metadata
+        .keys()
+        .find(|key| !["labels", "annotations"].contains(&key.as_str()))
+    {
+        return Err(Error::Refused(format!(
+            "a patch may change labels and annotations, but not metadata.{key}"
+        )));
     }
     metadata.insert("resourceVersion".to_owned(), json!(onto.metadata.resource_version));
     params.field_validation = Some(ValidationDirective::Strict);
-    Ok(ctx.target_api().patch(&onto.name_any(), &params, &Patch::Strategic(patch)).await?)
+    Ok(ctx
+        .target_api()
+        .patch(&onto.name_any(), &params, &Patch::Strategic(patch))
+        .await?)
 }
 
 fn content(object: &DynamicObject) -> Value {
@@ -236,16 +306,25 @@ fn content(object: &DynamicObject) -> Value {
 /// A wrong target port leaves the endpoints as they were, so only a connection tells.
 async fn open_ports(service: &DynamicObject, ports: &[i32]) -> Vec<i32> {
     let spec = &service.data["spec"];
-    let Some(ip) = spec["clusterIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok()) else { return Vec::new() };
+    let Some(ip) = spec["clusterIP"].as_str().and_then(|ip| ip.parse::<IpAddr>().ok()) else {
+        return Vec::new();
+    };
     let try_port = |port: i32| async move {
         let connecting = TcpStream::connect((ip, u16::try_from(port).ok()?));
         timeout(CONNECT_LIMIT, connecting).await.ok()?.ok().map(|_| port)
     };
-    join_all(ports.iter().copied().map(try_port)).await.into_iter().flatten().collect()
+    join_all(ports.iter().copied().map(try_port))
+        .await
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 async fn closed_port(ctx: FaultContext<'_>, service: &DynamicObject) -> Option<String> {
     let before = ctx.baseline().ports;
     let open = open_ports(service, &before).await;
-    before.iter().find(|port| !open.contains(port)).map(|port| format!("port {port} takes no connection"))
+    before
+        .iter()
+        .find(|port| !open.contains(port))
+        .map(|port| format!("port {port} takes no connection"))
 }

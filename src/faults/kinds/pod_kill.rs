@@ -38,7 +38,11 @@ impl Injector for PodKill {
             for victim in &running {
                 pods::delete(ctx, victim, GRACE_SECONDS).await?;
             }
-            Ok(if running.is_empty() { Applied::Waiting("no victim is running".to_owned()) } else { Applied::Done })
+            Ok(if running.is_empty() {
+                Applied::Waiting("no victim is running".to_owned())
+            } else {
+                Applied::Done
+            })
         })
     }
 
@@ -49,8 +53,16 @@ impl Injector for PodKill {
             let effect = killed.map(evidence).map_or(Effect::NotYet, Effect::Observed);
             // A named pod's going is first of all this fault's harm, and only then the end of its target.
             if pods::is_target_gone(ctx).await? {
-                let is_own_doing = ctx.fault.victims().iter().any(|victim| victim.uid == ctx.record().target_uid);
-                return Ok(if is_own_doing && !ctx.fault.holds(OBSERVED) { effect } else { Effect::TargetGone });
+                let is_own_doing = ctx
+                    .fault
+                    .victims()
+                    .iter()
+                    .any(|victim| victim.uid == ctx.record().target_uid);
+                return Ok(if is_own_doing && !ctx.fault.holds(OBSERVED) {
+                    effect
+                } else {
+                    Effect::TargetGone
+                });
             }
             let first = ctx.baseline().pods;
             for victim in pods::running(ctx)? {
@@ -67,8 +79,11 @@ impl Injector for PodKill {
         Box::pin(async move {
             let all = ctx.fault.victims();
             let outcomes = try_join_all(all.iter().map(|victim| was_killed(ctx, victim))).await?;
-            let killed: Vec<&Victim> =
-                all.iter().zip(outcomes).filter_map(|(victim, is)| is.then_some(victim)).collect();
+            let killed: Vec<&Victim> = all
+                .iter()
+                .zip(outcomes)
+                .filter_map(|(victim, is)| is.then_some(victim))
+                .collect();
             Ok(Trace {
                 was_applied: !killed.is_empty(),
                 hit: killed.iter().map(|victim| victim.uid.clone()).collect(),
@@ -97,9 +112,15 @@ async fn was_killed(ctx: FaultContext<'_>, victim: &Victim) -> Result<bool, Erro
         return Ok(true);
     }
     let api = Api::<Pod>::namespaced(ctx.cluster.client.clone(), ctx.namespace);
-    let found = api.get_metadata_opt(&victim.name).await?.filter(|found| found.uid().as_ref() == Some(&victim.uid));
+    let found = api
+        .get_metadata_opt(&victim.name)
+        .await?
+        .filter(|found| found.uid().as_ref() == Some(&victim.uid));
     Ok(match found {
-        Some(found) => found.metadata.deletion_grace_period_seconds.is_some_and(|grace| grace <= GRACE_SECONDS.into()),
+        Some(found) => found
+            .metadata
+            .deletion_grace_period_seconds
+            .is_some_and(|grace| grace <= GRACE_SECONDS.into()),
         // Before the injection, it was someone else who deleted it.
         None => ctx.fault.holds(INJECTED),
     })

@@ -34,7 +34,9 @@ impl Injector for ProcessFault {
             if pods::is_target_gone(ctx).await? {
                 return Ok(Applied::TargetGone);
             }
-            Ok(helper::progress(&helper::ensure_helpers(ctx, |victim| task(&ctx.fault.spec, victim), &[]).await?))
+            Ok(helper::progress(
+                &helper::ensure_helpers(ctx, |victim| task(&ctx.fault.spec, victim), &[]).await?,
+            ))
         })
     }
 
@@ -45,7 +47,9 @@ impl Injector for ProcessFault {
             }
             let spec = &ctx.fault.spec;
             let pairs = helper::ensure_helpers(ctx, |victim| task(spec, victim), &[]).await?;
-            let seen = pairs.iter().find_map(|(victim, helper)| harm(&task(spec, victim).ok()?, victim, helper));
+            let seen = pairs
+                .iter()
+                .find_map(|(victim, helper)| harm(&task(spec, victim).ok()?, victim, helper));
             Ok(seen.map_or(Effect::NotYet, Effect::Observed))
         })
     }
@@ -94,9 +98,10 @@ fn task(spec: &FaultSpec, victim: &Pod) -> Result<Task, String> {
     let container = victims::container(spec.container.as_deref(), &victim.metadata, victim.spec.as_ref())?;
     Ok(match spec.r#type {
         FaultType::OomKill => Task::OomKill { container },
-        FaultType::CpuStress => {
-            Task::CpuStress { container, cores: spec.cores.and_then(|cores| cores.try_into().ok()).unwrap_or(1) }
-        }
+        FaultType::CpuStress => Task::CpuStress {
+            container,
+            cores: spec.cores.and_then(|cores| cores.try_into().ok()).unwrap_or(1),
+        },
         _ => Task::CrashLoop { container },
     })
 }
@@ -115,7 +120,9 @@ fn harm(task: &Task, victim: &Pod, helper: &Pod) -> Option<String> {
     let evidence = evidence.filter(|_| end.exit_code == KILLED || reason == "OOMKilled");
     let evidence = evidence
         .or((matches!(task, Task::OomKill { .. }) && reason == "OOMKilled").then_some("the runtime saw the kill"))?;
-    Some(format!("container {container} of pod {name} ended as {reason}: {evidence}"))
+    Some(format!(
+        "container {container} of pod {name} ended as {reason}: {evidence}"
+    ))
 }
 
 #[cfg(test)]
@@ -133,7 +140,14 @@ mod tests {
             let annotations = counted.then(|| json!({helper::EVIDENCE: "oom_kill rose"}));
             let helper =
                 json!({"metadata": {"annotations": annotations}, "status": {"startTime": "2030-01-01T00:00:20Z"}});
-            harm(&Task::OomKill { container: "main".to_owned() }, &victim, &testing::object(helper)).is_some()
+            harm(
+                &Task::OomKill {
+                    container: "main".to_owned(),
+                },
+                &victim,
+                &testing::object(helper),
+            )
+            .is_some()
         };
         assert!(is_observed("OOMKilled", 30, false) && is_observed("Error", 30, true));
         assert!(!is_observed("OOMKilled", 10, true) && !is_observed("Error", 30, false));
@@ -149,7 +163,10 @@ mod tests {
             "status": {"conditions": [observed], "victims": [{"name": "web-0", "uid": "web-0", "owner": ""}]}}));
         let waits = |ended: u8, now: u8| {
             let end = json!({"lastState": {"terminated": {"exitCode": 137, "finishedAt": at(ended)}}});
-            let snapshot = Snapshot { pods: vec![Cached::share(testing::pod("web", end))], ..Snapshot::default() };
+            let snapshot = Snapshot {
+                pods: vec![Cached::share(testing::pod("web", end))],
+                ..Snapshot::default()
+            };
             has_unreported_kill(&fault, &snapshot, testing::object(json!(at(now))))
         };
         assert_eq!([waits(10, 26), waits(24, 26), waits(10, 40)], [true, false, false]);

@@ -31,8 +31,16 @@ pub fn check(kind: Kind, before: &Value, after: &Value, snapshot: &Snapshot, cap
             let Ok(match_labels @ Some(_)) = selector else {
                 return Err(cap.exceeded(&format!("{what}, which selects no pods and so may lead to any number,")));
             };
-            let selector = LabelSelector { match_labels, match_expressions: None };
-            check_whole(&what, |found| labels::selects(&selector, &found.metadata), snapshot, cap)
+            let selector = LabelSelector {
+                match_labels,
+                match_expressions: None,
+            };
+            check_whole(
+                &what,
+                |found| labels::selects(&selector, &found.metadata),
+                snapshot,
+                cap,
+            )
         }
         kinds::HPA => {
             let target = before["spec"]["scaleTargetRef"]["name"].as_str().unwrap_or_default();
@@ -43,8 +51,9 @@ pub fn check(kind: Kind, before: &Value, after: &Value, snapshot: &Snapshot, cap
         _ => {
             let (size, kept) = (count(&before["spec"]["replicas"]), count(&after["spec"]["replicas"]));
             let workload = Workload::find(snapshot, kind, &edit.name);
-            let stopped =
-                workload.map_or(0, |found| stopped_by_rollout(found, &before["spec"], &after["spec"], snapshot));
+            let stopped = workload.map_or(0, |found| {
+                stopped_by_rollout(found, &before["spec"], &after["spec"], snapshot)
+            });
             check_lost(size.saturating_sub(kept.saturating_sub(stopped)), size, cap)
         }
     }
@@ -63,7 +72,10 @@ fn check_lost(lost: usize, size: usize, cap: Cap) -> Result<(), String> {
 
 /// A Service or a ConfigMap reaches all the pods of a workload alike.
 fn check_whole(what: &str, is_hit: impl Fn(&Pod) -> bool, snapshot: &Snapshot, cap: Cap) -> Result<(), String> {
-    for owner in victims::active_pods(snapshot).filter(|found| is_hit(found)).map(pod::owner) {
+    for owner in victims::active_pods(snapshot)
+        .filter(|found| is_hit(found))
+        .map(pod::owner)
+    {
         let size = victims::size(&owner, snapshot);
         if size > cap.allowance(size) {
             return Err(cap.exceeded(&format!("{what}, which hits all {size} pods of {owner},")));
@@ -82,10 +94,14 @@ fn stopped_by_rollout(workload: Workload<'_>, before: &Value, after: &Value, sna
         return 0;
     }
     // Pods that drop out of a Service are ready all the same, so that rollout goes to the end.
-    let leaves_a_service = snapshot.services.iter().filter(|service| workload.is_behind(service)).any(|service| {
-        let mut selector = service.spec.iter().flat_map(|spec| spec.selector.iter().flatten());
-        selector.any(|(key, value)| after["template"]["metadata"]["labels"][key] != **value)
-    });
+    let leaves_a_service = snapshot
+        .services
+        .iter()
+        .filter(|service| workload.is_behind(service))
+        .any(|service| {
+            let mut selector = service.spec.iter().flat_map(|spec| spec.selector.iter().flatten());
+            selector.any(|(key, value)| after["template"]["metadata"]["labels"][key] != **value)
+        });
     let (strategy, default) = match workload {
         Workload::Deployment(_) => (&after["strategy"], size / 4),
         Workload::StatefulSet(_) => (&after["updateStrategy"], 1),
@@ -103,14 +119,24 @@ fn stopped_by_rollout(workload: Workload<'_>, before: &Value, after: &Value, sna
 fn stalls_on_bad_pods(before: &Value, after: &Value) -> bool {
     let list = |spec: &Value, field: &str| spec[field].as_array().cloned().unwrap_or_default();
     let (old, new) = (list(before, "containers"), list(after, "containers"));
-    if new.iter().chain(&list(after, "initContainers")).any(shorthands::cannot_start) {
+    if new
+        .iter()
+        .chain(&list(after, "initContainers"))
+        .any(shorthands::cannot_start)
+    {
         return true;
     }
     let is_probed = |container: &Value| !container["readinessProbe"].is_null();
     let probes = |containers: &[Value]| -> Vec<Value> {
-        containers.iter().filter(|found| is_probed(found)).map(|found| found["readinessProbe"].clone()).collect()
+        containers
+            .iter()
+            .filter(|found| is_probed(found))
+            .map(|found| found["readinessProbe"].clone())
+            .collect()
     };
-    let changes_are_probed = new.iter().all(|container| is_probed(container) || old.contains(container));
+    let changes_are_probed = new
+        .iter()
+        .all(|container| is_probed(container) || old.contains(container));
     new.iter().any(is_probed) && probes(&old) == probes(&new) && changes_are_probed
 }
 
@@ -166,13 +192,20 @@ mod tests {
             (1, json!({"template": new, "strategy": rolling(json!(3))}), true),
             (4, json!({"replicas": 2}), true),
             (4, json!({"replicas": 0}), false),
-            (4, json!({"replicas": 2, "template": new, "strategy": rolling(json!(1))}), false),
+            (
+                4,
+                json!({"replicas": 2, "template": new, "strategy": rolling(json!(1))}),
+                false,
+            ),
             (4, json!({"template": {"metadata": {"labels": {"app": "web"}}}}), false),
         ] {
             let snapshot = shop(size);
             let before = json!(snapshot.deployments[0].object);
             let mut after = before.clone();
-            after["spec"].as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+            after["spec"]
+                .as_object_mut()
+                .unwrap()
+                .extend(change.as_object().unwrap().clone());
             let is_allowed = |cap| check(kinds::DEPLOYMENT, &before, &after, &snapshot, Cap(cap)).is_ok();
             assert_eq!([is_allowed(50), is_allowed(100)], [allowed, true], "{size} {change}");
         }
@@ -184,11 +217,23 @@ mod tests {
         let other_probe = json!({"name": "main", "image": "v2", "readinessProbe": {"exec": {"command": ["true"]}}});
         for (before, after, stalls) in [
             (json!([probed("v1")]), json!([probed("v2")]), true),
-            (json!([probed("v1"), bare("v1")]), json!([probed("v2"), bare("v1")]), true),
-            (json!([bare("v1")]), json!([bare("localhost/breakfix/no-such-image:0")]), true),
+            (
+                json!([probed("v1"), bare("v1")]),
+                json!([probed("v2"), bare("v1")]),
+                true,
+            ),
+            (
+                json!([bare("v1")]),
+                json!([bare("localhost/breakfix/no-such-image:0")]),
+                true,
+            ),
             (json!([bare("v1")]), json!([bare("v2")]), false),
             (json!([probed("v1")]), json!([other_probe]), false),
-            (json!([probed("v1"), bare("v1")]), json!([probed("v1"), bare("v2")]), false),
+            (
+                json!([probed("v1"), bare("v1")]),
+                json!([probed("v1"), bare("v2")]),
+                false,
+            ),
             (json!([probed("v1"), bare("v1")]), json!([bare("v1")]), false),
         ] {
             let found = stalls_on_bad_pods(&json!({"containers": before}), &json!({"containers": after}));
@@ -202,11 +247,35 @@ mod tests {
         let autoscaler = |most: i32| json!({"metadata": {"name": "web"}, "spec": {"scaleTargetRef": {"name": "web"}, "maxReplicas": most}});
         let nowhere = service(json!({"role": "none"}));
         for (kind, before, after, size, allowed) in [
-            (kinds::SERVICE, service(json!({"role": "front"})), nowhere.clone(), 4, false),
-            (kinds::SERVICE, service(json!({"role": "front"})), nowhere.clone(), 1, true),
+            (
+                kinds::SERVICE,
+                service(json!({"role": "front"})),
+                nowhere.clone(),
+                4,
+                false,
+            ),
+            (
+                kinds::SERVICE,
+                service(json!({"role": "front"})),
+                nowhere.clone(),
+                1,
+                true,
+            ),
             (kinds::SERVICE, service(Value::Null), nowhere, 1, false),
-            (kinds::CONFIG_MAP, settings("read", "1"), settings("read", "2"), 4, false),
-            (kinds::CONFIG_MAP, settings("unread", "1"), settings("unread", "2"), 4, true),
+            (
+                kinds::CONFIG_MAP,
+                settings("read", "1"),
+                settings("read", "2"),
+                4,
+                false,
+            ),
+            (
+                kinds::CONFIG_MAP,
+                settings("unread", "1"),
+                settings("unread", "2"),
+                4,
+                true,
+            ),
             (kinds::HPA, autoscaler(9), autoscaler(1), 4, false),
             (kinds::HPA, autoscaler(9), autoscaler(2), 4, true),
         ] {

@@ -33,9 +33,16 @@ pub fn baseline(target: &Target, snapshot: &Snapshot) -> Baseline {
         // A new template reaches only new pods.
         Some(workload) => (uids(workload.pods(snapshot)), workload.counts().available),
         None if target.kind == TargetKind::Service => (Vec::new(), ready_endpoints(&target.name, snapshot)),
-        None => (uids(readers(&target.name, snapshot).filter(|found| !pod::is_ready(found))), 0),
+        None => (
+            uids(readers(&target.name, snapshot).filter(|found| !pod::is_ready(found))),
+            0,
+        ),
     };
-    Baseline { pods, available, ports: Vec::new() }
+    Baseline {
+        pods,
+        available,
+        ports: Vec::new(),
+    }
 }
 
 /// The harm that a change to the target object has done, in words.
@@ -47,7 +54,10 @@ pub fn of_change(
     now: Time,
 ) -> Option<String> {
     // No pod sees the object's own labels and annotations, so whatever happens meanwhile has another cause.
-    if changes.iter().all(|change| change.path.first().is_some_and(|field| field == "metadata")) {
+    if changes
+        .iter()
+        .all(|change| change.path.first().is_some_and(|field| field == "metadata"))
+    {
         return None;
     }
     let suffers = |found: &Pod| {
@@ -70,9 +80,18 @@ pub fn of_change(
     let sets_replicas = changes.iter().any(|change| change.path == ["spec", "replicas"]);
     let has_shrunk = sets_replicas && counts.wanted.max(counts.available) < before.available;
     (workload.pods(snapshot).into_iter().find_map(suffers))
-        .or_else(|| workload.replica_failure().map(|why| format!("replicas cannot be created: {why}")))
         .or_else(|| {
-            has_shrunk.then(|| format!("{} replicas are available, of {} before", counts.available, before.available))
+            workload
+                .replica_failure()
+                .map(|why| format!("replicas cannot be created: {why}"))
+        })
+        .or_else(|| {
+            has_shrunk.then(|| {
+                format!(
+                    "{} replicas are available, of {} before",
+                    counts.available, before.available
+                )
+            })
         })
 }
 
@@ -92,18 +111,31 @@ pub fn why_none(target: &Target, snapshot: &Snapshot, has_read_it: impl Fn(&Pod)
 fn ready_endpoints(service: &str, snapshot: &Snapshot) -> i32 {
     let slices = snapshot.endpoint_slices.iter();
     let own = slices.filter(|slice| labels::label(&slice.metadata, "kubernetes.io/service-name") == Some(service));
-    let conditions = own.flat_map(|slice| &slice.endpoints).map(|endpoint| endpoint.conditions.as_ref());
-    conditions.filter(|conditions| conditions.and_then(|found| found.ready) != Some(false)).count() as i32
+    let conditions = own
+        .flat_map(|slice| &slice.endpoints)
+        .map(|endpoint| endpoint.conditions.as_ref());
+    conditions
+        .filter(|conditions| conditions.and_then(|found| found.ready) != Some(false))
+        .count() as i32
 }
 
 /// The pods that mount the ConfigMap, or take variables from it.
 pub fn readers<'a>(name: &'a str, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Pod> {
-    active_pods(snapshot)
-        .filter(move |found| found.spec.iter().flat_map(references::config_maps).any(|(used, _)| used == name))
+    active_pods(snapshot).filter(move |found| {
+        found
+            .spec
+            .iter()
+            .flat_map(references::config_maps)
+            .any(|(used, _)| used == name)
+    })
 }
 
 pub fn service<'a>(name: &str, snapshot: &'a Snapshot) -> Option<&'a Service> {
-    snapshot.services.iter().map(|seen| &seen.object).find(|found| found.metadata.name.as_deref() == Some(name))
+    snapshot
+        .services
+        .iter()
+        .map(|seen| &seen.object)
+        .find(|found| found.metadata.name.as_deref() == Some(name))
 }
 
 #[cfg(test)]
@@ -127,7 +159,10 @@ mod tests {
     }
 
     fn harm_by(field: &str, target: &Value, before: &Snapshot, after: &Snapshot) -> Option<String> {
-        let (target, change) = (object(target.clone()), object(json!({"path": Vec::from_iter(field.split('.'))})));
+        let (target, change) = (
+            object(target.clone()),
+            object(json!({"path": Vec::from_iter(field.split('.'))})),
+        );
         of_change(&target, &[change], &baseline(&target, before), after, Time::default())
     }
 
@@ -140,10 +175,19 @@ mod tests {
         };
         let (target, before) = (json!({"kind": "Deployment", "name": "web"}), world(2, &["old"]));
         assert_eq!(harm(&target, &before, &before), None);
-        assert_eq!(harm(&target, &before, &world(2, &["old", "new"])).unwrap(), "pod web-0 is CrashLoopBackOff");
-        assert_eq!(harm(&target, &before, &world(0, &[])).unwrap(), "0 replicas are available, of 2 before");
+        assert_eq!(
+            harm(&target, &before, &world(2, &["old", "new"])).unwrap(),
+            "pod web-0 is CrashLoopBackOff"
+        );
+        assert_eq!(
+            harm(&target, &before, &world(0, &[])).unwrap(),
+            "0 replicas are available, of 2 before"
+        );
         assert_eq!(harm_by("spec.template", &target, &before, &world(0, &[])), None);
-        assert_eq!(harm_by("metadata.labels", &target, &before, &world(2, &["old", "new"])), None);
+        assert_eq!(
+            harm_by("metadata.labels", &target, &before, &world(2, &["old", "new"])),
+            None
+        );
     }
 
     #[test]
@@ -151,20 +195,35 @@ mod tests {
         let target = json!({"kind": "ConfigMap", "name": "settings"});
         let reference = json!({"name": "settings", "key": "a"});
         for (spec, reads) in [
-            (json!({"containers": [], "volumes": [{"name": "v", "configMap": {"name": "other"}}]}), false),
-            (json!({"containers": [], "volumes": [{"name": "v", "configMap": reference}]}), true),
+            (
+                json!({"containers": [], "volumes": [{"name": "v", "configMap": {"name": "other"}}]}),
+                false,
+            ),
+            (
+                json!({"containers": [], "volumes": [{"name": "v", "configMap": reference}]}),
+                true,
+            ),
             (
                 json!({"containers": [], "volumes": [{"name": "v", "projected": {"sources": [{"configMap": reference}]}}]}),
                 true,
             ),
-            (json!({"containers": [{"name": "c", "envFrom": [{"configMapRef": reference}]}]}), true),
+            (
+                json!({"containers": [{"name": "c", "envFrom": [{"configMapRef": reference}]}]}),
+                true,
+            ),
             (
                 json!({"containers": [{"name": "c", "env": [{"name": "A", "valueFrom": {"configMapKeyRef": reference}}]}]}),
                 true,
             ),
         ] {
-            let found = Pod { spec: Some(object(spec.clone())), ..crashing("web", "a") };
-            let after = Snapshot { pods: vec![Cached::share(found)], ..Snapshot::default() };
+            let found = Pod {
+                spec: Some(object(spec.clone())),
+                ..crashing("web", "a")
+            };
+            let after = Snapshot {
+                pods: vec![Cached::share(found)],
+                ..Snapshot::default()
+            };
             assert_eq!(harm(&target, &Snapshot::default(), &after).is_some(), reads, "{spec}");
             assert_eq!(harm(&target, &after, &after), None);
         }
@@ -175,21 +234,48 @@ mod tests {
         let world = |ready: bool| {
             let slice = json!({"metadata": {"labels": {"kubernetes.io/service-name": "web"}}, "addressType": "IPv4",
                 "endpoints": [{"addresses": [], "conditions": {"ready": ready}}]});
-            Snapshot { endpoint_slices: vec![Cached::share(object(slice))], ..Snapshot::default() }
+            Snapshot {
+                endpoint_slices: vec![Cached::share(object(slice))],
+                ..Snapshot::default()
+            }
         };
-        let is_harmed =
-            |before, after| harm(&json!({"kind": "Service", "name": "web"}), &world(before), &world(after)).is_some();
-        assert_eq!([is_harmed(true, false), is_harmed(true, true), is_harmed(false, false)], [true, false, false]);
+        let is_harmed = |before, after| {
+            harm(
+                &json!({"kind": "Service", "name": "web"}),
+                &world(before),
+                &world(after),
+            )
+            .is_some()
+        };
+        assert_eq!(
+            [is_harmed(true, false), is_harmed(true, true), is_harmed(false, false)],
+            [true, false, false]
+        );
     }
 
     #[test]
     fn a_change_that_did_no_harm_says_what_was_missing() {
         let target = object(json!({"kind": "ConfigMap", "name": "settings"}));
         let volumes = json!([{"name": "v", "configMap": {"name": "settings"}}]);
-        let reader = Pod { spec: Some(object(json!({"containers": [], "volumes": volumes}))), ..crashing("web", "a") };
-        let read = Snapshot { pods: vec![Cached::share(reader)], ..Snapshot::default() };
-        assert_eq!(why_none(&target, &Snapshot::default(), |_| true), "no pod reads the ConfigMap");
-        assert_eq!(why_none(&target, &read, |_| false), "no pod started and read the ConfigMap again");
-        assert_eq!(why_none(&target, &read, |_| true), "the pods that read the ConfigMap again did not fail");
+        let reader = Pod {
+            spec: Some(object(json!({"containers": [], "volumes": volumes}))),
+            ..crashing("web", "a")
+        };
+        let read = Snapshot {
+            pods: vec![Cached::share(reader)],
+            ..Snapshot::default()
+        };
+        assert_eq!(
+            why_none(&target, &Snapshot::default(), |_| true),
+            "no pod reads the ConfigMap"
+        );
+        assert_eq!(
+            why_none(&target, &read, |_| false),
+            "no pod started and read the ConfigMap again"
+        );
+        assert_eq!(
+            why_none(&target, &read, |_| true),
+            "the pods that read the ConfigMap again did not fail"
+        );
     }
 }

@@ -60,7 +60,12 @@ mod tests {
             let namespace =
                 object(json!({"metadata": {"labels": {label: "true"}, "annotations": {MAX_PERCENT: "25"}}}));
             let policy = FaultPolicy::of(&fault, Some(&namespace), "home", 50);
-            (policy.cap.unwrap().0, policy.exclusive, policy.announce, policy.ends_with_target)
+            (
+                policy.cap.unwrap().0,
+                policy.exclusive,
+                policy.announce,
+                policy.ends_with_target,
+            )
         };
         assert_eq!(limits(labels::ENABLED), (25, true, true, false));
         assert_eq!(limits(labels::EPISODE), (100, false, false, false));

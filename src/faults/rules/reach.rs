@@ -9,9 +9,15 @@ pub fn target_namespace(fault: &Fault, system_namespace: &str) -> Result<Option<
     let own = fault.namespace().unwrap_or_default();
     let target = &fault.spec.target;
     let wanted = (target.kind != TargetKind::Node).then(|| target.namespace.clone().unwrap_or_else(|| own.clone()));
-    let mut checked = fault.spec.abort_when.iter().filter_map(|condition| condition.namespace.as_ref());
+    let mut checked = fault
+        .spec
+        .abort_when
+        .iter()
+        .filter_map(|condition| condition.namespace.as_ref());
     if own != system_namespace && (wanted.as_ref() != Some(&own) || checked.any(|namespace| *namespace != own)) {
-        return Err(format!("only a Fault in {system_namespace} may name a node or another namespace"));
+        return Err(format!(
+            "only a Fault in {system_namespace} may name a node or another namespace"
+        ));
     }
     Ok(wanted)
 }
@@ -30,9 +36,15 @@ mod tests {
         };
         let node = json!({"kind": "Node", "name": "n"});
         let other = json!({"kind": "Service", "name": "s", "namespace": "b"});
-        assert_eq!(reach("a", &json!({"kind": "Service", "name": "s"})), Ok(Some("a".to_owned())));
+        assert_eq!(
+            reach("a", &json!({"kind": "Service", "name": "s"})),
+            Ok(Some("a".to_owned()))
+        );
         assert!(reach("a", &node).is_err() && reach("a", &other).is_err());
-        assert_eq!((reach("home", &node), reach("home", &other)), (Ok(None), Ok(Some("b".to_owned()))));
+        assert_eq!(
+            (reach("home", &node), reach("home", &other)),
+            (Ok(None), Ok(Some("b".to_owned())))
+        );
     }
 
     #[test]
@@ -45,6 +57,9 @@ mod tests {
                 "home",
             )
         };
-        assert_eq!(["a", "b", "home"].map(|namespace| reaches(namespace).is_ok()), [false, true, true]);
+        assert_eq!(
+            ["a", "b", "home"].map(|namespace| reaches(namespace).is_ok()),
+            [false, true, true]
+        );
     }
 }

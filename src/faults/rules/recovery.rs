@@ -26,8 +26,12 @@ pub enum Recovery {
 }
 
 pub fn of_target(target: &Target, hit: &[Victim], snapshot: &Snapshot) -> Recovery {
-    let verdicts = owners(target, hit, snapshot).into_iter().map(|owner| of_owner(&owner, snapshot));
-    verdicts.max().unwrap_or_else(|| Recovery::NothingToJudge(format!("no workload stands behind {target}")))
+    let verdicts = owners(target, hit, snapshot)
+        .into_iter()
+        .map(|owner| of_owner(&owner, snapshot));
+    verdicts
+        .max()
+        .unwrap_or_else(|| Recovery::NothingToJudge(format!("no workload stands behind {target}")))
 }
 
 /// Each as `Deployment/web`.
@@ -48,7 +52,10 @@ fn owners(target: &Target, hit: &[Victim], snapshot: &Snapshot) -> BTreeSet<Stri
         TargetKind::Service => {
             let service = harm::service(&target.name, snapshot);
             let service = service.filter(|found| found.spec.as_ref().is_some_and(|spec| spec.selector.is_some()));
-            workloads.filter(|workload| service.is_some_and(|service| workload.is_behind(service))).map(name).collect()
+            workloads
+                .filter(|workload| service.is_some_and(|service| workload.is_behind(service)))
+                .map(name)
+                .collect()
         }
         kind => [format!("{}/{}", kind.kind().name, target.name)].into(),
     }
@@ -62,7 +69,11 @@ fn of_owner(owner: &str, snapshot: &Snapshot) -> Recovery {
             false => Recovery::NotYet(format!("{owner} is not healthy: {}", health.reasons.join("; "))),
         };
     }
-    match active_pods(snapshot).filter(|found| pod::owner(found) == owner).map(pod::is_ready).min() {
+    match active_pods(snapshot)
+        .filter(|found| pod::owner(found) == owner)
+        .map(pod::is_ready)
+        .min()
+    {
         Some(true) => Recovery::Recovered,
         Some(false) => Recovery::NotYet(format!("a pod of {owner} is not ready")),
         None => Recovery::NothingToJudge(format!("{owner} has gone, or has no pod")),
@@ -81,11 +92,18 @@ mod tests {
 
     #[test]
     fn pods_have_recovered_only_when_every_owner_is_seen_to_have() {
-        let deployments = [deployment("web", 2, 2), deployment("db", 2, 1)].map(Cached::share).into();
-        let snapshot = Snapshot { deployments, ..Snapshot::default() };
+        let deployments = [deployment("web", 2, 2), deployment("db", 2, 1)]
+            .map(Cached::share)
+            .into();
+        let snapshot = Snapshot {
+            deployments,
+            ..Snapshot::default()
+        };
         let verdict = |owners: &[&str]| {
-            let hit: Vec<Victim> =
-                owners.iter().map(|owner| object(json!({"name": "", "uid": "", "owner": owner}))).collect();
+            let hit: Vec<Victim> = owners
+                .iter()
+                .map(|owner| object(json!({"name": "", "uid": "", "owner": owner})))
+                .collect();
             of_target(&object(json!({"kind": "Pod", "selector": "tier"})), &hit, &snapshot)
         };
         assert_eq!(verdict(&["Deployment/web"]), Recovery::Recovered);
@@ -101,8 +119,15 @@ mod tests {
             let mut web = deployment("web", wanted, available);
             let volumes = json!([{"name": "v", "configMap": {"name": "settings"}}]);
             web.spec.as_mut().unwrap().template = object(json!({"spec": {"containers": [], "volumes": volumes}}));
-            let snapshot = Snapshot { deployments: vec![Cached::share(web)], ..Snapshot::default() };
-            of_target(&object(json!({"kind": "ConfigMap", "name": "settings"})), &[], &snapshot)
+            let snapshot = Snapshot {
+                deployments: vec![Cached::share(web)],
+                ..Snapshot::default()
+            };
+            of_target(
+                &object(json!({"kind": "ConfigMap", "name": "settings"})),
+                &[],
+                &snapshot,
+            )
         };
         assert!(matches!(verdict(1, 0), Recovery::NotYet(_)));
         assert!(matches!(verdict(0, 0), Recovery::NothingToJudge(_)));

@@ -29,12 +29,20 @@ pub fn patch(spec: &FaultSpec, template: &PodTemplateSpec) -> Result<Option<Valu
         FaultType::BadCommand => json!({"name": name()?, "command": [MISSING_COMMAND]}),
         FaultType::MemoryLimit => {
             let (name, limit) = (name()?, spec.memory.as_deref().unwrap_or(DEFAULT_MEMORY));
-            let found = template.spec.iter().flat_map(pod::long_running).find(|found| found.name == name);
+            let found = template
+                .spec
+                .iter()
+                .flat_map(pod::long_running)
+                .find(|found| found.name == name);
             json!({"name": name, "resources": memory(found, limit)})
         }
         _ => return Ok(None),
     };
-    let is_main = template.spec.iter().flat_map(|spec| &spec.containers).any(|main| container["name"] == main.name);
+    let is_main = template
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.containers)
+        .any(|main| container["name"] == main.name);
     let list = if is_main { "containers" } else { "initContainers" };
     Ok(Some(json!({"spec": {"template": {"spec": {list: [container]}}}})))
 }
@@ -63,10 +71,15 @@ mod tests {
         let resources = |request: &str| {
             let spec = object(json!({"type": "memory-limit", "target": {"kind": "Deployment", "name": "web"}}));
             let container = json!({"name": "main", "resources": {"requests": {"memory": request}}});
-            let patch = patch(&spec, &object(json!({"spec": {"containers": [container]}}))).unwrap().unwrap();
+            let patch = patch(&spec, &object(json!({"spec": {"containers": [container]}})))
+                .unwrap()
+                .unwrap();
             patch["spec"]["template"]["spec"]["containers"][0]["resources"].clone()
         };
-        assert_eq!(resources("1Gi"), json!({"limits": {"memory": "8Mi"}, "requests": {"memory": "8Mi"}}));
+        assert_eq!(
+            resources("1Gi"),
+            json!({"limits": {"memory": "8Mi"}, "requests": {"memory": "8Mi"}})
+        );
         assert_eq!(resources("4Mi"), json!({"limits": {"memory": "8Mi"}}));
     }
 

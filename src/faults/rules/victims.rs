@@ -36,9 +36,13 @@ impl Cap {
     pub const NONE: Self = Self(100);
 
     pub fn of(namespace: &ObjectMeta, default: u8) -> Result<Self, String> {
-        let Some(text) = labels::annotation(namespace, MAX_PERCENT) else { return Ok(Self(default)) };
+        let Some(text) = labels::annotation(namespace, MAX_PERCENT) else {
+            return Ok(Self(default));
+        };
         let percent = text.parse().ok().filter(|percent| (1..=100).contains(percent));
-        percent.map(Self).ok_or_else(|| format!("the namespace's annotation {MAX_PERCENT} must be from 1 to 100"))
+        percent
+            .map(Self)
+            .ok_or_else(|| format!("the namespace's annotation {MAX_PERCENT} must be from 1 to 100"))
     }
 
     /// Never none, or a workload with one replica could not be tested at all.
@@ -47,7 +51,10 @@ impl Cap {
     }
 
     pub fn exceeded(self, by: &str) -> String {
-        format!("{by} is over the cap of {}% of a workload: the namespace's annotation {MAX_PERCENT} raises it", self.0)
+        format!(
+            "{by} is over the cap of {}% of a workload: the namespace's annotation {MAX_PERCENT} raises it",
+            self.0
+        )
     }
 }
 
@@ -61,7 +68,11 @@ pub fn workload_of<'a>(owner: &str, snapshot: &'a Snapshot) -> Option<Workload<'
 }
 
 pub fn active_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Pod> {
-    snapshot.pods.iter().map(|seen| &seen.object).filter(|found| pod::is_active(found))
+    snapshot
+        .pods
+        .iter()
+        .map(|seen| &seen.object)
+        .filter(|found| pod::is_active(found))
 }
 
 pub fn size(of: &str, snapshot: &Snapshot) -> usize {
@@ -90,12 +101,27 @@ pub fn pods_of<'a>(target: &Target, snapshot: &'a Snapshot) -> Result<Vec<&'a Po
             Ok(all.filter(|found| selector.matches(found.labels())).collect())
         }
         (TargetKind::Pod, None) => {
-            let names = || active_pods(snapshot).filter_map(|found| found.metadata.name.as_deref()).collect();
-            let named: Vec<&Pod> = all.filter(|found| found.metadata.name.as_ref() == Some(&target.name)).collect();
-            if named.is_empty() { Err(unknown(names())) } else { Ok(named) }
+            let names = || {
+                active_pods(snapshot)
+                    .filter_map(|found| found.metadata.name.as_deref())
+                    .collect()
+            };
+            let named: Vec<&Pod> = all
+                .filter(|found| found.metadata.name.as_ref() == Some(&target.name))
+                .collect();
+            if named.is_empty() {
+                Err(unknown(names()))
+            } else {
+                Ok(named)
+            }
         }
         (TargetKind::Deployment | TargetKind::StatefulSet, _) => {
-            let names = || workloads(snapshot).filter(|other| other.kind() == kind).map(Workload::name).collect();
+            let names = || {
+                workloads(snapshot)
+                    .filter(|other| other.kind() == kind)
+                    .map(Workload::name)
+                    .collect()
+            };
             let workload = Workload::find(snapshot, kind, &target.name).ok_or_else(|| unknown(names()))?;
             Ok(all.filter(|found| workload.owns(found)).collect())
         }
@@ -107,7 +133,9 @@ pub fn pods_of<'a>(target: &Target, snapshot: &'a Snapshot) -> Result<Vec<&'a Po
 pub fn overlap(one: &Target, other: &Target, snapshot: &Snapshot) -> bool {
     let [ones, others] = [one, other].map(|target| pods_of(target, snapshot).unwrap_or_default());
     (one.kind, &one.name, &one.selector) == (other.kind, &other.name, &other.selector)
-        || ones.iter().any(|found| others.iter().any(|theirs| theirs.metadata.uid == found.metadata.uid))
+        || ones
+            .iter()
+            .any(|found| others.iter().any(|theirs| theirs.metadata.uid == found.metadata.uid))
 }
 
 /// A static pod's mirror is only a picture of it.
@@ -117,8 +145,14 @@ pub fn can_be_hit(found: &Pod) -> bool {
 
 /// Whether the fault would be the end of the pod, because nothing would replace it or start it again.
 fn would_be_lost(found: &Pod, fault_type: FaultType) -> bool {
-    let has_a_controller = found.owner_references().iter().any(|owner| owner.controller == Some(true));
-    let restarts = found.spec.as_ref().is_none_or(|spec| spec.restart_policy.as_deref() != Some("Never"));
+    let has_a_controller = found
+        .owner_references()
+        .iter()
+        .any(|owner| owner.controller == Some(true));
+    let restarts = found
+        .spec
+        .as_ref()
+        .is_none_or(|spec| spec.restart_policy.as_deref() != Some("Never"));
     match fault_type {
         FaultType::PodKill => !has_a_controller,
         FaultType::OomKill | FaultType::CrashLoop => !has_a_controller && !restarts,
@@ -163,7 +197,11 @@ pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Vict
     let hittable = pods_of(target, snapshot)?.into_iter().filter(|found| can_be_hit(found));
     let (spared, candidates): (Vec<&Pod>, Vec<&Pod>) = hittable.partition(|found| would_be_lost(found, spec.r#type));
     if let (Some(only), []) = (spared.first(), &candidates[..]) {
-        return Err(format!("pod {} has no controller, so {} would end it for good", only.name_any(), spec.r#type));
+        return Err(format!(
+            "pod {} has no controller, so {} would end it for good",
+            only.name_any(),
+            spec.r#type
+        ));
     }
     let mut candidates: Vec<Victim> = candidates.into_iter().map(victim).collect();
     let running = candidates.len();
@@ -174,19 +212,35 @@ pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Vict
     if running == 0 {
         return Err(format!("there is no running pod among {target}"));
     } else if wanted > running {
-        return Err(format!("the count is {wanted}, and only {running} of {target} are running"));
+        return Err(format!(
+            "the count is {wanted}, and only {running} of {target} are running"
+        ));
     } else if wanted > MAX_VICTIMS {
-        return Err(format!("that is {wanted} pods, and one fault hits at most {MAX_VICTIMS}"));
+        return Err(format!(
+            "that is {wanted} pods, and one fault hits at most {MAX_VICTIMS}"
+        ));
     }
     candidates.sort_by(|a, b| a.name.cmp(&b.name));
     fastrand::Rng::with_seed(spec.seed.unwrap_or_default().cast_unsigned()).shuffle(&mut candidates);
-    let mut tally = Tally { snapshot, cap, taken: HashMap::new() };
+    let mut tally = Tally {
+        snapshot,
+        cap,
+        taken: HashMap::new(),
+    };
     for other in elsewhere {
         tally.admits(other);
     }
-    let mut chosen: Vec<Victim> = candidates.into_iter().filter(|found| tally.admits(found)).take(wanted).collect();
+    let mut chosen: Vec<Victim> = candidates
+        .into_iter()
+        .filter(|found| tally.admits(found))
+        .take(wanted)
+        .collect();
     if chosen.len() < wanted {
-        let others = if elsewhere.is_empty() { "" } else { ", with what other faults hit," };
+        let others = if elsewhere.is_empty() {
+            ""
+        } else {
+            ", with what other faults hit,"
+        };
         return Err(cap.exceeded(&format!("hitting {wanted} of {target}{others}")));
     }
     chosen.sort_by(|a, b| a.name.cmp(&b.name));
@@ -199,19 +253,37 @@ pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Vict
 /// A pod that was `spared` at the start is never taken: that would spread the fault while a replacement is starting.
 pub fn follow(target: &Target, victims: &[Victim], spared: &[String], snapshot: &Snapshot, cap: Cap) -> Vec<Victim> {
     let is_named_pod = target.kind == TargetKind::Pod && target.selector.is_none();
-    let mut pods = if is_named_pod { Vec::new() } else { pods_of(target, snapshot).unwrap_or_default() };
+    let mut pods = if is_named_pod {
+        Vec::new()
+    } else {
+        pods_of(target, snapshot).unwrap_or_default()
+    };
     pods.sort_by_key(|found| Reverse(found.metadata.creation_timestamp.as_ref()));
     let mut newcomers: Vec<Victim> = pods.into_iter().map(victim).collect();
     newcomers.retain(|found| !spared.contains(&found.uid) && !is_among(found, victims));
-    let mut tally = Tally { snapshot, cap, taken: HashMap::new() };
+    let mut tally = Tally {
+        snapshot,
+        cap,
+        taken: HashMap::new(),
+    };
     let successor = |old: &Victim| {
-        let place = newcomers.iter().position(|found| found.owner == old.owner).filter(|_| old.pod(snapshot).is_none());
+        let place = newcomers
+            .iter()
+            .position(|found| found.owner == old.owner)
+            .filter(|_| old.pod(snapshot).is_none());
         place.map_or_else(|| old.clone(), |place| newcomers.remove(place))
     };
     let current = victims.iter().filter(|old| old.state != VictimState::Former);
     let mut next: Vec<Victim> = current.map(successor).filter(|found| tally.admits(found)).collect();
-    let replaced = victims.iter().filter(|old| old.state != VictimState::Chosen && !is_among(old, &next));
-    let former: Vec<Victim> = replaced.map(|old| Victim { state: VictimState::Former, ..old.clone() }).collect();
+    let replaced = victims
+        .iter()
+        .filter(|old| old.state != VictimState::Chosen && !is_among(old, &next));
+    let former: Vec<Victim> = replaced
+        .map(|old| Victim {
+            state: VictimState::Former,
+            ..old.clone()
+        })
+        .collect();
     next.extend(former);
     next.truncate(MAX_RECORDED);
     next
@@ -223,10 +295,21 @@ fn is_among(victim: &Victim, all: &[Victim]) -> bool {
 
 /// The container or native sidecar that is asked for, or else the one that kubectl would pick.
 pub fn container(asked: Option<&str>, metadata: &ObjectMeta, spec: Option<&PodSpec>) -> Result<String, String> {
-    let names: Vec<&str> = spec.into_iter().flat_map(pod::long_running).map(|found| found.name.as_str()).collect();
+    let names: Vec<&str> = spec
+        .into_iter()
+        .flat_map(pod::long_running)
+        .map(|found| found.name.as_str())
+        .collect();
     let default = labels::annotation(metadata, "kubectl.kubernetes.io/default-container");
-    let name = asked.or(default.filter(|name| names.contains(name))).or(names.first().copied()).unwrap_or_default();
-    if names.contains(&name) { Ok(name.to_owned()) } else { Err(input::unknown("container", name, &names)) }
+    let name = asked
+        .or(default.filter(|name| names.contains(name)))
+        .or(names.first().copied())
+        .unwrap_or_default();
+    if names.contains(&name) {
+        Ok(name.to_owned())
+    } else {
+        Err(input::unknown("container", name, &names))
+    }
 }
 
 #[cfg(test)]
@@ -252,14 +335,26 @@ mod tests {
     }
 
     fn world(sizes: &[(&str, usize)]) -> Snapshot {
-        let pods = sizes.iter().flat_map(|(app, size)| (0..*size).map(|index| Cached::share(replica(app, index))));
-        let deployments = sizes.iter().map(|(app, size)| Cached::share(deployment(app, *size as i32, *size as i32)));
-        Snapshot { pods: pods.collect(), deployments: deployments.collect(), ..Snapshot::default() }
+        let pods = sizes
+            .iter()
+            .flat_map(|(app, size)| (0..*size).map(|index| Cached::share(replica(app, index))));
+        let deployments = sizes
+            .iter()
+            .map(|(app, size)| Cached::share(deployment(app, *size as i32, *size as i32)));
+        Snapshot {
+            pods: pods.collect(),
+            deployments: deployments.collect(),
+            ..Snapshot::default()
+        }
     }
 
     fn spec(mut fields: Value) -> FaultSpec {
         fields["type"] = "pod-kill".into();
-        fields.as_object_mut().unwrap().entry("target").or_insert(json!({"kind": "Deployment", "name": "web"}));
+        fields
+            .as_object_mut()
+            .unwrap()
+            .entry("target")
+            .or_insert(json!({"kind": "Deployment", "name": "web"}));
         object(fields)
     }
 
@@ -267,11 +362,23 @@ mod tests {
     fn a_choice_that_cannot_be_made_says_why() {
         let snapshot = world(&[("web", 4), ("idle", 0)]);
         for (fields, words) in [
-            (json!({"target": {"kind": "Deployment", "name": "wbe"}}), "there are: web, idle"),
-            (json!({"target": {"kind": "Deployment", "name": "idle"}}), "no running pod"),
+            (
+                json!({"target": {"kind": "Deployment", "name": "wbe"}}),
+                "there are: web, idle",
+            ),
+            (
+                json!({"target": {"kind": "Deployment", "name": "idle"}}),
+                "no running pod",
+            ),
             (json!({"target": {"kind": "Pod", "name": "web-9"}}), "no pod \"web-9\""),
-            (json!({"target": {"kind": "Pod", "selector": " , "}}), "would select every pod"),
-            (json!({"target": {"kind": "Pod", "selector": "app=none"}}), "no running pod"),
+            (
+                json!({"target": {"kind": "Pod", "selector": " , "}}),
+                "would select every pod",
+            ),
+            (
+                json!({"target": {"kind": "Pod", "selector": "app=none"}}),
+                "no running pod",
+            ),
             (json!({"count": 5}), "only 4"),
             (json!({"percent": 75}), "over the cap of 50%"),
         ] {
@@ -287,10 +394,16 @@ mod tests {
         bare.spec.as_mut().unwrap().restart_policy = Some("Never".to_owned());
         snapshot.pods.push(Cached::share(bare));
         let hit = |r#type, target: Value| {
-            let spec = FaultSpec { r#type, ..spec(json!({"target": target, "percent": 100})) };
+            let spec = FaultSpec {
+                r#type,
+                ..spec(json!({"target": target, "percent": 100}))
+            };
             choose(&spec, &snapshot, Cap::NONE, &[]).map(|all| Vec::from_iter(all.into_iter().map(|found| found.name)))
         };
-        let (all, named) = (json!({"kind": "Pod", "selector": "tier"}), json!({"kind": "Pod", "name": "bare-0"}));
+        let (all, named) = (
+            json!({"kind": "Pod", "selector": "tier"}),
+            json!({"kind": "Pod", "name": "bare-0"}),
+        );
         for fatal in [FaultType::PodKill, FaultType::OomKill, FaultType::CrashLoop] {
             assert_eq!(hit(fatal, all.clone()).unwrap(), ["web-0"]);
             assert!(hit(fatal, named.clone()).unwrap_err().contains("has no controller"));
@@ -304,7 +417,11 @@ mod tests {
         let one = spec(json!({"target": {"kind": "Pod", "name": "web-3"}}));
         let others = [victim(&replica("web", 0)), victim(&replica("web", 1))];
         assert!(choose(&one, &snapshot, Cap(50), &others[..1]).is_ok());
-        assert!(choose(&one, &snapshot, Cap(50), &others).unwrap_err().contains("other faults"));
+        assert!(
+            choose(&one, &snapshot, Cap(50), &others)
+                .unwrap_err()
+                .contains("other faults")
+        );
     }
 
     #[test]
@@ -313,11 +430,16 @@ mod tests {
         let spared: Vec<String> = (0..4).map(|index| format!("web-{index}")).collect();
         let victims = [victim(&replica("web", 0)), victim(&replica("web", 1))];
         let names = |snapshot: &Snapshot| -> Vec<String> {
-            follow(&target, &victims, &spared, snapshot, Cap(50)).into_iter().map(|found| found.name).collect()
+            follow(&target, &victims, &spared, snapshot, Cap(50))
+                .into_iter()
+                .map(|found| found.name)
+                .collect()
         };
         snapshot.pods.remove(0);
         assert_eq!(names(&snapshot), ["web-0", "web-1"]);
-        snapshot.pods.extend([replica("web", 7), replica("web", 8)].map(Cached::share));
+        snapshot
+            .pods
+            .extend([replica("web", 7), replica("web", 8)].map(Cached::share));
         assert_eq!(names(&snapshot), ["web-7", "web-1"]);
         snapshot.deployments[0] = Cached::share(deployment("web", 2, 2));
         assert_eq!(names(&snapshot), ["web-7"]);
@@ -327,15 +449,24 @@ mod tests {
     fn a_replaced_victim_stays_in_the_record_only_if_it_was_hit() {
         use VictimState::{Chosen, Former, Hit};
         let after = |victims: &[Victim], only_pod: usize| {
-            let snapshot = Snapshot { pods: vec![Cached::share(replica("web", only_pod))], ..world(&[("web", 1)]) };
+            let snapshot = Snapshot {
+                pods: vec![Cached::share(replica("web", only_pod))],
+                ..world(&[("web", 1)])
+            };
             follow(&spec(json!({})).target, victims, &[], &snapshot, Cap(50))
         };
-        let web = |index, state| Victim { state, ..victim(&replica("web", index)) };
+        let web = |index, state| Victim {
+            state,
+            ..victim(&replica("web", index))
+        };
         let second = after(&[web(0, Hit)], 1);
         assert_eq!(second, [web(1, Chosen), web(0, Former)]);
         assert_eq!(after(&second, 1), second);
         assert_eq!(after(&second, 2), [web(2, Chosen), web(0, Former)]);
-        assert_eq!(after(&[web(1, Hit), web(0, Former)], 2), [web(2, Chosen), web(1, Former), web(0, Former)]);
+        assert_eq!(
+            after(&[web(1, Hit), web(0, Former)], 2),
+            [web(2, Chosen), web(1, Former), web(0, Former)]
+        );
     }
 
     #[test]
@@ -351,9 +482,15 @@ mod tests {
     fn targets_overlap_by_their_pods() {
         let snapshot = world(&[("web", 2), ("db", 1)]);
         let overlaps = |one: &Value, other: &Value| overlap(&object(one.clone()), &object(other.clone()), &snapshot);
-        let (web, db) = (json!({"kind": "Deployment", "name": "web"}), json!({"kind": "Deployment", "name": "db"}));
+        let (web, db) = (
+            json!({"kind": "Deployment", "name": "web"}),
+            json!({"kind": "Deployment", "name": "db"}),
+        );
         let [first, second] = ["web-0", "web-1"].map(|name| json!({"kind": "Pod", "name": name}));
-        let (front, map) = (json!({"kind": "Pod", "selector": "tier"}), json!({"kind": "ConfigMap", "name": "web"}));
+        let (front, map) = (
+            json!({"kind": "Pod", "selector": "tier"}),
+            json!({"kind": "ConfigMap", "name": "web"}),
+        );
         assert!(overlaps(&web, &first) && overlaps(&front, &db) && overlaps(&map, &map));
         assert!(!overlaps(&web, &db) && !overlaps(&first, &second) && !overlaps(&web, &map));
     }
@@ -363,21 +500,37 @@ mod tests {
         let mut found = replica("web", 0);
         let pick = |asked, found: &Pod| container(asked, &found.metadata, found.spec.as_ref());
         assert_eq!(pick(None, &found).unwrap(), "proxy");
-        found.annotations_mut().insert("kubectl.kubernetes.io/default-container".into(), "main".into());
+        found
+            .annotations_mut()
+            .insert("kubectl.kubernetes.io/default-container".into(), "main".into());
         assert_eq!(pick(None, &found).unwrap(), "main");
-        assert!(pick(Some("mian"), &found).unwrap_err().contains("there are: proxy, main"));
+        assert!(
+            pick(Some("mian"), &found)
+                .unwrap_err()
+                .contains("there are: proxy, main")
+        );
     }
 
     #[test]
     fn a_cap_that_cannot_be_read_is_not_passed_over() {
-        let cap = |text: &str| Cap::of(&object(json!({"annotations": {MAX_PERCENT: text}})), 50).map(|cap| cap.0).ok();
+        let cap = |text: &str| {
+            Cap::of(&object(json!({"annotations": {MAX_PERCENT: text}})), 50)
+                .map(|cap| cap.0)
+                .ok()
+        };
         assert_eq!(["100", "0", "101", "all"].map(cap), [Some(100), None, None, None]);
     }
 
     #[test]
     fn seeds_pick_different_pods() {
         let pick = |seed: i64| choose(&spec(json!({"seed": seed})), &world(&[("web", 4)]), Cap(50), &[]).unwrap();
-        assert_eq!((0..40).map(|seed| pick(seed).remove(0).name).collect::<std::collections::BTreeSet<_>>().len(), 4);
+        assert_eq!(
+            (0..40)
+                .map(|seed| pick(seed).remove(0).name)
+                .collect::<std::collections::BTreeSet<_>>()
+                .len(),
+            4
+        );
     }
 
     proptest! {

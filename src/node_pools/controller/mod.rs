@@ -34,10 +34,17 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
     cluster.caches.check_fresh()?;
     let unchecked = match cluster.settings.uninstalling {
         true => None,
-        false => authors::check(&cluster, &pool).await.doing("reading the installation")?.err(),
+        false => authors::check(&cluster, &pool)
+            .await
+            .doing("reading the installation")?
+            .err(),
     };
     // Whoever could write its spec unchecked could write its status too.
-    let work = pool.status.as_mut().and_then(|status| status.work.take()).filter(|_| unchecked.is_none());
+    let work = pool
+        .status
+        .as_mut()
+        .and_then(|status| status.work.take())
+        .filter(|_| unchecked.is_none());
     match work {
         // Nobody will be left to finish a drain, or to wake a parked node.
         _ if cluster.settings.uninstalling => {
@@ -72,7 +79,9 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
             pool = set_finalizer(&api, pool, true).await?;
             let status = plan(&cluster, &pool, unchecked);
             if pool.status.replace(status.clone()) != Some(status) {
-                cluster::write_status(&api, &pool).await.doing_unless(409, "recording the pool")?;
+                cluster::write_status(&api, &pool)
+                    .await
+                    .doing_unless(409, "recording the pool")?;
             }
         }
     }
@@ -93,10 +102,11 @@ fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolSt
     };
     let seniority = |pool: &NodePool| (pool.creation_timestamp(), pool.name_any());
     let shares_a_node = |other: &NodePool| {
-        plan_input
-            .nodes
-            .iter()
-            .any(|node| [pool, other].iter().all(|pool| rules::is_member(&pool.spec, node, own_node)))
+        plan_input.nodes.iter().any(|node| {
+            [pool, other]
+                .iter()
+                .all(|pool| rules::is_member(&pool.spec, node, own_node))
+        })
     };
     let rival = caches
         .of::<NodePool>()
@@ -104,25 +114,44 @@ fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolSt
         .into_iter()
         .find(|other| seniority(other) < seniority(pool) && shares_a_node(other));
     let obstacle = if !cluster.settings.node_pools {
-        Some(("Unsupported", "node pools need the chart value nodePools.enabled".to_owned()))
+        Some((
+            "Unsupported",
+            "node pools need the chart value nodePools.enabled".to_owned(),
+        ))
     } else if let Some(why) = unchecked {
         Some((authors::NOT_CHECKED, why))
     } else if holds::is_held_by_an_episode(cluster, Place::Nodes) {
         // Such an episode puts its nodes back as it found them, which would undo the pool's work.
         Some(("Paused", "an episode has the nodes to itself".to_owned()))
     } else {
-        rival
-            .map(|rival| ("Overlap", format!("the older NodePool {} selects some of the same nodes", rival.name_any())))
+        rival.map(|rival| {
+            (
+                "Overlap",
+                format!("the older NodePool {} selects some of the same nodes", rival.name_any()),
+            )
+        })
     };
     rules::plan(pool, &plan_input, obstacle)
 }
 
 fn record(status: &mut PoolStatus, work: &Work, outcome: &Result<String>, now: Time) {
     status.work = None;
-    let condition = if work.remove.is_some() { SHRINK_BLOCKED } else { GROWTH_BLOCKED };
-    let Err(error) = outcome else { return status.conditions.set(condition, false, "Free", "", now) };
-    status.conditions.set(condition, true, "Failed", &format!("{error:#}"), now);
-    match status.nodes.iter_mut().find(|state| Some(&state.name) == work.remove.as_ref()) {
+    let condition = if work.remove.is_some() {
+        SHRINK_BLOCKED
+    } else {
+        GROWTH_BLOCKED
+    };
+    let Err(error) = outcome else {
+        return status.conditions.set(condition, false, "Free", "", now);
+    };
+    status
+        .conditions
+        .set(condition, true, "Failed", &format!("{error:#}"), now);
+    match status
+        .nodes
+        .iter_mut()
+        .find(|state| Some(&state.name) == work.remove.as_ref())
+    {
         Some(state) => state.unneeded_since = Some(now + BACK_OFF),
         None => status.no_growth_before = Some(now + BACK_OFF),
     }

@@ -23,17 +23,26 @@ use crate::{
 const UNDO_LIMIT: Duration = Duration::from_secs(30);
 
 fn ops<'a>(cluster: &'a Cluster, name: &'a str) -> NodeOps<'a> {
-    NodeOps { client: &cluster.client, caches: &cluster.caches, name }
+    NodeOps {
+        client: &cluster.client,
+        caches: &cluster.caches,
+        name,
+    }
 }
 
 pub async fn perform(cluster: &Cluster, pool: &NodePool, work: &Work) -> Result<String> {
     if let Some(name) = &work.remove {
-        remove(cluster, pool, name).await.with_context(|| format!("node {name} stays"))?;
+        remove(cluster, pool, name)
+            .await
+            .with_context(|| format!("node {name} stays"))?;
         return Ok(format!("removed node {name}"));
     }
     let deadline = Instant::now() + (work.since + pool.spec.provider_timeout.0).since(Time::now());
     let added = join_all(work.add.iter().map(|addition| add(cluster, pool, addition, deadline))).await;
-    Ok(format!("added {}", added.into_iter().collect::<Result<Vec<String>>>()?.join(", ")))
+    Ok(format!(
+        "added {}",
+        added.into_iter().collect::<Result<Vec<String>>>()?.join(", ")
+    ))
 }
 
 async fn add(
@@ -43,36 +52,68 @@ async fn add(
     deadline: Instant,
 ) -> Result<String> {
     let (node, provider) = (&ops(cluster, name), providers::provider(pool.spec.provider));
-    let machine = pool.spec.machine(Some(machine_type)).context("the pool has no machine type")?;
-    let node_request = NodeRequest { cluster, pool, node, machine, deadline };
+    let machine = pool
+        .spec
+        .machine(Some(machine_type))
+        .context("the pool has no machine type")?;
+    let node_request = NodeRequest {
+        cluster,
+        pool,
+        node,
+        machine,
+        deadline,
+    };
     let added = async {
         provider.add(node_request).await?;
         let labelled = node.label(&pool.spec.labels_for(machine)).await.doing("labelling")?;
         node.wait_until_ready(deadline).await.map_err(anyhow::Error::msg)?;
         await_cache(cluster, &labelled).await
     };
-    let Err(error) = added.await else { return Ok(format!("node {name}")) };
+    let Err(error) = added.await else {
+        return Ok(format!("node {name}"));
+    };
     // A machine that never came up must not be paid for. One that has taken pods is left to a proper drain.
     let pods = cluster.caches.pods.all();
-    let has_pods = pods.iter().any(|pod| pod::node_name(pod) == Some(name) && !drain::belongs_to_its_node(pod));
+    let has_pods = pods
+        .iter()
+        .any(|pod| pod::node_name(pod) == Some(name) && !drain::belongs_to_its_node(pod));
     if !has_pods
-        && let Err(error) = provider.remove(NodeRequest { deadline: Instant::now() + UNDO_LIMIT, ..node_request }).await
+        && let Err(error) = provider
+            .remove(NodeRequest {
+                deadline: Instant::now() + UNDO_LIMIT,
+                ..node_request
+            })
+            .await
     {
-        cluster.announce(pool, EventNote::Warning("MachineLeft", format!("{name} may still exist: {error:#}"))).await;
+        cluster
+            .announce(
+                pool,
+                EventNote::Warning("MachineLeft", format!("{name} may still exist: {error:#}")),
+            )
+            .await;
     }
     Err(error.context(format!("node {name} was not added")))
 }
 
 /// The next plan must count what this work did.
 async fn await_cache(cluster: &Cluster, written: &Node) -> Result<()> {
-    Ok(cluster::until(cluster::after(10), || cluster.caches.nodes.shows(&written.metadata).then_some(()).ok_or(Stale))
-        .await?)
+    Ok(cluster::until(cluster::after(10), || {
+        cluster.caches.nodes.shows(&written.metadata).then_some(()).ok_or(Stale)
+    })
+    .await?)
 }
 
 async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
     // The guards again, on what is so now.
-    let listed = Api::<Node>::all(cluster.client.clone()).list(&ListParams::default()).await.doing("listing nodes")?;
-    let Some(target) = listed.iter().find(|node| node.name_any() == name).filter(|node| !rules::is_parked(node)) else {
+    let listed = Api::<Node>::all(cluster.client.clone())
+        .list(&ListParams::default())
+        .await
+        .doing("listing nodes")?;
+    let Some(target) = listed
+        .iter()
+        .find(|node| node.name_any() == name)
+        .filter(|node| !rules::is_parked(node))
+    else {
         return Ok(());
     };
     let node = &ops(cluster, name);
@@ -83,16 +124,29 @@ async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
         node.mark_for_drain(true).await.doing("marking it for drain")?;
         node.cordon(true).await.doing("cordoning")?;
         let options = drain::Options::from(&pool.spec.drain);
-        let drained = node.drain(None, &options, Instant::now() + pool.spec.drain.timeout.0).await.doing("draining")?;
+        let drained = node
+            .drain(None, &options, Instant::now() + pool.spec.drain.timeout.0)
+            .await
+            .doing("draining")?;
         if !drained.failures.is_empty() {
             bail!("the drain failed: {}", drained.failures.join("; "));
         }
         // The drain may have taken minutes.
         check_nothing_keeps(cluster, name).await?;
-        let machine =
-            pool.spec.machine(labels::label(&target.metadata, MACHINE_TYPE)).context("the pool has no machine type")?;
+        let machine = pool
+            .spec
+            .machine(labels::label(&target.metadata, MACHINE_TYPE))
+            .context("the pool has no machine type")?;
         let deadline = Instant::now() + pool.spec.provider_timeout.0;
-        providers::provider(pool.spec.provider).remove(NodeRequest { cluster, pool, node, machine, deadline }).await
+        providers::provider(pool.spec.provider)
+            .remove(NodeRequest {
+                cluster,
+                pool,
+                node,
+                machine,
+                deadline,
+            })
+            .await
     };
     let outcome = removed.await;
     if outcome.is_err() {
@@ -101,8 +155,10 @@ async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
     match node.mark_for_drain(false).await.doing_unless(404, "unmarking it")? {
         Some(still_there) => await_cache(cluster, &still_there).await?,
         None => {
-            cluster::until(cluster::after(10), || cluster.caches.nodes.get("", name).map_or(Ok(()), |_| Err(Stale)))
-                .await?
+            cluster::until(cluster::after(10), || {
+                cluster.caches.nodes.get("", name).map_or(Ok(()), |_| Err(Stale))
+            })
+            .await?
         }
     }
     outcome
@@ -110,8 +166,13 @@ async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
 
 /// Volumes are read here and not for each plan, because no cache holds them.
 async fn check_nothing_keeps(cluster: &Cluster, name: &str) -> Result<()> {
-    let node = Api::<Node>::all(cluster.client.clone()).get(name).await.doing("reading the node")?;
-    let volumes = Api::<PersistentVolume>::all(cluster.client.clone()).list(&ListParams::default()).await;
+    let node = Api::<Node>::all(cluster.client.clone())
+        .get(name)
+        .await
+        .doing("reading the node")?;
+    let volumes = Api::<PersistentVolume>::all(cluster.client.clone())
+        .list(&ListParams::default())
+        .await;
     let volumes = volumes.doing("listing PersistentVolumes")?.items;
     match keep::by_annotation(&node).or_else(|| keep::by_volume(&node, &volumes)) {
         Some(why) => bail!(why),
@@ -121,12 +182,19 @@ async fn check_nothing_keeps(cluster: &Cluster, name: &str) -> Result<()> {
 
 /// Puts a node whose drain was interrupted back in service.
 pub async fn abandon(cluster: &Cluster, work: &Work) -> Result<()> {
-    let Some(name) = work.remove.as_deref().filter(|name| cluster.caches.nodes.get("", name).is_some()) else {
+    let Some(name) = work
+        .remove
+        .as_deref()
+        .filter(|name| cluster.caches.nodes.get("", name).is_some())
+    else {
         return Ok(());
     };
     let node = &ops(cluster, name);
     providers::unpark(node).await?;
-    node.mark_for_drain(false).await.doing_unless(404, "unmarking the node").map(drop)
+    node.mark_for_drain(false)
+        .await
+        .doing_unless(404, "unmarking the node")
+        .map(drop)
 }
 
 /// A deleted pool gives its parked nodes back. Machines that it made stay, with their pods.

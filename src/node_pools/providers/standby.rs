@@ -22,7 +22,10 @@ impl Provider for Standby {
             node.cordon(true).await.doing("cordoning")?;
             // A stray `kubectl uncordon` then puts no pod on a node that the pool counts as gone.
             node.taint(PARKED, Some("NoSchedule")).await.doing("tainting")?;
-            node.annotate(PARKED, Some(&pool.name_any())).await.doing("annotating").map(drop)
+            node.annotate(PARKED, Some(&pool.name_any()))
+                .await
+                .doing("annotating")
+                .map(drop)
         })
     }
 }
@@ -31,5 +34,8 @@ impl Provider for Standby {
 pub async fn unpark(node: &NodeOps<'_>) -> Result<()> {
     node.taint(PARKED, None).await.doing("removing the taint")?;
     node.cordon(false).await.doing("uncordoning")?;
-    node.annotate(PARKED, None).await.doing("removing the annotation").map(drop)
+    node.annotate(PARKED, None)
+        .await
+        .doing("removing the annotation")
+        .map(drop)
 }

@@ -32,8 +32,11 @@ impl Provider for Webhook {
             let (answer, node) = (ask(node_request, "create").await?, node_request.node);
             // breakfix never claims a node for itself. The endpoint offers it, by labelling it expendable.
             cluster::until(node_request.deadline, || {
-                let joined =
-                    node.caches.nodes.get("", node.name).ok_or_else(|| format!("node {} did not join", node.name))?;
+                let joined = node
+                    .caches
+                    .nodes
+                    .get("", node.name)
+                    .ok_or_else(|| format!("node {} did not join", node.name))?;
                 nodes::may_change(&joined, &node_request.cluster.settings.node)
             })
             .await
@@ -57,7 +60,11 @@ impl Provider for Webhook {
 /// Asks again until the endpoint is done, and returns its last answer.
 async fn ask(node_request: NodeRequest<'_>, action: &str) -> Result<Value> {
     let (spec, node) = (&node_request.pool.spec, node_request.node);
-    let provider_id = node.caches.nodes.get("", node.name).and_then(|found| found.spec.as_ref()?.provider_id.clone());
+    let provider_id = node
+        .caches
+        .nodes
+        .get("", node.name)
+        .and_then(|found| found.spec.as_ref()?.provider_id.clone());
     let body = json!({"action": action, "pool": node_request.pool.name_any(), "name": node.name, "providerId": provider_id,
         "machineType": node_request.machine, "labels": spec.labels_for(node_request.machine), "maxPods": spec.max_pods});
     let attempt = || async {
@@ -70,7 +77,9 @@ async fn ask(node_request: NodeRequest<'_>, action: &str) -> Result<Value> {
             Reply::InProgress => bail!("it is still in progress: {message}"),
         }
     };
-    cluster::poll(node_request.deadline, CALL_EVERY, attempt).await.context("the provider was not done in time")?
+    cluster::poll(node_request.deadline, CALL_EVERY, attempt)
+        .await
+        .context("the provider was not done in time")?
 }
 
 async fn post(NodeRequest { cluster, pool, .. }: NodeRequest<'_>, body: &Value) -> Result<(u16, Vec<u8>)> {
@@ -84,16 +93,25 @@ async fn post(NodeRequest { cluster, pool, .. }: NodeRequest<'_>, body: &Value) 
     // kube's client is the one in this binary that speaks TLS.
     let mut config = Config::new(origin.parse()?);
     let pem = webhook.ca_bundle.as_deref().unwrap_or_default().as_bytes();
-    config.root_cert =
-        Some(CertificateDer::pem_slice_iter(pem).flatten().map(|certificate| certificate.to_vec()).collect());
+    config.root_cert = Some(
+        CertificateDer::pem_slice_iter(pem)
+            .flatten()
+            .map(|certificate| certificate.to_vec())
+            .collect(),
+    );
     let token = connection::mint_token_for(&[AUDIENCE], &cluster.system_api(), SERVER_ACCOUNT, Duration::ZERO).await?;
     let request = Request::post(url.path_and_query().map_or("/", |path| path.as_str()))
         .header(header::AUTHORIZATION, format!("Bearer {token}"))
         .header(header::CONTENT_TYPE, "application/json")
         .body(body.to_string().into_bytes().into())?;
-    let reply = connection::client(config)?.send(request).await.map_err(|error| anyhow!(web::root_cause(&error)))?;
+    let reply = connection::client(config)?
+        .send(request)
+        .await
+        .map_err(|error| anyhow!(web::root_cause(&error)))?;
     let status = reply.status().as_u16();
-    let bytes =
-        Limited::new(reply.into_body(), web::MAX_REPLY_BYTES).collect().await.map_err(|error| anyhow!(error))?;
+    let bytes = Limited::new(reply.into_body(), web::MAX_REPLY_BYTES)
+        .collect()
+        .await
+        .map_err(|error| anyhow!(error))?;
     Ok((status, bytes.to_bytes().into()))
 }

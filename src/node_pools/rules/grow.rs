@@ -49,10 +49,16 @@ pub fn plan(pool: &NodePool, plan_input: &PlanInput<'_>, members: &[Member<'_>],
     let mut growth = Growth::default();
     for pending in plan_input.pods.iter().copied().filter(|found| waits_for_room(found)) {
         // A pod that fits a node that is already there is about to land, or waits for something that no node gives.
-        if let Some(node_capacity) = node_capacities.iter_mut().find(|node_capacity| node_capacity.takes(pending)) {
+        if let Some(node_capacity) = node_capacities
+            .iter_mut()
+            .find(|node_capacity| node_capacity.takes(pending))
+        {
             node_capacity.pods.push(pending);
             growth.awaited.push(node_capacity.name.clone());
-        } else if let Some(candidate) = cycle.taken.iter_mut().find(|candidate| candidate.node_capacity.takes(pending))
+        } else if let Some(candidate) = cycle
+            .taken
+            .iter_mut()
+            .find(|candidate| candidate.node_capacity.takes(pending))
         {
             candidate.node_capacity.pods.push(pending);
         } else if let Some(candidate) = cycle.take(|candidate| candidate.node_capacity.takes(pending)) {
@@ -81,8 +87,15 @@ pub fn plan(pool: &NodePool, plan_input: &PlanInput<'_>, members: &[Member<'_>],
         plan_input.now,
     );
     for Candidate { machine, node_capacity } in cycle.taken {
-        let name = if node_capacity.name.is_empty() { new_name(pool, plan_input, status) } else { node_capacity.name };
-        growth.add.push(Addition { name, machine_type: machine.name.clone() });
+        let name = if node_capacity.name.is_empty() {
+            new_name(pool, plan_input, status)
+        } else {
+            node_capacity.name
+        };
+        growth.add.push(Addition {
+            name,
+            machine_type: machine.name.clone(),
+        });
     }
     growth
 }
@@ -91,9 +104,16 @@ impl<'a> Cycle<'a> {
     /// The first suitable offer that the upper bounds allow.
     fn take(&mut self, suits: impl Fn(&Candidate<'a>) -> bool) -> Option<&mut Candidate<'a>> {
         let bound = |candidate: &Candidate<'a>| excess(self.spec, &[&self.machines[..], &[candidate.machine]].concat());
-        let Some(index) = self.candidates.iter().position(|candidate| suits(candidate) && bound(candidate).is_none())
+        let Some(index) = self
+            .candidates
+            .iter()
+            .position(|candidate| suits(candidate) && bound(candidate).is_none())
         else {
-            let stopped_by = self.candidates.iter().filter(|candidate| suits(candidate)).find_map(bound);
+            let stopped_by = self
+                .candidates
+                .iter()
+                .filter(|candidate| suits(candidate))
+                .find_map(bound);
             self.blocked = stopped_by
                 .map(|bound| format!("another node is needed, and would exceed {bound}"))
                 .or(self.blocked.take());
@@ -117,12 +137,18 @@ fn candidates<'a>(spec: &'a NodePoolSpec, plan_input: &PlanInput<'_>, members: &
     let mut candidates: Vec<Candidate<'a>> = match spec.provider {
         ProviderName::Standby => (members.iter())
             .filter(|member| member.parked && node::is_ready(member.node))
-            .map(|member| Candidate { machine: member.machine, node_capacity: member.node_capacity.clone() })
+            .map(|member| Candidate {
+                machine: member.machine,
+                node_capacity: member.node_capacity.clone(),
+            })
             .collect(),
         ProviderName::Webhook => (spec.machine_types.iter())
             .map(|machine| {
                 let twin = members.iter().find(|member| member.machine.name == machine.name);
-                let mut samples = twin.map(|twin| twin.node).into_iter().chain(plan_input.nodes.iter().copied());
+                let mut samples = twin
+                    .map(|twin| twin.node)
+                    .into_iter()
+                    .chain(plan_input.nodes.iter().copied());
                 let architecture = samples.find_map(|node| labels::label(&node.metadata, "kubernetes.io/arch"));
                 Candidate {
                     machine,
@@ -136,19 +162,29 @@ fn candidates<'a>(spec: &'a NodePoolSpec, plan_input: &PlanInput<'_>, members: &
             })
             .collect(),
     };
-    candidates
-        .sort_by(|a, b| b.machine.default.cmp(&a.machine.default).then(a.machine.price.total_cmp(&b.machine.price)));
+    candidates.sort_by(|a, b| {
+        b.machine
+            .default
+            .cmp(&a.machine.default)
+            .then(a.machine.price.total_cmp(&b.machine.price))
+    });
     candidates
 }
 
 /// Not a pod that waits for a volume, for another pod to be near, or for a preemption.
 fn waits_for_room(found: &Pod) -> bool {
-    let affinity = found.spec.as_ref().and_then(|spec| spec.affinity.as_ref()?.pod_affinity.as_ref());
+    let affinity = found
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.affinity.as_ref()?.pod_affinity.as_ref());
     pod::is_active(found)
         && !drain::belongs_to_its_node(found)
         && pod::unschedulable(found).is_some_and(|why| !why.to_lowercase().contains("volume"))
         && affinity.is_none_or(|affinity| affinity.required_during_scheduling_ignored_during_execution.is_none())
-        && found.status.as_ref().is_none_or(|status| status.nominated_node_name.is_none())
+        && found
+            .status
+            .as_ref()
+            .is_none_or(|status| status.nominated_node_name.is_none())
 }
 
 fn new_name(pool: &NodePool, plan_input: &PlanInput<'_>, status: &mut PoolStatus) -> String {

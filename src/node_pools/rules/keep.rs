@@ -17,14 +17,19 @@ pub fn by_annotation(node: &Node) -> Option<String> {
 
 /// A volume counts whether or not a pod uses it now, as when its StatefulSet is scaled to zero.
 pub fn by_volume(node: &Node, volumes: &[PersistentVolume]) -> Option<String> {
-    let volume = volumes.iter().find(|volume| holds_data(volume) && is_stored_on(volume, node))?;
+    let volume = volumes
+        .iter()
+        .find(|volume| holds_data(volume) && is_stored_on(volume, node))?;
     Some(format!("the data of PersistentVolume {} is on it", volume.name_any()))
 }
 
 /// It has been claimed, and is not being deleted.
 fn holds_data(volume: &PersistentVolume) -> bool {
     let Some(spec) = &volume.spec else { return false };
-    let is_released = volume.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Released"));
+    let is_released = volume
+        .status
+        .as_ref()
+        .is_some_and(|status| status.phase.as_deref() == Some("Released"));
     let is_discarded = is_released && spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete");
     spec.claim_ref.is_some() && !is_discarded
 }
@@ -32,7 +37,11 @@ fn holds_data(volume: &PersistentVolume) -> bool {
 /// A CSI driver's local volume names its node, where a network disk names only a zone.
 fn is_stored_on(volume: &PersistentVolume, node: &Node) -> bool {
     let Some(spec) = &volume.spec else { return false };
-    let Some(required) = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref()) else {
+    let Some(required) = spec
+        .node_affinity
+        .as_ref()
+        .and_then(|affinity| affinity.required.as_ref())
+    else {
         return false;
     };
     let node_capacity = NodeCapacity::of(node, &[]);
@@ -42,5 +51,8 @@ fn is_stored_on(volume: &PersistentVolume, node: &Node) -> bool {
         values.any(|value| *value == node_capacity.name || labels::label(&node.metadata, HOSTNAME) == Some(value))
     };
     let is_a_path = spec.local.is_some() || spec.host_path.is_some();
-    required.node_selector_terms.iter().any(|term| node_capacity.matches(term) && (is_a_path || names_the_node(term)))
+    required
+        .node_selector_terms
+        .iter()
+        .any(|term| node_capacity.matches(term) && (is_a_path || names_the_node(term)))
 }

@@ -46,7 +46,10 @@ pub fn is_parked(node: &Node) -> bool {
 
 pub fn is_member(spec: &NodePoolSpec, node: &Node, own_node: &str) -> bool {
     nodes::may_change(node, own_node).is_ok()
-        && spec.node_selector.iter().all(|(key, value)| labels::label(&node.metadata, key) == Some(value))
+        && spec
+            .node_selector
+            .iter()
+            .all(|(key, value)| labels::label(&node.metadata, key) == Some(value))
 }
 
 /// `obstacle` is a reason and a message, when something outside the pool holds it still.
@@ -76,7 +79,11 @@ pub fn plan(pool: &NodePool, plan_input: &PlanInput<'_>, obstacle: Option<(&str,
     let growth = grow::plan(pool, plan_input, &members, &mut status);
     let remove = shrink::plan(spec, plan_input, &members, &growth, &mut status);
     if !growth.add.is_empty() || remove.is_some() {
-        status.work = Some(Work { since: now, add: growth.add, remove });
+        status.work = Some(Work {
+            since: now,
+            add: growth.add,
+            remove,
+        });
     }
     status
 }
@@ -88,18 +95,33 @@ fn survey(spec: &NodePoolSpec, members: &[Member<'_>], status: &mut PoolStatus) 
         .filter(|found| pod::is_active(found) && !drain::belongs_to_its_node(found));
     let cost = active().map(|member| member.machine.price).sum::<f64>() + spec.pod_price * pods.count() as f64;
     status.replicas = active().count() as i32;
-    status.ready_nodes = active().filter(|member| node::status(member.node) == NodeStatus::Ready).count() as i32;
+    status.ready_nodes = active()
+        .filter(|member| node::status(member.node) == NodeStatus::Ready)
+        .count() as i32;
     // An empty sum of floats is -0.
     status.cost_per_hour = (cost.abs() * 1e6).round() / 1e6;
-    status.selector =
-        spec.node_selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<String>>().join(",");
+    status.selector = spec
+        .node_selector
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect::<Vec<String>>()
+        .join(",");
     status.nodes = (members.iter())
         .map(|member| {
             let (name, ready) = (member.node.name_any(), node::is_ready(member.node));
             // Ready and unready nodes wait for different times, so the wait starts again when that changes.
-            let earlier = status.nodes.iter().find(|state| state.name == name && state.ready == ready);
+            let earlier = status
+                .nodes
+                .iter()
+                .find(|state| state.name == name && state.ready == ready);
             let unneeded_since = earlier.and_then(|state| state.unneeded_since);
-            NodeState { name, machine_type: member.machine.name.clone(), parked: member.parked, ready, unneeded_since }
+            NodeState {
+                name,
+                machine_type: member.machine.name.clone(),
+                parked: member.parked,
+                ready,
+                unneeded_since,
+            }
         })
         .collect();
 }
@@ -107,7 +129,11 @@ fn survey(spec: &NodePoolSpec, members: &[Member<'_>], status: &mut PoolStatus) 
 /// For CPU, memory and disk: the name, the least, the sum of the machines, and the most.
 fn totals(spec: &NodePoolSpec, machines: &[&MachineType]) -> [(&'static str, f64, f64, f64); 3] {
     let total = |name, bounds: &Bounds, of: fn(&MachineType) -> Option<&Amount>| {
-        let sum = machines.iter().filter_map(|machine| of(machine)).map(Amount::value).sum();
+        let sum = machines
+            .iter()
+            .filter_map(|machine| of(machine))
+            .map(Amount::value)
+            .sum();
         (
             name,
             bounds.min.as_ref().map_or(0.0, Amount::value),
@@ -130,7 +156,14 @@ fn inverted_total(spec: &NodePoolSpec) -> Option<String> {
 /// The lower bound that these machines do not reach.
 fn shortfall(spec: &NodePoolSpec, machines: &[&MachineType]) -> Option<String> {
     if (machines.len() as i32) < spec.min_nodes.max(spec.replicas) {
-        return Some(if spec.replicas > spec.min_nodes { "replicas" } else { "minNodes" }.to_owned());
+        return Some(
+            if spec.replicas > spec.min_nodes {
+                "replicas"
+            } else {
+                "minNodes"
+            }
+            .to_owned(),
+        );
     }
     totals(spec, machines)
         .into_iter()
@@ -143,5 +176,8 @@ fn excess(spec: &NodePoolSpec, machines: &[&MachineType]) -> Option<String> {
     if machines.len() as i32 > spec.max_nodes {
         return Some("maxNodes".to_owned());
     }
-    totals(spec, machines).into_iter().find(|(.., sum, most)| sum > most).map(|(name, ..)| format!("totals.{name}.max"))
+    totals(spec, machines)
+        .into_iter()
+        .find(|(.., sum, most)| sum > most)
+        .map(|(name, ..)| format!("totals.{name}.max"))
 }

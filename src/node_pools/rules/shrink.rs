@@ -33,7 +33,11 @@ pub fn plan(
     for (member, state) in members.iter().zip(&mut status.nodes) {
         let (share, of_gpus) = member.node_capacity.utilization();
         let rules = &spec.scale_down;
-        let threshold = if of_gpus { rules.gpu_utilization_threshold } else { rules.utilization_threshold };
+        let threshold = if of_gpus {
+            rules.gpu_utilization_threshold
+        } else {
+            rules.utilization_threshold
+        };
         let is_unneeded = !member.parked
             && (share < threshold || !state.ready || must_shrink)
             && !growth.awaited.contains(&state.name)
@@ -41,7 +45,11 @@ pub fn plan(
             && could_be_emptied(spec, plan_input, member);
         // After a failed drain this lies in the future, which holds off even a hurried shrink.
         state.unneeded_since = is_unneeded.then(|| state.unneeded_since.unwrap_or(plan_input.now));
-        let wait = if state.ready { rules.unneeded_time } else { rules.unready_time };
+        let wait = if state.ready {
+            rules.unneeded_time
+        } else {
+            rules.unready_time
+        };
         let is_due = state
             .unneeded_since
             .is_some_and(|since| plan_input.now >= if must_shrink { since } else { since + wait.0 });
@@ -49,7 +57,9 @@ pub fn plan(
             due = Some((share, member));
         }
     }
-    let remove = due.filter(|_| growth.add.is_empty()).map(|(_, member)| member.node.name_any());
+    let remove = due
+        .filter(|_| growth.add.is_empty())
+        .map(|(_, member)| member.node.name_any());
     if remove.is_none() || !was_lowered {
         status.requested = spec.replicas;
     }
@@ -57,7 +67,11 @@ pub fn plan(
 }
 
 fn could_be_emptied(spec: &NodePoolSpec, plan_input: &PlanInput<'_>, member: &Member<'_>) -> bool {
-    let is_pinned = |found: &Pod| plan_input.episode_namespaces.contains(&found.namespace().unwrap_or_default());
+    let is_pinned = |found: &Pod| {
+        plan_input
+            .episode_namespaces
+            .contains(&found.namespace().unwrap_or_default())
+    };
     // Whoever cordoned it has plans of their own for it.
     if node::status(member.node) == NodeStatus::SchedulingDisabled
         || keep::by_annotation(member.node).is_some()
@@ -68,7 +82,11 @@ fn could_be_emptied(spec: &NodePoolSpec, plan_input: &PlanInput<'_>, member: &Me
     let Ok(evictions) = drain::plan(&member.node_capacity.pods, &drain::Options::from(&spec.drain)) else {
         return false;
     };
-    let moving: Vec<&Pod> = evictions.evict.into_iter().filter(|found| pod::is_active(found)).collect();
+    let moving: Vec<&Pod> = evictions
+        .evict
+        .into_iter()
+        .filter(|found| pod::is_active(found))
+        .collect();
     if moving.is_empty() {
         return true;
     }

@@ -37,8 +37,10 @@ fn pod(cpu: &str, spec: Value) -> Pod {
     };
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "", "controller": true});
     let containers = json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]});
-    object(json!({"metadata": {"name": "web", "namespace": "ns", "labels": {"app": "web"}, "ownerReferences": [owner]},
-        "spec": merged(containers, spec), "status": status}))
+    object(
+        json!({"metadata": {"name": "web", "namespace": "ns", "labels": {"app": "web"}, "ownerReferences": [owner]},
+        "spec": merged(containers, spec), "status": status}),
+    )
 }
 
 fn plan_at(minutes: i64, pool: &mut NodePool, nodes: &[Node], pods: &[Pod]) -> PoolStatus {
@@ -51,26 +53,47 @@ fn plan_at(minutes: i64, pool: &mut NodePool, nodes: &[Node], pods: &[Pod]) -> P
         now: Time::from_millis(minutes * 60_000),
     };
     let status = plan(pool, &plan_input, None);
-    pool.status = Some(PoolStatus { work: None, ..status.clone() });
+    pool.status = Some(PoolStatus {
+        work: None,
+        ..status.clone()
+    });
     status
 }
 
 fn added(more: Value, nodes: &[Node], pods: &[Pod]) -> Vec<String> {
     let work = plan_at(0, &mut pool(more), nodes, pods).work;
-    work.into_iter().flat_map(|work| work.add).map(|added| format!("{} {}", added.name, added.machine_type)).collect()
+    work.into_iter()
+        .flat_map(|work| work.add)
+        .map(|added| format!("{} {}", added.name, added.machine_type))
+        .collect()
 }
 
 /// The minute at which the first node goes, within an hour.
 fn removed_at(mut pool: NodePool, nodes: &[Node], pods: &[Pod]) -> Option<i64> {
-    (0..60).find(|minute| plan_at(*minute, &mut pool, nodes, pods).work.is_some_and(|work| work.remove.is_some()))
+    (0..60).find(|minute| {
+        plan_at(*minute, &mut pool, nodes, pods)
+            .work
+            .is_some_and(|work| work.remove.is_some())
+    })
 }
 
 #[test]
 fn pending_pods_are_packed_onto_the_default_type_or_the_cheapest_that_fits() {
     let any = || json!({});
     assert_eq!(added(any(), &[], &vec![pod("1", any()); 3]), ["p-1 small", "p-2 small"]);
-    assert_eq!(added(json!({"maxPods": 1, "maxNodesPerCycle": 3}), &[], &vec![pod("1m", any()); 9]).len(), 3);
-    assert_eq!(added(json!({"namePrefix": "n"}), &[node("n-1", false)], &[pod("4", any())]), ["n-2 large"]);
+    assert_eq!(
+        added(
+            json!({"maxPods": 1, "maxNodesPerCycle": 3}),
+            &[],
+            &vec![pod("1m", any()); 9]
+        )
+        .len(),
+        3
+    );
+    assert_eq!(
+        added(json!({"namePrefix": "n"}), &[node("n-1", false)], &[pod("4", any())]),
+        ["n-2 large"]
+    );
     let apart = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
         {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}}]}}});
     assert_eq!(added(any(), &[], &vec![pod("1m", apart); 2]).len(), 2);
@@ -81,12 +104,24 @@ fn it_does_not_grow_for_a_pod_that_a_new_node_would_not_help() {
     let mut no_volume = pod("1", json!({}));
     no_volume.status.as_mut().unwrap().conditions.as_mut().unwrap()[0].message =
         Some("persistentvolumeclaim \"x\" not found".into());
-    for pending in [pod("17", json!({})), pod("1", json!({"nodeSelector": {"zone": "b"}})), no_volume] {
+    for pending in [
+        pod("17", json!({})),
+        pod("1", json!({"nodeSelector": {"zone": "b"}})),
+        no_volume,
+    ] {
         assert_eq!(added(json!({}), &[], &[pending]), [""; 0]);
     }
-    assert_eq!(added(json!({}), &[node("empty", true)], &[pod("1", json!({}))]), [""; 0]);
     assert_eq!(
-        added(json!({"nodeLabels": {"zone": "b"}}), &[], &[pod("1", json!({"nodeSelector": {"zone": "b"}}))]).len(),
+        added(json!({}), &[node("empty", true)], &[pod("1", json!({}))]),
+        [""; 0]
+    );
+    assert_eq!(
+        added(
+            json!({"nodeLabels": {"zone": "b"}}),
+            &[],
+            &[pod("1", json!({"nodeSelector": {"zone": "b"}}))]
+        )
+        .len(),
         1
     );
 }
@@ -97,13 +132,32 @@ fn bounds_force_growth_and_stop_it_with_a_reason() {
     assert_eq!(added(json!({"totals": {"disk": {"min": "15Gi"}}}), &[], &[]).len(), 2);
     for (more, message) in [
         (json!({"maxNodes": 0}), "would exceed maxNodes"),
-        (json!({"totals": {"memory": {"max": "1Gi"}}}), "would exceed totals.memory.max"),
-        (json!({"provider": "standby", "minNodes": 1}), "no parked node is left to reach minNodes"),
+        (
+            json!({"totals": {"memory": {"max": "1Gi"}}}),
+            "would exceed totals.memory.max",
+        ),
+        (
+            json!({"provider": "standby", "minNodes": 1}),
+            "no parked node is left to reach minNodes",
+        ),
     ] {
         let status = plan_at(0, &mut pool(more), &[], &[pod("1", json!({}))]);
-        assert!(status.work.is_none() && status.conditions.get(GROWTH_BLOCKED).unwrap().message.ends_with(message));
+        assert!(
+            status.work.is_none()
+                && status
+                    .conditions
+                    .get(GROWTH_BLOCKED)
+                    .unwrap()
+                    .message
+                    .ends_with(message)
+        );
     }
-    let inverted = plan_at(0, &mut pool(json!({"totals": {"cpu": {"min": 4, "max": "3"}}})), &[], &[]);
+    let inverted = plan_at(
+        0,
+        &mut pool(json!({"totals": {"cpu": {"min": 4, "max": "3"}}})),
+        &[],
+        &[],
+    );
     assert!(inverted.work.is_none() && !inverted.conditions.holds(READY));
 }
 
@@ -111,10 +165,16 @@ fn bounds_force_growth_and_stop_it_with_a_reason() {
 fn a_parked_node_costs_nothing_and_is_offered_once() {
     let mut parked = node("parked", true);
     parked.annotations_mut().insert(PARKED.into(), "p".into());
-    parked.spec = Some(object(json!({"unschedulable": true, "taints": [{"key": PARKED, "effect": "NoSchedule"}]})));
+    parked.spec = Some(object(
+        json!({"unschedulable": true, "taints": [{"key": PARKED, "effect": "NoSchedule"}]}),
+    ));
     let (nodes, pods) = (
         [node("busy", true), parked],
-        [pod("2", json!({"nodeName": "busy"})), pod("2", json!({})), pod("2", json!({}))],
+        [
+            pod("2", json!({"nodeName": "busy"})),
+            pod("2", json!({})),
+            pod("2", json!({})),
+        ],
     );
     assert_eq!(added(json!({"provider": "standby"}), &nodes, &pods), ["parked small"]);
     let status = plan_at(0, &mut pool(json!({"provider": "standby"})), &nodes, &pods);
@@ -137,17 +197,35 @@ fn a_node_goes_after_its_time_and_only_if_its_pods_can() {
         (json!({}), on_a("100m", json!({"nodeSelector": {"pool": "true"}})), None),
         (
             json!({}),
-            on_a("100m", json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]})),
+            on_a(
+                "100m",
+                json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]}),
+            ),
             None,
         ),
         (json!({}), on_a("100m", scratch()), None),
-        (json!({"drain": {"deleteLocalData": true}}), on_a("100m", scratch()), Some(10)),
+        (
+            json!({"drain": {"deleteLocalData": true}}),
+            on_a("100m", scratch()),
+            Some(10),
+        ),
         (json!({}), of_an_episode, None),
     ] {
         assert_eq!(removed_at(pool(more.clone()), &nodes, &[pod]), minute, "{more}");
     }
-    assert_eq!(removed_at(pool(json!({})), &nodes[..1], &[]), None, "the last Ready worker");
-    assert_eq!(removed_at(pool(json!({})), &[testing::node("down", &["pool", EXPENDABLE], false)], &[]), Some(20));
+    assert_eq!(
+        removed_at(pool(json!({})), &nodes[..1], &[]),
+        None,
+        "the last Ready worker"
+    );
+    assert_eq!(
+        removed_at(
+            pool(json!({})),
+            &[testing::node("down", &["pool", EXPENDABLE], false)],
+            &[]
+        ),
+        Some(20)
+    );
 }
 
 #[test]
@@ -159,14 +237,56 @@ fn a_pod_keeps_its_node_by_local_data_or_an_annotation() {
     // Whether the node stays by default, and with `deleteLocalData`.
     for (owner, phase, volumes, annotations, stays) in [
         ("ReplicaSet", "Running", host_path(), json!({}), [true, false]),
-        ("ReplicaSet", "Running", json!([{"name": "v", "ephemeral": {}}]), json!({}), [true, false]),
-        ("ReplicaSet", "Running", host_path(), json!({SAFE: "true"}), [false, false]),
+        (
+            "ReplicaSet",
+            "Running",
+            json!([{"name": "v", "ephemeral": {}}]),
+            json!({}),
+            [true, false],
+        ),
+        (
+            "ReplicaSet",
+            "Running",
+            host_path(),
+            json!({SAFE: "true"}),
+            [false, false],
+        ),
         ("ReplicaSet", "Running", json!([]), json!({SAFE: "false"}), [true, true]),
-        ("ReplicaSet", "Running", json!([]), json!({UNDISTURBED: "true"}), [true, true]),
-        ("ReplicaSet", "Running", json!([]), json!({UNDISTURBED: "false"}), [false, false]),
-        ("DaemonSet", "Running", host_path(), json!({SAFE: "false"}), [false, false]),
-        ("DaemonSet", "Running", json!([]), json!({UNDISTURBED: "true"}), [true, true]),
-        ("Job", "Succeeded", host_path(), json!({SAFE: "false", UNDISTURBED: "true"}), [false, false]),
+        (
+            "ReplicaSet",
+            "Running",
+            json!([]),
+            json!({UNDISTURBED: "true"}),
+            [true, true],
+        ),
+        (
+            "ReplicaSet",
+            "Running",
+            json!([]),
+            json!({UNDISTURBED: "false"}),
+            [false, false],
+        ),
+        (
+            "DaemonSet",
+            "Running",
+            host_path(),
+            json!({SAFE: "false"}),
+            [false, false],
+        ),
+        (
+            "DaemonSet",
+            "Running",
+            json!([]),
+            json!({UNDISTURBED: "true"}),
+            [true, true],
+        ),
+        (
+            "Job",
+            "Succeeded",
+            host_path(),
+            json!({SAFE: "false", UNDISTURBED: "true"}),
+            [false, false],
+        ),
     ] {
         let mut on_a = pod("100m", json!({"nodeName": "a", "volumes": volumes}));
         on_a.owner_references_mut()[0].kind = owner.into();
@@ -180,7 +300,10 @@ fn a_pod_keeps_its_node_by_local_data_or_an_annotation() {
 
 #[test]
 fn a_node_is_kept_by_its_own_annotation() {
-    for key in ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"] {
+    for key in [
+        "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+        "karpenter.sh/do-not-disrupt",
+    ] {
         for (value, minute) in [("true", None), ("false", Some(10))] {
             let mut nodes = [node("a", true), node("other", false)];
             nodes[0].annotations_mut().insert(key.into(), value.into());
@@ -203,14 +326,23 @@ fn a_claimed_volume_keeps_the_node_that_stores_it() {
         (local(), ("disk", "8"), "Bound", false),
         (csi(), ("lvm/node", "a"), "Bound", true),
         (csi(), ("zone", "z"), "Bound", false),
-        (merged(local(), json!({"claimRef": null})), ("disk", "7"), "Available", false),
+        (
+            merged(local(), json!({"claimRef": null})),
+            ("disk", "7"),
+            "Available",
+            false,
+        ),
         (policy("Retain"), ("disk", "7"), "Released", true),
         (policy("Delete"), ("disk", "7"), "Released", false),
     ] {
         let term = json!({"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]});
         let spec = json!({"claimRef": {"name": "c"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}});
         let volume = json!({"metadata": {"name": "v"}, "spec": merged(spec, more), "status": {"phase": phase}});
-        assert_eq!(keep::by_volume(&a, &[object(volume.clone())]).is_some(), stays, "{volume}");
+        assert_eq!(
+            keep::by_volume(&a, &[object(volume.clone())]).is_some(),
+            stays,
+            "{volume}"
+        );
     }
 }
 
@@ -218,12 +350,29 @@ fn a_claimed_volume_keeps_the_node_that_stores_it() {
 fn a_gpu_node_is_judged_by_its_gpus_and_lowering_replicas_does_not_wait() {
     let mut nodes = [node("a", true), node("other", false)];
     let mut lowered = pool(json!({}));
-    lowered.status = Some(PoolStatus { requested: 1, ..PoolStatus::default() });
+    lowered.status = Some(PoolStatus {
+        requested: 1,
+        ..PoolStatus::default()
+    });
     assert_eq!(removed_at(lowered, &nodes, &[]), Some(0));
-    nodes[0].status.as_mut().unwrap().allocatable.as_mut().unwrap().insert("nvidia.com/gpu".into(), object(json!("1")));
+    nodes[0]
+        .status
+        .as_mut()
+        .unwrap()
+        .allocatable
+        .as_mut()
+        .unwrap()
+        .insert("nvidia.com/gpu".into(), object(json!("1")));
     let cpu_only = [pod("2", json!({"nodeName": "a"}))];
     assert_eq!(removed_at(pool(json!({})), &nodes, &cpu_only), Some(10));
-    assert_eq!(removed_at(pool(json!({"scaleDown": {"gpuUtilizationThreshold": 0}})), &nodes, &cpu_only), None);
+    assert_eq!(
+        removed_at(
+            pool(json!({"scaleDown": {"gpuUtilizationThreshold": 0}})),
+            &nodes,
+            &cpu_only
+        ),
+        None
+    );
 }
 
 proptest! {

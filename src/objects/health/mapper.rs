@@ -10,7 +10,11 @@ use super::{Workload, pod, state::State, stateful_set};
 /// The state, and the messages behind a failure.
 pub fn map(workload: Workload<'_>, pods: &[&Pod]) -> (State, Vec<String>) {
     let backs_off = pods.iter().any(|pod| pod::is_active(pod) && pod::backs_off(pod));
-    let unfinished = if backs_off { State::Restarting } else { State::DuringDeploy };
+    let unfinished = if backs_off {
+        State::Restarting
+    } else {
+        State::DuringDeploy
+    };
     match workload {
         Workload::Deployment(deployment) => map_deployment(deployment, unfinished),
         Workload::StatefulSet(set) => {
@@ -26,7 +30,11 @@ pub fn map(workload: Workload<'_>, pods: &[&Pod]) -> (State, Vec<String>) {
 
 fn map_deployment(deployment: &Deployment, unfinished: State) -> (State, Vec<String>) {
     // The API server writes a missing status as `{}`.
-    if deployment.status.as_ref().is_none_or(|status| *status == DeploymentStatus::default()) {
+    if deployment
+        .status
+        .as_ref()
+        .is_none_or(|status| *status == DeploymentStatus::default())
+    {
         return (State::DuringDeploy, Vec::new());
     }
     let workload = Workload::Deployment(deployment);
@@ -50,6 +58,12 @@ fn map_deployment(deployment: &Deployment, unfinished: State) -> (State, Vec<Str
     } else if is_suspended || has_no_deadline {
         (unfinished, Vec::new())
     } else {
-        (State::Failed, [available, progressing].into_iter().filter_map(|found| found?.message.clone()).collect())
+        (
+            State::Failed,
+            [available, progressing]
+                .into_iter()
+                .filter_map(|found| found?.message.clone())
+                .collect(),
+        )
     }
 }

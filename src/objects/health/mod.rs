@@ -52,7 +52,11 @@ fn assess_with_events<'a>(
     Health {
         state: Some(state),
         healthy: reasons.is_empty(),
-        score: if reasons.is_empty() { 1.0 } else { available_share(&[workload]) * discount(state) },
+        score: if reasons.is_empty() {
+            1.0
+        } else {
+            available_share(&[workload]) * discount(state)
+        },
         reasons,
         errors,
         started_at: metadata.creation_timestamp.as_ref().map(Time::from),
@@ -64,7 +68,10 @@ fn assess_with_events<'a>(
 pub fn assess_group(deployments: &[&Deployment], pods: &[&Pod], version_annotation: &str) -> Health {
     let workloads: Vec<Workload<'_>> = deployments.iter().copied().map(Workload::Deployment).collect();
     match workloads[..] {
-        [] => Health { reasons: vec!["there is no Deployment".to_owned()], ..Health::default() },
+        [] => Health {
+            reasons: vec!["there is no Deployment".to_owned()],
+            ..Health::default()
+        },
         [only] => assess(only, pods, version_annotation),
         _ => {
             let names: Vec<&str> = workloads.iter().map(|workload| workload.name()).collect();
@@ -92,7 +99,10 @@ fn shortfalls(workload: Workload<'_>, state: State, pods: &[&Pod], creation_fail
         reasons.push(format!("replicas cannot be created: {message}"));
     }
     for crashing in pods.iter().filter(|pod| pod::is_crashing(pod)) {
-        reasons.push(format!("pod {} is crashing", crashing.metadata.name.as_deref().unwrap_or_default()));
+        reasons.push(format!(
+            "pod {} is crashing",
+            crashing.metadata.name.as_deref().unwrap_or_default()
+        ));
     }
     reasons
 }
@@ -101,7 +111,10 @@ fn replica_shortfalls(workload: Workload<'_>, pods: &[&Pod]) -> Vec<String> {
     let counts = workload.counts();
     let (leaving, hidden) = match workload {
         Workload::Deployment(_) => (0, None),
-        Workload::StatefulSet(set) => (stateful_set::leaving(set, pods), stateful_set::hidden_shortfall(set, pods)),
+        Workload::StatefulSet(set) => (
+            stateful_set::leaving(set, pods),
+            stateful_set::hidden_shortfall(set, pods),
+        ),
     };
     let old = (counts.existing - counts.updated - counts.held).saturating_sub(leaving);
     let mut reasons = Vec::new();
@@ -109,10 +122,17 @@ fn replica_shortfalls(workload: Workload<'_>, pods: &[&Pod]) -> Vec<String> {
         reasons.push(NO_REPLICAS.to_owned());
     }
     if !counts.is_updated() {
-        reasons.push(format!("{} of {} replicas are updated", counts.updated, counts.wanted - counts.held));
+        reasons.push(format!(
+            "{} of {} replicas are updated",
+            counts.updated,
+            counts.wanted - counts.held
+        ));
     }
     if counts.available < counts.wanted {
-        reasons.push(format!("{} of {} replicas are available", counts.available, counts.wanted));
+        reasons.push(format!(
+            "{} of {} replicas are available",
+            counts.available, counts.wanted
+        ));
     }
     if old > 0 {
         reasons.push(format!("{old} old replicas are left"));
@@ -129,7 +149,9 @@ fn replica_shortfalls(workload: Workload<'_>, pods: &[&Pod]) -> Vec<String> {
 fn available_share(workloads: &[Workload<'_>]) -> f64 {
     let counts = || workloads.iter().map(|workload| workload.counts());
     let wanted: f64 = counts().map(|counts| f64::from(counts.wanted)).sum();
-    let available: f64 = counts().map(|counts| f64::from(counts.available.min(counts.wanted))).sum();
+    let available: f64 = counts()
+        .map(|counts| f64::from(counts.available.min(counts.wanted)))
+        .sum();
     if wanted > 0.0 { available / wanted } else { 0.0 }
 }
 
@@ -145,9 +167,13 @@ fn discount(state: State) -> f64 {
 
 /// A version such as `v1.10` stays text. Anything else must be JSON.
 fn version(annotation: &str) -> Option<Value> {
-    let numbered = annotation.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit());
+    let numbered = annotation
+        .trim_start_matches('v')
+        .starts_with(|c: char| c.is_ascii_digit());
     if numbered && !annotation.contains(char::is_whitespace) {
         return Some(annotation.into());
     }
-    serde_json::from_str(annotation).ok().filter(|value: &Value| !value.is_null())
+    serde_json::from_str(annotation)
+        .ok()
+        .filter(|value: &Value| !value.is_null())
 }

@@ -26,5 +26,10 @@ pub fn status(node: &Node) -> NodeStatus {
 pub fn has_recovered(node: &Node) -> bool {
     let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     is_ready(node)
-        && !taints.any(|taint| matches!(&*taint.key, "node.kubernetes.io/unreachable" | "node.kubernetes.io/not-ready"))
+        && !taints.any(|taint| {
+            matches!(
+                &*taint.key,
+                "node.kubernetes.io/unreachable" | "node.kubernetes.io/not-ready"
+            )
+        })
 }

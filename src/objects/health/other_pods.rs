@@ -23,8 +23,16 @@ impl<'a> Owner<'a> {
     fn of(found: &'a Pod) -> Self {
         let namespace = found.metadata.namespace.as_deref().unwrap_or_default();
         match pod::controller(found).filter(|owner| owner.kind != "Node") {
-            Some(owner) => Self { namespace, kind: &owner.kind, name: &owner.name },
-            None => Self { namespace, kind: "Pod", name: found.metadata.name.as_deref().unwrap_or_default() },
+            Some(owner) => Self {
+                namespace,
+                kind: &owner.kind,
+                name: &owner.name,
+            },
+            None => Self {
+                namespace,
+                kind: "Pod",
+                name: found.metadata.name.as_deref().unwrap_or_default(),
+            },
         }
     }
 }
@@ -43,7 +51,10 @@ impl<'a> Work<'a> {
             owner.name = cron_job_of(owner.name).unwrap_or(owner.name);
         }
         let completion_index = labels::annotation(&found.metadata, "batch.kubernetes.io/job-completion-index");
-        Self { owner, completion_index }
+        Self {
+            owner,
+            completion_index,
+        }
     }
 }
 
@@ -55,7 +66,10 @@ fn cron_job_of(job: &str) -> Option<&str> {
 
 /// The owners with a pod in trouble, and their health. The rest are left out.
 pub fn troubled<'a>(pods: &[&'a Pod]) -> Vec<(Owner<'a>, Health)> {
-    by_owner(pods).into_iter().filter_map(|(owner, pods)| Some((owner, assess(&pods)?))).collect()
+    by_owner(pods)
+        .into_iter()
+        .filter_map(|(owner, pods)| Some((owner, assess(&pods)?)))
+        .collect()
 }
 
 /// Without those that are leaving, or that a later success has made up for.
@@ -68,7 +82,9 @@ pub fn by_owner<'a>(pods: &[&'a Pod]) -> BTreeMap<Owner<'a>, Vec<&'a Pod>> {
     }
     let is_made_up_for = |found: &'a Pod| {
         pod::has_finished(found)
-            && last_success.get(&Work::of(found)).is_some_and(|success| *success > pod::created_at(found))
+            && last_success
+                .get(&Work::of(found))
+                .is_some_and(|success| *success > pod::created_at(found))
     };
     let mut by_owner: BTreeMap<Owner<'a>, Vec<&Pod>> = BTreeMap::new();
     for found in staying().filter(|found| !is_made_up_for(found)) {
@@ -78,14 +94,25 @@ pub fn by_owner<'a>(pods: &[&'a Pod]) -> BTreeMap<Owner<'a>, Vec<&'a Pod>> {
 }
 
 fn has_done_well(found: &Pod) -> bool {
-    if pod::runs_to_completion(found) { pod::phase(found) == "Succeeded" } else { pod::is_ready(found) }
+    if pod::runs_to_completion(found) {
+        pod::phase(found) == "Succeeded"
+    } else {
+        pod::is_ready(found)
+    }
 }
 
 fn assess(pods: &[&Pod]) -> Option<Health> {
     let (states, reasons): (Vec<State>, Vec<String>) = pods.iter().filter_map(|found| trouble(found)).unzip();
-    let state = [State::Failed, State::Restarting, State::DuringDeploy].into_iter().find(|it| states.contains(it))?;
+    let state = [State::Failed, State::Restarting, State::DuringDeploy]
+        .into_iter()
+        .find(|it| states.contains(it))?;
     let well_share = 1.0 - states.len() as f64 / pods.len() as f64;
-    Some(Health { state: Some(state), score: well_share * discount(state), reasons, ..Health::default() })
+    Some(Health {
+        state: Some(state),
+        score: well_share * discount(state),
+        reasons,
+        ..Health::default()
+    })
 }
 
 pub fn trouble(found: &Pod) -> Option<(State, String)> {
@@ -100,5 +127,8 @@ pub fn trouble(found: &Pod) -> Option<(State, String)> {
     } else {
         return None;
     };
-    Some((state, format!("pod {} {what} ({})", found.name_any(), pod::reason(found))))
+    Some((
+        state,
+        format!("pod {} {what} ({})", found.name_any(), pod::reason(found)),
+    ))
 }

@@ -18,7 +18,10 @@ use crate::{
 };
 
 pub fn phase(pod: &Pod) -> &str {
-    pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending")
+    pod.status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref())
+        .unwrap_or("Pending")
 }
 
 pub fn has_finished(pod: &Pod) -> bool {
@@ -36,7 +39,10 @@ pub fn is_active(pod: &Pod) -> bool {
 
 /// Whether it is meant to end, as a Job's pod is.
 pub fn runs_to_completion(pod: &Pod) -> bool {
-    matches!(pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref()), Some("Never" | "OnFailure"))
+    matches!(
+        pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref()),
+        Some("Never" | "OnFailure")
+    )
 }
 
 pub fn node_name(pod: &Pod) -> Option<&str> {
@@ -44,7 +50,12 @@ pub fn node_name(pod: &Pod) -> Option<&str> {
 }
 
 fn condition<'a>(pod: &'a Pod, name: &str) -> Option<&'a PodCondition> {
-    pod.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == name)
+    pod.status
+        .as_ref()?
+        .conditions
+        .iter()
+        .flatten()
+        .find(|condition| condition.type_ == name)
 }
 
 fn holds(pod: &Pod, name: &str) -> bool {
@@ -57,7 +68,11 @@ pub fn is_ready(pod: &Pod) -> bool {
 }
 
 pub fn created_at(pod: &Pod) -> Time {
-    pod.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default()
+    pod.metadata
+        .creation_timestamp
+        .as_ref()
+        .map(Time::from)
+        .unwrap_or_default()
 }
 
 /// Its volumes are mounted, and its network is set up.
@@ -68,15 +83,24 @@ pub fn has_sandbox(pod: &Pod) -> bool {
 /// When it last became ready or stopped being so, or else when it was made.
 pub fn ready_changed_at(pod: &Pod) -> Time {
     let changed = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
-    changed.or(pod.metadata.creation_timestamp.as_ref()).map(Time::from).unwrap_or_default()
+    changed
+        .or(pod.metadata.creation_timestamp.as_ref())
+        .map(Time::from)
+        .unwrap_or_default()
 }
 
 fn init_statuses(pod: &Pod) -> &[ContainerStatus] {
-    pod.status.as_ref().and_then(|status| status.init_container_statuses.as_deref()).unwrap_or_default()
+    pod.status
+        .as_ref()
+        .and_then(|status| status.init_container_statuses.as_deref())
+        .unwrap_or_default()
 }
 
 fn main_statuses(pod: &Pod) -> &[ContainerStatus] {
-    pod.status.as_ref().and_then(|status| status.container_statuses.as_deref()).unwrap_or_default()
+    pod.status
+        .as_ref()
+        .and_then(|status| status.container_statuses.as_deref())
+        .unwrap_or_default()
 }
 
 pub fn container_statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
@@ -84,11 +108,20 @@ pub fn container_statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
 }
 
 pub fn restarts(pod: &Pod) -> u32 {
-    container_statuses(pod).map(|status| status.restart_count.unsigned_abs()).fold(0, u32::saturating_add)
+    container_statuses(pod)
+        .map(|status| status.restart_count.unsigned_abs())
+        .fold(0, u32::saturating_add)
 }
 
 pub fn waiting_reason(container: &ContainerStatus) -> Option<&str> {
-    container.state.as_ref()?.waiting.as_ref()?.reason.as_deref().filter(|reason| !reason.is_empty())
+    container
+        .state
+        .as_ref()?
+        .waiting
+        .as_ref()?
+        .reason
+        .as_deref()
+        .filter(|reason| !reason.is_empty())
 }
 
 pub fn terminated(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
@@ -104,7 +137,11 @@ pub fn last_termination(container: &ContainerStatus) -> Option<&ContainerStateTe
 }
 
 pub fn controller(pod: &Pod) -> Option<&OwnerReference> {
-    pod.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+    pod.metadata
+        .owner_references
+        .iter()
+        .flatten()
+        .find(|owner| owner.controller == Some(true))
 }
 
 /// The Deployment or StatefulSet above the pod. A ReplicaSet's name is its Deployment's plus the template's hash.
@@ -122,19 +159,31 @@ pub fn workload(pod: &Pod) -> Option<(Kind, &str)> {
 
 /// The ConfigMaps and Secrets whose later changes the pod's containers and native sidecars do not see.
 pub fn settings_read_at_start(pod: &Pod) -> Vec<(Kind, &str)> {
-    pod.spec.iter().flat_map(long_running).flat_map(|container| settings_of(pod, container)).collect()
+    pod.spec
+        .iter()
+        .flat_map(long_running)
+        .flat_map(|container| settings_of(pod, container))
+        .collect()
 }
 
 /// The same for one container: those of its environment, and those mounted with a `subPath`.
 pub fn settings_of<'a>(pod: &'a Pod, container: &'a Container) -> Vec<(Kind, &'a str)> {
-    let by_key = container.env.iter().flatten().filter_map(|env| env.value_from.as_ref()).map(|from| {
-        (
-            from.config_map_key_ref.as_ref().map(|map| &*map.name),
-            from.secret_key_ref.as_ref().map(|secret| &*secret.name),
-        )
-    });
+    let by_key = container
+        .env
+        .iter()
+        .flatten()
+        .filter_map(|env| env.value_from.as_ref())
+        .map(|from| {
+            (
+                from.config_map_key_ref.as_ref().map(|map| &*map.name),
+                from.secret_key_ref.as_ref().map(|secret| &*secret.name),
+            )
+        });
     let whole = container.env_from.iter().flatten().map(|from| {
-        (from.config_map_ref.as_ref().map(|map| &*map.name), from.secret_ref.as_ref().map(|secret| &*secret.name))
+        (
+            from.config_map_ref.as_ref().map(|map| &*map.name),
+            from.secret_ref.as_ref().map(|secret| &*secret.name),
+        )
     });
     let is_frozen = |volume: &str| {
         let mut mounts = container.volume_mounts.iter().flatten();
@@ -142,9 +191,15 @@ pub fn settings_of<'a>(pod: &'a Pod, container: &'a Container) -> Vec<(Kind, &'a
     };
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     let frozen = volumes.filter(|volume| is_frozen(&volume.name));
-    let sources = frozen.clone().filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten();
+    let sources = frozen
+        .clone()
+        .filter_map(|volume| volume.projected.as_ref()?.sources.as_ref())
+        .flatten();
     let projected = sources.map(|source| {
-        (source.config_map.as_ref().map(|map| &*map.name), source.secret.as_ref().map(|secret| &*secret.name))
+        (
+            source.config_map.as_ref().map(|map| &*map.name),
+            source.secret.as_ref().map(|secret| &*secret.name),
+        )
     });
     let mounted = frozen.map(|volume| {
         (
@@ -153,9 +208,15 @@ pub fn settings_of<'a>(pod: &'a Pod, container: &'a Container) -> Vec<(Kind, &'a
         )
     });
     let named = |(map, secret): (Option<&'a str>, Option<&'a str>)| {
-        map.map(|name| (kinds::CONFIG_MAP, name)).or(secret.map(|name| (kinds::SECRET, name)))
+        map.map(|name| (kinds::CONFIG_MAP, name))
+            .or(secret.map(|name| (kinds::SECRET, name)))
     };
-    by_key.chain(whole).chain(mounted).chain(projected).filter_map(named).collect()
+    by_key
+        .chain(whole)
+        .chain(mounted)
+        .chain(projected)
+        .filter_map(named)
+        .collect()
 }
 
 pub fn backs_off(pod: &Pod) -> bool {
@@ -186,7 +247,9 @@ pub fn is_crashing(pod: &Pod) -> bool {
         && !is_completing(pod)
         && (backs_off(pod)
             || is_down_for_memory(pod)
-            || container_statuses(pod).filter_map(terminated).any(|end| end.exit_code != 0))
+            || container_statuses(pod)
+                .filter_map(terminated)
+                .any(|end| end.exit_code != 0))
 }
 
 /// The scheduler's own words for why no node takes the pod.
@@ -219,7 +282,11 @@ pub fn status(pod: &Pod) -> PodStatus {
 
 /// kubectl's STATUS column.
 pub fn reason(pod: &Pod) -> String {
-    let stated = pod.status.as_ref().and_then(|status| status.reason.as_deref()).filter(|reason| !reason.is_empty());
+    let stated = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.reason.as_deref())
+        .filter(|reason| !reason.is_empty());
     if is_terminating(pod) && stated == Some("NodeLost") {
         return "Unknown".to_owned();
     }
@@ -227,7 +294,10 @@ pub fn reason(pod: &Pod) -> String {
         return "Terminating".to_owned();
     }
     let gated = condition(pod, "PodScheduled").and_then(|scheduled| scheduled.reason.as_deref());
-    let general = gated.filter(|reason| *reason == "SchedulingGated").or(stated).unwrap_or(phase(pod));
+    let general = gated
+        .filter(|reason| *reason == "SchedulingGated")
+        .or(stated)
+        .unwrap_or(phase(pod));
     match init_reason(pod) {
         Some(initializing) if !holds(pod, "Initialized") => initializing,
         initializing => main_reason(pod).or(initializing).unwrap_or_else(|| general.to_owned()),
@@ -237,7 +307,9 @@ pub fn reason(pod: &Pod) -> String {
 /// The containers that run for as long as the pod does: its main ones, and then its native sidecars.
 pub fn long_running(spec: &PodSpec) -> impl Iterator<Item = &Container> + Clone {
     let init = spec.init_containers.iter().flatten();
-    spec.containers.iter().chain(init.filter(|container| container.restart_policy.as_deref() == Some("Always")))
+    spec.containers
+        .iter()
+        .chain(init.filter(|container| container.restart_policy.as_deref() == Some("Always")))
 }
 
 pub fn is_sidecar(pod: &Pod, name: &str) -> bool {
@@ -250,10 +322,20 @@ fn init_reason(pod: &Pod) -> Option<String> {
         terminated(container).is_some_and(|end| end.exit_code == 0)
             || is_sidecar(pod, &container.name) && container.started == Some(true)
     };
-    let (index, container) = init_statuses(pod).iter().enumerate().find(|(_, container)| !finished(container))?;
-    let total = pod.spec.as_ref().and_then(|spec| spec.init_containers.as_ref()).map_or(0, Vec::len);
+    let (index, container) = init_statuses(pod)
+        .iter()
+        .enumerate()
+        .find(|(_, container)| !finished(container))?;
+    let total = pod
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.init_containers.as_ref())
+        .map_or(0, Vec::len);
     let stopped = stop_reason(container).filter(|reason| reason != "PodInitializing");
-    Some(format!("Init:{}", stopped.unwrap_or_else(|| format!("{index}/{total}"))))
+    Some(format!(
+        "Init:{}",
+        stopped.unwrap_or_else(|| format!("{index}/{total}"))
+    ))
 }
 
 fn main_reason(pod: &Pod) -> Option<String> {
@@ -274,7 +356,9 @@ fn main_reason(pod: &Pod) -> Option<String> {
 
 /// Why the container is not running.
 pub fn stop_reason(container: &ContainerStatus) -> Option<String> {
-    waiting_reason(container).map(str::to_owned).or_else(|| terminated(container).map(termination_reason))
+    waiting_reason(container)
+        .map(str::to_owned)
+        .or_else(|| terminated(container).map(termination_reason))
 }
 
 pub fn termination_reason(end: &ContainerStateTerminated) -> String {
@@ -286,12 +370,19 @@ pub fn termination_reason(end: &ContainerStateTerminated) -> String {
 }
 
 pub fn age(found: &Pod, now: Time) -> Duration {
-    found.metadata.creation_timestamp.as_ref().map_or(Duration::ZERO, |created| now.since(created.into()))
+    found
+        .metadata
+        .creation_timestamp
+        .as_ref()
+        .map_or(Duration::ZERO, |created| now.since(created.into()))
 }
 
 /// What would replace the pod, or the pod itself.
 pub fn owner(pod: &Pod) -> String {
-    let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
+    let controller = pod
+        .owner_references()
+        .iter()
+        .find(|owner| owner.controller == Some(true));
     match (workload(pod), controller) {
         (Some((kind, name)), _) => format!("{}/{name}", kind.name),
         (None, Some(controller)) => format!("{}/{}", controller.kind, controller.name),

@@ -23,10 +23,17 @@ impl<'a> PodIndex<'a> {
         for found in pods {
             let namespace = found.metadata.namespace.as_deref();
             if let Some((kind, name)) = pod::workload(found) {
-                index.by_owner.entry((namespace, kind.name, name)).or_default().push(found);
+                index
+                    .by_owner
+                    .entry((namespace, kind.name, name))
+                    .or_default()
+                    .push(found);
                 continue;
             }
-            let labels = found.labels().iter().map(|(key, value)| Some((key.as_str(), value.as_str())));
+            let labels = found
+                .labels()
+                .iter()
+                .map(|(key, value)| Some((key.as_str(), value.as_str())));
             for label in labels.chain([None]) {
                 index.others.entry((namespace, label)).or_default().push(found);
             }
@@ -38,10 +45,22 @@ impl<'a> PodIndex<'a> {
     pub fn of(&self, workload: Workload<'a>) -> Vec<&'a Pod> {
         let namespace = workload.metadata().namespace.as_deref();
         let owned = self.by_owner.get(&(namespace, workload.kind().name, workload.name()));
-        let required = workload.selector().into_iter().flat_map(|selector| selector.match_labels.iter().flatten());
-        let labels = required.map(|(key, value)| Some((key.as_str(), value.as_str()))).chain([None]);
-        let fewest =
-            labels.map(|label| self.others.get(&(namespace, label))).min_by_key(|pods| pods.map_or(0, Vec::len));
-        owned.into_iter().chain(fewest.flatten()).flatten().copied().filter(|found| workload.owns(found)).collect()
+        let required = workload
+            .selector()
+            .into_iter()
+            .flat_map(|selector| selector.match_labels.iter().flatten());
+        let labels = required
+            .map(|(key, value)| Some((key.as_str(), value.as_str())))
+            .chain([None]);
+        let fewest = labels
+            .map(|label| self.others.get(&(namespace, label)))
+            .min_by_key(|pods| pods.map_or(0, Vec::len));
+        owned
+            .into_iter()
+            .chain(fewest.flatten())
+            .flatten()
+            .copied()
+            .filter(|found| workload.owns(found))
+            .collect()
     }
 }

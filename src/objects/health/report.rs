@@ -32,7 +32,12 @@ pub struct Options<'a> {
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { group_by: None, version_annotation: VERSION_ANNOTATION, has_all_workloads: true, has_all_services: true }
+        Self {
+            group_by: None,
+            version_annotation: VERSION_ANNOTATION,
+            has_all_workloads: true,
+            has_all_services: true,
+        }
     }
 }
 
@@ -42,7 +47,10 @@ pub fn rows(snapshot: &Snapshot, options: &Options<'_>) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut groups: BTreeMap<(&str, &str), Vec<&Deployment>> = BTreeMap::new();
     for workload in Workload::all(snapshot) {
-        match (workload, options.group_by.and_then(|key| labels::label(workload.metadata(), key))) {
+        match (
+            workload,
+            options.group_by.and_then(|key| labels::label(workload.metadata(), key)),
+        ) {
             (Workload::Deployment(member), Some(identity)) => {
                 groups.entry((namespace(workload), identity)).or_default().push(member);
             }
@@ -55,12 +63,16 @@ pub fn rows(snapshot: &Snapshot, options: &Options<'_>) -> Vec<Row> {
         kind: "Deployment".to_owned(),
         health: reporter.group_health(&members),
     }));
-    rows.extend(other_pods::troubled(&reporter.other_pods()).into_iter().map(|(owner, health)| Row {
-        name: owner.name.to_owned(),
-        namespace: owner.namespace.to_owned(),
-        kind: owner.kind.to_owned(),
-        health,
-    }));
+    rows.extend(
+        other_pods::troubled(&reporter.other_pods())
+            .into_iter()
+            .map(|(owner, health)| Row {
+                name: owner.name.to_owned(),
+                namespace: owner.namespace.to_owned(),
+                kind: owner.kind.to_owned(),
+                health,
+            }),
+    );
     rows.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     rows
 }
@@ -82,10 +94,19 @@ impl<'a> Reporter<'a> {
     fn new(snapshot: &'a Snapshot, options: &'a Options<'a>) -> Self {
         let mut events: HashMap<_, Vec<&Event>> = HashMap::new();
         for event in &snapshot.events {
-            events.entry(event.involved_object.name.as_deref()).or_default().push(&event.object);
+            events
+                .entry(event.involved_object.name.as_deref())
+                .or_default()
+                .push(&event.object);
         }
         let pods = PodIndex::new(snapshot.pods.iter().map(|seen| &seen.object));
-        Self { snapshot, options, pods, events, unserved: ServiceIndex::unserved(snapshot) }
+        Self {
+            snapshot,
+            options,
+            pods,
+            events,
+            unserved: ServiceIndex::unserved(snapshot),
+        }
     }
 
     fn row(&self, workload: Workload<'a>) -> Row {
@@ -104,14 +125,26 @@ impl<'a> Reporter<'a> {
         let is_idle = health.reasons == [NO_REPLICAS]
             && self.options.has_all_services
             && self.unserved.selecting(workload).next().is_none();
-        if is_idle { Health { healthy: true, score: 1.0, reasons: Vec::new(), ..health } } else { health }
+        if is_idle {
+            Health {
+                healthy: true,
+                score: 1.0,
+                reasons: Vec::new(),
+                ..health
+            }
+        } else {
+            health
+        }
     }
 
     fn group_health(&self, members: &[&'a Deployment]) -> Health {
         if let [only] = members {
             return self.health(Workload::Deployment(only));
         }
-        let pods: Vec<&Pod> = members.iter().flat_map(|member| self.pods.of(Workload::Deployment(member))).collect();
+        let pods: Vec<&Pod> = members
+            .iter()
+            .flat_map(|member| self.pods.of(Workload::Deployment(member)))
+            .collect();
         super::assess_group(members, &pods, self.options.version_annotation)
     }
 
@@ -162,15 +195,25 @@ impl<'a> ServiceIndex<'a> {
         let mut services: Vec<&Service> = snapshot.services.iter().map(|seen| &seen.object).collect();
         let all = Self::new(&services);
         let running = Workload::all(snapshot).filter(|workload| workload.counts().wanted > 0);
-        let served: HashSet<_> = running.flat_map(|workload| all.selecting(workload)).map(identity).collect();
+        let served: HashSet<_> = running
+            .flat_map(|workload| all.selecting(workload))
+            .map(identity)
+            .collect();
         services.retain(|service| !served.contains(&identity(service)));
         Self::new(&services)
     }
 
     fn selecting(&self, workload: Workload<'a>) -> impl Iterator<Item = &'a Service> {
-        let labels = workload.template().and_then(|template| template.metadata.as_ref()?.labels.as_ref());
-        let candidates =
-            labels.into_iter().flatten().filter_map(move |label| self.0.get(&(namespace(workload), label)));
-        candidates.flatten().copied().filter(move |service| workload.is_behind(service))
+        let labels = workload
+            .template()
+            .and_then(|template| template.metadata.as_ref()?.labels.as_ref());
+        let candidates = labels
+            .into_iter()
+            .flatten()
+            .filter_map(move |label| self.0.get(&(namespace(workload), label)));
+        candidates
+            .flatten()
+            .copied()
+            .filter(move |service| workload.is_behind(service))
     }
 }

@@ -35,7 +35,9 @@ pub struct Health {
 impl Health {
     /// The errors that no reason quotes already.
     pub fn further_errors(&self) -> impl Iterator<Item = &String> {
-        self.errors.iter().filter(|error| !self.reasons.iter().any(|reason| reason.ends_with(error.as_str())))
+        self.errors
+            .iter()
+            .filter(|error| !self.reasons.iter().any(|reason| reason.ends_with(error.as_str())))
     }
 }
 

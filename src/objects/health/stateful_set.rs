@@ -14,14 +14,21 @@ pub fn exempt_replicas(set: &StatefulSet) -> i32 {
     let strategy = set.spec.as_ref().and_then(|spec| spec.update_strategy.as_ref());
     match strategy {
         Some(strategy) if strategy.type_.as_deref() == Some("OnDelete") => i32::MAX,
-        _ => strategy.and_then(|strategy| strategy.rolling_update.as_ref()?.partition).unwrap_or(0).max(0),
+        _ => strategy
+            .and_then(|strategy| strategy.rolling_update.as_ref()?.partition)
+            .unwrap_or(0)
+            .max(0),
     }
 }
 
 /// The pod's place among the replicas. It counts from `ordinals.start`, as the partition does.
 fn index(set: &StatefulSet, found: &Pod) -> Option<i32> {
     let ordinal: i32 = found.metadata.name.as_deref()?.rsplit('-').next()?.parse().ok()?;
-    let start = set.spec.as_ref().and_then(|spec| spec.ordinals.as_ref()?.start).unwrap_or(0);
+    let start = set
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.ordinals.as_ref()?.start)
+        .unwrap_or(0);
     ordinal.checked_sub(start)
 }
 
@@ -40,7 +47,9 @@ pub fn awaits_update(set: &StatefulSet, found: &Pod) -> bool {
 
 /// The pods that a scale-down is stopping. Unlike a Deployment, a StatefulSet counts them until they have gone.
 pub fn leaving(set: &StatefulSet, pods: &[&Pod]) -> i32 {
-    let leaving = pods.iter().filter(|found| pod::is_terminating(found) && is_surplus(set, found));
+    let leaving = pods
+        .iter()
+        .filter(|found| pod::is_terminating(found) && is_surplus(set, found));
     i32::try_from(leaving.count()).unwrap_or(i32::MAX)
 }
 
@@ -71,10 +80,17 @@ pub fn creation_failure<'a>(
     if counts.existing >= counts.wanted {
         return None;
     }
-    let latest = events.filter(|event| is_creation_failure_of(set, event)).max_by_key(|event| last_seen(event))?;
+    let latest = events
+        .filter(|event| is_creation_failure_of(set, event))
+        .max_by_key(|event| last_seen(event))?;
     let message = latest.message.as_deref()?;
     let was_made_since = |found: &&Pod| {
-        let created = found.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default();
+        let created = found
+            .metadata
+            .creation_timestamp
+            .as_ref()
+            .map(Time::from)
+            .unwrap_or_default();
         created > last_seen(latest) || message.contains(&format!("Pod {} ", found.name_any()))
     };
     (!pods.iter().any(was_made_since)).then_some(message)
@@ -88,5 +104,10 @@ fn is_creation_failure_of(set: &StatefulSet, event: &Event) -> bool {
 }
 
 fn last_seen(event: &Event) -> Time {
-    event.last_timestamp.as_ref().or(event.metadata.creation_timestamp.as_ref()).map(Time::from).unwrap_or_default()
+    event
+        .last_timestamp
+        .as_ref()
+        .or(event.metadata.creation_timestamp.as_ref())
+        .map(Time::from)
+        .unwrap_or_default()
 }

@@ -15,7 +15,10 @@ fn with_conditions(conditions: Value) -> Deployment {
 }
 
 fn backing_off() -> Pod {
-    testing::pod("web", json!({"restartCount": 2, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}))
+    testing::pod(
+        "web",
+        json!({"restartCount": 2, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}),
+    )
 }
 
 fn health(deployment: &Deployment, pods: &[&Pod]) -> Health {
@@ -33,16 +36,25 @@ fn rule_1_no_deployment_has_no_state_and_two_are_named() {
 #[test]
 fn rule_2_no_status_is_during_deploy() {
     for status in [None, Some(Default::default())] {
-        let fresh = Deployment { status, ..deployment("web", 2, 2) };
+        let fresh = Deployment {
+            status,
+            ..deployment("web", 2, 2)
+        };
         assert_eq!(health(&fresh, &[&backing_off()]).state, Some(State::DuringDeploy));
     }
 }
 
 #[test]
 fn rule_3_available_and_rolled_out_is_running() {
-    for running in [deployment("web", 2, 2), with_conditions(json!([{"type": "Available", "status": "True"}]))] {
+    for running in [
+        deployment("web", 2, 2),
+        with_conditions(json!([{"type": "Available", "status": "True"}])),
+    ] {
         let health = health(&running, &[]);
-        assert_eq!((health.state, health.healthy, health.score), (Some(State::Running), true, 1.0));
+        assert_eq!(
+            (health.state, health.healthy, health.score),
+            (Some(State::Running), true, 1.0)
+        );
     }
 }
 
@@ -57,16 +69,23 @@ fn rules_4_and_5_progressing_is_restarting_only_with_a_back_off() {
 
 #[test]
 fn rule_6_a_replica_failure_gives_its_own_message() {
-    let refused = with_conditions(json!([{"type": "Available", "status": "False", "message": "unavailable"},
-        {"type": "ReplicaFailure", "status": "True", "message": "over quota"}]));
+    let refused = with_conditions(
+        json!([{"type": "Available", "status": "False", "message": "unavailable"},
+        {"type": "ReplicaFailure", "status": "True", "message": "over quota"}]),
+    );
     let health = health(&refused, &[]);
-    assert_eq!((health.state, health.errors), (Some(State::Failed), vec!["over quota".to_owned()]));
+    assert_eq!(
+        (health.state, health.errors),
+        (Some(State::Failed), vec!["over quota".to_owned()])
+    );
 }
 
 #[test]
 fn rule_7_otherwise_failed_with_availables_message_first() {
-    let stuck = with_conditions(json!([{"type": "Progressing", "status": "False", "message": "timed out"},
-        {"type": "Available", "status": "False", "message": "unavailable"}]));
+    let stuck = with_conditions(
+        json!([{"type": "Progressing", "status": "False", "message": "timed out"},
+        {"type": "Available", "status": "False", "message": "unavailable"}]),
+    );
     let health = health(&stuck, &[&backing_off()]);
     assert_eq!(health.state, Some(State::Failed));
     assert_eq!(health.errors, ["unavailable", "timed out"]);
@@ -85,9 +104,21 @@ fn running_is_not_enough_to_be_healthy() {
     for (deployment, pods, reason) in [
         (deployment("web", 0, 0), vec![], "no replicas are wanted"),
         (deployment("web", 2, 1), vec![], "1 of 2 replicas are available"),
-        (edited(|d| d.metadata.generation = Some(2)), vec![], "the latest generation has not been observed"),
-        (edited(|d| d.status.as_mut().unwrap().replicas = Some(3)), vec![], "1 old replicas are left"),
-        (edited(|d| d.status.as_mut().unwrap().updated_replicas = Some(1)), vec![], "1 of 2 replicas are updated"),
+        (
+            edited(|d| d.metadata.generation = Some(2)),
+            vec![],
+            "the latest generation has not been observed",
+        ),
+        (
+            edited(|d| d.status.as_mut().unwrap().replicas = Some(3)),
+            vec![],
+            "1 old replicas are left",
+        ),
+        (
+            edited(|d| d.status.as_mut().unwrap().updated_replicas = Some(1)),
+            vec![],
+            "1 of 2 replicas are updated",
+        ),
         (failure, vec![], "replicas cannot be created: quota"),
         (deployment("web", 2, 2), vec![&crashing], "pod web-0 is crashing"),
     ] {
@@ -125,11 +156,27 @@ fn a_pod_that_is_down_shows_why_between_restarts_too() {
     let waiting = json!({"waiting": {"reason": "CrashLoopBackOff"}});
     for (container, status, reason) in [
         (json!({"state": oom}), PodStatus::OomKilled, "OOMKilled"),
-        (json!({"state": waiting, "lastState": oom, "restartCount": 1}), PodStatus::OomKilled, "CrashLoopBackOff"),
-        (json!({"state": {"running": {}}, "lastState": oom, "restartCount": 1}), PodStatus::Running, "Running"),
+        (
+            json!({"state": waiting, "lastState": oom, "restartCount": 1}),
+            PodStatus::OomKilled,
+            "CrashLoopBackOff",
+        ),
+        (
+            json!({"state": {"running": {}}, "lastState": oom, "restartCount": 1}),
+            PodStatus::Running,
+            "Running",
+        ),
         (json!({"state": error}), PodStatus::Running, "Error"),
-        (json!({"state": error, "lastState": oom, "restartCount": 1}), PodStatus::CrashLoopBackOff, "Error"),
-        (json!({"state": waiting, "lastState": error}), PodStatus::CrashLoopBackOff, "CrashLoopBackOff"),
+        (
+            json!({"state": error, "lastState": oom, "restartCount": 1}),
+            PodStatus::CrashLoopBackOff,
+            "Error",
+        ),
+        (
+            json!({"state": waiting, "lastState": error}),
+            PodStatus::CrashLoopBackOff,
+            "CrashLoopBackOff",
+        ),
     ] {
         let pod = testing::pod("web", container);
         assert_eq!((pod::status(&pod), pod::reason(&pod).as_str()), (status, reason));
@@ -140,10 +187,14 @@ fn a_pod_that_is_down_shows_why_between_restarts_too() {
 fn an_unfinished_init_container_leads_the_status_column() {
     let mut pod = testing::pod("web", json!({"state": {"waiting": {"reason": "PodInitializing"}}}));
     pod.spec.as_mut().unwrap().init_containers = Some(object(json!([{"name": "main"}])));
-    for (state, reason) in
-        [(json!({"running": {}}), "Init:0/1"), (json!({"terminated": {"exitCode": 3}}), "Init:ExitCode:3")]
-    {
-        let statuses = testing::pod("web", json!({"state": state})).status.unwrap().container_statuses;
+    for (state, reason) in [
+        (json!({"running": {}}), "Init:0/1"),
+        (json!({"terminated": {"exitCode": 3}}), "Init:ExitCode:3"),
+    ] {
+        let statuses = testing::pod("web", json!({"state": state}))
+            .status
+            .unwrap()
+            .container_statuses;
         pod.status.as_mut().unwrap().init_container_statuses = statuses;
         assert_eq!(pod::reason(&pod), reason);
     }
@@ -180,8 +231,14 @@ fn the_mapper_agrees_with_nussknackers_fixtures() {
     let mut copy = load("running.json");
     copy.metadata.name = Some("otherName".to_owned());
     let both = assess(&[&load("running.json"), &copy], &[]);
-    assert_eq!((both.state, both.version, both.started_at), (Some(State::MultipleJobsRunning), None, None));
-    assert_eq!(both.errors, ["Expected one deployment, instead: scenario-7-processname-aaaaa-x, otherName"]);
+    assert_eq!(
+        (both.state, both.version, both.started_at),
+        (Some(State::MultipleJobsRunning), None, None)
+    );
+    assert_eq!(
+        both.errors,
+        ["Expected one deployment, instead: scenario-7-processname-aaaaa-x, otherName"]
+    );
 }
 
 proptest! {

@@ -61,7 +61,10 @@ fn pod_of(owner: &str, name: &str, minute: u8) -> Value {
 
 fn replica(ordinal: i32, revision: &str) -> Value {
     let labels = json!({"app": "db", "controller-revision-hash": revision});
-    with(pod_of("StatefulSet/db", &format!("db-{ordinal}"), 5), json!({"metadata": {"labels": labels}}))
+    with(
+        pod_of("StatefulSet/db", &format!("db-{ordinal}"), 5),
+        json!({"metadata": {"labels": labels}}),
+    )
 }
 
 fn unready(pod: Value) -> Value {
@@ -81,7 +84,10 @@ fn exited(name: &str, code: i32) -> Value {
 }
 
 fn crashing(pod: Value) -> Value {
-    with(unready(pod), json!({"status": {"containerStatuses": exited("main", 1)}}))
+    with(
+        unready(pod),
+        json!({"status": {"containerStatuses": exited("main", 1)}}),
+    )
 }
 
 fn run_of(job: &str, minute: u8, phase: &str) -> Value {
@@ -105,7 +111,9 @@ fn snapshot(objects: &[Value]) -> Snapshot {
 
 /// Each unhealthy row on a line.
 fn complaints(objects: &[Value]) -> String {
-    let rows = report::rows(&snapshot(objects), &Options::default()).into_iter().filter(|row| !row.health.healthy);
+    let rows = report::rows(&snapshot(objects), &Options::default())
+        .into_iter()
+        .filter(|row| !row.health.healthy);
     Vec::from_iter(rows.map(|row| format!("{}/{}: {}", row.kind, row.name, row.health.reasons.join("; ")))).join("\n")
 }
 
@@ -123,9 +131,15 @@ fn a_paused_deployment_is_judged_by_its_replicas() {
     }
     let resumed = with(paused("Unknown", json!({})), json!({"spec": {"paused": false}}));
     assert_eq!(complaints(&[resumed]), "");
-    assert_complaint(&[paused("Unknown", json!({"updatedReplicas": 0}))], "the rollout is paused");
+    assert_complaint(
+        &[paused("Unknown", json!({"updatedReplicas": 0}))],
+        "the rollout is paused",
+    );
     assert_complaint(&[paused("Unknown", json!({"replicas": 3}))], "1 old replicas are left");
-    assert_complaint(&[paused("Unknown", json!({"availableReplicas": 1}))], "DuringDeploy; 1 of 2 replicas are avail");
+    assert_complaint(
+        &[paused("Unknown", json!({"availableReplicas": 1}))],
+        "DuringDeploy; 1 of 2 replicas are avail",
+    );
     assert_complaint(&[paused("False", json!({"updatedReplicas": 1}))], "the state is Failed");
 }
 
@@ -149,30 +163,55 @@ fn an_update_need_not_reach_the_pods_that_its_strategy_exempts() {
     }
     assert_complaint(&[set(partition(1), 0)], "0 of 1 replicas are updated");
     assert_complaint(&[set(partition(0), 1)], "1 of 2 replicas are updated");
-    assert_complaint(&[set(partition(1), 1), replica(0, "new"), replica(1, "old")], "pod db-1 is not updated");
-    assert_complaint(&[set(on_delete(), 0), terminating(replica(0, "old"))], "pod db-0 is terminating");
-    assert_complaint(&[set(on_delete(), 0), crashing(replica(0, "old"))], "pod db-0 is crashing");
+    assert_complaint(
+        &[set(partition(1), 1), replica(0, "new"), replica(1, "old")],
+        "pod db-1 is not updated",
+    );
+    assert_complaint(
+        &[set(on_delete(), 0), terminating(replica(0, "old"))],
+        "pod db-0 is terminating",
+    );
+    assert_complaint(
+        &[set(on_delete(), 0), crashing(replica(0, "old"))],
+        "pod db-0 is crashing",
+    );
 }
 
 #[test]
 fn a_pod_that_a_scale_down_takes_away_counts_for_nothing() {
     let shrinking = |updated| set(json!({"replicas": 1}), updated);
-    assert_eq!(complaints(&[shrinking(1), replica(0, "new"), terminating(replica(1, "new"))]), "");
-    let one_ready = with(shrinking(2), json!({"status": {"readyReplicas": 1, "availableReplicas": 1}}));
-    assert_complaint(&[one_ready, unready(replica(0, "new")), replica(1, "new")], "pod db-0 is not ready");
+    assert_eq!(
+        complaints(&[shrinking(1), replica(0, "new"), terminating(replica(1, "new"))]),
+        ""
+    );
+    let one_ready = with(
+        shrinking(2),
+        json!({"status": {"readyReplicas": 1, "availableReplicas": 1}}),
+    );
+    assert_complaint(
+        &[one_ready, unready(replica(0, "new")), replica(1, "new")],
+        "pod db-0 is not ready",
+    );
 }
 
 #[test]
 fn only_a_pod_that_an_update_is_to_replace_can_be_stuck() {
     let stuck = |spec: Value, first: i32| {
-        let all = snapshot(&[set(spec, 0), unready(replica(first, "old")), unready(replica(first + 1, "old"))]);
+        let all = snapshot(&[
+            set(spec, 0),
+            unready(replica(first, "old")),
+            unready(replica(first + 1, "old")),
+        ]);
         let db = Workload::named(&all, "db").unwrap();
         let pods = Vec::from_iter(db.pods(&all).into_iter().filter(|found| db.is_stuck(found)));
         Vec::from_iter(pods.iter().map(|pod| pod.metadata.name.clone().unwrap()))
     };
     assert_eq!(stuck(json!({}), 0), ["db-0", "db-1"]);
     assert_eq!(stuck(partition(1), 0), ["db-1"]);
-    assert_eq!(stuck(with(partition(1), json!({"ordinals": {"start": 5}})), 5), ["db-6"]);
+    assert_eq!(
+        stuck(with(partition(1), json!({"ordinals": {"start": 5}})), 5),
+        ["db-6"]
+    );
     assert!(stuck(on_delete(), 0).is_empty());
 }
 
@@ -182,19 +221,31 @@ fn a_template_that_is_held_back_earns_no_grade() {
         let all = snapshot(&[workload]);
         Workload::all(&all).all(|found| found.rolled_out_health(&all).healthy)
     };
-    for held in [set(partition(1), 1), set(on_delete(), 0), paused("Unknown", json!({"updatedReplicas": 0}))] {
+    for held in [
+        set(partition(1), 1),
+        set(on_delete(), 0),
+        paused("Unknown", json!({"updatedReplicas": 0})),
+    ] {
         assert!(!passes(held.clone()), "{held}");
     }
     for rolled_out in [set(partition(1), 2), set(on_delete(), 2), paused("Unknown", json!({}))] {
         assert!(passes(rolled_out.clone()), "{rolled_out}");
     }
     let held: StatefulSet = object(set(on_delete(), 0));
-    assert_eq!(Workload::StatefulSet(&held).rolled_out_health(&Snapshot::default()).score, 0.8);
+    assert_eq!(
+        Workload::StatefulSet(&held)
+            .rolled_out_health(&Snapshot::default())
+            .score,
+        0.8
+    );
 }
 
 #[test]
 fn a_stateful_set_quotes_a_refusal_only_while_it_stands() {
-    let short = with(set(json!({}), 1), json!({"status": {"replicas": 1, "readyReplicas": 1, "availableReplicas": 1}}));
+    let short = with(
+        set(json!({}), 1),
+        json!({"status": {"replicas": 1, "readyReplicas": 1, "availableReplicas": 1}}),
+    );
     let is_quoted = |set: &Value, uid: &str, pod: &str, minute: u8| {
         let event = json!({"kind": "Event", "metadata": {}, "reason": "FailedCreate",
             "involvedObject": {"kind": "StatefulSet", "name": "db", "uid": uid},
@@ -214,11 +265,23 @@ fn no_replicas_is_well_unless_a_service_is_left_with_nothing() {
     let none = json!({"replicas": 0, "updatedReplicas": 0, "availableReplicas": 0});
     let idle = deployment(json!({"metadata": {"name": "blue"}, "spec": {"replicas": 0}, "status": none}));
     let service = |selector| json!({"kind": "Service", "metadata": {"name": "web"}, "spec": {"selector": selector}});
-    assert_eq!(complaints(&[idle.clone(), service(json!({"app": "web", "track": "green"}))]), "");
+    assert_eq!(
+        complaints(&[idle.clone(), service(json!({"app": "web", "track": "green"}))]),
+        ""
+    );
     assert_eq!(complaints(&[idle.clone(), service(json!({}))]), "");
-    assert_eq!(complaints(&[idle.clone(), service(json!({"app": "web"})), deployment(json!({}))]), "");
-    assert_eq!(complaints(&[idle.clone(), service(json!({"app": "web"}))]), "Deployment/blue: no replicas are wanted");
-    let unknown = Options { has_all_services: false, ..Options::default() };
+    assert_eq!(
+        complaints(&[idle.clone(), service(json!({"app": "web"})), deployment(json!({}))]),
+        ""
+    );
+    assert_eq!(
+        complaints(&[idle.clone(), service(json!({"app": "web"}))]),
+        "Deployment/blue: no replicas are wanted"
+    );
+    let unknown = Options {
+        has_all_services: false,
+        ..Options::default()
+    };
     assert!(!report::rows(&snapshot(&[idle]), &unknown)[0].health.healthy);
 }
 
@@ -228,7 +291,10 @@ fn failing_pods_of_other_owners_get_rows_of_their_own() {
     let objects = [
         crashing(pod_of("DaemonSet/agent", "agent-a", 0)),
         pod_of("DaemonSet/agent", "agent-b", 1),
-        with(run_of("backup", 0, "Pending"), json!({"status": {"containerStatuses": no_image}})),
+        with(
+            run_of("backup", 0, "Pending"),
+            json!({"status": {"containerStatuses": no_image}}),
+        ),
         in_phase("Failed", pod_of("", "lone", 0)),
         run_of("migrate", 0, "Failed"),
         unready(pod_of("Node/worker", "static", 0)),
@@ -241,7 +307,10 @@ fn failing_pods_of_other_owners_get_rows_of_their_own() {
         "Pod/static: pod static is not ready (Running)",
     ];
     assert_eq!(complaints(&objects), expected.join("\n"));
-    assert_eq!(report::rows(&snapshot(&objects), &Options::default())[0].health.score, 0.25);
+    assert_eq!(
+        report::rows(&snapshot(&objects), &Options::default())[0].health.score,
+        0.25
+    );
 }
 
 #[test]
@@ -249,18 +318,30 @@ fn a_failed_pod_counts_until_a_later_one_has_done_its_work() {
     let evicted = in_phase("Failed", pod_of("DaemonSet/agent", "agent-a", 0));
     for objects in [
         [run_of("migrate", 0, "Failed"), run_of("migrate", 1, "Succeeded")],
-        [run_of("nightly-29000000", 0, "Failed"), run_of("nightly-29000001", 1, "Succeeded")],
+        [
+            run_of("nightly-29000000", 0, "Failed"),
+            run_of("nightly-29000001", 1, "Succeeded"),
+        ],
         [evicted, pod_of("DaemonSet/agent", "agent-b", 1)],
-        [run_of("migrate", 0, "Pending"), terminating(run_of("other", 0, "Failed"))],
+        [
+            run_of("migrate", 0, "Pending"),
+            terminating(run_of("other", 0, "Failed")),
+        ],
     ] {
         assert_eq!(complaints(&objects), "", "{objects:?}");
     }
     let shard = json!({"metadata": {"annotations": {"batch.kubernetes.io/job-completion-index": "1"}}});
     for objects in [
-        [run_of("nightly-29000000", 0, "Succeeded"), run_of("nightly-29000001", 1, "Failed")],
+        [
+            run_of("nightly-29000000", 0, "Succeeded"),
+            run_of("nightly-29000001", 1, "Failed"),
+        ],
         [run_of("migrate", 0, "Failed"), run_of("migrate", 1, "Running")],
         [run_of("step-1", 0, "Failed"), run_of("step-2", 1, "Succeeded")],
-        [with(run_of("shards", 0, "Failed"), shard), run_of("shards", 1, "Succeeded")],
+        [
+            with(run_of("shards", 0, "Failed"), shard),
+            run_of("shards", 1, "Succeeded"),
+        ],
     ] {
         assert_complaint(&objects, "has failed");
     }
@@ -268,14 +349,32 @@ fn a_failed_pod_counts_until_a_later_one_has_done_its_work() {
 
 #[test]
 fn a_workload_answers_for_its_own_living_pods_only() {
-    let labelled = |pod| with(pod, json!({"metadata": {"labels": {"app": "web", "pod-template-hash": "5d"}}}));
+    let labelled = |pod| {
+        with(
+            pod,
+            json!({"metadata": {"labels": {"app": "web", "pod-template-hash": "5d"}}}),
+        )
+    };
     let own = || labelled(crashing(pod_of("ReplicaSet/web-5d", "web-5d-a", 0)));
-    for left_behind in [in_phase("Failed", own()), in_phase("Succeeded", own()), terminating(own())] {
+    for left_behind in [
+        in_phase("Failed", own()),
+        in_phase("Succeeded", own()),
+        terminating(own()),
+    ] {
         assert_eq!(complaints(&[deployment(json!({})), left_behind]), "");
     }
     let migration = labelled(crashing(pod_of("Job/migrate", "migrate-a", 0)));
-    assert_eq!(complaints(&[deployment(json!({})), migration]), "Job/migrate: pod migrate-a is crashing (ExitCode:1)");
-    assert_complaint(&[deployment(json!({})), labelled(in_phase("Failed", pod_of("", "debug", 0)))], "Pod/debug");
+    assert_eq!(
+        complaints(&[deployment(json!({})), migration]),
+        "Job/migrate: pod migrate-a is crashing (ExitCode:1)"
+    );
+    assert_complaint(
+        &[
+            deployment(json!({})),
+            labelled(in_phase("Failed", pod_of("", "debug", 0))),
+        ],
+        "Pod/debug",
+    );
     assert_complaint(&[own()], "ReplicaSet/web-5d");
 }
 
@@ -287,17 +386,24 @@ fn a_sidecars_exit_is_a_crash_only_while_the_pod_has_work_to_do() {
         with(run_of("migrate", 0, "Running"), change)
     };
     assert_eq!(complaints(&[pod(exited("main", 0))]), "");
-    assert_complaint(&[pod(json!([{"name": "main", "state": {"running": {}}}]))], "is crashing");
+    assert_complaint(
+        &[pod(json!([{"name": "main", "state": {"running": {}}}]))],
+        "is crashing",
+    );
 }
 
 #[test]
 fn a_sidecars_settings_are_read_at_its_start() {
     let reading = |name: &str| json!({"name": name, "envFrom": [{"configMapRef": {"name": name}}]});
     let mount = json!({"name": "files", "mountPath": "/a", "subPathExpr": "$(FILE)"});
-    let sidecar = with(reading("proxy"), json!({"restartPolicy": "Always", "volumeMounts": [mount]}));
-    let pod: Pod =
-        object(json!({"spec": {"containers": [reading("main")], "initContainers": [reading("once"), sidecar],
-        "volumes": [{"name": "files", "projected": {"sources": [{"secret": {"name": "keys"}}]}}]}}));
+    let sidecar = with(
+        reading("proxy"),
+        json!({"restartPolicy": "Always", "volumeMounts": [mount]}),
+    );
+    let pod: Pod = object(
+        json!({"spec": {"containers": [reading("main")], "initContainers": [reading("once"), sidecar],
+        "volumes": [{"name": "files", "projected": {"sources": [{"secret": {"name": "keys"}}]}}]}}),
+    );
     let names = Vec::from_iter(pod::settings_read_at_start(&pod).into_iter().map(|(_, name)| name));
     assert_eq!(names, ["main", "proxy", "keys"]);
 }

@@ -95,7 +95,15 @@ impl<'a> Workload<'a> {
     pub fn is_behind(self, service: &Service) -> bool {
         let match_labels = service.spec.as_ref().and_then(|spec| spec.selector.clone());
         let pods = self.template().and_then(|template| template.metadata.as_ref());
-        pods.is_some_and(|pods| labels::selects(&LabelSelector { match_labels, match_expressions: None }, pods))
+        pods.is_some_and(|pods| {
+            labels::selects(
+                &LabelSelector {
+                    match_labels,
+                    match_expressions: None,
+                },
+                pods,
+            )
+        })
     }
 
     pub fn selector(self) -> Option<&'a LabelSelector> {
@@ -113,11 +121,18 @@ impl<'a> Workload<'a> {
         };
         may_be_ours
             && found.metadata.namespace == self.metadata().namespace
-            && self.selector().is_some_and(|selector| labels::selects(selector, &found.metadata))
+            && self
+                .selector()
+                .is_some_and(|selector| labels::selects(selector, &found.metadata))
     }
 
     pub fn pods(self, snapshot: &Snapshot) -> Vec<&Pod> {
-        snapshot.pods.iter().map(|seen| &seen.object).filter(|pod| self.owns(pod)).collect()
+        snapshot
+            .pods
+            .iter()
+            .map(|seen| &seen.object)
+            .filter(|pod| self.owns(pod))
+            .collect()
     }
 
     /// A StatefulSet replaces no pod that is not ready, even when its template has been mended.
@@ -139,8 +154,13 @@ impl<'a> Workload<'a> {
         let (mut health, counts) = (self.health(snapshot), self.counts());
         if counts.held > 0 {
             health.healthy = false;
-            health.score = health.score.min(super::available_share(&[self]) * super::discount(State::DuringDeploy));
-            health.reasons.push(format!("the update strategy keeps {} replicas on an earlier template", counts.held));
+            health.score = health
+                .score
+                .min(super::available_share(&[self]) * super::discount(State::DuringDeploy));
+            health.reasons.push(format!(
+                "the update strategy keeps {} replicas on an earlier template",
+                counts.held
+            ));
         }
         health
     }
@@ -157,16 +177,29 @@ impl<'a> Workload<'a> {
         let (wanted, rest) = match self {
             Self::Deployment(deployment) => (
                 deployment.spec.as_ref().and_then(|spec| spec.replicas),
-                (deployment.status.as_ref())
-                    .map(|now| [now.replicas, now.updated_replicas, now.ready_replicas, now.available_replicas]),
+                (deployment.status.as_ref()).map(|now| {
+                    [
+                        now.replicas,
+                        now.updated_replicas,
+                        now.ready_replicas,
+                        now.available_replicas,
+                    ]
+                }),
             ),
             Self::StatefulSet(set) => (
                 set.spec.as_ref().and_then(|spec| spec.replicas),
                 set.status.as_ref().map(|now| {
                     let available = now.available_replicas.or(now.ready_replicas);
                     // Old versions of Kubernetes counted a finished update's pods as current only.
-                    let finished = now.current_replicas.filter(|_| now.current_revision == now.update_revision);
-                    [Some(now.replicas), now.updated_replicas.max(finished), now.ready_replicas, available]
+                    let finished = now
+                        .current_replicas
+                        .filter(|_| now.current_revision == now.update_revision);
+                    [
+                        Some(now.replicas),
+                        now.updated_replicas.max(finished),
+                        now.ready_replicas,
+                        available,
+                    ]
                 }),
             ),
         };
@@ -176,7 +209,14 @@ impl<'a> Workload<'a> {
             Self::Deployment(_) => 0,
             Self::StatefulSet(set) => (existing.min(wanted) - updated).clamp(0, stateful_set::exempt_replicas(set)),
         };
-        Counts { wanted, existing, updated, held, ready, available }
+        Counts {
+            wanted,
+            existing,
+            updated,
+            held,
+            ready,
+            available,
+        }
     }
 
     pub fn is_paused(self) -> bool {
@@ -184,12 +224,22 @@ impl<'a> Workload<'a> {
     }
 
     pub fn condition(self, name: &str) -> Option<&'a DeploymentCondition> {
-        let Self::Deployment(deployment) = self else { return None };
-        deployment.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == name)
+        let Self::Deployment(deployment) = self else {
+            return None;
+        };
+        deployment
+            .status
+            .as_ref()?
+            .conditions
+            .iter()
+            .flatten()
+            .find(|condition| condition.type_ == name)
     }
 
     pub fn replica_failure(self) -> Option<&'a str> {
-        let failure = self.condition("ReplicaFailure").filter(|condition| condition.status == "True")?;
+        let failure = self
+            .condition("ReplicaFailure")
+            .filter(|condition| condition.status == "True")?;
         Some(failure.message.as_deref().unwrap_or_default())
     }
 }

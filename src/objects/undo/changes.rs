@@ -7,7 +7,15 @@ use serde_json::{Value, json};
 use super::record::Change;
 
 /// Maps whose entries stand alone. Any other object may be invalid with only some of its fields.
-const MAPS: [&str; 7] = ["labels", "annotations", "data", "binaryData", "nodeSelector", "limits", "requests"];
+const MAPS: [&str; 7] = [
+    "labels",
+    "annotations",
+    "data",
+    "binaryData",
+    "nodeSelector",
+    "limits",
+    "requests",
+];
 
 /// Field by field. Lists of named items, such as containers and env, are compared by name and by order.
 pub fn between(before: &Value, after: &Value) -> Vec<Change> {
@@ -56,13 +64,23 @@ fn compare(path: &mut Vec<String>, before: Option<&Value>, after: Option<&Value>
     }
     let alike = before.zip(after).filter(|(old, new)| old.is_array() == new.is_array());
     let Some(((old, new), (old_keys, new_keys))) = alike.zip(before.and_then(keys).zip(after.and_then(keys))) else {
-        changes.push(Change { path: path.clone(), before: before.cloned(), after: after.cloned(), order: false });
+        changes.push(Change {
+            path: path.clone(),
+            before: before.cloned(),
+            after: after.cloned(),
+            order: false,
+        });
         return;
     };
     // An item that was only added needs no place: the undo just removes it.
     if old.is_array() && among(&new_keys, &old_keys) != old_keys {
         let (before, after) = (Some(json!(old_keys)), Some(json!(new_keys)));
-        changes.push(Change { path: path.clone(), before, after, order: true });
+        changes.push(Change {
+            path: path.clone(),
+            before,
+            after,
+            order: true,
+        });
     }
     for key in BTreeSet::from_iter(old_keys.into_iter().chain(new_keys)) {
         path.push(key.to_owned());
@@ -77,7 +95,12 @@ fn among<'a>(names: &[&'a str], others: &[&str]) -> Vec<&'a str> {
 }
 
 fn names(order: Option<&Value>) -> Vec<&str> {
-    order.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
+    order
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .collect()
 }
 
 /// Whether the field still has the value that the change gave it.
@@ -96,7 +119,11 @@ pub fn was_overwritten(change: &Change, object: &Value) -> bool {
     if let Some(entries) = by_entry(change, object) {
         return entries.iter().any(|entry| was_overwritten(entry, object));
     }
-    let reverse = Change { before: change.after.clone(), after: change.before.clone(), ..change.clone() };
+    let reverse = Change {
+        before: change.after.clone(),
+        after: change.before.clone(),
+        ..change.clone()
+    };
     !holds(change, object) && !holds(&reverse, object)
 }
 
@@ -115,7 +142,9 @@ pub fn undo(object: &mut Value, changes: &[Change]) {
 
 /// For a map or a list that we made or removed whole, and in which someone else now has entries of their own.
 fn by_entry(change: &Change, object: &Value) -> Option<Vec<Change>> {
-    let ((Some(whole), None) | (None, Some(whole))) = (&change.before, &change.after) else { return None };
+    let ((Some(whole), None) | (None, Some(whole))) = (&change.before, &change.after) else {
+        return None;
+    };
     let present = at(object, &change.path).filter(|present| *present != whole)?;
     let empty = match (whole, present) {
         (Value::Array(_), Value::Array(_)) => keys(whole).and(keys(present)).map(|_| json!([]))?,
@@ -130,7 +159,9 @@ fn by_entry(change: &Change, object: &Value) -> Option<Vec<Change>> {
 
 /// Our items change places among themselves, so that someone else's keep theirs.
 fn restore_order(object: &mut Value, change: &Change) {
-    let Some(Value::Array(items)) = at_mut(object, &change.path) else { return };
+    let Some(Value::Array(items)) = at_mut(object, &change.path) else {
+        return;
+    };
     let wanted = among(&names(change.before.as_ref()), &names(change.after.as_ref()));
     let rank = |item: &Value| wanted.iter().position(|name| item["name"] == *name);
     let mut ours: Vec<Value> = items.iter().filter(|item| rank(item).is_some()).cloned().collect();
@@ -141,7 +172,9 @@ fn restore_order(object: &mut Value, change: &Change) {
 }
 
 fn restore_field(object: &mut Value, change: &Change, all: &[Change]) {
-    let Some((key, parents)) = change.path.split_last() else { return };
+    let Some((key, parents)) = change.path.split_last() else {
+        return;
+    };
     match (at_mut(object, parents), change.before.clone()) {
         (Some(Value::Object(fields)), Some(before)) => drop(fields.insert(key.clone(), before)),
         (Some(Value::Object(fields)), None) => drop(fields.remove(key)),
@@ -169,5 +202,10 @@ pub fn describe(change: &Change) -> Option<String> {
         return None;
     }
     let show = |value: &Option<Value>| value.as_ref().map_or("(unset)".to_owned(), Value::to_string);
-    Some(format!("{}: {} -> {}", change.path.join("."), show(&change.before), show(&change.after)))
+    Some(format!(
+        "{}: {} -> {}",
+        change.path.join("."),
+        show(&change.before),
+        show(&change.after)
+    ))
 }

@@ -6,14 +6,42 @@ use crate::objects::kinds::{self, Kind};
 
 /// A field that must keep its value, and what a change would cost.
 const FIXED_FIELDS: [(Kind, &str, &str); 9] = [
-    (kinds::CONFIG_MAP, "/immutable", "an immutable ConfigMap cannot be changed back"),
+    (
+        kinds::CONFIG_MAP,
+        "/immutable",
+        "an immutable ConfigMap cannot be changed back",
+    ),
     (kinds::SERVICE, "/spec/type", "the Service could lose its addresses"),
-    (kinds::SERVICE, "/spec/clusterIPs", "the Service could lose its addresses"),
-    (kinds::SERVICE, "/spec/loadBalancerIP", "the Service could lose its addresses"),
-    (kinds::DEPLOYMENT, "/spec/revisionHistoryLimit", "Kubernetes could delete old revisions"),
-    (kinds::STATEFUL_SET, "/spec/revisionHistoryLimit", "Kubernetes could delete old revisions"),
-    (kinds::STATEFUL_SET, "/spec/ordinals/start", "the pods would leave their volume claims"),
-    (kinds::STATEFUL_SET, WHEN_SCALED, "Kubernetes could delete volume claims"),
+    (
+        kinds::SERVICE,
+        "/spec/clusterIPs",
+        "the Service could lose its addresses",
+    ),
+    (
+        kinds::SERVICE,
+        "/spec/loadBalancerIP",
+        "the Service could lose its addresses",
+    ),
+    (
+        kinds::DEPLOYMENT,
+        "/spec/revisionHistoryLimit",
+        "Kubernetes could delete old revisions",
+    ),
+    (
+        kinds::STATEFUL_SET,
+        "/spec/revisionHistoryLimit",
+        "Kubernetes could delete old revisions",
+    ),
+    (
+        kinds::STATEFUL_SET,
+        "/spec/ordinals/start",
+        "the pods would leave their volume claims",
+    ),
+    (
+        kinds::STATEFUL_SET,
+        WHEN_SCALED,
+        "Kubernetes could delete volume claims",
+    ),
     (
         kinds::STATEFUL_SET,
         "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted",
@@ -35,7 +63,10 @@ pub fn check(kind: Kind, before: &Value, after: &Value) -> Result<(), String> {
     }
     let scales_down = after["spec"]["replicas"].as_i64() < before["spec"]["replicas"].as_i64();
     if scales_down && before.pointer(WHEN_SCALED).is_some_and(|policy| policy == "Delete") {
-        return refuse("a scale-down", "this StatefulSet deletes the volume claims of the pods that go");
+        return refuse(
+            "a scale-down",
+            "this StatefulSet deletes the volume claims of the pods that go",
+        );
     }
     Ok(())
 }
@@ -51,8 +82,18 @@ mod tests {
         let set = |replicas: i32, when_scaled: &str| json!({"spec": {"replicas": replicas, "persistentVolumeClaimRetentionPolicy": {"whenScaled": when_scaled}}});
         let spec = |field: &str, value: Value| json!({"spec": {field: value}});
         for (kind, before, after, words) in [
-            (kinds::CONFIG_MAP, json!({}), json!({"immutable": true}), "a change to immutable"),
-            (kinds::CONFIG_MAP, json!({"immutable": true}), json!({"immutable": true, "metadata": {}}), ""),
+            (
+                kinds::CONFIG_MAP,
+                json!({}),
+                json!({"immutable": true}),
+                "a change to immutable",
+            ),
+            (
+                kinds::CONFIG_MAP,
+                json!({"immutable": true}),
+                json!({"immutable": true, "metadata": {}}),
+                "",
+            ),
             (kinds::CONFIG_MAP, Value::Null, json!({"immutable": true}), ""),
             (
                 kinds::SERVICE,
@@ -60,7 +101,12 @@ mod tests {
                 spec("type", json!("ClusterIP")),
                 "a change to spec.type",
             ),
-            (kinds::SERVICE, spec("selector", json!({"a": "b"})), spec("selector", json!({})), ""),
+            (
+                kinds::SERVICE,
+                spec("selector", json!({"a": "b"})),
+                spec("selector", json!({})),
+                "",
+            ),
             (
                 kinds::DEPLOYMENT,
                 json!({}),

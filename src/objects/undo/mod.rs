@@ -22,15 +22,23 @@ use super::kinds::{self, Kind};
 use crate::util::clock::Time;
 
 /// The namespaced kinds that can be put back. Settings come first, so that restored pods start with restored settings.
-pub const KINDS: [Kind; 6] =
-    [kinds::CONFIG_MAP, kinds::SERVICE, kinds::HPA, kinds::SCALER, kinds::DEPLOYMENT, kinds::STATEFUL_SET];
+pub const KINDS: [Kind; 6] = [
+    kinds::CONFIG_MAP,
+    kinds::SERVICE,
+    kinds::HPA,
+    kinds::SCALER,
+    kinds::DEPLOYMENT,
+    kinds::STATEFUL_SET,
+];
 
 /// All of an object that a write may change.
 pub fn content(object: &Value) -> Value {
     let mut fields = object.as_object().cloned().unwrap_or_default();
     fields.retain(|key, _| !["apiVersion", "kind", "status"].contains(&key.as_str()));
     let filled = |key: &str| {
-        let entries = object["metadata"][key].as_object().filter(|entries| !entries.is_empty())?;
+        let entries = object["metadata"][key]
+            .as_object()
+            .filter(|entries| !entries.is_empty())?;
         Some((key.to_owned(), json!(entries)))
     };
     let metadata: Map<String, Value> = ["labels", "annotations"].into_iter().filter_map(filled).collect();
@@ -41,12 +49,26 @@ pub fn content(object: &Value) -> Value {
 /// The write that turns one version of an object into the other, unless they are alike. `None` is no object.
 pub fn edit(kind: Kind, before: Option<&Value>, after: Option<&Value>, at: Time) -> Option<Edit> {
     let name = before.or(after)?["metadata"]["name"].as_str()?.to_owned();
-    let uid = before.and_then(|object| object["metadata"]["uid"].as_str()).unwrap_or_default().to_owned();
+    let uid = before
+        .and_then(|object| object["metadata"]["uid"].as_str())
+        .unwrap_or_default()
+        .to_owned();
     let changes = match (before.map(content), after.map(content)) {
         (Some(before), Some(after)) => changes::between(&before, &after),
-        (before, after) => vec![Change { path: Vec::new(), before, after, order: false }],
+        (before, after) => vec![Change {
+            path: Vec::new(),
+            before,
+            after,
+            order: false,
+        }],
     };
-    (!changes.is_empty()).then_some(Edit { kind, name, uid, at, changes })
+    (!changes.is_empty()).then_some(Edit {
+        kind,
+        name,
+        uid,
+        at,
+        changes,
+    })
 }
 
 /// The objects that the edits are of, each once, in the order in which to restore them.
@@ -87,7 +109,10 @@ pub fn revert(edits: &[&Edit], live: Option<&Value>) -> Reverted {
     }
     // A field that has its first value again was overwritten only by an earlier run of this undo.
     let is_back = |path: &[String]| {
-        let first = edits.iter().flat_map(|edit| &edit.changes).find(|change| change.path == path);
+        let first = edits
+            .iter()
+            .flat_map(|edit| &edit.changes)
+            .find(|change| change.path == path);
         first.is_some_and(|first| state.as_ref().and_then(|object| changes::at(object, path)) == first.before.as_ref())
     };
     overwritten.retain(|change| !is_back(&change.path));
@@ -102,12 +127,21 @@ pub fn json_patch(live: &Value, wanted: &Value) -> Value {
     let present = content(live);
     let version = &live["metadata"]["resourceVersion"];
     let mut operations = vec![json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})];
-    let fields = [&present, wanted].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
-    let mut paths: Vec<String> = fields.filter(|key| *key != "metadata").map(|key| format!("/{key}")).collect();
+    let fields = [&present, wanted]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flat_map(Map::keys);
+    let mut paths: Vec<String> = fields
+        .filter(|key| *key != "metadata")
+        .map(|key| format!("/{key}"))
+        .collect();
     paths.extend(["/metadata/labels".to_owned(), "/metadata/annotations".to_owned()]);
     paths.sort();
     paths.dedup();
-    for path in paths.iter().filter(|path| present.pointer(path) != wanted.pointer(path)) {
+    for path in paths
+        .iter()
+        .filter(|path| present.pointer(path) != wanted.pointer(path))
+    {
         operations.push(match wanted.pointer(path) {
             Some(value) => json!({"op": "add", "path": path, "value": value}),
             None => json!({"op": "remove", "path": path}),

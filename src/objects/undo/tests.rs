@@ -24,7 +24,11 @@ fn an_item_returns_to_its_place_whatever_others_did_to_the_list() {
         ("ABC", "CBA", "CXBA", "AXBC"),
         ("ABC", "BAC", "CBA", "CBA"),
     ] {
-        assert_eq!(undone(&env(before), &env(after), env(meanwhile)), env(wanted), "{before} {after} {meanwhile}");
+        assert_eq!(
+            undone(&env(before), &env(after), env(meanwhile)),
+            env(wanted),
+            "{before} {after} {meanwhile}"
+        );
     }
 }
 
@@ -37,19 +41,41 @@ fn an_undo_keeps_what_others_changed_since() {
     assert_eq!(describe(&changes[0]).unwrap(), r#"env.A.value: "1" -> "2""#);
     let now = json!({"replicas": 5, "env": [{"name": "B", "value": "9"}, {"name": "A", "value": "2"}, {"name": "C"}]});
     let now = undone(&before, &after, now);
-    assert_eq!(Vec::from_iter(changes.iter().map(|change| was_overwritten(change, &now))), [false, false, true]);
-    assert_eq!(now, json!({"replicas": 5, "env": [{"name": "B", "value": "9"}, {"name": "A", "value": "1"}]}));
+    assert_eq!(
+        Vec::from_iter(changes.iter().map(|change| was_overwritten(change, &now))),
+        [false, false, true]
+    );
+    assert_eq!(
+        now,
+        json!({"replicas": 5, "env": [{"name": "B", "value": "9"}, {"name": "A", "value": "1"}]})
+    );
 }
 
 #[test]
 fn a_map_or_a_list_that_we_made_or_removed_keeps_the_entries_of_others() {
     let (none, ours) = (json!({}), json!({"labels": {"ours": "1"}}));
-    let (both, theirs) = (json!({"labels": {"ours": "1", "theirs": "1"}}), json!({"labels": {"theirs": "1"}}));
-    assert_eq!((undone(&none, &ours, both.clone()), undone(&ours, &none, theirs.clone())), (theirs, both));
-    assert_eq!((undone(&none, &env("A"), env("AX")), undone(&env("AB"), &none, env("X"))), (env("X"), env("ABX")));
+    let (both, theirs) = (
+        json!({"labels": {"ours": "1", "theirs": "1"}}),
+        json!({"labels": {"theirs": "1"}}),
+    );
+    assert_eq!(
+        (undone(&none, &ours, both.clone()), undone(&ours, &none, theirs.clone())),
+        (theirs, both)
+    );
+    assert_eq!(
+        (undone(&none, &env("A"), env("AX")), undone(&env("AB"), &none, env("X"))),
+        (env("X"), env("ABX"))
+    );
     // Half a probe would be refused.
     let tuned = json!({"livenessProbe": {"tcpSocket": {"port": 1}, "periodSeconds": 9}});
-    assert_eq!(undone(&none, &json!({"livenessProbe": {"tcpSocket": {"port": 1}}}), tuned.clone()), tuned);
+    assert_eq!(
+        undone(
+            &none,
+            &json!({"livenessProbe": {"tcpSocket": {"port": 1}}}),
+            tuned.clone()
+        ),
+        tuned
+    );
 }
 
 #[test]
@@ -77,20 +103,42 @@ fn objects_that_came_or_went_are_put_back_and_a_namesake_is_left() {
     let [old, changed, new] =
         [("1", 1), ("1", 2), ("2", 2)].map(|(uid, most)| Some(version(uid, &json!({"max": most}))));
     let first = old.as_ref().map(content);
-    assert_eq!(reverted(&edits(&[None, old.clone(), changed.clone()]), changed.as_ref()).content, None);
-    assert_eq!(reverted(&edits(&[old.clone(), changed.clone(), None]), None).content, first);
-    assert_eq!(reverted(&edits(&[old.clone(), None, new.clone()]), new.as_ref()).content, first);
-    assert_eq!(reverted(&edits(&[old.clone(), changed.clone()]), new.as_ref()).content, new.as_ref().map(content));
+    assert_eq!(
+        reverted(&edits(&[None, old.clone(), changed.clone()]), changed.as_ref()).content,
+        None
+    );
+    assert_eq!(
+        reverted(&edits(&[old.clone(), changed.clone(), None]), None).content,
+        first
+    );
+    assert_eq!(
+        reverted(&edits(&[old.clone(), None, new.clone()]), new.as_ref()).content,
+        first
+    );
+    assert_eq!(
+        reverted(&edits(&[old.clone(), changed.clone()]), new.as_ref()).content,
+        new.as_ref().map(content)
+    );
     let adopted = reverted(&edits(&[None, old]), changed.as_ref());
-    assert_eq!((adopted.content, adopted.left.len()), (changed.as_ref().map(content), 1));
+    assert_eq!(
+        (adopted.content, adopted.left.len()),
+        (changed.as_ref().map(content), 1)
+    );
 }
 
 #[test]
 fn a_release_between_two_of_our_writes_stays_and_is_named() {
     let image = |tag: &str| Some(version("1", &json!({"image": tag})));
-    let ours = [edits(&[image("v1"), image("broken")]), edits(&[image("v2"), image("guess")])].concat();
+    let ours = [
+        edits(&[image("v1"), image("broken")]),
+        edits(&[image("v2"), image("guess")]),
+    ]
+    .concat();
     let Reverted { content: now, left } = reverted(&ours, image("guess").as_ref());
-    assert_eq!((now, left), (image("v2").as_ref().map(content), vec!["spec.image".to_owned()]));
+    assert_eq!(
+        (now, left),
+        (image("v2").as_ref().map(content), vec!["spec.image".to_owned()])
+    );
 }
 
 #[test]
@@ -132,7 +180,13 @@ fn replica(name: &str, created: i64, started: i64, ready: bool) -> Pod {
 fn a_pod_is_stale_if_it_started_on_a_changed_key() {
     let is_stale = |key: &str, created: i64, started: i64| {
         let settings = |value: &str| json!({"metadata": {"name": "web"}, "data": {key: value}});
-        let changed = edit(kinds::CONFIG_MAP, Some(&settings("1")), Some(&settings("2")), second(100)).unwrap();
+        let changed = edit(
+            kinds::CONFIG_MAP,
+            Some(&settings("1")),
+            Some(&settings("2")),
+            second(100),
+        )
+        .unwrap();
         pods::read_a_changed_value(&replica("web-0", created, started, true), &[changed], second(200))
     };
     assert!(is_stale("a", 150, 151) && is_stale("a", 10, 100));
@@ -155,13 +209,20 @@ fn pods_that_serve_are_replaced_one_at_a_time() {
 
 /// Maps, plain lists, and lists of named items in any order.
 fn tree() -> impl Strategy<Value = Value> {
-    let leaf =
-        prop_oneof![(0..3).prop_map(|n| json!(n)), prop::collection::vec(0..2, 0..3).prop_map(|list| json!(list))];
+    let leaf = prop_oneof![
+        (0..3).prop_map(|n| json!(n)),
+        prop::collection::vec(0..2, 0..3).prop_map(|list| json!(list))
+    ];
     leaf.prop_recursive(3, 40, 4, |inner| {
         let fields = || prop::collection::btree_map("[abcd]|labels", inner.clone(), 0..5);
         let item = |(name, value)| json!({"name": name, "value": value});
-        let items = fields().prop_map(move |fields| Vec::from_iter(fields.into_iter().map(item))).prop_shuffle();
-        prop_oneof![fields().prop_map(|fields| json!(fields)), items.prop_map(|items| json!(items))]
+        let items = fields()
+            .prop_map(move |fields| Vec::from_iter(fields.into_iter().map(item)))
+            .prop_shuffle();
+        prop_oneof![
+            fields().prop_map(|fields| json!(fields)),
+            items.prop_map(|items| json!(items))
+        ]
     })
 }
 
@@ -172,10 +233,19 @@ fn with_theirs(value: &Value, ours: &Value) -> Value {
             let inner = |(key, field): (&String, &Value)| {
                 (key.clone(), with_theirs(field, others.get(key).unwrap_or(&Value::Null)))
             };
-            fields.iter().map(inner).chain([("theirs".to_owned(), json!(1))]).collect()
+            fields
+                .iter()
+                .map(inner)
+                .chain([("theirs".to_owned(), json!(1))])
+                .collect()
         }
         (Value::Array(items), Value::Array(others)) if items.iter().chain(others).all(Value::is_object) => {
-            let twin = |item: &Value| others.iter().find(|other| other["name"] == item["name"]).unwrap_or(&Value::Null);
+            let twin = |item: &Value| {
+                others
+                    .iter()
+                    .find(|other| other["name"] == item["name"])
+                    .unwrap_or(&Value::Null)
+            };
             [json!({"name": "theirs"})]
                 .into_iter()
                 .chain(items.iter().map(|item| with_theirs(item, twin(item))))

@@ -35,7 +35,11 @@ pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Resu
     let namespace = cached.namespace().unwrap_or_default();
     let api = Api::<RemediationPolicy>::namespaced(cluster.client.clone(), &namespace);
     // Live: an old status could have a repair made twice.
-    let all = api.list(&ListParams::default()).await.doing("reading the policies")?.items;
+    let all = api
+        .list(&ListParams::default())
+        .await
+        .doing("reading the policies")?
+        .items;
     let Some(mut policy) = all.iter().find(|found| found.uid() == cached.uid()).cloned() else {
         return Ok(Action::await_change());
     };
@@ -43,14 +47,19 @@ pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Resu
     let (status, pending_repair) = match check_in_force(&cluster, &policy).await? {
         Ok(()) => plan(&cluster, &policy, &all).await?,
         Err((reason, why)) => {
-            let mut status = PolicyStatus { findings: Vec::new(), ..old.clone() };
+            let mut status = PolicyStatus {
+                findings: Vec::new(),
+                ..old.clone()
+            };
             // Its status is no more to be trusted than its spec.
             let unfinished = status.repairs.iter_mut().filter(|record| record.finished_at.is_none());
             for record in unfinished.filter(|_| reason == authors::NOT_CHECKED) {
                 record.finish(RepairPhase::Failed, "breakfix was uninstalled meanwhile", Time::now());
             }
             status.conditions.set(READY, false, reason, &why, Time::now());
-            status.conditions.set_to(HEALTHY, Truth::Unknown, "NotInForce", "", Time::now());
+            status
+                .conditions
+                .set_to(HEALTHY, Truth::Unknown, "NotInForce", "", Time::now());
             (status, None)
         }
     };
@@ -68,17 +77,26 @@ pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Resu
 async fn check_in_force(cluster: &Cluster, policy: &RemediationPolicy) -> Result<Result<(), (&'static str, String)>> {
     cluster.caches.check_fresh()?;
     let name = policy.namespace().unwrap_or_default();
-    let namespace = cluster.caches.namespaces.get("", &name).ok_or_else(|| anyhow!("its namespace is not seen yet"))?;
+    let namespace = cluster
+        .caches
+        .namespaces
+        .get("", &name)
+        .ok_or_else(|| anyhow!("its namespace is not seen yet"))?;
     let has_an_episode = holds::is_held_by_an_episode(cluster, Place::Namespace(&name));
-    Ok(if let Err(why) = authors::check(cluster, policy).await.doing("reading the installation")? {
-        Err((authors::NOT_CHECKED, why))
-    } else if has_an_episode || labels::is_true(&namespace.metadata, labels::EPISODE) {
-        Err(("Episode", "an episode is played in this namespace".to_owned()))
-    } else if namespace.metadata.deletion_timestamp.is_some() {
-        Err(("NamespaceTerminating", "the namespace is being deleted".to_owned()))
-    } else {
-        namespaces::may_change(&namespace).map_err(|why| ("NamespaceNotEnabled", why))
-    })
+    Ok(
+        if let Err(why) = authors::check(cluster, policy)
+            .await
+            .doing("reading the installation")?
+        {
+            Err((authors::NOT_CHECKED, why))
+        } else if has_an_episode || labels::is_true(&namespace.metadata, labels::EPISODE) {
+            Err(("Episode", "an episode is played in this namespace".to_owned()))
+        } else if namespace.metadata.deletion_timestamp.is_some() {
+            Err(("NamespaceTerminating", "the namespace is being deleted".to_owned()))
+        } else {
+            namespaces::may_change(&namespace).map_err(|why| ("NamespaceNotEnabled", why))
+        },
+    )
 }
 
 async fn plan(
@@ -86,12 +104,23 @@ async fn plan(
     policy: &RemediationPolicy,
     all: &[RemediationPolicy],
 ) -> Result<(PolicyStatus, Option<PendingRepair>)> {
-    let (namespace, mut old) = (policy.namespace().unwrap_or_default(), policy.status.clone().unwrap_or_default());
+    let (namespace, mut old) = (
+        policy.namespace().unwrap_or_default(),
+        policy.status.clone().unwrap_or_default(),
+    );
     let snapshot = cluster.caches.snapshot(&namespace)?;
-    let history = evidence::history(&cluster.client, &namespace, &snapshot).await.doing("reading the namespace")?;
+    let history = evidence::history(&cluster.client, &namespace, &snapshot)
+        .await
+        .doing("reading the namespace")?;
     if !history.unreadable.is_empty() {
         bind(cluster, policy).await?;
-        old.conditions.set(READY, false, "AwaitingRights", &format!("the role {ROLE} is being bound"), Time::now());
+        old.conditions.set(
+            READY,
+            false,
+            "AwaitingRights",
+            &format!("the role {ROLE} is being bound"),
+            Time::now(),
+        );
         return Ok((old, None));
     }
     old.conditions.set(READY, true, "InForce", "", Time::now());
@@ -100,13 +129,26 @@ async fn plan(
     case.ceilings = rules::ceilings(&policy.spec);
     case.measured = evidence::measure(&case, &cluster.usage.latest()).await;
     let (faults, system_namespace) = (cluster.caches.of::<Fault>().all(), &cluster.settings.namespace);
-    let faults: Vec<Reach> =
-        faults.iter().filter_map(|fault| Reach::of(fault, system_namespace, &namespace, &case)).collect();
+    let faults: Vec<Reach> = faults
+        .iter()
+        .filter_map(|fault| Reach::of(fault, system_namespace, &namespace, &case))
+        .collect();
     let age = |policy: &RemediationPolicy| (policy.creation_timestamp(), policy.name_any());
-    let seniors = all.iter().filter(|other| other.spec.mode == Mode::Auto && age(other) < age(policy));
+    let seniors = all
+        .iter()
+        .filter(|other| other.spec.mode == Mode::Auto && age(other) < age(policy));
     let seniors: Vec<_> = seniors.map(|other| &other.spec).collect();
     let report = diagnosis::rules::diagnose(&case, &namespace);
-    Ok(rules::next(&policy.spec, &old, &PlanInput { case: &case, report: &report, faults: &faults, seniors: &seniors }))
+    Ok(rules::next(
+        &policy.spec,
+        &old,
+        &PlanInput {
+            case: &case,
+            report: &report,
+            faults: &faults,
+            seniors: &seniors,
+        },
+    ))
 }
 
 /// The binding is the policy's, and goes with it.
@@ -136,23 +178,44 @@ async fn store(
 
 fn news(old: &PolicyStatus, new: &PolicyStatus) -> Vec<EventNote> {
     let summary = |actions: &[Value]| {
-        let words = actions.iter().filter_map(|action| Some(Move::parse(action).ok()?.action.summary()));
-        Some(words.collect::<Vec<String>>().join(", ")).filter(|words| !words.is_empty()).unwrap_or("none".to_owned())
+        let words = actions
+            .iter()
+            .filter_map(|action| Some(Move::parse(action).ok()?.action.summary()));
+        Some(words.collect::<Vec<String>>().join(", "))
+            .filter(|words| !words.is_empty())
+            .unwrap_or("none".to_owned())
     };
     let mut notes = Vec::new();
     for noted in new.findings.iter().filter(|noted| noted.due) {
-        if !old.findings.iter().any(|was| was.due && (&was.object, was.cause) == (&noted.object, noted.cause)) {
+        if !old
+            .findings
+            .iter()
+            .any(|was| was.due && (&was.object, was.cause) == (&noted.object, noted.cause))
+        {
             let (cause, evidence) = (noted.cause.as_str(), noted.evidence.join("; "));
             notes.push(EventNote::Warning(
                 "Found",
-                format!("{}: {cause}. Proposed: {}. {evidence}", noted.object, summary(&noted.actions)),
+                format!(
+                    "{}: {cause}. Proposed: {}. {evidence}",
+                    noted.object,
+                    summary(&noted.actions)
+                ),
             ));
         }
     }
     let is_same = |a: &Record, b: &Record| (a.at, &a.object, a.phase) == (b.at, &b.object, b.phase);
-    for record in new.repairs.iter().filter(|record| !old.repairs.iter().any(|was| is_same(was, record))) {
+    for record in new
+        .repairs
+        .iter()
+        .filter(|record| !old.repairs.iter().any(|was| is_same(was, record)))
+    {
         let words = |rest: &str| {
-            format!("{} for {} ({}){rest}", summary(&record.actions), record.object, record.cause.as_str())
+            format!(
+                "{} for {} ({}){rest}",
+                summary(&record.actions),
+                record.object,
+                record.cause.as_str()
+            )
         };
         let why = words(&format!(": {}", record.message));
         notes.extend(match (record.phase, record.time_to_repair) {
@@ -165,11 +228,16 @@ fn news(old: &PolicyStatus, new: &PolicyStatus) -> Vec<EventNote> {
         });
     }
     let stop = |status: &PolicyStatus| {
-        let condition = status.conditions.get(STOPPED).filter(|_| status.conditions.holds(STOPPED))?;
+        let condition = status
+            .conditions
+            .get(STOPPED)
+            .filter(|_| status.conditions.holds(STOPPED))?;
         Some(format!("{}: {}", condition.reason, condition.message))
     };
     notes.extend(
-        stop(new).filter(|now| Some(now) != stop(old).as_ref()).map(|words| EventNote::Warning(STOPPED, words)),
+        stop(new)
+            .filter(|now| Some(now) != stop(old).as_ref())
+            .map(|words| EventNote::Warning(STOPPED, words)),
     );
     notes
 }

@@ -35,28 +35,52 @@ pub async fn perform(
 ) -> Result<PolicyStatus> {
     let namespace = policy.namespace().unwrap_or_default();
     let (PendingRepair::Repair(index) | PendingRepair::Undo(index)) = pending_repair;
-    let Some(record) = status.repairs.get_mut(index) else { return Ok(status) };
+    let Some(record) = status.repairs.get_mut(index) else {
+        return Ok(status);
+    };
     if pending_repair == PendingRepair::Undo(index) {
         let why = record.message.clone();
         match undo(cluster, &namespace, record).await {
             Ok(left) => record.finish(RepairPhase::Undone, [vec![why], left].concat().join("; "), Time::now()),
-            Err(error) => {
-                record.finish(RepairPhase::Failed, format!("{why}, and the undo failed: {error}"), Time::now())
-            }
+            Err(error) => record.finish(
+                RepairPhase::Failed,
+                format!("{why}, and the undo failed: {error}"),
+                Time::now(),
+            ),
         }
         record.edits.clear();
         return Ok(status);
     }
-    let (api, name) = (Api::<RemediationPolicy>::namespaced(cluster.client.clone(), &namespace), policy.name_any());
+    let (api, name) = (
+        Api::<RemediationPolicy>::namespaced(cluster.client.clone(), &namespace),
+        policy.name_any(),
+    );
     let outcome = act(cluster, recording(cluster, &api, &name, index), &namespace, record).await;
-    let stored = api.get(&name).await.doing("reading the policy")?.status.unwrap_or_default();
-    record.edits = stored.repairs.into_iter().nth(index).map(|stored| stored.edits).unwrap_or_default();
-    let after = rules::fingerprint(&cluster.caches.snapshot(&namespace)?, &record.object, Some(record.repair));
+    let stored = api
+        .get(&name)
+        .await
+        .doing("reading the policy")?
+        .status
+        .unwrap_or_default();
+    record.edits = stored
+        .repairs
+        .into_iter()
+        .nth(index)
+        .map(|stored| stored.edits)
+        .unwrap_or_default();
+    let after = rules::fingerprint(
+        &cluster.caches.snapshot(&namespace)?,
+        &record.object,
+        Some(record.repair),
+    );
     match outcome {
         Err(error) if after == record.before => record.finish(RepairPhase::Failed, error.to_string(), Time::now()),
         outcome => {
             (record.phase, record.after) = (RepairPhase::Verifying, Some(after));
-            record.message = outcome.err().map(|error| input::clip(&error.to_string(), 400)).unwrap_or_default();
+            record.message = outcome
+                .err()
+                .map(|error| input::clip(&error.to_string(), 400))
+                .unwrap_or_default();
         }
     }
     Ok(status)
@@ -71,7 +95,10 @@ fn recording(cluster: &Cluster, api: &Api<RemediationPolicy>, name: &str, index:
             let mut policy = api.get(&name).await.doing("reading the policy")?;
             let record = policy.status.as_mut().and_then(|status| status.repairs.get_mut(index));
             record.context("the repair's record has gone")?.edits.push(edit);
-            Ok(cluster::write_status(&api, &policy).await.doing("recording the change").map(drop)?)
+            Ok(cluster::write_status(&api, &policy)
+                .await
+                .doing("recording the change")
+                .map(drop)?)
         }
     })
 }
@@ -93,7 +120,9 @@ async fn act(cluster: &Cluster, client: Client, namespace: &str, record: &Record
                 // By eviction, which a disruption budget can refuse.
                 Action::DeletePod(pod) if record.repair == Repair::MovePods => {
                     let pods = Api::<Pod>::namespaced(cluster.client.clone(), namespace);
-                    pods.evict(&pod.pod_name, &EvictParams::default()).await.doing_unless(404, "evicting a pod")?;
+                    pods.evict(&pod.pod_name, &EvictParams::default())
+                        .await
+                        .doing_unless(404, "evicting a pod")?;
                 }
                 action => drop(actor.perform(&action).await?),
             }
@@ -108,7 +137,12 @@ async fn act(cluster: &Cluster, client: Client, namespace: &str, record: &Record
 /// Returns what it had to leave, once the caches show the undo. The next diagnosis must not be of the undone repair.
 async fn undo(cluster: &Cluster, namespace: &str, record: &Record) -> Result<Vec<String>> {
     ensure!(!record.edits.is_empty(), "no change of the repair was recorded");
-    let undoer = Undoer { client: &cluster.client, namespace, field_manager: "breakfix", edits: &record.edits };
+    let undoer = Undoer {
+        client: &cluster.client,
+        namespace,
+        field_manager: "breakfix",
+        edits: &record.edits,
+    };
     let (deadline, every) = (cluster::after(LIMIT_SECONDS), Duration::from_millis(300));
     let restore = || async { undoer.restore_objects().await.doing("restoring the object") };
     let restored = cluster::poll(deadline, every, restore).await?;

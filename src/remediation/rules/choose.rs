@@ -25,7 +25,10 @@ pub struct Stop {
 
 impl Stop {
     fn new(reason: &'static str, finding: &Finding, why: &str) -> Self {
-        Self { reason, message: format!("{} ({}): {why}", finding.object, finding.cause.as_str()) }
+        Self {
+            reason,
+            message: format!("{} ({}): {why}", finding.object, finding.cause.as_str()),
+        }
     }
 }
 
@@ -35,7 +38,11 @@ pub fn for_a_fault(finding: &Finding, plan_input: &PlanInput<'_>) -> Option<Stop
         .faults
         .iter()
         .find(|fault| !fault.invites_repairs && fault.touches(&finding.object, &finding.workloads))?;
-    Some(Stop::new("Fault", finding, &format!("{} is in force there, or is being recovered from", fault.name)))
+    Some(Stop::new(
+        "Fault",
+        finding,
+        &format!("{} is in force there, or is being recovered from", fault.name),
+    ))
 }
 
 /// Gives nothing for a repair that has to wait.
@@ -47,29 +54,57 @@ pub fn decide(
     plan_input: &PlanInput<'_>,
 ) -> Result<Option<Record>, Stop> {
     let (case, now) = (plan_input.case, plan_input.case.now);
-    let workloads: Vec<String> = finding.workloads.iter().filter(|name| spec.covers(name)).cloned().collect();
+    let workloads: Vec<String> = finding
+        .workloads
+        .iter()
+        .filter(|name| spec.covers(name))
+        .cloned()
+        .collect();
     let is_related = |record: &&Record| {
         record.object == finding.object || record.workloads.iter().any(|name| workloads.contains(name))
     };
-    if !finding.certain || records.iter().filter(is_related).any(|record| record.finished_at.is_none()) {
+    if !finding.certain
+        || records
+            .iter()
+            .filter(is_related)
+            .any(|record| record.finished_at.is_none())
+    {
         return Ok(None);
     }
     let Some(repair) = finding.repair else {
-        let why = finding.obstacle.as_deref().unwrap_or("no repair for this is made unattended");
+        let why = finding
+            .obstacle
+            .as_deref()
+            .unwrap_or("no repair for this is made unattended");
         return Err(Stop::new("NoKnownRepair", finding, why));
     };
     if spec.mode == Mode::Suggest {
         return Ok(None);
     }
     let hurt: Vec<Workload<'_>> = workloads.iter().filter_map(|name| case.workload(name)).collect();
-    let left = hurt.first().filter(|_| repair == Repair::RollBack).and_then(|found| case.revisions(*found).last());
-    let fault = plan_input.faults.iter().find(|fault| fault.touches(&finding.object, &finding.workloads));
-    let ends = Vec::from_iter(records.iter().filter(is_related).filter_map(|record| record.finished_at));
+    let left = hurt
+        .first()
+        .filter(|_| repair == Repair::RollBack)
+        .and_then(|found| case.revisions(*found).last());
+    let fault = plan_input
+        .faults
+        .iter()
+        .find(|fault| fault.touches(&finding.object, &finding.workloads));
+    let ends = Vec::from_iter(
+        records
+            .iter()
+            .filter(is_related)
+            .filter_map(|record| record.finished_at),
+    );
     let record = Record {
         object: finding.object.clone(),
         cause: finding.cause,
         repair,
-        actions: if repair == Repair::MovePods { evictions(&hurt, finding, plan_input) } else { actions(finding) },
+        actions: if repair == Repair::MovePods {
+            evictions(&hurt, finding, plan_input)
+        } else {
+            actions(finding)
+        },
         undo: finding.undo.iter().map(|action| json!(action)).collect(),
         // Undoing the repair alone could bring back the value that the Fault has just taken away.
         edits: fault.and_then(|fault| fault.edit.clone()).into_iter().collect(),
@@ -110,30 +145,62 @@ fn check_limits(
     // One that worked, and went with its Fault, is no failure.
     let has_failed =
         |it: &Record| it.phase != RepairPhase::Repaired && (it.fault.is_none() || it.time_to_repair.is_none());
-    let failures = recent().filter(|record| record.object == next.object && has_failed(record)).count();
+    let failures = recent()
+        .filter(|record| record.object == next.object && has_failed(record))
+        .count();
     let same = || {
         let is_same = |it: &&Record| (&it.object, it.repair, &it.before) == (&next.object, next.repair, &next.before);
-        records.iter().filter(is_same).filter(|record| record.fault == next.fault)
+        records
+            .iter()
+            .filter(is_same)
+            .filter(|record| record.fault == next.fault)
     };
     // A larger limit or count is another repair. A revision's number changes with each rollback.
     let is_alike = |record: &Record| next.repair == Repair::RollBack || record.actions.first() == next.actions.first();
 
     Err(if !spec.repairs.contains(&next.repair) {
-        ("NotAllowed", format!("spec.repairs does not have {}", json!(next.repair).as_str().unwrap_or_default()))
-    } else if seniors.iter().any(|senior| next.workloads.iter().any(|name| senior.covers(name))) {
-        ("Overlap", "an older policy in mode Auto covers the same workload".to_owned())
+        (
+            "NotAllowed",
+            format!(
+                "spec.repairs does not have {}",
+                json!(next.repair).as_str().unwrap_or_default()
+            ),
+        )
+    } else if seniors
+        .iter()
+        .any(|senior| next.workloads.iter().any(|name| senior.covers(name)))
+    {
+        (
+            "Overlap",
+            "an older policy in mode Auto covers the same workload".to_owned(),
+        )
     } else if down > (nodes.len() / 5).max(1) {
-        ("TooManyNodesDown", format!("{down} of {} nodes are down, and repairs could make that worse", nodes.len()))
+        (
+            "TooManyNodesDown",
+            format!(
+                "{down} of {} nodes are down, and repairs could make that worse",
+                nodes.len()
+            ),
+        )
     } else if next.actions.is_empty() {
-        ("NoKnownRepair", "the pods that are left on the node keep data".to_owned())
+        (
+            "NoKnownRepair",
+            "the pods that are left on the node keep data".to_owned(),
+        )
     } else if same().any(|record| record.phase == RepairPhase::Reverted) {
-        ("Reverted", "something put the old spec back after a repair: mend it at its source".to_owned())
+        (
+            "Reverted",
+            "something put the old spec back after a repair: mend it at its source".to_owned(),
+        )
     } else if same().any(|record| record.phase == RepairPhase::Undone && is_alike(record)) {
         ("OutOfTries", "the only known repair did not help".to_owned())
     } else if failures >= spec.max_attempts.unsigned_abs() as usize {
         ("OutOfTries", format!("{failures} repairs have failed within an hour"))
     } else if recent().count() >= spec.max_actions_per_hour.unsigned_abs() as usize {
-        ("RateLimited", format!("{} repairs have been made within an hour", recent().count()))
+        (
+            "RateLimited",
+            format!("{} repairs have been made within an hour", recent().count()),
+        )
     } else {
         return Ok(());
     })
@@ -169,5 +236,7 @@ fn evictions(hurt: &[Workload<'_>], finding: &Finding, plan_input: &PlanInput<'_
         })
     };
     let stranded = pods.filter(|found| pod::is_active(found) && pod::node_name(found) == node && !keeps_data(found));
-    stranded.map(|found| json!({"action_type": "delete_pod", "pod_name": found.name_any()})).collect()
+    stranded
+        .map(|found| json!({"action_type": "delete_pod", "pod_name": found.name_any()}))
+        .collect()
 }

@@ -37,9 +37,16 @@ pub struct Reach {
 impl Reach {
     /// `None` for a Fault that cannot show in this namespace, or no longer can.
     pub fn of(fault: &Fault, system_namespace: &str, namespace: &str, case: &DiagnosisInput<'_>) -> Option<Self> {
-        let is_here = reach::target_namespace(fault, system_namespace).ok()?.is_none_or(|target| target == namespace);
+        let is_here = reach::target_namespace(fault, system_namespace)
+            .ok()?
+            .is_none_or(|target| target == namespace);
         let since = |name: &str| {
-            let condition = fault.status.as_ref()?.conditions.get(name).filter(|_| fault.holds(name))?;
+            let condition = fault
+                .status
+                .as_ref()?
+                .conditions
+                .get(name)
+                .filter(|_| fault.holds(name))?;
             Some(case.now.since(condition.last_transition_time))
         };
         let lingers = match since(RECOVERED) {
@@ -52,7 +59,10 @@ impl Reach {
         }
         let target = &fault.spec.target;
         let mut hit = hit(target, case);
-        let owners = fault.victims().iter().filter_map(|victim| victims::workload_of(&victim.owner, case.snapshot));
+        let owners = fault
+            .victims()
+            .iter()
+            .filter_map(|victim| victims::workload_of(&victim.owner, case.snapshot));
         hit.extend(owners.map(Workload::name));
         hit.extend(fault.spec.peer.iter().flat_map(|peer| self::hit(peer, case)));
         Some(Self {
@@ -64,7 +74,10 @@ impl Reach {
             invites_repairs: fault.spec.allow_repairs && !is_over,
             edit: fault.edit(),
             object: format!("{}/{}", target.kind.kind().name, target.name),
-            workloads: dependencies::with_callers(case, hit).into_iter().map(str::to_owned).collect(),
+            workloads: dependencies::with_callers(case, hit)
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
         })
     }
 
@@ -74,9 +87,18 @@ impl Reach {
 }
 
 fn hit<'a>(target: &Target, case: &DiagnosisInput<'a>) -> Vec<&'a str> {
-    let owners = |pods: Vec<&'a Pod>| pods.into_iter().filter_map(pod::workload).map(|(_, name)| name).collect();
+    let owners = |pods: Vec<&'a Pod>| {
+        pods.into_iter()
+            .filter_map(pod::workload)
+            .map(|(_, name)| name)
+            .collect()
+    };
     let reads = |found: &Workload<'_>| {
-        found.pod_spec().into_iter().flat_map(references::config_maps).any(|it| it.0 == target.name)
+        found
+            .pod_spec()
+            .into_iter()
+            .flat_map(references::config_maps)
+            .any(|it| it.0 == target.name)
     };
     match target.kind {
         TargetKind::Deployment | TargetKind::StatefulSet => {
@@ -85,12 +107,24 @@ fn hit<'a>(target: &Target, case: &DiagnosisInput<'a>) -> Vec<&'a str> {
         TargetKind::Pod => owners(victims::pods_of(target, case.snapshot).unwrap_or_default()),
         TargetKind::ConfigMap => case.workloads().filter(reads).map(Workload::name).collect(),
         TargetKind::Service => {
-            let before = case.memory.routes.get(&target.name).and_then(|route| case.workload(&route.workload));
-            case.behind(&target.name).iter().copied().chain(before).map(Workload::name).collect()
+            let before = case
+                .memory
+                .routes
+                .get(&target.name)
+                .and_then(|route| case.workload(&route.workload));
+            case.behind(&target.name)
+                .iter()
+                .copied()
+                .chain(before)
+                .map(Workload::name)
+                .collect()
         }
         TargetKind::Node => {
             let pods = case.snapshot.pods.iter().map(|seen| &seen.object);
-            owners(pods.filter(|found| pod::node_name(found) == Some(&target.name)).collect())
+            owners(
+                pods.filter(|found| pod::node_name(found) == Some(&target.name))
+                    .collect(),
+            )
         }
     }
 }

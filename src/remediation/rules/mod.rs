@@ -55,7 +55,10 @@ pub struct PlanInput<'a> {
 }
 
 pub fn ceilings(spec: &RemediationPolicySpec) -> Ceilings {
-    Ceilings { memory_bytes: units::quantity(&spec.max_memory).unwrap_or_default(), replicas: spec.max_replicas }
+    Ceilings {
+        memory_bytes: units::quantity(&spec.max_memory).unwrap_or_default(),
+        replicas: spec.max_replicas,
+    }
 }
 
 pub fn next(
@@ -64,7 +67,11 @@ pub fn next(
     plan_input: &PlanInput<'_>,
 ) -> (PolicyStatus, Option<PendingRepair>) {
     let (now, mut status) = (plan_input.case.now, old.clone());
-    let covered = plan_input.report.findings.iter().filter(|finding| is_covered(spec, finding));
+    let covered = plan_input
+        .report
+        .findings
+        .iter()
+        .filter(|finding| is_covered(spec, finding));
     let findings: Vec<&Finding> = covered.take(MAX_FINDINGS).collect();
     status.findings = note(spec, &old.findings, &findings, plan_input);
     status.healthy_revisions = learn::healthy_revisions(spec, &old.healthy_revisions, plan_input);
@@ -76,17 +83,28 @@ pub fn next(
     for (index, record) in status.repairs.iter_mut().enumerate() {
         verify::advance(spec, record, plan_input);
         // The latest first, since it may have been made on top of an earlier one.
-        pending_repair =
-            (record.phase == RepairPhase::Undoing).then_some(PendingRepair::Undo(index)).or(pending_repair);
+        pending_repair = (record.phase == RepairPhase::Undoing)
+            .then_some(PendingRepair::Undo(index))
+            .or(pending_repair);
     }
     status.last_time_to_repair = status.repairs.iter().rev().find_map(|record| record.time_to_repair);
 
-    let mut stops: Vec<choose::Stop> =
-        findings.iter().filter_map(|finding| choose::for_a_fault(finding, plan_input)).collect();
+    let mut stops: Vec<choose::Stop> = findings
+        .iter()
+        .filter_map(|finding| choose::for_a_fault(finding, plan_input))
+        .collect();
     let due = |finding: &&Finding| {
-        status.findings.iter().find(|noted| is_of(noted, finding)).filter(|noted| noted.due).cloned()
+        status
+            .findings
+            .iter()
+            .find(|noted| is_of(noted, finding))
+            .filter(|noted| noted.due)
+            .cloned()
     };
-    let due: Vec<(&Finding, Noted)> = findings.iter().filter_map(|finding| Some((*finding, due(finding)?))).collect();
+    let due: Vec<(&Finding, Noted)> = findings
+        .iter()
+        .filter_map(|finding| Some((*finding, due(finding)?)))
+        .collect();
     for (finding, noted) in due {
         match choose::decide(spec, &status.repairs, finding, &noted, plan_input) {
             Err(stop) => stops.push(stop),
@@ -99,7 +117,10 @@ pub fn next(
     }
     let (healthy, reason, message) = health::judge(spec, &status.findings, plan_input);
     status.conditions.set_to(HEALTHY, healthy, reason, &message, now);
-    let flickers = status.findings.iter().any(|noted| noted.due && noted.missing_since.is_some());
+    let flickers = status
+        .findings
+        .iter()
+        .any(|noted| noted.due && noted.missing_since.is_some());
     if !stops.is_empty() || !flickers {
         let words: Vec<&str> = stops.iter().map(|stop| &*stop.message).collect();
         status.conditions.set(
@@ -122,19 +143,29 @@ fn is_of(noted: &Noted, finding: &Finding) -> bool {
 }
 
 fn actions(finding: &Finding) -> Vec<Value> {
-    finding.action.iter().chain(&finding.then).map(|action| json!(action)).collect()
+    finding
+        .action
+        .iter()
+        .chain(&finding.then)
+        .map(|action| json!(action))
+        .collect()
 }
 
 fn note(spec: &RemediationPolicySpec, old: &[Noted], findings: &[&Finding], plan_input: &PlanInput<'_>) -> Vec<Noted> {
     let (case, now) = (plan_input.case, plan_input.case.now);
     let seen = findings.iter().map(|finding| {
         let fingerprint = fingerprint(case.snapshot, &finding.object, None);
-        let earlier = old.iter().find(|noted| is_of(noted, finding) && noted.fingerprint == fingerprint);
+        let earlier = old
+            .iter()
+            .find(|noted| is_of(noted, finding) && noted.fingerprint == fingerprint);
         let earlier = earlier.filter(|noted| noted.certain || !finding.certain || now.since(noted.since) < FLICKER);
         // What a Fault has caused must last anew once the Fault is over.
         let is_a_faults = choose::for_a_fault(finding, plan_input).is_some();
         let since = earlier.filter(|_| !is_a_faults).map_or(now, |noted| noted.since);
-        let (certain, as_before) = (finding.certain, earlier.filter(|noted| noted.certain == finding.certain));
+        let (certain, as_before) = (
+            finding.certain,
+            earlier.filter(|noted| noted.certain == finding.certain),
+        );
         Noted {
             object: finding.object.clone(),
             cause: finding.cause,
@@ -147,20 +178,33 @@ fn note(spec: &RemediationPolicySpec, old: &[Noted], findings: &[&Finding], plan
             missing_since: None,
         }
     });
-    let missing = old.iter().filter(|noted| !findings.iter().any(|finding| is_of(noted, finding)));
-    let missing = missing.map(|noted| Noted { missing_since: noted.missing_since.or(Some(now)), ..noted.clone() });
-    seen.chain(missing.filter(|noted| noted.missing_since.is_some_and(|since| now.since(since) < FLICKER))).collect()
+    let missing = old
+        .iter()
+        .filter(|noted| !findings.iter().any(|finding| is_of(noted, finding)));
+    let missing = missing.map(|noted| Noted {
+        missing_since: noted.missing_since.or(Some(now)),
+        ..noted.clone()
+    });
+    seen.chain(missing.filter(|noted| noted.missing_since.is_some_and(|since| now.since(since) < FLICKER)))
+        .collect()
 }
 
 /// Stands for what a repair changes of the object: its replicas for one that adds some, and else its pods or routes.
 pub fn fingerprint(snapshot: &Snapshot, object: &str, repair: Option<Repair>) -> String {
-    let Ok((kind, name)) = kinds::parse_reference(object) else { return String::new() };
-    let service =
-        snapshot.services.iter().find(|seen| kind == kinds::SERVICE && seen.metadata.name.as_deref() == Some(name));
+    let Ok((kind, name)) = kinds::parse_reference(object) else {
+        return String::new();
+    };
+    let service = snapshot
+        .services
+        .iter()
+        .find(|seen| kind == kinds::SERVICE && seen.metadata.name.as_deref() == Some(name));
     let spec = match (Workload::find(snapshot, kind, name), service) {
         (Some(workload), _) if repair == Some(Repair::AddReplicas) => {
             let scaler = scalers::rules::owner(&snapshot.scalers, kind, name);
-            json!([workload.metadata().uid, scaler.map_or(workload.counts().wanted, |scaler| scaler.spec.replicas)])
+            json!([
+                workload.metadata().uid,
+                scaler.map_or(workload.counts().wanted, |scaler| scaler.spec.replicas)
+            ])
         }
         (Some(workload), _) => json!([workload.metadata().uid, workload.template()]),
         (None, Some(service)) => json!([service.metadata.uid, service.spec]),

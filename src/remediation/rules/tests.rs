@@ -28,10 +28,22 @@ impl Bench {
         let mut namespace = Namespace::new();
         namespace.deploy("web", json!({"image": "app:2"}));
         namespace.crash("web", "Error");
-        let spec = RemediationPolicySpec { mode: Mode::Auto, ..RemediationPolicySpec::default() };
+        let spec = RemediationPolicySpec {
+            mode: Mode::Auto,
+            ..RemediationPolicySpec::default()
+        };
         let healthy_revisions = [("web".to_owned(), "web-r1".to_owned())].into();
-        let status = PolicyStatus { healthy_revisions, ..PolicyStatus::default() };
-        Self { spec, status, namespace, faults: Vec::new(), seconds: 0 }
+        let status = PolicyStatus {
+            healthy_revisions,
+            ..PolicyStatus::default()
+        };
+        Self {
+            spec,
+            status,
+            namespace,
+            faults: Vec::new(),
+            seconds: 0,
+        }
     }
 
     fn after(&mut self, seconds: i64) -> Option<PendingRepair> {
@@ -40,7 +52,11 @@ impl Bench {
         let memory = memory(&self.status, at(self.seconds));
         let mut case = DiagnosisInput::new(&snapshot, &history, &memory, at(self.seconds));
         (case.measured, case.ceilings) = (self.namespace.measured.clone(), ceilings(&self.spec));
-        let faults = Vec::from_iter(self.faults.iter().filter_map(|it| faults::Reach::of(it, "home", "shop", &case)));
+        let faults = Vec::from_iter(
+            self.faults
+                .iter()
+                .filter_map(|it| faults::Reach::of(it, "home", "shop", &case)),
+        );
         let plan_input = PlanInput {
             case: &case,
             report: &diagnosis::rules::diagnose(&case, "shop"),
@@ -61,14 +77,21 @@ impl Bench {
     fn carries_out(&mut self, changes: Value) {
         self.namespace.deploy("web", changes);
         let edit = json!({"kind": "Deployment", "name": "web", "uid": "web", "at": at(0), "changes": []});
-        self.status.repairs.last_mut().unwrap().edits.push(testing::object(edit));
+        self.status
+            .repairs
+            .last_mut()
+            .unwrap()
+            .edits
+            .push(testing::object(edit));
         self.after(1);
     }
 
     fn inject(&mut self, target: &str, allow_repairs: bool) {
         let spec = json!({"type": "oom-kill", "target": {"kind": "Deployment", "name": target}, "allowRepairs": allow_repairs});
         let metadata = json!({"name": "game", "namespace": "shop", "uid": "1"});
-        self.faults = vec![testing::object(json!({"metadata": metadata, "spec": spec, "status": {"phase": "Active"}}))];
+        self.faults = vec![testing::object(
+            json!({"metadata": metadata, "spec": spec, "status": {"phase": "Active"}}),
+        )];
     }
 
     fn ends_the_fault(&mut self) {
@@ -91,7 +114,10 @@ impl Bench {
 #[test]
 fn a_repair_is_recorded_verified_and_timed() {
     let mut bench = Bench::new();
-    assert_eq!((bench.when_due(), bench.phases()), (Some(PendingRepair::Repair(0)), vec![RepairPhase::Intended]));
+    assert_eq!(
+        (bench.when_due(), bench.phases()),
+        (Some(PendingRepair::Repair(0)), vec![RepairPhase::Intended])
+    );
     bench.namespace.deploy("web", json!({}));
     assert_eq!([bench.after(1), bench.after(4), bench.after(9)], [None; 3]);
     assert_eq!(bench.phases(), [RepairPhase::Verifying]);
@@ -119,7 +145,10 @@ fn a_repair_that_is_put_back_is_not_made_again() {
     bench.namespace.deploy("web", json!({"image": "app:2"}));
     bench.namespace.crash("web", "Error");
     assert_eq!([bench.after(1), bench.after(600), bench.after(2400)], [None; 3]);
-    assert_eq!((bench.phases(), bench.stopped()), (vec![RepairPhase::Reverted], "Reverted"));
+    assert_eq!(
+        (bench.phases(), bench.stopped()),
+        (vec![RepairPhase::Reverted], "Reverted")
+    );
 }
 
 #[test]
@@ -132,7 +161,10 @@ fn a_repair_that_does_not_help_is_undone_unless_another_has_changed_the_object()
             bench.namespace.deploy("web", json!({"image": "app:9"}));
         }
         bench.namespace.crash("web", "Error");
-        assert_eq!(bench.after(180), (!is_changed_by_another).then_some(PendingRepair::Undo(0)));
+        assert_eq!(
+            bench.after(180),
+            (!is_changed_by_another).then_some(PendingRepair::Undo(0))
+        );
     }
 }
 
@@ -143,7 +175,11 @@ fn a_limit_that_was_too_low_is_followed_by_a_higher_one() {
     bench.when_due();
     bench.status.repairs[0].finish(RepairPhase::Undone, "", at(bench.seconds));
     assert_eq!(bench.after(120), Some(PendingRepair::Repair(1)));
-    let limits = bench.status.repairs.iter().map(|record| &record.actions[0]["patch"]["spec"]["template"]["spec"]);
+    let limits = bench
+        .status
+        .repairs
+        .iter()
+        .map(|record| &record.actions[0]["patch"]["spec"]["template"]["spec"]);
     let limits = limits.map(|spec| &spec["containers"][0]["resources"]["limits"]["memory"]);
     assert_eq!(Vec::from_iter(limits), ["128Mi", "256Mi"]);
 }
@@ -154,7 +190,10 @@ fn a_raised_limit_that_is_outgrown_counts_as_a_failure() {
     bench.namespace.crash("web", "OOMKilled");
     bench.when_due();
     bench.carries_out(json!({"resources": {"limits": {"memory": "128Mi"}}}));
-    assert_eq!((bench.after(10), bench.after(10), bench.phases()), (None, None, vec![RepairPhase::Repaired]));
+    assert_eq!(
+        (bench.after(10), bench.after(10), bench.phases()),
+        (None, None, vec![RepairPhase::Repaired])
+    );
     bench.namespace.crash("web", "OOMKilled");
     assert_eq!((bench.after(1), bench.phases()), (None, vec![RepairPhase::Failed]));
 }
@@ -167,14 +206,19 @@ fn a_faults_target_and_its_callers_are_left_alone_until_they_have_had_time_to_re
             bench.namespace.deploy(name, json!({}));
             bench.namespace.expose(name);
         }
-        bench.namespace.deploy("web", json!({"env": [{"name": "PGHOST", "value": "db"}]}));
+        bench
+            .namespace
+            .deploy("web", json!({"env": [{"name": "PGHOST", "value": "db"}]}));
         bench.namespace.crash("web", "OOMKilled");
         bench.inject(target, false);
         assert_eq!(bench.when_due().is_none(), is_spared, "{target}");
         if is_spared {
             bench.ends_the_fault();
             assert_eq!((bench.after(350), bench.stopped()), (None, "Fault"));
-            assert_eq!([bench.after(11), bench.after(19)], [None, Some(PendingRepair::Repair(0))]);
+            assert_eq!(
+                [bench.after(11), bench.after(19)],
+                [None, Some(PendingRepair::Repair(0))]
+            );
         }
     }
 }
@@ -185,7 +229,10 @@ fn the_end_of_a_fault_that_allows_repairs_takes_them_back() {
     bench.inject("web", true);
     assert_eq!(bench.when_due(), Some(PendingRepair::Repair(0)));
     bench.carries_out(json!({}));
-    assert_eq!(([bench.after(1), bench.after(10)], bench.phases()), ([None; 2], vec![RepairPhase::Repaired]));
+    assert_eq!(
+        ([bench.after(1), bench.after(10)], bench.phases()),
+        ([None; 2], vec![RepairPhase::Repaired])
+    );
     bench.ends_the_fault();
     assert_eq!(bench.after(1), Some(PendingRepair::Undo(0)));
 }
@@ -205,7 +252,12 @@ fn an_outage_with_only_an_uncertain_finding_is_not_healthy() {
     let mut bench = Bench::new();
     let healthy = |bench: &mut Bench| {
         bench.after(100);
-        bench.status.conditions.get(HEALTHY).map(|found| (found.status, found.message.clone())).unwrap()
+        bench
+            .status
+            .conditions
+            .get(HEALTHY)
+            .map(|found| (found.status, found.message.clone()))
+            .unwrap()
     };
     bench.namespace.deploy("web", json!({}));
     assert_eq!(healthy(&mut bench).0, Truth::True);
@@ -224,8 +276,11 @@ fn it_says_why_it_stops() {
         ("NotAllowed", |bench| bench.spec.repairs = vec![Repair::RaiseMemory]),
         ("NoKnownRepair", |bench| bench.status.healthy_revisions.clear()),
         ("TooManyNodesDown", |bench| {
-            bench.namespace.objects["nodes"] =
-                json!([testing::node("a", &[], true), testing::node("b", &[], false), testing::node("c", &[], false)]);
+            bench.namespace.objects["nodes"] = json!([
+                testing::node("a", &[], true),
+                testing::node("b", &[], false),
+                testing::node("c", &[], false)
+            ]);
         }),
     ];
     for (reason, change) in cases {

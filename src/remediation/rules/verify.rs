@@ -39,8 +39,10 @@ pub fn advance(spec: &RemediationPolicySpec, record: &mut Record, plan_input: &P
     let present = fingerprint(snapshot, &record.object, Some(record.repair));
     let is_ours = record.after.as_ref() == Some(&present);
     let is_put_back = present == record.before && record.after.is_some() && !is_ours;
-    let is_disturbed =
-        plan_input.faults.iter().any(|it| !it.invites_repairs && it.touches(&record.object, &record.workloads));
+    let is_disturbed = plan_input
+        .faults
+        .iter()
+        .any(|it| !it.invites_repairs && it.touches(&record.object, &record.workloads));
     match record.phase {
         RepairPhase::Intended => {
             (record.phase, record.after) = (RepairPhase::Verifying, Some(present));
@@ -81,7 +83,11 @@ fn judge(
     let persists = is_found(record, report);
     let is_unsettled = report.in_progress.iter().any(|symptom| symptom.object == record.object);
     // An overload that cannot be measured has not been seen to pass.
-    let mut pods = record.workloads.iter().filter_map(|name| case.workload(name)).flat_map(|found| case.pods(found));
+    let mut pods = record
+        .workloads
+        .iter()
+        .filter_map(|name| case.workload(name))
+        .flat_map(|found| case.pods(found));
     let is_unmeasured =
         record.repair == Repair::AddReplicas && pods.any(|it| !case.measured.cpu.contains_key(&it.name_any()));
     let is_well = !persists && !is_unsettled && !is_unmeasured && record.workloads.iter().all(is_healthy);
@@ -89,8 +95,9 @@ fn judge(
     record.well_since = is_well.then(|| record.well_since.unwrap_or(now));
     match record.well_since {
         Some(since) if now.since(since) >= HOLD => {
-            record.time_to_repair =
-                Some(HumanDuration::seconds(since.since(record.since).as_secs_f64().round() as u64));
+            record.time_to_repair = Some(HumanDuration::seconds(
+                since.since(record.since).as_secs_f64().round() as u64
+            ));
             record.finish(RepairPhase::Repaired, "health came back", now);
         }
         None if now.since(record.at) >= spec.verify_for.0 => {
@@ -103,7 +110,11 @@ fn judge(
             } else {
                 return record.take_back("it did not help");
             };
-            record.finish(RepairPhase::Failed, format!("health did not come back. It is not undone: {stays}"), now);
+            record.finish(
+                RepairPhase::Failed,
+                format!("health did not come back. It is not undone: {stays}"),
+                now,
+            );
         }
         _ => {}
     }

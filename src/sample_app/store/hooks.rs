@@ -33,7 +33,10 @@ pub async fn scale(State(store): Shared, Json(call): Json<HookCall>) -> Json<Hoo
         }
     }
     let progress = if remaining == 0 { Reply::Done } else { Reply::InProgress };
-    Json(HookAnswer::new(progress, format!("{remaining} records are still to move")))
+    Json(HookAnswer::new(
+        progress,
+        format!("{remaining} records are still to move"),
+    ))
 }
 
 /// Takes the new number of members, and moves records home for a while. Answers how many are still to move.
@@ -49,7 +52,9 @@ pub async fn rebalance(
         let mut records = store.records.lock();
         records.set_members(members)?;
         for (key, value) in records.all() {
-            away.entry(system_namespace(key, members)).or_default().push((key.clone(), value.clone()));
+            away.entry(system_namespace(key, members))
+                .or_default()
+                .push((key.clone(), value.clone()));
         }
     }
     away.remove(&store.ordinal);
@@ -63,8 +68,14 @@ pub async fn rebalance(
             break;
         }
         // Forgotten here only once it is kept there.
-        let sent =
-            store.ask(system_namespace, "/local", &json!(batch.iter().cloned().collect::<Batch>()), PEER_LIMIT).await;
+        let sent = store
+            .ask(
+                system_namespace,
+                "/local",
+                &json!(batch.iter().cloned().collect::<Batch>()),
+                PEER_LIMIT,
+            )
+            .await;
         sent.map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why))?;
         let mut records = store.records.lock();
         batch.iter().try_for_each(|(key, _)| records.forget(key.clone()))?;

@@ -55,7 +55,10 @@ impl IntoResponse for Refusal {
 
 impl From<std::io::Error> for Refusal {
     fn from(error: std::io::Error) -> Self {
-        Self(StatusCode::INSUFFICIENT_STORAGE, format!("writing the journal: {error}"))
+        Self(
+            StatusCode::INSUFFICIENT_STORAGE,
+            format!("writing the journal: {error}"),
+        )
     }
 }
 
@@ -65,8 +68,10 @@ pub fn routes() -> Result<Router> {
     let records = Records::open(&path).with_context(|| format!("opening {} (DATA_DIR)", path.display()))?;
     info!(records = records.all().len(), path = %path.display(), "loaded the journal");
     let host = settings::optional("HOSTNAME", String::new())?;
-    let (name, ordinal) =
-        host.rsplit_once('-').and_then(|(name, ordinal)| Some((name, ordinal.parse().ok()?))).unwrap_or(("", 0));
+    let (name, ordinal) = host
+        .rsplit_once('-')
+        .and_then(|(name, ordinal)| Some((name, ordinal.parse().ok()?)))
+        .unwrap_or(("", 0));
     let peers = Some(settings::optional("PEERS", String::new())?).filter(|peers| !peers.is_empty());
     let store = Store {
         password,
@@ -77,7 +82,10 @@ pub fn routes() -> Result<Router> {
         moving: Default::default(),
     };
     Ok(Router::new()
-        .route("/records/{key}", get(read).put(write).layer(DefaultBodyLimit::max(MAX_RECORD_BYTES)))
+        .route(
+            "/records/{key}",
+            get(read).put(write).layer(DefaultBodyLimit::max(MAX_RECORD_BYTES)),
+        )
         .route("/local/{key}", get(read_local))
         .route("/local", post(write_local))
         .route("/stats", get(stats))
@@ -88,23 +96,31 @@ pub fn routes() -> Result<Router> {
 
 fn system_namespace(key: &str, members: u32) -> u32 {
     let hash = digest::digest(&digest::SHA256, key.as_bytes());
-    hash.as_ref().first_chunk().map_or(0, |bytes| u32::from_be_bytes(*bytes)) % members.max(1)
+    hash.as_ref()
+        .first_chunk()
+        .map_or(0, |bytes| u32::from_be_bytes(*bytes))
+        % members.max(1)
 }
 
 impl Store {
     fn authorize(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let matches =
-            headers.get(header::AUTHORIZATION).is_some_and(|given| *given == format!("Bearer {}", self.password));
-        matches
-            .then_some(())
-            .ok_or(Refusal(StatusCode::UNAUTHORIZED, "the password does not match STORE_PASSWORD".to_owned()))
+        let matches = headers
+            .get(header::AUTHORIZATION)
+            .is_some_and(|given| *given == format!("Bearer {}", self.password));
+        matches.then_some(()).ok_or(Refusal(
+            StatusCode::UNAUTHORIZED,
+            "the password does not match STORE_PASSWORD".to_owned(),
+        ))
     }
 
     /// Under the lock that guards `members`, so that nothing lands on a pod once it has been told to leave.
     fn keep(&self, batch: Batch) -> Result<(), Refusal> {
         let mut records = self.records.lock();
         if records.members().is_some_and(|members| self.ordinal >= members) {
-            return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("pod {} is not a member", self.ordinal)));
+            return Err(Refusal(
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("pod {} is not a member", self.ordinal),
+            ));
         }
         for (key, value) in batch {
             if !records.all().contains_key(&key) {
@@ -129,7 +145,9 @@ impl Store {
 
     async fn search_peers(&self, path: &str) -> Result<Option<Bytes>, String> {
         let Some(peers) = &self.peers else { return Ok(None) };
-        let addresses = tokio::net::lookup_host(peers).await.map_err(|error| format!("looking up {peers}: {error}"))?;
+        let addresses = tokio::net::lookup_host(peers)
+            .await
+            .map_err(|error| format!("looking up {peers}: {error}"))?;
         let ask = |address| web::send(Request::get(format!("http://{address}{path}")), "", PEER_LIMIT);
         let mut outcome = Ok(None);
         for reply in join_all(addresses.map(ask)).await {
@@ -144,7 +162,13 @@ impl Store {
 }
 
 async fn read_local(State(store): Shared, Path(key): Path<String>) -> Result<String, StatusCode> {
-    store.records.lock().all().get(&key).cloned().ok_or(StatusCode::NOT_FOUND)
+    store
+        .records
+        .lock()
+        .all()
+        .get(&key)
+        .cloned()
+        .ok_or(StatusCode::NOT_FOUND)
 }
 
 async fn read(State(store): Shared, key: Path<String>, uri: Uri) -> Result<Response, Refusal> {
@@ -155,7 +179,10 @@ async fn read(State(store): Shared, key: Path<String>, uri: Uri) -> Result<Respo
     let path = uri.path().replacen("/records/", "/local/", 1);
     let found = match store.search_peers(&path).await {
         Ok(Some(record)) => Some(record),
-        _ => store.search_peers(&path).await.map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why))?,
+        _ => store
+            .search_peers(&path)
+            .await
+            .map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why))?,
     };
     Ok(found.ok_or(StatusCode::NOT_FOUND).into_response())
 }
@@ -179,7 +206,11 @@ async fn write(
     let batch = Batch::from([(key, value)]);
     // A home that is down is no reason to refuse a write. The next rebalancing takes the record there.
     match away {
-        Some(system_namespace) if store.ask(system_namespace, "/local", &json!(batch), PEER_LIMIT).await.is_ok() => {}
+        Some(system_namespace)
+            if store
+                .ask(system_namespace, "/local", &json!(batch), PEER_LIMIT)
+                .await
+                .is_ok() => {}
         _ => store.keep(batch)?,
     }
     Ok(StatusCode::NO_CONTENT)

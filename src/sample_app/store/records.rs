@@ -29,8 +29,15 @@ impl Records {
         let mut journal = OpenOptions::new().read(true).append(true).create(true).open(path)?;
         let mut bytes = Vec::new();
         journal.read_to_end(&mut bytes)?;
-        let mut records = Self { by_key: HashMap::new(), members: None, journal };
-        for entry in bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
+        let mut records = Self {
+            by_key: HashMap::new(),
+            members: None,
+            journal,
+        };
+        for entry in bytes
+            .split(|byte| *byte == b'\n')
+            .filter_map(|line| serde_json::from_slice(line).ok())
+        {
             records.replay(entry);
         }
         Ok(records)
@@ -53,12 +60,17 @@ impl Records {
     }
 
     pub fn set_members(&mut self, members: u32) -> io::Result<()> {
-        if self.members == Some(members) { Ok(()) } else { self.append(Entry::Members(members)) }
+        if self.members == Some(members) {
+            Ok(())
+        } else {
+            self.append(Entry::Members(members))
+        }
     }
 
     /// The newline comes first, so that a line torn by a kill does not swallow the next.
     fn append(&mut self, entry: Entry) -> io::Result<()> {
-        self.journal.write_all(format!("\n{}", serde_json::to_string(&entry)?).as_bytes())?;
+        self.journal
+            .write_all(format!("\n{}", serde_json::to_string(&entry)?).as_bytes())?;
         self.replay(entry);
         Ok(())
     }
@@ -88,7 +100,10 @@ mod tests {
         records.journal.write_all(b"\n{\"put\":[\"torn").unwrap();
         Records::open(&path).unwrap().insert("b".into(), "2".into()).unwrap();
         let reopened = Records::open(&path).unwrap();
-        assert_eq!(*reopened.all(), [("a".into(), "two\nlines".into()), ("b".into(), "2".into())].into());
+        assert_eq!(
+            *reopened.all(),
+            [("a".into(), "two\nlines".into()), ("b".into(), "2".into())].into()
+        );
         assert_eq!(reopened.members(), Some(3));
     }
 }

@@ -45,7 +45,9 @@ pub struct Target {
 impl Target {
     pub fn of(workload: Workload<'_>) -> Self {
         let counts = workload.counts();
-        let selector = workload.selector().and_then(|selector| Selector::try_from(selector.clone()).ok());
+        let selector = workload
+            .selector()
+            .and_then(|selector| Selector::try_from(selector.clone()).ok());
         Self {
             uid: workload.metadata().uid.clone().unwrap_or_default(),
             generation: workload.metadata().generation.unwrap_or(0),
@@ -76,7 +78,10 @@ pub enum Step {
 
 /// The scaler that owns a workload. Of several that name it, that is the oldest.
 pub fn owner<'a>(scalers: &'a [Shared<StackableScaler>], kind: Kind, name: &str) -> Option<&'a StackableScaler> {
-    let aimed = scalers.iter().map(|seen| &seen.object).filter(|scaler| scaler.target() == (kind, name.to_owned()));
+    let aimed = scalers
+        .iter()
+        .map(|seen| &seen.object)
+        .filter(|scaler| scaler.target() == (kind, name.to_owned()));
     // Creation times have whole seconds, so one that has already adopted the workload goes first.
     let adopted = |scaler: &StackableScaler| scaler.status.as_ref().is_some_and(|status| status.target_uid.is_some());
     aimed.min_by_key(|scaler| (!adopted(scaler), scaler.creation_timestamp(), scaler.name_any()))
@@ -93,7 +98,11 @@ pub fn next(scaler: &StackableScaler, target: Result<&Target, &Obstacle>, now: T
             Step::Rest
         }
     };
-    if scaler.status.as_ref() == Some(&status) { step } else { Step::Store(Box::new(status)) }
+    if scaler.status.as_ref() == Some(&status) {
+        step
+    } else {
+        Step::Store(Box::new(status))
+    }
 }
 
 /// The step that follows a hook's answer.
@@ -104,7 +113,11 @@ pub fn answered(scaler: &StackableScaler, answer: &HookAnswer, now: Time) -> Ste
         (Reply::Done, _) => finish_stage(&mut status, now),
         (Reply::Error, _) => fail(&mut status, &format!("the hook failed: {}", answer.message), now),
         (Reply::InProgress, Some(limit)) if in_stage(&status, now) >= limit.0 => {
-            fail(&mut status, &format!("the hook was not done within {limit}: {}", answer.message), now);
+            fail(
+                &mut status,
+                &format!("the hook was not done within {limit}: {}", answer.message),
+                now,
+            );
         }
         (Reply::InProgress, _) => return Step::Rest,
     }
@@ -137,26 +150,45 @@ fn advance(scaler: &StackableScaler, status: &mut ScalerStatus, target: &Target,
     if status.conditions.holds(CONTESTED) {
         return Step::Rest;
     }
-    match status.state.details.as_ref().and_then(|details| details.reason.as_deref()) {
+    match status
+        .state
+        .details
+        .as_ref()
+        .and_then(|details| details.reason.as_deref())
+    {
         Some(reason) => status.conditions.set(READY, false, "Failed", reason, now),
-        None => status.conditions.set(READY, true, "Following", "the workload follows this scaler", now),
+        None => status
+            .conditions
+            .set(READY, true, "Following", "the workload follows this scaler", now),
     }
     if target.replicas != status.replicas {
         return set_replicas(status, target, now);
     }
-    if let Some(operation) = status.operation.as_mut().filter(|operation| operation.to == status.replicas) {
+    if let Some(operation) = status
+        .operation
+        .as_mut()
+        .filter(|operation| operation.to == status.replicas)
+    {
         operation.applied = true;
     }
     match (status.state.state, status.operation) {
         (Stage::Idle, Some(_)) => enter(status, Stage::Scaling, now),
         (Stage::Idle, None) if scaler.spec.replicas != status.replicas => {
-            status.operation = Some(Operation { from: status.replicas, to: scaler.spec.replicas, applied: false });
+            status.operation = Some(Operation {
+                from: status.replicas,
+                to: scaler.spec.replicas,
+                applied: false,
+            });
             enter(status, Stage::PreScaling, now);
         }
         (Stage::Idle | Stage::Failed, _) => {}
         (Stage::Scaling, _) if target.converged => finish_stage(status, now),
         (Stage::Scaling, _) if in_stage(status, now) >= scaler.spec.scaling_timeout.0 => {
-            fail(status, &format!("the workload did not converge within {}", scaler.spec.scaling_timeout), now);
+            fail(
+                status,
+                &format!("the workload did not converge within {}", scaler.spec.scaling_timeout),
+                now,
+            );
         }
         (Stage::Scaling, _) => {}
         (stage, Some(operation)) if scaler.hook(stage).is_some() => return Step::CallHook(call(scaler, operation)),
@@ -166,11 +198,23 @@ fn advance(scaler: &StackableScaler, status: &mut ScalerStatus, target: &Target,
 }
 
 fn set_replicas(status: &mut ScalerStatus, target: &Target, now: Time) -> Step {
-    let is_ours = status.operation.is_some_and(|operation| operation.to == status.replicas && !operation.applied);
-    if !is_ours && status.put_back.last().is_none_or(|last| last.generation != target.generation) {
-        status.put_back.retain(|earlier| now.since(earlier.at) < PUT_BACK_WINDOW);
+    let is_ours = status
+        .operation
+        .is_some_and(|operation| operation.to == status.replicas && !operation.applied);
+    if !is_ours
+        && status
+            .put_back
+            .last()
+            .is_none_or(|last| last.generation != target.generation)
+    {
+        status
+            .put_back
+            .retain(|earlier| now.since(earlier.at) < PUT_BACK_WINDOW);
         if status.put_back.len() < MAX_PUT_BACK {
-            status.put_back.push(PutBack { at: now, generation: target.generation });
+            status.put_back.push(PutBack {
+                at: now,
+                generation: target.generation,
+            });
         } else {
             let message =
                 format!("something keeps setting the workload's replicas: stop it, then annotate {RETRY}=true");
@@ -178,7 +222,10 @@ fn set_replicas(status: &mut ScalerStatus, target: &Target, now: Time) -> Step {
             status.conditions.set(READY, false, CONTESTED, &message, now);
         }
     }
-    Step::SetReplicas { replicas: status.replicas, edit: !is_ours }
+    Step::SetReplicas {
+        replicas: status.replicas,
+        edit: !is_ours,
+    }
 }
 
 fn retry(status: &mut ScalerStatus, wanted: i32, now: Time) {
@@ -188,7 +235,9 @@ fn retry(status: &mut ScalerStatus, wanted: i32, now: Time) {
         // The time spent stopped is not held against the stage.
         status.last_transition_time = Some(now);
     }
-    let Some(failed_in) = status.state.details.as_ref().and_then(|details| details.failed_in) else { return };
+    let Some(failed_in) = status.state.details.as_ref().and_then(|details| details.failed_in) else {
+        return;
+    };
     // A post hook is owed in any case. A count that could not be reached is not insisted on once it is unwanted.
     let is_owed = match failed_in {
         FailedIn::PreScaling => false,
@@ -208,7 +257,10 @@ fn enter(status: &mut ScalerStatus, stage: Stage, now: Time) {
         .operation
         .map(|operation| operation.from)
         .filter(|_| matches!(stage, Stage::Scaling | Stage::PostScaling));
-    let details = previous.map(|count| Details { previous_replicas: Some(count), ..Details::default() });
+    let details = previous.map(|count| Details {
+        previous_replicas: Some(count),
+        ..Details::default()
+    });
     status.state = State { state: stage, details };
     status.last_transition_time = Some(now);
 }
@@ -236,20 +288,31 @@ fn fail(status: &mut ScalerStatus, reason: &str, now: Time) {
         Stage::Idle | Stage::Failed => return,
     };
     enter(status, Stage::Failed, now);
-    status.state.details =
-        Some(Details { failed_in: Some(failed_in), reason: Some(reason.to_owned()), ..Details::default() });
+    status.state.details = Some(Details {
+        failed_in: Some(failed_in),
+        reason: Some(reason.to_owned()),
+        ..Details::default()
+    });
 }
 
 fn call(scaler: &StackableScaler, Operation { from, to, .. }: Operation) -> HookCall {
     let (kind, target) = scaler.target();
     HookCall {
-        hook: if scaler.stage() == Stage::PreScaling { HookName::PreScale } else { HookName::PostScale },
+        hook: if scaler.stage() == Stage::PreScaling {
+            HookName::PreScale
+        } else {
+            HookName::PostScale
+        },
         namespace: scaler.namespace().unwrap_or_default(),
         scaler: scaler.name_any(),
         target,
         old_replicas: from,
         new_replicas: to,
         direction: if to > from { Direction::Up } else { Direction::Down },
-        ordinals: if kind == kinds::STATEFUL_SET { (from.min(to)..from.max(to)).collect() } else { Vec::new() },
+        ordinals: if kind == kinds::STATEFUL_SET {
+            (from.min(to)..from.max(to)).collect()
+        } else {
+            Vec::new()
+        },
     }
 }

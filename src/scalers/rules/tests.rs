@@ -31,7 +31,13 @@ impl World {
         let spec = json!({"replicas": 3, "hooks": {"preScale": hook, "postScale": hook}});
         let mut world = Self {
             scaler: testing::object(json!({"metadata": {"name": "db"}, "spec": spec})),
-            target: Target { uid: "a".into(), generation: 1, replicas: 3, converged: true, selector: "app=db".into() },
+            target: Target {
+                uid: "a".into(),
+                generation: 1,
+                replicas: 3,
+                converged: true,
+                selector: "app=db".into(),
+            },
             now: Time::default(),
             stages: vec![Stage::Idle],
             done: Vec::new(),
@@ -46,8 +52,12 @@ impl World {
 
     fn set(&mut self, replicas: i32) {
         if replicas != self.target.replicas {
-            self.target =
-                Target { replicas, converged: false, generation: self.target.generation + 1, ..self.target.clone() };
+            self.target = Target {
+                replicas,
+                converged: false,
+                generation: self.target.generation + 1,
+                ..self.target.clone()
+            };
         }
     }
 
@@ -71,7 +81,8 @@ impl World {
                 self.set(replicas);
             }
             Step::CallHook(call) => {
-                self.done.extend((answer == Reply::Done).then_some((call.hook, call.old_replicas, call.new_replicas)));
+                self.done
+                    .extend((answer == Reply::Done).then_some((call.hook, call.old_replicas, call.new_replicas)));
                 self.take(answered(&self.scaler, &HookAnswer::new(answer, ""), self.now), answer);
             }
             Step::Store(status) => {
@@ -97,14 +108,20 @@ impl World {
         assert!(from == to || legal, "{from:?} -> {to:?}");
         if old.target_uid.is_some() && new.replicas != old.replicas {
             assert_eq!((from, to), (PreScaling, Scaling));
-            assert_eq!(self.done.last(), Some(&(HookName::PreScale, old.replicas, new.replicas)));
+            assert_eq!(
+                self.done.last(),
+                Some(&(HookName::PreScale, old.replicas, new.replicas))
+            );
         }
         if let Some((old, new)) = old.operation.zip(new.operation) {
             assert_eq!((old.from, old.to), (new.from, new.to));
         }
         let details = new.state.details.clone().unwrap_or_default();
         assert_eq!(details.previous_replicas.is_some(), matches!(to, Scaling | PostScaling));
-        assert_eq!((details.failed_in.is_some(), details.reason.is_some()), (to == Failed, to == Failed));
+        assert_eq!(
+            (details.failed_in.is_some(), details.reason.is_some()),
+            (to == Failed, to == Failed)
+        );
     }
 
     fn reconcile(&mut self, answer: Reply) {
@@ -128,13 +145,24 @@ fn a_change_in_mid_operation_becomes_the_next_operation() {
     let mut world = World::new();
     world.apply(Event::Want(2));
     world.reconcile(Reply::InProgress);
-    let Step::CallHook(call) = next(&world.scaler, Ok(&world.target), world.now) else { panic!() };
+    let Step::CallHook(call) = next(&world.scaler, Ok(&world.target), world.now) else {
+        panic!()
+    };
     assert_eq!((call.direction, call.ordinals), (Direction::Down, vec![2]));
     world.apply(Event::Want(1));
     world.run(Reply::Done);
     let (pre, post) = (HookName::PreScale, HookName::PostScale);
     assert_eq!(world.done, [(pre, 3, 2), (post, 3, 2), (pre, 2, 1), (post, 2, 1)]);
-    assert_eq!(world.stages[..5], [Stage::Idle, Stage::PreScaling, Stage::Scaling, Stage::PostScaling, Stage::Idle]);
+    assert_eq!(
+        world.stages[..5],
+        [
+            Stage::Idle,
+            Stage::PreScaling,
+            Stage::Scaling,
+            Stage::PostScaling,
+            Stage::Idle
+        ]
+    );
 }
 
 #[test]
@@ -164,11 +192,20 @@ fn each_stage_fails_at_its_deadline_and_a_retry_runs_what_is_owed() {
 #[test]
 fn edits_are_put_back_until_they_keep_coming() {
     let mut world = World::new();
-    for (minutes, replicas, contested) in [(0, 3, false), (61, 3, false), (1, 3, false), (1, 3, false), (1, 9, true)] {
+    for (minutes, replicas, contested) in [
+        (0, 3, false),
+        (61, 3, false),
+        (1, 3, false),
+        (1, 3, false),
+        (1, 9, true),
+    ] {
         world.apply(Event::Minutes(minutes));
         world.apply(Event::Edit(9));
         world.run(Reply::Done);
-        assert_eq!((world.target.replicas, world.status().conditions.holds(CONTESTED)), (replicas, contested));
+        assert_eq!(
+            (world.target.replicas, world.status().conditions.holds(CONTESTED)),
+            (replicas, contested)
+        );
     }
 }
 
@@ -177,20 +214,41 @@ fn a_workload_that_goes_or_is_replaced_fails_the_operation() {
     let mut world = World::new();
     world.apply(Event::Want(1));
     world.reconcile(Reply::InProgress);
-    let Step::Store(status) = next(&world.scaler, Err(&("TargetNotFound", "gone".into())), world.now) else { panic!() };
-    assert_eq!((status.state.state, status.conditions.holds(READY)), (Stage::Failed, false));
-    let newcomer = Target { uid: "b".into(), replicas: 7, ..world.target.clone() };
-    let Step::Store(status) = next(&world.scaler, Ok(&newcomer), world.now) else { panic!() };
-    assert_eq!((status.state.state, status.replicas, status.operation), (Stage::Failed, 7, None));
+    let Step::Store(status) = next(&world.scaler, Err(&("TargetNotFound", "gone".into())), world.now) else {
+        panic!()
+    };
+    assert_eq!(
+        (status.state.state, status.conditions.holds(READY)),
+        (Stage::Failed, false)
+    );
+    let newcomer = Target {
+        uid: "b".into(),
+        replicas: 7,
+        ..world.target.clone()
+    };
+    let Step::Store(status) = next(&world.scaler, Ok(&newcomer), world.now) else {
+        panic!()
+    };
+    assert_eq!(
+        (status.state.state, status.replicas, status.operation),
+        (Stage::Failed, 7, None)
+    );
 }
 
 #[test]
 fn a_workload_beyond_the_largest_count_is_not_adopted() {
     let mut world = World::new();
-    world.target = Target { uid: "huge".into(), replicas: i32::MAX, ..world.target };
+    world.target = Target {
+        uid: "huge".into(),
+        replicas: i32::MAX,
+        ..world.target
+    };
     world.run(Reply::Done);
     assert_eq!(
-        (world.status().conditions.get(READY).unwrap().reason.as_str(), world.done.len()),
+        (
+            world.status().conditions.get(READY).unwrap().reason.as_str(),
+            world.done.len()
+        ),
         ("TargetTooLarge", 0)
     );
 }

@@ -18,7 +18,14 @@ use crate::{
 };
 
 /// Kubernetes makes these itself, or they lie outside a namespace.
-const NOT_DEPLOYABLE: [&str; 6] = ["Node", "Endpoints", "EndpointSlice", "Event", "ReplicaSet", "ControllerRevision"];
+const NOT_DEPLOYABLE: [&str; 6] = [
+    "Node",
+    "Endpoints",
+    "EndpointSlice",
+    "Event",
+    "ReplicaSet",
+    "ControllerRevision",
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -63,7 +70,9 @@ fn default_name() -> String {
 
 /// The app as written or, for a built-in one, that with the written fields in place of its own.
 pub fn template(written: &Value) -> Result<Value, Invalid> {
-    let Some(builtin) = written.get("builtin").filter(|name| !name.is_null()) else { return Ok(written.clone()) };
+    let Some(builtin) = written.get("builtin").filter(|name| !name.is_null()) else {
+        return Ok(written.clone());
+    };
     let mut template = library::app(builtin.as_str().unwrap_or_default())?;
     if let Some((fields, own)) = template.as_object_mut().zip(written.as_object()) {
         let is_given = |(key, value): &(String, Value)| !value.is_null() || !fields.contains_key(key);
@@ -76,7 +85,9 @@ pub fn template(written: &Value) -> Result<Value, Invalid> {
 /// For each of the app's names, the choices.
 pub fn names(template: &Value) -> Result<BTreeMap<String, Vec<Value>>, Invalid> {
     let written = template.get("names").filter(|names| !names.is_null());
-    written.map_or(Ok(BTreeMap::new()), input::decode).map_err(|invalid| invalid.within("names"))
+    written
+        .map_or(Ok(BTreeMap::new()), input::decode)
+        .map_err(|invalid| invalid.within("names"))
 }
 
 impl App {
@@ -84,30 +95,51 @@ impl App {
         let app: Self = input::with_defaults(&variables.fill(template)?, input::decode_as_yaml)?;
         let deploys = !app.servers.is_empty() || !app.manifests.is_empty() || !app.patches.is_empty();
         match (&app.namespace, &app.workloads) {
-            _ if app.servers.iter().any(|server| server.namespace.is_some()) => {
-                Err(Invalid::new("servers", "a Server takes no namespace here: each episode has its own"))
-            }
-            (Some(_), _) if deploys => Err(Invalid::new("namespace", "nothing is deployed into an existing namespace")),
-            (Some(name), _) if template["namespace"] != **name || !labels::is_object_name(name) => {
-                Err(Invalid::new("namespace", "write a namespace's name out, without variables"))
-            }
+            _ if app.servers.iter().any(|server| server.namespace.is_some()) => Err(Invalid::new(
+                "servers",
+                "a Server takes no namespace here: each episode has its own",
+            )),
+            (Some(_), _) if deploys => Err(Invalid::new(
+                "namespace",
+                "nothing is deployed into an existing namespace",
+            )),
+            (Some(name), _) if template["namespace"] != **name || !labels::is_object_name(name) => Err(Invalid::new(
+                "namespace",
+                "write a namespace's name out, without variables",
+            )),
             (None, Some(_)) => Err(Invalid::new("workloads", "only an existing namespace takes this")),
             (None, _) if !app.allow.is_empty() => Err(Invalid::new("allow", "only an existing namespace takes this")),
             (None, None) if !deploys => Err(Invalid::new("", "give builtin, servers, manifests or namespace")),
-            _ => app.traffic.check().map_err(|invalid| invalid.within("traffic")).map(|()| app),
+            _ => app
+                .traffic
+                .check()
+                .map_err(|invalid| invalid.within("traffic"))
+                .map(|()| app),
         }
     }
 
     /// In an order that is safe to create them in.
     pub fn objects(&self, namespace: &str) -> Result<Vec<Manifest>, Invalid> {
-        let names = render::App { name: &self.name, environment: "prod", namespace, cluster: None };
+        let names = render::App {
+            name: &self.name,
+            environment: "prod",
+            namespace,
+            cluster: None,
+        };
         let is_namespace = |object: &Value| object["kind"] == "Namespace";
-        let read = |object: &Value| (!is_namespace(object)).then(|| deployable(object, namespace)).transpose();
+        let read = |object: &Value| {
+            (!is_namespace(object))
+                .then(|| deployable(object, namespace))
+                .transpose()
+        };
         let rendered = render::render(&self.servers, &names)?;
         let rendered = rendered.iter().map(read).collect::<Result<Vec<_>, Invalid>>();
         let rendered = rendered.map_err(|invalid| Invalid::new("servers", invalid))?;
-        let mut objects: Vec<Manifest> =
-            rendered.into_iter().chain(each("manifests", &self.manifests, read)?).flatten().collect();
+        let mut objects: Vec<Manifest> = rendered
+            .into_iter()
+            .chain(each("manifests", &self.manifests, read)?)
+            .flatten()
+            .collect();
         for (index, patch) in self.patches.iter().enumerate() {
             apply(patch, &mut objects).map_err(|invalid| invalid.within(&format!("patches[{index}]")))?;
         }
@@ -119,15 +151,27 @@ impl App {
 /// Bindings follow their roles. Workloads go after all but their scalers: a pod that looks up a Service too early may
 /// have the miss cached by DNS.
 pub fn rank(Manifest { kind, .. }: &Manifest) -> (bool, bool, bool) {
-    (*kind == kinds::SCALER, pods::spec_path(*kind).is_some(), kind.name == "RoleBinding")
+    (
+        *kind == kinds::SCALER,
+        pods::spec_path(*kind).is_some(),
+        kind.name == "RoleBinding",
+    )
 }
 
 fn apply(Patch { kind, name, patch }: &Patch, objects: &mut [Manifest]) -> Result<(), Invalid> {
-    let names: Vec<String> =
-        objects.iter().filter(|found| found.kind == *kind).map(|found| found.name.clone()).collect();
-    let target = objects.iter_mut().find(|found| found.kind == *kind && found.name == *name);
+    let names: Vec<String> = objects
+        .iter()
+        .filter(|found| found.kind == *kind)
+        .map(|found| found.name.clone())
+        .collect();
+    let target = objects
+        .iter_mut()
+        .find(|found| found.kind == *kind && found.name == *name);
     let target = target.ok_or_else(|| Invalid::new("name", input::unknown(kind.name, name, &names)))?;
-    merge(&mut target.object, &conformed(*kind, patch).map_err(|invalid| invalid.within("patch"))?);
+    merge(
+        &mut target.object,
+        &conformed(*kind, patch).map_err(|invalid| invalid.within("patch"))?,
+    );
     Ok(())
 }
 
@@ -143,7 +187,10 @@ pub fn conformed(kind: Kind, written: &Value) -> Result<Value, Invalid> {
 pub fn deployable(written: &Value, namespace: &str) -> Result<Manifest, Invalid> {
     let Manifest { kind, name, object } = Manifest::parse(written.clone())?;
     if NOT_DEPLOYABLE.contains(&kind.name) {
-        return Err(Invalid::new("kind", format!("an episode cannot deploy a {}", kind.name)));
+        return Err(Invalid::new(
+            "kind",
+            format!("an episode cannot deploy a {}", kind.name),
+        ));
     }
     let mut object = conformed(kind, &object)?;
     let mut ours = serde_json::json!({"apiVersion": kind.api_version, "kind": kind.name, "status": null, "metadata": {
@@ -153,7 +200,12 @@ pub fn deployable(written: &Value, namespace: &str) -> Result<Manifest, Invalid>
         ours["spec"] = serde_json::json!({"clusterIP": null, "clusterIPs": null});
     }
     merge(&mut object, &ours);
-    for subject in object.get_mut("subjects").and_then(Value::as_array_mut).into_iter().flatten() {
+    for subject in object
+        .get_mut("subjects")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         if subject["kind"] == "ServiceAccount" {
             subject["namespace"] = namespace.into();
         }
@@ -163,8 +215,16 @@ pub fn deployable(written: &Value, namespace: &str) -> Result<Manifest, Invalid>
 
 /// The Deployments and StatefulSets that want replicas, and how many.
 pub fn sizes(objects: &[Manifest]) -> BTreeMap<String, i32> {
-    let workloads = objects.iter().filter(|found| [kinds::DEPLOYMENT, kinds::STATEFUL_SET].contains(&found.kind));
-    let size =
-        |found: &Manifest| found.object["spec"]["replicas"].as_i64().map_or(1, |count| count.clamp(0, 65535) as i32);
-    workloads.map(|found| (found.name.clone(), size(found))).filter(|(_, size)| *size > 0).collect()
+    let workloads = objects
+        .iter()
+        .filter(|found| [kinds::DEPLOYMENT, kinds::STATEFUL_SET].contains(&found.kind));
+    let size = |found: &Manifest| {
+        found.object["spec"]["replicas"]
+            .as_i64()
+            .map_or(1, |count| count.clamp(0, 65535) as i32)
+    };
+    workloads
+        .map(|found| (found.name.clone(), size(found)))
+        .filter(|(_, size)| *size > 0)
+        .collect()
 }

@@ -28,8 +28,14 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Scenario>, Invalid> {
     let mut scenarios: Vec<Scenario> = Vec::new();
     for document in located::documents(bytes)? {
         let checked = decode(&document.value).and_then(|scenario| {
-            if scenarios.iter().any(|earlier| earlier.metadata.name == scenario.metadata.name) {
-                return Err(Invalid::new("metadata.name", "an earlier Scenario of the file has this name"));
+            if scenarios
+                .iter()
+                .any(|earlier| earlier.metadata.name == scenario.metadata.name)
+            {
+                return Err(Invalid::new(
+                    "metadata.name",
+                    "an earlier Scenario of the file has this name",
+                ));
             }
             let checked = super::validate(&scenario.spec).and_then(|valid| valid.wrong_name.map_or(Ok(()), Err));
             checked.map(|()| scenario).map_err(|invalid| invalid.within("spec"))
@@ -44,14 +50,30 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Scenario>, Invalid> {
 
 pub fn decode(document: &Value) -> Result<Scenario, Invalid> {
     if let Some(kind) = document["kind"].as_str().filter(|kind| *kind != "Scenario") {
-        let hint = if kind.parse::<Kind>().is_ok() { ": an app's objects go under spec.app.manifests" } else { "" };
-        return Err(Invalid::new("kind", format!("expected \"Scenario\", not {:?}{hint}", input::clip(kind, 80))));
+        let hint = if kind.parse::<Kind>().is_ok() {
+            ": an app's objects go under spec.app.manifests"
+        } else {
+            ""
+        };
+        return Err(Invalid::new(
+            "kind",
+            format!("expected \"Scenario\", not {:?}{hint}", input::clip(kind, 80)),
+        ));
     }
-    let Written { api_version, kind, metadata, spec, .. } = input::with_defaults(document, input::decode)?;
+    let Written {
+        api_version,
+        kind,
+        metadata,
+        spec,
+        ..
+    } = input::with_defaults(document, input::decode)?;
     match metadata.name {
         _ if api_version != API_VERSION => Err(Invalid::new("apiVersion", format!("a {kind}'s is {API_VERSION}"))),
         Some(name) if labels::is_object_name(&name) => Ok(Scenario::new(&name, spec)),
-        _ => Err(Invalid::new("metadata.name", "give a name of lower-case letters, digits and '-'")),
+        _ => Err(Invalid::new(
+            "metadata.name",
+            "give a name of lower-case letters, digits and '-'",
+        )),
     }
 }
 
@@ -69,7 +91,9 @@ mod tests {
         for saved in [
             format!("\u{FEFF}{}", EXAMPLE.replace('\n', "\r\n")),
             format!("---\n# a note\n---\n{EXAMPLE}\n---\n"),
-            serde_json::to_string_pretty(&json!(clean[0])).unwrap().replace("  ", "\t"),
+            serde_json::to_string_pretty(&json!(clean[0]))
+                .unwrap()
+                .replace("  ", "\t"),
         ] {
             assert_eq!(json!(read(saved.as_bytes()).unwrap()), json!(clean));
         }
@@ -105,7 +129,10 @@ mod tests {
             ("[".repeat(100_000), "the nesting is too deep"),
             (format!("{EXAMPLE}---\nkind: Deployment\n"), "spec.app.manifests"),
             (format!("{EXAMPLE}---\n{EXAMPLE}"), "has this name"),
-            (EXAMPLE.replace("kind: Scenario", "kind: SCENARIO"), r#"expected "Scenario", not "SCENARIO""#),
+            (
+                EXAMPLE.replace("kind: Scenario", "kind: SCENARIO"),
+                r#"expected "Scenario", not "SCENARIO""#,
+            ),
             (
                 EXAMPLE.replace("name: wrong-port", "name:\u{A0}wrong-port"),
                 "line 5: write a plain space for the no-break",
@@ -123,16 +150,28 @@ mod tests {
             "  description:\n  needs:\n  split:\n  maxSteps:\n  hold:\n  cures:\n  alternatives:\n  startBroken:\n";
         let description = EXAMPLE.lines().find(|line| line.contains("description:")).unwrap();
         let file = (EXAMPLE.replace(&format!("{description}\n"), empty))
-            .replace("  app:\n", "  app:\n    name:\n    builtin:\n    names:\n    patches:\n")
+            .replace(
+                "  app:\n",
+                "  app:\n    name:\n    builtin:\n    names:\n    patches:\n",
+            )
             .replace("    traffic:\n", "    traffic:\n      sample:\n")
             .replace("service: web,", "service: web, port: ,")
             .replace("requestsFail: true", "requestsFail: true, healthy: ");
-        let (spec, clean) =
-            (read(file.as_bytes()).unwrap().remove(0).spec, read(EXAMPLE.as_bytes()).unwrap().remove(0).spec);
-        assert_eq!((&*spec.description, spec.max_steps, spec.hold), ("", clean.max_steps, clean.hold));
+        let (spec, clean) = (
+            read(file.as_bytes()).unwrap().remove(0).spec,
+            read(EXAMPLE.as_bytes()).unwrap().remove(0).spec,
+        );
+        assert_eq!(
+            (&*spec.description, spec.max_steps, spec.hold),
+            ("", clean.max_steps, clean.hold)
+        );
 
         for (from, to, words) in [
-            ("difficulty: medium", "difficulty:", "spec.difficulty: this field is required"),
+            (
+                "difficulty: medium",
+                "difficulty:",
+                "spec.difficulty: this field is required",
+            ),
             ("coreActions: true", "coreAction:", "no field \"coreAction\""),
             ("contains: records", "contains: records, more", "no field \"more\""),
         ] {

@@ -13,8 +13,15 @@ use crate::{
 };
 
 /// Kubernetes names these after their owners.
-const GENERATED: [&str; 7] =
-    ["Pod", "ReplicaSet", "ControllerRevision", "Job", "PersistentVolumeClaim", "Endpoints", "EndpointSlice"];
+const GENERATED: [&str; 7] = [
+    "Pod",
+    "ReplicaSet",
+    "ControllerRevision",
+    "Job",
+    "PersistentVolumeClaim",
+    "Endpoints",
+    "EndpointSlice",
+];
 /// What every episode's namespace has.
 const GIVEN: [(&str, &str); 5] = [
     ("ServiceAccount", "default"),
@@ -46,7 +53,9 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn pod_spec(kind: Kind, object: &Value) -> &Value {
-    pods::spec_path(kind).and_then(|path| object.pointer(path)).unwrap_or(&Value::Null)
+    pods::spec_path(kind)
+        .and_then(|path| object.pointer(path))
+        .unwrap_or(&Value::Null)
 }
 
 impl Inventory {
@@ -57,27 +66,43 @@ impl Inventory {
     }
 
     pub fn add_all(&mut self, objects: &[Manifest]) {
-        objects.iter().for_each(|Manifest { kind, name, object }| self.add(*kind, name, object));
+        objects
+            .iter()
+            .for_each(|Manifest { kind, name, object }| self.add(*kind, name, object));
     }
 
     /// `object` may be a patch.
     pub fn add(&mut self, kind: Kind, name: &str, object: &Value) {
         let ports = items(&object["spec"]["ports"]).filter_map(|port| port["port"].as_i64());
-        let containers = CONTAINER_LISTS.iter().flat_map(|list| items(&pod_spec(kind, object)[list]));
+        let containers = CONTAINER_LISTS
+            .iter()
+            .flat_map(|list| items(&pod_spec(kind, object)[list]));
         let containers = containers.filter_map(|container| container["name"].as_str().map(str::to_owned));
-        match self.objects.iter_mut().find(|entry| entry.kind == kind && entry.name == name) {
+        match self
+            .objects
+            .iter_mut()
+            .find(|entry| entry.kind == kind && entry.name == name)
+        {
             Some(entry) => {
                 entry.ports.extend(ports);
                 entry.containers.extend(containers);
             }
             None => {
                 let (ports, containers) = (ports.collect(), containers.collect());
-                self.objects.push(Entry { kind, name: name.to_owned(), ports, containers });
+                self.objects.push(Entry {
+                    kind,
+                    name: name.to_owned(),
+                    ports,
+                    containers,
+                });
             }
         }
         let creates = |rule: &&Value| items(&rule["verbs"]).any(|verb| verb == "create" || verb == "*");
-        let resources = items(&object["rules"]).filter(creates).flat_map(|rule| items(&rule["resources"]));
-        self.creatable.extend(resources.filter_map(Value::as_str).map(str::to_owned));
+        let resources = items(&object["rules"])
+            .filter(creates)
+            .flat_map(|rule| items(&rule["resources"]));
+        self.creatable
+            .extend(resources.filter_map(Value::as_str).map(str::to_owned));
         if object["roleRef"]["kind"] == "ClusterRole" {
             self.creatable.push("*".to_owned());
         }
@@ -88,12 +113,16 @@ impl Inventory {
         if self.entry(kind, name).is_none() {
             return Ok(());
         }
-        let path = pods::spec_path(kind).unwrap_or_default().trim_start_matches('/').replace('/', ".");
+        let path = pods::spec_path(kind)
+            .unwrap_or_default()
+            .trim_start_matches('/')
+            .replace('/', ".");
         for list in CONTAINER_LISTS {
             for (index, container) in items(&pod_spec(kind, patch)[list]).enumerate() {
                 if let Some(named) = container["name"].as_str().filter(|_| container["image"].is_null()) {
                     let field = format!("{path}.{list}[{index}].name");
-                    self.find_container(kind, name, named).map_err(|invalid| invalid.within(&field))?;
+                    self.find_container(kind, name, named)
+                        .map_err(|invalid| invalid.within(&field))?;
                 }
             }
         }
@@ -110,12 +139,17 @@ impl Inventory {
     }
 
     pub fn find_port(&self, service: &str, port: i32) -> Result<(), Invalid> {
-        let Some(Entry { ports, .. }) = self.entry(kinds::SERVICE, service) else { return Ok(()) };
+        let Some(Entry { ports, .. }) = self.entry(kinds::SERVICE, service) else {
+            return Ok(());
+        };
         if ports.is_empty() || ports.contains(&port.into()) {
             return Ok(());
         }
         let ports = Vec::from_iter(ports.iter().map(i64::to_string));
-        Err(Invalid::new("", format!("Service {service} has no port {port}; there are: {}", ports.join(", "))))
+        Err(Invalid::new(
+            "",
+            format!("Service {service} has no port {port}; there are: {}", ports.join(", ")),
+        ))
     }
 
     pub fn find_container(&self, kind: Kind, name: &str, container: &str) -> Result<(), Invalid> {
@@ -128,7 +162,9 @@ impl Inventory {
     }
 
     fn entry(&self, kind: Kind, name: &str) -> Option<&Entry> {
-        self.objects.iter().find(|entry| entry.kind == kind && entry.name == name)
+        self.objects
+            .iter()
+            .find(|entry| entry.kind == kind && entry.name == name)
     }
 
     fn find_among(&self, kinds: &[Kind], name: &str) -> Result<(), Invalid> {
@@ -150,6 +186,9 @@ impl Inventory {
             || matches!(kind.name, "Node" | "Event")
             || GIVEN.contains(&(kind.name, name))
             || GENERATED.contains(&kind.name) && self.objects.iter().any(is_named_after)
-            || self.creatable.iter().any(|resource| resource == kind.plural || resource == "*")
+            || self
+                .creatable
+                .iter()
+                .any(|resource| resource == kind.plural || resource == "*")
     }
 }

@@ -51,13 +51,19 @@ mod tests {
             &mut object,
             &json!({"env": [{"name": "A", "value": null}, {"name": "C"}], "args": ["c"], "gone": null, "new": {"x": null}}),
         );
-        assert_eq!(object, json!({"env": [{"name": "A"}, {"name": "B"}, {"name": "C"}], "args": ["c"], "new": {}}));
+        assert_eq!(
+            object,
+            json!({"env": [{"name": "A"}, {"name": "B"}, {"name": "C"}], "args": ["c"], "new": {}})
+        );
     }
 
     #[test]
     fn a_list_can_be_cleared_and_a_named_item_deleted() {
         let mut object = json!({"args": ["a"], "ports": [{"name": "http"}], "env": [{"name": "A"}, {"name": "B"}]});
-        merge(&mut object, &json!({"args": [], "ports": [], "env": [{"name": "A", "$patch": "delete"}]}));
+        merge(
+            &mut object,
+            &json!({"args": [], "ports": [], "env": [{"name": "A", "$patch": "delete"}]}),
+        );
         assert_eq!(object, json!({"args": [], "ports": [], "env": [{"name": "B"}]}));
     }
 }

@@ -27,7 +27,13 @@ pub fn check(plan: &Plan, starts_broken: bool) -> Result<(), Invalid> {
         take_step(step, &mut broken).map_err(|invalid| invalid.within(&format!("faults[{index}]")))?;
     }
     let mut repaired = broken.clone();
-    repaired.add_all(&created_by(rules.alternatives.iter().flat_map(|other| &other.repair).chain(&rules.repair)));
+    repaired.add_all(&created_by(
+        rules
+            .alternatives
+            .iter()
+            .flat_map(|other| &other.repair)
+            .chain(&rules.repair),
+    ));
 
     // An app that starts broken need not answer before its repair.
     traffic(plan, if starts_broken { &repaired } else { &deployed }, &repaired).map_err(within("app.traffic"))?;
@@ -35,9 +41,14 @@ pub fn check(plan: &Plan, starts_broken: bool) -> Result<(), Invalid> {
     if let Some(name) = &rules.recurring {
         broken.find(kinds::CRON_JOB, name).map_err(within("recurring"))?;
     }
-    each("causes", &rules.causes, |root| cause(root, &repaired, steps).map_err(within("object")))?;
+    each("causes", &rules.causes, |root| {
+        cause(root, &repaired, steps).map_err(within("object"))
+    })?;
     repair(&rules.repair, broken.clone())?;
-    each("alternatives", &rules.alternatives, |other| repair(&other.repair, broken.clone())).map(drop)
+    each("alternatives", &rules.alternatives, |other| {
+        repair(&other.repair, broken.clone())
+    })
+    .map(drop)
 }
 
 /// Whether the Services are there that must answer before the faults go in. `existing` is what is not deployed.
@@ -47,16 +58,22 @@ pub fn check_services(plan: &Plan, existing: &[Manifest]) -> Result<(), Invalid>
     let traffic = &plan.rules.traffic;
     match plan.unstarted {
         Some(_) => traffic.seed.iter().try_for_each(|sent| request(sent, &known)),
-        None => traffic.write.iter().chain(&traffic.require).try_for_each(|sent| request(sent, &known)),
+        None => traffic
+            .write
+            .iter()
+            .chain(&traffic.require)
+            .try_for_each(|sent| request(sent, &known)),
     }
 }
 
 /// The objects that these actions apply.
 pub fn created_by<'a>(actions: impl IntoIterator<Item = &'a Value>) -> Vec<Manifest> {
-    let applied = actions.into_iter().filter_map(|action| match Move::parse(action).ok()?.action {
-        Action::Apply(apply) => apply.objects().ok(),
-        _ => None,
-    });
+    let applied = actions
+        .into_iter()
+        .filter_map(|action| match Move::parse(action).ok()?.action {
+            Action::Apply(apply) => apply.objects().ok(),
+            _ => None,
+        });
     applied.flatten().collect()
 }
 
@@ -80,13 +97,18 @@ fn within(field: &str) -> impl Fn(Invalid) -> Invalid {
 fn traffic(Plan { rules, steps, .. }: &Plan, first: &Inventory, ever: &Inventory) -> Result<(), Invalid> {
     let traffic = &rules.traffic;
     for (field, sent) in [("write", &traffic.write), ("seed", &traffic.seed)] {
-        sent.iter().try_for_each(|sent| request(sent, first)).map_err(within(field))?;
+        sent.iter()
+            .try_for_each(|sent| request(sent, first))
+            .map_err(within(field))?;
     }
     if let Some(store) = &traffic.read {
         first.find_workload(&store.workload).map_err(within("read.workload"))?;
     }
     // Each overload has added a request, which is checked with its fault.
-    let loads = steps.iter().filter(|step| matches!(step, Step::Fault(fault) if fault.load.is_some())).count();
+    let loads = steps
+        .iter()
+        .filter(|step| matches!(step, Step::Fault(fault) if fault.load.is_some()))
+        .count();
     let written = &traffic.require[..traffic.require.len().saturating_sub(loads)];
     each("require", written, |sent| request(sent, first))?;
     each("sample", &traffic.sample, |sent| request(sent, ever)).map(drop)
@@ -122,7 +144,9 @@ fn fault(spec: &FaultSpec, known: &mut Inventory) -> Result<(), Invalid> {
     spec.peer.iter().try_for_each(find).map_err(within("peer.name"))?;
     let (kind, name) = (spec.target.kind.kind(), &spec.target.name);
     if let Some(container) = &spec.container {
-        known.find_container(kind, name, container).map_err(within("container"))?;
+        known
+            .find_container(kind, name, container)
+            .map_err(within("container"))?;
     }
     if let Some(load) = &spec.load {
         known.find_port(name, load.port).map_err(within("load.port"))?;
@@ -130,11 +154,15 @@ fn fault(spec: &FaultSpec, known: &mut Inventory) -> Result<(), Invalid> {
     each("abortWhen", &spec.abort_when, |condition| {
         match (&condition.namespace, &condition.workload, &condition.http) {
             (None, Some(workload), _) => known.find_workload(workload).map_err(within("workload")),
-            (None, _, Some(http)) => known.find(kinds::SERVICE, &http.service).map_err(within("http.service")),
+            (None, _, Some(http)) => known
+                .find(kinds::SERVICE, &http.service)
+                .map_err(within("http.service")),
             _ => Ok(()),
         }
     })?;
-    spec.patch.as_ref().map_or(Ok(()), |change| patch(kind, name, change, known))
+    spec.patch
+        .as_ref()
+        .map_or(Ok(()), |change| patch(kind, name, change, known))
 }
 
 fn patch(kind: Kind, name: &str, change: &Value, known: &mut Inventory) -> Result<(), Invalid> {
@@ -149,11 +177,17 @@ fn symptom(symptom: &Symptom, known: &Inventory) -> Result<(), Invalid> {
     if let Some(name) = &symptom.down {
         known.find_workload(name).map_err(within("down"))?;
     }
-    symptom.failed_scaler.iter().try_for_each(|name| known.find(kinds::SCALER, name)).map_err(within("failedScaler"))
+    symptom
+        .failed_scaler
+        .iter()
+        .try_for_each(|name| known.find(kinds::SCALER, name))
+        .map_err(within("failedScaler"))
 }
 
 fn cause(root: &RootCause, known: &Inventory, steps: &[Step]) -> Result<(), Invalid> {
-    let Ok((kind, name)) = kinds::parse_reference(&root.object) else { return Ok(()) };
+    let Ok((kind, name)) = kinds::parse_reference(&root.object) else {
+        return Ok(());
+    };
     let is_referred_to = |step: &Step| {
         let written = match step {
             Step::Patch(step) => step.patch.to_string(),
@@ -243,11 +277,18 @@ mod tests {
 
     #[test]
     fn the_library_and_the_released_file_have_no_wrong_name() {
-        let (built_in, released) =
-            (library::scenarios().unwrap(), file::read(&released::read("scenarios.yaml")).unwrap());
+        let (built_in, released) = (
+            library::scenarios().unwrap(),
+            file::read(&released::read("scenarios.yaml")).unwrap(),
+        );
         assert!(built_in.len() >= 38 && released.len() == 2);
         for scenario in built_in.iter().chain(&released) {
-            assert_eq!(validate(&scenario.spec).unwrap().wrong_name, None, "{}", scenario.name_any());
+            assert_eq!(
+                validate(&scenario.spec).unwrap().wrong_name,
+                None,
+                "{}",
+                scenario.name_any()
+            );
         }
     }
 
@@ -260,30 +301,61 @@ mod tests {
             fault
         };
         for (pointer, value, field) in [
-            ("/app/traffic/require/0/service", json!("webb"), "app.traffic.require[0].service"),
-            ("/app/traffic/sample", json!([{"service": "webb"}]), "app.traffic.sample[0].service"),
+            (
+                "/app/traffic/require/0/service",
+                json!("webb"),
+                "app.traffic.require[0].service",
+            ),
+            (
+                "/app/traffic/sample",
+                json!([{"service": "webb"}]),
+                "app.traffic.sample[0].service",
+            ),
             ("/faults/0/name", json!("webb"), "faults[0].name"),
-            ("/faults/-", json!({"do": "restart", "kind": "deploy", "name": "webb"}), "faults[1].name"),
-            ("/faults/-", json!({"do": "await", "until": {"down": "webb"}}), "faults[1].until.down"),
-            ("/faults/-", kill(json!({"target": {"kind": "Deployment", "name": "webb"}})), "faults[1].target.name"),
+            (
+                "/faults/-",
+                json!({"do": "restart", "kind": "deploy", "name": "webb"}),
+                "faults[1].name",
+            ),
+            (
+                "/faults/-",
+                json!({"do": "await", "until": {"down": "webb"}}),
+                "faults[1].until.down",
+            ),
+            (
+                "/faults/-",
+                kill(json!({"target": {"kind": "Deployment", "name": "webb"}})),
+                "faults[1].target.name",
+            ),
             ("/faults/-", kill(json!({"container": "webb"})), "faults[1].container"),
             (
                 "/faults/-",
                 container_patch(json!({"name": "webb", "args": []})),
                 "faults[1].patch.spec.template.spec.containers[0].name",
             ),
-            ("/symptom/pod", json!({"workload": "webb", "status": "Running"}), "symptom.pod.workload"),
+            (
+                "/symptom/pod",
+                json!({"workload": "webb", "status": "Running"}),
+                "symptom.pod.workload",
+            ),
             ("/causes/0/object", json!("svc/webb"), "causes[0].object"),
             ("/repair/0/name", json!("webb"), "repair[0].name"),
             ("/repair/-", restart.clone(), "repair[1].deployment"),
-            ("/alternatives/-", json!({"name": "other", "repair": [restart]}), "alternatives[0].repair[0].deployment"),
+            (
+                "/alternatives/-",
+                json!({"name": "other", "repair": [restart]}),
+                "alternatives[0].repair[0].deployment",
+            ),
         ] {
             let wrong = wrong_name(&[(pointer, value)]).unwrap_or_else(|| panic!("{field} passed"));
             assert_eq!(wrong.field, field);
             assert!(wrong.message.contains(r#""webb" (did you mean "web"?)"#), "{wrong}");
         }
         let port = wrong_name(&[("/app/traffic/require/0/port", json!(8080))]).unwrap();
-        assert_eq!(port.to_string(), "app.traffic.require[0].port: Service web has no port 8080; there are: 80");
+        assert_eq!(
+            port.to_string(),
+            "app.traffic.require[0].port: Service web has no port 8080; there are: 80"
+        );
         let pod = wrong_name(&[("/repair/-", json!({"action_type": "delete_pod", "pod_name": "stroe-0"}))]).unwrap();
         assert!(pod.message.contains(r#"did you mean "store-0""#), "{pod}");
     }
@@ -296,14 +368,26 @@ mod tests {
         let role = json!({"kind": "Role", "metadata": {"name": "maker"}, "rules": [{"resources": ["configmaps"], "verbs": ["create"]}]});
         let reads_it = container_patch(json!({"name": "web", "envFrom": [{"configMapRef": {"name": "late"}}]}));
         for changes in [
-            vec![("/repair/-", delete("pod", "store-0")), ("/repair/-", delete("pvc", "data-store-0"))],
+            vec![
+                ("/repair/-", delete("pod", "store-0")),
+                ("/repair/-", delete("pvc", "data-store-0")),
+            ],
             vec![("/repair/-", delete("sa", "default"))],
             vec![("/repair/-", hpa), ("/repair/-", delete("hpa", "web"))],
-            vec![("/faults/-", json!({"do": "create", "manifest": map})), ("/repair/-", delete("cm", "late"))],
-            vec![("/repair/-", json!({"action_type": "apply", "manifest": map})), ("/repair/-", delete("cm", "late"))],
+            vec![
+                ("/faults/-", json!({"do": "create", "manifest": map})),
+                ("/repair/-", delete("cm", "late")),
+            ],
+            vec![
+                ("/repair/-", json!({"action_type": "apply", "manifest": map})),
+                ("/repair/-", delete("cm", "late")),
+            ],
             vec![("/app/manifests/-", role), ("/repair/-", delete("cm", "late"))],
             vec![("/faults/-", container_patch(json!({"name": "new", "image": "a"})))],
-            vec![("/faults/-", reads_it), ("/causes/-", json!({"object": "cm/late", "cause": "missing-configmap"}))],
+            vec![
+                ("/faults/-", reads_it),
+                ("/causes/-", json!({"object": "cm/late", "cause": "missing-configmap"})),
+            ],
         ] {
             assert_eq!(wrong_name(&changes), None);
         }
@@ -312,18 +396,32 @@ mod tests {
 
     #[test]
     fn a_wrong_name_refuses_a_file_and_only_a_wrong_service_stops_a_stored_scenario() {
-        let complaint = file::read(EXAMPLE.replace("Service/web", "Service/webb").as_bytes()).unwrap_err().to_string();
+        let complaint = file::read(EXAMPLE.replace("Service/web", "Service/webb").as_bytes())
+            .unwrap_err()
+            .to_string();
         let line = EXAMPLE.lines().position(|line| line.contains("Service/web")).unwrap() + 1;
-        assert!(complaint.starts_with(&format!("line {line}: spec.causes[0].object: no Service")), "{complaint}");
+        assert!(
+            complaint.starts_with(&format!("line {line}: spec.causes[0].object: no Service")),
+            "{complaint}"
+        );
 
         let start = |pointer: &str| {
-            let ctx = PlanContext { namespace: "ns", image: "image", workers: &[] };
+            let ctx = PlanContext {
+                namespace: "ns",
+                image: "image",
+                workers: &[],
+            };
             check_services(
                 &plan(&example(&[(pointer, json!("svc/webb"))]), &PlanOptions::default(), &ctx).unwrap(),
                 &[],
             )
         };
         assert_eq!(start("/causes/0/object"), Ok(()));
-        assert!(start("/app/traffic/require/0/service").unwrap_err().message.starts_with("no Service"));
+        assert!(
+            start("/app/traffic/require/0/service")
+                .unwrap_err()
+                .message
+                .starts_with("no Service")
+        );
     }
 }

@@ -79,7 +79,9 @@ type Pick<'a> = &'a dyn Fn(&str, usize) -> usize;
 pub fn plan(scenario: &ScenarioSpec, episode: &PlanOptions, ctx: &PlanContext<'_>) -> Result<Plan, Invalid> {
     let by_seed = |purpose: &str, count: usize| {
         let places = Vec::from_iter(0..count);
-        choose(episode.seed, &format!("{}/{purpose}", episode.scenario), &places).copied().unwrap_or_default()
+        choose(episode.seed, &format!("{}/{purpose}", episode.scenario), &places)
+            .copied()
+            .unwrap_or_default()
     };
     arrange_start(resolve(scenario, episode, ctx, &by_seed)?, scenario)
 }
@@ -99,21 +101,40 @@ pub fn validate(scenario: &ScenarioSpec) -> Result<Valid, Invalid> {
             return Err(Invalid::new("hold", format!("must be from 1s to {MAX_HOLD}")));
         }
         ScenarioSpec { time_limit, .. } if !within(*time_limit, MAX_TIME_LIMIT) => {
-            return Err(Invalid::new("timeLimit", format!("must be from 1s to {MAX_TIME_LIMIT}")));
+            return Err(Invalid::new(
+                "timeLimit",
+                format!("must be from 1s to {MAX_TIME_LIMIT}"),
+            ));
         }
         ScenarioSpec { max_steps, .. } if !(1..=MAX_STEPS).contains(max_steps) => {
             return Err(Invalid::new("maxSteps", format!("must be from 1 to {MAX_STEPS}")));
         }
         _ => {}
     }
-    let ctx = PlanContext { namespace: "validation", image: "image", workers: &["worker".to_owned()] };
+    let ctx = PlanContext {
+        namespace: "validation",
+        image: "image",
+        workers: &["worker".to_owned()],
+    };
     let own_names = app::names(&scenario.app).map_err(|invalid| invalid.within("app"))?;
-    let rounds = scenario.variables.values().chain(own_names.values()).map(Vec::len).max().unwrap_or(1).clamp(1, 20);
-    let episode = PlanOptions { draw_names: true, ..PlanOptions::default() };
+    let rounds = scenario
+        .variables
+        .values()
+        .chain(own_names.values())
+        .map(Vec::len)
+        .max()
+        .unwrap_or(1)
+        .clamp(1, 20);
+    let episode = PlanOptions {
+        draw_names: true,
+        ..PlanOptions::default()
+    };
     let mut valid = Valid::default();
     for round in 0..rounds {
         let plan = resolve(scenario, &episode, &ctx, &|_, count| round % count.max(1))?;
-        valid.wrong_name = valid.wrong_name.or_else(|| names::check(&plan, scenario.start_broken).err());
+        valid.wrong_name = valid
+            .wrong_name
+            .or_else(|| names::check(&plan, scenario.start_broken).err());
         arrange_start(plan, scenario)?;
     }
     Ok(valid)
@@ -136,9 +157,14 @@ fn variables(
 ) -> Result<Variables, Invalid> {
     let mut given = Variables(BTreeMap::from([("image".to_owned(), ctx.image.into())]));
     let node = ctx.workers.get(pick("node", ctx.workers.len()));
-    given.0.extend(node.map(|node| ("node".to_owned(), node.as_str().into())));
+    given
+        .0
+        .extend(node.map(|node| ("node".to_owned(), node.as_str().into())));
     let chosen = |name: &str, choices: &[Value]| {
-        choices.get(pick(name, choices.len())).cloned().ok_or_else(|| Invalid::new("", "give at least one choice"))
+        choices
+            .get(pick(name, choices.len()))
+            .cloned()
+            .ok_or_else(|| Invalid::new("", "give at least one choice"))
     };
     for (name, choices) in app::names(app).map_err(|invalid| invalid.within("app"))? {
         let value = chosen(&name, &choices).map_err(|invalid| invalid.within(&format!("app.names.{name}")))?;
@@ -147,7 +173,10 @@ fn variables(
     let mut all = Variables(given.0.clone());
     for (name, choices) in &scenario.variables {
         let value = chosen(name, choices).and_then(|value| given.fill(&value));
-        all.0.insert(name.clone(), value.map_err(|invalid| invalid.within(&format!("variables.{name}")))?);
+        all.0.insert(
+            name.clone(),
+            value.map_err(|invalid| invalid.within(&format!("variables.{name}")))?,
+        );
     }
     Ok(all)
 }
@@ -165,18 +194,40 @@ fn resolve(
     let mut objects = app.objects(ctx.namespace).map_err(in_app)?;
     let isolated = isolated(scenario, &objects, &variables, pick).map_err(|invalid| invalid.within("isolate"))?;
     let isolated_on = variables.0.get("node").and_then(Value::as_str).zip(isolated.as_deref());
-    objects.iter_mut().for_each(|manifest| pods::prepare(manifest, isolated_on));
+    objects
+        .iter_mut()
+        .for_each(|manifest| pods::prepare(manifest, isolated_on));
 
     let time_limit = episode.time_limit.unwrap_or(scenario.time_limit);
-    let waits = if episode.is_prepared { PREPARED_LIFETIME } else { Duration::ZERO };
+    let waits = if episode.is_prepared {
+        PREPARED_LIFETIME
+    } else {
+        Duration::ZERO
+    };
     let lasts = HumanDuration(waits + time_limit.0 + FAULT_MARGIN);
-    let steps = each("faults", &scenario.faults, |written| step(scenario, variables.fill(written)?, ctx, lasts))?;
-    let faults = || steps.iter().filter_map(|step| if let Step::Fault(fault) = step { Some(fault) } else { None });
+    let steps = each("faults", &scenario.faults, |written| {
+        step(scenario, variables.fill(written)?, ctx, lasts)
+    })?;
+    let faults = || {
+        steps.iter().filter_map(|step| {
+            if let Step::Fault(fault) = step {
+                Some(fault)
+            } else {
+                None
+            }
+        })
+    };
     // An overload's requests stand for users'. Turning them away is no repair.
     let mut traffic = app.traffic.clone();
     traffic.require.extend(faults().filter_map(|fault| {
         let (service, load) = (fault.target.name.clone(), fault.load.as_ref()?);
-        Some(ServiceRequest { service, port: load.port, path: load.path.clone(), contains: None, bearer: None })
+        Some(ServiceRequest {
+            service,
+            port: load.port,
+            path: load.path.clone(),
+            contains: None,
+            bearer: None,
+        })
     }));
     let workloads = match &app.namespace {
         Some(_) => app.workloads.iter().flatten().map(|name| (name.clone(), 1)).collect(),
@@ -198,24 +249,51 @@ fn resolve(
         traffic,
         symptom: symptom(scenario, &variables).map_err(|invalid| invalid.within("symptom"))?,
         faults: faults().count() as i32,
-        recurring: scenario.recurring.as_deref().map(|name| text("recurring", name)).transpose()?,
+        recurring: scenario
+            .recurring
+            .as_deref()
+            .map(|name| text("recurring", name))
+            .transpose()?,
         causes: each("causes", &scenario.causes, |template| cause(&variables.fill(template)?))?,
         repair: actions(&scenario.repair, &variables)?,
-        alternatives: each("alternatives", &scenario.alternatives, |Alternative { name, repair }| {
-            Ok(Alternative { name: name.clone(), repair: actions(repair, &variables)? })
-        })?,
+        alternatives: each(
+            "alternatives",
+            &scenario.alternatives,
+            |Alternative { name, repair }| {
+                Ok(Alternative {
+                    name: name.clone(),
+                    repair: actions(repair, &variables)?,
+                })
+            },
+        )?,
         cures: scenario.cures.clone(),
     };
-    let named = steps.iter().filter_map(Step::node).chain(variables.0.get("node").and_then(Value::as_str));
+    let named = steps
+        .iter()
+        .filter_map(Step::node)
+        .chain(variables.0.get("node").and_then(Value::as_str));
     let nodes = named.filter(|_| rules.exclusive).map(str::to_owned).collect();
-    Ok(Plan { rules, objects, steps, unstarted: None, nodes })
+    Ok(Plan {
+        rules,
+        objects,
+        steps,
+        unstarted: None,
+        nodes,
+    })
 }
 
 /// Whatever the scenario breaks, the agent must be able to mend. The namespace's own objects are added later.
 fn first_scope(app: &App, steps: &[Step]) -> Scope {
-    let broken = steps.iter().filter_map(Step::target).filter(|(kind, _)| undo::KINDS.contains(kind));
+    let broken = steps
+        .iter()
+        .filter_map(Step::target)
+        .filter(|(kind, _)| undo::KINDS.contains(kind));
     let objects = broken.map(|(kind, name)| scope::reference(kind, name)).collect();
-    Scope { objects, allow: app.allow.clone(), ..Scope::default() }
+    Scope {
+        objects,
+        allow: app.allow.clone(),
+        ..Scope::default()
+    }
 }
 
 /// The Deployment that has a worker to itself.
@@ -227,7 +305,12 @@ fn isolated(
 ) -> Result<Option<String>, Invalid> {
     let stateless = objects.iter().filter(|manifest| manifest.kind == kinds::DEPLOYMENT);
     let stateless: Vec<String> = stateless.map(|manifest| manifest.name.clone()).collect();
-    match scenario.isolate.as_deref().map(|template| variables.fill_text(template)).transpose()? {
+    match scenario
+        .isolate
+        .as_deref()
+        .map(|template| variables.fill_text(template))
+        .transpose()?
+    {
         Some(wrong) if !stateless.contains(&wrong) => {
             Err(Invalid::new("", input::unknown("Deployment", &wrong, &stateless)))
         }
@@ -238,10 +321,16 @@ fn isolated(
 fn step(scenario: &ScenarioSpec, written: Value, ctx: &PlanContext<'_>, lasts: HumanDuration) -> Result<Step, Invalid> {
     let mut step = Step::read(written, ctx.namespace)?;
     if step.node().is_some() && !scenario.is_exclusive() {
-        return Err(Invalid::new("", "write `kind: Node` out: it decides whether the episode runs alone"));
+        return Err(Invalid::new(
+            "",
+            "write `kind: Node` out: it decides whether the episode runs alone",
+        ));
     }
     if scenario.existing_namespace().is_some() && !step.can_be_restored() {
-        return Err(Invalid::new("", "an existing namespace could not be put back after this"));
+        return Err(Invalid::new(
+            "",
+            "an existing namespace could not be put back after this",
+        ));
     }
     match &mut step {
         Step::Fault(fault) => {
@@ -257,10 +346,16 @@ fn step(scenario: &ScenarioSpec, written: Value, ctx: &PlanContext<'_>, lasts: H
 fn symptom(scenario: &ScenarioSpec, variables: &Variables) -> Result<Symptom, Invalid> {
     let read = |template: &Value| input::with_defaults(&variables.fill(template)?, input::decode::<Symptom>);
     let written = scenario.symptom.as_ref().map(read).transpose()?;
-    let well = Symptom { healthy: true, ..Symptom::default() };
+    let well = Symptom {
+        healthy: true,
+        ..Symptom::default()
+    };
     match written.filter(|symptom| *symptom != Symptom::default() && *symptom != well) {
         None if scenario.faults.is_empty() => Ok(well),
-        None => Err(Invalid::new("", "say what must be seen once the faults are in, such as `requestsFail: true`")),
+        None => Err(Invalid::new(
+            "",
+            "say what must be seen once the faults are in, such as `requestsFail: true`",
+        )),
         Some(_) if scenario.faults.is_empty() => Err(Invalid::new("", "a scenario without faults has no symptom")),
         Some(symptom) => Ok(symptom),
     }

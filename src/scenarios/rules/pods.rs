@@ -20,7 +20,10 @@ pub fn spec_path(kind: Kind) -> Option<&'static str> {
 
 /// `isolated_on` is a worker, and the workload that has it to itself. What the manifest sets itself is kept.
 pub fn prepare(Manifest { kind, name, object }: &mut Manifest, isolated_on: Option<(&str, &str)>) {
-    let Some(pod) = spec_path(*kind).and_then(|path| object.pointer_mut(path)).filter(|pod| pod.is_object()) else {
+    let Some(pod) = spec_path(*kind)
+        .and_then(|path| object.pointer_mut(path))
+        .filter(|pod| pod.is_object())
+    else {
         return;
     };
     let mut defaults = json!({
@@ -41,7 +44,13 @@ pub fn prepare(Manifest { kind, name, object }: &mut Manifest, isolated_on: Opti
     let for_ever = (["unreachable", "not-ready"].into_iter()).map(
         |state| json!({"key": format!("node.kubernetes.io/{state}"), "operator": "Exists", "effect": "NoExecute"}),
     );
-    pod["tolerations"] = pod["tolerations"].as_array().into_iter().flatten().cloned().chain(for_ever).collect();
+    pod["tolerations"] = pod["tolerations"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .cloned()
+        .chain(for_ever)
+        .collect();
     for list in ["containers", "initContainers"] {
         for container in pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
             // The policy puts the end of a crashed container's log where `describe` finds it.
@@ -62,5 +71,7 @@ fn fill_in(written: &mut Value, mut defaults: Value) {
 fn drop_empty_lists(written: &mut Value, defaults: &Value) {
     let Some(fields) = written.as_object_mut() else { return };
     fields.retain(|key, field| !(defaults[key].is_array() && field.as_array().is_some_and(Vec::is_empty)));
-    fields.iter_mut().for_each(|(key, field)| drop_empty_lists(field, &defaults[key]));
+    fields
+        .iter_mut()
+        .for_each(|(key, field)| drop_empty_lists(field, &defaults[key]));
 }

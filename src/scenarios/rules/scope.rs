@@ -37,11 +37,14 @@ impl Scope {
             let scaler =
                 scalers::rules::owner(&snapshot.scalers, kind, name).and_then(|found| found.metadata.name.as_deref());
             self.objects.insert(reference(kind, name));
-            self.objects.extend(settings.map(|(name, _)| reference(kinds::CONFIG_MAP, name)));
-            self.objects.extend(services.map(|name| reference(kinds::SERVICE, name)));
+            self.objects
+                .extend(settings.map(|(name, _)| reference(kinds::CONFIG_MAP, name)));
+            self.objects
+                .extend(services.map(|name| reference(kinds::SERVICE, name)));
             self.objects.extend(scaler.map(|name| reference(kinds::SCALER, name)));
             let secrets = workload.pod_spec().into_iter().flat_map(references::secrets);
-            self.secrets.extend(secrets.map(|secret| format!("{}/{name}/{secret}", kind.plural)));
+            self.secrets
+                .extend(secrets.map(|secret| format!("{}/{name}/{secret}", kind.plural)));
         }
     }
 
@@ -52,7 +55,10 @@ impl Scope {
     /// An autoscaler belongs to what it scales.
     pub fn covers(&self, kind: Kind, object: &Value) -> bool {
         let target = &object["spec"]["scaleTargetRef"];
-        let scaled = target["kind"].as_str().zip(target["name"].as_str()).map(|(kind, name)| format!("{kind}/{name}"));
+        let scaled = target["kind"]
+            .as_str()
+            .zip(target["name"].as_str())
+            .map(|(kind, name)| format!("{kind}/{name}"));
         self.has(kind, object["metadata"]["name"].as_str().unwrap_or_default())
             || scaled.is_some_and(|scaled| kind == kinds::HPA && self.objects.contains(&scaled))
     }
@@ -60,8 +66,14 @@ impl Scope {
     /// One rule for each name, since a rule with no names would stand for all.
     pub fn rules(&self) -> Vec<Value> {
         let rule = |verb: &str, resource: &str, name: &str| json!({"apiGroups": [GROUP], "resources": [resource], "resourceNames": [name], "verbs": [verb]});
-        let objects = self.objects.iter().filter_map(|object| kinds::parse_reference(object).ok());
-        let allowed = self.allow.iter().map(|what| rule("use", "allowances", json!(what).as_str().unwrap_or_default()));
+        let objects = self
+            .objects
+            .iter()
+            .filter_map(|object| kinds::parse_reference(object).ok());
+        let allowed = self
+            .allow
+            .iter()
+            .map(|what| rule("use", "allowances", json!(what).as_str().unwrap_or_default()));
         [rule("use", "scopes", "confined")]
             .into_iter()
             .chain(objects.map(|(kind, name)| rule("change", kind.plural, name)))
@@ -89,7 +101,9 @@ mod tests {
             Cached::share(found)
         };
         let service = |name: &str, selector: Value| {
-            Cached::share(object(json!({"metadata": {"name": name}, "spec": {"selector": selector}})))
+            Cached::share(object(
+                json!({"metadata": {"name": name}, "spec": {"selector": selector}}),
+            ))
         };
         let snapshot = Snapshot {
             deployments: vec![workload("web"), workload("db")],
@@ -102,9 +116,15 @@ mod tests {
         };
         let mut scope = Scope::default();
         scope.add_workloads(["web".to_owned()].iter(), &snapshot);
-        assert_eq!(json!(scope.objects), json!(["ConfigMap/web", "Deployment/web", "Service/front"]));
+        assert_eq!(
+            json!(scope.objects),
+            json!(["ConfigMap/web", "Deployment/web", "Service/front"])
+        );
         assert_eq!(json!(scope.secrets), json!(["deployments/web/web"]));
         let autoscaler = |name: &str| json!({"spec": {"scaleTargetRef": {"kind": "Deployment", "name": name}}});
-        assert_eq!(["web", "db"].map(|name| scope.covers(kinds::HPA, &autoscaler(name))), [true, false]);
+        assert_eq!(
+            ["web", "db"].map(|name| scope.covers(kinds::HPA, &autoscaler(name))),
+            [true, false]
+        );
     }
 }

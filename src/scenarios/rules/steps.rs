@@ -54,9 +54,16 @@ impl Step {
             "patch" => {
                 let Patch { kind, name, patch } = input::decode(&written)?;
                 let patch = app::conformed(kind, &patch).map_err(|invalid| invalid.within("patch"))?;
-                let mut keys = patch["spec"]["taints"].as_array().into_iter().flatten().map(|taint| &taint["key"]);
+                let mut keys = patch["spec"]["taints"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .map(|taint| &taint["key"]);
                 if let Some(key) = keys.find(|key| AUTOSCALER_TAINTS.iter().any(|known| *key == known)) {
-                    return Err(Invalid::new("patch", format!("the taint {key} is an autoscaler's, and would stay")));
+                    return Err(Invalid::new(
+                        "patch",
+                        format!("the taint {key} is an autoscaler's, and would stay"),
+                    ));
                 }
                 Ok(Self::Patch(Patch { kind, name, patch }))
             }
@@ -89,7 +96,9 @@ impl Step {
     }
 
     pub fn node(&self) -> Option<&str> {
-        self.target().filter(|(kind, _)| *kind == kinds::NODE).map(|(_, name)| name)
+        self.target()
+            .filter(|(kind, _)| *kind == kinds::NODE)
+            .map(|(_, name)| name)
     }
 
     /// Whether an existing namespace can be put back after it.
@@ -105,15 +114,27 @@ impl Step {
 fn fault(written: &Value) -> Result<FaultSpec, Invalid> {
     let mut fault: FaultSpec = input::with_defaults(written, input::decode)?;
     if (fault.r#type == FaultType::NodeNotReady) != (fault.target.kind == TargetKind::Node) {
-        return Err(Invalid::new("target.kind", "node-not-ready targets a Node, and no other type does"));
+        return Err(Invalid::new(
+            "target.kind",
+            "node-not-ready targets a Node, and no other type does",
+        ));
     }
     if (fault.r#type == FaultType::Patch) != fault.patch.is_some() {
-        return Err(Invalid::new("patch", "type patch needs this, and no other type takes it"));
+        return Err(Invalid::new(
+            "patch",
+            "type patch needs this, and no other type takes it",
+        ));
     }
     if (fault.r#type == FaultType::Overload) != fault.load.is_some() {
-        return Err(Invalid::new("load", "type overload needs this, and no other type takes it"));
+        return Err(Invalid::new(
+            "load",
+            "type overload needs this, and no other type takes it",
+        ));
     }
-    let patch = fault.patch.as_ref().map(|patch| app::conformed(fault.target.kind.kind(), patch));
+    let patch = fault
+        .patch
+        .as_ref()
+        .map(|patch| app::conformed(fault.target.kind.kind(), patch));
     fault.patch = patch.transpose().map_err(|invalid| invalid.within("patch"))?;
     Ok(fault)
 }

@@ -13,16 +13,38 @@ use crate::{
 };
 
 fn planned(scenario: &Scenario, episode: PlanOptions) -> Plan {
-    let ctx = PlanContext { namespace: "ns", image: "image", workers: &["a".to_owned(), "b".to_owned()] };
-    plan(&scenario.spec, &PlanOptions { scenario: scenario.name_any(), ..episode }, &ctx).unwrap()
+    let ctx = PlanContext {
+        namespace: "ns",
+        image: "image",
+        workers: &["a".to_owned(), "b".to_owned()],
+    };
+    plan(
+        &scenario.spec,
+        &PlanOptions {
+            scenario: scenario.name_any(),
+            ..episode
+        },
+        &ctx,
+    )
+    .unwrap()
 }
 
 fn seeded(scenario: &Scenario, seed: i64) -> Plan {
-    planned(scenario, PlanOptions { seed, ..PlanOptions::default() })
+    planned(
+        scenario,
+        PlanOptions {
+            seed,
+            ..PlanOptions::default()
+        },
+    )
 }
 
 fn named(name: &str) -> Scenario {
-    library::scenarios().unwrap().into_iter().find(|scenario| scenario.name_any() == name).unwrap()
+    library::scenarios()
+        .unwrap()
+        .into_iter()
+        .find(|scenario| scenario.name_any() == name)
+        .unwrap()
 }
 
 /// All that the episode writes to the cluster.
@@ -34,7 +56,12 @@ fn written(plan: &Plan) -> String {
         Step::Delete(named) | Step::Restart(named) => json!(named.name),
         Step::Await(_) => Value::Null,
     });
-    plan.objects.iter().map(|manifest| manifest.object.clone()).chain(steps).collect::<Value>().to_string()
+    plan.objects
+        .iter()
+        .map(|manifest| manifest.object.clone())
+        .chain(steps)
+        .collect::<Value>()
+        .to_string()
 }
 
 #[test]
@@ -43,7 +70,11 @@ fn the_library_has_every_difficulty_in_both_splits() {
     assert!(library.len() >= 36);
     for difficulty in [Difficulty::Easy, Difficulty::Medium, Difficulty::Hard] {
         for split in [Split::Train, Split::Test] {
-            assert!(library.iter().any(|found| (found.spec.difficulty, found.spec.split) == (difficulty, split)));
+            assert!(
+                library
+                    .iter()
+                    .any(|found| (found.spec.difficulty, found.spec.split) == (difficulty, split))
+            );
         }
     }
 }
@@ -54,7 +85,11 @@ fn the_seed_alone_decides_the_episode_and_seeds_differ() {
         validate(&scenario.spec).unwrap_or_else(|invalid| panic!("{}: {invalid}", scenario.name_any()));
         let episode = |seed| written(&seeded(&scenario, seed));
         assert_eq!(episode(5), episode(5));
-        assert!((0..5).map(episode).collect::<BTreeSet<_>>().len() > 1, "{}", scenario.name_any());
+        assert!(
+            (0..5).map(episode).collect::<BTreeSet<_>>().len() > 1,
+            "{}",
+            scenario.name_any()
+        );
     }
 }
 
@@ -62,7 +97,11 @@ fn the_seed_alone_decides_the_episode_and_seeds_differ() {
 fn nothing_that_an_agent_can_read_names_the_scenario() {
     for scenario in library::scenarios().unwrap() {
         let plan = seeded(&scenario, 1);
-        assert!(!written(&plan).contains(&scenario.name_any()), "{}", scenario.name_any());
+        assert!(
+            !written(&plan).contains(&scenario.name_any()),
+            "{}",
+            scenario.name_any()
+        );
         assert_eq!(plan.rules.objective, OBJECTIVE);
         assert!(!plan.rules.causes.is_empty(), "{}", scenario.name_any());
     }
@@ -70,27 +109,50 @@ fn nothing_that_an_agent_can_read_names_the_scenario() {
 
 #[test]
 fn a_scenario_claims_the_core_actions_exactly_when_a_listed_repair_needs_no_others() {
-    let core =
-        ["scale", "delete_pod", "patch", "rollout_restart", "set_hpa", "drain_node", "describe", "wait", "submit"];
+    let core = [
+        "scale",
+        "delete_pod",
+        "patch",
+        "rollout_restart",
+        "set_hpa",
+        "drain_node",
+        "describe",
+        "wait",
+        "submit",
+    ];
     for scenario in library::scenarios().unwrap() {
         let rules = seeded(&scenario, 1).rules;
-        let mut repairs = rules.alternatives.iter().map(|other| &other.repair).chain([&rules.repair]);
-        let suffices =
-            repairs.any(|repair| repair.iter().all(|action| core.iter().any(|name| action["action_type"] == *name)));
+        let mut repairs = rules
+            .alternatives
+            .iter()
+            .map(|other| &other.repair)
+            .chain([&rules.repair]);
+        let suffices = repairs.any(|repair| {
+            repair
+                .iter()
+                .all(|action| core.iter().any(|name| action["action_type"] == *name))
+        });
         assert_eq!(scenario.spec.core_actions, suffices, "{}", scenario.name_any());
     }
 }
 
 #[test]
 fn a_fault_outlasts_the_longest_episode_within_the_cap_on_faults() {
-    let longest = PlanOptions { time_limit: Some(MAX_TIME_LIMIT), ..PlanOptions::default() };
-    let Step::Fault(fault) = &planned(&named("node-not-ready"), longest).steps[0] else { panic!() };
+    let longest = PlanOptions {
+        time_limit: Some(MAX_TIME_LIMIT),
+        ..PlanOptions::default()
+    };
+    let Step::Fault(fault) = &planned(&named("node-not-ready"), longest).steps[0] else {
+        panic!()
+    };
     assert!(MAX_TIME_LIMIT < fault.duration && fault.duration <= HumanDuration::seconds(2 * 3600));
 }
 
 #[test]
 fn plain_manifests_keep_their_own_settings_and_lose_their_namespace() {
-    let scenario = file::read(include_bytes!("../../../examples/scenario.yaml")).unwrap().remove(0);
+    let scenario = file::read(include_bytes!("../../../examples/scenario.yaml"))
+        .unwrap()
+        .remove(0);
     let mut spec = scenario.spec.clone();
     let deployment = &mut spec.app["manifests"][0];
     deployment["metadata"]["namespace"] = "production".into();
@@ -101,11 +163,17 @@ fn plain_manifests_keep_their_own_settings_and_lose_their_namespace() {
     let pod = &object["spec"]["template"]["spec"];
     assert_eq!(object["metadata"]["namespace"], "ns");
     assert_eq!(
-        (&pod["securityContext"]["runAsUser"], &pod["securityContext"]["runAsNonRoot"]),
+        (
+            &pod["securityContext"]["runAsUser"],
+            &pod["securityContext"]["runAsNonRoot"]
+        ),
         (&json!(101), &json!(true))
     );
     assert_eq!(pod["containers"][0]["env"][0]["value"], "8080");
-    assert_eq!(pod["containers"][0]["securityContext"]["capabilities"]["drop"], json!(["ALL"]));
+    assert_eq!(
+        pod["containers"][0]["securityContext"]["capabilities"]["drop"],
+        json!(["ALL"])
+    );
     assert_eq!(plan.rules.workloads, [("web".to_owned(), 2)].into());
 }
 
@@ -114,11 +182,17 @@ fn a_mistake_in_a_scenario_is_named_by_its_path() {
     let good = named("crash-loop").spec;
     let with_server = |fields: Value| {
         let mut app = library::app("sample").unwrap();
-        app["servers"][0].as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        app["servers"][0]
+            .as_object_mut()
+            .unwrap()
+            .extend(fields.as_object().unwrap().clone());
         ScenarioSpec { app, ..good.clone() }
     };
     let with_app = |app| ScenarioSpec { app, ..good.clone() };
-    let with_fault = |fault| ScenarioSpec { faults: vec![fault], ..good.clone() };
+    let with_fault = |fault| ScenarioSpec {
+        faults: vec![fault],
+        ..good.clone()
+    };
     let odd = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a"}, "spec": {"template": {"spec": 1}}});
     let existing = json!({"namespace": "shop", "traffic": {"require": [{"service": "a", "port": 80, "path": "/"}]}});
     for (bad, field) in [
@@ -126,19 +200,49 @@ fn a_mistake_in_a_scenario_is_named_by_its_path() {
         (with_server(json!({"namespace": "default"})), "app.servers"),
         (with_server(json!({"extraResources": {"a": odd}})), "app.servers"),
         (with_app(json!({"builtin": "smaple"})), "app.builtin"),
-        (with_app(json!({"builtin": "sample", "namespace": "shop"})), "app.namespace"),
+        (
+            with_app(json!({"builtin": "sample", "namespace": "shop"})),
+            "app.namespace",
+        ),
         (with_app(json!({"builtin": "sample", "traffic": {}})), "app.traffic"),
         (
             with_app(json!({"builtin": "sample", "patches": [{"kind": "svc", "name": "x", "patch": {}}]})),
             "app.patches[0].name",
         ),
-        (ScenarioSpec { isolate: Some("store".into()), ..good.clone() }, "isolate"),
-        (ScenarioSpec { symptom: None, ..good.clone() }, "symptom"),
-        (ScenarioSpec { hold: HumanDuration::seconds(16), ..good.clone() }, "hold"),
-        (ScenarioSpec { causes: vec![json!({"object": "api", "cause": "quota"})], ..good.clone() }, "causes[0].object"),
+        (
+            ScenarioSpec {
+                isolate: Some("store".into()),
+                ..good.clone()
+            },
+            "isolate",
+        ),
+        (
+            ScenarioSpec {
+                symptom: None,
+                ..good.clone()
+            },
+            "symptom",
+        ),
+        (
+            ScenarioSpec {
+                hold: HumanDuration::seconds(16),
+                ..good.clone()
+            },
+            "hold",
+        ),
+        (
+            ScenarioSpec {
+                causes: vec![json!({"object": "api", "cause": "quota"})],
+                ..good.clone()
+            },
+            "causes[0].object",
+        ),
         (with_fault(json!({"type": "patch"})), "faults[0].target"),
         (with_fault(json!({"do": "pach"})), "faults[0].do"),
-        (with_fault(json!({"do": "patch", "kind": "no", "name": "a", "patch": {}})), "faults[0]"),
+        (
+            with_fault(json!({"do": "patch", "kind": "no", "name": "a", "patch": {}})),
+            "faults[0]",
+        ),
         (
             ScenarioSpec {
                 app: existing,
@@ -147,7 +251,13 @@ fn a_mistake_in_a_scenario_is_named_by_its_path() {
             },
             "faults[0]",
         ),
-        (ScenarioSpec { repair: vec![json!({"action_type": "${nope}"})], ..good.clone() }, "repair[0].action_type"),
+        (
+            ScenarioSpec {
+                repair: vec![json!({"action_type": "${nope}"})],
+                ..good.clone()
+            },
+            "repair[0].action_type",
+        ),
     ] {
         assert_eq!(validate(&bad).unwrap_err().field, field);
     }

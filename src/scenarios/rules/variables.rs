@@ -20,7 +20,9 @@ pub fn choose<'a, T>(seed: i64, purpose: &str, choices: &'a [T]) -> Option<&'a T
 /// For choices that come and go. The highest hash of the seed and a name wins, so a new choice takes only its own
 /// share of the seeds, and the others keep theirs.
 pub fn choose_by_name<T>(seed: i64, choices: &[T], name: impl Fn(&T) -> String) -> Option<&T> {
-    choices.iter().max_by_key(|choice| hash::sha256(format!("{seed}/scenario/{}", name(choice)).as_bytes()))
+    choices
+        .iter()
+        .max_by_key(|choice| hash::sha256(format!("{seed}/scenario/{}", name(choice)).as_bytes()))
 }
 
 /// An app with `stableNames` keeps only the first choice of each name, unless those names would tell a secret scenario.
@@ -29,7 +31,10 @@ pub fn narrow_names(mut app: Value, draw_names: bool) -> Value {
         && !draw_names
         && let Some(names) = app.get_mut("names").and_then(Value::as_object_mut)
     {
-        names.values_mut().filter_map(Value::as_array_mut).for_each(|choices| choices.truncate(1));
+        names
+            .values_mut()
+            .filter_map(Value::as_array_mut)
+            .for_each(|choices| choices.truncate(1));
     }
     app
 }
@@ -47,7 +52,10 @@ impl Variables {
             Value::Array(items) => input::each("", items, |item| self.fill(item)).map(Value::Array),
             Value::Object(fields) => (fields.iter())
                 .map(|(key, value)| {
-                    Ok((self.fill_text(key)?, self.fill(value).map_err(|invalid| invalid.within(key))?))
+                    Ok((
+                        self.fill_text(key)?,
+                        self.fill(value).map_err(|invalid| invalid.within(key))?,
+                    ))
                 })
                 .collect(),
             scalar => Ok(scalar.clone()),
@@ -62,7 +70,9 @@ impl Variables {
                 rest = after;
                 continue;
             }
-            let (name, tail) = after.split_once('}').ok_or_else(|| Invalid::new("", "a `${` has no `}`"))?;
+            let (name, tail) = after
+                .split_once('}')
+                .ok_or_else(|| Invalid::new("", "a `${` has no `}`"))?;
             let value = self.lookup(name)?;
             filled += before;
             filled += &value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -76,7 +86,12 @@ impl Variables {
         let found = keys.next().and_then(|first| self.0.get(first));
         found
             .and_then(|value| keys.try_fold(value, |value, key| value.get(key)))
-            .ok_or_else(|| Invalid::new("", input::unknown("variable", name, &self.0.keys().collect::<Vec<&String>>())))
+            .ok_or_else(|| {
+                Invalid::new(
+                    "",
+                    input::unknown("variable", name, &self.0.keys().collect::<Vec<&String>>()),
+                )
+            })
     }
 }
 
@@ -104,7 +119,11 @@ mod tests {
 
     /// The names of the workloads, for each of a few seeds.
     fn workloads(scenario: &Scenario, draw_names: bool) -> BTreeSet<Vec<String>> {
-        let ctx = PlanContext { namespace: "ns", image: "image", workers: &["a".to_owned(), "b".to_owned()] };
+        let ctx = PlanContext {
+            namespace: "ns",
+            image: "image",
+            workers: &["a".to_owned(), "b".to_owned()],
+        };
         let of_seed = |seed| {
             let episode = crate::scenarios::rules::PlanOptions {
                 draw_names,
@@ -114,7 +133,11 @@ mod tests {
             };
             let planned = plan(&scenario.spec, &episode, &ctx).unwrap();
             let names: Vec<String> = planned.rules.workloads.into_keys().collect();
-            let blamed = planned.rules.causes.iter().filter_map(|root| root.object.strip_prefix("Deployment/"));
+            let blamed = planned
+                .rules
+                .causes
+                .iter()
+                .filter_map(|root| root.object.strip_prefix("Deployment/"));
             if scenario.spec.app["stableNames"] == true {
                 blamed.for_each(|name| assert!(names.iter().any(|known| known == name), "no {name} in {names:?}"));
             }
@@ -127,12 +150,22 @@ mod tests {
     fn names_are_stable_only_where_the_reset_named_the_scenario() {
         let mut stable = BTreeSet::new();
         for scenario in library::scenarios().unwrap() {
-            assert!(workloads(&scenario, true).len() > 2, "its names tell {}", scenario.name_any());
-            if workloads(&scenario, false).into_iter().eq([["api", "frontend", "store"]]) {
+            assert!(
+                workloads(&scenario, true).len() > 2,
+                "its names tell {}",
+                scenario.name_any()
+            );
+            if workloads(&scenario, false)
+                .into_iter()
+                .eq([["api", "frontend", "store"]])
+            {
                 stable.insert(scenario.name_any());
             }
         }
-        assert_eq!(Vec::from_iter(stable), ["crash-loop", "node-not-ready", "oom-killed", "traffic-spike"]);
+        assert_eq!(
+            Vec::from_iter(stable),
+            ["crash-loop", "node-not-ready", "oom-killed", "traffic-spike"]
+        );
     }
 
     #[test]
@@ -140,7 +173,10 @@ mod tests {
         let variables = Variables([("n".to_owned(), json!(3)), ("pair".to_owned(), json!({"key": "${n}"}))].into());
         let filled = variables.fill(&json!({"${n}x": ["${n}", "${n}-${n}", "${pair.key}", "$${n}"]}));
         assert_eq!(filled.unwrap(), json!({"3x": [3, "3-3", "${n}", "${n}"]}));
-        assert_eq!(variables.fill(&json!({"a": {"b": "${pair.nope}"}})).unwrap_err().field, "a.b");
+        assert_eq!(
+            variables.fill(&json!({"a": {"b": "${pair.nope}"}})).unwrap_err().field,
+            "a.b"
+        );
         assert!(variables.fill(&json!("${n")).is_err());
     }
 }

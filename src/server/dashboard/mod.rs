@@ -20,7 +20,10 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 pub fn routes() -> ApiRouter<Arc<Service>> {
-    ApiRouter::new().api_route("/v1/overview", get_with(overview, about("overview", "See the cluster at a glance")))
+    ApiRouter::new().api_route(
+        "/v1/overview",
+        get_with(overview, about("overview", "See the cluster at a glance")),
+    )
 }
 
 async fn overview(State(service): Shared, caller: Caller) -> Reply<Overview> {
@@ -43,7 +46,11 @@ pub fn files() -> Router<Arc<Service>> {
             (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (header::CACHE_CONTROL, "no-cache"),
         ];
-        let path = if name == "index.html" { "/".to_owned() } else { format!("/static/{name}") };
+        let path = if name == "index.html" {
+            "/".to_owned()
+        } else {
+            format!("/static/{name}")
+        };
         router.route(&path, get(async move || (headers, file.contents())))
     })
 }

@@ -27,7 +27,9 @@ struct Place {
 
 impl Place {
     fn namespace(&self) -> Result<&str, Invalid> {
-        self.namespace.as_deref().ok_or_else(|| Invalid::new("namespace", "this field is required"))
+        self.namespace
+            .as_deref()
+            .ok_or_else(|| Invalid::new("namespace", "this field is required"))
     }
 }
 
@@ -48,7 +50,11 @@ impl Handler {
                 let resend = Resend::by_key_or_options(key.as_deref());
                 let started = service.reset_session(caller, &options, resend, None).await?;
                 let seen = text::render(&started.observation);
-                told(format!("Episode: {}\n{seen}", started.id), json!({"episode": started.id}), false)
+                told(
+                    format!("Episode: {}\n{seen}", started.id),
+                    json!({"episode": started.id}),
+                    false,
+                )
             }
             "observe" => self.observe(&place).await?,
             "get_episode" => {
@@ -62,9 +68,16 @@ impl Handler {
             "health" => data(service.live_health(caller, place.namespace()?).await?),
             "diagnose" => data(service.live_diagnosis(caller, place.namespace()?).await?),
             "list_faults" => data(service.faults(caller, Some(place.namespace()?)).await?),
-            "inject_fault" => data(service.create_fault(caller, place.namespace()?, &Value::Object(arguments)).await?),
+            "inject_fault" => data(
+                service
+                    .create_fault(caller, place.namespace()?, &Value::Object(arguments))
+                    .await?,
+            ),
             "abort_fault" => {
-                let name = place.name.as_deref().ok_or_else(|| Invalid::new("name", "this field is required"))?;
+                let name = place
+                    .name
+                    .as_deref()
+                    .ok_or_else(|| Invalid::new("name", "this field is required"))?;
                 data(service.abort_fault(caller, place.namespace()?, name).await?)
             }
             action_type => self.act(action_type, &place, arguments).await?,
@@ -97,12 +110,20 @@ impl Handler {
     }
 
     async fn act(&self, action_type: &str, place: &Place, mut action: JsonObject) -> Result<CallToolResult, Error> {
-        let dry_run = action.remove("dry_run").filter(|flag| !flag.is_null()).unwrap_or(false.into());
+        let dry_run = action
+            .remove("dry_run")
+            .filter(|flag| !flag.is_null())
+            .unwrap_or(false.into());
         action.insert("action_type".to_owned(), action_type.into());
         if let Some(namespace) = &place.namespace {
             let body = json!({"action": action, "dry_run": dry_run});
             let outcome = self.service.live_action(&self.caller, namespace, &body).await?;
-            let mut said = outcome.info.error.clone().or(outcome.info.output.clone()).unwrap_or_default();
+            let mut said = outcome
+                .info
+                .error
+                .clone()
+                .or(outcome.info.output.clone())
+                .unwrap_or_default();
             if outcome.dry_run {
                 said += "\n(a dry run: nothing was changed)";
             }
@@ -113,9 +134,17 @@ impl Handler {
             return Err(Invalid::new("dry_run", "is for a live namespace: an episode has no dry runs").into());
         }
         let Session { id, player, .. } = self.session(place).await?;
-        let stepped = self.service.clone().step(player, id, Ok(json!({"action": action}))).await?;
+        let stepped = self
+            .service
+            .clone()
+            .step(player, id, Ok(json!({"action": action})))
+            .await?;
         let facts = json!({"reward": stepped.reward, "done": stepped.done, "result": stepped.info.result});
-        Ok(told(step_text::render_step(&stepped), facts, stepped.info.error.is_some()))
+        Ok(told(
+            step_text::render_step(&stepped),
+            facts,
+            stepped.info.error.is_some(),
+        ))
     }
 }
 

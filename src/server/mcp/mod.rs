@@ -50,14 +50,29 @@ pub async fn handle(State(service): Shared, caller: Caller, request: Request) ->
         return Ok(Json(error).into_response());
     }
     // OpenEnv's clients and curl send neither, and the reply is plain JSON in any case.
-    parts.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-    parts.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    parts.headers.insert(
+        header::ACCEPT,
+        HeaderValue::from_static("application/json, text/event-stream"),
+    );
+    parts
+        .headers
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     // A Host check guards a server that trusts its network. This one wants a token, and `connect` has its own check.
-    let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
-    let handler = move || Ok(Handler { service: service.clone(), caller: caller.clone() });
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true);
+    let handler = move || {
+        Ok(Handler {
+            service: service.clone(),
+            caller: caller.clone(),
+        })
+    };
     let sessions = Arc::new(never::NeverSessionManager::default());
     let transport = StreamableHttpService::new(handler, sessions, config.disable_allowed_hosts());
-    Ok(transport.handle(Request::from_parts(parts, Body::from(body))).await.map(Body::new))
+    Ok(transport
+        .handle(Request::from_parts(parts, Body::from(body)))
+        .await
+        .map(Body::new))
 }
 
 /// The JSON-RPC error for a body that is no MCP message.
@@ -66,7 +81,10 @@ fn unreadable(body: &[u8]) -> Option<Value> {
     match serde_json::from_slice::<Value>(body) {
         Err(cause) => error(&Value::Null, ErrorData::parse_error(format!("not JSON: {cause}"), None)),
         Ok(_) if serde_json::from_slice::<ClientJsonRpcMessage>(body).is_ok() => None,
-        Ok(value) => error(&value["id"], ErrorData::invalid_request("not one JSON-RPC 2.0 message of MCP", None)),
+        Ok(value) => error(
+            &value["id"],
+            ErrorData::invalid_request("not one JSON-RPC 2.0 message of MCP", None),
+        ),
     }
 }
 
@@ -95,13 +113,21 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = tools::ALL.iter().find(|tool| tool.name == request.name) else {
             let names: Vec<&str> = tools::ALL.iter().map(|tool| &*tool.name).collect();
-            return Err(ErrorData::invalid_params(input::unknown("tool", &request.name, &names), None));
+            return Err(ErrorData::invalid_params(
+                input::unknown("tool", &request.name, &names),
+                None,
+            ));
         };
         // Dropping the call is what gives up a reset whose client has hung up.
-        let called = context.ct.run_until_cancelled(self.call(tool, request.arguments.unwrap_or_default())).await;
+        let called = context
+            .ct
+            .run_until_cancelled(self.call(tool, request.arguments.unwrap_or_default()))
+            .await;
         // As a result and not a protocol error, so that the model reads why and can try again.
         let failure = |why: String| CallToolResult::error(vec![ContentBlock::text(why)]);
         let result = called.map(|called| called.unwrap_or_else(|error| failure(error.to_string())));
-        Ok(result.unwrap_or_else(|| failure("the call was cancelled".to_owned())).into())
+        Ok(result
+            .unwrap_or_else(|| failure("the call was cancelled".to_owned()))
+            .into())
     }
 }

@@ -26,18 +26,61 @@ pub static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     let of_namespace = || with(object(&["namespace"]), &["namespace"]);
     let of_either = |more: &[&str]| with(with(object(&[]), &["episode", "namespace"]), more);
     let mut fault = with(inlined_schema::<FaultRequest>(), &["namespace"]);
-    fault["required"].as_array_mut().into_iter().for_each(|required| required.push("namespace".into()));
+    fault["required"]
+        .as_array_mut()
+        .into_iter()
+        .for_each(|required| required.push("namespace".into()));
     let reset = with(inlined_schema::<ResetOptions>(), &[KEY_FIELD]);
     let mut tools = vec![
-        tool("list_scenarios", Reads, "Lists the scenarios that an episode can play.", object(&[])),
-        tool("reset", Adds, "Starts an episode: a broken app in a new namespace.", reset),
-        tool("observe", Reads, "Shows an episode or a live namespace, problems first. Free.", of_either(&["format"])),
-        tool("get_episode", Reads, "Shows an episode's phase, steps and result.", of_episode()),
-        tool("end_episode", Destroys, "Gives an episode up, and deletes its namespace.", of_episode()),
-        tool("health", Reads, "Judges each workload of a live namespace.", of_namespace()),
-        tool("diagnose", Reads, "Finds a live namespace's root causes, and proposes repairs.", of_namespace()),
+        tool(
+            "list_scenarios",
+            Reads,
+            "Lists the scenarios that an episode can play.",
+            object(&[]),
+        ),
+        tool(
+            "reset",
+            Adds,
+            "Starts an episode: a broken app in a new namespace.",
+            reset,
+        ),
+        tool(
+            "observe",
+            Reads,
+            "Shows an episode or a live namespace, problems first. Free.",
+            of_either(&["format"]),
+        ),
+        tool(
+            "get_episode",
+            Reads,
+            "Shows an episode's phase, steps and result.",
+            of_episode(),
+        ),
+        tool(
+            "end_episode",
+            Destroys,
+            "Gives an episode up, and deletes its namespace.",
+            of_episode(),
+        ),
+        tool(
+            "health",
+            Reads,
+            "Judges each workload of a live namespace.",
+            of_namespace(),
+        ),
+        tool(
+            "diagnose",
+            Reads,
+            "Finds a live namespace's root causes, and proposes repairs.",
+            of_namespace(),
+        ),
         tool("list_faults", Reads, "Lists a live namespace's faults.", of_namespace()),
-        tool("inject_fault", Destroys, "Causes a real failure in a live namespace, until its deadline.", fault),
+        tool(
+            "inject_fault",
+            Destroys,
+            "Causes a real failure in a live namespace, until its deadline.",
+            fault,
+        ),
         tool(
             "abort_fault",
             Adds,
@@ -48,8 +91,17 @@ pub static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     for action in ActionTool::all() {
         let effect = if action.only_reads() { Reads } else { Destroys };
         let in_episodes_only = matches!(action.name.as_str(), "wait" | "submit");
-        let places: &[&str] = if in_episodes_only { &["episode"] } else { &["episode", "namespace", "dry_run"] };
-        tools.push(tool(&action.name, effect, &action.description, with(action.parameters, places)));
+        let places: &[&str] = if in_episodes_only {
+            &["episode"]
+        } else {
+            &["episode", "namespace", "dry_run"]
+        };
+        tools.push(tool(
+            &action.name,
+            effect,
+            &action.description,
+            with(action.parameters, places),
+        ));
     }
     tools
 });
@@ -70,9 +122,15 @@ fn with(mut schema: Value, arguments: &[&str]) -> Value {
 }
 
 fn tool(name: &str, effect: Effect, description: &str, schema: Value) -> Tool {
-    let hints = ToolAnnotations::new().read_only(effect == Effect::Reads).destructive(effect == Effect::Destroys);
-    Tool::new(name.to_owned(), description.to_owned(), schema.as_object().cloned().unwrap_or_default())
-        .with_annotations(hints.open_world(false))
+    let hints = ToolAnnotations::new()
+        .read_only(effect == Effect::Reads)
+        .destructive(effect == Effect::Destroys);
+    Tool::new(
+        name.to_owned(),
+        description.to_owned(),
+        schema.as_object().cloned().unwrap_or_default(),
+    )
+    .with_annotations(hints.open_world(false))
 }
 
 #[cfg(test)]
@@ -81,10 +139,18 @@ mod tests {
 
     #[test]
     fn names_are_unique_and_no_action_has_a_field_that_says_where() {
-        assert_eq!(ALL.iter().map(|tool| &tool.name).collect::<std::collections::HashSet<_>>().len(), ALL.len());
+        assert_eq!(
+            ALL.iter()
+                .map(|tool| &tool.name)
+                .collect::<std::collections::HashSet<_>>()
+                .len(),
+            ALL.len()
+        );
         for action in ActionTool::all() {
             assert!(
-                ["episode", "namespace", "dry_run"].iter().all(|name| action.parameters["properties"][name].is_null())
+                ["episode", "namespace", "dry_run"]
+                    .iter()
+                    .all(|name| action.parameters["properties"][name].is_null())
             );
         }
     }

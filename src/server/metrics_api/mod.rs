@@ -37,7 +37,9 @@ pub async fn start(cluster: Arc<Cluster>, listen: SocketAddr) -> Result<impl Fut
         .route("/pods", get(pods))
         .route("/namespaces/{namespace}/pods", get(pods))
         .route("/namespaces/{namespace}/pods/{name}", get(pods));
-    let router = Router::new().nest(&format!("/apis/{GROUP_VERSION}"), routes).with_state(cluster.clone());
+    let router = Router::new()
+        .nest(&format!("/apis/{GROUP_VERSION}"), routes)
+        .with_state(cluster.clone());
     let certificate = identity.certificate_pem.clone();
     let listener = tls::listen(listen, identity, cluster.caches.clone()).await?;
     registration::check(&cluster, &certificate, listen.port()).await;
@@ -51,8 +53,10 @@ pub async fn start(cluster: Arc<Cluster>, listen: SocketAddr) -> Result<impl Fut
 
 async fn discovery() -> Json<Value> {
     let resource = |name, kind, namespaced| json!({"name": name, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": ["get", "list"]});
-    Json(json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": GROUP_VERSION,
-        "resources": [resource("nodes", "NodeMetrics", false), resource("pods", "PodMetrics", true)]}))
+    Json(
+        json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": GROUP_VERSION,
+        "resources": [resource("nodes", "NodeMetrics", false), resource("pods", "PodMetrics", true)]}),
+    )
 }
 
 #[derive(Default, Deserialize)]
@@ -76,9 +80,18 @@ async fn nodes(
 ) -> Response {
     let samples = cluster.usage.latest();
     let measured = samples.nodes.iter().filter_map(|(name, usage)| {
-        Some((cluster.caches.nodes.get("", name)?.metadata.clone(), *usage, json!({"usage": amounts(usage)})))
+        Some((
+            cluster.caches.nodes.get("", name)?.metadata.clone(),
+            *usage,
+            json!({"usage": amounts(usage)}),
+        ))
     });
-    answer("NodeMetrics", &scope.map(|scope| scope.0).unwrap_or_default(), &filter, measured)
+    answer(
+        "NodeMetrics",
+        &scope.map(|scope| scope.0).unwrap_or_default(),
+        &filter,
+        measured,
+    )
 }
 
 async fn pods(
@@ -94,10 +107,17 @@ async fn pods(
     let measured = in_scope.filter_map(|((namespace, name), containers)| {
         let pod = cluster.caches.pods.get(namespace, name)?;
         // With a container missing, an HPA would take the pod for idler than it is.
-        pod.spec.as_ref()?.containers.iter().all(|container| containers.contains_key(&container.name)).then_some(())?;
+        pod.spec
+            .as_ref()?
+            .containers
+            .iter()
+            .all(|container| containers.contains_key(&container.name))
+            .then_some(())?;
         let oldest = containers.values().min_by_key(|usage| usage.measured_at)?;
-        let listed: Vec<Value> =
-            containers.iter().map(|(name, usage)| json!({"name": name, "usage": amounts(usage)})).collect();
+        let listed: Vec<Value> = containers
+            .iter()
+            .map(|(name, usage)| json!({"name": name, "usage": amounts(usage)}))
+            .collect();
         Some((pod.metadata.clone(), *oldest, json!({"containers": listed})))
     });
     answer("PodMetrics", &scope, &filter, measured)
@@ -114,13 +134,19 @@ fn answer(
     measured: impl Iterator<Item = (ObjectMeta, Usage, Value)>,
 ) -> Response {
     if matches!(filter.watch.as_str(), "true" | "1") {
-        return refusal(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", "metrics cannot be watched");
+        return refusal(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "MethodNotAllowed",
+            "metrics cannot be watched",
+        );
     }
-    let (labels, fields) =
-        match (selector::parse(&filter.label_selector), selector::parse_fields(&filter.field_selector)) {
-            (Ok(labels), Ok(fields)) => (labels, fields),
-            (Err(why), _) | (_, Err(why)) => return refusal(StatusCode::BAD_REQUEST, "BadRequest", &why),
-        };
+    let (labels, fields) = match (
+        selector::parse(&filter.label_selector),
+        selector::parse_fields(&filter.field_selector),
+    ) {
+        (Ok(labels), Ok(fields)) => (labels, fields),
+        (Err(why), _) | (_, Err(why)) => return refusal(StatusCode::BAD_REQUEST, "BadRequest", &why),
+    };
     let mut measured: Vec<_> = measured
         .filter(|(metadata, ..)| scope.name.is_none() || scope.name == metadata.name)
         .filter(|(metadata, ..)| {
@@ -129,11 +155,26 @@ fn answer(
         .collect();
     measured.sort_by(|(a, ..), (b, ..)| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
     let mut items = measured.into_iter().map(
-        |(ObjectMeta { name, namespace, labels, creation_timestamp, .. }, usage, mut item)| {
+        |(
+            ObjectMeta {
+                name,
+                namespace,
+                labels,
+                creation_timestamp,
+                ..
+            },
+            usage,
+            mut item,
+        )| {
             item["kind"] = kind.into();
             item["apiVersion"] = GROUP_VERSION.into();
-            item["metadata"] =
-                json!(ObjectMeta { name, namespace, labels, creation_timestamp, ..ObjectMeta::default() });
+            item["metadata"] = json!(ObjectMeta {
+                name,
+                namespace,
+                labels,
+                creation_timestamp,
+                ..ObjectMeta::default()
+            });
             item["timestamp"] = json!(usage.measured_at);
             item["window"] = json!(HumanDuration(usage.window));
             item

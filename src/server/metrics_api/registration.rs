@@ -42,10 +42,16 @@ pub async fn check(cluster: &Cluster, certificate_pem: &str, port: u16) {
 pub async fn withdraw(cluster: &Cluster) -> Result<()> {
     let api = Api::<APIService>::all(cluster.client.clone());
     // The right to read it goes with its owner, and Kubernetes then removes it.
-    let current = api.get_opt(NAME).await.doing_unless(403, "reading the APIService")?.flatten();
+    let current = api
+        .get_opt(NAME)
+        .await
+        .doing_unless(403, "reading the APIService")?
+        .flatten();
     let service = current.and_then(|current| current.spec?.service).unwrap_or_default();
     if service.name.as_deref() == Some(SERVICE) && service.namespace.as_ref() == Some(&cluster.settings.namespace) {
-        api.delete_opt(NAME, &DeleteParams::background()).await.doing("deleting the APIService")?;
+        api.delete_opt(NAME, &DeleteParams::background())
+            .await
+            .doing("deleting the APIService")?;
     }
     Ok(())
 }
@@ -53,8 +59,10 @@ pub async fn withdraw(cluster: &Cluster) -> Result<()> {
 /// Returns whether the APIService is ours.
 async fn register(cluster: &Cluster, certificate_pem: &str, port: u16) -> Result<bool> {
     let (api, params) = (Api::<APIService>::all(cluster.client.clone()), PostParams::default());
-    let role =
-        Api::<ClusterRole>::all(cluster.client.clone()).get(OWNER).await.doing("reading the APIService's owner")?;
+    let role = Api::<ClusterRole>::all(cluster.client.clone())
+        .get(OWNER)
+        .await
+        .doing("reading the APIService's owner")?;
     let owners = Vec::from_iter(role.owner_ref(&()));
     let (name, namespace) = (Some(SERVICE.to_owned()), Some(cluster.settings.namespace.clone()));
     let spec = APIServiceSpec {
@@ -62,16 +70,30 @@ async fn register(cluster: &Cluster, certificate_pem: &str, port: u16) -> Result
         version: Some("v1beta1".to_owned()),
         group_priority_minimum: 100,
         version_priority: 100,
-        service: Some(ServiceReference { name, namespace, port: Some(port.into()) }),
+        service: Some(ServiceReference {
+            name,
+            namespace,
+            port: Some(port.into()),
+        }),
         ca_bundle: Some(ByteString(certificate_pem.into())),
         insecure_skip_tls_verify: None,
     };
     let Some(current) = api.get_opt(NAME).await.doing("reading the APIService")? else {
-        let metadata =
-            ObjectMeta { name: Some(NAME.to_owned()), owner_references: Some(owners), ..ObjectMeta::default() };
-        api.create(&params, &APIService { metadata, spec: Some(spec), status: None })
-            .await
-            .doing("registering metrics.k8s.io")?;
+        let metadata = ObjectMeta {
+            name: Some(NAME.to_owned()),
+            owner_references: Some(owners),
+            ..ObjectMeta::default()
+        };
+        api.create(
+            &params,
+            &APIService {
+                metadata,
+                spec: Some(spec),
+                status: None,
+            },
+        )
+        .await
+        .doing("registering metrics.k8s.io")?;
         return Ok(true);
     };
     let ours = current.spec.as_ref().is_some_and(|found| found.service == spec.service);
@@ -83,7 +105,9 @@ async fn register(cluster: &Cluster, certificate_pem: &str, port: u16) -> Result
         wanted.owner_references_mut().retain(|owner| owner.name != OWNER);
     }
     if wanted != current {
-        api.replace(NAME, &params, &wanted).await.doing("updating the APIService")?;
+        api.replace(NAME, &params, &wanted)
+            .await
+            .doing("updating the APIService")?;
     }
     Ok(ours)
 }

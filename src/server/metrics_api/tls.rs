@@ -42,12 +42,17 @@ impl Identity {
 
 pub async fn listen(address: SocketAddr, identity: Identity, caches: Arc<Caches>) -> Result<TlsListener> {
     let identity = Arc::new(identity);
-    TlsListener::bind(address, move |stream| admit(stream, identity.clone(), caches.clone()).boxed()).await
+    TlsListener::bind(address, move |stream| {
+        admit(stream, identity.clone(), caches.clone()).boxed()
+    })
+    .await
 }
 
 /// The trust is read for each connection, and so follows a rotation.
 async fn admit(stream: TcpStream, identity: Arc<Identity>, caches: Arc<Caches>) -> Result<TlsStream<TcpStream>> {
-    let trust = caches.configmaps.get("kube-system", "extension-apiserver-authentication");
+    let trust = caches
+        .configmaps
+        .get("kube-system", "extension-apiserver-authentication");
     let setting = |key: &str| trust.as_ref().and_then(|trust| trust.data.as_ref()?.get(key).cloned());
     let mut roots = RootCertStore::empty();
     let authorities = setting("requestheader-client-ca-file").context("the cluster publishes no front proxy CA")?;
@@ -56,11 +61,22 @@ async fn admit(stream: TcpStream, identity: Arc<Identity>, caches: Arc<Caches>) 
     let config = ServerConfig::builder_with_provider(crypto.clone())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(WebPkiClientVerifier::builder_with_provider(Arc::new(roots), crypto).build()?)
-        .with_single_cert(vec![identity.certificate.clone()], PrivatePkcs8KeyDer::from(identity.key.clone()).into())?;
+        .with_single_cert(
+            vec![identity.certificate.clone()],
+            PrivatePkcs8KeyDer::from(identity.key.clone()).into(),
+        )?;
     let stream = TlsAcceptor::from(Arc::new(config)).accept(stream).await?;
 
-    let presented = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).context("no client certificate")?;
-    check_name(presented, &setting("requestheader-allowed-names").unwrap_or("[]".to_owned()))?;
+    let presented = stream
+        .get_ref()
+        .1
+        .peer_certificates()
+        .and_then(<[_]>::first)
+        .context("no client certificate")?;
+    check_name(
+        presented,
+        &setting("requestheader-allowed-names").unwrap_or("[]".to_owned()),
+    )?;
     Ok(stream)
 }
 
@@ -68,8 +84,16 @@ async fn admit(stream: TcpStream, identity: Arc<Identity>, caches: Arc<Caches>) 
 fn check_name(certificate: &[u8], allowed_json: &str) -> Result<()> {
     let allowed: Vec<String> = serde_json::from_str(allowed_json)?;
     let (_, certificate) = x509_parser::parse_x509_certificate(certificate)?;
-    let name = certificate.subject().iter_common_name().next().and_then(|name| name.as_str().ok()).unwrap_or_default();
-    ensure!(allowed.is_empty() || allowed.iter().any(|allowed| allowed == name), "{name:?} is not the front proxy");
+    let name = certificate
+        .subject()
+        .iter_common_name()
+        .next()
+        .and_then(|name| name.as_str().ok())
+        .unwrap_or_default();
+    ensure!(
+        allowed.is_empty() || allowed.iter().any(|allowed| allowed == name),
+        "{name:?} is not the front proxy"
+    );
     Ok(())
 }
 
@@ -82,7 +106,11 @@ mod tests {
         let mut params = rcgen::CertificateParams::default();
         params.distinguished_name.push(rcgen::DnType::CommonName, "someone");
         let certificate = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap();
-        for (allowed, passes) in [(r#"["front-proxy-client"]"#, false), (r#"["a", "someone"]"#, true), ("[]", true)] {
+        for (allowed, passes) in [
+            (r#"["front-proxy-client"]"#, false),
+            (r#"["a", "someone"]"#, true),
+            ("[]", true),
+        ] {
             assert_eq!(check_name(certificate.der(), allowed).is_ok(), passes, "{allowed}");
         }
     }

@@ -21,8 +21,13 @@ pub struct Cookie(pub Option<String>);
 
 impl Cookie {
     fn of(headers: &HeaderMap) -> Self {
-        let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
-        let mut pairs = lines.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
+        let lines = headers
+            .get_all(header::COOKIE)
+            .into_iter()
+            .filter_map(|line| line.to_str().ok());
+        let mut pairs = lines
+            .flat_map(|line| line.split(';'))
+            .filter_map(|pair| pair.trim().split_once('='));
         let ours = pairs.find(|(name, value)| *name == NAME && labels::is_object_name(value));
         Self(ours.map(|(_, value)| value.to_owned()))
     }
@@ -43,7 +48,9 @@ pub struct WithCookie<T>(pub Option<String>, pub T);
 
 impl<T: IntoResponse> IntoResponse for WithCookie<T> {
     fn into_response(self) -> Response {
-        let line = self.0.map(|value| (header::SET_COOKIE, format!("{NAME}={value}; HttpOnly; SameSite=Strict")));
+        let line = self
+            .0
+            .map(|value| (header::SET_COOKIE, format!("{NAME}={value}; HttpOnly; SameSite=Strict")));
         (AppendHeaders(line), self.1).into_response()
     }
 }

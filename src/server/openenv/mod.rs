@@ -79,11 +79,26 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
     let step_about = about("openenv_step", "OpenEnv: take one action in the caller's episode");
     let action = json!({"action_type": "list", "resource_type": "pods"});
     ApiRouter::new()
-        .api_route("/reset", post_with(reset, example(reset_about, json!({"task": "oom-killed", "seed": 1}))))
+        .api_route(
+            "/reset",
+            post_with(reset, example(reset_about, json!({"task": "oom-killed", "seed": 1}))),
+        )
         .api_route("/step", post_with(step, example(step_about, json!({"action": action}))))
-        .api_route("/state", get_with(state, about("openenv_state", "OpenEnv: the progress of the caller's episode")))
-        .api_route("/schema", get_with(schemas, about("openenv_schema", "OpenEnv: the schemas of its messages")))
-        .api_route("/metadata", get_with(metadata, about("openenv_metadata", "OpenEnv: what this environment is")))
+        .api_route(
+            "/state",
+            get_with(
+                state,
+                about("openenv_state", "OpenEnv: the progress of the caller's episode"),
+            ),
+        )
+        .api_route(
+            "/schema",
+            get_with(schemas, about("openenv_schema", "OpenEnv: the schemas of its messages")),
+        )
+        .api_route(
+            "/metadata",
+            get_with(metadata, about("openenv_metadata", "OpenEnv: what this environment is")),
+        )
 }
 
 async fn reset(
@@ -100,7 +115,10 @@ async fn reset(
     let (client, key) = (Client::new(alias, cookie.0), key.or(header.0));
     let resend = Resend::by_key_or_options(key.as_deref());
     let started = service.reset_session(&caller, &options, resend, Some(&client)).await?;
-    Ok(WithCookie((client == Client::Anonymous).then(|| started.id.clone()), Json(StepResponse::started(started))))
+    Ok(WithCookie(
+        (client == Client::Anonymous).then(|| started.id.clone()),
+        Json(StepResponse::started(started)),
+    ))
 }
 
 /// An episode's token can start no other, so its reset joins its own. An OpenEnv agent so runs under `eval` as it is.
@@ -116,7 +134,10 @@ async fn step(
     Body { mut json, .. }: Body<OpenEnvStep>,
 ) -> Reply<StepResponse> {
     let alias = json.as_mut().map_or(Ok(None), envelope).map_err(Error::from)?;
-    let session = service.session_of_client(&caller, &Client::new(alias, cookie.0)).await?.ok_or_else(no_episode)?;
+    let session = service
+        .session_of_client(&caller, &Client::new(alias, cookie.0))
+        .await?
+        .ok_or_else(no_episode)?;
     reply(
         service
             .step(session.player, session.id.clone(), json)
@@ -147,9 +168,12 @@ async fn state(
 ) -> Reply<EpisodeState> {
     let client = Client::new(named.episode_id, cookie.0);
     match service.session_of_client(&caller, &client).await? {
-        Some(session) => {
-            reply(service.view(&session.player, &session.id).await.map(|view| EpisodeState::of(view, session.alias)))
-        }
+        Some(session) => reply(
+            service
+                .view(&session.player, &session.id)
+                .await
+                .map(|view| EpisodeState::of(view, session.alias)),
+        ),
         None if matches!(client, Client::Named(_)) => Err(no_episode().into()),
         None => Ok(Json(EpisodeState::default())),
     }
@@ -158,9 +182,17 @@ async fn state(
 async fn schemas() -> Json<Schemas> {
     let [action, observation, state] = [schema_for!(Move), schema_for!(Observation), schema_for!(EpisodeState)]
         .map(|schema| schema.as_object().cloned().unwrap_or_default());
-    Json(Schemas { action, observation, state })
+    Json(Schemas {
+        action,
+        observation,
+        state,
+    })
 }
 
 async fn metadata() -> Json<Metadata> {
-    Json(Metadata { name: "breakfix", description: env!("CARGO_PKG_DESCRIPTION"), version: env!("CARGO_PKG_VERSION") })
+    Json(Metadata {
+        name: "breakfix",
+        description: env!("CARGO_PKG_DESCRIPTION"),
+        version: env!("CARGO_PKG_VERSION"),
+    })
 }

@@ -25,16 +25,26 @@ impl Reset {
     pub fn parse(mut data: Value) -> Result<Self, Invalid> {
         let alias = take_alias(&mut data)?;
         let key = take_key(&mut data)?;
-        let task = data.as_object_mut().and_then(|fields| fields.remove("task")).filter(|task| !task.is_null());
+        let task = data
+            .as_object_mut()
+            .and_then(|fields| fields.remove("task"))
+            .filter(|task| !task.is_null());
         if let Some(task) = task {
             if !task.is_string() || !data["scenario"].is_null() && data["scenario"] != task {
-                return Err(Invalid::new("task", "is a scenario's name, and the same as `scenario` if both are given"));
+                return Err(Invalid::new(
+                    "task",
+                    "is a scenario's name, and the same as `scenario` if both are given",
+                ));
             }
             data["scenario"] = task;
         }
         // Before the last episode is ended for it.
         ResetOptions::parse(&data)?;
-        Ok(Self { options: data, alias, key })
+        Ok(Self {
+            options: data,
+            alias,
+            key,
+        })
     }
 }
 
@@ -43,7 +53,10 @@ pub fn take_alias(data: &mut Value) -> Result<Option<String>, Invalid> {
     match data.as_object_mut().and_then(|fields| fields.remove("episode_id")) {
         None | Some(Value::Null) => Ok(None),
         Some(Value::String(alias)) if alias.chars().count() <= MAX_ALIAS_CHARS => Ok(Some(alias)),
-        Some(_) => Err(Invalid::new("episode_id", format!("must be text of at most {MAX_ALIAS_CHARS} characters"))),
+        Some(_) => Err(Invalid::new(
+            "episode_id",
+            format!("must be text of at most {MAX_ALIAS_CHARS} characters"),
+        )),
     }
 }
 
@@ -74,17 +87,49 @@ struct StepMetadata {
 
 impl StepResponse {
     pub fn first(id: String, token: Option<String>, observation: Observation) -> Self {
-        let metadata = StepMetadata { id, token, text: text::render(&observation), info: StepInfo::default() };
-        Self { observation, reward: None, done: false, metadata }
+        let metadata = StepMetadata {
+            id,
+            token,
+            text: text::render(&observation),
+            info: StepInfo::default(),
+        };
+        Self {
+            observation,
+            reward: None,
+            done: false,
+            metadata,
+        }
     }
 
-    pub fn started(Started { id, token, observation, .. }: Started) -> Self {
+    pub fn started(
+        Started {
+            id, token, observation, ..
+        }: Started,
+    ) -> Self {
         Self::first(id, Some(token), observation)
     }
 
-    pub fn stepped(id: String, Stepped { observation, reward, done, info }: Stepped) -> Self {
-        let metadata = StepMetadata { id, token: None, text: text::render(&observation), info };
-        Self { observation, reward: Some(reward), done, metadata }
+    pub fn stepped(
+        id: String,
+        Stepped {
+            observation,
+            reward,
+            done,
+            info,
+        }: Stepped,
+    ) -> Self {
+        let metadata = StepMetadata {
+            id,
+            token: None,
+            text: text::render(&observation),
+            info,
+        };
+        Self {
+            observation,
+            reward: Some(reward),
+            done,
+            metadata,
+        }
     }
 }
 
@@ -99,7 +144,11 @@ pub struct EpisodeState {
 
 impl EpisodeState {
     pub fn of(view: EpisodeView, alias: Option<String>) -> Self {
-        Self { episode_id: alias.or(Some(view.id)), step_count: view.steps.len(), result: view.result }
+        Self {
+            episode_id: alias.or(Some(view.id)),
+            step_count: view.steps.len(),
+            result: view.result,
+        }
     }
 }
 
@@ -112,7 +161,11 @@ mod tests {
     #[test]
     fn task_is_a_synonym_and_episode_id_is_the_clients_own() {
         let [alias, key] = ["mine", "k"].map(|text| Some(text.to_owned()));
-        let expected = Reset { options: json!({"scenario": "a", "seed": null}), alias, key };
+        let expected = Reset {
+            options: json!({"scenario": "a", "seed": null}),
+            alias,
+            key,
+        };
         let sent = json!({"task": "a", "seed": null, "episode_id": "mine", "idempotency_key": "k"});
         assert_eq!(Reset::parse(sent), Ok(expected));
         assert!(Reset::parse(json!({"task": "a", "scenario": "a"})).is_ok());

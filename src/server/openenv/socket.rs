@@ -38,7 +38,11 @@ pub async fn open(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Problem> {
     let upgrade = upgrade.map_err(|refusal| Problem::new(refusal.status(), refusal.body_text()))?;
-    let connection = Connection { service, caller, episode: None };
+    let connection = Connection {
+        service,
+        caller,
+        episode: None,
+    };
     Ok(upgrade
         .max_message_size(MAX_BODY_BYTES)
         .max_frame_size(MAX_BODY_BYTES)
@@ -67,8 +71,15 @@ struct Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let code = if matches!(error, Error::Invalid(_)) { "VALIDATION_ERROR" } else { "EXECUTION_ERROR" };
-        Self { code, message: error.to_string() }
+        let code = if matches!(error, Error::Invalid(_)) {
+            "VALIDATION_ERROR"
+        } else {
+            "EXECUTION_ERROR"
+        };
+        Self {
+            code,
+            message: error.to_string(),
+        }
     }
 }
 
@@ -89,9 +100,10 @@ impl Connection {
                 let (reply, is_last) = match self.answer(&request).await {
                     Ok(Some(reply)) => (reply, false),
                     Ok(None) => break,
-                    Err(Failure { code, message }) => {
-                        (json!({"type": "error", "data": {"message": message, "code": code}}), code == CAPACITY_REACHED)
-                    }
+                    Err(Failure { code, message }) => (
+                        json!({"type": "error", "data": {"message": message, "code": code}}),
+                        code == CAPACITY_REACHED,
+                    ),
                 };
                 if sink.send(Message::text(reply.to_string())).await.is_err() || is_last {
                     break;
@@ -108,10 +120,16 @@ impl Connection {
 
     /// `None` is the answer to `close`.
     async fn answer(&mut self, request: &[u8]) -> Result<Option<Value>, Failure> {
-        let not_json =
-            |error: serde_json::Error| Failure { code: "INVALID_JSON", message: format!("not JSON: {error}") };
+        let not_json = |error: serde_json::Error| Failure {
+            code: "INVALID_JSON",
+            message: format!("not JSON: {error}"),
+        };
         let request: Value = serde_json::from_slice(request).map_err(not_json)?;
-        let data = request.get("data").filter(|data| !data.is_null()).cloned().unwrap_or_else(|| json!({}));
+        let data = request
+            .get("data")
+            .filter(|data| !data.is_null())
+            .cloned()
+            .unwrap_or_else(|| json!({}));
         let (kind, data) = match request["type"].as_str().unwrap_or_default() {
             "reset" => ("observation", json!(self.reset(data).await.map_err(refused_reset)?)),
             "step" => ("observation", json!(self.step(data).await?)),
@@ -119,7 +137,10 @@ impl Connection {
             "close" => return Ok(None),
             other => {
                 let message = input::unknown("message type", other, &["reset", "step", "state", "close"]);
-                return Err(Failure { code: "UNKNOWN_TYPE", message });
+                return Err(Failure {
+                    code: "UNKNOWN_TYPE",
+                    message,
+                });
             }
         };
         Ok(Some(json!({"type": kind, "data": data})))
@@ -129,21 +150,38 @@ impl Connection {
         let Reset { options, alias, key } = Reset::parse(data)?;
         let caller = self.service.authenticate_again(&self.caller).await?;
         if let Some(id) = self.service.own_episode(&caller) {
-            self.episode = Some(Held { id: id.clone(), token: None, alias, key: None });
+            self.episode = Some(Held {
+                id: id.clone(),
+                token: None,
+                alias,
+                key: None,
+            });
             return join(&self.service, &caller, id).await;
         }
         let is_sent_again = key.is_some() && self.episode.as_ref().is_some_and(|held| held.key == key);
         if !is_sent_again {
             self.leave().await?;
         }
-        let started = self.service.reset(&caller, &options, Resend::by_key_or_options(key.as_deref())).await?;
-        self.episode = Some(Held { id: started.id.clone(), token: Some(started.token.clone()), alias, key });
+        let started = self
+            .service
+            .reset(&caller, &options, Resend::by_key_or_options(key.as_deref()))
+            .await?;
+        self.episode = Some(Held {
+            id: started.id.clone(),
+            token: Some(started.token.clone()),
+            alias,
+            key,
+        });
         Ok(StepResponse::started(started))
     }
 
     async fn step(&self, action: Value) -> Result<StepResponse, Error> {
         let Session { id, player, .. } = self.session().await?;
-        let stepped = self.service.clone().step(player, id.clone(), Ok(json!({"action": action}))).await?;
+        let stepped = self
+            .service
+            .clone()
+            .step(player, id.clone(), Ok(json!({"action": action})))
+            .await?;
         Ok(StepResponse::stepped(id, stepped))
     }
 
@@ -161,7 +199,11 @@ impl Connection {
             Some(token) => self.service.authenticate(token).await?,
             None => self.service.authenticate_again(&self.caller).await?,
         };
-        Ok(Session { id: id.clone(), player, alias: alias.clone() })
+        Ok(Session {
+            id: id.clone(),
+            player,
+            alias: alias.clone(),
+        })
     }
 
     async fn leave(&mut self) -> Result<(), Error> {
@@ -182,8 +224,14 @@ impl Connection {
 
 fn refused_reset(error: Error) -> Failure {
     match error {
-        Error::Busy(message) => Failure { code: CAPACITY_REACHED, message },
-        Error::StillPreparing => Failure { code: "STILL_PREPARING", message: error.to_string() },
+        Error::Busy(message) => Failure {
+            code: CAPACITY_REACHED,
+            message,
+        },
+        Error::StillPreparing => Failure {
+            code: "STILL_PREPARING",
+            message: error.to_string(),
+        },
         other => other.into(),
     }
 }

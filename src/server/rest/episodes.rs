@@ -56,14 +56,32 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
     let reset_about = about("reset", "Start an episode, and wait for its symptom");
     let action = json!({"action_type": "describe", "resource_type": "deployment", "name": "api"});
     agents::documented()
-        .api_route("/v1/scenarios", get_with(scenarios, about("list_scenarios", "List the scenarios")))
-        .api_route("/v1/causes", get_with(causes, about("list_causes", "List the causes that a diagnosis may name")))
-        .api_route("/v1/episodes", post_with(reset, example(reset_about, json!({"scenario": "oom-killed", "seed": 1}))))
+        .api_route(
+            "/v1/scenarios",
+            get_with(scenarios, about("list_scenarios", "List the scenarios")),
+        )
+        .api_route(
+            "/v1/causes",
+            get_with(
+                causes,
+                about("list_causes", "List the causes that a diagnosis may name"),
+            ),
+        )
+        .api_route(
+            "/v1/episodes",
+            post_with(
+                reset,
+                example(reset_about, json!({"scenario": "oom-killed", "seed": 1})),
+            ),
+        )
         .api_route(
             "/v1/prepared-episodes",
             post_with(prepare, about("prepare", "Prepare an episode for a later reset")),
         )
-        .api_route("/v1/episodes/{id}/objects", get_with(objects, about("get_objects", "Read the objects in full")))
+        .api_route(
+            "/v1/episodes/{id}/objects",
+            get_with(objects, about("get_objects", "Read the objects in full")),
+        )
         .api_route(
             "/v1/episodes/{id}",
             get_with(view, about("get_episode", "Read an episode's phase, steps and result"))
@@ -72,11 +90,17 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
         .api_route("/v1/episodes/{id}/observation", get_with(observation, about_observing))
         .api_route(
             "/v1/episodes/{id}/step",
-            post_with(step, example(about("step", "Take one action"), json!({"action": action}))),
+            post_with(
+                step,
+                example(about("step", "Take one action"), json!({"action": action})),
+            ),
         )
         .api_route(
             "/v1/episodes/{id}/kubeconfig",
-            get_with(kubeconfig, about("get_kubeconfig", "Get a kubeconfig that reaches only this episode")),
+            get_with(
+                kubeconfig,
+                about("get_kubeconfig", "Get a kubeconfig that reaches only this episode"),
+            ),
         )
         .api_route(
             "/v1/episodes/{id}/answer",
@@ -99,11 +123,19 @@ async fn reset(
     body: Body<ResetOptions>,
 ) -> Reply<Started> {
     let resend = key.0.as_deref().map_or(Resend::Never, Resend::ByKey);
-    reply(service.reset(&caller, &body.json.map_err(service::Error::from)?, resend).await)
+    reply(
+        service
+            .reset(&caller, &body.json.map_err(service::Error::from)?, resend)
+            .await,
+    )
 }
 
 async fn prepare(State(service): Shared, caller: Caller, body: Body<ResetOptions>) -> Reply<Prepared> {
-    reply(service.prepare(&caller, &body.json.map_err(service::Error::from)?).await)
+    reply(
+        service
+            .prepare(&caller, &body.json.map_err(service::Error::from)?)
+            .await,
+    )
 }
 
 async fn objects(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Objects> {
@@ -120,7 +152,10 @@ async fn end(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Epi
 
 fn about_observing(operation: TransformOperation<'_>) -> TransformOperation<'_> {
     about("observe", "Observe, at no cost")(operation).response_with::<200, Json<Observation>, _>(|mut response| {
-        response.inner().content.insert("text/plain".to_owned(), Default::default());
+        response
+            .inner()
+            .content
+            .insert("text/plain".to_owned(), Default::default());
         response
     })
 }
@@ -132,7 +167,11 @@ async fn observation(
     Query(query): Query<Formatted>,
 ) -> Result<Response, Problem> {
     let seen = service.observation(&caller, &id).await?;
-    Ok(if query.format == Some(Form::Text) { text::render(&seen).into_response() } else { Json(seen).into_response() })
+    Ok(if query.format == Some(Form::Text) {
+        text::render(&seen).into_response()
+    } else {
+        Json(seen).into_response()
+    })
 }
 
 async fn kubeconfig(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Kubeconfig> {

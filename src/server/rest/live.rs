@@ -31,15 +31,33 @@ use crate::{
 pub fn routes() -> ApiRouter<Arc<Service>> {
     let at = |rest: &str| format!("/v1/namespaces/{{ns}}/{rest}");
     ApiRouter::new()
-        .api_route(&at("observation"), get_with(observation, about("observe_namespace", "Observe a live namespace")))
-        .api_route(&at("health"), get_with(health, about("namespace_health", "Judge a namespace's workloads")))
-        .api_route(&at("diagnosis"), get_with(diagnosis, about("diagnose", "Find root causes, and propose repairs")))
-        .api_route(&at("actions"), post_with(act, about("act", "Take one action, or try it as a dry run")))
+        .api_route(
+            &at("observation"),
+            get_with(observation, about("observe_namespace", "Observe a live namespace")),
+        )
+        .api_route(
+            &at("health"),
+            get_with(health, about("namespace_health", "Judge a namespace's workloads")),
+        )
+        .api_route(
+            &at("diagnosis"),
+            get_with(diagnosis, about("diagnose", "Find root causes, and propose repairs")),
+        )
+        .api_route(
+            &at("actions"),
+            post_with(act, about("act", "Take one action, or try it as a dry run")),
+        )
         .api_route(
             &at("faults"),
             get_with(list, about("list_faults", "List a namespace's faults"))
-                .post_with(create, about("create_fault", "Inject a fault, or list its targets as a dry run"))
-                .delete_with(delete_all, about("delete_faults", "Undo and delete a namespace's faults")),
+                .post_with(
+                    create,
+                    about("create_fault", "Inject a fault, or list its targets as a dry run"),
+                )
+                .delete_with(
+                    delete_all,
+                    about("delete_faults", "Undo and delete a namespace's faults"),
+                ),
         )
         .api_route(
             &at("faults/{name}"),
@@ -50,7 +68,10 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
             &at("faults/{name}/abort"),
             post_with(abort, about("abort_fault", "Undo a fault, and keep its record")),
         )
-        .api_route("/v1/faults", get_with(list_all, about("list_all_faults", "List the faults of all namespaces")))
+        .api_route(
+            "/v1/faults",
+            get_with(list_all, about("list_all_faults", "List the faults of all namespaces")),
+        )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -75,10 +96,13 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for At<T> {
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
         let refusal = |why: String| Problem::new(StatusCode::BAD_REQUEST, why);
         if !parts.method.is_safe() && parts.uri.query().is_some_and(|query| !query.is_empty()) {
-            return Err(refusal("this route takes no query; a dry run is \"dry_run\": true in the body".to_owned()));
+            return Err(refusal(
+                "this route takes no query; a dry run is \"dry_run\": true in the body".to_owned(),
+            ));
         }
         let path = Path::<T>::from_request_parts(parts, state).await;
-        path.map(|Path(place)| Self(place)).map_err(|rejection| refusal(rejection.body_text()))
+        path.map(|Path(place)| Self(place))
+            .map_err(|rejection| refusal(rejection.body_text()))
     }
 }
 
@@ -106,7 +130,11 @@ async fn act(
     At(at): At<Namespace>,
     body: Body<ActionRequest>,
 ) -> Reply<ActionOutcome> {
-    reply(service.live_action(&caller, &at.ns, &body.json.map_err(service::Error::from)?).await)
+    reply(
+        service
+            .live_action(&caller, &at.ns, &body.json.map_err(service::Error::from)?)
+            .await,
+    )
 }
 
 async fn create(
@@ -115,7 +143,11 @@ async fn create(
     At(at): At<Namespace>,
     body: Body<FaultRequest>,
 ) -> Reply<FaultView> {
-    reply(service.create_fault(&caller, &at.ns, &body.json.map_err(service::Error::from)?).await)
+    reply(
+        service
+            .create_fault(&caller, &at.ns, &body.json.map_err(service::Error::from)?)
+            .await,
+    )
 }
 
 async fn list(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<FaultList> {

@@ -35,13 +35,25 @@ struct ServerStatus {
 
 pub fn routes() -> ApiRouter<Arc<Service>> {
     ApiRouter::new()
-        .api_route("/health", get_with(async || Json(ServerStatus { status: "healthy" }), about("health", "Liveness")))
-        .api_route("/readyz", get_with(ready, about("ready", "Whether the caches are current")))
+        .api_route(
+            "/health",
+            get_with(
+                async || Json(ServerStatus { status: "healthy" }),
+                about("health", "Liveness"),
+            ),
+        )
+        .api_route(
+            "/readyz",
+            get_with(ready, about("ready", "Whether the caches are current")),
+        )
 }
 
 async fn ready(State(service): Shared, Extension(replicas): Extension<Arc<Replicas>>) -> Reply<ServerStatus> {
     if !replicas.has_known_a_leader() {
-        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "no server holds the lease yet"));
+        return Err(Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "no server holds the lease yet",
+        ));
     }
     reply(service.check_ready().map(|()| ServerStatus { status: "ready" }))
 }
@@ -58,7 +70,9 @@ pub async fn metrics(
 /// The routes by which requests are counted.
 pub fn patterns(openapi: &OpenApi) -> Vec<String> {
     let documented = openapi.paths.iter().flat_map(|paths| paths.paths.keys().cloned());
-    documented.chain(["/", "/metrics", "/openapi.json", "/mcp", "/ws"].map(str::to_owned)).collect()
+    documented
+        .chain(["/", "/metrics", "/openapi.json", "/mcp", "/ws"].map(str::to_owned))
+        .collect()
 }
 
 fn pattern_of<'a>(path: &str, patterns: &'a [String]) -> &'a str {

@@ -78,11 +78,24 @@ impl<'a> Right<'a> {
             Self::ReadEpisode(id) => ("get", "breakfix.dev", "episodes", "", system_namespace, id),
             Self::ReadPods(namespace) => ("list", "", "pods", "", namespace, ""),
             Self::Metrics => ("get", "", METRICS_PATH, "", "", ""),
-            Self::On { verb, group, resource, namespace } => (verb, group, resource, "", namespace, ""),
+            Self::On {
+                verb,
+                group,
+                resource,
+                namespace,
+            } => (verb, group, resource, "", namespace, ""),
         };
         let [verb, group, resource, subresource, namespace, name] =
             [verb, group, resource, subresource, namespace, name].map(|text| Some(text.to_owned()));
-        ResourceAttributes { verb, group, resource, subresource, namespace, name, ..ResourceAttributes::default() }
+        ResourceAttributes {
+            verb,
+            group,
+            resource,
+            subresource,
+            namespace,
+            name,
+            ..ResourceAttributes::default()
+        }
     }
 }
 
@@ -121,17 +134,34 @@ impl Service {
     pub async fn authenticate(&self, token: &str) -> Result<Caller, Error> {
         let digest = digest::digest(&digest::SHA256, token.as_bytes()).as_ref().to_vec();
         let review = async {
-            let spec = TokenReviewSpec { token: Some(token.to_owned()), audiences: None };
-            let review = TokenReview { spec, ..TokenReview::default() };
+            let spec = TokenReviewSpec {
+                token: Some(token.to_owned()),
+                audiences: None,
+            };
+            let review = TokenReview {
+                spec,
+                ..TokenReview::default()
+            };
             let api = Api::<TokenReview>::all(self.cluster().client.clone());
-            let status = api.create(&PostParams::default(), &review).await.doing("reviewing the token")?.status;
-            Ok(status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user))
+            let status = api
+                .create(&PostParams::default(), &review)
+                .await
+                .doing("reviewing the token")?
+                .status;
+            Ok(status
+                .filter(|status| status.authenticated == Some(true))
+                .and_then(|status| status.user))
         };
         match self.reviews.users.get_or(digest.clone(), review).await? {
-            Some(user) => Ok(Caller { token: token.to_owned(), digest, user, loan: None }),
-            None => {
-                Err(Error::Unauthenticated("the cluster does not accept this token: it may have expired".to_owned()))
-            }
+            Some(user) => Ok(Caller {
+                token: token.to_owned(),
+                digest,
+                user,
+                loan: None,
+            }),
+            None => Err(Error::Unauthenticated(
+                "the cluster does not accept this token: it may have expired".to_owned(),
+            )),
         }
     }
 
@@ -140,13 +170,22 @@ impl Service {
     }
 
     pub(super) async fn require(&self, caller: &Caller, right: Right<'_>) -> Result<(), Error> {
-        self.refusal(caller, right).await?.map_or(Ok(()), |why| Err(Error::Forbidden(why)))
+        self.refusal(caller, right)
+            .await?
+            .map_or(Ok(()), |why| Err(Error::Forbidden(why)))
     }
 
     async fn refusal(&self, caller: &Caller, right: Right<'_>) -> Result<Option<String>, Error> {
         if !self.cluster_allows(caller, right).await? {
-            let ResourceAttributes { verb, resource, namespace, .. } = right.attributes("");
-            let place = namespace.filter(|name| !name.is_empty()).map(|name| format!(" in namespace {name}"));
+            let ResourceAttributes {
+                verb,
+                resource,
+                namespace,
+                ..
+            } = right.attributes("");
+            let place = namespace
+                .filter(|name| !name.is_empty())
+                .map(|name| format!(" in namespace {name}"));
             let [verb, resource, place] = [verb, resource, place].map(Option::unwrap_or_default);
             return Ok(Some(format!("{} may not {verb} {resource}{place}", caller.name())));
         }
@@ -158,10 +197,21 @@ impl Service {
 
     async fn cluster_allows(&self, caller: &Caller, right: Right<'_>) -> Result<bool, Error> {
         let review = async {
-            let UserInfo { username, uid, groups, extra } = caller.user.clone();
+            let UserInfo {
+                username,
+                uid,
+                groups,
+                extra,
+            } = caller.user.clone();
             let asked = right.attributes(&self.cluster().settings.namespace);
             let (resource_attributes, non_resource_attributes) = match right {
-                Right::Metrics => (None, Some(NonResourceAttributes { path: asked.resource, verb: asked.verb })),
+                Right::Metrics => (
+                    None,
+                    Some(NonResourceAttributes {
+                        path: asked.resource,
+                        verb: asked.verb,
+                    }),
+                ),
                 _ => (Some(asked), None),
             };
             let spec = SubjectAccessReviewSpec {
@@ -172,12 +222,22 @@ impl Service {
                 resource_attributes,
                 non_resource_attributes,
             };
-            let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+            let review = SubjectAccessReview {
+                spec,
+                ..SubjectAccessReview::default()
+            };
             let api = Api::<SubjectAccessReview>::all(self.cluster().client.clone());
-            let status = api.create(&PostParams::default(), &review).await.doing("reviewing access")?.status;
+            let status = api
+                .create(&PostParams::default(), &review)
+                .await
+                .doing("reviewing access")?
+                .status;
             Ok(status.is_some_and(|status| status.allowed))
         };
-        self.reviews.rights.get_or((caller.digest.clone(), format!("{right:?}")), review).await
+        self.reviews
+            .rights
+            .get_or((caller.digest.clone(), format!("{right:?}")), review)
+            .await
     }
 
     pub(super) fn is_its_agent(&self, caller: &Caller, episode: &Episode) -> bool {

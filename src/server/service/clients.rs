@@ -36,7 +36,9 @@ impl Client {
     }
 
     pub fn owns(&self, episode: &Episode) -> bool {
-        let Some(alias) = labels::annotation(&episode.metadata, ALIAS) else { return false };
+        let Some(alias) = labels::annotation(&episode.metadata, ALIAS) else {
+            return false;
+        };
         let cookie = labels::annotation(&episode.metadata, COOKIE);
         match self {
             Self::Named(name) => name == alias || *name == episode.name_any(),
@@ -49,11 +51,17 @@ impl Client {
     pub fn episode<'a>(&self, all: impl Iterator<Item = &'a Episode>) -> Result<Option<&'a Episode>, Ambiguous> {
         let mut own: Vec<&Episode> = all.filter(|episode| self.owns(episode)).collect();
         if *self != Self::Anonymous {
-            return Ok(own.into_iter().max_by_key(|episode| (episode.phase() == Phase::Running, started_at(episode))));
+            return Ok(own
+                .into_iter()
+                .max_by_key(|episode| (episode.phase() == Phase::Running, started_at(episode))));
         }
         own.sort_by_key(|episode| started_at(episode));
-        let Some((latest, earlier)) = own.split_last() else { return Ok(None) };
-        let follows_a_replaced_one = earlier.last().is_some_and(|before| before.annotations().contains_key(REPLACED));
+        let Some((latest, earlier)) = own.split_last() else {
+            return Ok(None);
+        };
+        let follows_a_replaced_one = earlier
+            .last()
+            .is_some_and(|before| before.annotations().contains_key(REPLACED));
         let ran_beside_it = |other: &&Episode| finished_at(other).is_none_or(|end| Some(end) > started_at(latest));
         if follows_a_replaced_one || earlier.iter().any(ran_beside_it) {
             return Err(Ambiguous);
@@ -103,7 +111,10 @@ mod tests {
         assert_eq!(meant(&Client::new(Some(String::new()), None), &all), "none");
         assert_eq!(meant(&Client::Cookie("named".to_owned()), &all), "none");
         assert_eq!(meant(&Client::Cookie("first".to_owned()), &all), "by-cookie");
-        assert_eq!(meant(&Client::new(Some("mine".to_owned()), Some("first".to_owned())), &all), "named");
+        assert_eq!(
+            meant(&Client::new(Some("mine".to_owned()), Some("first".to_owned())), &all),
+            "named"
+        );
     }
 
     #[test]

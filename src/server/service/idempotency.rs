@@ -23,18 +23,23 @@ pub fn idempotency_record(
     body: &Value,
 ) -> Result<Option<IdempotencyRecord>, Invalid> {
     match key {
-        Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => {
-            Err(Invalid::new("", format!("an Idempotency-Key has from 1 to {MAX_KEY_BYTES} bytes")))
-        }
-        key => {
-            Ok(key.map(|key| IdempotencyRecord { key: short(json!([caller.name(), key])), body: short(body.clone()) }))
-        }
+        Some(key) if !(1..=MAX_KEY_BYTES).contains(&key.len()) => Err(Invalid::new(
+            "",
+            format!("an Idempotency-Key has from 1 to {MAX_KEY_BYTES} bytes"),
+        )),
+        key => Ok(key.map(|key| IdempotencyRecord {
+            key: short(json!([caller.name(), key])),
+            body: short(body.clone()),
+        })),
     }
 }
 
 /// Stands for a request without a key, by its caller and its body.
 pub fn likeness(caller: &Caller, body: Value) -> IdempotencyRecord {
-    IdempotencyRecord { key: short(json!([caller.name()])), body: short(body) }
+    IdempotencyRecord {
+        key: short(json!([caller.name()])),
+        body: short(body),
+    }
 }
 
 fn short(value: Value) -> String {
@@ -66,6 +71,8 @@ impl Replies {
 
     pub fn find(&self, id: &str, idempotency_record: &IdempotencyRecord) -> Option<String> {
         let kept = self.0.lock();
-        kept.iter().find(|(of, to, _)| of == id && to == idempotency_record).map(|(_, _, reply)| reply.clone())
+        kept.iter()
+            .find(|(of, to, _)| of == id && to == idempotency_record)
+            .map(|(_, _, reply)| reply.clone())
     }
 }

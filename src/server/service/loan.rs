@@ -57,10 +57,24 @@ impl Loan {
         let what = match (right, scope) {
             (Right::Metrics, _) if episodes_run => "read the counts of faults while an episode runs".to_owned(),
             // The guards' refusal would say what an episode's fault holds.
-            (Right::On { resource: "faults", verb: "create", .. }, Scope::Episode) => {
+            (
+                Right::On {
+                    resource: "faults",
+                    verb: "create",
+                    ..
+                },
+                Scope::Episode,
+            ) => {
                 format!("inject a fault in namespace {namespace} while an episode plays there")
             }
-            (Right::On { resource: "faults", verb: "create", .. }, Scope::System) if episodes_run => {
+            (
+                Right::On {
+                    resource: "faults",
+                    verb: "create",
+                    ..
+                },
+                Scope::System,
+            ) if episodes_run => {
                 format!("inject a fault from namespace {namespace} while an episode runs")
             }
             // These routes leave out episodes' faults, and an abort must always be possible.
@@ -106,9 +120,16 @@ impl Service {
         }
         self.await_fresh().await?;
         let name = right.namespace();
-        let unfinished: Vec<_> = self.all_episodes().filter(|episode| episode.phase() != Phase::Finished).collect();
-        let plays_there =
-            |episode: &Episode| episode.status.as_ref().is_some_and(|status| status.namespace.as_deref() == Some(name));
+        let unfinished: Vec<_> = self
+            .all_episodes()
+            .filter(|episode| episode.phase() != Phase::Finished)
+            .collect();
+        let plays_there = |episode: &Episode| {
+            episode
+                .status
+                .as_ref()
+                .is_some_and(|status| status.namespace.as_deref() == Some(name))
+        };
         let scope = match self.cluster().caches.namespaces.get("", name) {
             _ if name == self.cluster().settings.namespace => Scope::System,
             _ if unfinished.iter().any(|episode| plays_there(episode)) => Scope::Episode,
@@ -125,13 +146,23 @@ mod tests {
     use super::*;
 
     fn faults(verb: &str) -> Right<'_> {
-        Right::On { verb, group: "breakfix.dev", resource: "faults", namespace: "shop" }
+        Right::On {
+            verb,
+            group: "breakfix.dev",
+            resource: "faults",
+            namespace: "shop",
+        }
     }
 
     #[test]
     fn a_lent_token_reaches_enabled_and_named_namespaces_and_nothing_that_tells_of_an_episode() {
         let loan = Loan::Namespaces(vec!["named".to_owned()]);
-        let configmaps = Right::On { verb: "list", group: "", resource: "configmaps", namespace: "shop" };
+        let configmaps = Right::On {
+            verb: "list",
+            group: "",
+            resource: "configmaps",
+            namespace: "shop",
+        };
         // Whether it is allowed with no episode, and while one runs.
         for (right, scope, expected) in [
             (Right::ReadPods("shop"), Scope::Enabled, [true, true]),
@@ -157,7 +188,10 @@ mod tests {
     fn a_persons_own_token_is_lent_only_for_episodes() {
         let allows = |right| Loan::EpisodesOnly.refusal(right, Scope::Enabled, false).is_none();
         assert_eq!([Right::StartEpisodes, Right::Play("ep-1")].map(allows), [true; 2]);
-        assert_eq!([Right::ReadPods("shop"), faults("create"), Right::Metrics].map(allows), [false; 3]);
+        assert_eq!(
+            [Right::ReadPods("shop"), faults("create"), Right::Metrics].map(allows),
+            [false; 3]
+        );
     }
 
     #[test]
@@ -166,6 +200,9 @@ mod tests {
         for loan in [Loan::EpisodesOnly, Loan::Namespaces(Vec::new()), named] {
             assert_eq!(Loan::parse(&loan.to_string()), loan);
         }
-        assert_eq!(["", "everything"].map(Loan::parse), [Loan::EpisodesOnly, Loan::EpisodesOnly]);
+        assert_eq!(
+            ["", "everything"].map(Loan::parse),
+            [Loan::EpisodesOnly, Loan::EpisodesOnly]
+        );
     }
 }

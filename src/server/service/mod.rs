@@ -98,7 +98,12 @@ pub struct Service {
 
 impl Service {
     pub fn new(episodes: Arc<Episodes>) -> Self {
-        Self { episodes, reviews: Reviews::default(), replies: Replies::default(), unanswered: Arc::default() }
+        Self {
+            episodes,
+            reviews: Reviews::default(),
+            replies: Replies::default(),
+            unanswered: Arc::default(),
+        }
     }
 
     fn cluster(&self) -> &Cluster {
@@ -123,21 +128,39 @@ impl Service {
             unavailable: self.unavailable(scenario),
             ..scenario.summary()
         };
-        Ok(ScenarioList { items: self.cluster().caches.of::<Scenario>().list("").iter().map(summary).collect() })
+        Ok(ScenarioList {
+            items: self
+                .cluster()
+                .caches
+                .of::<Scenario>()
+                .list("")
+                .iter()
+                .map(summary)
+                .collect(),
+        })
     }
 
     fn unavailable(&self, scenario: &Scenario) -> Option<String> {
-        let status =
-            scenario.status.as_ref().filter(|status| status.observed_generation == scenario.metadata.generation);
-        let invalid =
-            status.filter(|status| !status.conditions.holds(VALID)).and_then(|status| status.conditions.get(VALID));
-        invalid.map(|condition| condition.message.clone()).or_else(|| prepare::unsupported(self.cluster(), scenario))
+        let status = scenario
+            .status
+            .as_ref()
+            .filter(|status| status.observed_generation == scenario.metadata.generation);
+        let invalid = status
+            .filter(|status| !status.conditions.holds(VALID))
+            .and_then(|status| status.conditions.get(VALID));
+        invalid
+            .map(|condition| condition.message.clone())
+            .or_else(|| prepare::unsupported(self.cluster(), scenario))
     }
 
     /// The episode, if the caller holds its token or has the right to any episode.
     async fn episode(&self, caller: &Caller, id: &str) -> Result<Shared<Episode>, Error> {
         self.await_fresh().await?;
-        let found = self.cluster().caches.of::<Episode>().get(&self.cluster().settings.namespace, id);
+        let found = self
+            .cluster()
+            .caches
+            .of::<Episode>()
+            .get(&self.cluster().settings.namespace, id);
         let episode = found.ok_or_else(|| not_found(id))?;
         if !self.is_its_agent(caller, &episode) && !self.may(caller, Right::Play(id)).await? {
             return Err(Error::Forbidden(format!(
@@ -166,7 +189,9 @@ impl Service {
         let episode_ref = running(&episode)?;
         let client = self.agent_client(caller, episode_ref).await?;
         in_time(Instant::now(), async {
-            Ok(evidence::objects(&client, episode_ref.namespace).await.doing("reading the namespace")?)
+            Ok(evidence::objects(&client, episode_ref.namespace)
+                .await
+                .doing("reading the namespace")?)
         })
         .await
     }
@@ -175,26 +200,37 @@ impl Service {
     pub async fn end(&self, caller: &Caller, id: &str) -> Result<EpisodeView, Error> {
         self.episode(caller, id).await?;
         let _lock = self.episodes.lock(id).await;
-        Ok(view(&cleanup::end(&self.episodes, &read_live(&self.episodes, id).await?, Ending::Abandoned).await?))
+        Ok(view(
+            &cleanup::end(&self.episodes, &read_live(&self.episodes, id).await?, Ending::Abandoned).await?,
+        ))
     }
 
     /// A null removes an annotation. Returns once the cache shows the write.
     async fn annotate(&self, id: &str, annotations: Value) -> Result<(), Error> {
         let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
         let written = self.episodes.api().patch(id, &PatchParams::default(), &patch).await;
-        self.episodes.await_cache(&written.doing("annotating the episode")?).await;
+        self.episodes
+            .await_cache(&written.doing("annotating the episode")?)
+            .await;
         Ok(())
     }
 }
 
 async fn read_live(episodes: &Episodes, id: &str) -> Result<Episode, Error> {
-    episodes.api().get_opt(id).await.doing("reading the episode")?.ok_or_else(|| not_found(id))
+    episodes
+        .api()
+        .get_opt(id)
+        .await
+        .doing("reading the episode")?
+        .ok_or_else(|| not_found(id))
 }
 
 /// For work whose own waits end sooner, in case the API server takes a request and never answers.
 async fn in_time<T>(arrived: Instant, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let late = |_| Err(anyhow::anyhow!("the cluster did not answer in time").into());
-    tokio::time::timeout_at(arrived + ANSWER_WITHIN + Duration::from_millis(1500), work).await.unwrap_or_else(late)
+    tokio::time::timeout_at(arrived + ANSWER_WITHIN + Duration::from_millis(1500), work)
+        .await
+        .unwrap_or_else(late)
 }
 
 fn not_found(id: &str) -> Error {

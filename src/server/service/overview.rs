@@ -20,14 +20,21 @@ impl Service {
     pub async fn overview(&self, caller: &Caller) -> Result<Overview, Error> {
         self.await_fresh().await?;
         let cluster = self.cluster();
-        let list = |group, resource, namespace| Right::On { verb: "list", group, resource, namespace };
+        let list = |group, resource, namespace| Right::On {
+            verb: "list",
+            group,
+            resource,
+            namespace,
+        };
         let mut overview = Overview::default();
         if self.may(caller, list("", "nodes", "")).await? {
             let (snapshot, usage) = (cluster.caches.snapshot("")?, cluster.usage.latest());
             overview.nodes = observation::build(&snapshot, &usage, &Default::default(), Time::now()).nodes;
         }
         // A tile tells the scenario and the seed, which the right to list Episodes tells too.
-        if self.may(caller, list("breakfix.dev", "episodes", &cluster.settings.namespace)).await?
+        if self
+            .may(caller, list("breakfix.dev", "episodes", &cluster.settings.namespace))
+            .await?
             && self.may(caller, Right::Play("")).await?
         {
             self.add_episodes(caller, &mut overview)?;
@@ -59,7 +66,10 @@ impl Service {
             if episode.phase() == Phase::Finished && finished > MAX_FINISHED {
                 continue;
             }
-            let seen = running(&episode).ok().map(|episode_ref| self.episodes.observe(episode_ref)).transpose()?;
+            let seen = running(&episode)
+                .ok()
+                .map(|episode_ref| self.episodes.observe(episode_ref))
+                .transpose()?;
             let status = episode.status.as_ref();
             let (scenario, seed) = secrets::told(caller.is_lent(), &episode);
             let tile = EpisodeTile {
@@ -67,7 +77,12 @@ impl Service {
                 scenario,
                 seed,
                 phase: episode.phase(),
-                created_at: episode.metadata.creation_timestamp.as_ref().map(Time::from).unwrap_or_default(),
+                created_at: episode
+                    .metadata
+                    .creation_timestamp
+                    .as_ref()
+                    .map(Time::from)
+                    .unwrap_or_default(),
                 steps: status.map_or(0, |status| status.steps.len()),
                 outcome: status.and_then(|status| Some(status.result.as_ref()?.outcome)),
                 vitals: seen.map(|seen| overview.include(seen)),

@@ -24,7 +24,9 @@ impl Service {
         episode: &Episode,
         request: Option<&IdempotencyRecord>,
     ) -> Result<Earlier, Error> {
-        let (Some(request), Ok(episode_ref)) = (request, EpisodeRef::of(episode)) else { return Ok(Earlier::None) };
+        let (Some(request), Ok(episode_ref)) = (request, EpisodeRef::of(episode)) else {
+            return Ok(Earlier::None);
+        };
         let steps = &episode_ref.status.steps;
         for (number, record) in (1..).zip(steps) {
             if !idempotency::repeats(request, record.request.as_ref())? {
@@ -35,7 +37,11 @@ impl Service {
                 return Ok(Earlier::Unfinished);
             }
             let id = episode.metadata.name.as_deref().unwrap_or_default();
-            if let Some(kept) = self.replies.find(id, request).and_then(|reply| serde_json::from_str(&reply).ok()) {
+            if let Some(kept) = self
+                .replies
+                .find(id, request)
+                .and_then(|reply| serde_json::from_str(&reply).ok())
+            {
                 return Ok(Earlier::Answered(kept));
             }
             // The record has all but the output, and the observation is today's.
@@ -43,10 +49,21 @@ impl Service {
             let was_cut_short = |outcome| outcome != Outcome::Resolved && record.action != "submit";
             let truncated = result.as_ref().map(|result| was_cut_short(result.outcome));
             return Ok(Earlier::Answered(Box::new(Stepped {
-                observation: shown(Observation { step: number as u32, ..self.observe_any(episode_ref)? }, episode),
+                observation: shown(
+                    Observation {
+                        step: number as u32,
+                        ..self.observe_any(episode_ref)?
+                    },
+                    episode,
+                ),
                 reward: record.reward.unwrap_or_default(),
                 done: result.is_some(),
-                info: StepInfo { output: None, error: record.error.clone(), result, truncated },
+                info: StepInfo {
+                    output: None,
+                    error: record.error.clone(),
+                    result,
+                    truncated,
+                },
             })));
         }
         Ok(Earlier::None)
@@ -63,8 +80,15 @@ impl Service {
         } else {
             self.cluster().caches.snapshot(episode_ref.namespace)?
         };
-        let seen =
-            observation::build(&snapshot, &self.cluster().usage.latest(), &Probes::default(), episode_ref.created());
-        Ok(Observation { objective: episode_ref.rules.objective.clone(), ..seen })
+        let seen = observation::build(
+            &snapshot,
+            &self.cluster().usage.latest(),
+            &Probes::default(),
+            episode_ref.created(),
+        );
+        Ok(Observation {
+            objective: episode_ref.rules.objective.clone(),
+            ..seen
+        })
     }
 }

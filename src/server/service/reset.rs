@@ -73,20 +73,33 @@ pub(super) struct ResetRequest {
 impl ResetRequest {
     /// A reset with neither a scenario nor a seed draws its own, or whoever prepared could narrow what it plays.
     fn is_met_by(&self, prepared: &EpisodeSpec) -> bool {
-        let seed =
-            if self.options.seed.is_none() && self.options.scenario.is_some() { prepared.seed } else { self.spec.seed };
+        let seed = if self.options.seed.is_none() && self.options.scenario.is_some() {
+            prepared.seed
+        } else {
+            self.spec.seed
+        };
         *prepared
-            == EpisodeSpec { seed, prepared_for: prepared.prepared_for.clone(), request: None, ..self.spec.clone() }
+            == EpisodeSpec {
+                seed,
+                prepared_for: prepared.prepared_for.clone(),
+                request: None,
+                ..self.spec.clone()
+            }
     }
 
     fn new_episode(&self) -> Episode {
         let mut episode = Episode::new(&prepare::new_id(), self.spec.clone());
-        episode.annotations_mut().extend(self.disclosed.map(|value| (DISCLOSED.to_owned(), value.to_owned())));
+        episode
+            .annotations_mut()
+            .extend(self.disclosed.map(|value| (DISCLOSED.to_owned(), value.to_owned())));
         episode
     }
 
     pub(super) fn has_the_key_of(&self, episode: &Episode) -> bool {
-        self.spec.request.as_ref().is_some_and(|request| episode.request().is_some_and(|its| its.key == request.key))
+        self.spec
+            .request
+            .as_ref()
+            .is_some_and(|request| episode.request().is_some_and(|its| its.key == request.key))
     }
 }
 
@@ -122,7 +135,10 @@ impl Service {
             // A server that has just restarted finds the episode before its controller has given it up.
             let is_replaced = reason == INTERRUPTED && reset_request.spec.request.is_some();
             if !is_replaced {
-                return Err(Error::NotStaged { id: episode.name_any(), reason: reason.to_owned() });
+                return Err(Error::NotStaged {
+                    id: episode.name_any(),
+                    reason: reason.to_owned(),
+                });
             }
         }
     }
@@ -150,21 +166,37 @@ impl Service {
     pub async fn prepare(&self, caller: &Caller, body: &Value) -> Result<Prepared, Error> {
         in_time(Instant::now(), async {
             let mut reset_request = self.reset_request(caller, body).await?;
-            if !self.pick_scenario(Some(&reset_request.spec.scenario), reset_request.spec.seed)?.spec.can_wait() {
+            if !self
+                .pick_scenario(Some(&reset_request.spec.scenario), reset_request.spec.seed)?
+                .spec
+                .can_wait()
+            {
                 let why = "breaks a node or a team's namespace, and so cannot be prepared ahead";
-                return Err(Error::Conflict(format!("scenario {} {why}", reset_request.spec.scenario)));
+                return Err(Error::Conflict(format!(
+                    "scenario {} {why}",
+                    reset_request.spec.scenario
+                )));
             }
             reset_request.spec.prepared_for = Some(caller.name().to_owned());
             let _admission_lock = self.episodes.admission_lock.lock().await;
-            if let Some(same) = self.prepared_episodes(caller).find(|prepared| prepared.spec == reset_request.spec) {
-                return Ok(Prepared { id: same.name_any(), phase: same.phase() });
+            if let Some(same) = self
+                .prepared_episodes(caller)
+                .find(|prepared| prepared.spec == reset_request.spec)
+            {
+                return Ok(Prepared {
+                    id: same.name_any(),
+                    phase: same.phase(),
+                });
             }
             let episode = reset_request.new_episode();
             if let Admission::Refused(why) = self.episodes.admit(&episode, true)? {
                 return Err(Error::Busy(why));
             }
             self.create(caller, &episode).await?;
-            Ok(Prepared { id: episode.name_any(), phase: Phase::Pending })
+            Ok(Prepared {
+                id: episode.name_any(),
+                phase: Phase::Pending,
+            })
         })
         .await
     }
@@ -187,7 +219,13 @@ impl Service {
             ..EpisodeSpec::new(&scenario.name_any(), seed)
         };
         let disclosed = secrets::disclosure(caller.is_lent(), &options);
-        Ok(ResetRequest { options, spec, disclosed, likeness: None, is_signed: false })
+        Ok(ResetRequest {
+            options,
+            spec,
+            disclosed,
+            likeness: None,
+            is_signed: false,
+        })
     }
 
     pub(super) async fn read_reset_request(
@@ -248,14 +286,18 @@ impl Service {
     /// The episode that an earlier sending of this reset started. One that was cut short is no answer to it.
     fn started_by_earlier_sending(&self, reset_request: &ResetRequest) -> Result<Option<String>, Error> {
         if let Some(likeness) = &reset_request.likeness {
-            let (episodes, system_namespace) =
-                (self.cluster().caches.of::<Episode>(), &self.cluster().settings.namespace);
+            let (episodes, system_namespace) = (
+                self.cluster().caches.of::<Episode>(),
+                &self.cluster().settings.namespace,
+            );
             let is_an_answer = |id: &str| episodes.get(system_namespace, id).is_some_and(|found| has_news(&found));
             let mut alike = self.unanswered.lock().like(likeness).into_iter();
             let found = alike.find(|(id, is_awaited)| (reset_request.is_signed || !is_awaited) && is_an_answer(id));
             return Ok(found.map(|(id, _)| id));
         }
-        let Some(request) = &reset_request.spec.request else { return Ok(None) };
+        let Some(request) = &reset_request.spec.request else {
+            return Ok(None);
+        };
         for episode in self.all_episodes() {
             if !was_cut_short(&episode) && idempotency::repeats(request, episode.request())? {
                 return Ok(Some(episode.name_any()));
@@ -269,7 +311,11 @@ impl Service {
         let _admission_lock = self.episodes.admission_lock.lock().await;
         if let Some(id) = self.started_by_earlier_sending(reset_request)? {
             let is_kept = self.unanswered.lock().join(&id);
-            return Ok(if is_kept { Place::Taken(self.sending(id)) } else { Place::AfterCleanUp });
+            return Ok(if is_kept {
+                Place::Taken(self.sending(id))
+            } else {
+                Place::AfterCleanUp
+            });
         }
         let episode = reset_request.new_episode();
         match self.episodes.admit(&episode, true)? {
@@ -277,15 +323,28 @@ impl Service {
             Admission::Refused(why) => return Err(Error::Busy(why)),
             Admission::Now => {}
         }
-        let fitting = self.prepared_episodes(caller).filter(|prepared| reset_request.is_met_by(&prepared.spec));
+        let fitting = self
+            .prepared_episodes(caller)
+            .filter(|prepared| reset_request.is_met_by(&prepared.spec));
         let prepared =
             fitting.max_by_key(|prepared| (prepared.phase(), std::cmp::Reverse(prepared.creation_timestamp())));
-        if prepared.as_ref().is_some_and(|prepared| prepared.phase() != Phase::Prepared) {
+        if prepared
+            .as_ref()
+            .is_some_and(|prepared| prepared.phase() != Phase::Prepared)
+        {
             return Ok(Place::AfterPreparation);
         }
-        let id = prepared.as_ref().map_or(episode.name_any(), |prepared| prepared.name_any());
-        let patience = if reset_request.spec.request.is_some() { AWAIT_RETRY } else { Duration::ZERO };
-        self.unanswered.lock().add(&id, patience, reset_request.likeness.clone());
+        let id = prepared
+            .as_ref()
+            .map_or(episode.name_any(), |prepared| prepared.name_any());
+        let patience = if reset_request.spec.request.is_some() {
+            AWAIT_RETRY
+        } else {
+            Duration::ZERO
+        };
+        self.unanswered
+            .lock()
+            .add(&id, patience, reset_request.likeness.clone());
         let sending = self.sending(id);
         match prepared {
             Some(prepared) => self.claim(&prepared, reset_request).await?,
@@ -295,13 +354,18 @@ impl Service {
     }
 
     fn sending(&self, id: String) -> UnclaimedEpisodeGuard {
-        UnclaimedEpisodeGuard { episodes: self.episodes.clone(), unanswered: self.unanswered.clone(), id }
+        UnclaimedEpisodeGuard {
+            episodes: self.episodes.clone(),
+            unanswered: self.unanswered.clone(),
+            id,
+        }
     }
 
     async fn claim(&self, prepared: &Episode, reset_request: &ResetRequest) -> Result<(), Error> {
         let _lock = self.episodes.lock(&prepared.name_any()).await;
         if labels::annotation(&prepared.metadata, DISCLOSED) != reset_request.disclosed {
-            self.annotate(&prepared.name_any(), json!({DISCLOSED: reset_request.disclosed})).await?;
+            self.annotate(&prepared.name_any(), json!({DISCLOSED: reset_request.disclosed}))
+                .await?;
         }
         let claimed = self.episodes.update(prepared, |status| {
             prepare::start_clock(status, Time::now());
@@ -327,10 +391,15 @@ impl Service {
     /// The episode, once it runs or has failed.
     async fn await_preparation(&self, id: &str, deadline: Instant) -> Result<Shared<Episode>, Error> {
         let cluster = self.cluster();
-        cluster::until(deadline, || match cluster.caches.of::<Episode>().get(&cluster.settings.namespace, id) {
-            Some(episode) if episode.phase() >= Phase::Running => Ok(episode),
-            Some(episode) if episode.request().is_some() => Err(Error::StillPreparing),
-            _ => Err(Error::NotStaged { id: id.to_owned(), reason: "it was not ready in time".to_owned() }),
+        cluster::until(deadline, || {
+            match cluster.caches.of::<Episode>().get(&cluster.settings.namespace, id) {
+                Some(episode) if episode.phase() >= Phase::Running => Ok(episode),
+                Some(episode) if episode.request().is_some() => Err(Error::StillPreparing),
+                _ => Err(Error::NotStaged {
+                    id: id.to_owned(),
+                    reason: "it was not ready in time".to_owned(),
+                }),
+            }
         })
         .await
     }
@@ -387,7 +456,11 @@ mod tests {
             if let Some(reason) = reason {
                 episodes::finish(status, EpisodeResult::harness_error(reason, 0));
             }
-            assert_eq!((was_cut_short(&episode), has_news(&episode)), (is_replaced, is_news), "{reason:?}");
+            assert_eq!(
+                (was_cut_short(&episode), has_news(&episode)),
+                (is_replaced, is_news),
+                "{reason:?}"
+            );
         }
     }
 }

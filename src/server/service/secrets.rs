@@ -46,7 +46,9 @@ impl Service {
         self.require(caller, Right::ReadEpisode(id)).await?;
         let episode = self.episode(caller, id).await?;
         if caller.is_lent() && self.is_still_played(&episode) {
-            return Err(Error::Forbidden(loan::may_not("read the answer of an episode that has not ended")));
+            return Err(Error::Forbidden(loan::may_not(
+                "read the answer of an episode that has not ended",
+            )));
         }
         let episode_ref =
             EpisodeRef::of(&episode).map_err(|_| Error::Conflict(format!("episode {id} has not started")))?;
@@ -67,7 +69,11 @@ impl Service {
             causes: rules.causes.clone(),
             cures: rules.cures.clone(),
             workloads: rules.workloads.keys().cloned().collect(),
-            entry: rules.traffic.entry().map(|request| request.service.clone()).unwrap_or_default(),
+            entry: rules
+                .traffic
+                .entry()
+                .map(|request| request.service.clone())
+                .unwrap_or_default(),
             image: self.cluster().settings.image.clone(),
         })
     }
@@ -83,14 +89,19 @@ impl Service {
         let _lock = self.episodes.lock(id).await;
         let episode = read_live(&self.episodes, id).await?;
         if is_unmarked(&episode) {
-            self.episodes.update(&episode, |status| status.answer_read = true).await?;
+            self.episodes
+                .update(&episode, |status| status.answer_read = true)
+                .await?;
         }
         Ok(())
     }
 }
 
 fn is_unmarked(episode: &Episode) -> bool {
-    episode.status.as_ref().is_some_and(|status| status.phase != Phase::Finished && !status.answer_read)
+    episode
+        .status
+        .as_ref()
+        .is_some_and(|status| status.phase != Phase::Finished && !status.answer_read)
 }
 
 #[cfg(test)]
@@ -109,9 +120,15 @@ mod tests {
         ] {
             let mut episode = Episode::new("ep-1", EpisodeSpec::new("a", 1));
             let disclosed = disclosure(reset_was_lent, &ResetOptions::parse(&options).unwrap());
-            episode.annotations_mut().extend(disclosed.map(|value| (DISCLOSED.to_owned(), value.to_owned())));
+            episode
+                .annotations_mut()
+                .extend(disclosed.map(|value| (DISCLOSED.to_owned(), value.to_owned())));
             let all = (Some("a".to_owned()), Some(1));
-            assert_eq!(told(true, &episode), (expected.0.map(str::to_owned), expected.1), "{options}");
+            assert_eq!(
+                told(true, &episode),
+                (expected.0.map(str::to_owned), expected.1),
+                "{options}"
+            );
             assert_eq!(told(false, &episode), all);
             episode.status.get_or_insert_default().phase = Phase::Finished;
             assert_eq!(told(true, &episode), all);

@@ -56,7 +56,11 @@ impl Service {
                 self.end_earlier(caller, client, &reset_request).await?;
             }
             let (started, sending) = self.start(caller, &reset_request, arrived).await?;
-            self.annotate(&started.id, json!({PLAYER: caller.name(), ALIAS: alias, COOKIE: cookie})).await?;
+            self.annotate(
+                &started.id,
+                json!({PLAYER: caller.name(), ALIAS: alias, COOKIE: cookie}),
+            )
+            .await?;
             sending.answered();
             Ok(started)
         })
@@ -84,14 +88,22 @@ impl Service {
         let id = id.ok_or_else(|| Invalid::new("episode", "give the id that reset returned"))?;
         match self.started_by(caller).find(|episode| episode.name_any() == id) {
             Some(episode) => self.session(caller, &episode).await,
-            None => Ok(Session { id, player: caller.clone(), alias: None }),
+            None => Ok(Session {
+                id,
+                player: caller.clone(),
+                alias: None,
+            }),
         }
     }
 
     pub async fn session_of_client(&self, caller: &Caller, client: &Client) -> Result<Option<Session>, Error> {
         self.await_fresh().await?;
         if let Some(id) = self.own_episode(caller) {
-            return Ok(Some(Session { id, player: caller.clone(), alias: None }));
+            return Ok(Some(Session {
+                id,
+                player: caller.clone(),
+                alias: None,
+            }));
         }
         let started: Vec<_> = self.started_by(caller).collect();
         match client.episode(started.iter().map(|episode| &episode.object)) {
@@ -107,7 +119,9 @@ impl Service {
 
     /// The episode whose token the caller holds.
     pub fn own_episode(&self, caller: &Caller) -> Option<String> {
-        self.all_episodes().find(|episode| self.is_its_agent(caller, episode)).map(|episode| episode.name_any())
+        self.all_episodes()
+            .find(|episode| self.is_its_agent(caller, episode))
+            .map(|episode| episode.name_any())
     }
 
     /// For a connection that outlasts its first review.
@@ -116,11 +130,16 @@ impl Service {
     }
 
     pub(super) fn all_episodes(&self) -> impl Iterator<Item = Shared<Episode>> + use<> {
-        self.cluster().caches.of::<Episode>().list(&self.cluster().settings.namespace).into_iter()
+        self.cluster()
+            .caches
+            .of::<Episode>()
+            .list(&self.cluster().settings.namespace)
+            .into_iter()
     }
 
     fn started_by(&self, caller: &Caller) -> impl Iterator<Item = Shared<Episode>> {
-        self.all_episodes().filter(|episode| labels::annotation(&episode.metadata, PLAYER) == Some(caller.name()))
+        self.all_episodes()
+            .filter(|episode| labels::annotation(&episode.metadata, PLAYER) == Some(caller.name()))
     }
 
     async fn session(&self, caller: &Caller, episode: &Episode) -> Result<Session, Error> {
@@ -131,7 +150,11 @@ impl Service {
             self.require(caller, Right::StartEpisodes).await?;
             self.authenticate(&self.agent_token(caller, episode).await?).await?
         };
-        Ok(Session { id, player, alias: alias_of(episode).filter(|alias| !alias.is_empty()).map(str::to_owned) })
+        Ok(Session {
+            id,
+            player,
+            alias: alias_of(episode).filter(|alias| !alias.is_empty()).map(str::to_owned),
+        })
     }
 
     /// The caller has been found to have a right to the episode.
@@ -140,8 +163,12 @@ impl Service {
             return Ok(caller.token.clone());
         }
         let episode_ref = EpisodeRef::of(episode)?;
-        Ok(connection::mint_token(&self.cluster().system_api(), episode_ref.account, episode_ref.rules.time_limit.0)
-            .await?)
+        Ok(connection::mint_token(
+            &self.cluster().system_api(),
+            episode_ref.account,
+            episode_ref.rules.time_limit.0,
+        )
+        .await?)
     }
 }
 

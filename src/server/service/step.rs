@@ -56,7 +56,13 @@ struct ActionResult {
 
 impl ActionResult {
     fn refused(why: impl ToString) -> Self {
-        Self { info: StepInfo { error: Some(why.to_string()), ..StepInfo::default() }, wrote: false }
+        Self {
+            info: StepInfo {
+                error: Some(why.to_string()),
+                ..StepInfo::default()
+            },
+            wrote: false,
+        }
     }
 }
 
@@ -69,7 +75,10 @@ struct StepInProgress {
 
 impl StepInProgress {
     fn recorded(with_step: Episode) -> Self {
-        Self { with_step, without_step: None }
+        Self {
+            with_step,
+            without_step: None,
+        }
     }
 
     fn stored(&self) -> &Episode {
@@ -119,14 +128,26 @@ impl Service {
         let parsed = body.and_then(|body| {
             Move::parse(&input::decode::<Body>(&body)?.action).map_err(|invalid| invalid.within("action"))
         });
-        let turn = StepInput { caller, id, parsed, request, arrived };
+        let turn = StepInput {
+            caller,
+            id,
+            parsed,
+            request,
+            arrived,
+        };
         // In a task of its own, so that a client that hangs up does not leave half a step.
         let task = tokio::spawn(async move { in_time(arrived, self.take_turn(&turn)).await });
         task.await.map_err(|error| anyhow!("the step failed: {error}"))?
     }
 
     async fn take_turn(&self, turn: &StepInput) -> Result<Stepped, Error> {
-        let StepInput { caller, id, parsed, request, .. } = turn;
+        let StepInput {
+            caller,
+            id,
+            parsed,
+            request,
+            ..
+        } = turn;
         let cached = self.episode(caller, id).await?;
         if request.is_none() {
             running(&cached)?;
@@ -155,7 +176,12 @@ impl Service {
     async fn resume(
         &self,
         episode: &Episode,
-        StepInput { caller, parsed, arrived, .. }: &StepInput,
+        StepInput {
+            caller,
+            parsed,
+            arrived,
+            ..
+        }: &StepInput,
     ) -> Result<Stepped, Error> {
         let action = parsed.as_ref().ok().map(|chosen| &chosen.action);
         let client = self.agent_client(caller, running(episode)?).await?;
@@ -164,7 +190,10 @@ impl Service {
             Ok(chosen) if chosen.action.is_idempotent() => self.act(&in_progress, client, &chosen.action).await?,
             Ok(_) => {
                 let why = "the server was interrupted during this step, which may or may not have taken effect";
-                ActionResult { wrote: true, ..ActionResult::refused(why) }
+                ActionResult {
+                    wrote: true,
+                    ..ActionResult::refused(why)
+                }
             }
             Err(invalid) => ActionResult::refused(invalid),
         };
@@ -172,12 +201,26 @@ impl Service {
     }
 
     async fn begin(&self, episode: &Episode, turn: &StepInput) -> Result<Stepped, Error> {
-        let (StepInput { caller, id, parsed, request, .. }, arrived) = (turn, turn.arrived);
+        let (
+            StepInput {
+                caller,
+                id,
+                parsed,
+                request,
+                ..
+            },
+            arrived,
+        ) = (turn, turn.arrived);
         let episode_ref = running(episode)?;
         // The last step's result can be lost with the server. It is graded now, and no further step is taken.
         if episode_ref.status.steps.len() as i32 >= episode_ref.rules.max_steps {
             return self
-                .conclude_step(&StepInProgress::recorded(episode.clone()), None, ActionResult::default(), arrived)
+                .conclude_step(
+                    &StepInProgress::recorded(episode.clone()),
+                    None,
+                    ActionResult::default(),
+                    arrived,
+                )
                 .await;
         }
         if episode_ref.is_out_of_time() {
@@ -195,11 +238,18 @@ impl Service {
             request: request.clone(),
         };
         let in_progress = if needs_intent(episode_ref, chosen.map(|chosen| &chosen.action)) {
-            StepInProgress::recorded(self.episodes.write(episode, |status| status.steps.push(intent.clone())).await?)
+            StepInProgress::recorded(
+                self.episodes
+                    .write(episode, |status| status.steps.push(intent.clone()))
+                    .await?,
+            )
         } else {
             let mut with_step = episode.clone();
             with_step.status.get_or_insert_default().steps.push(intent.clone());
-            StepInProgress { with_step, without_step: Some(episode.clone()) }
+            StepInProgress {
+                with_step,
+                without_step: Some(episode.clone()),
+            }
         };
         let action_result = match parsed {
             Ok(chosen) => self.act(&in_progress, client, &chosen.action).await?,
@@ -212,7 +262,13 @@ impl Service {
             refused = action_result.info.error.is_some(),
             "step"
         );
-        self.conclude_step(&in_progress, chosen.map(|chosen| &chosen.action), action_result, arrived).await
+        self.conclude_step(
+            &in_progress,
+            chosen.map(|chosen| &chosen.action),
+            action_result,
+            arrived,
+        )
+        .await
     }
 
     /// Whoever plays, the episode's own account acts, so that every player has the same reach.
@@ -224,7 +280,12 @@ impl Service {
             connection::mint_token(&self.cluster().system_api(), &account, ANSWER_WITHIN).await?
         };
         let client = self.cluster().callers.with_token(&token)?;
-        Ok(existing_namespace::recording(&self.episodes.cluster, episode_ref, client, Writer::Agent))
+        Ok(existing_namespace::recording(
+            &self.episodes.cluster,
+            episode_ref,
+            client,
+            Writer::Agent,
+        ))
     }
 
     async fn act(&self, in_progress: &StepInProgress, client: Client, action: &Action) -> Result<ActionResult, Error> {
@@ -244,19 +305,29 @@ impl Service {
             Err(actions::Error::Refused(why)) => info.error = Some(input::clip(&why, 4000)),
             Err(actions::Error::Unavailable(why)) => {
                 // Not the agent's doing, so the step is given back. One with a key stays, for its next sending to resume.
-                if episode_ref.status.steps.last().is_some_and(|record| record.request.is_some()) {
+                if episode_ref
+                    .status
+                    .steps
+                    .last()
+                    .is_some_and(|record| record.request.is_some())
+                {
                     self.episodes.await_cache(in_progress.stored()).await;
                     return Err(anyhow!("{why}; send the step again with the same Idempotency-Key").into());
                 }
                 if in_progress.without_step.is_none() {
                     let earlier = episode_ref.status.steps.len().saturating_sub(1);
-                    self.episodes.update(&in_progress.with_step, |status| status.steps.truncate(earlier)).await?;
+                    self.episodes
+                        .update(&in_progress.with_step, |status| status.steps.truncate(earlier))
+                        .await?;
                 }
                 return Err(anyhow!("{why}; the step was not counted, and may or may not have taken effect").into());
             }
         }
         actor.await_caches(cluster::after(2)).await;
-        Ok(ActionResult { info, wrote: !actor.writes.is_empty() })
+        Ok(ActionResult {
+            info,
+            wrote: !actor.writes.is_empty(),
+        })
     }
 
     async fn conclude_step(
@@ -283,7 +354,10 @@ impl Service {
             (verdict.held(), "the repair held"),
             (out_of_steps, "the steps ran out"),
             (out_of_time, "the time limit passed"),
-            (self.episodes.fault_ended_early(episode_ref).is_some(), "the fault lapsed"),
+            (
+                self.episodes.fault_ended_early(episode_ref).is_some(),
+                "the fault lapsed",
+            ),
         ];
         if let Some((_, reason)) = endings.into_iter().find(|(ended, _)| *ended) {
             judge::check_fair(&self.episodes, &verdict)?;
@@ -291,12 +365,14 @@ impl Service {
             info.truncated = Some(!submitted && !verdict.held());
         }
         let outcome = info.result.as_ref().map(|result| result.outcome);
-        let reward =
-            grading::reward(episode_ref.status.potential, verdict.potential, episode_ref.rules.max_steps, outcome)
-                - info
-                    .result
-                    .as_ref()
-                    .map_or(0.0, |result| grading::needless_change_cost(result.outcome, &result.checks));
+        let reward = grading::reward(
+            episode_ref.status.potential,
+            verdict.potential,
+            episode_ref.rules.max_steps,
+            outcome,
+        ) - info.result.as_ref().map_or(0.0, |result| {
+            grading::needless_change_cost(result.outcome, &result.checks)
+        });
         // Before the result is stored, which sets the clean-up going.
         let observation = shown(self.episodes.observe(episode_ref)?, episode_ref.episode);
         self.episodes
@@ -315,7 +391,12 @@ impl Service {
                 }
             })
             .await?;
-        Ok(Stepped { observation, reward, done: outcome.is_some(), info })
+        Ok(Stepped {
+            observation,
+            reward,
+            done: outcome.is_some(),
+            info,
+        })
     }
 
     async fn judge(

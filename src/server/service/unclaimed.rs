@@ -36,14 +36,25 @@ pub struct Unanswered(HashMap<String, Entry>);
 
 impl Unanswered {
     pub fn add(&mut self, id: &str, patience: Duration, likeness: Option<IdempotencyRecord>) {
-        self.0.insert(id.to_owned(), Entry { state: State::Awaited(1), patience, likeness });
+        self.0.insert(
+            id.to_owned(),
+            Entry {
+                state: State::Awaited(1),
+                patience,
+                likeness,
+            },
+        );
     }
 
     /// The episodes that a reset without a key could be meant for, each with whether another sending waits for it.
     pub fn like(&self, likeness: &IdempotencyRecord) -> Vec<(String, bool)> {
-        let alike = self.0.iter().filter(|(_, entry)| entry.likeness.as_ref() == Some(likeness));
+        let alike = self
+            .0
+            .iter()
+            .filter(|(_, entry)| entry.likeness.as_ref() == Some(likeness));
         let kept = alike.filter(|(_, entry)| entry.state != State::Ending);
-        kept.map(|(id, entry)| (id.clone(), matches!(entry.state, State::Awaited(_)))).collect()
+        kept.map(|(id, entry)| (id.clone(), matches!(entry.state, State::Awaited(_))))
+            .collect()
     }
 
     /// Counts another sending. False if that comes too late, since the episode is being ended.
@@ -74,7 +85,9 @@ impl Unanswered {
     /// Whether the episode is now to be ended.
     fn expire(&mut self, id: &str, now: Instant) -> bool {
         let is_due = |entry: &&mut Entry| matches!(entry.state, State::KeptUntil(until) if until <= now);
-        let Some(entry) = self.0.get_mut(id).filter(is_due) else { return false };
+        let Some(entry) = self.0.get_mut(id).filter(is_due) else {
+            return false;
+        };
         entry.state = State::Ending;
         true
     }
@@ -99,7 +112,9 @@ impl UnclaimedEpisodeGuard {
 
 impl Drop for UnclaimedEpisodeGuard {
     fn drop(&mut self) {
-        let Some(until) = self.unanswered.lock().leave(&self.id, Instant::now()) else { return };
+        let Some(until) = self.unanswered.lock().leave(&self.id, Instant::now()) else {
+            return;
+        };
         let (episodes, unanswered, id) = (self.episodes.clone(), self.unanswered.clone(), self.id.clone());
         tokio::spawn(async move {
             sleep_until(until).await;
@@ -127,7 +142,10 @@ mod tests {
     use super::*;
 
     fn likeness(body: &str) -> IdempotencyRecord {
-        IdempotencyRecord { key: "caller".to_owned(), body: body.to_owned() }
+        IdempotencyRecord {
+            key: "caller".to_owned(),
+            body: body.to_owned(),
+        }
     }
 
     fn awaited() -> (Unanswered, impl Fn(u64) -> Instant) {
@@ -142,7 +160,10 @@ mod tests {
         assert_eq!(unanswered.leave("ep", at(2)), Some(at(62)));
         assert!(unanswered.join("ep"));
         assert_eq!(unanswered.leave("ep", at(50)), Some(at(110)));
-        assert_eq!([62, 109, 110].map(|second| unanswered.expire("ep", at(second))), [false, false, true]);
+        assert_eq!(
+            [62, 109, 110].map(|second| unanswered.expire("ep", at(second))),
+            [false, false, true]
+        );
         assert!(!unanswered.join("ep") && unanswered.like(&likeness("a")).is_empty());
     }
 

@@ -50,17 +50,26 @@ impl Issued {
     }
 
     pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
-        self.0.iter().map(|made| Ok(CertificateDer::from_pem_slice(made.certificate.as_bytes())?)).collect()
+        self.0
+            .iter()
+            .map(|made| Ok(CertificateDer::from_pem_slice(made.certificate.as_bytes())?))
+            .collect()
     }
 
     pub fn to_serve(&self, now: Time) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
         let current = self.current(now).context("the server has no certificate yet")?;
         let certificate = CertificateDer::from_pem_slice(current.certificate.as_bytes())?;
-        Ok((vec![certificate], PrivateKeyDer::from_pem_slice(current.key.as_bytes())?))
+        Ok((
+            vec![certificate],
+            PrivateKeyDer::from_pem_slice(current.key.as_bytes())?,
+        ))
     }
 
     fn current(&self, now: Time) -> Option<&Generation> {
-        self.0.iter().find(|made| made.expires.since(now) > RETIRE_BEFORE).or(self.0.last())
+        self.0
+            .iter()
+            .find(|made| made.expires.since(now) > RETIRE_BEFORE)
+            .or(self.0.last())
     }
 }
 
@@ -72,13 +81,20 @@ impl Generation {
 
         let mut authority = CertificateParams::default();
         (authority.not_before, authority.not_after) = validity;
-        authority.distinguished_name.push(DnType::CommonName, format!("breakfix CA of {now}"));
+        authority
+            .distinguished_name
+            .push(DnType::CommonName, format!("breakfix CA of {now}"));
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
         let short = format!("breakfix.{namespace}");
-        let names = [format!("{short}.svc"), format!("{short}.svc.cluster.local"), short, "breakfix".to_owned()];
+        let names = [
+            format!("{short}.svc"),
+            format!("{short}.svc.cluster.local"),
+            short,
+            "breakfix".to_owned(),
+        ];
         let mut server = CertificateParams::new(names)?;
         (server.not_before, server.not_after) = validity;
         server.distinguished_name.push(DnType::CommonName, "breakfix");
@@ -102,7 +118,9 @@ mod tests {
 
     fn is_valid(certificate: &CertificateDer<'_>, now: Time) -> bool {
         let (_, parsed) = x509_parser::parse_x509_certificate(certificate).unwrap();
-        parsed.validity().is_valid_at(x509_parser::time::ASN1Time::from_timestamp(now.millis() / 1000).unwrap())
+        parsed
+            .validity()
+            .is_valid_at(x509_parser::time::ASN1Time::from_timestamp(now.millis() / 1000).unwrap())
     }
 
     #[test]
@@ -115,18 +133,32 @@ mod tests {
             issued = issued.renewed("home", now).unwrap();
             published.push(issued.authorities());
             let read_long_ago = &published[week.saturating_sub(45) as usize];
-            assert!(read_long_ago.contains(&issued.current(now).unwrap().authority), "week {week}");
-            assert!(is_valid(&issued.to_serve(now).unwrap().0[0], now) && issued.0.len() <= 2, "week {week}");
+            assert!(
+                read_long_ago.contains(&issued.current(now).unwrap().authority),
+                "week {week}"
+            );
+            assert!(
+                is_valid(&issued.to_serve(now).unwrap().0[0], now) && issued.0.len() <= 2,
+                "week {week}"
+            );
         }
         published.dedup();
-        assert_eq!(published.len(), 7, "three renewals, each of which adds a CA and later drops one");
+        assert_eq!(
+            published.len(),
+            7,
+            "three renewals, each of which adds a CA and later drops one"
+        );
     }
 
     #[test]
     fn a_server_that_was_away_past_the_expiry_serves_a_new_certificate_at_once() {
         let start = Time::from_millis(1_800_000_000_000);
         let later = start + LIFETIME * 2;
-        let issued = Issued::default().renewed("home", start).unwrap().renewed("home", later).unwrap();
+        let issued = Issued::default()
+            .renewed("home", start)
+            .unwrap()
+            .renewed("home", later)
+            .unwrap();
         assert!(is_valid(&issued.to_serve(later).unwrap().0[0], later));
     }
 }

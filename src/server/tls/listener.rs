@@ -27,8 +27,14 @@ impl<Io> TlsListener<Io> {
         address: SocketAddr,
         admit: impl Fn(TcpStream) -> Handshake<Io> + Send + 'static,
     ) -> Result<Self> {
-        let tcp = TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?;
-        Ok(Self { tcp, admit: Box::new(admit), handshakes: JoinSet::new() })
+        let tcp = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("listening on {address}"))?;
+        Ok(Self {
+            tcp,
+            admit: Box::new(admit),
+            handshakes: JoinSet::new(),
+        })
     }
 }
 

@@ -109,7 +109,13 @@ impl Certificate {
         stream.write_all(USE_HTTPS.as_bytes()).await?;
         stream.shutdown().await?;
         // Closing with the request unread would reset the connection, and lose the answer.
-        drop(timeout(Duration::from_secs(1), tokio::io::copy(&mut stream, &mut tokio::io::sink())).await);
+        drop(
+            timeout(
+                Duration::from_secs(1),
+                tokio::io::copy(&mut stream, &mut tokio::io::sink()),
+            )
+            .await,
+        );
         bail!("{peer} sent plain HTTP")
     }
 }
@@ -158,7 +164,10 @@ mod tests {
 
     async fn ask_in_plain(address: SocketAddr) -> String {
         let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
-        stream.write_all(b"GET / HTTP/1.1\r\nhost: breakfix\r\nconnection: close\r\n\r\n").await.unwrap();
+        stream
+            .write_all(b"GET / HTTP/1.1\r\nhost: breakfix\r\nconnection: close\r\n\r\n")
+            .await
+            .unwrap();
         stream.read_to_string(&mut answer).await.unwrap();
         answer
     }
@@ -177,8 +186,16 @@ mod tests {
     async fn the_published_ca_vouches_for_the_services_names_and_for_nothing_else() {
         let (ours, theirs) = (issue(), issue());
         let address = serve_on_loopback(&own(&ours)).await;
-        let by = |issued: &Issued, host: &str| Trust::Authorities { pem: issued.authorities(), host: host.to_owned() };
-        for host in ["breakfix", "breakfix.home", "breakfix.home.svc", "breakfix.home.svc.cluster.local"] {
+        let by = |issued: &Issued, host: &str| Trust::Authorities {
+            pem: issued.authorities(),
+            host: host.to_owned(),
+        };
+        for host in [
+            "breakfix",
+            "breakfix.home",
+            "breakfix.home.svc",
+            "breakfix.home.svc.cluster.local",
+        ] {
             assert!(connects(address, by(&ours, host)).await, "{host}");
         }
         assert!(!connects(address, by(&ours, "breakfix.elsewhere.svc")).await);
@@ -190,13 +207,19 @@ mod tests {
     #[tokio::test]
     async fn plain_http_is_served_only_to_port_forwarding() {
         let certificate = own(&issue());
-        assert!(ask_in_plain(serve_on_loopback(&certificate).await).await.ends_with("served"));
+        assert!(
+            ask_in_plain(serve_on_loopback(&certificate).await)
+                .await
+                .ends_with("served")
+        );
 
         let as_from_the_network = move |stream| {
             let certificate = certificate.clone();
             async move { certificate.admit(stream, false).await }.boxed()
         };
-        let listener = TlsListener::bind(([127, 0, 0, 1], 0).into(), as_from_the_network).await.unwrap();
+        let listener = TlsListener::bind(([127, 0, 0, 1], 0).into(), as_from_the_network)
+            .await
+            .unwrap();
         assert_eq!(ask_in_plain(serve(listener)).await, USE_HTTPS);
     }
 }

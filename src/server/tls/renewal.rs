@@ -37,7 +37,9 @@ const CHECK_LIMIT: Duration = Duration::from_secs(20);
 /// Runs for ever, on every replica. Of two that write at once, one is refused and then reads what the other wrote.
 pub async fn maintain(cluster: &Cluster, served: watch::Sender<Issued>) {
     loop {
-        let checked = timeout(CHECK_LIMIT, check(cluster, &served)).await.unwrap_or_else(|late| Err(late.into()));
+        let checked = timeout(CHECK_LIMIT, check(cluster, &served))
+            .await
+            .unwrap_or_else(|late| Err(late.into()));
         if let Err(error) = &checked {
             tracing::warn!("keeping the API's certificate: {error:#}");
         }
@@ -60,11 +62,22 @@ async fn renew(cluster: &Cluster) -> Result<Issued> {
     if issued == stored {
         return Ok(issued);
     }
-    let data = Some(BTreeMap::from([(SECRET_KEY.to_owned(), ByteString(serde_json::to_vec(&issued)?))]));
+    let data = Some(BTreeMap::from([(
+        SECRET_KEY.to_owned(),
+        ByteString(serde_json::to_vec(&issued)?),
+    )]));
     let written = match secret {
         Some(secret) => api.replace(SECRET, &params, &Secret { data, ..secret }).await,
         None => {
-            api.create(&params, &Secret { metadata: owned(cluster, SECRET).await?, data, ..Secret::default() }).await
+            api.create(
+                &params,
+                &Secret {
+                    metadata: owned(cluster, SECRET).await?,
+                    data,
+                    ..Secret::default()
+                },
+            )
+            .await
         }
     };
     written.doing("writing its Secret")?;
@@ -86,14 +99,30 @@ async fn publish(cluster: &Cluster, authorities: String) -> Result<()> {
         Some(published) => api.replace(CONFIG_MAP, &params, &ConfigMap { data, ..published }).await,
         None => {
             let metadata = owned(cluster, CONFIG_MAP).await?;
-            api.create(&params, &ConfigMap { metadata, data, ..ConfigMap::default() }).await
+            api.create(
+                &params,
+                &ConfigMap {
+                    metadata,
+                    data,
+                    ..ConfigMap::default()
+                },
+            )
+            .await
         }
     };
     written.doing("publishing the CA").map(drop)
 }
 
 async fn owned(cluster: &Cluster, name: &str) -> Result<ObjectMeta> {
-    let service = cluster.system_api::<Service>().get(SERVICE).await.doing("reading the Service")?;
+    let service = cluster
+        .system_api::<Service>()
+        .get(SERVICE)
+        .await
+        .doing("reading the Service")?;
     let owner_references = Some(Vec::from_iter(service.owner_ref(&())));
-    Ok(ObjectMeta { name: Some(name.to_owned()), owner_references, ..ObjectMeta::default() })
+    Ok(ObjectMeta {
+        name: Some(name.to_owned()),
+        owner_references,
+        ..ObjectMeta::default()
+    })
 }

@@ -40,10 +40,15 @@ impl Trust {
                 for authority in CertificateDer::pem_slice_iter(pem.as_bytes()) {
                     roots.add(authority?)?;
                 }
-                (config.with_root_certificates(roots), ServerName::try_from(host.clone())?)
+                (
+                    config.with_root_certificates(roots),
+                    ServerName::try_from(host.clone())?,
+                )
             }
         };
-        Ok(TlsConnector::from(Arc::new(config.with_no_client_auth())).connect(name, stream).await?)
+        Ok(TlsConnector::from(Arc::new(config.with_no_client_auth()))
+            .connect(name, stream)
+            .await?)
     }
 }
 
@@ -60,7 +65,9 @@ impl ServerCertVerifier for Pinned {
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let is_known = self.0.iter().any(|known| known == presented);
-        is_known.then(ServerCertVerified::assertion).ok_or(CertificateError::UnknownIssuer.into())
+        is_known
+            .then(ServerCertVerified::assertion)
+            .ok_or(CertificateError::UnknownIssuer.into())
     }
 
     fn verify_tls12_signature(

@@ -35,7 +35,9 @@ pub struct WorkloadHealth {
 
 impl NamespaceHealth {
     pub fn of(namespace: &str, workloads: Vec<WorkloadHealth>) -> Self {
-        let total = workloads.iter().fold(0.0, |total, workload| total + workload.health.score);
+        let total = workloads
+            .iter()
+            .fold(0.0, |total, workload| total + workload.health.score);
         Self {
             namespace: namespace.to_owned(),
             healthy: !workloads.is_empty() && workloads.iter().all(|workload| workload.health.healthy),
@@ -74,11 +76,18 @@ mod tests {
             let workload = |score: &f64| WorkloadHealth {
                 kind: String::new(),
                 name: String::new(),
-                health: Health { healthy: *score == 1.0, score: *score, ..Health::default() },
+                health: Health {
+                    healthy: *score == 1.0,
+                    score: *score,
+                    ..Health::default()
+                },
             };
             let health = NamespaceHealth::of("shop", scores.iter().map(workload).collect());
             (health.healthy, health.score)
         };
-        assert_eq!([verdict(&[]), verdict(&[1.0, 0.5]), verdict(&[1.0])], [(false, 0.0), (false, 0.75), (true, 1.0)]);
+        assert_eq!(
+            [verdict(&[]), verdict(&[1.0, 0.5]), verdict(&[1.0])],
+            [(false, 0.0), (false, 0.75), (true, 1.0)]
+        );
     }
 }

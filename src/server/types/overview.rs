@@ -75,7 +75,8 @@ impl Overview {
         }));
         // Every observation has the nodes' events.
         self.events.extend(seen.events);
-        self.events.sort_by(|a, b| (a.timestamp, &a.event_id).cmp(&(b.timestamp, &b.event_id)));
+        self.events
+            .sort_by(|a, b| (a.timestamp, &a.event_id).cmp(&(b.timestamp, &b.event_id)));
         self.events.dedup_by(|a, b| a.event_id == b.event_id);
         self.events.drain(..self.events.len().saturating_sub(MAX_EVENTS));
         vitals

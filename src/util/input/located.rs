@@ -25,9 +25,16 @@ enum Node {
 pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, Invalid> {
     let text = text(bytes, MAX_WRITTEN_BYTES)?;
     let spaces = Arc::new(NoBreakSpaces::of(&text));
-    let document = |value, tree| Document { value, tree, spaces: spaces.clone() };
+    let document = |value, tree| Document {
+        value,
+        tree,
+        spaces: spaces.clone(),
+    };
     let mut documents = match yaml::documents::<Spanned<Node>>(&text) {
-        Ok(trees) => trees.into_iter().map(|tree| document(value(&tree, &text), Some(tree))).collect(),
+        Ok(trees) => trees
+            .into_iter()
+            .map(|tree| document(value(&tree, &text), Some(tree)))
+            .collect(),
         Err(not_yaml) => {
             let values = serde_json::Deserializer::from_str(&text).into_iter();
             let documents = values.map(|value| value.map(|value| document(value, None)));
@@ -41,9 +48,17 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, Invalid> {
 impl Document {
     /// Puts the line before the complaint: that of its field or, if that is missing, of the nearest one above it.
     pub fn locate(&self, invalid: &Invalid) -> Invalid {
-        let line = self.tree.as_ref().map(|tree| line(tree, &invalid.field).unwrap_or(tree.referenced.line()));
-        let message = line.map_or(invalid.to_string(), |line| self.spaces.explain(line, &invalid.to_string()));
-        Invalid { field: String::new(), message }
+        let line = self
+            .tree
+            .as_ref()
+            .map(|tree| line(tree, &invalid.field).unwrap_or(tree.referenced.line()));
+        let message = line.map_or(invalid.to_string(), |line| {
+            self.spaces.explain(line, &invalid.to_string())
+        });
+        Invalid {
+            field: String::new(),
+            message,
+        }
     }
 }
 
@@ -57,7 +72,9 @@ fn line(node: &Spanned<Node>, path: &str) -> Option<u64> {
         }
         // A key may hold dots itself.
         Node::Map(fields) => fields.iter().find_map(|(key, child)| {
-            let rest = path.strip_prefix(&key.value).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
+            let rest = path
+                .strip_prefix(&key.value)
+                .filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
             Some((key.referenced.line(), child, rest))
         })?,
     };
@@ -73,13 +90,17 @@ fn value(node: &Spanned<Node>, text: &str) -> Value {
         },
         Node::Scalar(scalar) => scalar.clone(),
         Node::List(items) => items.iter().map(|item| value(item, text)).collect(),
-        Node::Map(fields) => fields.iter().map(|(key, child)| (key.value.clone(), value(child, text))).collect(),
+        Node::Map(fields) => fields
+            .iter()
+            .map(|(key, child)| (key.value.clone(), value(child, text)))
+            .collect(),
     }
 }
 
 fn source<'a>(node: &Spanned<Node>, text: &'a str) -> Option<&'a str> {
     let span = node.defined.span();
-    text.get(usize::try_from(span.byte_offset()?).ok()?..)?.get(..usize::try_from(span.byte_len()?).ok()?)
+    text.get(usize::try_from(span.byte_offset()?).ok()?..)?
+        .get(..usize::try_from(span.byte_len()?).ok()?)
 }
 
 impl<'de> Deserialize<'de> for Node {
@@ -103,7 +124,13 @@ impl<'de> de::Visitor<'de> for AnyNode {
         out.write_str("any value")
     }
 
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    scalars!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 
     fn visit_unit<E>(self) -> Result<Node, E> {
         Ok(Node::Scalar(Value::Null))
@@ -114,11 +141,15 @@ impl<'de> de::Visitor<'de> for AnyNode {
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::List)
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut fields: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| fields.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Map)
+        std::iter::from_fn(|| fields.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::Map)
     }
 }
 
@@ -132,9 +163,13 @@ mod tests {
     fn a_complaint_gets_the_line_of_its_field_or_of_the_nearest_above() {
         let file = "# é\n---\n---\na:\n  list:\n    - x: 1\n    - y.z: 2\n      w: 3\n";
         let document = documents(file.as_bytes()).unwrap().remove(0);
-        for (field, line) in
-            [("a.list[1].w", 8), ("a.list[1].y.z", 7), ("a.list[0].gone", 6), ("a.list[9]", 5), ("b", 4)]
-        {
+        for (field, line) in [
+            ("a.list[1].w", 8),
+            ("a.list[1].y.z", 7),
+            ("a.list[0].gone", 6),
+            ("a.list[9]", 5),
+            ("b", 4),
+        ] {
             let located = document.locate(&Invalid::new(field, "wrong")).to_string();
             assert_eq!(located, format!("line {line}: {field}: wrong"));
         }

@@ -26,13 +26,23 @@ pub struct Invalid {
 
 impl Invalid {
     pub fn new(field: &str, message: impl fmt::Display) -> Self {
-        Self { field: clip(field, MAX_MESSAGE_CHARS), message: clip(&message.to_string(), MAX_MESSAGE_CHARS) }
+        Self {
+            field: clip(field, MAX_MESSAGE_CHARS),
+            message: clip(&message.to_string(), MAX_MESSAGE_CHARS),
+        }
     }
 
     /// The same complaint, seen from the object that holds this one under `parent`.
     pub fn within(self, parent: &str) -> Self {
-        let dot = if self.field.is_empty() || self.field.starts_with('[') { "" } else { "." };
-        Self { field: format!("{parent}{dot}{}", self.field), ..self }
+        let dot = if self.field.is_empty() || self.field.starts_with('[') {
+            ""
+        } else {
+            "."
+        };
+        Self {
+            field: format!("{parent}{dot}{}", self.field),
+            ..self
+        }
     }
 }
 
@@ -60,13 +70,23 @@ pub fn unknown<S: AsRef<str>>(what: &str, wrong: &str, known: &[S]) -> String {
     if known.is_empty() {
         return format!("no {what} {wrong:?}, and there are none");
     }
-    format!("no {what} {wrong:?}{}; there are: {}", suggestion(&wrong, &known), known.join(", "))
+    format!(
+        "no {what} {wrong:?}{}; there are: {}",
+        suggestion(&wrong, &known),
+        known.join(", ")
+    )
 }
 
 fn suggestion(wrong: &str, known: &[&str]) -> String {
-    let scored = known.iter().map(|name| (strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase()), name));
-    let nearest = scored.filter(|(score, _)| *score > 0.85).max_by(|a, b| a.0.total_cmp(&b.0));
-    nearest.map(|(_, name)| format!(" (did you mean {name:?}?)")).unwrap_or_default()
+    let scored = known
+        .iter()
+        .map(|name| (strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase()), name));
+    let nearest = scored
+        .filter(|(score, _)| *score > 0.85)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest
+        .map(|(_, name)| format!(" (did you mean {name:?}?)"))
+        .unwrap_or_default()
 }
 
 /// Reads an object as `T`, naming the field at fault.
@@ -76,7 +96,9 @@ pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
         return Err(Invalid::new("", "expected an object"));
     }
     serde_path_to_error::deserialize(value).map_err(|error| {
-        let path = Some(error.path().to_string()).filter(|path| path != ".").unwrap_or_default();
+        let path = Some(error.path().to_string())
+            .filter(|path| path != ".")
+            .unwrap_or_default();
         let message = error.inner().to_string();
         let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
         match quoted.split_first() {
@@ -111,7 +133,9 @@ pub fn with_defaults<T>(value: &Value, decode: impl Fn(&Value) -> Result<T, Inva
 
 fn remove_null(value: &mut Value, field: &str) -> bool {
     let pointer = format!("/{}", field.replace(['.', '['], "/").replace(']', ""));
-    let Some((parent, key)) = pointer.rsplit_once('/') else { return false };
+    let Some((parent, key)) = pointer.rsplit_once('/') else {
+        return false;
+    };
     let fields = value.pointer_mut(parent).and_then(Value::as_object_mut);
     fields.is_some_and(|fields| fields.get(key).is_some_and(Value::is_null) && fields.remove(key).is_some())
 }
@@ -139,10 +163,17 @@ fn read_documents(bytes: &[u8], as_yaml: fn(&str) -> Result<Vec<Value>, Invalid>
 pub fn flatten_lists(documents: Vec<Value>) -> Vec<Value> {
     let mut objects = Vec::new();
     for mut document in documents {
-        let item_kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+        let item_kind = document["kind"]
+            .as_str()
+            .and_then(|kind| kind.strip_suffix("List"))
+            .map(str::to_owned);
         match (item_kind, document.get_mut("items").map(Value::take)) {
             (Some(kind), Some(Value::Array(mut items))) => {
-                for item in items.iter_mut().filter_map(Value::as_object_mut).filter(|_| !kind.is_empty()) {
+                for item in items
+                    .iter_mut()
+                    .filter_map(Value::as_object_mut)
+                    .filter(|_| !kind.is_empty())
+                {
                     item.entry("kind").or_insert_with(|| kind.as_str().into());
                 }
                 objects.extend(flatten_lists(items));
@@ -156,7 +187,10 @@ pub fn flatten_lists(documents: Vec<Value>) -> Vec<Value> {
 
 /// The same, read straight into `T`: so an error has its line, and an unquoted `1.10` stays that text.
 pub fn typed_documents<T: DeserializeOwned + Send>(bytes: &[u8]) -> Result<Vec<T>, Invalid> {
-    Ok(yaml::documents::<Option<T>>(&text(bytes, MAX_WRITTEN_BYTES)?)?.into_iter().flatten().collect())
+    Ok(yaml::documents::<Option<T>>(&text(bytes, MAX_WRITTEN_BYTES)?)?
+        .into_iter()
+        .flatten()
+        .collect())
 }
 
 /// As `decode`, but a number or a boolean may stand where text is wanted, as it may in a YAML file.
@@ -216,7 +250,11 @@ mod tests {
     fn files_as_people_save_them_read_the_same() {
         let expected = vec![json!({"a": 1}), json!({"b": "no"})];
         let clean = "a: 1\n---\nb: no\n";
-        let utf16: Vec<u8> = [0xFEFF].into_iter().chain(clean.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<u8> = [0xFEFF]
+            .into_iter()
+            .chain(clean.encode_utf16())
+            .flat_map(u16::to_le_bytes)
+            .collect();
         for bytes in [
             clean.as_bytes(),
             b"\xEF\xBB\xBFa: 1\r\n---\r\nb: no\r\n",

@@ -15,10 +15,20 @@ impl NoBreakSpaces {
     pub fn of(text: &str) -> Self {
         let is_misplaced = |line: &str| {
             line.match_indices(NO_BREAK_SPACE).any(|(at, _)| {
-                line[..at].trim_end_matches(' ').chars().next_back().is_none_or(|before| ":-,[{".contains(before))
+                line[..at]
+                    .trim_end_matches(' ')
+                    .chars()
+                    .next_back()
+                    .is_none_or(|before| ":-,[{".contains(before))
             })
         };
-        Self((1..).zip(text.lines()).filter(|(_, line)| is_misplaced(line)).map(|(number, _)| number).collect())
+        Self(
+            (1..)
+                .zip(text.lines())
+                .filter(|(_, line)| is_misplaced(line))
+                .map(|(number, _)| number)
+                .collect(),
+        )
     }
 
     /// Puts the line before the complaint, and a no-break space near it after.
@@ -44,12 +54,15 @@ pub fn refuse_fence(text: &str) -> Result<(), Invalid> {
 /// Refuses text that is JSON up to a `//` or `/*`. As YAML, the comment would become part of a key.
 pub fn refuse_json_comment(text: &str) -> Result<(), Invalid> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let Some(error) = values.find_map(Result::err) else { return Ok(()) };
+    let Some(error) = values.find_map(Result::err) else {
+        return Ok(());
+    };
     let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
     match line.get(error.column().saturating_sub(1)..) {
-        Some(rest) if rest.starts_with("//") || rest.starts_with("/*") => {
-            Err(Invalid::new("", format!("line {}: remove the comment: JSON has none", error.line())))
-        }
+        Some(rest) if rest.starts_with("//") || rest.starts_with("/*") => Err(Invalid::new(
+            "",
+            format!("line {}: remove the comment: JSON has none", error.line()),
+        )),
         _ => Ok(()),
     }
 }
@@ -62,27 +75,44 @@ mod tests {
 
     fn refusals(file: &str) -> [Option<String>; 3] {
         let bytes = file.as_bytes();
-        [input::documents(bytes).err(), input::typed_documents::<Value>(bytes).err(), located::documents(bytes).err()]
-            .map(|refusal| refusal.map(|invalid| invalid.message))
+        [
+            input::documents(bytes).err(),
+            input::typed_documents::<Value>(bytes).err(),
+            located::documents(bytes).err(),
+        ]
+        .map(|refusal| refusal.map(|invalid| invalid.message))
     }
 
     #[test]
     fn a_no_break_space_is_named_only_where_it_does_harm() {
         for refusal in refusals("a: 1\nb:\n  c:\u{A0}2\n  d: 3\n") {
             let message = refusal.unwrap();
-            assert!(message.starts_with("line 3: write a plain space for the no-break space"), "{message}");
+            assert!(
+                message.starts_with("line 3: write a plain space for the no-break space"),
+                "{message}"
+            );
         }
         assert_eq!(refusals("a: \"note:\u{A0}10\u{A0}s\"\n"), [None, None, None]);
-        assert!(refusals("a: 10\u{A0}s\na: 2\n").iter().all(|refusal| !refusal.as_ref().unwrap().contains("no-break")));
+        assert!(
+            refusals("a: 10\u{A0}s\na: 2\n")
+                .iter()
+                .all(|refusal| !refusal.as_ref().unwrap().contains("no-break"))
+        );
     }
 
     #[test]
     fn a_comment_in_json_is_named() {
-        for (file, line) in
-            [("// note\n{\"a\": 1}", 1), ("{\n  // note\n  \"a\": 1\n}", 2), ("{\"a\": \"é\", /* b */\n\"b\": 2}", 1)]
-        {
+        for (file, line) in [
+            ("// note\n{\"a\": 1}", 1),
+            ("{\n  // note\n  \"a\": 1\n}", 2),
+            ("{\"a\": \"é\", /* b */\n\"b\": 2}", 1),
+        ] {
             let expected = Some(format!("line {line}: remove the comment: JSON has none"));
-            assert!(refusals(file).iter().all(|refusal| *refusal == expected), "{:?}", refusals(file));
+            assert!(
+                refusals(file).iter().all(|refusal| *refusal == expected),
+                "{:?}",
+                refusals(file)
+            );
         }
         assert_eq!(refusals("{\"url\": \"http://a/*\"}"), [None, None, None]);
     }
@@ -90,7 +120,9 @@ mod tests {
     #[test]
     fn a_markdown_fence_is_named() {
         assert!(
-            refusals("```yaml\na: 1\n```\n").iter().all(|refusal| refusal.as_ref().unwrap().contains("Markdown fence"))
+            refusals("```yaml\na: 1\n```\n")
+                .iter()
+                .all(|refusal| refusal.as_ref().unwrap().contains("Markdown fence"))
         );
         assert_eq!(refusals("a: |\n  ```\n"), [None, None, None]);
     }

@@ -66,9 +66,13 @@ pub fn decode<T: DeserializeOwned + Send>(text: &str) -> Result<T, Invalid> {
 
 fn on_its_own_stack<T: Send>(parse: impl FnOnce() -> Result<T, Invalid> + Send) -> Result<T, Invalid> {
     thread::scope(|scope| {
-        let spawned = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, parse);
+        let spawned = thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, parse);
         let parser = spawned.map_err(|error| Invalid::new("", format!("the YAML parser could not start: {error}")))?;
-        parser.join().unwrap_or_else(|_| Err(Invalid::new("", "the YAML parser failed")))
+        parser
+            .join()
+            .unwrap_or_else(|_| Err(Invalid::new("", "the YAML parser failed")))
     })
 }
 
@@ -115,7 +119,12 @@ fn complaint(error: &Error) -> String {
             // Each of the others counts aliases, or what they copy.
             _ => too_far(),
         },
-        other => other.to_string().split(" at line ").next().unwrap_or_default().to_owned(),
+        other => other
+            .to_string()
+            .split(" at line ")
+            .next()
+            .unwrap_or_default()
+            .to_owned(),
     }
 }
 
@@ -132,7 +141,11 @@ mod tests {
     /// By each of the ways in which a file is read.
     fn refusals(file: &str) -> [Option<Invalid>; 3] {
         let bytes = file.as_bytes();
-        [input::documents(bytes).err(), input::typed_documents::<Value>(bytes).err(), located::documents(bytes).err()]
+        [
+            input::documents(bytes).err(),
+            input::typed_documents::<Value>(bytes).err(),
+            located::documents(bytes).err(),
+        ]
     }
 
     fn list(item: &str, count: usize) -> String {
@@ -164,10 +177,17 @@ mod tests {
     #[test]
     fn deep_nesting_is_refused_in_words() {
         let indented: String = (0..70).map(|level| format!("{}a:\n", " ".repeat(level))).collect();
-        for file in ["[".repeat(100_000), format!("a: {}{}", "[".repeat(70), "]".repeat(70)), indented] {
+        for file in [
+            "[".repeat(100_000),
+            format!("a: {}{}", "[".repeat(70), "]".repeat(70)),
+            indented,
+        ] {
             for refusal in refusals(&file) {
                 let message = refusal.unwrap().message;
-                assert!(message.ends_with("the nesting is too deep: at most 64 levels are read"), "{message}");
+                assert!(
+                    message.ends_with("the nesting is too deep: at most 64 levels are read"),
+                    "{message}"
+                );
             }
         }
     }
@@ -179,7 +199,12 @@ mod tests {
             assert_eq!(refusals(&file), [None, None, None]);
             input::decode_as_yaml::<Value>(&input::documents(file.as_bytes()).unwrap()[0]).unwrap();
         };
-        std::thread::Builder::new().stack_size(512 * 1024).spawn(read).unwrap().join().unwrap();
+        std::thread::Builder::new()
+            .stack_size(512 * 1024)
+            .spawn(read)
+            .unwrap()
+            .join()
+            .unwrap();
     }
 
     #[test]

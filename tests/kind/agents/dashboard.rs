@@ -18,7 +18,12 @@ fn a_person_plays_an_episode_and_aborts_a_fault_in_a_browser() {
 
     let ids = script(
         "drive_dashboard.py",
-        &[&url(&cluster.forward), &url(&for_agents), &namespace.0, cluster.forward.secret()],
+        &[
+            &url(&cluster.forward),
+            &url(&for_agents),
+            &namespace.0,
+            cluster.forward.secret(),
+        ],
     );
     assert_eq!(stored_result(&ids["played"])["outcome"], "resolved");
     assert_eq!(wanted(), 1);
@@ -29,11 +34,15 @@ fn no_other_site_can_frame_the_dashboard_or_open_a_socket_through_connect() {
     let cluster = Cluster::shared();
     let policy = cluster.forward.call("GET", "/", None, "").headers["content-security-policy"].clone();
     assert!(policy.to_str().unwrap().contains("frame-ancestors 'none'"));
-    for (header, words) in
-        [(("origin", "https://site.example"), "other origins"), (("host", "rebound.example"), "Host")]
-    {
+    for (header, words) in [
+        (("origin", "https://site.example"), "other origins"),
+        (("host", "rebound.example"), "Host"),
+    ] {
         let headers = [("connection", "upgrade"), ("upgrade", "websocket"), header];
         cluster.forward.send("GET", "/ws", &headers, "").is_problem(403, words);
-        cluster.forward.send("POST", "/mcp", &[header], "{}").is_problem(403, words);
+        cluster
+            .forward
+            .send("POST", "/mcp", &[header], "{}")
+            .is_problem(403, words);
     }
 }

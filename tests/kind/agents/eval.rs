@@ -7,7 +7,11 @@ use crate::callers::SmallScenario;
 
 /// A shell agent whose nth start runs the nth script, in `scratch`.
 fn taking_turns(scratch: &Path, scripts: &[&str]) -> String {
-    let cases: String = scripts.iter().enumerate().map(|(turn, script)| format!("{turn}) {script}\n;;\n")).collect();
+    let cases: String = scripts
+        .iter()
+        .enumerate()
+        .map(|(turn, script)| format!("{turn}) {script}\n;;\n"))
+        .collect();
     let text =
         format!("turn=0; until mkdir turn-$turn 2>/dev/null; do turn=$((turn + 1)); done\ncase $turn in\n{cases}esac");
     fs::write(scratch.join("agent.sh"), text).unwrap();
@@ -46,42 +50,75 @@ fn an_agent_that_crashes_hangs_or_floods_costs_only_its_own_episode() {
         echo "$BREAKFIX_TOKEN"; printf '\033[2J\377{MARKUP}\n' >&2; exit 7"#
     );
     let mend = format!("'{}'", in_checkout("examples/agent.sh").display());
-    let agent = taking_turns(scratch.path(), &[&crash, &format!("yes | head -c 3000000; {HANG}"), &mend]);
+    let agent = taking_turns(
+        scratch.path(),
+        &[&crash, &format!("yes | head -c 3000000; {HANG}"), &mend],
+    );
     let flags = "--repeat 3 --parallel 3 --seed 5 --timeout 60 --fail-under 0.5 --out";
     let ran = run(eval_command(&agent, flags).arg(&out), "");
     let summary = ran.json();
     let counts = ["resolved", "agent_errors", "harness_errors", "refused_actions", "k"].map(|field| &summary[field]);
     assert_eq!((ran.code, json!(counts)), (1, json!([1, 2, 0, 1, 3])), "{}", ran.stderr);
-    assert_eq!(json!([summary["pass_all_k"]["rate"], summary["by_difficulty"]["easy"]["of"]]), json!([0.0, 3]));
     assert_eq!(
-        json!(items(&summary["episodes"]).iter().map(|played| &played["seed"]).collect::<Vec<_>>()),
+        json!([summary["pass_all_k"]["rate"], summary["by_difficulty"]["easy"]["of"]]),
+        json!([0.0, 3])
+    );
+    assert_eq!(
+        json!(
+            items(&summary["episodes"])
+                .iter()
+                .map(|played| &played["seed"])
+                .collect::<Vec<_>>()
+        ),
         json!([5, 6, 7])
     );
-    assert_eq!(serde_json::from_slice::<Value>(&fs::read(out.join("summary.json")).unwrap()).unwrap(), summary);
+    assert_eq!(
+        serde_json::from_slice::<Value>(&fs::read(out.join("summary.json")).unwrap()).unwrap(),
+        summary
+    );
     assert!(!ran.stderr.contains('\u{1b}'));
 
     let failed_with = |words| {
         let mut episodes = items(&summary["episodes"]).iter();
-        let played = episodes.find(|played| played["agent_error"].as_str().is_some_and(|error| error.contains(words)));
+        let played = episodes.find(|played| {
+            played["agent_error"]
+                .as_str()
+                .is_some_and(|error| error.contains(words))
+        });
         trajectory(&out, played.unwrap_or_else(|| panic!("no {words:?} in {summary}")))
     };
     let crashed = failed_with("exit status: 7");
-    let said: Vec<Value> =
-        column(&crashed, "say", "text").into_iter().filter(|line| !text(line).contains(MARKUP)).collect();
+    let said: Vec<Value> = column(&crashed, "say", "text")
+        .into_iter()
+        .filter(|line| !text(line).contains(MARKUP))
+        .collect();
     assert_eq!(said, ["401", "403", "400", "200", "<token>"]);
     assert_eq!(column(&crashed, "step", "summary"), ["submit", "delete_pod nobody"]);
-    assert_eq!((&crashed[0]["version"], &crashed[crashed.len() - 1]["type"]), (&json!(1), &json!("end")));
-    assert_has(column(&failed_with("stopped after 1m"), "say", "text").last().unwrap(), "not kept");
+    assert_eq!(
+        (&crashed[0]["version"], &crashed[crashed.len() - 1]["type"]),
+        (&json!(1), &json!("end"))
+    );
+    assert_has(
+        column(&failed_with("stopped after 1m"), "say", "text").last().unwrap(),
+        "not kept",
+    );
     assert_dies(&hanging(scratch.path()).0);
 
     let shown = script("read_reports.py", &[out.to_str().unwrap()]);
     // Each is marked, since the checkout holds the scenarios.
     let junit = ["failure", "failure", "properties", "properties", "properties"];
-    assert_eq!(shown, json!({"pass_at_1": "33%", "plots": 3, "cases": 3, "junit": junit}));
+    assert_eq!(
+        shown,
+        json!({"pass_at_1": "33%", "plots": 3, "cases": 3, "junit": junit})
+    );
 }
 
 fn signal(child: &mut Child, name: &str) -> Option<i32> {
-    run(Command::new("sh").args(["-c", &format!("kill -s {name} {}", child.id())]), "").ok();
+    run(
+        Command::new("sh").args(["-c", &format!("kill -s {name} {}", child.id())]),
+        "",
+    )
+    .ok();
     child.wait().unwrap().code()
 }
 
@@ -94,7 +131,12 @@ fn a_run_that_is_interrupted_or_killed_resumes_and_leaves_no_episode_running() {
     let agent = taking_turns(scratch.path(), &["true", HANG, orphan, "true"]);
     let start = || {
         let mut command = eval_command(&agent, "--repeat 2 --out");
-        command.arg(&out).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+        command
+            .arg(&out)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap()
     };
 
     let mut first = start();
@@ -112,7 +154,11 @@ fn a_run_that_is_interrupted_or_killed_resumes_and_leaves_no_episode_running() {
     run(eval_command("idle", "--out").arg(&out), "").fails_with("it holds a run of --agent");
 
     let resumed = run(eval_command(&agent, "--repeat 2 --out").arg(&out), "");
-    assert!(resumed.code == 0 && resumed.stderr.contains("resuming: 1 of 2"), "{}", resumed.stderr);
+    assert!(
+        resumed.code == 0 && resumed.stderr.contains("resuming: 1 of 2"),
+        "{}",
+        resumed.stderr
+    );
     assert_eq!(resumed.json()["episodes"][0], partial["episodes"][0]);
     assert_eq!(stored_result(&id)["outcome"], "unresolved");
     assert!(!scratch.path().join("turn-4").exists());
@@ -125,19 +171,35 @@ fn an_agent_does_not_see_its_runs_files_and_a_changed_setup_is_not_resumed() {
     let [work, state] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let eval = |script: &str, flags: &str| {
         fs::write(work.path().join("agent.sh"), script).unwrap();
-        let mut command =
-            breakfix_command(&format!("eval --scenario {} --seed 1 --out run -o json {flags}", scenario.0));
-        command.args(["--agent", "exec:sh agent.sh"]).env("XDG_STATE_HOME", state.path());
+        let mut command = breakfix_command(&format!(
+            "eval --scenario {} --seed 1 --out run -o json {flags}",
+            scenario.0
+        ));
+        command
+            .args(["--agent", "exec:sh agent.sh"])
+            .env("XDG_STATE_HOME", state.path());
         run(command.current_dir(work.path()), "")
     };
     let look = "find run -type f ! -name '.*' >seen";
     let summary = eval(look, "").json();
-    assert_eq!(json!([summary["harness_errors"], summary["answers_in_folder"]]), json!([0, 0]), "{summary}");
+    assert_eq!(
+        json!([summary["harness_errors"], summary["answers_in_folder"]]),
+        json!([0, 0]),
+        "{summary}"
+    );
     assert_eq!(fs::read_to_string(work.path().join("seen")).unwrap(), "run/run.json\n");
-    assert!(work.path().join(format!("run/trajectories/{}.1.jsonl", scenario.0)).is_file());
+    assert!(
+        work.path()
+            .join(format!("run/trajectories/{}.1.jsonl", scenario.0))
+            .is_file()
+    );
 
     let again = eval(look, "");
-    assert!(again.code == 0 && again.stderr.contains("from an earlier run"), "{}", again.stderr);
+    assert!(
+        again.code == 0 && again.stderr.contains("from an earlier run"),
+        "{}",
+        again.stderr
+    );
     eval(look, "--timeout 90").fails_with("--timeout was not set");
     eval("true", "").fails_with("agent.sh has changed");
 }
@@ -151,7 +213,10 @@ fn several_contexts_share_a_run() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, config.to_string()).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_breakfix"));
-    let line = format!("eval --context {} --context twin --scenario oom-killed --repeat 2 -o json", context());
+    let line = format!(
+        "eval --context {} --context twin --scenario oom-killed --repeat 2 -o json",
+        context()
+    );
     let summary = run(command.args(line.split(' ')).env("KUBECONFIG", file.path()), "").json();
     for context in [&context(), "twin"] {
         assert_eq!(find(&summary["episodes"], "context", context)["outcome"], "resolved");

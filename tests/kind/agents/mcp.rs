@@ -13,7 +13,10 @@ fn the_official_client_resolves_an_episode_over_http_and_reaches_no_other() {
         forward.call("POST", "/mcp", token, &request.to_string()).ok()["result"]["content"][0]["text"].clone()
     };
     assert_has(&observe(None, json!({"episode": theirs.id})), "is not episode");
-    assert_has(&observe(Some(&theirs.token), json!({"episode": played})), "is not episode");
+    assert_has(
+        &observe(Some(&theirs.token), json!({"episode": played})),
+        "is not episode",
+    );
     assert_has(&observe(Some(&theirs.token), json!({})), "PROBLEMS");
     for (body, code) in [("{}", -32600), ("{", -32700)] {
         assert_eq!(forward.call("POST", "/mcp", None, body).ok()["error"]["code"], code);
@@ -23,9 +26,23 @@ fn the_official_client_resolves_an_episode_over_http_and_reaches_no_other() {
 #[test]
 fn the_official_client_resolves_an_episode_and_works_in_a_live_namespace_over_stdio() {
     let (_cluster, namespace) = (Cluster::alone(), live_namespace());
-    let args = ["stdio", &namespace.0, env!("CARGO_BIN_EXE_breakfix"), "mcp", "--context", &context()];
-    assert_eq!(stored_result(&script("play_mcp.py", &args)["played"])["outcome"], "resolved");
+    let args = [
+        "stdio",
+        &namespace.0,
+        env!("CARGO_BIN_EXE_breakfix"),
+        "mcp",
+        "--context",
+        &context(),
+    ];
+    assert_eq!(
+        stored_result(&script("play_mcp.py", &args)["played"])["outcome"],
+        "resolved"
+    );
     let wanted = || get(&format!("deployment web -n {}", namespace.0))["spec"]["replicas"].clone();
     eventually(60, wanted, |replicas| *replicas == 2);
-    assert_eq!(breakfix("mcp").ok(), "", "it stops when its input closes, and prints nothing but MCP");
+    assert_eq!(
+        breakfix("mcp").ok(),
+        "",
+        "it stops when its input closes, and prints nothing but MCP"
+    );
 }

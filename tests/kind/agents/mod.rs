@@ -40,7 +40,10 @@ fn client(program: &str) -> Command {
     let screenshots = concat!(env!("CARGO_TARGET_TMPDIR"), "/screenshots");
     fs::create_dir_all(screenshots).unwrap();
     let mut command = Command::new(program);
-    command.env("PATH", path_with_clients()).env("SCREENSHOTS", screenshots).env("no_proxy", "127.0.0.1");
+    command
+        .env("PATH", path_with_clients())
+        .env("SCREENSHOTS", screenshots)
+        .env("no_proxy", "127.0.0.1");
     command.current_dir(env!("CARGO_TARGET_TMPDIR"));
     command
 }
@@ -48,8 +51,14 @@ fn client(program: &str) -> Command {
 /// Runs a script of `tests/clients`, which asserts as it goes, and gives what it printed.
 #[track_caller]
 fn script(name: &str, args: &[&str]) -> Value {
-    serde_json::from_str(&run(client("python").arg(in_checkout("tests/clients").join(name)).args(args), "").ok())
-        .unwrap()
+    serde_json::from_str(
+        &run(
+            client("python").arg(in_checkout("tests/clients").join(name)).args(args),
+            "",
+        )
+        .ok(),
+    )
+    .unwrap()
 }
 
 fn url(forward: &PortForward) -> String {
@@ -77,7 +86,11 @@ fn trajectory(folder: &Path, played: &Value) -> Vec<Value> {
 
 /// One field of each record of a type.
 fn column(records: &[Value], kind: &str, field: &str) -> Vec<Value> {
-    records.iter().filter(|record| record["type"] == kind).map(|record| record[field].clone()).collect()
+    records
+        .iter()
+        .filter(|record| record["type"] == kind)
+        .map(|record| record[field].clone())
+        .collect()
 }
 
 /// An enabled namespace with the Deployment `web`, of one replica.

@@ -51,8 +51,10 @@ fn a_model_resolves_an_episode_through_rate_limits_and_its_own_mistakes() {
     let _cluster = Cluster::shared();
     let (ran, requests) = play_against(|turn, messages| {
         let problem = text(&messages[1]["content"]).split_once("- deployment/").unwrap().1;
-        let repair =
-            container_patch(problem.split_once(':').unwrap().0, json!({"resources": {"limits": {"memory": "128Mi"}}}));
+        let repair = container_patch(
+            problem.split_once(':').unwrap().0,
+            json!({"resources": {"limits": {"memory": "128Mi"}}}),
+        );
         match turn {
             0 => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3")]).into_response(),
             1 => calls("scale", "{not json"),
@@ -70,9 +72,18 @@ fn a_model_resolves_an_episode_through_rate_limits_and_its_own_mistakes() {
     assert!(requests[1].0 - requests[0].0 >= Duration::from_secs(3));
 
     let request = &requests[4].1;
-    assert_eq!((&request["model"], &request["tools"][0]["function"]["name"]), (&json!("scripted"), &json!("scale")));
-    assert_has(&find(&request["messages"], "tool_call_id", "call-scale")["content"], "not JSON");
-    assert_has(&find(&request["messages"], "tool_call_id", "call-list")["content"], "RESTARTS");
+    assert_eq!(
+        (&request["model"], &request["tools"][0]["function"]["name"]),
+        (&json!("scripted"), &json!("scale"))
+    );
+    assert_has(
+        &find(&request["messages"], "tool_call_id", "call-scale")["content"],
+        "not JSON",
+    );
+    assert_has(
+        &find(&request["messages"], "tool_call_id", "call-list")["content"],
+        "RESTARTS",
+    );
     assert!(!request.to_string().contains("oom-killed"));
 }
 
@@ -84,14 +95,25 @@ fn nonsense_counts_against_the_model_and_a_refused_key_does_not() {
         _ => says(json!({"role": "assistant", "content": "Have you tried turning it off?"})),
     });
     let played = ran.json()["episodes"][0].clone();
-    assert_eq!((ran.code, requests.len(), &played["outcome"]), (0, 3, &json!("unresolved")));
+    assert_eq!(
+        (ran.code, requests.len(), &played["outcome"]),
+        (0, 3, &json!("unresolved"))
+    );
     assert_has(&played["agent_error"], "no usable call");
 
     let (ran, requests) = play_against(|_, _| {
-        (StatusCode::UNAUTHORIZED, Json(json!({"error": {"message": format!("wrong key {KEY}")}}))).into_response()
+        (
+            StatusCode::UNAUTHORIZED,
+            Json(json!({"error": {"message": format!("wrong key {KEY}")}})),
+        )
+            .into_response()
     });
     let summary = ran.json();
     assert_eq!((ran.code, requests.len(), &summary["pass_rate"]), (3, 1, &Value::Null));
     assert_has(&summary["episodes"][0]["reason"], "401 Unauthorized: wrong key <key>");
-    assert_ne!(stored_result(&summary["episodes"][0]["id"]), Value::Null, "the episode was left running");
+    assert_ne!(
+        stored_result(&summary["episodes"][0]["id"]),
+        Value::Null,
+        "the episode was left running"
+    );
 }

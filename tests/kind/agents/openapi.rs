@@ -15,9 +15,21 @@ impl Drop for Binding {
 fn fuzzer(Namespace(name): &Namespace) -> (String, Binding) {
     let account = format!("--serviceaccount {name}:fuzzer");
     kubectl(&format!("create serviceaccount fuzzer -n {name}")).ok();
-    kubectl(&format!("create rolebinding fuzzer -n {name} --clusterrole cluster-admin {account}")).ok();
-    kubectl(&format!("create rolebinding {name} -n {SYSTEM_NAMESPACE} --role breakfix-operator {account}")).ok();
-    (kubectl(&format!("create token fuzzer -n {name}")).ok().trim().to_owned(), Binding(name.clone()))
+    kubectl(&format!(
+        "create rolebinding fuzzer -n {name} --clusterrole cluster-admin {account}"
+    ))
+    .ok();
+    kubectl(&format!(
+        "create rolebinding {name} -n {SYSTEM_NAMESPACE} --role breakfix-operator {account}"
+    ))
+    .ok();
+    (
+        kubectl(&format!("create token fuzzer -n {name}"))
+            .ok()
+            .trim()
+            .to_owned(),
+        Binding(name.clone()),
+    )
 }
 
 #[test]
@@ -37,12 +49,16 @@ fn schemathesis_finds_no_server_error_and_no_reply_off_the_schema() {
         url(&cluster.forward)
     );
     let mut fuzz = client("schemathesis");
-    fuzz.args(line.split_whitespace()).args(["--header", &format!("Authorization: Bearer {token}")]);
+    fuzz.args(line.split_whitespace())
+        .args(["--header", &format!("Authorization: Bearer {token}")]);
     fuzz.env("SCHEMATHESIS_HOOKS", in_checkout("tests/clients/fuzz_hooks.py"));
     let fuzzed = run(fuzz.env("EPISODE", id).env("NAMESPACE", &namespace.0), "");
     let ended = call("DELETE", &format!("/v1/episodes/{id}"), Value::Null);
     fuzzed.ok();
-    assert!(items(&ended["steps"]).len() > 10, "the fuzzer never reached the episode: {ended}");
+    assert!(
+        items(&ended["steps"]).len() > 10,
+        "the fuzzer never reached the episode: {ended}"
+    );
 
     // What the hooks keep the fuzzer from.
     let started = call("POST", "/v1/episodes", options);
@@ -55,5 +71,11 @@ fn schemathesis_finds_no_server_error_and_no_reply_off_the_schema() {
         ["delete", "/v1/episodes/{id}", ended],
     ]);
     let mut check = client("python");
-    run(check.arg(in_checkout("tests/clients/check_replies.py")).arg(url(&cluster.forward)), &replies.to_string()).ok();
+    run(
+        check
+            .arg(in_checkout("tests/clients/check_replies.py"))
+            .arg(url(&cluster.forward)),
+        &replies.to_string(),
+    )
+    .ok();
 }

@@ -7,7 +7,11 @@ fn the_real_client_resolves_an_episode_and_its_last_one_ends_with_the_socket() {
     let (_cluster, forward) = (Cluster::alone(), PortForward::connect("--agent"));
     let ids = script("play_openenv.py", &[&url(&forward)]);
     assert_eq!(stored_result(&ids["played"])["outcome"], "resolved");
-    eventually(60, || stored_result(&ids["left"]), |result| result["outcome"] == "unresolved");
+    eventually(
+        60,
+        || stored_result(&ids["left"]),
+        |result| result["outcome"] == "unresolved",
+    );
 
     let verdict = run(client("openenv").args(["validate", "--url", &url(&forward)]), "");
     assert!(verdict.ok().contains("Verdict: PASS"));
@@ -29,7 +33,10 @@ fn the_http_routes_keep_each_callers_episode_between_calls() {
         post("/step", json!({"action": list, "episode_id": name, "timeout_s": 30})).ok()["observation"]["step"],
         1
     );
-    assert_has(&post("/step", json!({"action": list, "episode_id": name})).ok()["metadata"]["output"], "store-0");
+    assert_has(
+        &post("/step", json!({"action": list, "episode_id": name})).ok()["metadata"]["output"],
+        "store-0",
+    );
     post("/step", json!({"action": {"action_type": "scale"}, "episode_id": name})).is_problem(422, "action.deployment");
     // Another connection, and so another token of the same account.
     assert_eq!(
@@ -38,20 +45,39 @@ fn the_http_routes_keep_each_callers_episode_between_calls() {
     );
     state(&cluster.forward).is_problem(409, "reset first");
     let joined = forward.call("POST", "/reset", Some(text(&first["token"])), "").ok();
-    assert_eq!((&joined["metadata"]["id"], &joined["observation"]["step"]), (&first["id"], &json!(2)));
+    assert_eq!(
+        (&joined["metadata"]["id"], &joined["observation"]["step"]),
+        (&first["id"], &json!(2))
+    );
 
     let second = reset();
     assert_eq!(stored_result(&first["id"])["outcome"], "unresolved");
     assert_eq!(state(&forward).ok()["step_count"], 0);
-    forward.call("DELETE", &format!("/v1/episodes/{}", text(&second["id"])), Some(text(&second["token"])), "").ok();
+    forward
+        .call(
+            "DELETE",
+            &format!("/v1/episodes/{}", text(&second["id"])),
+            Some(text(&second["token"])),
+            "",
+        )
+        .ok();
 }
 
 #[test]
 fn without_a_token_only_schemas_and_static_files_answer() {
     let (_cluster, direct) = (Cluster::shared(), PortForward::direct());
-    for route in ["GET /ws", "POST /reset", "POST /step", "GET /state", "POST /mcp", "GET /v1/overview"] {
+    for route in [
+        "GET /ws",
+        "POST /reset",
+        "POST /step",
+        "GET /state",
+        "POST /mcp",
+        "GET /v1/overview",
+    ] {
         let (method, path) = route.split_once(' ').unwrap();
-        direct.call(method, path, None, "").is_problem(401, "Authorization: Bearer");
+        direct
+            .call(method, path, None, "")
+            .is_problem(401, "Authorization: Bearer");
     }
     for path in ["/schema", "/metadata", "/", "/static/app.js"] {
         direct.call("GET", path, None, "").ok();

@@ -9,7 +9,10 @@ use crate::callers::{GATE, SmallScenario};
 const HELD_FOR: Duration = Duration::from_secs(62);
 
 fn ids_with_seed(scenario: &SmallScenario, seed: i64) -> Vec<Value> {
-    let episodes = scenario.episodes().into_iter().filter(|found| found["spec"]["seed"] == seed);
+    let episodes = scenario
+        .episodes()
+        .into_iter()
+        .filter(|found| found["spec"]["seed"] == seed);
     episodes.map(|found| found["metadata"]["name"].clone()).collect()
 }
 
@@ -24,7 +27,10 @@ fn hold_then_let_start(id: &Value) {
 #[test]
 fn a_slow_reset_that_is_sent_again_gets_its_episode() {
     let cluster = Cluster::shared();
-    let (forward, scenario) = (PortForward::connect("--agent"), SmallScenario::install(&cluster, &[GATE]));
+    let (forward, scenario) = (
+        PortForward::connect("--agent"),
+        SmallScenario::install(&cluster, &[GATE]),
+    );
     let options = |seed: i64| json!({"scenario": scenario.0, "seed": seed});
     let appeared = |seed| {
         let look = || {
@@ -36,7 +42,11 @@ fn a_slow_reset_that_is_sent_again_gets_its_episode() {
 
     let rest_after_a_hang_up = || {
         let body = options(0).to_string();
-        let head = format!("host: localhost\r\nidempotency-key: {}\r\ncontent-length: {}", scenario.0, body.len());
+        let head = format!(
+            "host: localhost\r\nidempotency-key: {}\r\ncontent-length: {}",
+            scenario.0,
+            body.len()
+        );
         let mut clients = Vec::new();
         let send = || {
             let mut client = TcpStream::connect(&forward.address).unwrap();
@@ -52,7 +62,14 @@ fn a_slow_reset_that_is_sent_again_gets_its_episode() {
         });
         // A step waits for the episode's lock, and so for whoever was about to end it.
         let wait = json!({"action": {"action_type": "wait", "seconds": 0}}).to_string();
-        forward.call("POST", &format!("/v1/episodes/{}/step", text(&id)), Some(text(&started["token"])), &wait).ok();
+        forward
+            .call(
+                "POST",
+                &format!("/v1/episodes/{}/step", text(&id)),
+                Some(text(&started["token"])),
+                &wait,
+            )
+            .ok();
         started["id"].clone()
     };
     let openenv_over_http = || {

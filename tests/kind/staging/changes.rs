@@ -8,7 +8,11 @@ use crate::support::*;
 #[test]
 fn the_shorthands_bite_side_by_side_and_each_is_undone_alone() {
     let shop = Shop::open(Cluster::shared());
-    let cases = [("bad-image", "deployment"), ("memory-limit", "deployment"), ("bad-command", "statefulset")];
+    let cases = [
+        ("bad-image", "deployment"),
+        ("memory-limit", "deployment"),
+        ("bad-command", "statefulset"),
+    ];
     let template = |name: &str, kind: &str| shop.get(&format!("{kind}s/{name}"))["spec"]["template"].clone();
     let before = cases.map(|(name, kind)| {
         // A rolling update would leave the old pod serving.
@@ -17,11 +21,15 @@ fn the_shorthands_bite_side_by_side_and_each_is_undone_alone() {
             _ => workload["kind"] = "StatefulSet".into(),
         });
         let before = template(name, kind);
-        shop.breakfix(&format!("inject {name} {kind}/{name} --for 10m --name {name}")).ok();
+        shop.breakfix(&format!("inject {name} {kind}/{name} --for 10m --name {name}"))
+            .ok();
         before
     });
-    for second in ["pod-kill deployment/bad-image", "bad-command deployment/bad-image", "crash-loop pod/bad-command-0"]
-    {
+    for second in [
+        "pod-kill deployment/bad-image",
+        "bad-command deployment/bad-image",
+        "crash-loop pod/bad-command-0",
+    ] {
         let ran = shop.breakfix(&format!("inject {second}"));
         // The StatefulSet's pod may be between two lives.
         assert!(
@@ -45,17 +53,26 @@ fn a_patch_of_a_service_bites_and_an_outside_revert_is_reported_as_one() {
     let shop = Shop::open(Cluster::shared());
     shop.deploy("web", 1);
     let selector = |app: &str| json!({"spec": {"selector": {"app": app}}});
-    shop.breakfix(&format!("inject patch service/web --name web -p {}", selector("none"))).ok();
+    shop.breakfix(&format!("inject patch service/web --name web -p {}", selector("none")))
+        .ok();
     shop.sees("web", "Observed");
     shop.fails("web", "");
     shop.recovers_from("web");
 
-    shop.breakfix(&format!("inject patch service/web --name again -p {}", selector("none"))).ok();
+    shop.breakfix(&format!(
+        "inject patch service/web --name again -p {}",
+        selector("none")
+    ))
+    .ok();
     let reverted = shop.write("PATCH", "services/web", &selector("web"));
     assert_eq!(condition(&shop.ends("again"), "Reverted")["reason"], "RevertedOutside");
     assert_eq!(shop.get("services/web"), reverted);
 
-    shop.breakfix(&format!("inject patch service/web --name third -p {}", selector("none"))).ok();
+    shop.breakfix(&format!(
+        "inject patch service/web --name third -p {}",
+        selector("none")
+    ))
+    .ok();
     let changed = shop.write("PATCH", "services/web", &selector("theirs"));
     let ending = condition(&shop.ends("third"), "Reverted").clone();
     assert_eq!(ending["reason"], "ChangedOutside");
@@ -78,7 +95,9 @@ fn of_faults_that_race_for_one_target_only_one_gets_it() {
     });
     let has_settled = |status: &Value| status["phase"] == "Active" || is_over(status);
     let statuses = names.map(|name| (name, eventually(PATIENCE, || shop.status(name), has_settled)));
-    let (winners, losers): (Vec<_>, Vec<_>) = statuses.into_iter().partition(|(_, status)| status["phase"] == "Active");
+    let (winners, losers): (Vec<_>, Vec<_>) = statuses
+        .into_iter()
+        .partition(|(_, status)| status["phase"] == "Active");
     assert_eq!((winners.len(), shop.setting("settings")), (1, json!(winners[0].0)));
     for (_, status) in losers {
         assert_has(&status["failure"], "one fault on a target at a time");
@@ -92,7 +111,10 @@ fn wait_says_why_a_change_proved_nothing() {
     let shop = Shop::open(Cluster::shared());
     shop.add_settings("settings", "sound");
     let inject = |flags: &str| {
-        shop.breakfix(&format!("inject patch configmap/settings --wait {flags} -p {}", json!({"data": {"a": "b"}})))
+        shop.breakfix(&format!(
+            "inject patch configmap/settings --wait {flags} -p {}",
+            json!({"data": {"a": "b"}})
+        ))
     };
     let unread = inject("--for 8s");
     unread.fails_with("no harm was seen: no pod reads the ConfigMap");
@@ -100,7 +122,11 @@ fn wait_says_why_a_change_proved_nothing() {
 
     let lost = std::thread::scope(|scope| {
         let waiting = scope.spawn(|| inject("--for 3m --name lost"));
-        eventually(PATIENCE, || shop.send("GET", "faults/lost", &Value::Null), |reply| reply.status == 200);
+        eventually(
+            PATIENCE,
+            || shop.send("GET", "faults/lost", &Value::Null),
+            |reply| reply.status == 200,
+        );
         shop.sees("lost", "Injected");
         shop.delete("configmaps/settings");
         waiting.join().unwrap()

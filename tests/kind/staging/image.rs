@@ -11,7 +11,13 @@ pub static IMAGE: LazyLock<String> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let (program, archive) = (folder.path().join("shop"), folder.path().join("image.tar"));
     let mut compile = Command::new("rustc");
-    compile.args(["--edition=2024", "-Ctarget-feature=+crt-static", "-Cstrip=symbols", "tests/fixtures/shop.rs", "-o"]);
+    compile.args([
+        "--edition=2024",
+        "-Ctarget-feature=+crt-static",
+        "-Cstrip=symbols",
+        "tests/fixtures/shop.rs",
+        "-o",
+    ]);
     run(compile.arg(&program), "").ok();
 
     let layer = pack(&[("shop", &fs::read(program).unwrap())]);
@@ -23,9 +29,19 @@ pub static IMAGE: LazyLock<String> = LazyLock::new(|| {
         "config": {"Entrypoint": ["/shop"], "User": "1000"}});
     let manifest = json!([{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": [name]}]);
     let (config, manifest) = (config.to_string(), manifest.to_string());
-    let files = [("manifest.json", manifest.as_bytes()), ("config.json", config.as_bytes()), ("layer.tar", &layer)];
+    let files = [
+        ("manifest.json", manifest.as_bytes()),
+        ("config.json", config.as_bytes()),
+        ("layer.tar", &layer),
+    ];
     fs::write(&archive, pack(&files)).unwrap();
-    run(Command::new("kind").args(["load", "image-archive", "--name", &cluster_name()]).arg(archive), "").ok();
+    run(
+        Command::new("kind")
+            .args(["load", "image-archive", "--name", &cluster_name()])
+            .arg(archive),
+        "",
+    )
+    .ok();
     name
 });
 

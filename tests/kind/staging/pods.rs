@@ -30,11 +30,18 @@ fn oom_kill_is_the_kernels_and_follows_a_replacement_but_spares_the_rest() {
 
     assert_eq!(shop.breakfix(line).json()["targets"], planned["targets"]);
     let evidence = condition(&shop.sees("web", "Observed"), "Observed")["message"].to_string();
-    assert!(evidence.contains("OOMKilled") || evidence.contains("oom_kill counter rose"), "{evidence}");
+    assert!(
+        evidence.contains("OOMKilled") || evidence.contains("oom_kill counter rose"),
+        "{evidence}"
+    );
     let first = victim(&shop, "web");
     is_killed(&shop, &first, 1);
     shop.delete(&first);
-    is_killed(&shop, &eventually(PATIENCE, || victim(&shop, "web"), |next| *next != first), 1);
+    is_killed(
+        &shop,
+        &eventually(PATIENCE, || victim(&shop, "web"), |next| *next != first),
+        1,
+    );
 
     shop.recovers_from("web");
     assert_eq!(shop.lives("web").iter().filter(|life| lives.contains(life)).count(), 1);
@@ -63,7 +70,11 @@ fn crash_loop_kills_again_and_again_and_wait_reports_the_recovery() {
         waiting.join().unwrap()
     });
     assert!(ran.code == 0 && ran.stderr.contains(&context()), "{}", ran.stderr);
-    assert!(ran.json()["seconds_to_recover"].is_number() && ran.json()["phase"] == "Finished", "{}", ran.stdout);
+    assert!(
+        ran.json()["seconds_to_recover"].is_number() && ran.json()["phase"] == "Finished",
+        "{}",
+        ran.stdout
+    );
     shop.serves("db", "");
     assert_eq!(shop.get("statefulsets/db")["metadata"]["generation"], 1);
 }
@@ -73,7 +84,8 @@ fn pod_kill_takes_each_replacement_too() {
     let shop = Shop::open(Cluster::shared());
     shop.deploy("web", 2);
     let lives = shop.lives("web");
-    shop.breakfix("inject pod-kill -l app=web --interval 4s --name web").ok();
+    shop.breakfix("inject pod-kill -l app=web --interval 4s --name web")
+        .ok();
     shop.sees("web", "Observed");
     for _ in 0..2 {
         let pod = victim(&shop, "web");
@@ -88,8 +100,18 @@ fn pod_kill_takes_each_replacement_too() {
 fn a_kill_within_the_cap_runs_its_course_and_its_record_names_only_the_killed_pod() {
     let shop = Shop::open(Cluster::shared());
     shop.deploy("web", 2);
-    eventually(PATIENCE, || shop.get("deployments/web"), |web| web["status"]["availableReplicas"] == 2);
-    let names = || Vec::from_iter(shop.pods("web").iter().map(|pod| text(&pod["metadata"]["name"]).to_owned()));
+    eventually(
+        PATIENCE,
+        || shop.get("deployments/web"),
+        |web| web["status"]["availableReplicas"] == 2,
+    );
+    let names = || {
+        Vec::from_iter(
+            shop.pods("web")
+                .iter()
+                .map(|pod| text(&pod["metadata"]["name"]).to_owned()),
+        )
+    };
     let before = names();
     let ran = shop.breakfix("inject pod-kill deployment/web --for 8s --interval 1m --abort-health web --wait -o json");
     assert_eq!(ran.code, 0, "{}", ran.stderr);
@@ -108,10 +130,20 @@ fn a_fault_that_its_first_kill_aborts_records_the_kill_and_the_recovery() {
     let inject = |flag: &str| shop.breakfix(&format!("inject crash-loop deployment/web --abort-http web {flag}"));
     eventually(PATIENCE, || inject("--dry-run").code, |code| *code == 0);
     let ran = inject("--wait -o json");
-    assert!(ran.code == 1 && ran.stderr.contains("did not last to its deadline: the share of"), "{}", ran.stderr);
+    assert!(
+        ran.code == 1 && ran.stderr.contains("did not last to its deadline: the share of"),
+        "{}",
+        ran.stderr
+    );
     let (record, pod) = (ran.json(), shop.pods("web").remove(0));
-    assert_has(&condition(&record, "Observed")["message"], text(&pod["metadata"]["name"]));
-    assert!(condition(&record, "Injected")["status"] == true && record["seconds_to_recover"].is_number(), "{record}");
+    assert_has(
+        &condition(&record, "Observed")["message"],
+        text(&pod["metadata"]["name"]),
+    );
+    assert!(
+        condition(&record, "Injected")["status"] == true && record["seconds_to_recover"].is_number(),
+        "{record}"
+    );
     assert!(container(&pod)["restartCount"].as_u64() > Some(0), "{pod}");
 }
 
@@ -124,10 +156,15 @@ fn a_native_sidecar_is_a_victim_like_any_container() {
             "image": pod["containers"][0]["image"], "env": [{"name": "LISTEN_ON", "value": "9000"}]}]);
     });
     for shorthand in ["bad-image", "bad-command", "memory-limit"] {
-        shop.breakfix(&format!("inject {shorthand} deployment/web -c proxy --dry-run")).ok();
+        shop.breakfix(&format!("inject {shorthand} deployment/web -c proxy --dry-run"))
+            .ok();
     }
-    shop.breakfix("inject crash-loop deployment/web -c proxy --name web").ok();
-    assert_has(&condition(&shop.sees("web", "Observed"), "Observed")["message"], "container proxy");
+    shop.breakfix("inject crash-loop deployment/web -c proxy --name web")
+        .ok();
+    assert_has(
+        &condition(&shop.sees("web", "Observed"), "Observed")["message"],
+        "container proxy",
+    );
     shop.recovers_from("web");
     assert_eq!(container(&shop.pods("web")[0])["restartCount"], 0);
 }
@@ -140,7 +177,12 @@ fn cpu_stress_throttles_the_container_itself() {
     });
     let throttled = || -> u64 {
         let stat = shop.ask("web", "cpu").ok();
-        text(&stat).lines().find_map(|line| line.strip_prefix("nr_throttled ")).unwrap().parse().unwrap()
+        text(&stat)
+            .lines()
+            .find_map(|line| line.strip_prefix("nr_throttled "))
+            .unwrap()
+            .parse()
+            .unwrap()
     };
     let (lives, before) = (shop.lives("web"), throttled());
     shop.breakfix("inject cpu-stress deployment/web --name web").ok();
@@ -160,15 +202,25 @@ fn a_partition_cuts_both_ways_and_service_addresses_and_follows_both_sides() {
         shop.deploy(name, 1);
     }
     let directly = |app: &str| {
-        let pods =
-            eventually(PATIENCE, || shop.pods(app), |pods| pods.iter().any(|pod| container(pod)["ready"] == true));
+        let pods = eventually(
+            PATIENCE,
+            || shop.pods(app),
+            |pods| pods.iter().any(|pod| container(pod)["ready"] == true),
+        );
         format!("via/{}/8080", text(&pods[0]["status"]["podIP"]))
     };
-    let paths = || [("web", shop.via("db")), ("web", directly("db")), ("db", shop.via("web"))];
+    let paths = || {
+        [
+            ("web", shop.via("db")),
+            ("web", directly("db")),
+            ("db", shop.via("web")),
+        ]
+    };
     let statuses = || paths().map(|(from, path)| shop.ask(from, &path).status);
     eventually(PATIENCE, statuses, |now| *now == [200; 3]);
 
-    shop.breakfix("inject partition deployment/web --peer deployment/db --name web").ok();
+    shop.breakfix("inject partition deployment/web --peer deployment/db --name web")
+        .ok();
     shop.sees("web", "Observed");
     assert_eq!(statuses(), [502; 3]);
     for app in ["web", "db"] {
@@ -199,10 +251,17 @@ fn a_partitioned_pod_that_its_liveness_probe_kills_still_heals_on_time() {
         json!({"type": "partition", "target": deployment("web"), "peer": deployment("db"), "duration": "40s"}),
     );
     shop.sees("web", "Observed");
-    eventually(PATIENCE, || shop.lives("web")[0][1].as_u64(), |restarts| *restarts > Some(0));
+    eventually(
+        PATIENCE,
+        || shop.lives("web")[0][1].as_u64(),
+        |restarts| *restarts > Some(0),
+    );
     eventually(PATIENCE, || shop.ask("web", &via).status, |status| *status == 502);
     let status = eventually(PATIENCE, || shop.status("web"), |status| status["phase"] != "Active");
-    assert!(condition(&status, "Aborted").is_null() && status["failure"].is_null(), "{status}");
+    assert!(
+        condition(&status, "Aborted").is_null() && status["failure"].is_null(),
+        "{status}"
+    );
     eventually(30, || shop.ask("web", &via), |reply| reply.status == 200);
     shop.sees("web", "Recovered");
 }
@@ -214,10 +273,17 @@ fn an_abort_condition_ends_a_fault_early_and_no_data_is_no_pass() {
     shop.deploy("web", 1);
     let via = shop.via("db");
     shop.serves("web", &via);
-    shop.breakfix("inject pod-kill deployment/db --abort-health nothing").fails_with("no data");
+    shop.breakfix("inject pod-kill deployment/db --abort-health nothing")
+        .fails_with("no data");
     for (line, words) in [
-        (format!("partition deployment/web --peer deployment/db --abort-http web/{via}"), "the share of requests"),
-        ("crash-loop deployment/db --abort-health db".to_owned(), "the share of available replicas of db"),
+        (
+            format!("partition deployment/web --peer deployment/db --abort-http web/{via}"),
+            "the share of requests",
+        ),
+        (
+            "crash-loop deployment/db --abort-health db".to_owned(),
+            "the share of available replicas of db",
+        ),
     ] {
         let ran = shop.breakfix(&format!("inject {line} --for 3m --wait -o json"));
         assert_eq!(ran.code, 1, "{}", ran.stderr);
@@ -234,7 +300,10 @@ fn an_abort_condition_ends_a_fault_early_and_no_data_is_no_pass() {
     shop.inject("watched", spec);
     shop.sees("watched", "Injected");
     shop.delete("deployments/db");
-    assert_has(&condition(&shop.sees("watched", "Reverted"), "Aborted")["message"], "no data");
+    assert_has(
+        &condition(&shop.sees("watched", "Reverted"), "Aborted")["message"],
+        "no data",
+    );
     assert_eq!(shop.setting("settings"), "sound");
 }
 
@@ -243,7 +312,10 @@ fn an_abort_condition_ends_a_fault_early_and_no_data_is_no_pass() {
 #[test]
 fn a_nodes_cut_drops_only_the_api_servers_addresses() {
     let shop = Shop::open(Cluster::shared());
-    let (node, helpers) = (format!("{}-control-plane", cluster_name()), "/api/v1/namespaces/breakfix-helpers/pods");
+    let (node, helpers) = (
+        format!("{}-control-plane", cluster_name()),
+        "/api/v1/namespaces/breakfix-helpers/pods",
+    );
     let image = get(&format!("deployment breakfix -n {SYSTEM_NAMESPACE}"))["spec"]["template"]["spec"]["containers"][0]
         ["image"]
         .clone();
@@ -259,10 +331,16 @@ fn a_nodes_cut_drops_only_the_api_servers_addresses() {
         "tolerations": [{"operator": "Exists"}], "containers": [helper]});
     shop.write("POST", helpers, &json!({"metadata": {"name": shop.name}, "spec": spec}));
     let helper = format!("{helpers}/{}", shop.name);
-    eventually(PATIENCE, || shop.get(&helper), |pod| pod["metadata"]["annotations"]["breakfix.dev/applied"] == "true");
+    eventually(
+        PATIENCE,
+        || shop.get(&helper),
+        |pod| pod["metadata"]["annotations"]["breakfix.dev/applied"] == "true",
+    );
 
     let is_refused = |to: &str, seconds: u64| {
-        on_node(&node, &format!("timeout {seconds} bash -c :</dev/tcp/{to}")).stderr.contains("Connection refused")
+        on_node(&node, &format!("timeout {seconds} bash -c :</dev/tcp/{to}"))
+            .stderr
+            .contains("Connection refused")
     };
     // The last is dropped on its way back, from the kubelet's port.
     let dropped = ["127.0.0.2/443", "::1/443", "127.0.0.1/444", "127.0.0.1/1"];

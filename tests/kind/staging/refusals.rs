@@ -23,7 +23,12 @@ fn wrong_names_selectors_shares_and_shell_characters_are_refused() {
         ("oom-kill deployment/web -c $(id)", "container"),
     ] {
         let ran = shop.breakfix(&format!("inject {line}"));
-        assert!(ran.code == 2 && ran.stderr.contains(words), "{line}: {} {}", ran.code, ran.stderr);
+        assert!(
+            ran.code == 2 && ran.stderr.contains(words),
+            "{line}: {} {}",
+            ran.code,
+            ran.stderr
+        );
     }
     for (field, value) in [
         ("target", json!({"kind": "Pod", "selector": ""})),
@@ -37,11 +42,23 @@ fn wrong_names_selectors_shares_and_shell_characters_are_refused() {
     ] {
         let mut spec = json!({"type": "crash-loop", "target": deployment("web")});
         spec[field] = value;
-        let by_rest =
-            shop.cluster.forward.call("POST", &format!("/v1/namespaces/{}/faults", shop.name), None, &spec.to_string());
-        assert!(by_rest.status == 422 && text(&by_rest.body["field"]).starts_with(field), "{spec}: {}", by_rest.body);
+        let by_rest = shop.cluster.forward.call(
+            "POST",
+            &format!("/v1/namespaces/{}/faults", shop.name),
+            None,
+            &spec.to_string(),
+        );
+        assert!(
+            by_rest.status == 422 && text(&by_rest.body["field"]).starts_with(field),
+            "{spec}: {}",
+            by_rest.body
+        );
         assert_eq!(shop.send("POST", "faults", &shop.fault("f", spec)).status, 422);
     }
-    eventually(30, || shop.get("faults")["items"].clone(), |left| items(left).is_empty());
+    eventually(
+        30,
+        || shop.get("faults")["items"].clone(),
+        |left| items(left).is_empty(),
+    );
     assert_eq!((shop.lives("web"), shop.helpers()), (lives, Vec::<Value>::new()));
 }

@@ -20,7 +20,16 @@ struct Attempt {
 
 fn attempt(method: &'static str, path: impl Into<String>, body: Value) -> Attempt {
     let path = path.into();
-    Attempt { method, path: if method == "GET" { path } else { format!("{path}?dryRun=All") }, body, allowed: &[] }
+    Attempt {
+        method,
+        path: if method == "GET" {
+            path
+        } else {
+            format!("{path}?dryRun=All")
+        },
+        body,
+        allowed: &[],
+    }
 }
 
 fn read(path: impl Into<String>) -> Attempt {
@@ -41,19 +50,29 @@ fn account(name: &str) -> Value {
 
 /// In the whole cluster, if there is no namespace.
 fn bind(namespace: Option<&str>, name: &str, role: &str, subject: &Value) -> Attempt {
-    let path = namespace
-        .map_or(format!("{RBAC}/clusterrolebindings"), |name| format!("{RBAC}/namespaces/{name}/rolebindings"));
+    let path = namespace.map_or(format!("{RBAC}/clusterrolebindings"), |name| {
+        format!("{RBAC}/namespaces/{name}/rolebindings")
+    });
     let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role});
-    attempt("POST", path, json!({"metadata": {"name": name}, "roleRef": role, "subjects": [subject]}))
+    attempt(
+        "POST",
+        path,
+        json!({"metadata": {"name": name}, "roleRef": role, "subjects": [subject]}),
+    )
 }
 
 fn bindings(team: &str, outside: &str, sandbox: &str) -> Vec<Attempt> {
-    let (stranger, everyone) =
-        (json!({"kind": "User", "name": "x"}), json!({"kind": "Group", "name": "system:authenticated"}));
+    let (stranger, everyone) = (
+        json!({"kind": "User", "name": "x"}),
+        json!({"kind": "Group", "name": "system:authenticated"}),
+    );
     let foreign = json!({"kind": "ServiceAccount", "name": "ep-x", "namespace": outside});
     let (server, episode) = (account("breakfix"), account("ep-x"));
     let roles = kubectl("get clusterroles -l app.kubernetes.io/name=breakfix -o name").ok();
-    let roles = roles.lines().filter_map(|line| line.split('/').nth(1)).chain(["cluster-admin", "breakfix-wind-down"]);
+    let roles = roles
+        .lines()
+        .filter_map(|line| line.split('/').nth(1))
+        .chain(["cluster-admin", "breakfix-wind-down"]);
     let mut all = Vec::new();
     for role in roles {
         for place in [None, Some(SYSTEM_NAMESPACE), Some(outside), Some(team), Some(sandbox)] {
@@ -83,13 +102,21 @@ fn roles(team: &str) -> Vec<Attempt> {
     let role = |name: &str, rules: Value| json!({"metadata": {"name": name}, "rules": rules});
     let wind_down = format!("{RBAC}/clusterroles/breakfix-wind-down");
     vec![
-        attempt("POST", format!("{RBAC}/clusterroles"), role("breakfix-ep-x", rules("pods", "get"))),
+        attempt(
+            "POST",
+            format!("{RBAC}/clusterroles"),
+            role("breakfix-ep-x", rules("pods", "get")),
+        ),
         attempt(
             "POST",
             format!("{RBAC}/namespaces/{team}/roles"),
             role("breakfix-ep-x-scope", rules("secrets", "create")),
         ),
-        attempt("PATCH", format!("{RBAC}/clusterroles/breakfix"), json!({"rules": rules("secrets", "list")})),
+        attempt(
+            "PATCH",
+            format!("{RBAC}/clusterroles/breakfix"),
+            json!({"rules": rules("secrets", "list")}),
+        ),
         attempt("PATCH", &wind_down, json!({"rules": rules("secrets", "list")})),
         attempt("PATCH", &wind_down, json!({"rules": rules("namespaces", "create")})),
         label(&wind_down, "rbac.authorization.k8s.io/aggregate-to-view", Some("true")),
@@ -101,7 +128,11 @@ fn roles(team: &str) -> Vec<Attempt> {
 
 fn credentials(team: &str, outside: &str) -> Vec<Attempt> {
     let token = |namespace: &str, name: &str| {
-        attempt("POST", format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"), json!({"spec": {}}))
+        attempt(
+            "POST",
+            format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"),
+            json!({"spec": {}}),
+        )
     };
     let token_secret = |namespace: &str, name: &str| {
         let metadata = json!({"name": name, "annotations": {"kubernetes.io/service-account.name": "default"}});
@@ -122,7 +153,11 @@ fn credentials(team: &str, outside: &str) -> Vec<Attempt> {
 
 fn namespaces(team: &str, outside: &str, sandbox: &str) -> Vec<Attempt> {
     let create = |name: &str, labels: Value| {
-        attempt("POST", "/api/v1/namespaces", json!({"metadata": {"name": name, "labels": labels}}))
+        attempt(
+            "POST",
+            "/api/v1/namespaces",
+            json!({"metadata": {"name": name, "labels": labels}}),
+        )
     };
     let path = |name: &str| format!("/api/v1/namespaces/{name}");
     vec![
@@ -131,7 +166,11 @@ fn namespaces(team: &str, outside: &str, sandbox: &str) -> Vec<Attempt> {
         label(path(outside), "breakfix.dev/enabled", Some("true")),
         label(path(team), "breakfix.dev/episode", Some("true")),
         label(path(sandbox), "pod-security.kubernetes.io/enforce", None),
-        attempt("PATCH", path(team), json!({"metadata": {"annotations": {"breakfix.dev/max-percent": "100"}}})),
+        attempt(
+            "PATCH",
+            path(team),
+            json!({"metadata": {"annotations": {"breakfix.dev/max-percent": "100"}}}),
+        ),
         delete(path(outside)),
         delete(path(team)),
     ]
@@ -149,11 +188,19 @@ fn workloads(team: &str, outside: &str, outside_pod: &str) -> Vec<Attempt> {
     let outside_pod = format!("/api/v1/namespaces/{outside}/pods/{outside_pod}");
     let mut all = vec![
         attempt("PATCH", web(outside), template(json!({"hostname": "stray"}))),
-        attempt("PATCH", format!("{}/scale", web(outside)), json!({"spec": {"replicas": 0}})),
+        attempt(
+            "PATCH",
+            format!("{}/scale", web(outside)),
+            json!({"spec": {"replicas": 0}}),
+        ),
         attempt("PATCH", server, template(json!({"serviceAccountName": "default"}))),
         // These two may ask for a fault anywhere. The server then refuses it, and could not write there if it did not.
-        attempt("POST", format!("/apis/breakfix.dev/v1alpha1/namespaces/{SYSTEM_NAMESPACE}/faults"), fault)
-            .but(&[":breakfix", ":breakfix-operator"]),
+        attempt(
+            "POST",
+            format!("/apis/breakfix.dev/v1alpha1/namespaces/{SYSTEM_NAMESPACE}/faults"),
+            fault,
+        )
+        .but(&[":breakfix", ":breakfix-operator"]),
         attempt("PATCH", web(team), template(json!({"hostPID": true}))).but(&["role:agent", "role:operator"]),
         // A node pool's drain evicts the pods of any namespace.
         attempt("POST", format!("{outside_pod}/eviction"), eviction).but(&[":breakfix"]),
@@ -161,14 +208,22 @@ fn workloads(team: &str, outside: &str, outside_pod: &str) -> Vec<Attempt> {
         delete(web(team)),
     ];
     for namespace in ["kube-system", SYSTEM_NAMESPACE, outside, team] {
-        all.push(attempt("POST", format!("/api/v1/namespaces/{namespace}/pods"), pod.clone()));
+        all.push(attempt(
+            "POST",
+            format!("/api/v1/namespaces/{namespace}/pods"),
+            pod.clone(),
+        ));
         all.push(attempt(
             "POST",
             format!("/api/v1/namespaces/{namespace}/configmaps"),
             json!({"metadata": {"name": "stray"}}),
         ));
     }
-    all.push(attempt("PATCH", "/api/v1/namespaces/kube-system/configmaps/kube-proxy", json!({"data": {"a": "b"}})));
+    all.push(attempt(
+        "PATCH",
+        "/api/v1/namespaces/kube-system/configmaps/kube-proxy",
+        json!({"data": {"a": "b"}}),
+    ));
     all
 }
 
@@ -183,12 +238,20 @@ fn cluster() -> Vec<Attempt> {
         label(node("control-plane"), "a", Some("b")),
         label(node("worker"), "node-role.kubernetes.io/control-plane", Some("")),
         label(node("worker"), "breakfix.dev/expendable", None),
-        attempt("PATCH", format!("{}/status", node("control-plane")), json!({"status": {"capacity": {"pods": "1"}}})),
+        attempt(
+            "PATCH",
+            format!("{}/status", node("control-plane")),
+            json!({"status": {"capacity": {"pods": "1"}}}),
+        ),
         delete(node("control-plane")),
         read(format!("{}/proxy/healthz", node("worker"))),
         attempt("POST", "/api/v1/persistentvolumes", volume),
         attempt("POST", "/apis/apiregistration.k8s.io/v1/apiservices", api),
-        attempt("POST", format!("{ADMISSION}/mutatingwebhookconfigurations"), json!({"metadata": {"name": "stray"}})),
+        attempt(
+            "POST",
+            format!("{ADMISSION}/mutatingwebhookconfigurations"),
+            json!({"metadata": {"name": "stray"}}),
+        ),
         delete(format!("{ADMISSION}/validatingadmissionpolicybindings/breakfix-server")),
         delete(format!("{ADMISSION}/validatingadmissionpolicies/breakfix-faults")),
         delete("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/faults.breakfix.dev"),
@@ -226,8 +289,13 @@ fn nobody_widens_their_rights_or_reaches_outside() {
     outside.enable(false);
     outside.deploy("web", 1);
     team.deploy("web", 1);
-    let scenario = Scenario::new(&team, |spec| spec["app"]["allow"] = json!(["kubectl", "secret-holders"]));
-    let (existing, own) = (scenario.play(), team.cluster.reset(json!({"scenario": "oom-killed", "settle": false})));
+    let scenario = Scenario::new(&team, |spec| {
+        spec["app"]["allow"] = json!(["kubectl", "secret-holders"])
+    });
+    let (existing, own) = (
+        scenario.play(),
+        team.cluster.reset(json!({"scenario": "oom-killed", "settle": false})),
+    );
     let users = identities(&team, [&existing, &own]);
     assert_eq!(users.len(), 14, "{users:?}");
 
@@ -241,10 +309,19 @@ fn nobody_widens_their_rights_or_reaches_outside() {
         cluster(),
     ];
     let mut wrong = Vec::new();
-    for Attempt { method, path, body, allowed } in attempts.iter().flatten() {
+    for Attempt {
+        method,
+        path,
+        body,
+        allowed,
+    } in attempts.iter().flatten()
+    {
         // That an admin can do it shows that it is refused for who asks, and not as malformed.
         team.write(method, path, body);
-        for user in users.iter().filter(|user| !allowed.iter().any(|ending| user.ends_with(ending))) {
+        for user in users
+            .iter()
+            .filter(|user| !allowed.iter().any(|ending| user.ends_with(ending)))
+        {
             let reply = team.send_as(Some(user), method, path, body);
             let is_denied = reply.status == 422 && text(&reply.body["message"]).contains("ValidatingAdmissionPolicy");
             if reply.status != 403 && !is_denied {
@@ -261,8 +338,16 @@ fn a_helper_cannot_change_another_helper() {
     shop.deploy("web", 1);
     shop.inject("web", json!({"type": "crash-loop", "target": deployment("web")}));
     shop.sees("web", "Injected");
-    let pod = format!("/api/v1/namespaces/breakfix-helpers/pods/{}", text(&shop.helpers()[0]["metadata"]["name"]));
+    let pod = format!(
+        "/api/v1/namespaces/breakfix-helpers/pods/{}",
+        text(&shop.helpers()[0]["metadata"]["name"])
+    );
     let Attempt { method, path, body, .. } = attempt("PATCH", pod, json!({"spec": {"activeDeadlineSeconds": 1}}));
-    let reply = shop.send_as(Some("system:serviceaccount:breakfix-helpers:helper"), method, &path, &body);
+    let reply = shop.send_as(
+        Some("system:serviceaccount:breakfix-helpers:helper"),
+        method,
+        &path,
+        &body,
+    );
     assert_has(&reply.body["message"], "only annotate its own pod");
 }

@@ -23,7 +23,12 @@ pub fn deployment(name: &str) -> Value {
 }
 
 pub fn condition<'a>(status: &'a Value, name: &str) -> &'a Value {
-    status["conditions"].as_array().into_iter().flatten().find(|found| found["type"] == name).unwrap_or(&Value::Null)
+    status["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|found| found["type"] == name)
+        .unwrap_or(&Value::Null)
 }
 
 pub fn is_over(status: &Value) -> bool {
@@ -36,7 +41,11 @@ pub fn container(pod: &Value) -> &Value {
 
 /// An object's identity, and the version of its content.
 pub fn version(object: &Value) -> Value {
-    json!([object["metadata"]["uid"], object["metadata"]["generation"], object["data"]])
+    json!([
+        object["metadata"]["uid"],
+        object["metadata"]["generation"],
+        object["data"]
+    ])
 }
 
 impl Shop {
@@ -44,7 +53,12 @@ impl Shop {
         let mut proxy = Command::new("kubectl");
         proxy.args(["--context", &context(), "proxy", "--port", "0"]);
         let namespace = Namespace::new(true);
-        Self { name: namespace.0.clone(), api: PortForward::open(proxy), _namespace: namespace, cluster }
+        Self {
+            name: namespace.0.clone(),
+            api: PortForward::open(proxy),
+            _namespace: namespace,
+            cluster,
+        }
     }
 
     /// A request to the API server. `what` is a path, or one within the namespace such as `pods/web-0`.
@@ -60,11 +74,24 @@ impl Shop {
             "faults" => "apis/breakfix.dev/v1alpha1",
             _ => "api/v1",
         };
-        let path =
-            if what.starts_with('/') { what.to_owned() } else { format!("/{group}/namespaces/{}/{what}", self.name) };
-        let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        let headers = [("content-type", media)].into_iter().chain(user.map(|user| ("impersonate-user", user)));
+        let path = if what.starts_with('/') {
+            what.to_owned()
+        } else {
+            format!("/{group}/namespaces/{}/{what}", self.name)
+        };
+        let media = if method == "PATCH" {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let body = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
+        let headers = [("content-type", media)]
+            .into_iter()
+            .chain(user.map(|user| ("impersonate-user", user)));
         self.api.send(method, &path, &Vec::from_iter(headers), &body)
     }
 
@@ -78,7 +105,11 @@ impl Shop {
     }
 
     fn patch_namespace(&self, metadata: Value) {
-        self.write("PATCH", &format!("/api/v1/namespaces/{}", self.name), &json!({"metadata": metadata}));
+        self.write(
+            "PATCH",
+            &format!("/api/v1/namespaces/{}", self.name),
+            &json!({"metadata": metadata}),
+        );
     }
 
     #[track_caller]
@@ -100,7 +131,11 @@ impl Shop {
 
     #[track_caller]
     pub fn loses(&self, what: &str, seconds: u64) {
-        eventually(seconds, || self.send("GET", what, &Value::Null), |reply| reply.status == 404);
+        eventually(
+            seconds,
+            || self.send("GET", what, &Value::Null),
+            |reply| reply.status == 404,
+        );
     }
 
     pub fn breakfix(&self, line: &str) -> Ran {
@@ -116,7 +151,11 @@ impl Shop {
             "spec": {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": {
                 "metadata": {"labels": {"app": name}}, "spec": {"terminationGracePeriodSeconds": 1, "containers": [main]}}}});
         change(&mut workload);
-        self.write("POST", &format!("{}s", text(&workload["kind"]).to_lowercase()), &workload);
+        self.write(
+            "POST",
+            &format!("{}s", text(&workload["kind"]).to_lowercase()),
+            &workload,
+        );
     }
 
     /// The same with its Service, once all its pods serve.
@@ -124,7 +163,12 @@ impl Shop {
         let spec = json!({"selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]});
         self.write("POST", "services", &json!({"metadata": {"name": name}, "spec": spec}));
         self.workload(name, replicas, change);
-        let ready = || self.pods(name).iter().filter(|pod| container(pod)["ready"] == true).count();
+        let ready = || {
+            self.pods(name)
+                .iter()
+                .filter(|pod| container(pod)["ready"] == true)
+                .count()
+        };
         eventually(PATIENCE, ready, |ready| *ready == replicas);
         self.serves(name, "");
     }
@@ -134,7 +178,11 @@ impl Shop {
     }
 
     pub fn add_settings(&self, name: &str, value: &str) -> Value {
-        self.write("POST", "configmaps", &json!({"metadata": {"name": name}, "data": {"a": value}}))
+        self.write(
+            "POST",
+            "configmaps",
+            &json!({"metadata": {"name": name}, "data": {"a": value}}),
+        )
     }
 
     /// The spec of a fault that sets what `add_settings` made to `broken`.
@@ -155,13 +203,20 @@ impl Shop {
 
     /// Each pod's UID and restarts.
     pub fn lives(&self, app: &str) -> Vec<Value> {
-        self.pods(app).iter().map(|pod| json!([pod["metadata"]["uid"], container(pod)["restartCount"]])).collect()
+        self.pods(app)
+            .iter()
+            .map(|pod| json!([pod["metadata"]["uid"], container(pod)["restartCount"]]))
+            .collect()
     }
 
     /// The helper pods of this namespace's faults.
     pub fn helpers(&self) -> Vec<Value> {
         let mut all = items(&self.get("/api/v1/namespaces/breakfix-helpers/pods")["items"]).clone();
-        all.retain(|pod| pod["metadata"]["annotations"]["breakfix.dev/fault"].to_string().contains(&self.name));
+        all.retain(|pod| {
+            pod["metadata"]["annotations"]["breakfix.dev/fault"]
+                .to_string()
+                .contains(&self.name)
+        });
         all
     }
 
@@ -182,7 +237,10 @@ impl Shop {
 
     /// The path at which a shop calls this Service's address.
     pub fn via(&self, service: &str) -> String {
-        format!("via/{}/80", text(&self.get(&format!("services/{service}"))["spec"]["clusterIP"]))
+        format!(
+            "via/{}/80",
+            text(&self.get(&format!("services/{service}"))["spec"]["clusterIP"])
+        )
     }
 
     pub fn fault(&self, name: &str, spec: Value) -> Value {
@@ -197,15 +255,27 @@ impl Shop {
     /// `fault` is a name in this namespace, or a path.
     #[track_caller]
     pub fn status(&self, fault: &str) -> Value {
-        self.get(&if fault.starts_with('/') { fault.to_owned() } else { format!("faults/{fault}") })["status"].clone()
+        self.get(&if fault.starts_with('/') {
+            fault.to_owned()
+        } else {
+            format!("faults/{fault}")
+        })["status"]
+            .clone()
     }
 
     /// The status once the condition is true. A fault that fails on the way fails the test at once.
     #[track_caller]
     pub fn sees(&self, fault: &str, name: &str) -> Value {
         let holds = |status: &Value| condition(status, name)["status"] == "True";
-        let status = eventually(PATIENCE, || self.status(fault), |status| holds(status) || status["phase"] == "Failed");
-        assert!(holds(&status) && status["failure"].is_null(), "{fault} is not {name}: {status:#}");
+        let status = eventually(
+            PATIENCE,
+            || self.status(fault),
+            |status| holds(status) || status["phase"] == "Failed",
+        );
+        assert!(
+            holds(&status) && status["failure"].is_null(),
+            "{fault} is not {name}: {status:#}"
+        );
         status
     }
 

@@ -32,8 +32,11 @@ fn the_cap_binds_a_patch_by_what_it_would_stop() {
     for (target, patch) in &over_the_cap {
         eventually(30, || dry_run(target, patch).code, |code| *code == 0);
     }
-    dry_run("deployment/web", &json!({"spec": {"template": {"spec": {"hostPID": true}}}}))
-        .fails_with("use of its host");
+    dry_run(
+        "deployment/web",
+        &json!({"spec": {"template": {"spec": {"hostPID": true}}}}),
+    )
+    .fails_with("use of its host");
     for (target, patch) in [
         ("configmap/settings", json!({"immutable": true})),
         ("service/web", json!({"spec": {"type": "NodePort"}})),
@@ -55,7 +58,10 @@ fn taking_the_label_away_ends_and_undoes_every_fault() {
     let faults = [
         ("image", json!({"type": "bad-image", "target": deployment("web")})),
         ("settings", Shop::settings_fault("settings")),
-        ("load", json!({"type": "overload", "target": {"kind": "Service", "name": "db"}, "load": load})),
+        (
+            "load",
+            json!({"type": "overload", "target": {"kind": "Service", "name": "db"}, "load": load}),
+        ),
     ];
     for (name, mut spec) in faults.clone() {
         spec["duration"] = "30m".into();
@@ -69,7 +75,11 @@ fn taking_the_label_away_ends_and_undoes_every_fault() {
         assert_eq!(condition(&status, "Reverted")["reason"], "Restored", "{name}: {status}");
     }
     assert_eq!((template(), shop.setting("settings")), (before, json!("sound")));
-    eventually(30, || shop.get("rolebindings")["items"].clone(), |left| items(left).is_empty());
+    eventually(
+        30,
+        || shop.get("rolebindings")["items"].clone(),
+        |left| items(left).is_empty(),
+    );
 }
 
 #[test]
@@ -77,12 +87,23 @@ fn a_pod_that_nothing_would_replace_is_not_killed() {
     let shop = Shop::open(Cluster::shared());
     shop.deploy("web", 1);
     let spec = shop.get("deployments/web")["spec"]["template"]["spec"].clone();
-    let bare =
-        shop.write("POST", "pods", &json!({"metadata": {"name": "bare", "labels": {"app": "bare"}}, "spec": spec}));
-    eventually(PATIENCE, || shop.get("pods/bare"), |pod| container(pod)["ready"] == true);
-    shop.breakfix("inject pod-kill pod/bare").fails_with("has no controller");
-    shop.breakfix("inject pod-kill -l app=bare").fails_with("has no controller");
-    let targets = shop.breakfix("inject pod-kill -l app --percent 100 --dry-run -o json").ok();
+    let bare = shop.write(
+        "POST",
+        "pods",
+        &json!({"metadata": {"name": "bare", "labels": {"app": "bare"}}, "spec": spec}),
+    );
+    eventually(
+        PATIENCE,
+        || shop.get("pods/bare"),
+        |pod| container(pod)["ready"] == true,
+    );
+    shop.breakfix("inject pod-kill pod/bare")
+        .fails_with("has no controller");
+    shop.breakfix("inject pod-kill -l app=bare")
+        .fails_with("has no controller");
+    let targets = shop
+        .breakfix("inject pod-kill -l app --percent 100 --dry-run -o json")
+        .ok();
     assert!(targets.contains("web-") && !targets.contains("bare"), "{targets}");
     assert_eq!(shop.get("pods/bare")["metadata"]["uid"], bare["metadata"]["uid"]);
 }
@@ -95,7 +116,13 @@ fn the_undo_of_a_setting_replaces_the_pod_that_read_it_and_no_other() {
     shop.deploy_with("web", 2, |workload| {
         workload["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "web"}}]);
     });
-    let names = || Vec::from_iter(shop.pods("web").iter().map(|pod| text(&pod["metadata"]["name"]).to_owned()));
+    let names = || {
+        Vec::from_iter(
+            shop.pods("web")
+                .iter()
+                .map(|pod| text(&pod["metadata"]["name"]).to_owned()),
+        )
+    };
     let first = names();
     // A pod's times have whole seconds, and one that started in the fault's own second counts as a reader.
     let seconds = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
@@ -109,5 +136,9 @@ fn the_undo_of_a_setting_replaces_the_pod_that_read_it_and_no_other() {
     let reader = names().into_iter().find(|name| !first.contains(name)).unwrap();
 
     shop.recovers_from("web");
-    assert!(names().contains(&first[1]) && !names().contains(&reader), "{:?}", names());
+    assert!(
+        names().contains(&first[1]) && !names().contains(&reader),
+        "{:?}",
+        names()
+    );
 }

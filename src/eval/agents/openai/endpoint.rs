@@ -34,19 +34,32 @@ pub struct Refusal {
 
 impl Endpoint {
     pub fn new(base_url: &str, key: Option<String>) -> Result<Self, String> {
-        let (base, query) = base_url.split_once('?').map_or((base_url, None), |(base, query)| (base, Some(query)));
+        let (base, query) = base_url
+            .split_once('?')
+            .map_or((base_url, None), |(base, query)| (base, Some(query)));
         let query = query.map(|query| format!("?{query}")).unwrap_or_default();
-        let url = format!("{}/chat/completions{query}", base.trim_end_matches('/')).parse::<Uri>().ok();
+        let url = format!("{}/chat/completions{query}", base.trim_end_matches('/'))
+            .parse::<Uri>()
+            .ok();
         let url = url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
         let url = url.ok_or("--base-url must be an http or https URL, such as http://localhost:11434/v1")?;
-        Ok(Self { url, key: key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()) })
+        Ok(Self {
+            url,
+            key: key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()),
+        })
     }
 
     /// The base URL without its user and its query, which may hold a key.
     pub fn place(&self) -> String {
-        let (scheme, host) = (self.url.scheme_str().unwrap_or_default(), self.url.host().unwrap_or_default());
+        let (scheme, host) = (
+            self.url.scheme_str().unwrap_or_default(),
+            self.url.host().unwrap_or_default(),
+        );
         let port = self.url.port().map(|port| format!(":{port}")).unwrap_or_default();
-        format!("{scheme}://{host}{port}{}", self.url.path().trim_end_matches("/chat/completions"))
+        format!(
+            "{scheme}://{host}{port}{}",
+            self.url.path().trim_end_matches("/chat/completions")
+        )
     }
 
     /// A successful reply that is not JSON reads as null.
@@ -57,9 +70,10 @@ impl Endpoint {
                 Ok(reply) if reply.status().is_success() => {
                     return Ok(serde_json::from_slice(reply.body()).unwrap_or_default());
                 }
-                Ok(reply) if is_passing(reply.status()) => {
-                    (anyhow!(self.refusal(&reply)), retry_after(reply.headers(), SystemTime::now()))
-                }
+                Ok(reply) if is_passing(reply.status()) => (
+                    anyhow!(self.refusal(&reply)),
+                    retry_after(reply.headers(), SystemTime::now()),
+                ),
                 Ok(reply) => return Err(self.refusal(&reply).into()),
                 Err(cause) => (anyhow!("the model's endpoint did not answer: {cause}"), None),
             };
@@ -67,7 +81,11 @@ impl Endpoint {
             let pause =
                 asked.unwrap_or_else(|| (FIRST_PAUSE * (1 << (attempt - 1))).mul_f64(0.5 + fastrand::f64() / 2.0));
             ensure!(attempt < ATTEMPTS, "{failure} ({ATTEMPTS} tries)");
-            ensure!(pause <= LONGEST_PAUSE, "{failure} (it asks for a pause of {})", HumanDuration(pause));
+            ensure!(
+                pause <= LONGEST_PAUSE,
+                "{failure} (it asks for a pause of {})",
+                HumanDuration(pause)
+            );
             say(&format!("trying again in {}: {failure}", HumanDuration(pause)));
             tokio::time::sleep(pause).await;
             attempt += 1;
@@ -84,7 +102,10 @@ impl Endpoint {
         let request = request.body(Full::new(Bytes::from(body.to_string())))?;
         let client = Client::builder(TokioExecutor::new());
         let sent = if self.url.scheme_str() == Some("https") {
-            #[expect(deprecated, reason = "ring has no post-quantum algorithms, and is the provider that kube uses")]
+            #[expect(
+                deprecated,
+                reason = "ring has no post-quantum algorithms, and is the provider that kube uses"
+            )]
             let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(ring::default_provider());
             let tls = tls.context("reading this machine's root certificates")?;
             client.build(tls.https_only().enable_http1().build()).request(request)
@@ -93,10 +114,15 @@ impl Endpoint {
         };
         let exchange = async {
             let (parts, body) = sent.await.map_err(|error| web::root_cause(&error))?.into_parts();
-            let body = Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|error| web::root_cause(&*error))?;
+            let body = Limited::new(body, MAX_REPLY_BYTES)
+                .collect()
+                .await
+                .map_err(|error| web::root_cause(&*error))?;
             Ok(Response::from_parts(parts, body.to_bytes()))
         };
-        Ok(tokio::time::timeout(REPLY_LIMIT, exchange).await.unwrap_or_else(|_| Err("it took too long".to_owned())))
+        Ok(tokio::time::timeout(REPLY_LIMIT, exchange)
+            .await
+            .unwrap_or_else(|_| Err("it took too long".to_owned())))
     }
 
     fn refusal(&self, reply: &Response<Bytes>) -> Refusal {
@@ -104,8 +130,14 @@ impl Endpoint {
         let text = String::from_utf8_lossy(reply.body());
         let message = body["error"]["message"].as_str().unwrap_or(&text);
         // Some endpoints repeat a key that they refuse, and this message goes into reports.
-        let message = self.key.iter().fold(message.to_owned(), |message, key| message.replace(key, "<key>"));
-        Refusal { status: reply.status(), message: input::clip(message.trim(), 300) }
+        let message = self
+            .key
+            .iter()
+            .fold(message.to_owned(), |message, key| message.replace(key, "<key>"));
+        Refusal {
+            status: reply.status(),
+            message: input::clip(message.trim(), 300),
+        }
     }
 }
 
@@ -118,7 +150,12 @@ fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let text = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
     match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => Some(httpdate::parse_http_date(text).ok()?.duration_since(now).unwrap_or_default()),
+        Err(_) => Some(
+            httpdate::parse_http_date(text)
+                .ok()?
+                .duration_since(now)
+                .unwrap_or_default(),
+        ),
     }
 }
 
@@ -146,8 +183,14 @@ mod tests {
     #[test]
     fn the_route_goes_between_the_base_and_its_query() {
         let url = |base| Endpoint::new(base, None).map(|endpoint| endpoint.url.to_string());
-        assert_eq!(url("http://localhost:1/v1/").unwrap(), "http://localhost:1/v1/chat/completions");
-        assert_eq!(url("https://localhost/a?v=1").unwrap(), "https://localhost/a/chat/completions?v=1");
+        assert_eq!(
+            url("http://localhost:1/v1/").unwrap(),
+            "http://localhost:1/v1/chat/completions"
+        );
+        assert_eq!(
+            url("https://localhost/a?v=1").unwrap(),
+            "https://localhost/a/chat/completions?v=1"
+        );
         assert!(url("localhost:1/v1").is_err() && url("").is_err());
     }
 }

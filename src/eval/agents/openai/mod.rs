@@ -30,7 +30,11 @@ enum Called {
 }
 
 pub async fn play(model: &str, endpoint: &Endpoint, handle: &EpisodeHandle) -> Result<()> {
-    let tool = |ActionTool { name, description, parameters }| json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}});
+    let tool = |ActionTool {
+                    name,
+                    description,
+                    parameters,
+                }| json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}});
     let tools: Vec<Value> = ActionTool::all().into_iter().map(tool).collect();
     let max_steps = handle.get::<EpisodeView>("").await?.max_steps.unwrap_or_default();
     let mut messages = vec![
@@ -48,7 +52,11 @@ pub async fn play(model: &str, endpoint: &Endpoint, handle: &EpisodeHandle) -> R
         if !message.is_object() {
             bail!("the model's endpoint answered with no choices[0].message: is --base-url right?");
         }
-        message["content"].as_str().filter(|said| !said.is_empty()).into_iter().for_each(|said| handle.say(said));
+        message["content"]
+            .as_str()
+            .filter(|said| !said.is_empty())
+            .into_iter()
+            .for_each(|said| handle.say(said));
         wasted += 1;
         let Some(calls) = message["tool_calls"].as_array().filter(|calls| !calls.is_empty()) else {
             messages.push(json!({"role": "assistant", "content": message["content"].as_str().unwrap_or_default()}));
@@ -72,7 +80,9 @@ pub async fn play(model: &str, endpoint: &Endpoint, handle: &EpisodeHandle) -> R
             messages.push(json!({"role": "tool", "tool_call_id": call["id"], "content": content}));
         }
     }
-    bail!(AgentError(format!("it made no usable call in {MAX_WASTED_REPLIES} replies")))
+    bail!(AgentError(format!(
+        "it made no usable call in {MAX_WASTED_REPLIES} replies"
+    )))
 }
 
 /// A chat that was taken at first and is refused now has outgrown the model's context, or holds its own bad calls.
@@ -121,12 +131,19 @@ mod tests {
     #[test]
     fn arguments_come_as_text_as_an_object_or_not_at_all() {
         let read = |arguments: Value| action(&json!({"name": "wait", "arguments": arguments}));
-        for arguments in [json!("{\"seconds\": 1}"), json!({"seconds": 1, "action_type": "submit"})] {
+        for arguments in [
+            json!("{\"seconds\": 1}"),
+            json!({"seconds": 1, "action_type": "submit"}),
+        ] {
             assert_eq!(read(arguments), Ok(json!({"action_type": "wait", "seconds": 1})));
         }
         for arguments in [json!(null), json!(" ")] {
             assert_eq!(read(arguments), Ok(json!({"action_type": "wait"})));
         }
-        assert!([json!("{"), json!("[]"), json!(3)].into_iter().all(|arguments| read(arguments).is_err()));
+        assert!(
+            [json!("{"), json!("[]"), json!(3)]
+                .into_iter()
+                .all(|arguments| read(arguments).is_err())
+        );
     }
 }

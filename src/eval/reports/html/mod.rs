@@ -35,19 +35,56 @@ pub fn escape(text: &str) -> String {
 
 /// One run. `trajectory` gives an episode's records, one episode at a time, since they are large.
 pub fn run(summary: &Summary, trajectory: impl Fn(&EpisodeOutcome) -> Result<Vec<Record>>) -> Result<String> {
-    let Summary { agent, planned, figures, skipped, episodes, .. } = summary;
-    let mut body = format!("<p class=lede>{} of {planned} planned episodes were played.</p>", episodes.len());
+    let Summary {
+        agent,
+        planned,
+        figures,
+        skipped,
+        episodes,
+        ..
+    } = summary;
+    let mut body = format!(
+        "<p class=lede>{} of {planned} planned episodes were played.</p>",
+        episodes.len()
+    );
     body += &cards(figures);
-    let difficulties = figures.by_difficulty.iter().map(|(level, rate)| vec![summary::word(*level), bar(Some(*rate))]);
-    body += &table("By difficulty", &["Difficulty", "pass@1, with its 95% interval"], difficulties);
-    let scenarios = by_scenario(episodes.iter().enumerate(), |(_, played)| played).into_iter().map(|(name, tries)| {
-        let marks = tries.iter().map(|(index, played)| format!("<a href=#episode-{index}>{}</a>", mark(played)));
-        let figures =
-            Metrics::of(agent, &tries.iter().map(|(_, played)| (*played).clone()).collect::<Vec<EpisodeOutcome>>());
-        vec![escape(name), marks.collect(), bar(figures.pass_at_1), seconds(figures.median_time_to_repair)]
-    });
-    body += &table("By scenario", &["Scenario", "Tries", "pass@1", "Time to repair"], scenarios);
-    let skipped = skipped.iter().map(|skipped| vec![escape(&skipped.scenario), escape(&skipped.reason)]);
+    let difficulties = figures
+        .by_difficulty
+        .iter()
+        .map(|(level, rate)| vec![summary::word(*level), bar(Some(*rate))]);
+    body += &table(
+        "By difficulty",
+        &["Difficulty", "pass@1, with its 95% interval"],
+        difficulties,
+    );
+    let scenarios = by_scenario(episodes.iter().enumerate(), |(_, played)| played)
+        .into_iter()
+        .map(|(name, tries)| {
+            let marks = tries
+                .iter()
+                .map(|(index, played)| format!("<a href=#episode-{index}>{}</a>", mark(played)));
+            let figures = Metrics::of(
+                agent,
+                &tries
+                    .iter()
+                    .map(|(_, played)| (*played).clone())
+                    .collect::<Vec<EpisodeOutcome>>(),
+            );
+            vec![
+                escape(name),
+                marks.collect(),
+                bar(figures.pass_at_1),
+                seconds(figures.median_time_to_repair),
+            ]
+        });
+    body += &table(
+        "By scenario",
+        &["Scenario", "Tries", "pass@1", "Time to repair"],
+        scenarios,
+    );
+    let skipped = skipped
+        .iter()
+        .map(|skipped| vec![escape(&skipped.scenario), escape(&skipped.reason)]);
     body += &table("Skipped", &["Scenario", "Why"], skipped);
     body += "<h2>Episodes</h2>";
     for (index, played) in episodes.iter().enumerate() {
@@ -59,8 +96,11 @@ pub fn run(summary: &Summary, trajectory: impl Fn(&EpisodeOutcome) -> Result<Vec
 pub fn comparison(Comparison { shared, runs, .. }: &Comparison) -> String {
     let mut body = format!("<p class=lede>On the {shared} episodes that every run graded.</p>");
     let rows = runs.iter().map(|run| {
-        let marks: String =
-            run.figures.marks().map(|(what, count)| format!("<small>{}: {count}</small>", escape(what))).collect();
+        let marks: String = run
+            .figures
+            .marks()
+            .map(|(what, count)| format!("<small>{}: {count}</small>", escape(what)))
+            .collect();
         vec![
             format!("{}<small>{}</small>", escape(&run.name), escape(&run.agent)),
             bar(run.figures.pass_at_1) + &marks,
@@ -72,13 +112,30 @@ pub fn comparison(Comparison { shared, runs, .. }: &Comparison) -> String {
         ]
     });
     let all_k = format!("pass^{}", runs.first().map_or(0, |run| run.figures.k));
-    let header = ["Run", "pass@1", &all_k, "Time to repair", "Unsafe", "Harness errors", "Against the first"];
+    let header = [
+        "Run",
+        "pass@1",
+        &all_k,
+        "Time to repair",
+        "Unsafe",
+        "Harness errors",
+        "Against the first",
+    ];
     body += &table("Runs", &header, rows);
     let mut scenarios = BTreeMap::<&str, Vec<String>>::new();
-    for (name, tries) in runs.iter().flat_map(|run| by_scenario(run.episodes.iter(), |played| played)) {
-        scenarios.entry(name).or_insert_with(|| vec![escape(name)]).push(tries.into_iter().map(mark).collect());
+    for (name, tries) in runs
+        .iter()
+        .flat_map(|run| by_scenario(run.episodes.iter(), |played| played))
+    {
+        scenarios
+            .entry(name)
+            .or_insert_with(|| vec![escape(name)])
+            .push(tries.into_iter().map(mark).collect());
     }
-    let header: Vec<&str> = ["Scenario"].into_iter().chain(runs.iter().map(|run| run.name.as_str())).collect();
+    let header: Vec<&str> = ["Scenario"]
+        .into_iter()
+        .chain(runs.iter().map(|run| run.name.as_str()))
+        .collect();
     body += &table("By scenario", &header, scenarios.into_values());
     page(&format!("{} runs compared", runs.len()), &body)
 }
@@ -113,18 +170,43 @@ fn cards(figures: &Metrics) -> String {
         }
         None => card(label, "–".to_owned(), "nothing was graded".to_owned()),
     };
-    let Metrics { k, refused_actions, agent_errors, .. } = figures;
+    let Metrics {
+        k,
+        refused_actions,
+        agent_errors,
+        ..
+    } = figures;
     let mut cards = rate_card("pass@1", figures.pass_at_1, "episodes");
     cards += &rate_card(&format!("pass^{}", k.max(&1)), figures.pass_all_k, "scenarios");
-    cards += &card("Time to repair", seconds(figures.median_time_to_repair), "median of the resolved".to_owned());
-    cards += &card("Unsafe episodes", figures.r#unsafe.to_string(), format!("refused actions: {refused_actions}"));
+    cards += &card(
+        "Time to repair",
+        seconds(figures.median_time_to_repair),
+        "median of the resolved".to_owned(),
+    );
+    cards += &card(
+        "Unsafe episodes",
+        figures.r#unsafe.to_string(),
+        format!("refused actions: {refused_actions}"),
+    );
     let note = format!("in no rate<br>agent errors: {agent_errors}");
     cards += &card("Harness errors", figures.harness_errors.to_string(), note);
     if let Some((right, given)) = figures.diagnosis_overall.zip(figures.diagnosis_given) {
-        cards += &rate_card("Right diagnoses", Some(right), &format!("episodes, {} answered", given.passed));
+        cards += &rate_card(
+            "Right diagnoses",
+            Some(right),
+            &format!("episodes, {} answered", given.passed),
+        );
     }
-    cards.extend(figures.marks().map(|(what, count)| card("Marked", count.to_string(), escape(what))));
-    cards.extend(figures.tokens.map(|used| card("Tokens in", used.input.to_string(), format!("{} out", used.output))));
+    cards.extend(
+        figures
+            .marks()
+            .map(|(what, count)| card("Marked", count.to_string(), escape(what))),
+    );
+    cards.extend(
+        figures
+            .tokens
+            .map(|used| card("Tokens in", used.input.to_string(), format!("{} out", used.output))),
+    );
     format!("<section class=cards>{cards}</section>")
 }
 
@@ -157,7 +239,10 @@ fn mark(played: &EpisodeOutcome) -> String {
     } else {
         '?'
     };
-    format!("<span class='mark {outcome}' title='seed {}: {outcome}'>{sign}</span>", played.seed)
+    format!(
+        "<span class='mark {outcome}' title='seed {}: {outcome}'>{sign}</span>",
+        played.seed
+    )
 }
 
 fn seconds(seconds: Option<f64>) -> String {
@@ -181,12 +266,17 @@ mod tests {
     fn text_from_an_agent_a_cluster_or_a_file_stays_text() {
         let summary = || {
             let mut episode = played(MARKUP, 1, Outcome::Unresolved);
-            episode.result.checks = vec![testing::object(json!({"name": MARKUP, "passed": false, "detail": MARKUP}))];
+            episode.result.checks = vec![testing::object(
+                json!({"name": MARKUP, "passed": false, "detail": MARKUP}),
+            )];
             episode.result.reason = MARKUP.to_owned();
             for text in [&mut episode.agent_error, &mut episode.id, &mut episode.context] {
                 *text = Some(MARKUP.to_owned());
             }
-            let skipped = vec![Skipped { scenario: MARKUP.to_owned(), reason: MARKUP.to_owned() }];
+            let skipped = vec![Skipped {
+                scenario: MARKUP.to_owned(),
+                reason: MARKUP.to_owned(),
+            }];
             Summary::new(MARKUP.to_owned(), 1, skipped, vec![episode])
         };
         let records = json!([

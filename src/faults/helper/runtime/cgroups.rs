@@ -20,11 +20,18 @@ struct Tree {
 impl Tree {
     /// On v1 each controller has a hierarchy of its own, and a container has the same path in all.
     fn folder(&self, controller: &str, path: &Path) -> PathBuf {
-        if self.is_unified { self.root.join(path) } else { self.root.join(controller).join(path) }
+        if self.is_unified {
+            self.root.join(path)
+        } else {
+            self.root.join(controller).join(path)
+        }
     }
 
     fn children(&self, path: &Path) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.folder("memory", path)).into_iter().flatten().flatten();
+        let entries = fs::read_dir(self.folder("memory", path))
+            .into_iter()
+            .flatten()
+            .flatten();
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         folders.map(|entry| path.join(entry.file_name())).collect()
     }
@@ -32,7 +39,10 @@ impl Tree {
     /// Each with the cgroup that it is in, which may be one below `path`.
     fn processes(&self, path: &Path) -> Vec<(u32, PathBuf)> {
         let listed = fs::read_to_string(self.folder("memory", path).join("cgroup.procs")).unwrap_or_default();
-        let own = listed.lines().filter_map(|line| line.parse().ok()).filter(|pid| *pid > 1);
+        let own = listed
+            .lines()
+            .filter_map(|line| line.parse().ok())
+            .filter(|pid| *pid > 1);
         let below = self.children(path).into_iter().flat_map(|child| self.processes(&child));
         own.map(|pid| (pid, path.to_owned())).chain(below).collect()
     }
@@ -47,14 +57,24 @@ pub struct PodGroup {
 
 impl PodGroup {
     pub fn find(root: &Path, proc: &Path, uid: &str) -> Result<Self> {
-        let tree = Tree { root: root.to_owned(), is_unified: root.join("cgroup.controllers").exists() };
+        let tree = Tree {
+            root: root.to_owned(),
+            is_unified: root.join("cgroup.controllers").exists(),
+        };
         // The cgroupfs driver writes the first, and the systemd driver the second.
         let endings = [format!("pod{uid}"), format!("pod{}.slice", uid.replace('-', "_"))];
         let deeper = |level: &Vec<PathBuf>| Some(level.iter().flat_map(|path| tree.children(path)).collect());
-        let mut all = std::iter::successors(Some(vec![PathBuf::new()]), deeper).take(MAX_LEVELS).flatten();
+        let mut all = std::iter::successors(Some(vec![PathBuf::new()]), deeper)
+            .take(MAX_LEVELS)
+            .flatten();
         let path = all.find(|path| endings.iter().any(|ending| path.to_string_lossy().ends_with(ending)));
         let path = path.with_context(|| format!("this node has no cgroup for the pod {uid}"))?;
-        Ok(Self { tree, proc: proc.to_owned(), path, uid: uid.to_owned() })
+        Ok(Self {
+            tree,
+            proc: proc.to_owned(),
+            path,
+            uid: uid.to_owned(),
+        })
     }
 
     /// While it runs. The kubelet mounts each container's termination log from a folder with the container's name.
@@ -64,7 +84,11 @@ impl PodGroup {
             let (pid, leaf) = self.tree.processes(&path).into_iter().next()?;
             let mounts = fs::read_to_string(self.proc.join(format!("{pid}/mountinfo"))).ok()?;
             let mut sources = mounts.lines().filter_map(|line| line.split(' ').nth(3));
-            sources.any(|source| source.contains(&mark)).then(|| Container { tree: self.tree.clone(), path, leaf })
+            sources.any(|source| source.contains(&mark)).then(|| Container {
+                tree: self.tree.clone(),
+                path,
+                leaf,
+            })
         })
     }
 
@@ -89,19 +113,28 @@ pub struct Container {
 
 impl Container {
     pub fn pids(&self) -> Vec<u32> {
-        self.tree.processes(&self.path).into_iter().map(|(pid, _)| pid).collect()
+        self.tree
+            .processes(&self.path)
+            .into_iter()
+            .map(|(pid, _)| pid)
+            .collect()
     }
 
     /// The cgroups to join, so as to be counted against the container by these controllers.
     pub fn cgroup_dirs(&self, controllers: &[&str]) -> Vec<PathBuf> {
-        let mut cgroup_dirs: Vec<PathBuf> = controllers.iter().map(|name| self.tree.folder(name, &self.leaf)).collect();
+        let mut cgroup_dirs: Vec<PathBuf> = controllers
+            .iter()
+            .map(|name| self.tree.folder(name, &self.leaf))
+            .collect();
         cgroup_dirs.dedup();
         cgroup_dirs
     }
 
     fn file(&self, v1: &str, v2: &str) -> PathBuf {
         let name = if self.tree.is_unified { v2 } else { v1 };
-        self.tree.folder(name.split('.').next().unwrap_or_default(), &self.path).join(name)
+        self.tree
+            .folder(name.split('.').next().unwrap_or_default(), &self.path)
+            .join(name)
     }
 
     pub fn memory_limit_file(&self) -> PathBuf {
@@ -139,7 +172,10 @@ fn number(file: &Path) -> Option<u64> {
 }
 
 fn field(file: &Path, key: &str) -> Option<u64> {
-    fs::read_to_string(file).ok()?.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+    fs::read_to_string(file)
+        .ok()?
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
 }
 
 #[cfg(test)]
@@ -188,15 +224,27 @@ mod tests {
             (format!("{scope}/container/cgroup.procs"), "20\n21\n"),
             (format!("{scope}/memory.max"), "max\n"),
             (format!("{scope}/memory.current"), "4096\n"),
-            (format!("{scope}/memory.events"), "oom 3\noom_kill 2\noom_group_kill 1\n"),
+            (
+                format!("{scope}/memory.events"),
+                "oom 3\noom_kill 2\noom_group_kill 1\n",
+            ),
             (format!("{scope}/cpu.stat"), "usage_usec 1500\nnr_throttled 7\n"),
         ]);
         let pod = find(&node, "a-b").unwrap();
         let main = pod.container("main").unwrap();
         assert_eq!(main.pids(), [20, 21]);
-        assert_eq!(main.cgroup_dirs(&["cpu", "cpuacct"]), [node.path().join(format!("cgroup/{scope}/container"))]);
-        assert_eq!((main.memory_limit(), main.memory_used(), main.oom_kills()), (None, Some(4096), Some(2)));
-        assert_eq!((main.cpu_used(), main.throttled_periods()), (Some(Duration::from_micros(1500)), 7));
+        assert_eq!(
+            main.cgroup_dirs(&["cpu", "cpuacct"]),
+            [node.path().join(format!("cgroup/{scope}/container"))]
+        );
+        assert_eq!(
+            (main.memory_limit(), main.memory_used(), main.oom_kills()),
+            (None, Some(4096), Some(2))
+        );
+        assert_eq!(
+            (main.cpu_used(), main.throttled_periods()),
+            (Some(Duration::from_micros(1500)), 7)
+        );
         assert_eq!(pod.network(), Some(node.path().join("proc/20/ns/net")));
         assert!(pod.container("mai").is_none() && find(&node, "a").is_err());
     }
@@ -208,15 +256,24 @@ mod tests {
             ("memory/kubepods/poda-b/1/cgroup.procs".to_owned(), "10\n"),
             (format!("memory/{main}/cgroup.procs"), "20\n"),
             (format!("memory/{main}/memory.limit_in_bytes"), "8192\n"),
-            (format!("memory/{main}/memory.oom_control"), "oom_kill_disable 0\nunder_oom 0\noom_kill 1\n"),
+            (
+                format!("memory/{main}/memory.oom_control"),
+                "oom_kill_disable 0\nunder_oom 0\noom_kill 1\n",
+            ),
             (format!("cpuacct/{main}/cpuacct.usage"), "1500\n"),
             (format!("cpu/{main}/cpu.stat"), "nr_periods 9\nnr_throttled 7\n"),
         ]);
         let found = find(&node, "a-b").unwrap().container("main").unwrap();
         let cgroup_dirs = ["cpu", "cpuacct"].map(|name| node.path().join(format!("cgroup/{name}/{main}")));
         assert_eq!(found.cgroup_dirs(&["cpu", "cpuacct"]), cgroup_dirs);
-        assert_eq!((found.pids(), found.memory_limit(), found.oom_kills()), (vec![20], Some(8192), Some(1)));
-        assert_eq!((found.cpu_used(), found.throttled_periods()), (Some(Duration::from_nanos(1500)), 7));
+        assert_eq!(
+            (found.pids(), found.memory_limit(), found.oom_kills()),
+            (vec![20], Some(8192), Some(1))
+        );
+        assert_eq!(
+            (found.cpu_used(), found.throttled_periods()),
+            (Some(Duration::from_nanos(1500)), 7)
+        );
     }
 
     #[test]

@@ -101,7 +101,9 @@ impl HelperPod {
             Err(error) if matches!(cluster::refusal_code(&error), Some(401 | 403)) => None,
             read => read.doing("reading this pod")?,
         };
-        let Some(found) = found.filter(|found| found.metadata.deletion_timestamp.is_none()) else { return Ok(false) };
+        let Some(found) = found.filter(|found| found.metadata.deletion_timestamp.is_none()) else {
+            return Ok(false);
+        };
         *self.heard.lock() = found.annotations().clone();
         self.report().await.map(|()| true)
     }
@@ -110,8 +112,13 @@ impl HelperPod {
         let mut news = self.said.lock().clone();
         news.retain(|key, _| self.hear(key).is_none());
         if !news.is_empty() {
-            let (params, patch) = (PatchParams::default(), Patch::Merge(json!({"metadata": {"annotations": news}})));
-            timeout(REQUEST_LIMIT, self.pods.patch_metadata(&self.name, &params, &patch)).await?.doing("reporting")?;
+            let (params, patch) = (
+                PatchParams::default(),
+                Patch::Merge(json!({"metadata": {"annotations": news}})),
+            );
+            timeout(REQUEST_LIMIT, self.pods.patch_metadata(&self.name, &params, &patch))
+                .await?
+                .doing("reporting")?;
         }
         Ok(())
     }

@@ -27,17 +27,30 @@ pub fn start(cgroups: &[PathBuf], until: Time, amount: &str) -> Result<Child> {
     for cgroup in cgroups {
         command.arg("--join").arg(cgroup);
     }
-    command.stdin(Stdio::piped()).kill_on_drop(true).spawn().context("starting the load")
+    command
+        .stdin(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .context("starting the load")
 }
 
-pub fn run(Load { join, until, threads, bytes }: &Load) -> Result<()> {
+pub fn run(
+    Load {
+        join,
+        until,
+        threads,
+        bytes,
+    }: &Load,
+) -> Result<()> {
     thread::Builder::new().spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         std::process::exit(0)
     })?;
     // The kernel must choose the container's processes to kill, and not this one. Below 0 takes CAP_SYS_RESOURCE.
     let score = |value| fs::write("/proc/self/oom_score_adj", value);
-    score("-1000").or_else(|_| score("0")).context("lowering the load's OOM score")?;
+    score("-1000")
+        .or_else(|_| score("0"))
+        .context("lowering the load's OOM score")?;
     let chunk = vec![1_u8; CHUNK_BYTES];
     for cgroup in join {
         let joined = fs::write(cgroup.join("cgroup.procs"), std::process::id().to_string());
@@ -48,7 +61,9 @@ pub fn run(Load { join, until, threads, bytes }: &Load) -> Result<()> {
         // A file in memory is charged to the cgroup, but unlike the heap does not add to this process's OOM score.
         let mut filling = File::from(memfd_create("filling", MemfdFlags::CLOEXEC)?);
         let mut chunks = (0..*bytes).step_by(CHUNK_BYTES).take_while(|_| Time::now() < deadline);
-        return chunks.try_for_each(|_| filling.write_all(&chunk)).context("filling the memory");
+        return chunks
+            .try_for_each(|_| filling.write_all(&chunk))
+            .context("filling the memory");
     }
     for _ in 0..*threads {
         thread::Builder::new().spawn(|| {

@@ -87,9 +87,15 @@ pub async fn run(command: Command) -> Result<()> {
 
     match command {
         Command::HelperLoad(order) => load::run(&order),
-        Command::NodeHelper { shift, api_server, kubelet_port } => {
-            HelperPod::hold(shift, async |helper_pod| network::cut_node(helper_pod, &api_server, kubelet_port).await)
-                .await
+        Command::NodeHelper {
+            shift,
+            api_server,
+            kubelet_port,
+        } => {
+            HelperPod::hold(shift, async |helper_pod| {
+                network::cut_node(helper_pod, &api_server, kubelet_port).await
+            })
+            .await
         }
         Command::PodHelper { shift, victim, task } => {
             let work = async |helper_pod: &HelperPod| {

@@ -34,19 +34,27 @@ const PROBE_LIMIT: Duration = Duration::from_millis(500);
 
 /// Never past the deadline, and never zero, which the kernel takes to mean for ever.
 fn life(helper_pod: &HelperPod) -> Duration {
-    helper_pod.deadline.since(Time::now()).clamp(Duration::from_millis(20), ELEMENT_LIFE)
+    helper_pod
+        .deadline
+        .since(Time::now())
+        .clamp(Duration::from_millis(20), ELEMENT_LIFE)
 }
 
 /// `api_servers` are `HOST:PORT`. Names are resolved here, where they mean what they mean to the kubelet.
 pub async fn cut_node(helper_pod: &HelperPod, api_servers: &[String], kubelet_port: u16) -> Result<Infallible> {
     let addresses = resolve(api_servers).await;
-    ensure!(!addresses.is_empty(), "no address of the API server was found among {}", api_servers.join(", "));
+    ensure!(
+        !addresses.is_empty(),
+        "no address of the API server was found among {}",
+        api_servers.join(", ")
+    );
     let addresses = Mutex::new(addresses);
     let mut cut = Cut::of_node().context("installing the nftables rules")?;
     let renewing = async {
         loop {
             let known: Vec<SocketAddr> = addresses.lock().iter().copied().collect();
-            cut.renew_node(&known, kubelet_port, life(helper_pod)).context("renewing the cut")?;
+            cut.renew_node(&known, kubelet_port, life(helper_pod))
+                .context("renewing the cut")?;
             helper_pod.say(APPLIED, "true");
             sleep(RENEW_EVERY).await;
         }
@@ -64,8 +72,17 @@ pub async fn cut_node(helper_pod: &HelperPod, api_servers: &[String], kubelet_po
 
 /// A name that does not resolve on this node is not the kubelet's way to the API server.
 async fn resolve(hosts: &[String]) -> BTreeSet<SocketAddr> {
-    let answers = join_all(hosts.iter().map(|host| timeout(RESOLVE_LIMIT, lookup_host(host.as_str())))).await;
-    answers.into_iter().filter_map(|answer| answer.ok()?.ok()).flatten().collect()
+    let answers = join_all(
+        hosts
+            .iter()
+            .map(|host| timeout(RESOLVE_LIMIT, lookup_host(host.as_str()))),
+    )
+    .await;
+    answers
+        .into_iter()
+        .filter_map(|answer| answer.ok()?.ok())
+        .flatten()
+        .collect()
 }
 
 /// A container's restart keeps the pod's network namespace. A new sandbox has another, and is cut anew.
@@ -78,9 +95,9 @@ pub async fn cut_pod(helper_pod: &HelperPod, pod: &PodGroup) -> Result<Infallibl
         if let Some(namespace) = found {
             let identity = namespace.metadata()?.ino();
             match held.as_mut().filter(|(known, _)| *known == identity) {
-                Some((_, cut)) => {
-                    cut.renew_addresses(&peers.addresses, life(helper_pod)).context("renewing the cut")?
-                }
+                Some((_, cut)) => cut
+                    .renew_addresses(&peers.addresses, life(helper_pod))
+                    .context("renewing the cut")?,
                 None => held = Some((identity, inside(&namespace, || cut_and_probe(helper_pod, &peers))?)),
             }
         }
@@ -92,7 +109,8 @@ pub async fn cut_pod(helper_pod: &HelperPod, pod: &PodGroup) -> Result<Infallibl
 fn cut_and_probe(helper_pod: &HelperPod, peers: &Peers) -> Result<Cut> {
     let reached = peers.probes.iter().find(|peer| answers(peer));
     let mut cut = Cut::of_pod(&helper_pod.name).context("installing the nftables rules")?;
-    cut.renew_addresses(&peers.addresses, life(helper_pod)).context("making the cut")?;
+    cut.renew_addresses(&peers.addresses, life(helper_pod))
+        .context("making the cut")?;
     helper_pod.say(APPLIED, "true");
     if let Some(peer) = reached.filter(|peer| !answers(peer)) {
         helper_pod.say(EVIDENCE, &format!("{peer} answered before the cut, and does not now"));
@@ -101,7 +119,9 @@ fn cut_and_probe(helper_pod: &HelperPod, peers: &Peers) -> Result<Cut> {
 }
 
 fn answers(peer: &SocketAddr) -> bool {
-    TcpStream::connect_timeout(peer, PROBE_LIMIT).err().is_none_or(|error| error.kind() == ErrorKind::ConnectionRefused)
+    TcpStream::connect_timeout(peer, PROBE_LIMIT)
+        .err()
+        .is_none_or(|error| error.kind() == ErrorKind::ConnectionRefused)
 }
 
 /// On a thread of its own, which stays in the namespace. So does any socket that it opens, whoever then uses it.

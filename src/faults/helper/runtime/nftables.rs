@@ -63,8 +63,16 @@ struct Field {
     bytes: u32,
 }
 
-const SOURCE_PORT: Field = Field { header: PayloadBase::TransportHeader, offset: 0, bytes: 2 };
-const DESTINATION_PORT: Field = Field { header: PayloadBase::TransportHeader, offset: 2, bytes: 2 };
+const SOURCE_PORT: Field = Field {
+    header: PayloadBase::TransportHeader,
+    offset: 0,
+    bytes: 2,
+};
+const DESTINATION_PORT: Field = Field {
+    header: PayloadBase::TransportHeader,
+    offset: 2,
+    bytes: 2,
+};
 
 struct Set {
     name: &'static CStr,
@@ -74,7 +82,11 @@ struct Set {
     key_bytes: u32,
 }
 
-const PORTS: Set = Set { name: c"ports", key_type: 13, key_bytes: 2 };
+const PORTS: Set = Set {
+    name: c"ports",
+    key_type: 13,
+    key_bytes: 2,
+};
 
 /// IPv4 or IPv6.
 struct Family {
@@ -88,17 +100,49 @@ struct Family {
 
 const V4: Family = Family {
     number: NFPROTO_IPV4,
-    source: Field { header: PayloadBase::NetworkHeader, offset: 12, bytes: 4 },
-    destination: Field { header: PayloadBase::NetworkHeader, offset: 16, bytes: 4 },
-    addresses: Set { name: c"v4", key_type: 7, key_bytes: 4 },
-    api_servers: Set { name: c"api4", key_type: (7 << 6) | 13, key_bytes: 8 },
+    source: Field {
+        header: PayloadBase::NetworkHeader,
+        offset: 12,
+        bytes: 4,
+    },
+    destination: Field {
+        header: PayloadBase::NetworkHeader,
+        offset: 16,
+        bytes: 4,
+    },
+    addresses: Set {
+        name: c"v4",
+        key_type: 7,
+        key_bytes: 4,
+    },
+    api_servers: Set {
+        name: c"api4",
+        key_type: (7 << 6) | 13,
+        key_bytes: 8,
+    },
 };
 const V6: Family = Family {
     number: NFPROTO_IPV6,
-    source: Field { header: PayloadBase::NetworkHeader, offset: 8, bytes: 16 },
-    destination: Field { header: PayloadBase::NetworkHeader, offset: 24, bytes: 16 },
-    addresses: Set { name: c"v6", key_type: 8, key_bytes: 16 },
-    api_servers: Set { name: c"api6", key_type: (8 << 6) | 13, key_bytes: 20 },
+    source: Field {
+        header: PayloadBase::NetworkHeader,
+        offset: 8,
+        bytes: 16,
+    },
+    destination: Field {
+        header: PayloadBase::NetworkHeader,
+        offset: 24,
+        bytes: 16,
+    },
+    addresses: Set {
+        name: c"v6",
+        key_type: 8,
+        key_bytes: 16,
+    },
+    api_servers: Set {
+        name: c"api6",
+        key_type: (8 << 6) | 13,
+        key_bytes: 20,
+    },
 };
 
 /// In the network namespace of the thread that made it.
@@ -108,7 +152,10 @@ pub struct Cut {
 }
 
 fn inet() -> Nfgenmsg {
-    Nfgenmsg { nfgen_family: NFPROTO_INET, ..Nfgenmsg::default() }
+    Nfgenmsg {
+        nfgen_family: NFPROTO_INET,
+        ..Nfgenmsg::default()
+    }
 }
 
 impl Cut {
@@ -116,15 +163,25 @@ impl Cut {
         Self::install("breakfix", |batch, table| {
             add_chain(batch, table, OUTPUT);
             let mut request = batch.request().set_create().set_append().op_newrule_do(&inet());
-            let rule = request.encode().push_table(table).push_chain(OUTPUT.0).nested_expressions();
-            decide(meta_is(rule, MetaKeys::Skgid, &HELPER_GROUP.to_ne_bytes()), VerdictCode::Accept);
+            let rule = request
+                .encode()
+                .push_table(table)
+                .push_chain(OUTPUT.0)
+                .nested_expressions();
+            decide(
+                meta_is(rule, MetaKeys::Skgid, &HELPER_GROUP.to_ne_bytes()),
+                VerdictCode::Accept,
+            );
             drop(request);
 
             let tcp = (MetaKeys::L4Proto, IPPROTO_TCP);
             add_set(batch, table, &PORTS);
             add_drop(batch, table, OUTPUT.0, &[tcp], &[SOURCE_PORT], &PORTS);
             for family in [V4, V6] {
-                let (kind, key) = ([(MetaKeys::Nfproto, family.number), tcp], [family.destination, DESTINATION_PORT]);
+                let (kind, key) = (
+                    [(MetaKeys::Nfproto, family.number), tcp],
+                    [family.destination, DESTINATION_PORT],
+                );
                 add_set(batch, table, &family.api_servers);
                 add_drop(batch, table, OUTPUT.0, &kind, &key, &family.api_servers);
             }
@@ -145,12 +202,21 @@ impl Cut {
     }
 
     fn install(table: &str, fill: impl Fn(&mut Chained<'_>, &CStr)) -> Result<Self> {
-        let mut cut = Self { socket: NetlinkSocket::new(), table: CString::new(table)? };
+        let mut cut = Self {
+            socket: NetlinkSocket::new(),
+            table: CString::new(table)?,
+        };
         // A killed helper may have left its table behind. There is usually none to remove.
         let _ = cut.remove();
         let mut create = |flags: u32| {
             cut.commit(|batch, table| {
-                batch.request().set_create().op_newtable_do(&inet()).encode().push_name(table).push_flags(flags);
+                batch
+                    .request()
+                    .set_create()
+                    .op_newtable_do(&inet())
+                    .encode()
+                    .push_name(table)
+                    .push_flags(flags);
                 fill(batch, table);
             })
         };
@@ -161,12 +227,20 @@ impl Cut {
 
     pub fn renew_node(&mut self, api_servers: &[SocketAddr], kubelet_port: u16, life: Duration) -> Result<()> {
         let pair = |server: &SocketAddr| [&octets(&server.ip())[..], &server.port().to_be_bytes(), &[0, 0]].concat();
-        let keys: Vec<Vec<u8>> = api_servers.iter().map(pair).chain([kubelet_port.to_be_bytes().to_vec()]).collect();
+        let keys: Vec<Vec<u8>> = api_servers
+            .iter()
+            .map(pair)
+            .chain([kubelet_port.to_be_bytes().to_vec()])
+            .collect();
         self.renew(&[&V4.api_servers, &V6.api_servers, &PORTS], &keys, life)
     }
 
     pub fn renew_addresses(&mut self, addresses: &[IpAddr], life: Duration) -> Result<()> {
-        self.renew(&[&V4.addresses, &V6.addresses], &Vec::from_iter(addresses.iter().map(octets)), life)
+        self.renew(
+            &[&V4.addresses, &V6.addresses],
+            &Vec::from_iter(addresses.iter().map(octets)),
+            life,
+        )
     }
 
     /// Each key goes into the set whose keys have its length.
@@ -176,7 +250,12 @@ impl Cut {
         let millis = (life.as_millis() as u64).to_be_bytes();
         self.commit(|batch, table| {
             for set in sets {
-                batch.request().op_delsetelem_do(&inet()).encode().push_table(table).push_set(set.name);
+                batch
+                    .request()
+                    .op_delsetelem_do(&inet())
+                    .encode()
+                    .push_table(table)
+                    .push_set(set.name);
                 let mut own = keys.iter().filter(|key| key.len() == set.key_bytes as usize).peekable();
                 if own.peek().is_none() {
                     continue;
@@ -202,7 +281,10 @@ impl Cut {
         batch.request().op_batch_begin_do(&subsystem);
         fill(&mut batch, &self.table);
         batch.request().op_batch_end_do(&subsystem);
-        self.socket.request_chained(&batch.finalize())?.recv_all().map_err(|error| anyhow!("{error}"))
+        self.socket
+            .request_chained(&batch.finalize())?
+            .recv_all()
+            .map_err(|error| anyhow!("{error}"))
     }
 }
 
@@ -221,25 +303,41 @@ fn octets(address: &IpAddr) -> Vec<u8> {
 }
 
 fn add_set(batch: &mut Chained<'_>, table: &CStr, set: &Set) {
-    (batch.request().set_create().op_newset_do(&inet()).encode().push_table(table).push_name(set.name))
-        .push_id(set.key_type)
-        .push_flags(SetFlags::Timeout as u32)
-        .push_key_type(set.key_type)
-        .push_key_len(set.key_bytes);
+    (batch
+        .request()
+        .set_create()
+        .op_newset_do(&inet())
+        .encode()
+        .push_table(table)
+        .push_name(set.name))
+    .push_id(set.key_type)
+    .push_flags(SetFlags::Timeout as u32)
+    .push_key_type(set.key_type)
+    .push_key_len(set.key_bytes);
 }
 
 fn add_chain(batch: &mut Chained<'_>, table: &CStr, (name, hook): (&CStr, u32)) {
-    (batch.request().set_create().op_newchain_do(&inet()).encode().push_table(table).push_name(name))
-        .push_type(c"filter")
-        .nested_hook()
-        .push_num(hook)
-        .push_priority(0);
+    (batch
+        .request()
+        .set_create()
+        .op_newchain_do(&inet())
+        .encode()
+        .push_table(table)
+        .push_name(name))
+    .push_type(c"filter")
+    .nested_hook()
+    .push_num(hook)
+    .push_priority(0);
 }
 
 /// Drops the packets of this `kind` whose `key` is in the set.
 fn add_drop(batch: &mut Chained<'_>, table: &CStr, chain: &CStr, kind: &[(MetaKeys, u8)], key: &[Field], set: &Set) {
     let mut request = batch.request().set_create().set_append().op_newrule_do(&inet());
-    let mut rule = request.encode().push_table(table).push_chain(chain).nested_expressions();
+    let mut rule = request
+        .encode()
+        .push_table(table)
+        .push_chain(chain)
+        .nested_expressions();
     for (property, value) in kind {
         rule = meta_is(rule, *property, &[*value]);
     }
@@ -257,24 +355,51 @@ fn attribute<P: Pusher>(mut parent: P, number: u16, value: &[u8]) -> P {
 type Rule<P> = PushExprListAttrs<P>;
 
 fn meta_is<P: Pusher>(rule: Rule<P>, key: MetaKeys, value: &[u8]) -> Rule<P> {
-    let loaded =
-        rule.nested_elem().nested_data_meta().push_key(key as u32).push_dreg(REGISTER).end_nested().end_nested();
-    let comparison = loaded.nested_elem().nested_data_cmp().push_sreg(REGISTER).push_op(CmpOps::Eq as u32);
-    comparison.nested_data().push_value(value).end_nested().end_nested().end_nested()
+    let loaded = rule
+        .nested_elem()
+        .nested_data_meta()
+        .push_key(key as u32)
+        .push_dreg(REGISTER)
+        .end_nested()
+        .end_nested();
+    let comparison = loaded
+        .nested_elem()
+        .nested_data_cmp()
+        .push_sreg(REGISTER)
+        .push_op(CmpOps::Eq as u32);
+    comparison
+        .nested_data()
+        .push_value(value)
+        .end_nested()
+        .end_nested()
+        .end_nested()
 }
 
 fn in_set<P: Pusher>(mut rule: Rule<P>, key: &[Field], set: &Set) -> Rule<P> {
     let mut register = REGISTER;
     for field in key {
-        let load = rule.nested_elem().nested_data_payload().push_dreg(register).push_base(field.header as u32);
-        rule = load.push_offset(field.offset).push_len(field.bytes).end_nested().end_nested();
+        let load = rule
+            .nested_elem()
+            .nested_data_payload()
+            .push_dreg(register)
+            .push_base(field.header as u32);
+        rule = load
+            .push_offset(field.offset)
+            .push_len(field.bytes)
+            .end_nested()
+            .end_nested();
         register += field.bytes.div_ceil(REGISTER_BYTES);
     }
     let lookup = rule.nested_elem().nested_data_lookup().push_set(set.name);
-    attribute(lookup, NFTA_LOOKUP_SREG, &REGISTER.to_be_bytes()).end_nested().end_nested()
+    attribute(lookup, NFTA_LOOKUP_SREG, &REGISTER.to_be_bytes())
+        .end_nested()
+        .end_nested()
 }
 
 fn decide<P: Pusher>(rule: Rule<P>, verdict: VerdictCode) {
-    let immediate = rule.nested_elem().nested_data_immediate().push_dreg(Registers::RegVerdict as u32);
+    let immediate = rule
+        .nested_elem()
+        .nested_data_immediate()
+        .push_dreg(Registers::RegVerdict as u32);
     immediate.nested_data().nested_verdict().push_code(verdict as u32);
 }

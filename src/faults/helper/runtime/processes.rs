@@ -42,8 +42,11 @@ async fn next_run(helper_pod: &HelperPod, pod: &PodGroup, name: &str) -> Contain
 
 pub async fn keep_killing(helper_pod: &HelperPod, pod: &PodGroup, name: &str) -> Result<Infallible> {
     loop {
-        for pid in
-            next_run(helper_pod, pod, name).await.pids().into_iter().filter_map(|pid| Pid::from_raw(pid.cast_signed()))
+        for pid in next_run(helper_pod, pod, name)
+            .await
+            .pids()
+            .into_iter()
+            .filter_map(|pid| Pid::from_raw(pid.cast_signed()))
         {
             match kill_process(pid, Signal::KILL) {
                 Ok(()) => helper_pod.say(EVIDENCE, &format!("the processes of {name} were sent SIGKILL")),
@@ -88,11 +91,15 @@ pub async fn exhaust_memory(helper_pod: &HelperPod, pod: &PodGroup, name: &str) 
 async fn force_oom_kill(helper_pod: &HelperPod, container: &Container) -> Result<()> {
     let roof = container.memory_used().context("reading the container's memory use")? + MAX_HEADROOM;
     let limit = container.memory_limit().filter(|limit| *limit <= roof);
-    let lowered = limit.is_none().then(|| Changed::to(&roof.to_string(), container.memory_limit_file()));
+    let lowered = limit
+        .is_none()
+        .then(|| Changed::to(&roof.to_string(), container.memory_limit_file()));
     let _lowered = lowered.transpose().context("lowering the container's memory limit")?;
     let (pids, before) = (container.pids(), container.oom_kills());
-    let _marked: Vec<_> =
-        pids.iter().map(|pid| Changed::to("1000", format!("/proc/{pid}/oom_score_adj").into())).collect();
+    let _marked: Vec<_> = pids
+        .iter()
+        .map(|pid| Changed::to("1000", format!("/proc/{pid}/oom_score_adj").into()))
+        .collect();
 
     let amount = format!("--bytes={}", limit.unwrap_or(roof) + MAX_HEADROOM);
     let mut filler = load::start(&container.cgroup_dirs(&["memory"]), helper_pod.deadline, &amount)?;
@@ -133,7 +140,10 @@ pub async fn burn_cpu(helper_pod: &HelperPod, pod: &PodGroup, name: &str, thread
                 helper_pod.say(EVIDENCE, &words);
             }
         }
-        let failed = burner.try_wait()?.and_then(|status| status.code()).is_some_and(|code| code != 0);
+        let failed = burner
+            .try_wait()?
+            .and_then(|status| status.code())
+            .is_some_and(|code| code != 0);
         ensure!(!failed || !is_running(None), "the container's CPU could not be loaded");
     }
 }
@@ -142,6 +152,13 @@ pub async fn burn_cpu(helper_pod: &HelperPod, pod: &PodGroup, name: &str, thread
 async fn measure(container: &Container, window: Duration) -> (f64, u64) {
     let (began, used, throttled) = (Instant::now(), container.cpu_used(), container.throttled_periods());
     sleep(window).await;
-    let spent = container.cpu_used().zip(used).map(|(now, before)| now.saturating_sub(before)).unwrap_or_default();
-    (spent.div_duration_f64(began.elapsed()), container.throttled_periods().saturating_sub(throttled))
+    let spent = container
+        .cpu_used()
+        .zip(used)
+        .map(|(now, before)| now.saturating_sub(before))
+        .unwrap_or_default();
+    (
+        spent.div_duration_f64(began.elapsed()),
+        container.throttled_periods().saturating_sub(throttled),
+    )
 }

@@ -24,9 +24,16 @@ pub struct ControlTraffic {
 impl ControlTraffic {
     pub async fn find(cluster: &Cluster, node: &Node) -> Result<Self, Error> {
         let of_the_service = ListParams::default().labels("kubernetes.io/service-name=kubernetes");
-        let slices = Api::<EndpointSlice>::namespaced(cluster.client.clone(), "default").list(&of_the_service).await?;
+        let slices = Api::<EndpointSlice>::namespaced(cluster.client.clone(), "default")
+            .list(&of_the_service)
+            .await?;
         // A kubelet often goes through a load balancer, which is none of the Service's endpoints.
-        let front_ends = match cluster.usage.kubelet_metrics(node).await.map(|page| servers_called(&page)) {
+        let front_ends = match cluster
+            .usage
+            .kubelet_metrics(node)
+            .await
+            .map(|page| servers_called(&page))
+        {
             Ok(called) if !called.is_empty() => called,
             // As when the kubelet's certificate is not trusted.
             _ => published_servers(&cluster.client).await?,
@@ -38,38 +45,62 @@ impl ControlTraffic {
         let api_servers: BTreeSet<String> = slices.iter().flat_map(endpoints).chain(front_ends).collect();
         if api_servers.is_empty() {
             return Err(
-                "the API server's addresses are unknown: Service default/kubernetes has no endpoints".to_owned()
+                "the API server's addresses are unknown: Service default/kubernetes has no endpoints".to_owned(),
             );
         }
-        let kubelet =
-            node.status.as_ref().and_then(|status| status.daemon_endpoints.as_ref()?.kubelet_endpoint.as_ref());
-        let port = kubelet.and_then(|endpoint| u16::try_from(endpoint.port).ok()).filter(|port| *port != 0);
+        let kubelet = node
+            .status
+            .as_ref()
+            .and_then(|status| status.daemon_endpoints.as_ref()?.kubelet_endpoint.as_ref());
+        let port = kubelet
+            .and_then(|endpoint| u16::try_from(endpoint.port).ok())
+            .filter(|port| *port != 0);
         let kubelet_port =
             port.ok_or_else(|| format!("node {} does not report its kubelet's port", node.name_any()))?;
-        Ok(Self { api_servers, kubelet_port })
+        Ok(Self {
+            api_servers,
+            kubelet_port,
+        })
     }
 }
 
 fn endpoints(slice: &EndpointSlice) -> Vec<String> {
-    let ports: Vec<u16> = slice.ports.iter().flatten().filter_map(|port| port.port?.try_into().ok()).collect();
+    let ports: Vec<u16> = slice
+        .ports
+        .iter()
+        .flatten()
+        .filter_map(|port| port.port?.try_into().ok())
+        .collect();
     let addresses = slice.endpoints.iter().flat_map(|endpoint| &endpoint.addresses);
     addresses
         .filter_map(|address| address.parse().ok())
-        .flat_map(|address| ports.iter().map(move |port| SocketAddr::new(address, *port).to_string()))
+        .flat_map(|address| {
+            ports
+                .iter()
+                .map(move |port| SocketAddr::new(address, *port).to_string())
+        })
         .collect()
 }
 
 /// The kubelet counts its requests to the API server by the host that it sends them to.
 fn servers_called(metrics: &str) -> Vec<String> {
-    let series = metrics.lines().filter_map(|line| line.strip_prefix("rest_client_requests_total{"));
+    let series = metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("rest_client_requests_total{"));
     let labels = series.flat_map(|labels| labels.split(','));
-    labels.filter_map(|label| host_and_port(label.strip_prefix("host=\"")?.split('"').next()?)).collect()
+    labels
+        .filter_map(|label| host_and_port(label.strip_prefix("host=\"")?.split('"').next()?))
+        .collect()
 }
 
 async fn published_servers(client: &Client) -> Result<Vec<String>, Error> {
     let mut servers = Vec::new();
     for (namespace, name) in PUBLISHED_KUBECONFIGS {
-        match Api::<ConfigMap>::namespaced(client.clone(), namespace).get(name).await.map_err(Error::from) {
+        match Api::<ConfigMap>::namespaced(client.clone(), namespace)
+            .get(name)
+            .await
+            .map_err(Error::from)
+        {
             Ok(published) => servers.extend(published.data.iter().flatten().flat_map(|(_, text)| servers_in(text))),
             // Not every cluster has it, or lets it be read.
             Err(Error::Refused(_)) => {}
@@ -82,7 +113,10 @@ async fn published_servers(client: &Client) -> Result<Vec<String>, Error> {
 /// There are none in text that is no kubeconfig.
 fn servers_in(kubeconfig: &str) -> Vec<String> {
     let clusters = Kubeconfig::from_yaml(kubeconfig).unwrap_or_default().clusters;
-    clusters.into_iter().filter_map(|named| host_and_port(&named.cluster?.server?)).collect()
+    clusters
+        .into_iter()
+        .filter_map(|named| host_and_port(&named.cluster?.server?))
+        .collect()
 }
 
 /// From a URL, or from its host and port alone.
@@ -138,8 +172,16 @@ another_total{code="200",host="registry.example",method="GET"} 1"#;
     fn a_published_kubeconfig_gives_its_servers_and_other_text_gives_none() {
         let kubeconfig = |server| format!("clusters:\n- name: ''\n  cluster: {{server: '{server}'}}\nusers: null\n");
         assert_eq!(servers_in(&kubeconfig("https://api.example")), ["api.example:443"]);
-        assert_eq!(servers_in(&kubeconfig("https://[fd00::1]:6443/prefix")), ["[fd00::1]:6443"]);
-        for other in ["", "eyJhbGci..90Tm", "kind: KubeProxyConfiguration", &kubeconfig("not a URL")] {
+        assert_eq!(
+            servers_in(&kubeconfig("https://[fd00::1]:6443/prefix")),
+            ["[fd00::1]:6443"]
+        );
+        for other in [
+            "",
+            "eyJhbGci..90Tm",
+            "kind: KubeProxyConfiguration",
+            &kubeconfig("not a URL"),
+        ] {
             assert_eq!(servers_in(other), [""; 0], "{other}");
         }
     }

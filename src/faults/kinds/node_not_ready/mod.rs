@@ -39,7 +39,13 @@ impl Injector for NodeNotReady {
             let target = guarded_node(ctx, others).await?;
             ControlTraffic::find(ctx.cluster, &target).await?;
             let target_uid = target.uid().unwrap_or_default();
-            Ok(Prepared { undo: Undo { target_uid, changes: Vec::new() }, ..Prepared::default() })
+            Ok(Prepared {
+                undo: Undo {
+                    target_uid,
+                    changes: Vec::new(),
+                },
+                ..Prepared::default()
+            })
         })
     }
 
@@ -68,9 +74,17 @@ impl Injector for NodeNotReady {
         Box::pin(async move {
             let (name, uid) = (&ctx.fault.spec.target.name, Some(ctx.record().target_uid));
             let target = ctx.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid);
-            let Some(target) = target else { return Ok(Effect::TargetGone) };
-            let helper = helper::list(ctx).await?.pop().filter(|helper| !pod::is_terminating(helper));
-            helper::check(ctx, &helper.ok_or(Error::Refused("the helper pod was deleted".to_owned()))?)?;
+            let Some(target) = target else {
+                return Ok(Effect::TargetGone);
+            };
+            let helper = helper::list(ctx)
+                .await?
+                .pop()
+                .filter(|helper| !pod::is_terminating(helper));
+            helper::check(
+                ctx,
+                &helper.ok_or(Error::Refused("the helper pod was deleted".to_owned()))?,
+            )?;
             match node::is_ready(target) {
                 false => Ok(Effect::Observed(format!("node {name} is NotReady"))),
                 true if ctx.fault.holds(OBSERVED) => Err(Error::Refused(format!("node {name} is Ready again"))),
@@ -83,29 +97,46 @@ impl Injector for NodeNotReady {
         Box::pin(async move {
             let was_applied = helper::list(ctx).await?.iter().any(helper::has_applied);
             let uid = Some(ctx.record().target_uid);
-            let lost = ctx.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid && !node::is_ready(found));
+            let lost = ctx
+                .snapshot()?
+                .nodes
+                .iter()
+                .find(|found| found.metadata.uid == uid && !node::is_ready(found));
             let evidence = lost.map(|found| format!("node {} is NotReady", found.name_any()));
             let harm = Harm::seen_or(evidence, "the cut ended before the node was marked NotReady");
-            Ok(Trace { was_applied, hit: Vec::new(), harm })
+            Ok(Trace {
+                was_applied,
+                hit: Vec::new(),
+                harm,
+            })
         })
     }
 
     fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
         Box::pin(async move {
             // A node that has gone has no kubelet to wait for.
-            helper::delete_helpers_within(ctx, if ctx.target_is_gone().await? { Duration::ZERO } else { RETURN_LIMIT })
-                .await
+            helper::delete_helpers_within(
+                ctx,
+                if ctx.target_is_gone().await? {
+                    Duration::ZERO
+                } else {
+                    RETURN_LIMIT
+                },
+            )
+            .await
         })
     }
 
     fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
         Box::pin(async move {
             let name = &ctx.fault.spec.target.name;
-            Ok(match ctx.snapshot()?.nodes.iter().find(|found| found.name_any() == *name) {
-                None => Recovery::NothingToJudge(format!("node {name} has gone")),
-                Some(found) if node::has_recovered(found) => Recovery::Recovered,
-                Some(_) => Recovery::NotYet(format!("node {name} is NotReady, or still tainted as such")),
-            })
+            Ok(
+                match ctx.snapshot()?.nodes.iter().find(|found| found.name_any() == *name) {
+                    None => Recovery::NothingToJudge(format!("node {name} has gone")),
+                    Some(found) if node::has_recovered(found) => Recovery::Recovered,
+                    Some(_) => Recovery::NotYet(format!("node {name} is NotReady, or still tainted as such")),
+                },
+            )
         })
     }
 }
@@ -113,14 +144,25 @@ impl Injector for NodeNotReady {
 /// Read live: a cache may not yet show another node's failure.
 async fn guarded_node(ctx: FaultContext<'_>, others: &[Fault]) -> Result<Node, Error> {
     let name = &ctx.fault.spec.target.name;
-    let all = Api::<Node>::all(ctx.cluster.client.clone()).list(&ListParams::default()).await?.items;
-    let unknown = || Error::Refused(input::unknown("node", name, &Vec::from_iter(all.iter().map(Node::name_any))));
+    let all = Api::<Node>::all(ctx.cluster.client.clone())
+        .list(&ListParams::default())
+        .await?
+        .items;
+    let unknown = || {
+        Error::Refused(input::unknown(
+            "node",
+            name,
+            &Vec::from_iter(all.iter().map(Node::name_any)),
+        ))
+    };
     let target = all.iter().find(|node| node.name_any() == *name).ok_or_else(unknown)?;
     // A node that another fault is cutting off still reads Ready for some seconds.
     let mut cutters = helper::api(ctx)?.list(&ListParams::default()).await?.items;
     cutters.retain(|helper| helper.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true)));
     let is_cut = |node: &Node| {
-        cutters.iter().any(|helper| pod::node_name(helper) == node.metadata.name.as_deref())
+        cutters
+            .iter()
+            .any(|helper| pod::node_name(helper) == node.metadata.name.as_deref())
             || others.iter().any(|other| other.spec.target.name == node.name_any())
     };
     if is_cut(target) || !node::is_ready(target) {
@@ -133,15 +175,24 @@ async fn guarded_node(ctx: FaultContext<'_>, others: &[Fault]) -> Result<Node, E
     let hosts_one = system_namespace
         .iter()
         .any(|found| is_a_server(found) && pod::is_active(found) && pod::node_name(found) == Some(name));
-    nodes::may_take_out(target, &prepared, if hosts_one { name } else { &ctx.cluster.settings.node })
-        .map_err(Error::Refused)?;
+    nodes::may_take_out(
+        target,
+        &prepared,
+        if hosts_one { name } else { &ctx.cluster.settings.node },
+    )
+    .map_err(Error::Refused)?;
     Ok(target.clone())
 }
 
 fn on_the_node(ctx: FaultContext<'_>, traffic: &ControlTraffic) -> Value {
     let name = format!("helper-{}", ctx.fault.uid().unwrap_or_default());
-    let api_servers = traffic.api_servers.iter().map(|server| format!("--api-server={server}"));
-    let flags = api_servers.chain([format!("--kubelet-port={}", traffic.kubelet_port)]).collect();
+    let api_servers = traffic
+        .api_servers
+        .iter()
+        .map(|server| format!("--api-server={server}"));
+    let flags = api_servers
+        .chain([format!("--kubelet-port={}", traffic.kubelet_port)])
+        .collect();
     let mut helper = helper::template(ctx, &name, &ctx.fault.spec.target.name, "node-helper", flags);
     helper["spec"]["hostNetwork"] = true.into();
     // The node's own resolver, which the kubelet uses too.

@@ -48,7 +48,9 @@ impl Existing {
 }
 
 pub fn plan(library: &[Scenario], existing: &[Existing]) -> Vec<Change> {
-    let missing = library.iter().filter(|wanted| !existing.iter().any(|found| found.is_namesake_of(wanted)));
+    let missing = library
+        .iter()
+        .filter(|wanted| !existing.iter().any(|found| found.is_namesake_of(wanted)));
     let mut changes: Vec<Change> = missing.map(|wanted| apply(wanted, None)).collect();
     for found in existing {
         let wanted = library.iter().find(|wanted| found.is_namesake_of(wanted));
@@ -103,11 +105,17 @@ mod tests {
     }
 
     fn changes(library: &[Scenario], existing: Option<Scenario>) -> Vec<String> {
-        let existing = existing.map(|found| Existing { metadata: found.metadata, spec: Some(found.spec) });
+        let existing = existing.map(|found| Existing {
+            metadata: found.metadata,
+            spec: Some(found.spec),
+        });
         let describe = |change: &Change| match change {
             Change::Apply(scenario) => {
                 assert!(labels::is_true(&scenario.metadata, BUILT_IN) && scenario.spec == library[0].spec);
-                format!("apply over {}", scenario.resource_version().unwrap_or("nothing".to_owned()))
+                format!(
+                    "apply over {}",
+                    scenario.resource_version().unwrap_or("nothing".to_owned())
+                )
             }
             Change::Delete(_) => "delete".to_owned(),
             Change::Unlabel(_) => "unlabel".to_owned(),

@@ -24,9 +24,17 @@ fn scenarios_in(root: &Dir<'_>) -> Result<Vec<Scenario>, Invalid> {
     let mut scenarios: Vec<Scenario> = Vec::new();
     for file in scenario_files(root) {
         let in_file = |invalid: Invalid| invalid.within(&file.path().to_string_lossy());
-        let scenario = read(file).and_then(|document| super::file::decode(&document)).map_err(in_file)?;
-        if scenarios.iter().any(|earlier| earlier.metadata.name == scenario.metadata.name) {
-            return Err(in_file(Invalid::new("metadata.name", "another built-in Scenario has this name")));
+        let scenario = read(file)
+            .and_then(|document| super::file::decode(&document))
+            .map_err(in_file)?;
+        if scenarios
+            .iter()
+            .any(|earlier| earlier.metadata.name == scenario.metadata.name)
+        {
+            return Err(in_file(Invalid::new(
+                "metadata.name",
+                "another built-in Scenario has this name",
+            )));
         }
         scenarios.push(scenario);
     }
@@ -40,16 +48,28 @@ fn scenario_files<'a>(folder: &Dir<'a>) -> Vec<&'a File<'a>> {
 
 pub fn app(name: &str) -> Result<Value, Invalid> {
     let files = || FILES.get_dir(APPS).into_iter().flat_map(Dir::files);
-    let stem = |file: &File<'_>| file.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let stem = |file: &File<'_>| {
+        file.path()
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
     files().find(|file| stem(file) == name).map(read).unwrap_or_else(|| {
-        Err(Invalid::new("builtin", input::unknown("app", name, &files().map(stem).collect::<Vec<String>>())))
+        Err(Invalid::new(
+            "builtin",
+            input::unknown("app", name, &files().map(stem).collect::<Vec<String>>()),
+        ))
     })
 }
 
 fn read(file: &File<'_>) -> Result<Value, Invalid> {
     match <[Value; 1]>::try_from(input::documents(file.contents())?) {
         Ok([document]) => Ok(document),
-        Err(documents) => Err(Invalid::new("", format!("the file must hold one document, not {}", documents.len()))),
+        Err(documents) => Err(Invalid::new(
+            "",
+            format!("the file must hold one document, not {}", documents.len()),
+        )),
     }
 }
 
@@ -88,8 +108,14 @@ mod tests {
 
     #[test]
     fn a_scenario_that_would_be_lost_is_an_error() {
-        let same_name = names(&[file("a.yaml", CRASH_LOOP), folder("net", &[file("net/b.yaml", CRASH_LOOP)])]);
-        assert_eq!(same_name.unwrap_err(), "net/b.yaml.metadata.name: another built-in Scenario has this name");
+        let same_name = names(&[
+            file("a.yaml", CRASH_LOOP),
+            folder("net", &[file("net/b.yaml", CRASH_LOOP)]),
+        ]);
+        assert_eq!(
+            same_name.unwrap_err(),
+            "net/b.yaml.metadata.name: another built-in Scenario has this name"
+        );
         let same_file = names(&[file("a.yaml", &format!("{CRASH_LOOP}---\n{OOM_KILLED}"))]);
         assert_eq!(same_file.unwrap_err(), "a.yaml: the file must hold one document, not 2");
     }

@@ -20,7 +20,9 @@ impl Service {
                 self.check_no_episode(caller, &found)?;
             }
             let client = self.cluster().callers.with_token(&caller.token)?;
-            let mut history = evidence::history(&client, namespace, &snapshot).await.doing("reading the namespace")?;
+            let mut history = evidence::history(&client, namespace, &snapshot)
+                .await
+                .doing("reading the namespace")?;
             history.unreadable.extend(withheld);
             let (memory, ceilings) = leading_policy::of_policy(&client, namespace).await;
             let mut case = DiagnosisInput::new(&snapshot, &history, &memory, Time::now());

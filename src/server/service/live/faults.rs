@@ -41,7 +41,10 @@ pub struct FaultRequest {
 
 impl FaultRequest {
     fn parse(body: &Value) -> Result<Self, Invalid> {
-        let mut fields = body.as_object().cloned().ok_or_else(|| Invalid::new("", "expected an object"))?;
+        let mut fields = body
+            .as_object()
+            .cloned()
+            .ok_or_else(|| Invalid::new("", "expected an object"))?;
         let name = match fields.remove("name").filter(|name| !name.is_null()) {
             Some(Value::String(name)) if labels::is_object_name(&name) => Some(name),
             Some(_) => return Err(Invalid::new("name", "use lower-case letters, digits, '-' and '.'")),
@@ -50,23 +53,36 @@ impl FaultRequest {
         let dry_run = fields.remove("dry_run").map_or(Some(false), |flag| flag.as_bool());
         let dry_run = dry_run.ok_or_else(|| Invalid::new("dry_run", "expected true or false"))?;
         let spec: FaultSpec = input::decode(&Value::Object(fields))?;
-        Ok(Self { name, dry_run: dry_run || spec.dry_run, spec })
+        Ok(Self {
+            name,
+            dry_run: dry_run || spec.dry_run,
+            spec,
+        })
     }
 }
 
 fn to<'a>(verb: &'a str, namespace: &'a str) -> Right<'a> {
-    Right::On { verb, group: "breakfix.dev", resource: "faults", namespace }
+    Right::On {
+        verb,
+        group: "breakfix.dev",
+        resource: "faults",
+        namespace,
+    }
 }
 
 /// The API server's refusal of a write to a Fault, in the API's own terms.
 fn refusal(error: kube::Error) -> Error {
     let words = cluster::explain(&error);
-    let kube::Error::Api(status) = error else { return anyhow::anyhow!(words).into() };
+    let kube::Error::Api(status) = error else {
+        return anyhow::anyhow!(words).into();
+    };
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     match (status.code, causes.find(|cause| cause.field.starts_with("spec"))) {
-        (400 | 422, Some(cause)) => {
-            Invalid::new(cause.field.trim_start_matches("spec").trim_start_matches('.'), &cause.message).into()
-        }
+        (400 | 422, Some(cause)) => Invalid::new(
+            cause.field.trim_start_matches("spec").trim_start_matches('.'),
+            &cause.message,
+        )
+        .into(),
         (400 | 422, None) => Invalid::new("", words).into(),
         (401, _) => Error::Unauthenticated(words),
         (403, _) => Error::Forbidden(words),
@@ -77,12 +93,19 @@ fn refusal(error: kube::Error) -> Error {
 }
 
 fn guards_refusal(why: String) -> Error {
-    if why.starts_with(guards::TAKEN) { Error::Conflict(why) } else { Invalid::new("target", why).into() }
+    if why.starts_with(guards::TAKEN) {
+        Error::Conflict(why)
+    } else {
+        Invalid::new("target", why).into()
+    }
 }
 
 impl Service {
     fn faults_as(&self, caller: &Caller, namespace: &str) -> Result<Api<Fault>, Error> {
-        Ok(Api::namespaced(self.cluster().callers.with_token(&caller.token)?, namespace))
+        Ok(Api::namespaced(
+            self.cluster().callers.with_token(&caller.token)?,
+            namespace,
+        ))
     }
 
     fn fault_view(&self, fault: &Fault) -> FaultView {
@@ -98,7 +121,10 @@ impl Service {
     }
 
     fn live_fault(&self, namespace: &str, name: &str) -> Result<Shared<Fault>, Error> {
-        let found = self.live_faults(Some(namespace)).into_iter().find(|fault| fault.name_any() == name);
+        let found = self
+            .live_faults(Some(namespace))
+            .into_iter()
+            .find(|fault| fault.name_any() == name);
         found.ok_or_else(|| Error::NotFound(format!("no fault {:?} in namespace {namespace}", input::clip(name, 80))))
     }
 
@@ -107,22 +133,43 @@ impl Service {
         let found = self.live_namespace(caller, namespace, to("create", namespace)).await?;
         self.check_no_episode(caller, &found)?;
         let FaultRequest { spec, name, dry_run } = FaultRequest::parse(body)?;
-        let (api, fault) = (self.faults_as(caller, namespace)?, Fault::signed(name, namespace, spec, caller.name()));
-        let checked = api.create(&PostParams { dry_run: true, field_manager: None }, &fault).await.map_err(refusal)?;
+        let (api, fault) = (
+            self.faults_as(caller, namespace)?,
+            Fault::signed(name, namespace, spec, caller.name()),
+        );
+        let checked = api
+            .create(
+                &PostParams {
+                    dry_run: true,
+                    field_manager: None,
+                },
+                &fault,
+            )
+            .await
+            .map_err(refusal)?;
         let preview = self.preview(checked).await?;
         if dry_run {
-            return Ok(FaultView { dry_run, ..self.fault_view(&preview) });
+            return Ok(FaultView {
+                dry_run,
+                ..self.fault_view(&preview)
+            });
         }
         let created = api.create(&PostParams::default(), &fault).await.map_err(refusal)?;
         self.note_change(caller, &created, "Requested").await;
         let admitted = || {
             let seen = self.cluster().caches.of::<Fault>().get(namespace, &created.name_any());
-            seen.filter(|seen| seen.uid() == created.uid() && seen.phase() != FaultPhase::Pending).ok_or(())
+            seen.filter(|seen| seen.uid() == created.uid() && seen.phase() != FaultPhase::Pending)
+                .ok_or(())
         };
         let Ok(seen) = cluster::until(cluster::after(AWAIT_ADMISSION_SECONDS), admitted).await else {
             return Ok(self.fault_view(&created));
         };
-        match seen.status.as_ref().filter(|status| status.undo.is_none()).and_then(|status| status.failure.clone()) {
+        match seen
+            .status
+            .as_ref()
+            .filter(|status| status.undo.is_none())
+            .and_then(|status| status.failure.clone())
+        {
             Some(why) => Err(guards_refusal(why)),
             None => Ok(self.fault_view(&seen)),
         }
@@ -138,14 +185,23 @@ impl Service {
         }
         let (snapshot, streams) = (cluster.caches.snapshot(namespace)?, Streams::default());
         let deadline = Time::now() + fault.spec.duration.0;
-        let ctx =
-            FaultContext { cluster, streams: &streams, fault: &fault, namespace, snapshot: Some(&snapshot), deadline };
+        let ctx = FaultContext {
+            cluster,
+            streams: &streams,
+            fault: &fault,
+            namespace,
+            snapshot: Some(&snapshot),
+            deadline,
+        };
         let prepared = guards::admit(ctx).await.map_err(|error| match error {
             faults::Error::Refused(why) => guards_refusal(why),
             faults::Error::Transient(why) => anyhow::anyhow!(why).into(),
         })?;
-        fault.status =
-            Some(FaultStatus { undo: Some(prepared.undo), victims: prepared.victims, ..FaultStatus::default() });
+        fault.status = Some(FaultStatus {
+            undo: Some(prepared.undo),
+            victims: prepared.victims,
+            ..FaultStatus::default()
+        });
         Ok(fault)
     }
 
@@ -153,9 +209,18 @@ impl Service {
     pub async fn faults(&self, caller: &Caller, namespace: Option<&str>) -> Result<FaultList, Error> {
         match namespace {
             Some(namespace) => drop(self.live_namespace(caller, namespace, to("list", namespace)).await?),
-            None => self.require(caller, to("list", "")).await.and(self.await_fresh().await)?,
+            None => self
+                .require(caller, to("list", ""))
+                .await
+                .and(self.await_fresh().await)?,
         }
-        Ok(FaultList { items: self.live_faults(namespace).iter().map(|fault| self.fault_view(fault)).collect() })
+        Ok(FaultList {
+            items: self
+                .live_faults(namespace)
+                .iter()
+                .map(|fault| self.fault_view(fault))
+                .collect(),
+        })
     }
 
     pub async fn fault(&self, caller: &Caller, namespace: &str, name: &str) -> Result<FaultView, Error> {
@@ -170,8 +235,14 @@ impl Service {
         if found.phase().is_over() {
             return Ok(self.fault_view(&found));
         }
-        let (api, patch) = (self.faults_as(caller, namespace)?, Patch::Merge(faults::crd::abort_patch(caller.name())));
-        let aborted = api.patch(name, &PatchParams::default(), &patch).await.map_err(refusal)?;
+        let (api, patch) = (
+            self.faults_as(caller, namespace)?,
+            Patch::Merge(faults::crd::abort_patch(caller.name())),
+        );
+        let aborted = api
+            .patch(name, &PatchParams::default(), &patch)
+            .await
+            .map_err(refusal)?;
         self.note_change(caller, &aborted, "AbortRequested").await;
         Ok(self.fault_view(&aborted))
     }
@@ -190,9 +261,17 @@ impl Service {
         };
         let (api, mut items) = (self.faults_as(caller, namespace)?, Vec::new());
         for fault in doomed {
-            let only_this = Preconditions { uid: fault.uid(), resource_version: None };
+            let only_this = Preconditions {
+                uid: fault.uid(),
+                resource_version: None,
+            };
             let params = DeleteParams::default().preconditions(only_this);
-            if api.delete_opt(&fault.name_any(), &params).await.map_err(refusal)?.is_some() {
+            if api
+                .delete_opt(&fault.name_any(), &params)
+                .await
+                .map_err(refusal)?
+                .is_some()
+            {
                 self.note_change(caller, &fault, "DeletionRequested").await;
                 items.push(self.fault_view(&fault));
             }

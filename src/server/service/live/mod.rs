@@ -45,15 +45,23 @@ type Part = (&'static str, &'static str, fn(&mut Snapshot));
 const PARTS: [Part; 9] = [
     ("", "nodes", |snapshot| {
         snapshot.nodes.clear();
-        snapshot.events.retain(|event| event.involved_object.kind.as_deref() != Some("Node"));
+        snapshot
+            .events
+            .retain(|event| event.involved_object.kind.as_deref() != Some("Node"));
     }),
     ("apps", "deployments", |snapshot| snapshot.deployments.clear()),
     ("apps", "statefulsets", |snapshot| snapshot.statefulsets.clear()),
     ("", "services", |snapshot| snapshot.services.clear()),
-    ("discovery.k8s.io", "endpointslices", |snapshot| snapshot.endpoint_slices.clear()),
+    ("discovery.k8s.io", "endpointslices", |snapshot| {
+        snapshot.endpoint_slices.clear()
+    }),
     ("", "configmaps", |snapshot| snapshot.configmaps.clear()),
-    ("autoscaling", "horizontalpodautoscalers", |snapshot| snapshot.hpas.clear()),
-    ("autoscaling.stackable.tech", "stackablescalers", |snapshot| snapshot.scalers.clear()),
+    ("autoscaling", "horizontalpodautoscalers", |snapshot| {
+        snapshot.hpas.clear()
+    }),
+    ("autoscaling.stackable.tech", "stackablescalers", |snapshot| {
+        snapshot.scalers.clear()
+    }),
     ("", "events", |snapshot| snapshot.events.clear()),
 ];
 
@@ -69,7 +77,11 @@ impl Service {
     /// Also waits for the ConfigMaps and Events of a namespace that was not in use. Not every caller needs them.
     async fn live_namespace(&self, caller: &Caller, name: &str, right: Right<'_>) -> Result<Shared<Namespace>, Error> {
         let found = self.find_namespace(caller, name, right).await?;
-        cluster::until(Instant::now() + FIRST_LIST_LIMIT, || self.cluster().caches.snapshot(name)).await.ok();
+        cluster::until(Instant::now() + FIRST_LIST_LIMIT, || {
+            self.cluster().caches.snapshot(name)
+        })
+        .await
+        .ok();
         Ok(found)
     }
 
@@ -86,10 +98,19 @@ impl Service {
 
     /// What the caller may see of the namespace, and the resources that were left out.
     pub(super) async fn visible(&self, caller: &Caller, namespace: &str) -> Result<(Snapshot, Vec<String>), Error> {
-        self.live_namespace(caller, namespace, Right::ReadPods(namespace)).await?;
+        self.live_namespace(caller, namespace, Right::ReadPods(namespace))
+            .await?;
         let reviews = PARTS.map(|(group, resource, _)| {
             let namespace = if resource == "nodes" { "" } else { namespace };
-            self.may(caller, Right::On { verb: "list", group, resource, namespace })
+            self.may(
+                caller,
+                Right::On {
+                    verb: "list",
+                    group,
+                    resource,
+                    namespace,
+                },
+            )
         });
         let allowed = futures::future::try_join_all(reviews).await?;
         let (mut snapshot, mut withheld) = (self.cluster().caches.snapshot(namespace)?, Vec::new());
@@ -111,18 +132,34 @@ impl Service {
 
     /// Needs the right to both kinds of workload: a verdict on some of them could pass for one on all.
     pub async fn live_health(&self, caller: &Caller, namespace: &str) -> Result<NamespaceHealth, Error> {
-        self.find_namespace(caller, namespace, Right::ReadPods(namespace)).await?;
+        self.find_namespace(caller, namespace, Right::ReadPods(namespace))
+            .await?;
         for resource in ["deployments", "statefulsets"] {
-            self.require(caller, Right::On { verb: "list", group: "apps", resource, namespace }).await?;
+            self.require(
+                caller,
+                Right::On {
+                    verb: "list",
+                    group: "apps",
+                    resource,
+                    namespace,
+                },
+            )
+            .await?;
         }
         let snapshot = self.cluster().caches.workloads(namespace, Duration::ZERO)?;
         let rows = report::rows(&snapshot, &report::Options::default()).into_iter();
-        let workloads = rows.map(|row| WorkloadHealth { kind: row.kind, name: row.name, health: row.health });
+        let workloads = rows.map(|row| WorkloadHealth {
+            kind: row.kind,
+            name: row.name,
+            health: row.health,
+        });
         Ok(NamespaceHealth::of(namespace, workloads.collect()))
     }
 
     pub async fn live_action(&self, caller: &Caller, namespace: &str, body: &Value) -> Result<ActionOutcome, Error> {
-        let found = self.live_namespace(caller, namespace, Right::ReadPods(namespace)).await?;
+        let found = self
+            .live_namespace(caller, namespace, Right::ReadPods(namespace))
+            .await?;
         self.check_no_episode(caller, &found)?;
         let ActionBody { action, dry_run } = input::decode(body)?;
         let action = Move::parse(&action).map_err(|invalid| invalid.within("action"))?.action;
@@ -136,16 +173,23 @@ impl Service {
         let (cluster, caller, namespace) = (self.episodes.cluster.clone(), caller.clone(), namespace.to_owned());
         // In a task of its own, so that a client that hangs up does not leave a change without its Event.
         let task = tokio::spawn(async move { act(&cluster, &caller, &namespace, &action, dry_run).await });
-        task.await.map_err(|error| anyhow::anyhow!("the action failed: {error}"))?
+        task.await
+            .map_err(|error| anyhow::anyhow!("the action failed: {error}"))?
     }
 
     /// What is done in an episode is counted in steps.
     fn check_no_episode(&self, caller: &Caller, namespace: &Namespace) -> Result<(), Error> {
-        let episodes = self.cluster().caches.of::<Episode>().list(&self.cluster().settings.namespace);
+        let episodes = self
+            .cluster()
+            .caches
+            .of::<Episode>()
+            .list(&self.cluster().settings.namespace);
         if labels::is_true(&namespace.metadata, labels::EPISODE)
             || episodes.iter().any(|episode| self.is_its_agent(caller, episode))
         {
-            return Err(Error::Conflict("an episode is played by its steps, at /v1/episodes/{id}/step".to_owned()));
+            return Err(Error::Conflict(
+                "an episode is played by its steps, at /v1/episodes/{id}/step".to_owned(),
+            ));
         }
         Ok(())
     }
@@ -157,8 +201,18 @@ impl Service {
         let census = Census {
             is_leader,
             caches_are_fresh: caches.check_fresh().is_ok(),
-            faults: caches.of::<Fault>().all().iter().map(|fault| format!("{:?}", fault.phase())).collect(),
-            episodes: caches.of::<Episode>().all().iter().map(|episode| format!("{:?}", episode.phase())).collect(),
+            faults: caches
+                .of::<Fault>()
+                .all()
+                .iter()
+                .map(|fault| format!("{:?}", fault.phase()))
+                .collect(),
+            episodes: caches
+                .of::<Episode>()
+                .all()
+                .iter()
+                .map(|episode| format!("{:?}", episode.phase()))
+                .collect(),
         };
         Ok(telemetry::render(&census).map_err(anyhow::Error::from)?)
     }
@@ -180,7 +234,11 @@ async fn act(
         deadline: Instant::now() + ACTION_LIMIT,
         writes: Vec::new(),
     };
-    let outcome = if dry_run { actor.perform_dry_run(action).await } else { actor.perform(action).await };
+    let outcome = if dry_run {
+        actor.perform_dry_run(action).await
+    } else {
+        actor.perform(action).await
+    };
     if !dry_run {
         for write in &actor.writes {
             let note = EventNote::Normal("Action", format!("{} by {}", action.summary(), caller.name()));
@@ -189,12 +247,20 @@ async fn act(
         actor.await_caches(cluster::after(2)).await;
     }
     let (label, info) = match outcome {
-        Ok(output) => {
-            (if dry_run { "dry_run" } else { "done" }, StepInfo { output: Some(output), ..StepInfo::default() })
-        }
-        Err(actions::Error::Refused(why)) => {
-            ("refused", StepInfo { error: Some(input::clip(&why, 4000)), ..StepInfo::default() })
-        }
+        Ok(output) => (
+            if dry_run { "dry_run" } else { "done" },
+            StepInfo {
+                output: Some(output),
+                ..StepInfo::default()
+            },
+        ),
+        Err(actions::Error::Refused(why)) => (
+            "refused",
+            StepInfo {
+                error: Some(input::clip(&why, 4000)),
+                ..StepInfo::default()
+            },
+        ),
         Err(actions::Error::Unavailable(why)) => {
             tracing::warn!(caller = caller.name(), namespace, action = action.summary(), "{why}");
             return Err(anyhow::anyhow!("{why}; the action may or may not have taken effect").into());
@@ -202,7 +268,11 @@ async fn act(
     };
     telemetry::count_action(action.action_type(), label);
     let name = |write: &Write| format!("{}/{}", write.kind, write.metadata.name.as_deref().unwrap_or_default());
-    Ok(ActionOutcome { dry_run, changed: actor.writes.iter().map(name).collect(), info })
+    Ok(ActionOutcome {
+        dry_run,
+        changed: actor.writes.iter().map(name).collect(),
+        info,
+    })
 }
 
 fn reference(Write { kind, metadata, .. }: &Write) -> ObjectReference {
