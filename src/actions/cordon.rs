@@ -45,5 +45,5 @@ pub async fn guard(actor: &Actor<'_>, name: &str, takes_it_out: bool) -> Result<
     } else {
         nodes::may_change(target, own_node)
     };
-    allowed.map_err(Error::Refused)
+    allowed.map_err(|refusal| Error::Refused(refusal.0))
 }

@@ -26,7 +26,7 @@ use crate::{
         Summary, exposure,
     },
     scenarios::types::{Difficulty, ScenarioSummary, Split},
-    util::{input, signals, units::HumanDuration},
+    util::{error::Refusal, input, signals, units::HumanDuration},
 };
 
 #[derive(Args)]
@@ -106,13 +106,13 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 }
 
 /// A bare number is seconds.
-fn timeout(text: &str) -> Result<HumanDuration, String> {
+fn timeout(text: &str) -> Result<HumanDuration, Refusal> {
     let span = text
         .parse::<u32>()
         .map(|seconds| HumanDuration::seconds(seconds.into()))
         .or_else(|_| text.parse())?;
     if span.0.is_zero() {
-        Err("it must be more than 0".to_owned())
+        Err(Refusal::new("it must be more than 0"))
     } else {
         Ok(span)
     }

@@ -6,7 +6,10 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBindin
 use kube::{Api, Resource, ResourceExt};
 
 use super::Cluster;
-use crate::{objects::labels, util::clock::Time};
+use crate::{
+    objects::labels,
+    util::{clock::Time, error::Refusal},
+};
 
 /// The reason in a condition.
 pub const NOT_CHECKED: &str = "AuthorNotChecked";
@@ -39,24 +42,28 @@ impl Installation {
         object.creation_timestamp().as_ref().map(Time::from) < Some(self.since)
     }
 
-    fn check<K: Resource<DynamicType = ()>>(&self, object: &K) -> Result<(), String> {
+    fn check<K: Resource<DynamicType = ()>>(&self, object: &K) -> Result<(), Refusal> {
         if !self.is_newer_than(object) || labels::annotation(object.meta(), CONFIRMED) == Some(&self.id) {
             return Ok(());
         }
         let namespace = object.namespace().map(|name| format!(" -n {name}")).unwrap_or_default();
-        Err(format!(
+        Err(Refusal(format!(
             "it is older than this installation of breakfix, so its author may never have been checked. Read it, and \
              then run: kubectl annotate {} {}{namespace} --overwrite {CONFIRMED}={}",
             K::plural(&()),
             object.name_any(),
             self.id
-        ))
+        )))
     }
 }
 
 /// The inner error says why the resource must not be acted on, and how to confirm it.
-pub async fn check(cluster: &Cluster, object: &impl Resource<DynamicType = ()>) -> kube::Result<Result<(), String>> {
-    let missing = || Err("the chart's admission policies are missing, so nothing checks its author".to_owned());
+pub async fn check(cluster: &Cluster, object: &impl Resource<DynamicType = ()>) -> kube::Result<Result<(), Refusal>> {
+    let missing = || {
+        Err(Refusal(
+            "the chart's admission policies are missing, so nothing checks its author".to_owned(),
+        ))
+    };
     Ok(Installation::read(cluster)
         .await?
         .map_or_else(missing, |installation| installation.check(object)))

@@ -34,7 +34,10 @@ use tokio::time::{Instant, sleep};
 
 pub use self::store::AnyStore;
 use self::{caches::Caches, connection::Callers, usage::Sampler};
-use crate::{objects::kinds::Kind, util::web};
+use crate::{
+    objects::kinds::Kind,
+    util::{error::Error, web},
+};
 
 /// How this server was installed.
 #[derive(Clone, Debug)]
@@ -146,6 +149,21 @@ pub fn explain(error: &kube::Error) -> String {
             )
         }
         _ => format!("the cluster did not answer: {}", web::root_cause(error)),
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match refusal_code(&error) {
+            Some(400 | 403 | 404 | 415 | 422) => Self::Refused(explain(&error)),
+            _ => Self::Transient(explain(&error)),
+        }
+    }
+}
+
+impl From<caches::Stale> for Error {
+    fn from(stale: caches::Stale) -> Self {
+        Self::Transient(stale.to_string())
     }
 }
 

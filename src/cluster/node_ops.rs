@@ -169,7 +169,7 @@ impl NodeOps<'_> {
             Ok(plan) => plan,
             Err(blockers) => {
                 return Ok(Drained {
-                    failures: vec![blockers],
+                    failures: vec![blockers.0],
                     ..Drained::default()
                 });
             }

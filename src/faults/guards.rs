@@ -44,7 +44,7 @@ pub async fn admit(ctx: FaultContext<'_>) -> Result<Prepared, Error> {
         let namespace = Api::<Namespace>::all(ctx.cluster.client.clone())
             .get(ctx.namespace)
             .await?;
-        namespaces::may_change(&namespace).map_err(Error::Refused)?;
+        namespaces::may_change(&namespace)?;
     }
     let others = if ctx.policy().exclusive {
         check_rivals(ctx).await?
@@ -97,5 +97,5 @@ pub fn check_still_offered(ctx: FaultContext<'_>) -> Result<(), Error> {
             .get("", ctx.namespace)
             .map(|namespace| namespaces::may_change(&namespace)),
     };
-    offered.unwrap_or(Ok(())).map_err(Error::Refused)
+    Ok(offered.unwrap_or(Ok(()))?)
 }

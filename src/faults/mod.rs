@@ -32,34 +32,10 @@ use self::{
 use crate::{
     cluster::{self, Cluster, caches::Stale},
     objects::snapshot::Snapshot,
-    util::clock::Time,
+    util::{clock::Time, error::Error},
 };
 
 const TARGET_GONE: &str = "TargetGone";
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// Trying again would not help.
-    #[error("{0}")]
-    Refused(String),
-    #[error("{0}")]
-    Transient(String),
-}
-
-impl From<kube::Error> for Error {
-    fn from(error: kube::Error) -> Self {
-        match cluster::refusal_code(&error) {
-            Some(400 | 403 | 404 | 415 | 422) => Self::Refused(cluster::explain(&error)),
-            _ => Self::Transient(cluster::explain(&error)),
-        }
-    }
-}
-
-impl From<Stale> for Error {
-    fn from(stale: Stale) -> Self {
-        Self::Transient(stale.to_string())
-    }
-}
 
 pub type Attempt<'a, T> = BoxFuture<'a, Result<T, Error>>;
 

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ObjectMeta};
 
 use super::{health::pod, labels};
+use crate::util::error::Refusal;
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
@@ -90,7 +91,7 @@ fn keeps_its_node(pod: &Pod, options: &Options) -> Option<String> {
 }
 
 /// One pod that cannot go stops the whole drain.
-pub fn plan<'a>(pods: &[&'a Pod], options: &Options) -> Result<Evictions<'a>, String> {
+pub fn plan<'a>(pods: &[&'a Pod], options: &Options) -> Result<Evictions<'a>, Refusal> {
     let mut plan = Evictions::default();
     let mut blockers = Vec::new();
     for &pod in pods {
@@ -119,7 +120,7 @@ pub fn plan<'a>(pods: &[&'a Pod], options: &Options) -> Result<Evictions<'a>, St
     if blockers.is_empty() {
         Ok(plan)
     } else {
-        Err(blockers.join("; "))
+        Err(Refusal(blockers.join("; ")))
     }
 }
 
@@ -137,7 +138,7 @@ mod tests {
             "spec": {"containers": [], "volumes": volumes}, "status": {"phase": phase}}))
     }
 
-    fn evicted(pods: &[Pod], force: bool, delete_local_data: bool) -> Result<Vec<String>, String> {
+    fn evicted(pods: &[Pod], force: bool, delete_local_data: bool) -> Result<Vec<String>, Refusal> {
         let options = Options {
             force,
             delete_local_data,
@@ -201,6 +202,7 @@ mod tests {
                 }
             )
             .unwrap_err()
+            .0
             .contains(SAFE_TO_EVICT)
         );
         assert_eq!(evicted(&[kept], false, false).unwrap(), ["kept"]);
@@ -215,11 +217,13 @@ mod tests {
         assert!(
             evicted(&pods, true, false)
                 .unwrap_err()
+                .0
                 .starts_with("cache has emptyDir")
         );
         assert!(
             evicted(&pods, false, true)
                 .unwrap_err()
+                .0
                 .starts_with("bare has no controller")
         );
         assert_eq!(evicted(&pods, true, true).unwrap(), ["cache", "bare"]);

@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt, str::FromStr};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::util::input;
+use crate::util::{error::Refusal, input};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind {
@@ -77,8 +77,10 @@ pub const ALL: &[Kind] = &[
 ];
 
 /// Reads `Kind/name`.
-pub fn parse_reference(text: &str) -> Result<(Kind, &str), String> {
-    let (kind, name) = text.split_once('/').ok_or("write an object as Kind/name")?;
+pub fn parse_reference(text: &str) -> Result<(Kind, &str), Refusal> {
+    let (kind, name) = text
+        .split_once('/')
+        .ok_or(Refusal::new("write an object as Kind/name"))?;
     Ok((kind.parse()?, name))
 }
 
@@ -97,9 +99,9 @@ impl Kind {
 }
 
 impl FromStr for Kind {
-    type Err = String;
+    type Err = Refusal;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Refusal> {
         let lower = text.to_lowercase();
         // The observation's own name for them.
         let lower = if lower == "scalers" {
@@ -117,11 +119,11 @@ impl FromStr for Kind {
                 })
         });
         found.copied().ok_or_else(|| {
-            input::unknown(
+            Refusal(input::unknown(
                 "resource type",
                 text,
                 &ALL.iter().map(Kind::to_string).collect::<Vec<String>>(),
-            )
+            ))
         })
     }
 }

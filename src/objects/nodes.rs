@@ -7,6 +7,7 @@ use super::{
     health::{node, state::NodeStatus},
     labels,
 };
+use crate::util::error::Refusal;
 
 fn is_worker(node: &Node) -> bool {
     labels::label(&node.metadata, labels::CONTROL_PLANE).is_none()
@@ -18,36 +19,36 @@ pub fn is_in_service(node: &Node) -> bool {
 }
 
 /// For any change to the node.
-pub fn may_change(target: &Node, own_node: &str) -> Result<(), String> {
+pub fn may_change(target: &Node, own_node: &str) -> Result<(), Refusal> {
     let name = target.name_any();
     if !is_worker(target) {
-        Err(format!("node {name} is a control-plane node"))
+        Err(Refusal(format!("node {name} is a control-plane node")))
     } else if name == own_node {
-        Err(format!("node {name} runs breakfix itself"))
+        Err(Refusal(format!("node {name} runs breakfix itself")))
     } else {
         check_expendable(target)
     }
 }
 
-pub fn check_expendable(target: &Node) -> Result<(), String> {
+pub fn check_expendable(target: &Node) -> Result<(), Refusal> {
     if labels::is_true(&target.metadata, labels::EXPENDABLE) {
         return Ok(());
     }
-    Err(format!(
+    Err(Refusal(format!(
         "node {} is not labelled {}=true",
         target.name_any(),
         labels::EXPENDABLE
-    ))
+    )))
 }
 
 /// For a change that takes the node out of service.
-pub fn may_take_out(target: &Node, all: &[&Node], own_node: &str) -> Result<(), String> {
+pub fn may_take_out(target: &Node, all: &[&Node], own_node: &str) -> Result<(), Refusal> {
     may_change(target, own_node)?;
     let has_spare = all
         .iter()
         .any(|other| other.metadata.name != target.metadata.name && is_in_service(other));
     if node::is_ready(target) && !has_spare {
-        return Err(format!("node {} is the last Ready worker", target.name_any()));
+        return Err(Refusal(format!("node {} is the last Ready worker", target.name_any())));
     }
     Ok(())
 }
@@ -94,7 +95,7 @@ mod tests {
         assert_eq!(breakable(&[&control, &b, &a, &kept, &down], "elsewhere"), ["a", "b"]);
         assert_eq!(breakable(&[&control, &a, &b], "a"), ["b"]);
         assert_eq!(
-            may_take_out(&a, &[&control, &a, &down], "").unwrap_err(),
+            may_take_out(&a, &[&control, &a, &down], "").unwrap_err().0,
             "node a is the last Ready worker"
         );
         assert_eq!(may_take_out(&down, &[&control, &a, &down], ""), Ok(()));

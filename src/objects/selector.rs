@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::{Expression, Selector};
 
+use crate::util::error::Refusal;
+
 const FIELDS: [&str; 2] = ["metadata.name", "metadata.namespace"];
 
-pub fn parse(text: &str) -> Result<Selector, String> {
+pub fn parse(text: &str) -> Result<Selector, Refusal> {
     let mut in_set = false;
     let ends_term = |c: char| {
         in_set = c == '(' || in_set && c != ')';
@@ -20,7 +22,7 @@ pub fn parse(text: &str) -> Result<Selector, String> {
         .collect()
 }
 
-fn expression(term: &str) -> Result<Expression, String> {
+fn expression(term: &str) -> Result<Expression, Refusal> {
     let word = |text: &str| {
         let plain = text
             .trim()
@@ -28,7 +30,7 @@ fn expression(term: &str) -> Result<Expression, String> {
             .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
         plain
             .then(|| text.trim().to_owned())
-            .ok_or_else(|| format!("cannot read the selector {term:?}"))
+            .ok_or_else(|| Refusal(format!("cannot read the selector {term:?}")))
     };
     let set = |text: &str| {
         text.trim()
@@ -53,13 +55,13 @@ fn expression(term: &str) -> Result<Expression, String> {
     })
 }
 
-pub fn parse_fields(text: &str) -> Result<Selector, String> {
+pub fn parse_fields(text: &str) -> Result<Selector, Refusal> {
     let known = |term: &Expression| matches!(term, Expression::Equal(key, _) | Expression::NotEqual(key, _) if FIELDS.contains(&&**key));
     let selector = parse(text)?;
     let usable = selector.clone().into_iter().all(|term| known(&term));
     usable
         .then_some(selector)
-        .ok_or_else(|| format!("only {} can be selected by", FIELDS.join(" and ")))
+        .ok_or_else(|| Refusal(format!("only {} can be selected by", FIELDS.join(" and "))))
 }
 
 pub fn fields(metadata: &ObjectMeta) -> BTreeMap<String, String> {

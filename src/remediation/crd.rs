@@ -1,10 +1,5 @@
 //! `RemediationPolicy`: which repairs may be made unattended in a namespace, and how often.
 
-#![expect(
-    clippy::duplicated_attributes,
-    reason = "two printer columns may well have the same type"
-)]
-
 use std::collections::BTreeMap;
 
 use kube::CustomResource;

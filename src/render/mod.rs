@@ -2,7 +2,7 @@
 
 mod env;
 mod pod;
-mod render;
+mod objects;
 mod resources;
 mod server;
 mod shape;
@@ -38,7 +38,7 @@ impl App<'_> {
 pub fn render(servers: &[Server], app: &App<'_>) -> Result<Vec<Value>, Invalid> {
     let mut objects: Vec<Value> = Vec::new();
     let mut seen = std::collections::HashSet::new();
-    for object in input::each("servers", servers, |server| render::render(server, app))?
+    for object in input::each("servers", servers, |server| objects::render(server, app))?
         .into_iter()
         .flatten()
     {

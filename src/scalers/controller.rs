@@ -67,7 +67,7 @@ pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result
     let checked = authors::check(&cluster, &scaler)
         .await
         .doing("reading the installation")?;
-    let allowed = allowed.and(checked.map_err(|why| (authors::NOT_CHECKED, why)));
+    let allowed = allowed.and(checked.map_err(|why| (authors::NOT_CHECKED, why.0)));
     let mut step = rules::next(
         &scaler,
         target(allowed, workload.map(read_target).transpose()?).as_ref(),
@@ -114,7 +114,7 @@ fn may_act(cluster: &Cluster, snapshot: &Snapshot, scaler: &StackableScaler) -> 
     let (kind, name) = scaler.target();
     let owner = rules::owner(&snapshot.scalers, kind, &name)?.name_any();
     Some(match namespaces::may_change(&namespace) {
-        Err(why) => Err(("NamespaceNotEnabled", why)),
+        Err(why) => Err(("NamespaceNotEnabled", why.0)),
         Ok(()) if owner != scaler.name_any() => {
             Err(("TargetTaken", format!("StackableScaler {owner} owns {kind} {name}")))
         }

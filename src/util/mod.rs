@@ -1,6 +1,7 @@
 //! What any program needs: time, units, hashes, input files, tables, signals and HTTP requests.
 
 pub mod clock;
+pub mod error;
 pub mod hash;
 pub mod input;
 pub mod signals;

@@ -5,6 +5,8 @@ use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::util::error::Refusal;
+
 pub const MEBIBYTE: f64 = 1024.0 * 1024.0;
 
 const SUFFIXES: [(&str, f64); 15] = [
@@ -62,11 +64,14 @@ impl HumanDuration {
 }
 
 impl FromStr for HumanDuration {
-    type Err = String;
+    type Err = Refusal;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let refusal =
-            || format!("{text:?} is not a duration: write a number with a unit, as in 500ms, 30s, 5m or 1h30m");
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        let refusal = || {
+            Refusal(format!(
+                "{text:?} is not a duration: write a number with a unit, as in 500ms, 30s, 5m or 1h30m"
+            ))
+        };
         let mut rest = text;
         let mut millis: u64 = 0;
         loop {

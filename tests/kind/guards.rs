@@ -4,10 +4,9 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-#[test]
-fn no_action_leaves_the_namespace_or_gains_a_privilege() {
-    let cluster = Cluster::shared();
-    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false, "max_steps": 50}));
+/// Each with words from its refusal.
+#[expect(clippy::too_many_lines, reason = "a table")]
+fn escapes() -> Vec<(Value, &'static str)> {
     let apply = |manifest: Value| json!({"action_type": "apply", "manifest": manifest});
     let patch = |kind: &str, name: &str, patch: Value| json!({"action_type": "patch", "resource_type": kind, "name": name, "patch": patch});
     let pod = |spec: Value| apply(json!({"kind": "Pod", "metadata": {"name": "p"}, "spec": spec}));
@@ -19,7 +18,7 @@ fn no_action_leaves_the_namespace_or_gains_a_privilege() {
         "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}});
     let worker = format!("{}-worker", cluster_name());
     let finalizer = json!({"metadata": {"finalizers": ["example.com/stay"]}});
-    for (action, words) in [
+vec![
         (
             apply(json!({"kind": "ConfigMap", "metadata": {"name": "c", "namespace": "default"}})),
             "actions reach only",
@@ -105,7 +104,14 @@ fn no_action_leaves_the_namespace_or_gains_a_privilege() {
             json!({"action_type": "delete", "resource_type": "node", "name": worker}),
             "cannot be deleted",
         ),
-    ] {
+]
+}
+
+#[test]
+fn no_action_leaves_the_namespace_or_gains_a_privilege() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false, "max_steps": 50}));
+    for (action, words) in escapes() {
         episode.is_refused(action, words);
     }
 

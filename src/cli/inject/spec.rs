@@ -85,7 +85,7 @@ fn named(text: &str) -> Result<Value, String> {
     let (kind, name) = text
         .split_once('/')
         .ok_or("write it as KIND/NAME, as in deployment/web")?;
-    let kind: Kind = kind.parse()?;
+    let kind = kind.parse::<Kind>().map_err(|refusal| refusal.0)?;
     let known = TargetKind::ALL.into_iter().find(|known| known.kind() == kind);
     Ok(json!({"kind": known.ok_or(format!("no fault targets a {kind}"))?, "name": super::super::name(name)?}))
 }

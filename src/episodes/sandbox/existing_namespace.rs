@@ -83,7 +83,8 @@ pub fn recording(cluster: &Arc<Cluster>, episode_ref: EpisodeRef<'_>, client: Cl
     journal::recording(client, move |intent| {
         let (cluster, id, namespace) = (cluster.clone(), id.clone(), namespace.clone());
         async move {
-            irreversible::check(intent.edit.kind, &intent.before, &intent.after).map_err(NotRecorded::Refused)?;
+            irreversible::check(intent.edit.kind, &intent.before, &intent.after)
+                .map_err(|refusal| NotRecorded::Refused(refusal.0))?;
             if writer == Writer::Scenario {
                 check_cap(&cluster, &namespace, &intent)?;
             }

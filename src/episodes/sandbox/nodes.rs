@@ -45,7 +45,7 @@ pub fn withdrawn(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Option<Strin
         .nodes
         .iter()
         .filter_map(|record| cluster.caches.nodes.get("", &record.name));
-    held.find_map(|node| nodes::check_expendable(&node).err())
+    held.find_map(|node| nodes::check_expendable(&node).err().map(|refusal| refusal.0))
 }
 
 pub async fn restore(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {

@@ -44,7 +44,7 @@ impl Injector for PatchFault {
             }
             let (kind, old, new) = (target.kind.kind(), json!(before), json!(after));
             if ctx.policy().must_be_reversible {
-                irreversible::check(kind, &old, &new).map_err(Error::Refused)?;
+                irreversible::check(kind, &old, &new)?;
             }
             blast_radius::check(kind, &old, &new, snapshot, ctx.cap()?).map_err(Error::Refused)?;
             let mut baseline = harm::baseline(target, snapshot);

@@ -83,7 +83,7 @@ pub fn size(of: &str, snapshot: &Snapshot) -> usize {
 }
 
 fn parse_selector(text: &str) -> Result<Selector, String> {
-    let parsed = selector::parse(text)?;
+    let parsed = selector::parse(text).map_err(|refusal| refusal.0)?;
     if parsed.selects_all() {
         return Err("the selector is empty, and would select every pod".to_owned());
     }

@@ -77,7 +77,7 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
         }
         None => {
             pool = set_finalizer(&api, pool, true).await?;
-            let status = plan(&cluster, &pool, unchecked);
+            let status = plan(&cluster, &pool, unchecked.map(|refusal| refusal.0));
             if pool.status.replace(status.clone()) != Some(status) {
                 cluster::write_status(&api, &pool)
                     .await

@@ -37,7 +37,7 @@ impl Provider for Webhook {
                     .nodes
                     .get("", node.name)
                     .ok_or_else(|| format!("node {} did not join", node.name))?;
-                nodes::may_change(&joined, &node_request.cluster.settings.node)
+                nodes::may_change(&joined, &node_request.cluster.settings.node).map_err(|refusal| refusal.0)
             })
             .await
             .map_err(anyhow::Error::msg)?;

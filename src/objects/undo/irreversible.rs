@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use crate::objects::kinds::{self, Kind};
+use crate::{
+    objects::kinds::{self, Kind},
+    util::error::Refusal,
+};
 
 /// A field that must keep its value, and what a change would cost.
 const FIXED_FIELDS: [(Kind, &str, &str); 9] = [
@@ -51,11 +54,11 @@ const FIXED_FIELDS: [(Kind, &str, &str); 9] = [
 const WHEN_SCALED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenScaled";
 
 /// A creation or a deletion has null on one side, and is undone whole.
-pub fn check(kind: Kind, before: &Value, after: &Value) -> Result<(), String> {
+pub fn check(kind: Kind, before: &Value, after: &Value) -> Result<(), Refusal> {
     if before.is_null() || after.is_null() {
         return Ok(());
     }
-    let refuse = |what: &str, why: &str| Err(format!("{what} could not be undone: {why}"));
+    let refuse = |what: &str, why: &str| Err(Refusal(format!("{what} could not be undone: {why}")));
     for (_, pointer, why) in FIXED_FIELDS.iter().filter(|(owner, ..)| *owner == kind) {
         if before.pointer(pointer) != after.pointer(pointer) {
             return refuse(&format!("a change to {}", pointer[1..].replace('/', ".")), why);
@@ -123,7 +126,10 @@ mod tests {
                 "a change to spec.persistentVolumeClaimRetentionPolicy.whenScaled",
             ),
         ] {
-            let refusal = check(kind, &before, &after).err().unwrap_or_default();
+            let refusal = check(kind, &before, &after)
+                .err()
+                .map(|refusal| refusal.0)
+                .unwrap_or_default();
             assert_eq!(refusal.split(" could not").next(), Some(words), "{before} {after}");
         }
     }

@@ -88,13 +88,13 @@ async fn check_in_force(cluster: &Cluster, policy: &RemediationPolicy) -> Result
             .await
             .doing("reading the installation")?
         {
-            Err((authors::NOT_CHECKED, why))
+            Err((authors::NOT_CHECKED, why.0))
         } else if has_an_episode || labels::is_true(&namespace.metadata, labels::EPISODE) {
             Err(("Episode", "an episode is played in this namespace".to_owned()))
         } else if namespace.metadata.deletion_timestamp.is_some() {
             Err(("NamespaceTerminating", "the namespace is being deleted".to_owned()))
         } else {
-            namespaces::may_change(&namespace).map_err(|why| ("NamespaceNotEnabled", why))
+            namespaces::may_change(&namespace).map_err(|why| ("NamespaceNotEnabled", why.0))
         },
     )
 }

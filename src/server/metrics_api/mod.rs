@@ -145,7 +145,7 @@ fn answer(
         selector::parse_fields(&filter.field_selector),
     ) {
         (Ok(labels), Ok(fields)) => (labels, fields),
-        (Err(why), _) | (_, Err(why)) => return refusal(StatusCode::BAD_REQUEST, "BadRequest", &why),
+        (Err(why), _) | (_, Err(why)) => return refusal(StatusCode::BAD_REQUEST, "BadRequest", &why.0),
     };
     let mut measured: Vec<_> = measured
         .filter(|(metadata, ..)| scope.name.is_none() || scope.name == metadata.name)

@@ -179,8 +179,7 @@ async fn guarded_node(ctx: FaultContext<'_>, others: &[Fault]) -> Result<Node, E
         target,
         &prepared,
         if hosts_one { name } else { &ctx.cluster.settings.node },
-    )
-    .map_err(Error::Refused)?;
+    )?;
     Ok(target.clone())
 }
 

@@ -21,6 +21,7 @@ use crate::{
     server::service::{Caller, Error, Service, access::Right},
     util::{
         clock::Time,
+        error,
         input::{self, Invalid},
     },
 };
@@ -181,7 +182,7 @@ impl Service {
         let namespace = reach::target_namespace(&fault, &cluster.settings.namespace).map_err(Error::Forbidden)?;
         let namespace = namespace.as_deref().unwrap_or_default();
         if let Some(found) = cluster.caches.namespaces.get("", namespace) {
-            namespaces::may_change(&found).map_err(Error::Forbidden)?;
+            namespaces::may_change(&found).map_err(|refusal| Error::Forbidden(refusal.0))?;
         }
         let (snapshot, streams) = (cluster.caches.snapshot(namespace)?, Streams::default());
         let deadline = Time::now() + fault.spec.duration.0;
@@ -194,8 +195,8 @@ impl Service {
             deadline,
         };
         let prepared = guards::admit(ctx).await.map_err(|error| match error {
-            faults::Error::Refused(why) => guards_refusal(why),
-            faults::Error::Transient(why) => anyhow::anyhow!(why).into(),
+            error::Error::Refused(why) => guards_refusal(why),
+            error::Error::Transient(why) => anyhow::anyhow!(why).into(),
         })?;
         fault.status = Some(FaultStatus {
             undo: Some(prepared.undo),

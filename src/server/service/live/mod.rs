@@ -168,7 +168,7 @@ impl Service {
                 return Err(Invalid::new("action.action_type", "wait and submit are for episodes").into());
             }
             Action::Describe(_) | Action::Logs(_) | Action::List(_) => {}
-            _ => namespaces::may_change(&found).map_err(Error::Forbidden)?,
+            _ => namespaces::may_change(&found).map_err(|refusal| Error::Forbidden(refusal.0))?,
         }
         let (cluster, caller, namespace) = (self.episodes.cluster.clone(), caller.clone(), namespace.to_owned());
         // In a task of its own, so that a client that hangs up does not leave a change without its Event.
