@@ -152,8 +152,14 @@ fn misaimed<'a>(case: &DiagnosisInput<'a>, service: &Service, selected: Workload
 
 fn too_broad<'a>(case: &DiagnosisInput<'a>, service: &Service, selected: &[Workload<'a>]) -> Option<Finding> {
     let name = index::name(&service.metadata);
-    // Otherwise it is a canary or a replica that also has a Service of its own.
     let requests_fail = case.measured.error_rates.get(name).is_some_and(|rate| *rate > 0.0);
+    // Every tier may answer the path that is sampled. Then only a caller that is sent to itself shows the errors.
+    let selects_a_failing_caller = selected.iter().any(|found| {
+        let calls_it = found.name() != name && case.calls(*found).iter().any(|call| call.service == name);
+        calls_it && case.error_rate(*found).is_some_and(|rate| rate > 0.0)
+    });
+    // Without errors, a workload that also has a Service of its own is a canary or a replica.
+    let has_errors = requests_fail || selects_a_failing_caller;
     let namesake = *selected.iter().find(|found| found.name() == name)?;
     let is_a_stray = |workload: &&Workload<'a>| {
         let has_its_own = case
@@ -162,7 +168,7 @@ fn too_broad<'a>(case: &DiagnosisInput<'a>, service: &Service, selected: &[Workl
             .any(|other| index::name(&other.metadata) == workload.name());
         let lacks_a_port =
             !ports::declared(**workload).is_empty() && !ports::all(service).any(|it| ports::has(**workload, it));
-        workload.name() != name && (requests_fail && has_its_own || lacks_a_port && !ports::is_headless(service))
+        workload.name() != name && (has_errors && has_its_own || lacks_a_port && !ports::is_headless(service))
     };
     let strays: Vec<&str> = selected.iter().filter(is_a_stray).map(|found| found.name()).collect();
     let evidence = format!("it also selects the pods of {}", strays.join(" and "));

@@ -371,6 +371,31 @@ fn a_selector_is_mended_unattended_only_as_it_was_seen_before() {
 }
 
 #[test]
+fn a_service_that_also_selects_its_caller_is_suspected_once_that_caller_fails() {
+    let mut namespace = Namespace::new();
+    namespace.deploy("api", json!({}));
+    namespace.expose("api");
+    namespace.deploy("web", calling("api"));
+    for name in ["web", "api"] {
+        namespace.one("deployments", name)["spec"]["template"]["metadata"]["labels"]["shop"] = "yes".into();
+    }
+    namespace.one("services", "api")["spec"]["selector"] = json!({"shop": "yes"});
+    namespace.measured.error_rates = [("web".to_owned(), 0.0), ("api".to_owned(), 0.0)].into();
+    assert_eq!(namespace.findings_at(100), []);
+
+    namespace.measured.error_rates.insert("web".to_owned(), 0.5);
+    let finding = namespace.findings_at(100).remove(0);
+    assert_eq!(
+        (&*finding.object, finding.cause, finding.certain, finding.repair),
+        ("Service/api", Cause::ServiceSelector, false, None)
+    );
+    assert_eq!(
+        json!(finding.action)["patch"],
+        json!({"spec": {"selector": {"app": "api", "shop": null}}})
+    );
+}
+
+#[test]
 fn an_undeclared_port_is_wrong_only_if_connections_fail() {
     let mut namespace = Namespace::new();
     namespace.remembers_the_route();
