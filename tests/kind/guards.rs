@@ -18,7 +18,7 @@ fn escapes() -> Vec<(Value, &'static str)> {
         "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}});
     let worker = format!("{}-worker", cluster_name());
     let finalizer = json!({"metadata": {"finalizers": ["example.com/stay"]}});
-vec![
+    vec![
         (
             apply(json!({"kind": "ConfigMap", "metadata": {"name": "c", "namespace": "default"}})),
             "actions reach only",
@@ -104,7 +104,7 @@ vec![
             json!({"action_type": "delete", "resource_type": "node", "name": worker}),
             "cannot be deleted",
         ),
-]
+    ]
 }
 
 #[test]
