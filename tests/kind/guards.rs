@@ -127,7 +127,7 @@ fn no_action_leaves_the_namespace_or_gains_a_privilege() {
         ))
         .fails_with("Forbidden");
     episode
-        .kubectl(&format!("label node {worker} a=b"))
+        .kubectl(&format!("label node {}-worker a=b", cluster_name()))
         .fails_with("Forbidden");
     episode.kubectl("delete quota guard").fails_with("may not be changed");
     episode.kubectl("create token default").fails_with("forbidden");
