@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// Each with words from its refusal.
-#[expect(clippy::too_many_lines, reason = "a table")]
 fn escapes() -> Vec<(Value, &'static str)> {
     let apply = |manifest: Value| json!({"action_type": "apply", "manifest": manifest});
     let patch = |kind: &str, name: &str, patch: Value| json!({"action_type": "patch", "resource_type": kind, "name": name, "patch": patch});
