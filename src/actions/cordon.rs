@@ -1,4 +1,4 @@
-//! `cordon_node` and `uncordon_node`, and the guard for every write to a node.
+//! Cordons, and the guard for every write to a node.
 
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt, api::ListParams};

@@ -1,11 +1,41 @@
-//! `delete` and `delete_pod`
+//! `delete`
 
 use kube::api::{DeleteParams, Preconditions};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{Actor, Error, Output};
+use super::{ActionKind, Actor, Effect, Error, Mode, Output, Scope, Target};
 use crate::{cluster::caches::Write, objects::kinds::Kind};
 
-pub async fn run(actor: &mut Actor<'_>, kind: Kind, name: &str) -> Output {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline, !deny_unknown_fields)]
+pub struct Delete {
+    pub resource_type: Kind,
+    pub name: String,
+}
+
+impl ActionKind for Delete {
+    const DESCRIPTION: &str = "Deletes an object.";
+    const EFFECT: Effect = Effect::Once;
+    const SCOPE: Scope = Scope::Namespace;
+    const WAITS: bool = false;
+
+    fn example() -> Value {
+        json!({"resource_type": "hpa", "name": "api"})
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target::Object(self.resource_type, &self.name)
+    }
+
+    async fn run(&self, actor: &mut Actor<'_>, _: Mode) -> Output {
+        delete(actor, self.resource_type, &self.name).await
+    }
+}
+
+pub async fn delete(actor: &mut Actor<'_>, kind: Kind, name: &str) -> Output {
     if !kind.is_namespaced() {
         return Err(Error::Refused(format!(
             "a {kind} cannot be deleted: use cordon_node or drain_node"

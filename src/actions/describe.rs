@@ -1,68 +1,95 @@
 //! `describe`: the object, how its revisions differ, and its events.
 
 use kube::{ResourceExt, api::DynamicObject};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Actor, Error, Output, revisions, types::Describe};
+use super::{ActionKind, Actor, Effect, Error, Mode, Output, Scope, Target, revisions};
 use crate::{
-    objects::{kinds, undo::changes},
+    objects::{
+        kinds::{self, Kind},
+        undo::changes,
+    },
     observation,
 };
 
-pub async fn run(
-    actor: &Actor<'_>,
-    Describe {
-        resource_type: kind,
-        name,
-    }: &Describe,
-) -> Output {
-    let mut object = actor.find(*kind, name).await?;
-    object.metadata.managed_fields = None;
-    // It repeats the object, with a Secret's values.
-    object
-        .annotations_mut()
-        .remove("kubectl.kubernetes.io/last-applied-configuration");
-    match *kind {
-        kinds::SECRET => hide_values(&mut object),
-        kinds::NODE => drop(
-            object
-                .data
-                .get_mut("status")
-                .and_then(Value::as_object_mut)
-                .map(|status| status.remove("images")),
-        ),
-        _ => {}
-    }
-    let mut text = serde_saphyr::to_string(&json!(object)).map_err(|error| Error::Unavailable(error.to_string()))?;
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline, !deny_unknown_fields)]
+pub struct Describe {
+    pub resource_type: Kind,
+    pub name: String,
+}
 
-    let history = revisions::list(actor, *kind, &object).await?;
-    if let Some(first) = history.first() {
-        text += &format!("\nRevisions:\n  {}: the oldest kept\n", first.number);
+impl ActionKind for Describe {
+    const DESCRIPTION: &str = "Shows an object, its events and, for a workload, its revisions.";
+    const EFFECT: Effect = Effect::Read;
+    const SCOPE: Scope = Scope::Namespace;
+    const WAITS: bool = false;
+
+    fn example() -> Value {
+        json!({"resource_type": "deployment", "name": "api"})
     }
-    for [older, newer] in history.array_windows() {
-        text += &format!("  {}: differs from {} in\n", newer.number, older.number);
-        for change in changes::between(&older.template, &newer.template)
-            .iter()
-            .filter_map(changes::describe)
-        {
-            text += &format!("    {change}\n");
+
+    fn target(&self) -> Target<'_> {
+        Target::Object(self.resource_type, &self.name)
+    }
+
+    async fn run(&self, actor: &mut Actor<'_>, _: Mode) -> Output {
+        let Self {
+            resource_type: kind,
+            name,
+        } = self;
+        let mut object = actor.find(*kind, name).await?;
+        object.metadata.managed_fields = None;
+        // It repeats the object, with a Secret's values.
+        object
+            .annotations_mut()
+            .remove("kubectl.kubernetes.io/last-applied-configuration");
+        match *kind {
+            kinds::SECRET => hide_values(&mut object),
+            kinds::NODE => drop(
+                object
+                    .data
+                    .get_mut("status")
+                    .and_then(Value::as_object_mut)
+                    .map(|status| status.remove("images")),
+            ),
+            _ => {}
         }
-    }
+        let mut text =
+            serde_saphyr::to_string(&json!(object)).map_err(|error| Error::Unavailable(error.to_string()))?;
 
-    let snapshot = actor.cluster.caches.snapshot(actor.namespace)?;
-    let events = observation::event_views(&snapshot, actor.since, Some(&format!("{}/{name}", kind.name)));
-    text += if events.is_empty() {
-        "\nEvents: none\n"
-    } else {
-        "\nEvents:\n"
-    };
-    for event in events {
-        text += &format!(
-            "  {} {} {} (x{}): {}\n",
-            event.timestamp, event.r#type, event.reason, event.count, event.message
-        );
+        let history = revisions::list(actor, *kind, &object).await?;
+        if let Some(first) = history.first() {
+            text += &format!("\nRevisions:\n  {}: the oldest kept\n", first.number);
+        }
+        for [older, newer] in history.array_windows() {
+            text += &format!("  {}: differs from {} in\n", newer.number, older.number);
+            for change in changes::between(&older.template, &newer.template)
+                .iter()
+                .filter_map(changes::describe)
+            {
+                text += &format!("    {change}\n");
+            }
+        }
+
+        let snapshot = actor.cluster.caches.snapshot(actor.namespace)?;
+        let events = observation::event_views(&snapshot, actor.since, Some(&format!("{}/{name}", kind.name)));
+        text += if events.is_empty() {
+            "\nEvents: none\n"
+        } else {
+            "\nEvents:\n"
+        };
+        for event in events {
+            text += &format!(
+                "  {} {} {} (x{}): {}\n",
+                event.timestamp, event.r#type, event.reason, event.count, event.message
+            );
+        }
+        Ok(text)
     }
-    Ok(text)
 }
 
 fn hide_values(secret: &mut DynamicObject) {

@@ -5,72 +5,112 @@ use std::time::Duration;
 use futures::AsyncReadExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::LogParams};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{Actor, Error, MAX_OUTPUT_CHARS, Output, types::Logs};
+use super::{ActionKind, Actor, Effect, Error, MAX_OUTPUT_CHARS, Mode, Output, Scope, Target};
 use crate::{
     objects::{
         health::{node, pod},
         kinds,
     },
-    util::input,
+    util::input::{self, Invalid},
 };
 
+const MAX_LOG_LINES: u16 = 2000;
 /// A cut-off kubelet never answers, and its node takes some seconds to read NotReady.
 const KUBELET_LIMIT: Duration = Duration::from_secs(8);
 const MAX_BYTES_READ: i64 = 4 << 20;
 
-pub async fn run(actor: &Actor<'_>, action: &Logs) -> Output {
-    let name = &action.pod_name;
-    let found: Pod = actor
-        .find(kinds::POD, name)
-        .await?
-        .try_parse()
-        .map_err(|error| Error::Unavailable(error.to_string()))?;
-    let all = found
-        .spec
-        .iter()
-        .flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
-    let names: Vec<&String> = all.map(|container| &container.name).collect();
-    let container = action
-        .container
-        .as_ref()
-        .or(names.first().copied())
-        .cloned()
-        .unwrap_or_default();
-    if !names.contains(&&container) {
-        return Err(Error::Refused(input::unknown("container", &container, &names)));
-    }
-    let Some(node) = pod::node_name(&found) else {
-        return Err(Error::Refused(format!(
-            "pod {name} has no log: it has not been scheduled"
-        )));
-    };
-    if actor
-        .cluster
-        .caches
-        .nodes
-        .get("", node)
-        .is_some_and(|found| !node::is_ready(&found))
-    {
-        return Err(Error::Refused(format!(
-            "the log of {name} cannot be read: its node {node} is NotReady"
-        )));
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline, !deny_unknown_fields)]
+pub struct Logs {
+    pub pod_name: String,
+    pub container: Option<String>,
+    /// The log of the container's last run.
+    pub previous: Option<bool>,
+    /// Lines from the end; 200 by default.
+    #[schemars(range(min = 1, max = MAX_LOG_LINES))]
+    pub tail: Option<u16>,
+}
+
+impl ActionKind for Logs {
+    const DESCRIPTION: &str = "Reads a container's log.";
+    const EFFECT: Effect = Effect::Read;
+    const SCOPE: Scope = Scope::Namespace;
+    const WAITS: bool = false;
+
+    fn example() -> Value {
+        json!({"pod_name": "store-0", "tail": 50})
     }
 
-    let api = Api::<Pod>::namespaced(actor.client.clone(), actor.namespace);
-    let is_down = pod::container_statuses(&found).any(|status| status.name == container && !pod::is_running(status));
-    let previous = action.previous.unwrap_or(false);
-    let params = |previous| LogParams {
-        container: Some(container.clone()),
-        previous,
-        tail_lines: Some(action.tail.unwrap_or(200).into()),
-        limit_bytes: Some(MAX_BYTES_READ),
-        ..LogParams::default()
-    };
-    match read(&api, name, params(previous)).await {
-        // While a container is down, the kubelet may have dropped the run before, and the crash is in the plain log.
-        Err(_) if previous && is_down => read(&api, name, params(false)).await,
-        outcome => outcome,
+    fn target(&self) -> Target<'_> {
+        Target::Pod(&self.pod_name)
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        if self.tail.is_some_and(|tail| !(1..=MAX_LOG_LINES).contains(&tail)) {
+            return Err(Invalid::new("tail", format!("must be from 1 to {MAX_LOG_LINES}")));
+        }
+        Ok(())
+    }
+
+    async fn run(&self, actor: &mut Actor<'_>, _: Mode) -> Output {
+        let name = &self.pod_name;
+        let found: Pod = actor
+            .find(kinds::POD, name)
+            .await?
+            .try_parse()
+            .map_err(|error| Error::Unavailable(error.to_string()))?;
+        let all = found
+            .spec
+            .iter()
+            .flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
+        let names: Vec<&String> = all.map(|container| &container.name).collect();
+        let container = self
+            .container
+            .as_ref()
+            .or(names.first().copied())
+            .cloned()
+            .unwrap_or_default();
+        if !names.contains(&&container) {
+            return Err(Error::Refused(input::unknown("container", &container, &names)));
+        }
+        let Some(node) = pod::node_name(&found) else {
+            return Err(Error::Refused(format!(
+                "pod {name} has no log: it has not been scheduled"
+            )));
+        };
+        if actor
+            .cluster
+            .caches
+            .nodes
+            .get("", node)
+            .is_some_and(|found| !node::is_ready(&found))
+        {
+            return Err(Error::Refused(format!(
+                "the log of {name} cannot be read: its node {node} is NotReady"
+            )));
+        }
+
+        let api = Api::<Pod>::namespaced(actor.client.clone(), actor.namespace);
+        let is_down =
+            pod::container_statuses(&found).any(|status| status.name == container && !pod::is_running(status));
+        let previous = self.previous.unwrap_or(false);
+        let params = |previous| LogParams {
+            container: Some(container.clone()),
+            previous,
+            tail_lines: Some(self.tail.unwrap_or(200).into()),
+            limit_bytes: Some(MAX_BYTES_READ),
+            ..LogParams::default()
+        };
+        match read(&api, name, params(previous)).await {
+            // While a container is down, the kubelet may have dropped the run before, and the crash is in the plain log.
+            Err(_) if previous && is_down => read(&api, name, params(false)).await,
+            outcome => outcome,
+        }
     }
 }
 

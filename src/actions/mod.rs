@@ -2,17 +2,24 @@
 
 mod apply;
 mod cordon;
+mod cordon_node;
 mod delete;
+mod delete_pod;
 mod describe;
-mod drain;
+mod drain_node;
 mod list;
 mod logs;
 mod patch;
+mod registry;
 mod revisions;
-mod rollout;
+mod rollout_restart;
+mod rollout_undo;
 mod scale;
 mod send_patch;
 mod set_hpa;
+mod submit;
+mod uncordon_node;
+mod wait;
 pub mod types;
 
 use kube::{
@@ -22,7 +29,7 @@ use kube::{
 use serde_json::Value;
 use tokio::time::Instant;
 
-use self::types::Action;
+use self::types::{Action, Effect, Scope, Target};
 use crate::{
     cluster::{
         self, Cluster,
@@ -37,7 +44,10 @@ use crate::{
         snapshot::Cached,
     },
     scalers,
-    util::{clock::Time, input},
+    util::{
+        clock::Time,
+        input::{self, Invalid},
+    },
 };
 
 const FIELD_MANAGER: &str = "breakfix-agent";
@@ -76,6 +86,28 @@ type Output = Result<String, Error>;
 enum Mode {
     ForReal,
     DryRun,
+}
+
+/// The fields of one action, and what it does. `registry` lists them.
+trait ActionKind {
+    /// One sentence, for the schema, the tools of MCP and the docs.
+    const DESCRIPTION: &str;
+    const EFFECT: Effect;
+    const SCOPE: Scope;
+    /// Whether it takes seconds by itself, so that its step must be stored before it begins.
+    const WAITS: bool;
+
+    /// The fields of one such action.
+    fn example() -> Value;
+
+    fn target(&self) -> Target<'_>;
+
+    /// What the fields' types leave unchecked.
+    fn validate(&self) -> Result<(), Invalid> {
+        Ok(())
+    }
+
+    async fn run(&self, actor: &mut Actor<'_>, mode: Mode) -> Output;
 }
 
 /// Who acts, where, and what they have written so far.
@@ -119,26 +151,7 @@ impl Actor<'_> {
 
     async fn carry_out(&mut self, action: &Action, mode: Mode) -> Output {
         let deadline = self.deadline;
-        let work = async {
-            match action {
-                Action::Scale(action) => scale::run(self, action, mode).await,
-                Action::DeletePod(action) => delete::run(self, kinds::POD, &action.pod_name).await,
-                Action::Patch(action) => patch::run(self, action).await,
-                Action::RolloutRestart(action) => rollout::restart(self, action).await,
-                Action::SetHpa(action) => set_hpa::run(self, action).await,
-                Action::DrainNode(action) => drain::run(self, action, mode).await,
-                Action::Describe(action) => describe::run(self, action).await,
-                Action::RolloutUndo(action) => rollout::undo(self, action).await,
-                Action::Logs(action) => logs::run(self, action).await,
-                Action::List(action) => list::run(self, action).await,
-                Action::Delete(action) => delete::run(self, action.resource_type, &action.name).await,
-                Action::Apply(action) => apply::run(self, action).await,
-                Action::CordonNode(action) => cordon::run(self, &action.node_name, true).await,
-                Action::UncordonNode(action) => cordon::run(self, &action.node_name, false).await,
-                // These ask nothing of the cluster. What they mean is the episode's business.
-                Action::Wait(_) | Action::Submit(_) => Ok(String::new()),
-            }
-        };
+        let work = action.run(self, mode);
         let timed_out = |_| Err(Error::Unavailable("the cluster did not answer in time".to_owned()));
         let output = tokio::time::timeout_at(deadline, work)
             .await
@@ -177,6 +190,16 @@ impl Actor<'_> {
 
     async fn find_workload(&self, name: &str) -> Result<(Kind, DynamicObject), Error> {
         self.find_among(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET], name).await
+    }
+
+    async fn find_unpaused(&self, name: &str) -> Result<(Kind, DynamicObject), Error> {
+        let (kind, workload) = self.find_workload(name).await?;
+        if workload.data["spec"]["paused"] == true {
+            return Err(Error::Refused(format!(
+                "{kind}/{name} is paused: patch spec.paused to false first"
+            )));
+        }
+        Ok((kind, workload))
     }
 
     async fn find_scaler(&self, kind: Kind, name: &str) -> Result<Option<StackableScaler>, Error> {

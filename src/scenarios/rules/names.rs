@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Plan, Step, inventory::Inventory, steps::Named};
 use crate::{
-    actions::types::{Action, Manifest, Move},
+    actions::types::{Action, Manifest, Move, Target as ActionTarget},
     checks::types::ServiceRequest,
     faults::crd::{FaultSpec, Target},
     objects::{
@@ -210,30 +210,20 @@ fn repair(actions: &[Value], mut known: Inventory) -> Result<(), Invalid> {
 }
 
 fn act(action: Action, known: &mut Inventory) -> Result<(), Invalid> {
-    let workload = |name: &str| known.find_workload(name).map_err(within("deployment"));
-    let pod = |name: &str| known.find(kinds::POD, name).map_err(within("pod_name"));
-    match action {
-        Action::Scale(action) => workload(&action.deployment),
-        Action::RolloutRestart(action) => workload(&action.deployment),
-        Action::RolloutUndo(action) => workload(&action.deployment),
-        Action::SetHpa(action) => {
-            workload(&action.deployment)?;
-            known.add(kinds::HPA, &action.deployment, &Value::Null);
-            Ok(())
-        }
-        Action::DeletePod(action) => pod(&action.pod_name),
-        Action::Logs(action) => pod(&action.pod_name),
-        Action::Describe(action) => known.find(action.resource_type, &action.name).map_err(within("name")),
-        Action::Delete(action) => known.find(action.resource_type, &action.name).map_err(within("name")),
-        Action::Patch(action) => patch(action.resource_type, &action.name, &Value::Object(action.patch), known),
-        Action::Apply(action) => action.objects().map(|objects| known.add_all(&objects)),
-        Action::DrainNode(_)
-        | Action::CordonNode(_)
-        | Action::UncordonNode(_)
-        | Action::List(_)
-        | Action::Wait(_)
-        | Action::Submit(_) => Ok(()),
+    match action.target() {
+        ActionTarget::None => {}
+        ActionTarget::Workload(name) => known.find_workload(name).map_err(within("deployment"))?,
+        ActionTarget::Pod(name) => known.find(kinds::POD, name).map_err(within("pod_name"))?,
+        ActionTarget::Object(kind, name) => known.find(kind, name).map_err(within("name"))?,
     }
+    // A later action may name what this one makes.
+    match action {
+        Action::SetHpa(action) => known.add(kinds::HPA, &action.deployment, &Value::Null),
+        Action::Patch(action) => patch(action.resource_type, &action.name, &Value::Object(action.patch), known)?,
+        Action::Apply(action) => known.add_all(&action.objects()?),
+        _ => {}
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use super::{ANSWER_WITHIN, Caller, Error, Service, idempotency, in_time, read_li
 use crate::{
     actions::{
         self, Actor,
-        types::{Action, Move},
+        types::{Action, Effect, Move},
     },
     cluster::{self, caches::Stale, connection},
     episodes::{
@@ -90,12 +90,12 @@ impl StepInProgress {
 /// again, is therefore recorded only with its result.
 fn needs_intent(episode_ref: EpisodeRef<'_>, action: Option<&Action>) -> bool {
     let is_last = episode_ref.status.steps.len() as i32 + 1 >= episode_ref.rules.max_steps;
-    is_last
-        || action.is_some_and(|action| match action {
-            Action::Wait(_) | Action::Submit(_) | Action::DrainNode(_) => true,
-            Action::Describe(_) | Action::Logs(_) | Action::List(_) => false,
-            _ => episode_ref.episode.spec.settle || !action.is_idempotent(),
-        })
+    let is_lasting = |action: &Action| match action.effect() {
+        Effect::Read => false,
+        Effect::Repeatable => episode_ref.episode.spec.settle,
+        Effect::Once => true,
+    };
+    is_last || action.is_some_and(|action| action.waits() || is_lasting(action))
 }
 
 struct StepInput {
@@ -187,7 +187,9 @@ impl Service {
         let client = self.agent_client(caller, running(episode)?).await?;
         let in_progress = StepInProgress::recorded(episode.clone());
         let action_result = match parsed {
-            Ok(chosen) if chosen.action.is_idempotent() => self.act(&in_progress, client, &chosen.action).await?,
+            Ok(chosen) if chosen.action.effect() != Effect::Once => {
+                self.act(&in_progress, client, &chosen.action).await?
+            }
             Ok(_) => {
                 let why = "the server was interrupted during this step, which may or may not have taken effect";
                 ActionResult {

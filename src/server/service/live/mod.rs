@@ -15,7 +15,7 @@ use super::{Caller, Error, Service, access::Right};
 use crate::{
     actions::{
         self, Actor,
-        types::{Action, Move},
+        types::{Action, Effect, Move, Scope},
     },
     cluster::{
         self, EventNote,
@@ -163,12 +163,11 @@ impl Service {
         self.check_no_episode(caller, &found)?;
         let ActionBody { action, dry_run } = input::decode(body)?;
         let action = Move::parse(&action).map_err(|invalid| invalid.within("action"))?.action;
-        match action {
-            Action::Wait(_) | Action::Submit(_) => {
-                return Err(Invalid::new("action.action_type", "wait and submit are for episodes").into());
-            }
-            Action::Describe(_) | Action::Logs(_) | Action::List(_) => {}
-            _ => namespaces::may_change(&found).map_err(|refusal| Error::Forbidden(refusal.0))?,
+        if action.scope() == Scope::Episode {
+            return Err(Invalid::new("action.action_type", "wait and submit are for episodes").into());
+        }
+        if action.effect() != Effect::Read {
+            namespaces::may_change(&found).map_err(|refusal| Error::Forbidden(refusal.0))?;
         }
         let (cluster, caller, namespace) = (self.episodes.cluster.clone(), caller.clone(), namespace.to_owned());
         // In a task of its own, so that a client that hangs up does not leave a change without its Event.
