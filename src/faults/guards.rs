@@ -37,7 +37,7 @@ pub async fn check_author(ctx: FaultContext<'_>) -> Result<(), Error> {
 
 pub async fn admit(ctx: FaultContext<'_>) -> Result<Prepared, Error> {
     let spec = &ctx.fault.spec;
-    if spec.r#type.needs_helper() {
+    if spec.r#type.kind().needs_helper {
         helper::api(ctx)?;
     }
     if spec.target.kind != TargetKind::Node {

@@ -6,14 +6,16 @@ pub mod crd;
 pub mod guards;
 pub mod helper;
 pub mod holds;
+pub mod descriptor;
 mod kinds;
 mod pods;
+mod process;
 pub mod rules;
 mod trace;
 pub mod types;
 mod undo_right;
 
-use futures::future::BoxFuture;
+use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 pub use kinds::{node_not_ready::HELPER_GROUP, overload::Streams};
 use kube::{Api, api::DynamicObject};
@@ -23,7 +25,6 @@ pub use trace::Trace;
 
 use self::{
     crd::{Baseline, Fault, FaultType, Reverting, Undo, Victim},
-    kinds::{node_not_ready, overload, partition, patch, pod_kill, process},
     rules::{
         recovery::{self, Recovery},
         victims::Cap,
@@ -36,8 +37,6 @@ use crate::{
 };
 
 const TARGET_GONE: &str = "TargetGone";
-
-pub type Attempt<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
 /// A fault and where it acts.
 #[derive(Clone, Copy)]
@@ -160,20 +159,21 @@ pub enum Undone {
 }
 
 /// Each method may be called again after a crash, and must then do no harm. A refusal ends the fault.
+#[async_trait]
 pub trait Injector: Sync {
     /// Checks the type's own guards and works out the undo. Changes nothing.
     ///
     /// `others` are the faults in force in the same namespace, or on nodes.
-    fn prepare<'a>(&self, ctx: FaultContext<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared>;
-    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied>;
+    async fn prepare(&self, ctx: FaultContext<'_>, others: &[Fault]) -> Result<Prepared, Error>;
+    async fn apply(&self, ctx: FaultContext<'_>) -> Result<Applied, Error>;
     /// Keeps the fault in force, and looks for its harm.
-    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect>;
+    async fn confirm(&self, ctx: FaultContext<'_>) -> Result<Effect, Error>;
     /// Reads what the fault has done so far, also while it is being undone. Changes nothing.
-    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace>;
-    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone>;
+    async fn inspect(&self, ctx: FaultContext<'_>) -> Result<Trace, Error>;
+    async fn undo(&self, ctx: FaultContext<'_>) -> Result<Undone, Error>;
 
-    fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
-        Box::pin(async move { ctx.recovery() })
+    async fn recovery(&self, ctx: FaultContext<'_>) -> Result<Recovery, Error> {
+        ctx.recovery()
     }
 
     /// Whether it is time for this replacement to become a victim.
@@ -183,14 +183,7 @@ pub trait Injector: Sync {
 }
 
 pub fn injector(fault_type: FaultType) -> &'static dyn Injector {
-    match fault_type {
-        FaultType::Patch | FaultType::BadImage | FaultType::BadCommand | FaultType::MemoryLimit => &patch::PatchFault,
-        FaultType::Overload => &overload::Overload,
-        FaultType::NodeNotReady => &node_not_ready::NodeNotReady,
-        FaultType::OomKill | FaultType::CrashLoop | FaultType::CpuStress => &process::ProcessFault,
-        FaultType::PodKill => &pod_kill::PodKill,
-        FaultType::Partition => &partition::Partition,
-    }
+    fault_type.kind().injector
 }
 
 /// For a Fault whose undo is over, and recorded as such.

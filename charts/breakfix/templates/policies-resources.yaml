@@ -9,7 +9,7 @@
     - name: targetNamespace
       expression: "variables.target.kind == 'Node' ? '' : variables.target.?namespace.orValue(request.namespace)"
     - name: hitsPods
-      expression: object.spec.type in ['oom-kill', 'crash-loop', 'pod-kill', 'cpu-stress', 'partition']
+      expression: {{ include "breakfix.faultHitsPods" . }}
   validations:
     - message: only a Fault in {{ .Release.Namespace }} may name a node or another namespace
       reason: Forbidden

@@ -4,7 +4,10 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::{
-    faults::crd::{FaultSpec, FaultType, MAX_VICTIMS, TargetKind},
+    faults::{
+        crd::{FaultSpec, FaultType, MAX_VICTIMS, TargetKind, validation::Types},
+        descriptor::Parameter,
+    },
     objects::kinds::Kind,
     util::{
         input::{self, Invalid},
@@ -34,34 +37,34 @@ pub struct SpecArgs {
     /// Picks the pods [default: 0]
     #[arg(long, allow_negative_numbers = true)]
     seed: Option<i64>,
-    /// The container [default: the one that kubectl would pick]
+    #[arg(help = help(Parameter::Container, "the container [default: the one that kubectl would pick]"))]
     #[arg(short, long)]
     container: Option<String>,
-    /// For partition: the other side, as deployment/db
+    #[arg(help = help(Parameter::Peer, "the other side, as deployment/db"))]
     #[arg(long, value_name = "TARGET", value_parser = named)]
     peer: Option<Value>,
-    /// For partition: the other side, by its labels
+    #[arg(help = help(Parameter::Peer, "the other side, by its labels"))]
     #[arg(long, value_name = "SELECTOR", conflicts_with = "peer")]
     peer_selector: Option<String>,
-    /// For cpu-stress: how many threads spin [default: 1]
+    #[arg(help = help(Parameter::Cores, "how many threads spin [default: 1]"))]
     #[arg(long)]
     cores: Option<u8>,
-    /// For memory-limit [default: 8Mi]
+    #[arg(help = help(Parameter::Memory, "the limit [default: 8Mi]"))]
     #[arg(long, value_name = "QUANTITY")]
     memory: Option<String>,
-    /// For pod-kill: how long a replacement lives [default: 10s]
+    #[arg(help = help(Parameter::Interval, "how long a replacement lives [default: 10s]"))]
     #[arg(long, value_name = "DURATION")]
     interval: Option<HumanDuration>,
-    /// For patch: a strategic merge patch, in JSON or YAML
+    #[arg(help = help(Parameter::Patch, "a strategic merge patch, in JSON or YAML"))]
     #[arg(short, long, value_parser = one_object)]
     patch: Option<Value>,
-    /// For overload: requests a second
+    #[arg(help = help(Parameter::Load, "requests a second"))]
     #[arg(long)]
     rate: Option<u8>,
-    /// For overload [default: 80]
+    #[arg(help = help(Parameter::Load, "the port [default: 80]"))]
     #[arg(long, requires = "rate")]
     port: Option<u16>,
-    /// For overload [default: /]
+    #[arg(help = help(Parameter::Load, "the path [default: /]"))]
     #[arg(long, requires = "rate")]
     path: Option<String>,
     /// End early if too few requests to this Service are served; repeatable
@@ -115,12 +118,6 @@ fn http_condition(text: &str) -> Result<Value, String> {
 impl SpecArgs {
     /// What is left unchecked here, the API server checks by the CRD's rules.
     pub fn into_spec(self) -> Result<FaultSpec, Invalid> {
-        if (self.fault_type == FaultType::Patch) != self.patch.is_some() {
-            return Err(Invalid::new(
-                "--patch",
-                "the kind patch needs this, and no other takes it",
-            ));
-        }
         let pods = |selector: String| json!({"kind": TargetKind::Pod, "selector": selector});
         let health = self.abort_health.iter().map(|text| match text.split_once('/') {
             Some((namespace, name)) => json!({"workload": name, "namespace": namespace}),
@@ -131,15 +128,28 @@ impl SpecArgs {
             .iter_mut()
             .for_each(|condition| condition["below"] = self.abort_below.into());
         let (port, path) = (self.port.unwrap_or(80), self.path.unwrap_or("/".to_owned()));
-        input::decode(&json!({
+        let spec: FaultSpec = input::decode(&json!({
             "type": self.fault_type, "target": self.target.or(self.selector.map(pods)), "duration": self.duration,
             "count": self.count, "percent": self.percent, "seed": self.seed, "container": self.container,
             "peer": self.peer.or(self.peer_selector.map(pods)), "cores": self.cores, "memory": self.memory,
             "interval": self.interval, "patch": self.patch, "abortWhen": conditions, "dryRun": self.dry_run,
             "allowRepairs": self.allow_repairs,
             "load": self.rate.map(|rate| json!({"requestsPerSecond": rate, "port": port, "path": path})),
-        }))
+        }))?;
+        spec.check_against_its_type().map_err(|invalid| {
+            let argument = match invalid.field.as_str() {
+                "target.kind" => "TARGET".to_owned(),
+                "load" => "--rate".to_owned(),
+                field => format!("--{field}"),
+            };
+            Invalid::new(&argument, invalid.message)
+        })?;
+        Ok(spec)
     }
+}
+
+fn help(parameter: Parameter, text: &str) -> String {
+    format!("For {}: {text}", Types::taking(parameter).names())
 }
 
 #[cfg(test)]
@@ -181,6 +191,9 @@ mod tests {
             ("oom-kill deploy/web --for 2", "not a duration"),
             ("oom-kill deploy/web --abort-http http://web", "web:8080/healthz"),
             ("patch deploy/web", "--patch"),
+            ("overload svc/web", "--rate"),
+            ("oom-kill deploy/web --cores 2", "only for: cpu-stress"),
+            ("node-not-ready deploy/web", "TARGET"),
             ("patch deploy/web -p [1]", "one object"),
         ] {
             let refusal = spec(line).unwrap_err();

@@ -1,6 +1,9 @@
 //! Whether a fault did what was asked of it, by its record alone.
 
-use crate::faults::crd::{ABORTED, Fault, FaultStatus, FaultType, INJECTED, OBSERVED, RECOVERED, REVERTED, TargetKind};
+use crate::faults::{
+    crd::{ABORTED, Fault, FaultStatus, INJECTED, OBSERVED, RECOVERED, REVERTED, TargetKind},
+    descriptor::Kills,
+};
 
 /// A line for each thing that the record does not show. Only a fault that was `awaited` must be over.
 pub fn shortfalls(fault: &Fault, awaited: bool) -> Vec<String> {
@@ -41,7 +44,7 @@ fn ran_its_course(fault: &Fault, status: &FaultStatus) -> bool {
     let spec = &fault.spec;
     // That pod's going is all that such a fault has to do.
     let kills_a_named_pod =
-        spec.r#type == FaultType::PodKill && spec.target.kind == TargetKind::Pod && spec.target.selector.is_none();
+        spec.r#type.kind().kills == Kills::Pod && spec.target.kind == TargetKind::Pod && spec.target.selector.is_none();
     let was_undone_on_time = status.conditions.get(REVERTED).is_some_and(|reverted| {
         reverted.reason == "Restored" && status.deadline.is_some_and(|due| reverted.last_transition_time >= due)
     });

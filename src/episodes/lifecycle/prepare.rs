@@ -61,7 +61,8 @@ fn breakable_workers(cluster: &Cluster) -> Vec<String> {
 /// Why this installation cannot play the scenario, if it cannot.
 pub fn unsupported(cluster: &Cluster, Scenario { spec, .. }: &Scenario) -> Option<String> {
     let may_change = |node: &Node| nodes::may_change(node, &cluster.settings.node).is_ok();
-    let needs_helper = |fault: &Value| input::decode(&fault["type"]).is_ok_and(FaultType::needs_helper);
+    let needs_helper =
+        |fault: &Value| input::decode(&fault["type"]).is_ok_and(|name: FaultType| name.kind().needs_helper);
     if spec.needs.contains(&Need::MetricsApi) && !cluster.usage.has_metrics_api() {
         Some("it needs metrics.k8s.io, from metrics-server or the chart value metricsApi.enabled".to_owned())
     } else if spec.faults.iter().any(needs_helper) && cluster.settings.helper_namespace.is_none() {

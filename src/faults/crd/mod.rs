@@ -7,12 +7,14 @@
 
 mod spec;
 mod status;
+pub mod validation;
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
 pub use spec::*;
 pub use status::*;
 
+pub use super::kinds::FaultType;
 use super::types::{ConditionView, FaultView};
 use crate::{
     objects::{labels, undo::record::Edit},

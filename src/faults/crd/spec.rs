@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::FaultStatus;
+use super::{FaultStatus, FaultType};
 use crate::{
     objects::{
         kinds::{self, Kind},
@@ -47,39 +47,15 @@ const SELECTOR: &str = r"^[A-Za-z0-9!][A-Za-z0-9._/=!,() -]*$";
 )]
 #[x_kube(
     validation = Rule::new("self == oldSelf").message("a Fault's spec is immutable"),
-    validation = Rule::new("(self.type == 'node-not-ready') == (self.target.kind == 'Node')")
-        .message("node-not-ready targets a Node, and no other type does"),
-    validation = Rule::new("self.type == 'overload' ? has(self.load) && self.target.kind == 'Service' : !has(self.load)")
-        .message("overload needs spec.load and a Service as its target, and no other type takes a load"),
     validation = Rule::new("duration(self.duration) >= duration('1s') && duration(self.duration) <= duration('2h')")
         .message("duration must be from 1s to 2h").field_path(".duration"),
-    validation = Rule::new("self.type in ['oom-kill', 'crash-loop', 'pod-kill', 'cpu-stress', 'partition'] ? \
-            self.target.kind in ['Deployment', 'StatefulSet', 'Pod'] : self.target.kind != 'Pod'")
-        .message("oom-kill, crash-loop, pod-kill, cpu-stress and partition target a Deployment, a StatefulSet or \
-            pods, and no other type targets pods").field_path(".target"),
-    validation = Rule::new("!(self.type in ['bad-image', 'bad-command', 'memory-limit']) || \
-            self.target.kind in ['Deployment', 'StatefulSet']")
-        .message("bad-image, bad-command and memory-limit target a Deployment or a StatefulSet").field_path(".target"),
-    validation = Rule::new("self.type in ['oom-kill', 'crash-loop', 'pod-kill', 'cpu-stress', 'partition'] || \
-            !has(self.count) && !has(self.percent) && !has(self.seed)")
-        .message("count, percent and seed are for the types that hit pods"),
     validation = Rule::new("!has(self.count) || !has(self.percent)").message("give count or percent, not both"),
-    validation = Rule::new("(self.type == 'partition') == has(self.peer)")
-        .message("partition needs a peer, and no other type takes one").field_path(".peer"),
     validation = Rule::new("!has(self.peer) || self.peer.kind in ['Deployment', 'StatefulSet', 'Pod'] && \
             !has(self.peer.__namespace__)")
-        .message("a peer is a Deployment, a StatefulSet or pods, in the target's namespace").field_path(".peer"),
-    validation = Rule::new("!has(self.container) || self.type in \
-            ['oom-kill', 'crash-loop', 'cpu-stress', 'bad-image', 'bad-command', 'memory-limit']")
-        .message("this type takes no container").field_path(".container"),
-    validation = Rule::new("!has(self.cores) || self.type == 'cpu-stress'")
-        .message("only cpu-stress takes cores").field_path(".cores"),
-    validation = Rule::new("!has(self.memory) || self.type == 'memory-limit'")
-        .message("only memory-limit takes memory").field_path(".memory"),
-    validation = Rule::new("!has(self.interval) || self.type == 'pod-kill' && duration(self.interval) >= duration('1s')")
-        .message("only pod-kill takes an interval, of 1s or more").field_path(".interval")
+        .message("a peer is a Deployment, a StatefulSet or pods, in the target's namespace").field_path(".peer")
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(transform = super::validation::add_rules)]
 pub struct FaultSpec {
     pub r#type: FaultType,
     pub target: Target,
@@ -150,31 +126,6 @@ pub struct Load {
     pub path: String,
     #[schemars(range(min = 1, max = 200))]
     pub requests_per_second: i32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum FaultType {
-    Patch,
-    NodeNotReady,
-    Overload,
-    OomKill,
-    CrashLoop,
-    PodKill,
-    CpuStress,
-    Partition,
-    BadImage,
-    BadCommand,
-    MemoryLimit,
-}
-
-impl FaultType {
-    pub fn needs_helper(self) -> bool {
-        matches!(
-            self,
-            Self::NodeNotReady | Self::OomKill | Self::CrashLoop | Self::CpuStress | Self::Partition
-        )
-    }
 }
 
 impl fmt::Display for FaultType {

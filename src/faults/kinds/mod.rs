@@ -1,8 +1,48 @@
-//! One file for each type of fault, with its apply and its undo side by side.
+//! One file for each kind of fault, with its description, its apply and its undo side by side.
 
+mod bad_command;
+mod bad_image;
+mod cpu_stress;
+mod crash_loop;
+mod memory_limit;
 pub mod node_not_ready;
+mod oom_kill;
 pub mod overload;
-pub mod partition;
-pub mod patch;
-pub mod pod_kill;
-pub mod process;
+mod partition;
+mod patch;
+mod pod_kill;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::descriptor::FaultKind;
+
+macro_rules! register {
+    ($($name:ident => $module:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum FaultType { $($name),* }
+
+        impl FaultType {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub fn kind(self) -> &'static FaultKind {
+                match self { $(Self::$name => &$module::KIND),* }
+            }
+        }
+    };
+}
+
+register! {
+    Patch => patch,
+    NodeNotReady => node_not_ready,
+    Overload => overload,
+    OomKill => oom_kill,
+    CrashLoop => crash_loop,
+    PodKill => pod_kill,
+    CpuStress => cpu_stress,
+    Partition => partition,
+    BadImage => bad_image,
+    BadCommand => bad_command,
+    MemoryLimit => memory_limit,
+}

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use async_trait::async_trait;
 use futures::future::select_ok;
 use http::Request;
 use kube::ResourceExt;
@@ -18,8 +19,9 @@ use tokio::task::{AbortHandle, JoinSet};
 use crate::{
     checks::traffic,
     faults::{
-        Applied, Attempt, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
+        Applied, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, Load, Undo},
+        descriptor::{AuthorRight, FaultKind, Kills, Parameter, Targets, WithoutServer},
         guards,
         rules::{harm, recovery::Recovery},
         trace::Harm,
@@ -35,7 +37,19 @@ const COUNT_KEPT: Duration = Duration::from_secs(60);
 /// Before the load, a second apart: a new Service takes a moment to be routed.
 const FIRST_TRIES: u64 = 4;
 
-pub struct Overload;
+pub static KIND: FaultKind = FaultKind {
+    targets: Targets::Service,
+    author_right: AuthorRight::PatchTarget,
+    needs_helper: false,
+    parameters: &[Parameter::Load],
+    kills: Kills::Nothing,
+    effect: "Sends the requests described by `load: {port, path, requestsPerSecond}`",
+    observed_when: "Ten requests have failed",
+    if_the_server_dies: WithoutServer::Stops,
+    injector: &Overload,
+};
+
+struct Overload;
 
 /// The streams under way, by their Fault's UID.
 #[derive(Default)]
@@ -47,47 +61,44 @@ struct Stream {
     failures: Arc<AtomicU32>,
 }
 
+#[async_trait]
 impl Injector for Overload {
-    fn prepare<'a>(&self, ctx: FaultContext<'a>, _: &'a [Fault]) -> Attempt<'a, Prepared> {
-        Box::pin(async move {
-            let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
-            let service = harm::service(name, ctx.snapshot()?).ok_or(Error::Refused(format!("no Service {name}")))?;
-            let url = traffic::service_url(service, load.port, &load.path).map_err(Error::Refused)?;
-            if ctx.policy().needs_an_answer_first {
-                let refusal = |why| {
-                    format!(
-                        "{} even without load, so no harm could be shown",
-                        failure(name, &load, why)
-                    )
-                };
-                first_answer(&url).await.map_err(|why| Error::Refused(refusal(why)))?;
-            }
-            let undo = Undo {
-                target_uid: service.uid().unwrap_or_default(),
-                changes: Vec::new(),
+    async fn prepare(&self, ctx: FaultContext<'_>, _: &[Fault]) -> Result<Prepared, Error> {
+        let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
+        let service = harm::service(name, ctx.snapshot()?).ok_or(Error::Refused(format!("no Service {name}")))?;
+        let url = traffic::service_url(service, load.port, &load.path).map_err(Error::Refused)?;
+        if ctx.policy().needs_an_answer_first {
+            let refusal = |why| {
+                format!(
+                    "{} even without load, so no harm could be shown",
+                    failure(name, &load, why)
+                )
             };
-            Ok(Prepared {
-                undo,
-                ..Prepared::default()
-            })
+            first_answer(&url).await.map_err(|why| Error::Refused(refusal(why)))?;
+        }
+        let undo = Undo {
+            target_uid: service.uid().unwrap_or_default(),
+            changes: Vec::new(),
+        };
+        Ok(Prepared {
+            undo,
+            ..Prepared::default()
         })
     }
 
-    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
-        Box::pin(async move { keep_sending(ctx).map(|_| Applied::Done) })
+    async fn apply(&self, ctx: FaultContext<'_>) -> Result<Applied, Error> {
+        keep_sending(ctx).map(|_| Applied::Done)
     }
 
     /// Also starts the stream again after a restart of the server.
-    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
-        Box::pin(async move {
-            if ctx.policy().ends_with_target && ctx.target_is_gone().await? {
-                return Ok(Effect::TargetGone);
-            }
-            Ok(evidence(keep_sending(ctx)?).map_or(Effect::NotYet, Effect::Observed))
-        })
+    async fn confirm(&self, ctx: FaultContext<'_>) -> Result<Effect, Error> {
+        if ctx.policy().ends_with_target && ctx.target_is_gone().await? {
+            return Ok(Effect::TargetGone);
+        }
+        Ok(evidence(keep_sending(ctx)?).map_or(Effect::NotYet, Effect::Observed))
     }
 
-    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
+    async fn inspect(&self, ctx: FaultContext<'_>) -> Result<Trace, Error> {
         let uid = ctx.fault.uid().unwrap_or_default();
         let failures = ctx
             .streams
@@ -103,38 +114,36 @@ impl Injector for Overload {
                 harm: Harm::seen_or(evidence(failures), &missing),
             }
         });
-        Box::pin(async { Ok(trace.unwrap_or_default()) })
+        Ok(trace.unwrap_or_default())
     }
 
-    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
+    async fn undo(&self, ctx: FaultContext<'_>) -> Result<Undone, Error> {
         if let Some(stream) = ctx.streams.0.lock().remove(&ctx.fault.uid().unwrap_or_default()) {
             stream.task.abort();
         }
-        Box::pin(ctx.nothing_to_restore())
+        ctx.nothing_to_restore().await
     }
 
-    fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
-        Box::pin(async move {
-            if let unhealthy @ Recovery::NotYet(_) = ctx.recovery()? {
-                return Ok(unhealthy);
-            }
-            // A request takes the same permission as the load did.
-            match guards::check_author(ctx).await.and(guards::check_still_offered(ctx)) {
-                Err(Error::Refused(why)) => return Ok(Recovery::NothingToJudge(why)),
-                outcome => outcome?,
-            }
-            let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
-            let service = harm::service(name, ctx.snapshot()?).ok_or_else(|| format!("no Service {name}"));
-            Ok(
-                match service.and_then(|service| traffic::service_url(service, load.port, &load.path)) {
-                    Ok(url) => ask(url).await.map_or_else(
-                        |why| Recovery::NotYet(failure(name, &load, why)),
-                        |()| Recovery::Recovered,
-                    ),
-                    Err(why) => Recovery::NothingToJudge(why),
-                },
-            )
-        })
+    async fn recovery(&self, ctx: FaultContext<'_>) -> Result<Recovery, Error> {
+        if let unhealthy @ Recovery::NotYet(_) = ctx.recovery()? {
+            return Ok(unhealthy);
+        }
+        // A request takes the same permission as the load did.
+        match guards::check_author(ctx).await.and(guards::check_still_offered(ctx)) {
+            Err(Error::Refused(why)) => return Ok(Recovery::NothingToJudge(why)),
+            outcome => outcome?,
+        }
+        let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
+        let service = harm::service(name, ctx.snapshot()?).ok_or_else(|| format!("no Service {name}"));
+        Ok(
+            match service.and_then(|service| traffic::service_url(service, load.port, &load.path)) {
+                Ok(url) => ask(url).await.map_or_else(
+                    |why| Recovery::NotYet(failure(name, &load, why)),
+                    |()| Recovery::Recovered,
+                ),
+                Err(why) => Recovery::NothingToJudge(why),
+            },
+        )
     }
 }
 

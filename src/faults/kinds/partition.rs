@@ -4,6 +4,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use async_trait::async_trait;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::{
     ResourceExt,
@@ -13,8 +14,9 @@ use serde_json::json;
 
 use crate::{
     faults::{
-        Applied, Attempt, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
+        Applied, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, Target, Victim},
+        descriptor::{AuthorRight, FaultKind, Kills, Parameter, Targets, WithoutServer},
         helper::{self, PEERS, Peers, Task},
         pods,
         rules::victims,
@@ -28,60 +30,63 @@ const MAX_PROBES: usize = 3;
 /// For a peer that declares none. A refusal shows a path as well as an answer does.
 const DISCARD_PORT: u16 = 9;
 
-pub struct Partition;
+pub static KIND: FaultKind = FaultKind {
+    targets: Targets::Pods,
+    author_right: AuthorRight::DeletePods,
+    needs_helper: true,
+    parameters: &[Parameter::Peer],
+    kills: Kills::Nothing,
+    effect: "Drops all packets to and from the `peer` pods and their Services' addresses",
+    observed_when: "A peer that answered before no longer answers",
+    if_the_server_dies: WithoutServer::EndsOnTime,
+    injector: &Partition,
+};
 
+struct Partition;
+
+#[async_trait]
 impl Injector for Partition {
-    fn prepare<'a>(&self, ctx: FaultContext<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
-        Box::pin(async move {
-            let prepared = pods::prepare(ctx, others, |victim| task(victim).map(drop))?;
-            let peer = peer(ctx)?;
-            victims::pods_of(peer, ctx.snapshot()?).map_err(Error::Refused)?;
-            if peers(peer, &prepared.victims, ctx.snapshot()?)
-                .map_err(Error::Refused)?
-                .addresses
-                .is_empty()
-            {
-                let why = format!("no pod among {peer} has an address of its own and is not itself a victim");
-                return Err(Error::Refused(why));
-            }
-            Ok(prepared)
+    async fn prepare(&self, ctx: FaultContext<'_>, others: &[Fault]) -> Result<Prepared, Error> {
+        let prepared = pods::prepare(ctx, others, |victim| task(victim).map(drop))?;
+        let peer = peer(ctx)?;
+        victims::pods_of(peer, ctx.snapshot()?).map_err(Error::Refused)?;
+        if peers(peer, &prepared.victims, ctx.snapshot()?)
+            .map_err(Error::Refused)?
+            .addresses
+            .is_empty()
+        {
+            let why = format!("no pod among {peer} has an address of its own and is not itself a victim");
+            return Err(Error::Refused(why));
+        }
+        Ok(prepared)
+    }
+
+    async fn apply(&self, ctx: FaultContext<'_>) -> Result<Applied, Error> {
+        Ok(if pods::is_target_gone(ctx).await? {
+            Applied::TargetGone
+        } else {
+            helper::progress(&keep_cut(ctx).await?)
         })
     }
 
-    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
-        Box::pin(async move {
-            Ok(if pods::is_target_gone(ctx).await? {
-                Applied::TargetGone
-            } else {
-                helper::progress(&keep_cut(ctx).await?)
-            })
-        })
+    async fn confirm(&self, ctx: FaultContext<'_>) -> Result<Effect, Error> {
+        if pods::is_target_gone(ctx).await? {
+            return Ok(Effect::TargetGone);
+        }
+        let seen = keep_cut(ctx)
+            .await?
+            .iter()
+            .find_map(|(victim, helper)| harm(&victim.name_any(), helper));
+        Ok(seen.map_or(Effect::NotYet, Effect::Observed))
     }
 
-    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
-        Box::pin(async move {
-            if pods::is_target_gone(ctx).await? {
-                return Ok(Effect::TargetGone);
-            }
-            let seen = keep_cut(ctx)
-                .await?
-                .iter()
-                .find_map(|(victim, helper)| harm(&victim.name_any(), helper));
-            Ok(seen.map_or(Effect::NotYet, Effect::Observed))
-        })
-    }
-
-    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
+    async fn inspect(&self, ctx: FaultContext<'_>) -> Result<Trace, Error> {
         let missing = "no peer that answered before the cut stopped answering";
-        Box::pin(helper::inspect(
-            ctx,
-            |victim, helper| harm(&victim.name, helper),
-            missing,
-        ))
+        helper::inspect(ctx, |victim, helper| harm(&victim.name, helper), missing).await
     }
 
-    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
-        Box::pin(helper::delete_helpers(ctx))
+    async fn undo(&self, ctx: FaultContext<'_>) -> Result<Undone, Error> {
+        helper::delete_helpers(ctx).await
     }
 }
 

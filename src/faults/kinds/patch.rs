@@ -2,8 +2,9 @@
 
 use std::{net::IpAddr, time::Duration};
 
+use async_trait::async_trait;
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::{Namespace, PodTemplateSpec};
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams, Patch, PatchParams, ValidationDirective},
@@ -17,164 +18,175 @@ use crate::{
         undo::{Progress, Undoer},
     },
     faults::{
-        Applied, Attempt, Effect, Error, FaultContext, Injector, Prepared, TARGET_GONE, Trace, Undone,
-        crd::{Fault, INJECTED, OBSERVED, Reverting, TargetKind, Undo},
+        Applied, Effect, Error, FaultContext, Injector, Prepared, TARGET_GONE, Trace, Undone,
+        crd::{Fault, FaultSpec, INJECTED, OBSERVED, Reverting, TargetKind, Undo},
+        descriptor::{AuthorRight, FaultKind, Kills, Parameter, Targets, WithoutServer},
         helper,
-        rules::{blast_radius, harm, recovery::Recovery, shorthands},
+        rules::{blast_radius, harm, recovery::Recovery},
         trace::Harm,
         undo_right,
     },
     objects::undo::{self, changes, irreversible, pods},
-    util::{clock::Time, input},
+    util::{clock::Time, error::Refusal, input},
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
 const NEVER_APPLIED: &str = "NeverApplied";
 
-pub struct PatchFault;
+pub static KIND: FaultKind = FaultKind {
+    targets: Targets::Object,
+    author_right: AuthorRight::PatchTarget,
+    needs_helper: false,
+    parameters: &[Parameter::Patch],
+    kills: Kills::Nothing,
+    effect: "Applies `patch`, a strategic merge patch",
+    observed_when: "A new pod fails, replicas are lost, or the Service stops serving",
+    if_the_server_dies: WithoutServer::IsUndoneOnReturn,
+    injector: &PatchFault { patch: as_written },
+};
 
+/// Also the injector of the kinds that stand for one patch of a pod template.
+pub struct PatchFault {
+    /// Is given the target's pod template, which is empty if it has none.
+    pub patch: fn(&FaultSpec, &PodTemplateSpec) -> Result<Value, Refusal>,
+}
+
+fn as_written(spec: &FaultSpec, _: &PodTemplateSpec) -> Result<Value, Refusal> {
+    let missing = || Refusal::new("a fault of type patch needs spec.patch");
+    spec.patch.clone().ok_or_else(missing)
+}
+
+#[async_trait]
 impl Injector for PatchFault {
-    fn prepare<'a>(&self, ctx: FaultContext<'a>, _: &'a [Fault]) -> Attempt<'a, Prepared> {
-        Box::pin(async move {
-            let (target, snapshot, before) = (&ctx.fault.spec.target, ctx.snapshot()?, find(ctx).await?);
-            let after = send_patch(ctx, &before, PatchParams::default().dry_run()).await?;
-            let changes = changes::between(&content(&before), &content(&after));
-            if changes.is_empty() {
-                return Err(Error::Refused("the patch changes nothing".to_owned()));
-            }
-            let (kind, old, new) = (target.kind.kind(), json!(before), json!(after));
-            if ctx.policy().must_be_reversible {
-                irreversible::check(kind, &old, &new)?;
-            }
-            blast_radius::check(kind, &old, &new, snapshot, ctx.cap()?).map_err(Error::Refused)?;
-            let mut baseline = harm::baseline(target, snapshot);
-            if target.kind == TargetKind::Service {
-                let ports = before.data["spec"]["ports"].as_array().into_iter().flatten();
-                let ports: Vec<i32> = ports
-                    .filter_map(|port| port["port"].as_i64()?.try_into().ok())
-                    .collect();
-                baseline.ports = open_ports(&before, &ports).await;
-            }
-            let undo = Undo {
-                target_uid: before.uid().unwrap_or_default(),
-                changes,
-            };
-            Ok(Prepared {
-                undo,
-                victims: Vec::new(),
-                baseline: Some(baseline),
-            })
+    async fn prepare(&self, ctx: FaultContext<'_>, _: &[Fault]) -> Result<Prepared, Error> {
+        let (target, snapshot, before) = (&ctx.fault.spec.target, ctx.snapshot()?, find(ctx).await?);
+        let after = send_patch(self, ctx, &before, PatchParams::default().dry_run()).await?;
+        let changes = changes::between(&content(&before), &content(&after));
+        if changes.is_empty() {
+            return Err(Error::Refused("the patch changes nothing".to_owned()));
+        }
+        let (kind, old, new) = (target.kind.kind(), json!(before), json!(after));
+        if ctx.policy().must_be_reversible {
+            irreversible::check(kind, &old, &new)?;
+        }
+        blast_radius::check(kind, &old, &new, snapshot, ctx.cap()?).map_err(Error::Refused)?;
+        let mut baseline = harm::baseline(target, snapshot);
+        if target.kind == TargetKind::Service {
+            let ports = before.data["spec"]["ports"].as_array().into_iter().flatten();
+            let ports: Vec<i32> = ports
+                .filter_map(|port| port["port"].as_i64()?.try_into().ok())
+                .collect();
+            baseline.ports = open_ports(&before, &ports).await;
+        }
+        let undo = Undo {
+            target_uid: before.uid().unwrap_or_default(),
+            changes,
+        };
+        Ok(Prepared {
+            undo,
+            victims: Vec::new(),
+            baseline: Some(baseline),
         })
     }
 
-    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
-        Box::pin(async move {
-            let Some(target) = ctx.original().await? else {
-                return Ok(Applied::TargetGone);
-            };
-            let recorded = ctx.record().changes;
-            if recorded.iter().all(|change| changes::holds(change, &content(&target))) {
-                return Ok(Applied::Done);
-            }
-            let after = send_patch(ctx, &target, PatchParams::default().dry_run()).await?;
-            if changes::between(&content(&target), &content(&after)) != recorded {
-                return Err(Error::Refused(
-                    "the target changed after its undo was recorded".to_owned(),
-                ));
-            }
-            undo_right::acquire(ctx).await?;
-            let field_manager = Some(ctx.policy().field_manager.to_owned());
-            send_patch(
-                ctx,
-                &target,
-                PatchParams {
-                    field_manager,
-                    ..PatchParams::default()
-                },
-            )
-            .await?;
-            Ok(Applied::Done)
-        })
+    async fn apply(&self, ctx: FaultContext<'_>) -> Result<Applied, Error> {
+        let Some(target) = ctx.original().await? else {
+            return Ok(Applied::TargetGone);
+        };
+        let recorded = ctx.record().changes;
+        if recorded.iter().all(|change| changes::holds(change, &content(&target))) {
+            return Ok(Applied::Done);
+        }
+        let after = send_patch(self, ctx, &target, PatchParams::default().dry_run()).await?;
+        if changes::between(&content(&target), &content(&after)) != recorded {
+            return Err(Error::Refused(
+                "the target changed after its undo was recorded".to_owned(),
+            ));
+        }
+        undo_right::acquire(ctx).await?;
+        let field_manager = Some(ctx.policy().field_manager.to_owned());
+        send_patch(
+            self,
+            ctx,
+            &target,
+            PatchParams {
+                field_manager,
+                ..PatchParams::default()
+            },
+        )
+        .await?;
+        Ok(Applied::Done)
     }
 
-    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
-        Box::pin(async move {
-            let harm = harm_so_far(ctx)?;
-            if !ctx.policy().ends_with_target {
-                return Ok(harm.map_or(Effect::NotYet, Effect::Observed));
-            }
-            let Some(target) = ctx.original().await?.filter(|target| still_holds(ctx, target)) else {
-                return Ok(Effect::TargetGone);
-            };
-            let harm = match harm {
-                None if !ctx.fault.holds(OBSERVED) => closed_port(ctx, &target).await,
-                seen => seen,
-            };
-            Ok(harm.map_or(Effect::NotYet, Effect::Observed))
-        })
+    async fn confirm(&self, ctx: FaultContext<'_>) -> Result<Effect, Error> {
+        let harm = harm_so_far(ctx)?;
+        if !ctx.policy().ends_with_target {
+            return Ok(harm.map_or(Effect::NotYet, Effect::Observed));
+        }
+        let Some(target) = ctx.original().await?.filter(|target| still_holds(ctx, target)) else {
+            return Ok(Effect::TargetGone);
+        };
+        let harm = match harm {
+            None if !ctx.fault.holds(OBSERVED) => closed_port(ctx, &target).await,
+            seen => seen,
+        };
+        Ok(harm.map_or(Effect::NotYet, Effect::Observed))
     }
 
     /// Only while the change holds: later trouble could be the undo's, or that of whoever took the change away.
-    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
-        Box::pin(async move {
-            if let Some(reverting) = reverting(ctx) {
-                return Ok(Trace {
-                    was_applied: reverting.was_in_force,
-                    ..Trace::default()
-                });
-            }
-            let Some(changed) = ctx.original().await?.filter(|found| still_holds(ctx, found)) else {
-                return Ok(Trace::default());
-            };
-            let (target, snapshot, now) = (&ctx.fault.spec.target, ctx.snapshot()?, Time::now());
-            let evidence = match harm_so_far(ctx)? {
-                None => closed_port(ctx, &changed).await,
-                seen => seen,
-            };
-            let edits = Vec::from_iter(ctx.fault.edit());
-            let missing = harm::why_none(target, snapshot, |found| pods::read_a_changed_value(found, &edits, now));
-            Ok(Trace {
-                harm: Harm::seen_or(evidence, missing),
+    async fn inspect(&self, ctx: FaultContext<'_>) -> Result<Trace, Error> {
+        if let Some(reverting) = reverting(ctx) {
+            return Ok(Trace {
+                was_applied: reverting.was_in_force,
                 ..Trace::default()
-            })
+            });
+        }
+        let Some(changed) = ctx.original().await?.filter(|found| still_holds(ctx, found)) else {
+            return Ok(Trace::default());
+        };
+        let (target, snapshot, now) = (&ctx.fault.spec.target, ctx.snapshot()?, Time::now());
+        let evidence = match harm_so_far(ctx)? {
+            None => closed_port(ctx, &changed).await,
+            seen => seen,
+        };
+        let edits = Vec::from_iter(ctx.fault.edit());
+        let missing = harm::why_none(target, snapshot, |found| pods::read_a_changed_value(found, &edits, now));
+        Ok(Trace {
+            harm: Harm::seen_or(evidence, missing),
+            ..Trace::default()
         })
     }
 
-    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
-        Box::pin(async move {
-            // A Fault of a newer release is undone as a patch, and may have helpers too.
-            match helper::delete_helpers(ctx).await? {
-                waiting @ Undone::Waiting(_) => Ok(waiting),
-                _ => undo_changes(ctx).await,
-            }
-        })
+    async fn undo(&self, ctx: FaultContext<'_>) -> Result<Undone, Error> {
+        // A Fault of a newer release is undone as a patch, and may have helpers too.
+        match helper::delete_helpers(ctx).await? {
+            waiting @ Undone::Waiting(_) => Ok(waiting),
+            _ => undo_changes(ctx).await,
+        }
     }
 
-    fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
-        Box::pin(async move {
-            let had_open_ports = !ctx.baseline().ports.is_empty();
-            if had_open_ports
-                && let Some(service) = ctx.original().await?
-                && let Some(closed) = closed_port(ctx, &service).await
-            {
-                return Ok(Recovery::NotYet(closed));
-            }
-            let (edits, pods) = (Vec::from_iter(ctx.fault.edit()), &ctx.snapshot()?.pods);
-            let restored_at = reverting(ctx)
-                .and_then(|reverting| reverting.restored)
-                .map(|restored| restored.at);
-            let stale =
-                restored_at.and_then(|at| pods.iter().find(|found| pods::read_a_changed_value(found, &edits, at)));
-            if let Some(stale) = stale {
-                return Ok(Recovery::NotYet(format!(
-                    "pod {} started on the changed value",
-                    stale.name_any()
-                )));
-            }
-            Ok(match ctx.recovery()? {
-                Recovery::NothingToJudge(_) if had_open_ports => Recovery::Recovered,
-                verdict => verdict,
-            })
+    async fn recovery(&self, ctx: FaultContext<'_>) -> Result<Recovery, Error> {
+        let had_open_ports = !ctx.baseline().ports.is_empty();
+        if had_open_ports
+            && let Some(service) = ctx.original().await?
+            && let Some(closed) = closed_port(ctx, &service).await
+        {
+            return Ok(Recovery::NotYet(closed));
+        }
+        let (edits, pods) = (Vec::from_iter(ctx.fault.edit()), &ctx.snapshot()?.pods);
+        let restored_at = reverting(ctx)
+            .and_then(|reverting| reverting.restored)
+            .map(|restored| restored.at);
+        let stale = restored_at.and_then(|at| pods.iter().find(|found| pods::read_a_changed_value(found, &edits, at)));
+        if let Some(stale) = stale {
+            return Ok(Recovery::NotYet(format!(
+                "pod {} started on the changed value",
+                stale.name_any()
+            )));
+        }
+        Ok(match ctx.recovery()? {
+            Recovery::NothingToJudge(_) if had_open_ports => Recovery::Recovered,
+            verdict => verdict,
         })
     }
 }
@@ -271,14 +283,14 @@ fn still_holds(ctx: FaultContext<'_>, target: &DynamicObject) -> bool {
 
 /// Only onto the version that was read.
 async fn send_patch(
+    kind: &PatchFault,
     ctx: FaultContext<'_>,
     onto: &DynamicObject,
     mut params: PatchParams,
 ) -> Result<DynamicObject, Error> {
     let template = serde_json::from_value(onto.data["spec"]["template"].clone()).unwrap_or_default();
-    let shorthand = shorthands::patch(&ctx.fault.spec, &template).map_err(Error::Refused)?;
-    let Some(Value::Object(mut patch)) = shorthand.or_else(|| ctx.fault.spec.patch.clone()) else {
-        return Err(Error::Refused("a fault of type patch needs spec.patch".to_owned()));
+    let Value::Object(mut patch) = (kind.patch)(&ctx.fault.spec, &template)? else {
+        return Err(Error::Refused("spec.patch must be an object".to_owned()));
     };
     let Value::Object(metadata) = patch.entry("metadata").or_insert(json!({})) else {
         return Err(Error::Refused("spec.patch.metadata must be an object".to_owned()));

@@ -10,7 +10,10 @@ use kube::{
 };
 
 use crate::{
-    faults::crd::{FaultSpec, FaultType, MAX_VICTIMS, Target, TargetKind, Victim, VictimState},
+    faults::{
+        crd::{FaultSpec, FaultType, MAX_VICTIMS, Target, TargetKind, Victim, VictimState},
+        descriptor::Kills,
+    },
     objects::{
         health::{
             Workload,
@@ -153,10 +156,10 @@ fn would_be_lost(found: &Pod, fault_type: FaultType) -> bool {
         .spec
         .as_ref()
         .is_none_or(|spec| spec.restart_policy.as_deref() != Some("Never"));
-    match fault_type {
-        FaultType::PodKill => !has_a_controller,
-        FaultType::OomKill | FaultType::CrashLoop => !has_a_controller && !restarts,
-        _ => false,
+    match fault_type.kind().kills {
+        Kills::Pod => !has_a_controller,
+        Kills::Container => !has_a_controller && !restarts,
+        Kills::Nothing => false,
     }
 }
 

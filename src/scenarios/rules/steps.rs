@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::app::{self, Patch};
 use crate::{
     actions::types::Manifest,
-    faults::crd::{FaultSpec, FaultType, TargetKind},
+    faults::crd::FaultSpec,
     objects::{
         kinds::{self, Kind},
         nodes::AUTOSCALER_TAINTS,
@@ -113,24 +113,7 @@ impl Step {
 
 fn fault(written: &Value) -> Result<FaultSpec, Invalid> {
     let mut fault: FaultSpec = input::with_defaults(written, input::decode)?;
-    if (fault.r#type == FaultType::NodeNotReady) != (fault.target.kind == TargetKind::Node) {
-        return Err(Invalid::new(
-            "target.kind",
-            "node-not-ready targets a Node, and no other type does",
-        ));
-    }
-    if (fault.r#type == FaultType::Patch) != fault.patch.is_some() {
-        return Err(Invalid::new(
-            "patch",
-            "type patch needs this, and no other type takes it",
-        ));
-    }
-    if (fault.r#type == FaultType::Overload) != fault.load.is_some() {
-        return Err(Invalid::new(
-            "load",
-            "type overload needs this, and no other type takes it",
-        ));
-    }
+    fault.check_against_its_type()?;
     let patch = fault
         .patch
         .as_ref()

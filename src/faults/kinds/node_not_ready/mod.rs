@@ -6,6 +6,7 @@ mod control_traffic;
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
@@ -13,8 +14,9 @@ use serde_json::{Value, json};
 use self::control_traffic::ControlTraffic;
 use crate::{
     faults::{
-        Applied, Attempt, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
+        Applied, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, OBSERVED, Undo},
+        descriptor::{AuthorRight, FaultKind, Kills, Targets, WithoutServer},
         helper,
         rules::recovery::Recovery,
         trace::Harm,
@@ -31,113 +33,114 @@ pub const HELPER_GROUP: u32 = 64731;
 /// A node that stays away for this long after the cut has some other trouble.
 const RETURN_LIMIT: Duration = Duration::from_secs(120);
 
-pub struct NodeNotReady;
+pub static KIND: FaultKind = FaultKind {
+    targets: Targets::Node,
+    author_right: AuthorRight::PatchTarget,
+    needs_helper: true,
+    parameters: &[],
+    kills: Kills::Nothing,
+    effect: "Blocks traffic between the kubelet and the API server",
+    observed_when: "The node is NotReady",
+    if_the_server_dies: WithoutServer::EndsOnTime,
+    injector: &NodeNotReady,
+};
 
+struct NodeNotReady;
+
+#[async_trait]
 impl Injector for NodeNotReady {
-    fn prepare<'a>(&self, ctx: FaultContext<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
-        Box::pin(async move {
-            let target = guarded_node(ctx, others).await?;
-            ControlTraffic::find(ctx.cluster, &target).await?;
-            let target_uid = target.uid().unwrap_or_default();
-            Ok(Prepared {
-                undo: Undo {
-                    target_uid,
-                    changes: Vec::new(),
-                },
-                ..Prepared::default()
-            })
+    async fn prepare(&self, ctx: FaultContext<'_>, others: &[Fault]) -> Result<Prepared, Error> {
+        let target = guarded_node(ctx, others).await?;
+        ControlTraffic::find(ctx.cluster, &target).await?;
+        let target_uid = target.uid().unwrap_or_default();
+        Ok(Prepared {
+            undo: Undo {
+                target_uid,
+                changes: Vec::new(),
+            },
+            ..Prepared::default()
         })
     }
 
-    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
-        Box::pin(async move {
+    async fn apply(&self, ctx: FaultContext<'_>) -> Result<Applied, Error> {
+        if ctx.target_is_gone().await? {
+            return Ok(Applied::TargetGone);
+        }
+        let helper = match helper::list(ctx).await?.pop() {
+            Some(helper) => helper,
+            None => {
+                let traffic = ControlTraffic::find(ctx.cluster, &guarded_node(ctx, &[]).await?).await?;
+                helper::create(ctx, on_the_node(ctx, &traffic)).await?
+            }
+        };
+        helper::check(ctx, &helper)?;
+        Ok(if helper::has_applied(&helper) {
+            Applied::Done
+        } else {
+            Applied::Waiting("the helper is starting".to_owned())
+        })
+    }
+
+    async fn confirm(&self, ctx: FaultContext<'_>) -> Result<Effect, Error> {
+        let (name, uid) = (&ctx.fault.spec.target.name, Some(ctx.record().target_uid));
+        let target = ctx.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid);
+        let Some(target) = target else {
+            return Ok(Effect::TargetGone);
+        };
+        let helper = helper::list(ctx)
+            .await?
+            .pop()
+            .filter(|helper| !pod::is_terminating(helper));
+        helper::check(
+            ctx,
+            &helper.ok_or(Error::Refused("the helper pod was deleted".to_owned()))?,
+        )?;
+        match node::is_ready(target) {
+            false => Ok(Effect::Observed(format!("node {name} is NotReady"))),
+            true if ctx.fault.holds(OBSERVED) => Err(Error::Refused(format!("node {name} is Ready again"))),
+            true => Ok(Effect::NotYet),
+        }
+    }
+
+    async fn inspect(&self, ctx: FaultContext<'_>) -> Result<Trace, Error> {
+        let was_applied = helper::list(ctx).await?.iter().any(helper::has_applied);
+        let uid = Some(ctx.record().target_uid);
+        let lost = ctx
+            .snapshot()?
+            .nodes
+            .iter()
+            .find(|found| found.metadata.uid == uid && !node::is_ready(found));
+        let evidence = lost.map(|found| format!("node {} is NotReady", found.name_any()));
+        let harm = Harm::seen_or(evidence, "the cut ended before the node was marked NotReady");
+        Ok(Trace {
+            was_applied,
+            hit: Vec::new(),
+            harm,
+        })
+    }
+
+    async fn undo(&self, ctx: FaultContext<'_>) -> Result<Undone, Error> {
+        // A node that has gone has no kubelet to wait for.
+        helper::delete_helpers_within(
+            ctx,
             if ctx.target_is_gone().await? {
-                return Ok(Applied::TargetGone);
-            }
-            let helper = match helper::list(ctx).await?.pop() {
-                Some(helper) => helper,
-                None => {
-                    let traffic = ControlTraffic::find(ctx.cluster, &guarded_node(ctx, &[]).await?).await?;
-                    helper::create(ctx, on_the_node(ctx, &traffic)).await?
-                }
-            };
-            helper::check(ctx, &helper)?;
-            Ok(if helper::has_applied(&helper) {
-                Applied::Done
+                Duration::ZERO
             } else {
-                Applied::Waiting("the helper is starting".to_owned())
-            })
-        })
+                RETURN_LIMIT
+            },
+        )
+        .await
     }
 
-    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
-        Box::pin(async move {
-            let (name, uid) = (&ctx.fault.spec.target.name, Some(ctx.record().target_uid));
-            let target = ctx.snapshot()?.nodes.iter().find(|found| found.metadata.uid == uid);
-            let Some(target) = target else {
-                return Ok(Effect::TargetGone);
-            };
-            let helper = helper::list(ctx)
-                .await?
-                .pop()
-                .filter(|helper| !pod::is_terminating(helper));
-            helper::check(
-                ctx,
-                &helper.ok_or(Error::Refused("the helper pod was deleted".to_owned()))?,
-            )?;
-            match node::is_ready(target) {
-                false => Ok(Effect::Observed(format!("node {name} is NotReady"))),
-                true if ctx.fault.holds(OBSERVED) => Err(Error::Refused(format!("node {name} is Ready again"))),
-                true => Ok(Effect::NotYet),
-            }
-        })
-    }
-
-    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
-        Box::pin(async move {
-            let was_applied = helper::list(ctx).await?.iter().any(helper::has_applied);
-            let uid = Some(ctx.record().target_uid);
-            let lost = ctx
-                .snapshot()?
-                .nodes
-                .iter()
-                .find(|found| found.metadata.uid == uid && !node::is_ready(found));
-            let evidence = lost.map(|found| format!("node {} is NotReady", found.name_any()));
-            let harm = Harm::seen_or(evidence, "the cut ended before the node was marked NotReady");
-            Ok(Trace {
-                was_applied,
-                hit: Vec::new(),
-                harm,
-            })
-        })
-    }
-
-    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
-        Box::pin(async move {
-            // A node that has gone has no kubelet to wait for.
-            helper::delete_helpers_within(
-                ctx,
-                if ctx.target_is_gone().await? {
-                    Duration::ZERO
-                } else {
-                    RETURN_LIMIT
-                },
-            )
-            .await
-        })
-    }
-
-    fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
-        Box::pin(async move {
-            let name = &ctx.fault.spec.target.name;
-            Ok(
-                match ctx.snapshot()?.nodes.iter().find(|found| found.name_any() == *name) {
-                    None => Recovery::NothingToJudge(format!("node {name} has gone")),
-                    Some(found) if node::has_recovered(found) => Recovery::Recovered,
-                    Some(_) => Recovery::NotYet(format!("node {name} is NotReady, or still tainted as such")),
-                },
-            )
-        })
+    async fn recovery(&self, ctx: FaultContext<'_>) -> Result<Recovery, Error> {
+        let name = &ctx.fault.spec.target.name;
+        Ok(
+            match ctx.snapshot()?.nodes.iter().find(|found| found.name_any() == *name) {
+                None => Recovery::NothingToJudge(format!("node {name} has gone")),
+                Some(found) if node::has_recovered(found) => Recovery::Recovered,
+                Some(_) => Recovery::NotYet(format!("node {name} is NotReady, or still tainted as such")),
+            },
+        )
     }
 }
 

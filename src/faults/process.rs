@@ -1,14 +1,16 @@
-//! `oom-kill`, `crash-loop` and `cpu-stress`: a helper beside each victim acts on one container's processes.
+//! The injector of the kinds in which a helper beside each victim acts on one container's processes.
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use crate::{
     faults::{
-        Applied, Attempt, Effect, FaultContext, Injector, Prepared, Trace, Undone,
-        crd::{Fault, FaultSpec, FaultType, OBSERVED, Victim},
+        Applied, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
+        crd::{Fault, FaultSpec, OBSERVED, Victim},
+        descriptor::Kills,
         helper::{self, Task},
         pods,
         rules::{recovery::Recovery, victims},
@@ -22,65 +24,67 @@ const KILLED: i32 = 137;
 /// A kubelet reports a kill well within this.
 const KUBELET_LAG: Duration = Duration::from_secs(10);
 
-pub struct ProcessFault;
+pub struct ProcessFault {
+    /// What the helper does to the named container.
+    pub task: fn(&FaultSpec, String) -> Task,
+    /// For the record of a fault that ended without harm.
+    pub no_harm: &'static str,
+}
 
+impl ProcessFault {
+    fn task(&self, spec: &FaultSpec, victim: &Pod) -> Result<Task, String> {
+        let container = victims::container(spec.container.as_deref(), &victim.metadata, victim.spec.as_ref())?;
+        Ok((self.task)(spec, container))
+    }
+}
+
+#[async_trait]
 impl Injector for ProcessFault {
-    fn prepare<'a>(&self, ctx: FaultContext<'a>, others: &'a [Fault]) -> Attempt<'a, Prepared> {
-        Box::pin(async move { pods::prepare(ctx, others, |victim| task(&ctx.fault.spec, victim).map(drop)) })
+    async fn prepare(&self, ctx: FaultContext<'_>, others: &[Fault]) -> Result<Prepared, Error> {
+        pods::prepare(ctx, others, |victim| self.task(&ctx.fault.spec, victim).map(drop))
     }
 
-    fn apply<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Applied> {
-        Box::pin(async move {
-            if pods::is_target_gone(ctx).await? {
-                return Ok(Applied::TargetGone);
-            }
-            Ok(helper::progress(
-                &helper::ensure_helpers(ctx, |victim| task(&ctx.fault.spec, victim), &[]).await?,
-            ))
-        })
+    async fn apply(&self, ctx: FaultContext<'_>) -> Result<Applied, Error> {
+        if pods::is_target_gone(ctx).await? {
+            return Ok(Applied::TargetGone);
+        }
+        Ok(helper::progress(
+            &helper::ensure_helpers(ctx, |victim| self.task(&ctx.fault.spec, victim), &[]).await?,
+        ))
     }
 
-    fn confirm<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Effect> {
-        Box::pin(async move {
-            if pods::is_target_gone(ctx).await? {
-                return Ok(Effect::TargetGone);
-            }
-            let spec = &ctx.fault.spec;
-            let pairs = helper::ensure_helpers(ctx, |victim| task(spec, victim), &[]).await?;
-            let seen = pairs
-                .iter()
-                .find_map(|(victim, helper)| harm(&task(spec, victim).ok()?, victim, helper));
-            Ok(seen.map_or(Effect::NotYet, Effect::Observed))
-        })
+    async fn confirm(&self, ctx: FaultContext<'_>) -> Result<Effect, Error> {
+        if pods::is_target_gone(ctx).await? {
+            return Ok(Effect::TargetGone);
+        }
+        let spec = &ctx.fault.spec;
+        let pairs = helper::ensure_helpers(ctx, |victim| self.task(spec, victim), &[]).await?;
+        let seen = pairs
+            .iter()
+            .find_map(|(victim, helper)| harm(&self.task(spec, victim).ok()?, victim, helper));
+        Ok(seen.map_or(Effect::NotYet, Effect::Observed))
     }
 
     /// The helper's word is enough here: it will be gone before the kubelet has reported the kill.
-    fn inspect<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Trace> {
+    async fn inspect(&self, ctx: FaultContext<'_>) -> Result<Trace, Error> {
         let spec = &ctx.fault.spec;
         let seen = move |victim: &Victim, helper: &Pod| {
             let found = ctx.snapshot.and_then(|snapshot| victim.pod(snapshot));
-            let confirmed = found.and_then(|found| harm(&task(spec, found).ok()?, found, helper));
+            let confirmed = found.and_then(|found| harm(&self.task(spec, found).ok()?, found, helper));
             confirmed.or_else(|| Some(format!("in pod {}, {}", victim.name, helper::evidence(helper)?)))
         };
-        let missing = match spec.r#type {
-            FaultType::CpuStress => "the container was not throttled, and its CPU use did not rise",
-            FaultType::OomKill => "no container was seen to be killed for memory",
-            _ => "no container was seen to be killed",
-        };
-        Box::pin(helper::inspect(ctx, seen, missing))
+        helper::inspect(ctx, seen, self.no_harm).await
     }
 
-    fn undo<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Undone> {
-        Box::pin(helper::delete_helpers(ctx))
+    async fn undo(&self, ctx: FaultContext<'_>) -> Result<Undone, Error> {
+        helper::delete_helpers(ctx).await
     }
 
-    fn recovery<'a>(&self, ctx: FaultContext<'a>) -> Attempt<'a, Recovery> {
-        Box::pin(async move {
-            if has_unreported_kill(ctx.fault, ctx.snapshot()?, Time::now()) {
-                return Ok(Recovery::NotYet("the kubelet has not reported the kill yet".to_owned()));
-            }
-            ctx.recovery()
-        })
+    async fn recovery(&self, ctx: FaultContext<'_>) -> Result<Recovery, Error> {
+        if has_unreported_kill(ctx.fault, ctx.snapshot()?, Time::now()) {
+            return Ok(Recovery::NotYet("the kubelet has not reported the kill yet".to_owned()));
+        }
+        ctx.recovery()
     }
 }
 
@@ -91,19 +95,7 @@ fn has_unreported_kill(fault: &Fault, snapshot: &Snapshot, now: Time) -> bool {
     let pods = fault.victims().iter().filter_map(|victim| victim.pod(snapshot));
     let mut ends = pods.flat_map(pod::container_statuses).filter_map(pod::last_termination);
     let is_reported = ends.any(|end| end.finished_at >= fault.metadata.creation_timestamp);
-    fault.spec.r#type != FaultType::CpuStress && fault.holds(OBSERVED) && is_recent && !is_reported
-}
-
-fn task(spec: &FaultSpec, victim: &Pod) -> Result<Task, String> {
-    let container = victims::container(spec.container.as_deref(), &victim.metadata, victim.spec.as_ref())?;
-    Ok(match spec.r#type {
-        FaultType::OomKill => Task::OomKill { container },
-        FaultType::CpuStress => Task::CpuStress {
-            container,
-            cores: spec.cores.and_then(|cores| cores.try_into().ok()).unwrap_or(1),
-        },
-        _ => Task::CrashLoop { container },
-    })
+    fault.spec.r#type.kind().kills == Kills::Container && fault.holds(OBSERVED) && is_recent && !is_reported
 }
 
 /// A kill counts once the kubelet has seen it too. Exit 137 alone is no proof of its cause.

@@ -1,0 +1,209 @@
+//! Which targets and parameters go with which type: as CEL for the API server, and as a check that needs no cluster.
+
+use clap::ValueEnum;
+use schemars::Schema;
+use serde_json::{Value, json};
+
+use super::{FaultSpec, FaultType, TargetKind};
+use crate::{
+    faults::descriptor::{FaultKind, Parameter, Targets},
+    util::input::Invalid,
+};
+
+/// Some of the types.
+pub struct Types(Vec<FaultType>);
+
+impl Types {
+    pub fn that(test: impl Fn(&FaultKind) -> bool) -> Self {
+        Self(FaultType::ALL.iter().copied().filter(|it| test(it.kind())).collect())
+    }
+
+    pub fn taking(parameter: Parameter) -> Self {
+        Self::that(|kind| kind.parameters.contains(&parameter))
+    }
+
+    /// The CEL expression for whether `spec` has one of these types.
+    pub fn cel(&self, spec: &str) -> String {
+        let quoted: Vec<String> = self.0.iter().map(|name| format!("'{name}'")).collect();
+        match &quoted[..] {
+            [only] => format!("{spec}.type == {only}"),
+            _ => format!("{spec}.type in [{}]", quoted.join(", ")),
+        }
+    }
+
+    pub fn names(&self) -> String {
+        Vec::from_iter(self.0.iter().map(FaultType::to_string)).join(", ")
+    }
+}
+
+impl Targets {
+    pub fn kinds(self) -> &'static [TargetKind] {
+        use TargetKind::{ConfigMap, Deployment, Node, Pod, Service, StatefulSet};
+        match self {
+            Self::Pods => &[Deployment, StatefulSet, Pod],
+            Self::Workload => &[Deployment, StatefulSet],
+            Self::Service => &[Service],
+            Self::Node => &[Node],
+            Self::Object => &[Deployment, StatefulSet, Service, ConfigMap],
+        }
+    }
+
+    pub fn kind_names(self) -> String {
+        Vec::from_iter(self.kinds().iter().map(|target| target.kind().name)).join(", ")
+    }
+}
+
+impl FaultSpec {
+    pub fn check_against_its_type(&self) -> Result<(), Invalid> {
+        let (name, kind) = (self.r#type, self.r#type.kind());
+        if !kind.targets.kinds().contains(&self.target.kind) {
+            let why = format!("type {name} targets only: {}", kind.targets.kind_names());
+            return Err(Invalid::new("target.kind", why));
+        }
+        let fields = json!(self);
+        for &parameter in Parameter::value_variants() {
+            let field = parameter.field();
+            match (kind.parameters.contains(&parameter), fields.get(field).is_some()) {
+                (true, false) if parameter.is_required() => {
+                    return Err(Invalid::new(field, format!("type {name} needs this")));
+                }
+                (false, true) => {
+                    let why = format!("this is only for: {}", Types::taking(parameter).names());
+                    return Err(Invalid::new(field, why));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn add_rules(schema: &mut Schema) {
+    let of_parameters = Parameter::value_variants().iter().copied().filter_map(parameter_rule);
+    let rules = target_rules().into_iter().chain(of_parameters);
+    schema.insert("x-kubernetes-validations".to_owned(), rules.collect());
+}
+
+fn rule(expression: String, message: String, field: &str) -> Value {
+    json!({"rule": expression, "message": message, "fieldPath": format!(".{field}")})
+}
+
+/// `Targets::Object` needs no rule: it may target whatever these leave over.
+fn target_rules() -> Vec<Value> {
+    let aimed_at = |targets| Types::that(|kind| kind.targets == targets);
+    let (node, pods, workload) = (
+        aimed_at(Targets::Node),
+        aimed_at(Targets::Pods),
+        aimed_at(Targets::Workload),
+    );
+    let mut rules = vec![
+        rule(
+            format!("({}) == (self.target.kind == 'Node')", node.cel("self")),
+            format!("a Node is the target of {}, and of no other type", node.names()),
+            "target",
+        ),
+        rule(
+            format!(
+                "{} ? self.target.kind in ['Deployment', 'StatefulSet', 'Pod'] : self.target.kind != 'Pod'",
+                pods.cel("self")
+            ),
+            format!(
+                "{} target a Deployment, a StatefulSet or pods, and no other type targets pods",
+                pods.names()
+            ),
+            "target",
+        ),
+        rule(
+            format!(
+                "!({}) || self.target.kind in ['Deployment', 'StatefulSet']",
+                workload.cel("self")
+            ),
+            format!("{} target a Deployment or a StatefulSet", workload.names()),
+            "target",
+        ),
+        rule(
+            format!(
+                "{} || !has(self.count) && !has(self.percent) && !has(self.seed)",
+                pods.cel("self")
+            ),
+            "count, percent and seed are for the types that hit pods".to_owned(),
+            "type",
+        ),
+    ];
+    // The rule for `load` already holds the kinds that take one to a Service.
+    let service = Types::that(|kind| kind.targets == Targets::Service && !kind.parameters.contains(&Parameter::Load));
+    if !service.0.is_empty() {
+        rules.push(rule(
+            format!("!({}) || self.target.kind == 'Service'", service.cel("self")),
+            format!("the target of {} is a Service", service.names()),
+            "target",
+        ));
+    }
+    rules
+}
+
+fn parameter_rule(parameter: Parameter) -> Option<Value> {
+    let (field, types) = (parameter.field(), Types::taking(parameter));
+    let (is_taken, names) = (types.cel("self"), types.names());
+    let (expression, message) = match parameter {
+        // Stored Faults may have a patch that their type ignores.
+        Parameter::Patch => return None,
+        Parameter::Load => (
+            format!("{is_taken} ? has(self.load) && self.target.kind == 'Service' : !has(self.load)"),
+            format!("{names} needs spec.load and a Service as its target, and no other type takes a load"),
+        ),
+        Parameter::Interval => (
+            format!("!has(self.interval) || {is_taken} && duration(self.interval) >= duration('1s')"),
+            format!("an interval is 1s or more, and only for: {names}"),
+        ),
+        _ if parameter.is_required() => (
+            format!("({is_taken}) == has(self.{field})"),
+            format!("{names} needs this, and no other type takes it"),
+        ),
+        _ => (
+            format!("!has(self.{field}) || {is_taken}"),
+            format!("this is only for: {names}"),
+        ),
+    };
+    Some(rule(expression, message, field))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::object;
+
+    #[test]
+    fn a_spec_is_held_to_the_description_of_its_type() {
+        let peer = json!({"kind": "Deployment", "name": "db"});
+        for (name, target, mut spec, wrong) in [
+            ("oom-kill", "Pod", json!({"container": "main"}), None),
+            ("partition", "Deployment", json!({"peer": peer}), None),
+            ("partition", "Deployment", json!({}), Some("peer")),
+            (
+                "pod-kill",
+                "Deployment",
+                json!({"container": "main"}),
+                Some("container"),
+            ),
+            ("bad-image", "Pod", json!({}), Some("target.kind")),
+            ("bad-image", "Deployment", json!({"patch": {}}), Some("patch")),
+            ("patch", "Node", json!({"patch": {}}), Some("target.kind")),
+            ("overload", "Service", json!({}), Some("load")),
+        ] {
+            spec["type"] = name.into();
+            spec["target"] = json!({"kind": target, "name": "web"});
+            let found = object::<FaultSpec>(spec.clone()).check_against_its_type().err();
+            assert_eq!(found.map(|invalid| invalid.field).as_deref(), wrong, "{spec}");
+        }
+    }
+
+    #[test]
+    fn every_parameter_is_a_field_of_the_spec_that_some_type_takes() {
+        let schema = json!(schemars::schema_for!(FaultSpec));
+        for &parameter in Parameter::value_variants() {
+            assert!(schema["properties"].get(parameter.field()).is_some(), "{parameter:?}");
+            assert!(!Types::taking(parameter).0.is_empty(), "{parameter:?}");
+        }
+    }
+}
