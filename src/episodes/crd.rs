@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::checks::Baselines;
 use super::types::{EpisodeResult, IdempotencyRecord, InvalidActions, Phase, StatusSet, StepRecord};
 use crate::{
     objects::{
@@ -28,6 +29,13 @@ pub const CLEANED_UP: &str = "CleanedUp";
 /// The reasons of results that say nothing of the scenario: another try at the same episode may well begin.
 pub const INTERRUPTED: &str = "the preparation was interrupted";
 pub const ENDED_EARLY: &str = "the episode was ended before it began";
+
+/// On an Episode that a reset has made: `BY_KEY` or `BY_CONNECTION`.
+pub const AWAITED: &str = "breakfix.dev/awaited-by";
+/// The reset can be sent again after a restart of the server.
+pub const BY_KEY: &str = "key";
+/// Only the server that took the reset knows whom to answer.
+pub const BY_CONNECTION: &str = "connection";
 
 /// The scenario, the seed and the reset options.
 #[derive(Clone, Debug, PartialEq, CustomResource, Serialize, Deserialize, KubeSchema)]
@@ -92,6 +100,12 @@ fn yes() -> bool {
 #[serde(rename_all = "camelCase", default)]
 pub struct EpisodeStatus {
     pub phase: Phase,
+    /// How far the phase `Preparing` has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preparation: Option<Preparation>,
+    /// The server restarted during the reset. The episode ends at this time, unless the reset is sent again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaits_reset_until: Option<Time>,
     pub namespace: Option<String>,
     /// The preparation failed, and the namespace stays as long as the Episode.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -110,18 +124,13 @@ pub struct EpisodeStatus {
     pub objects: Vec<Value>,
     /// Once the edited objects are back.
     pub restored: Option<Restored>,
-    /// The probes that the workloads had before the fault.
-    pub probes: Vec<String>,
-    /// The UIDs of the volume claims that the store had before the fault.
-    pub claims: Vec<String>,
-    /// For a control: stands for the namespace as it was at the start.
-    pub fingerprint: Option<String>,
+    /// What each of the grader's checks noted before the fault.
+    #[serde(flatten)]
+    pub baselines: Baselines,
     /// Of the reset that claimed a prepared episode, if that had an `Idempotency-Key`.
     pub request: Option<IdempotencyRecord>,
     pub started_at: Option<Time>,
     pub deadline: Option<Time>,
-    /// A record that was stored before the fault, and must still be there at the end.
-    pub canary: Option<String>,
     /// Health score times the share of probes that succeed, at the start.
     pub first_potential: f64,
     /// The same after the last step.
@@ -134,6 +143,30 @@ pub struct EpisodeStatus {
     pub result: Option<EpisodeResult>,
     pub finished_at: Option<Time>,
     pub conditions: Conditions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Preparation {
+    pub stage: Stage,
+    /// How many entries of the scenario's `faults` have been carried out.
+    pub faults_done: u16,
+    /// When the stage, or its present entry, began.
+    pub since: Time,
+    pub deadline: Time,
+    /// How often a restarted server has taken it over.
+    pub resumed: u16,
+    /// Those that the seed chose among, so that a restarted server makes the same plan.
+    pub workers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Stage {
+    #[default]
+    Deploying,
+    AwaitingApp,
+    Injecting,
+    AwaitingSymptom,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

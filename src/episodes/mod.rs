@@ -5,8 +5,10 @@
 //!                           └──▶ Prepared ──claimed────┘
 //! ```
 //!
-//! Only locks and probers are kept in memory, and a restarted server makes both anew.
+//! `rules::phases` and `rules::preparation` decide each move. Only locks, probers and plans are kept in memory, and a
+//! restarted server makes them anew.
 
+pub mod checks;
 pub mod controller;
 pub mod crd;
 pub mod grading;
@@ -27,7 +29,7 @@ use tokio::sync::OwnedMutexGuard;
 use self::{
     crd::{Episode, EpisodeStatus, READY},
     rules::admission::{self, Admission, RunningEpisode},
-    sandbox::{existing_namespace, nodes},
+    sandbox::{Sandbox, nodes},
     types::{EpisodeResult, Phase},
 };
 use crate::{
@@ -40,9 +42,15 @@ use crate::{
     faults::crd::{Fault, FaultPhase},
     objects::snapshot::Shared,
     observation::{self, types::Observation},
-    scenarios::{crd::Scenario, rules::resolved::Rules},
+    scenarios::{
+        crd::Scenario,
+        rules::{Plan, resolved::Rules},
+    },
     util::clock::Time,
 };
+
+/// How long an episode is kept for its reset to be sent again, from the end of the latest sending.
+pub const AWAIT_RETRY: Duration = Duration::from_secs(60);
 
 type EpisodeLock = Arc<tokio::sync::Mutex<()>>;
 
@@ -52,6 +60,8 @@ pub struct Episodes {
     pub admission_lock: tokio::sync::Mutex<()>,
     locks: Mutex<HashMap<String, EpisodeLock>>,
     probers: Mutex<HashMap<String, Arc<Prober>>>,
+    /// Of the episodes that this server is preparing.
+    plans: Mutex<HashMap<String, Arc<Plan>>>,
 }
 
 /// The parts of an Episode that exist once it is being prepared.
@@ -111,6 +121,7 @@ impl Episodes {
             admission_lock: tokio::sync::Mutex::default(),
             locks: Mutex::default(),
             probers: Mutex::default(),
+            plans: Mutex::default(),
         }
     }
 
@@ -144,17 +155,19 @@ impl Episodes {
             .clone()
     }
 
-    /// Stops the probers of episodes that are over, or whose resource has gone.
-    pub fn stop_idle_probers(&self) {
-        let system_namespace = &self.cluster.settings.namespace;
-        let is_live = |episode: Shared<Episode>| episode.phase() != Phase::Finished;
-        self.probers.lock().retain(|id, _| {
-            self.cluster
-                .caches
-                .of::<Episode>()
-                .get(system_namespace, id)
-                .is_some_and(is_live)
-        });
+    /// Drops the probers and plans that are no longer needed.
+    pub fn forget_the_finished(&self) {
+        let episodes = self.cluster.caches.of::<Episode>();
+        let is_before = |id: &str, phase: Phase| {
+            let found = episodes.get(&self.cluster.settings.namespace, id);
+            found.is_some_and(|episode| episode.phase() < phase)
+        };
+        self.probers.lock().retain(|id, _| is_before(id, Phase::Finished));
+        self.plans.lock().retain(|id, _| is_before(id, Phase::Prepared));
+    }
+
+    pub fn sandbox<'a>(&'a self, episode_ref: EpisodeRef<'a>) -> Box<dyn Sandbox + 'a> {
+        sandbox::of(&self.cluster, episode_ref)
     }
 
     /// With every pod status, whatever the episode's `status_set`.
@@ -231,11 +244,7 @@ impl Episodes {
 
     /// Why the episode may no longer change its namespace or one of its nodes, if it may not.
     pub fn withdrawn(&self, episode_ref: EpisodeRef<'_>) -> Option<String> {
-        let of_namespace = || {
-            existing_namespace::refusal(&self.cluster, episode_ref.namespace)
-                .filter(|_| episode_ref.rules.in_existing_namespace)
-        };
-        nodes::withdrawn(&self.cluster, episode_ref).or_else(of_namespace)
+        nodes::withdrawn(&self.cluster, episode_ref).or_else(|| self.sandbox(episode_ref).withdrawn())
     }
 
     /// Why a fault of the episode is no longer in force, if one is not.
@@ -381,6 +390,7 @@ pub fn finish(status: &mut EpisodeStatus, result: EpisodeResult) {
     let now = Time::now();
     status.conditions.set(READY, false, "Finished", &result.reason, now);
     status.phase = Phase::Finished;
+    (status.preparation, status.awaits_reset_until) = (None, None);
     status.finished_at = Some(now);
     status.result = Some(result);
 }

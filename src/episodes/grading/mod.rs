@@ -1,8 +1,8 @@
 //! Grades by outcome, never by method: readings of the app, the hold window, and the reward.
 
-pub mod conduct;
 pub mod diagnosis;
 mod hold;
+pub mod outcome;
 pub mod outside_writes;
 mod reading;
 mod reward;

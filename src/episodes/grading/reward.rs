@@ -3,8 +3,8 @@
 //! A reward is a difference of potentials, so an episode's rewards add up to the last potential less the first,
 //! whatever happened between. The weights keep each reward within -1 to 1 without clamping, which would break that.
 
-use super::conduct::LEFT_ALONE;
-use crate::episodes::types::{Check, Outcome};
+use super::outcome::Failure;
+use crate::episodes::types::Outcome;
 
 const PROGRESS_WEIGHT: f64 = 0.4;
 const RESOLVED_BONUS: f64 = 0.6;
@@ -41,9 +41,8 @@ pub fn rounded(score: f64) -> f64 {
 }
 
 /// Taken off the score and the last reward of a control that was resolved, but not left alone.
-pub fn needless_change_cost(outcome: Outcome, checks: &[Check]) -> f64 {
-    let meddled = checks.iter().any(|check| check.name == LEFT_ALONE && !check.passed);
-    if meddled && outcome == Outcome::Resolved {
+pub fn needless_change_cost(outcome: Outcome, failures: &[Failure]) -> f64 {
+    if failures.contains(&Failure::Costly) && outcome == Outcome::Resolved {
         NEEDLESS_CHANGE_COST
     } else {
         0.0

@@ -10,7 +10,7 @@ use crate::{
         EpisodeRef, Episodes,
         crd::{ENDED_EARLY, Episode, EpisodeStatus},
         finish,
-        sandbox::{self, existing_namespace, nodes},
+        sandbox::nodes,
         types::{EpisodeResult, Phase},
     },
     faults::crd::Fault,
@@ -41,9 +41,14 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
             judge::check_fair(episodes, &verdict)?;
             (verdict, "the time limit passed")
         }
-        Ending::Abandoned => (judge::grade_now(episodes, episode_ref)?, "the episode was deleted"),
+        Ending::Abandoned => (
+            judge::grade_now(episodes, episode_ref).await?,
+            "the episode was deleted",
+        ),
     };
-    let result = judge::conclude(episodes, episode_ref, &verdict, false, reason).await;
+    let result = judge::conclude(episodes, episode_ref, &verdict, false, reason)
+        .await
+        .result;
     episodes.update(episode, |status| finish(status, result.clone())).await
 }
 
@@ -54,7 +59,8 @@ pub async fn run(episodes: &Episodes, episode: &Episode, status: &mut EpisodeSta
     };
     let cluster = &episodes.cluster;
     // First, so that no undo starts pods that nobody wants, and the agent cannot change a node again.
-    sandbox::close(cluster, episode_ref).await?;
+    let sandbox = episodes.sandbox(episode_ref);
+    sandbox.close().await?;
 
     let mut waiting = None;
     for name in episode_ref.fault_names() {
@@ -69,11 +75,8 @@ pub async fn run(episodes: &Episodes, episode: &Episode, status: &mut EpisodeSta
         }
     }
     nodes::restore(cluster, episode_ref).await?;
-    if episode_ref.rules.in_existing_namespace && waiting.is_none() {
-        waiting = existing_namespace::restore(cluster, episode_ref, status).await?;
-        if waiting.is_none() {
-            sandbox::leave(cluster, episode_ref).await?;
-        }
+    if waiting.is_none() {
+        waiting = sandbox.restore(status).await?;
     }
     Ok(waiting)
 }

@@ -1,20 +1,20 @@
 //! Carries out a scenario's faults, one at a time, since a later one may build on an earlier.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::{
-    Client, Resource, ResourceExt,
+    Client, Resource,
     api::{DeleteParams, Patch, PatchParams},
 };
 use serde_json::Value;
-use tokio::time::Instant;
 
-use super::prepare::CHECK_EVERY;
+use super::prepare::Attempt;
 use crate::{
     actions::types::Manifest,
     cluster::{self, Cluster, KubeContext, caches::Write},
     episodes::{
         EpisodeRef, Episodes,
-        sandbox::{self, existing_namespace},
+        rules::preparation::Progress,
+        sandbox::{self, Writer},
     },
     faults::crd::{Fault, FaultPhase, FaultSpec, INJECTED, TargetKind},
     objects::{
@@ -24,91 +24,118 @@ use crate::{
     },
     observation::{self, symptom::Symptom, types::Observation},
     scenarios::rules::Step,
-    util::clock::Time,
 };
 
-pub async fn run(
-    episodes: &Episodes,
-    episode_ref: EpisodeRef<'_>,
-    deployer: &Client,
-    steps: Vec<Step>,
-    deadline: Instant,
-) -> Result<()> {
-    let cluster = &episodes.cluster;
-    let mut fault_names = episode_ref.fault_names();
-    for step in steps {
-        if let Some(why) = episodes.withdrawn(episode_ref) {
-            bail!("{why}");
-        }
-        let write = match step {
-            Step::Fault(spec) => {
-                start(
-                    cluster,
-                    episode_ref,
-                    &fault_names.next().unwrap_or_default(),
-                    *spec,
-                    deadline,
-                )
-                .await?;
-                continue;
-            }
-            Step::Await(symptom) => {
-                let seen = || showing(episodes, episode_ref, &symptom);
-                cluster::poll(deadline, CHECK_EVERY, || async { seen() }).await?;
-                continue;
-            }
-            Step::Patch(step) if step.kind == kinds::NODE => {
-                check_node(cluster, &step.name)?;
-                patch(&cluster.client, episode_ref, step.kind, &step.name, step.patch).await?
-            }
-            Step::Patch(step) => patch(deployer, episode_ref, step.kind, &step.name, step.patch).await?,
-            Step::Restart(step) => {
-                patch(deployer, episode_ref, step.kind, &step.name, restart_patch(Time::now())).await?
-            }
-            Step::Create(manifest) => create(deployer, episode_ref, &manifest).await?,
-            Step::Delete(step) => {
-                let (api, doing) = (
-                    cluster::dynamic(deployer, step.kind, episode_ref.namespace),
-                    format!("deleting {}/{}", step.kind, step.name),
-                );
-                let metadata = api.get_metadata(&step.name).await.doing(&doing)?.metadata;
-                api.delete(&step.name, &DeleteParams::background())
-                    .await
-                    .doing(&doing)?;
-                Write {
-                    kind: step.kind,
-                    metadata,
-                    deleted: true,
-                }
-            }
-        };
-        // So that whatever is awaited next is not read from before the write.
-        let shown = || {
-            cluster
-                .caches
-                .shows(&write)
-                .then_some(())
-                .ok_or_else(|| anyhow!("a change was not seen in time"))
-        };
-        cluster::until(deadline, shown).await?;
+/// Carries out the next entry. It may be called again for the same one.
+pub async fn run(attempt: Attempt<'_>) -> Result<Progress> {
+    let Attempt {
+        episodes,
+        episode_ref,
+        preparation,
+        plan,
+        ..
+    } = attempt;
+    if let Some(why) = episodes.withdrawn(episode_ref) {
+        bail!("{why}");
     }
-    Ok(())
+    let done = usize::from(preparation.faults_done);
+    let write = match plan.steps.get(done).context("the scenario has no further fault")? {
+        Step::Fault(spec) => {
+            let earlier = plan
+                .steps
+                .iter()
+                .take(done)
+                .filter(|step| matches!(step, Step::Fault(_)));
+            let name = episode_ref.fault_names().nth(earlier.count()).unwrap_or_default();
+            return start(attempt, &name, spec).await;
+        }
+        Step::Await(symptom) => {
+            return Ok(match showing(episodes, episode_ref, symptom) {
+                Ok(_) => Progress::Done,
+                Err(missing) => Progress::NotYet(format!("{missing:#}")),
+            });
+        }
+        Step::Patch(step) if step.kind == kinds::NODE => {
+            check_node(&episodes.cluster, &step.name)?;
+            Some(
+                patch(
+                    &episodes.cluster.client,
+                    episode_ref,
+                    step.kind,
+                    &step.name,
+                    step.patch.clone(),
+                )
+                .await?,
+            )
+        }
+        Step::Patch(step) => Some(
+            patch(
+                &breaker(attempt).await?,
+                episode_ref,
+                step.kind,
+                &step.name,
+                step.patch.clone(),
+            )
+            .await?,
+        ),
+        Step::Restart(step) => {
+            // With the stored time, so that a second try starts no second rollout.
+            let restart = restart_patch(preparation.since);
+            Some(patch(&breaker(attempt).await?, episode_ref, step.kind, &step.name, restart).await?)
+        }
+        Step::Create(manifest) => Some(create(attempt, &breaker(attempt).await?, manifest).await?),
+        Step::Delete(step) => delete(attempt, step.kind, &step.name).await?,
+    };
+    // So that whatever is awaited next is not read from before the write.
+    let shown = || {
+        ensure!(
+            write.iter().all(|write| episodes.cluster.caches.shows(write)),
+            "a change was not seen in time"
+        );
+        Ok(Progress::Done)
+    };
+    cluster::until(attempt.deadline, shown).await
 }
 
-pub async fn create(
-    deployer: &Client,
-    episode_ref: EpisodeRef<'_>,
-    Manifest { kind, name, object }: &Manifest,
-) -> Result<Write> {
-    let api = cluster::dynamic(deployer, *kind, episode_ref.namespace);
-    let created = api
+async fn breaker(attempt: Attempt<'_>) -> Result<Client> {
+    let sandbox = attempt.episodes.sandbox(attempt.episode_ref);
+    Ok(sandbox.recording(sandbox.deployer().await?, Writer::Scenario))
+}
+
+pub async fn create(attempt: Attempt<'_>, deployer: &Client, manifest: &Manifest) -> Result<Write> {
+    let Manifest { kind, name, object } = manifest;
+    let api = cluster::dynamic(deployer, *kind, attempt.episode_ref.namespace);
+    let doing = format!("creating {kind}/{name}");
+    let mut created = api
         .create(&sandbox::deployer(), &serde_json::from_value(object.clone())?)
         .await;
+    // A full quota refuses the second try before the API server has seen that the object exists.
+    if created.is_err()
+        && attempt.is_repeat
+        && let Ok(Some(earlier)) = api.get_opt(name).await
+    {
+        created = Ok(earlier);
+    }
     Ok(Write {
         kind: *kind,
-        metadata: created.doing(&format!("creating {kind}/{name}"))?.metadata,
+        metadata: created.doing(&doing)?.metadata,
         deleted: false,
     })
+}
+
+async fn delete(attempt: Attempt<'_>, kind: Kind, name: &str) -> Result<Option<Write>> {
+    let api = cluster::dynamic(&breaker(attempt).await?, kind, attempt.episode_ref.namespace);
+    let doing = format!("deleting {kind}/{name}");
+    let metadata = match api.get_metadata(name).await {
+        Err(error) if attempt.is_repeat && cluster::refusal_code(&error) == Some(404) => return Ok(None),
+        found => found.doing(&doing)?.metadata,
+    };
+    api.delete(name, &DeleteParams::background()).await.doing(&doing)?;
+    Ok(Some(Write {
+        kind,
+        metadata,
+        deleted: true,
+    }))
 }
 
 async fn patch(client: &Client, episode_ref: EpisodeRef<'_>, kind: Kind, name: &str, patch: Value) -> Result<Write> {
@@ -147,68 +174,48 @@ fn check_node(cluster: &Cluster, name: &str) -> Result<()> {
     .map_err(anyhow::Error::msg)
 }
 
-async fn start(
-    cluster: &Cluster,
-    episode_ref: EpisodeRef<'_>,
-    name: &str,
-    spec: FaultSpec,
-    deadline: Instant,
-) -> Result<()> {
-    // A StatefulSet's pod cannot leave a lost node, so no repair could work.
-    let is_pinned_there = |found: &_| {
-        pod::node_name(found) == Some(&spec.target.name)
-            && pod::workload(found).is_some_and(|(kind, _)| kind == kinds::STATEFUL_SET)
+async fn start(attempt: Attempt<'_>, name: &str, spec: &FaultSpec) -> Result<Progress> {
+    let Attempt {
+        episodes, episode_ref, ..
+    } = attempt;
+    let cluster = &episodes.cluster;
+    let seen = || cluster.caches.of::<Fault>().get(&cluster.settings.namespace, name);
+    if seen().is_none() {
+        check_no_pinned_pod(cluster, episode_ref, spec)?;
+        let mut fault = Fault::new(name, spec.clone());
+        fault.metadata.owner_references = Some(Vec::from_iter(episode_ref.episode.controller_owner_ref(&())));
+        let created = cluster.system_api::<Fault>().create(&sandbox::deployer(), &fault).await;
+        created.doing_unless(409, "creating the Fault")?;
+    }
+    let has_begun = || {
+        seen()
+            .filter(|it| !matches!(it.phase(), FaultPhase::Pending | FaultPhase::Injecting))
+            .ok_or(())
     };
-    if spec.target.kind == TargetKind::Node
-        && cluster
-            .caches
-            .pods
-            .list(episode_ref.namespace)
-            .iter()
-            .any(|seen| is_pinned_there(&seen.object))
-    {
-        bail!(
-            "the scheduler put a StatefulSet's pod on {}, the node that was to fail",
-            spec.target.name
-        );
+    let Ok(begun) = cluster::until(cluster::after(1).min(attempt.deadline), has_begun).await else {
+        return Ok(Progress::NotYet("the fault was not injected in time".to_owned()));
+    };
+    ensure!(
+        begun.episode(&cluster.settings.namespace) == episode_ref.episode.metadata.uid.as_deref(),
+        "a Fault named {name} exists already"
+    );
+    if let Some(edit) = begun.edit().filter(|_| begun.holds(INJECTED)) {
+        episodes.sandbox(episode_ref).record_fault(edit).await?;
     }
-    let mut fault = Fault::new(name, spec);
-    fault.metadata.owner_references = Some(Vec::from_iter(episode_ref.episode.controller_owner_ref(&())));
-    cluster
-        .system_api::<Fault>()
-        .create(&sandbox::deployer(), &fault)
-        .await
-        .doing("creating the Fault")?;
-    let begun = cluster::until(deadline, || {
-        let seen = cluster.caches.of::<Fault>().get(&cluster.settings.namespace, name);
-        let begun = seen.filter(|seen| !matches!(seen.phase(), FaultPhase::Pending | FaultPhase::Injecting));
-        begun.ok_or_else(|| anyhow!("the fault was not injected in time"))
-    })
-    .await?;
-    // Among the episode's own edits, so that taking back the agent's repair does not bring the fault back.
-    match begun
-        .edit()
-        .filter(|_| episode_ref.rules.in_existing_namespace && begun.holds(INJECTED))
-    {
-        Some(edit) => Ok(existing_namespace::append(cluster, &episode_ref.episode.name_any(), edit).await?),
-        None => Ok(()),
-    }
+    Ok(Progress::Done)
 }
 
-/// Gives up at once if a fault has failed.
-pub async fn await_symptom(
-    episodes: &Episodes,
-    episode_ref: EpisodeRef<'_>,
-    symptom: &Symptom,
-    deadline: Instant,
-) -> Result<()> {
-    cluster::poll(deadline, CHECK_EVERY, || async {
-        match episodes.fault_ended_early(episode_ref) {
-            Some(why) => Ok(Err(anyhow!("the fault failed: {why}"))),
-            None => showing(episodes, episode_ref, symptom).map(|_| Ok(())),
-        }
-    })
-    .await?
+/// A StatefulSet's pod cannot leave a lost node, so no repair could work.
+fn check_no_pinned_pod(cluster: &Cluster, episode_ref: EpisodeRef<'_>, spec: &FaultSpec) -> Result<()> {
+    let node = &spec.target.name;
+    let is_pinned_there = |found: &_| {
+        pod::node_name(found) == Some(node) && pod::workload(found).is_some_and(|(kind, _)| kind == kinds::STATEFUL_SET)
+    };
+    let pods = cluster.caches.pods.list(episode_ref.namespace);
+    if spec.target.kind == TargetKind::Node && pods.iter().any(|seen| is_pinned_there(&seen.object)) {
+        bail!("the scheduler put a StatefulSet's pod on {node}, the node that was to fail");
+    }
+    Ok(())
 }
 
 /// The observation, if it shows the symptom.

@@ -1,5 +1,6 @@
-//! An episode's stages: preparation, faults, grading and clean-up.
+//! An episode's stages: admission, preparation, faults, grading and clean-up.
 
+pub mod admit;
 pub mod cleanup;
 mod inject;
 pub mod judge;

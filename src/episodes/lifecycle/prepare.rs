@@ -1,287 +1,181 @@
-//! From Pending to Running: deploy the app, see it work, break it, and see the symptom.
+//! From Preparing to Running: deploy the app, see it work, break it, and see the symptom.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::Result;
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
-use serde_json::{Value, json};
-use tokio::time::Instant;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{inject, judge, startup};
+use super::{admit, inject, judge, startup};
 use crate::{
-    actions::types::Manifest,
-    cluster::{Cluster, KubeContext, authors},
+    cluster,
     episodes::{
-        EpisodeRef, Episodes,
-        crd::{Episode, EpisodeStatus, READY},
-        grading::conduct,
-        holds,
-        rules::{admission::Admission, episode_nodes},
-        sandbox::{self, existing_namespace, quota},
+        self, AWAIT_RETRY, EpisodeRef, Episodes,
+        checks::{Baselines, WorkingApp},
+        crd::{AWAITED, BY_CONNECTION, BY_KEY, Episode, EpisodeStatus, INTERRUPTED, Preparation, READY, Stage},
+        rules::preparation::{self, Next, Progress},
+        sandbox::nodes,
         types::{EpisodeResult, Phase},
     },
-    faults::crd::FaultType,
-    objects::{health::Workload, kinds, nodes, snapshot::FAILURES_TO_CONFIRM},
+    objects::{labels, snapshot::FAILURES_TO_CONFIRM},
     observation::types::Observation,
     scenarios::{
         self,
-        crd::{Need, Scenario},
         rules::{Plan, resolved::PREPARED_LIFETIME},
     },
-    util::{clock::Time, input},
+    util::clock::Time,
 };
 
-/// Short enough for reset to answer with the cause within its own 50 s.
-const TIME_LIMIT: Duration = Duration::from_secs(45);
-/// Where no single request has to see it through: it is prepared ahead, or its reset can be sent again.
-const PATIENT_TIME_LIMIT: Duration = Duration::from_secs(100);
-pub(super) const CHECK_EVERY: Duration = Duration::from_millis(100);
+const CHECK_EVERY: Duration = Duration::from_millis(100);
+/// How long one reconcile waits, before it lets others have the episode's lock.
+const WAIT_PER_RECONCILE: Duration = Duration::from_secs(2);
 
-pub fn new_id() -> String {
-    // Without vowels, so that no word can turn up in it.
-    let alphabet = b"bcdfghjklmnpqrstvwxz0123456789";
-    format!(
-        "ep-{}",
-        (0..12)
-            .map(|_| char::from(alphabet[fastrand::usize(..alphabet.len())]))
-            .collect::<String>()
-    )
+/// One try at the stored stage.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub episodes: &'a Episodes,
+    pub episode_ref: EpisodeRef<'a>,
+    pub preparation: &'a Preparation,
+    pub plan: &'a Plan,
+    pub deadline: Instant,
+    /// Whether an earlier try may have done some of the work.
+    pub is_repeat: bool,
 }
 
-fn breakable_workers(cluster: &Cluster) -> Vec<String> {
-    let all = cluster.caches.nodes.list("");
-    nodes::breakable(
-        &all.iter().map(|seen| &seen.object).collect::<Vec<&Node>>(),
-        &cluster.settings.node,
-    )
-}
-
-/// Why this installation cannot play the scenario, if it cannot.
-pub fn unsupported(cluster: &Cluster, Scenario { spec, .. }: &Scenario) -> Option<String> {
-    let may_change = |node: &Node| nodes::may_change(node, &cluster.settings.node).is_ok();
-    let needs_helper =
-        |fault: &Value| input::decode(&fault["type"]).is_ok_and(|name: FaultType| name.kind().needs_helper);
-    if spec.needs.contains(&Need::MetricsApi) && !cluster.usage.has_metrics_api() {
-        Some("it needs metrics.k8s.io, from metrics-server or the chart value metricsApi.enabled".to_owned())
-    } else if spec.faults.iter().any(needs_helper) && cluster.settings.helper_namespace.is_none() {
-        Some("its fault needs the chart value helper.enabled".to_owned())
-    } else if spec.is_exclusive() && !cluster.caches.nodes.list("").iter().any(|node| may_change(node)) {
-        Some("it needs a worker labelled breakfix.dev/expendable=true that does not run breakfix".to_owned())
-    } else {
-        existing_namespace::refusal(cluster, spec.existing_namespace()?)
-    }
-}
-
-/// Starts the episode, or ends it as a harness error. Returns false if it has to wait for a place.
-pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<bool> {
-    let cluster = &episodes.cluster;
-    let admission_lock = episodes.admission_lock.lock().await;
-    if episodes.admit(episode, false)? != Admission::Now {
-        return Ok(false);
-    }
-    // An Episode made with kubectl may be named after its scenario. Its namespace must not be.
-    let account = Some(episode.name_any())
-        .filter(|name| is_id(name))
-        .unwrap_or_else(new_id);
-    let namespace = holds::existing_namespace(cluster, episode).unwrap_or(account.clone());
-    let scenario_version = cluster
-        .caches
-        .of::<Scenario>()
-        .get("", &episode.spec.scenario)
-        .map(|found| crate::episodes::version(&found));
-    let plan = match plan(cluster, episode, &namespace) {
-        Ok(plan) => plan,
-        Err(error) => return episodes.fail(episode, &format!("{error:#}")).await.map(|_| true),
-    };
-    let mut changeable = cluster.caches.nodes.list("");
-    changeable.retain(|node| {
-        plan.nodes.contains(&node.name_any()) && nodes::may_change(node, &cluster.settings.node).is_ok()
-    });
-    let mut episode = episodes
-        .update(episode, |status| {
-            status.phase = Phase::Preparing;
-            status.namespace = Some(namespace.clone());
-            status.account = Some(account.clone());
-            status.rules = Some(plan.rules.clone());
-            status.scenario_version.clone_from(&scenario_version);
-            status.nodes = changeable.iter().map(|node| episode_nodes::record(node)).collect();
-        })
-        .await?;
-    drop(admission_lock);
-
-    let is_patient = episode.spec.prepared_for.is_some() || episode.spec.request.is_some();
-    let deadline = Instant::now() + if is_patient { PATIENT_TIME_LIMIT } else { TIME_LIMIT };
-    let staged = tokio::time::timeout_at(
-        deadline + Duration::from_secs(1),
-        stage(episodes, &mut episode, plan, deadline),
-    );
-    match staged
-        .await
-        .unwrap_or_else(|_| Err(anyhow!("the cluster did not answer in time")))
-    {
-        Ok(Start {
-            canary,
-            potential,
-            probes,
-            claims,
-            fingerprint,
-        }) => {
-            let now = Time::now();
-            episodes
-                .update(&episode, |status| {
-                    (status.canary, status.fingerprint) = (canary.clone(), fingerprint.clone());
-                    (status.probes, status.claims) = (probes.clone(), claims.clone());
-                    (status.first_potential, status.potential) = (potential, potential);
-                    status
-                        .conditions
-                        .set(READY, true, "SymptomSeen", "the episode can be played", now);
-                    if episode.spec.prepared_for.is_some() {
-                        (status.phase, status.deadline) = (Phase::Prepared, Some(now + PREPARED_LIFETIME));
-                    } else {
-                        start_clock(status, now);
-                    }
-                })
-                .await?
-        }
-        Err(error) => give_up(episodes, &episode, &format!("{error:#}")).await?,
-    };
-    Ok(true)
-}
-
-/// Keeps the episode's own namespace if its reset asked for that. Kept namespaces hold no place, so they have a limit.
-async fn give_up(episodes: &Episodes, episode: &Episode, reason: &str) -> Result<Episode> {
-    let (cluster, episode_ref) = (&episodes.cluster, EpisodeRef::of(episode)?);
-    if !episode.spec.keep_namespace
-        || episode_ref.rules.in_existing_namespace
-        || cluster.caches.namespaces.get("", episode_ref.namespace).is_none()
-    {
-        return episodes.fail(episode, reason).await;
-    }
-    let _admission_lock = episodes.admission_lock.lock().await;
-    let all = cluster.caches.of::<Episode>().list(&cluster.settings.namespace);
-    let kept = all.iter().filter(|other| other.keeps_namespace()).count();
-    if kept >= cluster.settings.max_episodes {
-        return episodes
-            .fail(
-                episode,
-                &format!("(the namespace is not kept, since {kept} others are) {reason}"),
-            )
-            .await;
-    }
-    let result = EpisodeResult::harness_error(&format!("(namespace {} is kept) {reason}", episode_ref.namespace), 0);
-    let keep = |status: &mut EpisodeStatus| {
-        status.namespace_kept = true;
-        crate::episodes::finish(status, result.clone());
-    };
-    episodes.update(episode, keep).await
-}
-
-pub fn start_clock(status: &mut EpisodeStatus, now: Time) {
-    status.phase = Phase::Running;
-    status.started_at = Some(now);
-    status.deadline = status.rules.as_ref().map(|rules| now + rules.time_limit.0);
-}
-
-fn is_id(name: &str) -> bool {
-    let is_drawn = |c: char| c.is_ascii_alphanumeric() && !"aeiouy".contains(c);
-    name.strip_prefix("ep-")
-        .is_some_and(|rest| rest.len() == 12 && rest.chars().all(is_drawn))
-}
-
-fn plan(cluster: &Cluster, episode: &Episode, namespace: &str) -> Result<Plan> {
-    let name = &episode.spec.scenario;
-    let scenario = cluster
-        .caches
-        .of::<Scenario>()
-        .get("", name)
-        .ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
-    if let Some(why) = unsupported(cluster, &scenario) {
-        bail!("{why}");
-    }
-    ensure!(
-        episode.spec.prepared_for.is_none() || scenario.spec.can_wait(),
-        "this scenario cannot be prepared ahead"
-    );
-    let workers = breakable_workers(cluster);
-    if scenario.spec.is_exclusive() && workers.is_empty() {
-        bail!("breaking a node needs two Ready and schedulable workers, one of them expendable");
-    }
-    let ctx = scenarios::rules::PlanContext {
-        namespace,
-        image: &cluster.settings.image,
-        workers: &workers,
-    };
-    let options = scenarios::rules::PlanOptions {
-        scenario: name.clone(),
-        seed: episode.spec.seed,
-        max_steps: episode.spec.max_steps,
-        time_limit: episode.spec.time_limit,
-        draw_names: episode.spec.draw_names,
-        is_prepared: episode.spec.prepared_for.is_some(),
-    };
-    let plan = scenarios::rules::plan(&scenario.spec, &options, &ctx);
-    let mut plan = plan.map_err(|invalid| anyhow!("the Scenario is invalid: {invalid}"))?;
-    let mut existing = Vec::new();
-    if let Some(scope) = &mut plan.rules.scope {
-        let snapshot = cluster.caches.snapshot(namespace)?;
-        plan.rules.workloads = existing_namespace::sizes(&snapshot, &plan.rules.workloads)?;
-        scope.add_workloads(plan.rules.workloads.keys(), &snapshot);
-        let services = snapshot.services.iter().map(|seen| &seen.object);
-        existing.extend(services.map(|found| Manifest {
-            kind: kinds::SERVICE,
-            name: found.name_any(),
-            object: json!(found),
-        }));
-    }
-    scenarios::rules::names::check_services(&plan, &existing)
-        .map_err(|wrong| anyhow!("the app cannot come up: {}", wrong.message))?;
-    Ok(plan)
-}
-
-/// The server vouches for its own library.
-async fn check_author(cluster: &Cluster, name: &str) -> Result<()> {
-    let scenario = cluster
-        .caches
-        .of::<Scenario>()
-        .get("", name)
-        .ok_or_else(|| anyhow!("there is no Scenario {name:?}"))?;
-    match authors::check(cluster, &scenario.object)
-        .await
-        .doing("reading the installation")?
-    {
-        Err(why)
-            if !scenarios::rules::library::scenarios()?
-                .iter()
-                .any(|built_in| built_in.spec == scenario.spec) =>
-        {
-            bail!("the Scenario is not played: {why}")
-        }
-        _ => Ok(()),
-    }
-}
-
-/// What the episode is later graded against.
-struct Start {
-    canary: Option<String>,
+/// What a stage has found, which is stored with the next stage.
+#[derive(Default)]
+struct Found {
+    objects: Option<Vec<Value>>,
+    baselines: Option<Baselines>,
     potential: f64,
-    probes: Vec<String>,
-    claims: Vec<String>,
-    fingerprint: Option<String>,
 }
 
-async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline: Instant) -> Result<Start> {
-    let cluster = &episodes.cluster;
-    check_author(cluster, &episode.spec.scenario).await?;
-    let deployer = sandbox::open(cluster, EpisodeRef::of(episode)?, deadline).await?;
-    let objects = existing_namespace::record(&deployer, EpisodeRef::of(episode)?).await?;
-    if !objects.is_empty() {
-        *episode = episodes
-            .update(episode, |status| status.objects = objects.clone())
-            .await?;
+/// Goes on until the preparation has ended or has to wait. The caller holds the episode's lock.
+///
+/// `is_repeat` is false only if the caller has just stored the stage.
+pub async fn run(episodes: &Episodes, mut episode: Episode, mut is_repeat: bool) -> Result<()> {
+    let known = episodes.plans.lock().get(&episode.name_any()).cloned();
+    let Some(plan) = known else {
+        return resume(episodes, &episode).await;
+    };
+    let pause_at = Instant::now() + WAIT_PER_RECONCILE;
+    while let Some(stored) = episode.status.as_ref().and_then(|status| status.preparation.clone()) {
+        let attempt = Attempt {
+            episodes,
+            episode_ref: EpisodeRef::of(&episode)?,
+            preparation: &stored,
+            plan: &plan,
+            deadline: Instant::now() + stored.deadline.since(Time::now()),
+            is_repeat,
+        };
+        let mut found = Found::default();
+        let progress = match timeout_at(
+            attempt.deadline + Duration::from_secs(1),
+            try_stage(attempt, &mut found),
+        )
+        .await
+        {
+            Ok(Ok(progress)) => progress,
+            Ok(Err(error)) => Progress::Failed(format!("{error:#}")),
+            Err(_) => Progress::Failed("the cluster did not answer in time".to_owned()),
+        };
+        is_repeat = progress != Progress::Done;
+        match preparation::next(&stored, plan.steps.len(), progress, Time::now()) {
+            Next::Store(later) => episode = store(attempt, &later, &found).await?,
+            Next::TryAgain if Instant::now() >= pause_at => break,
+            Next::TryAgain => sleep(CHECK_EVERY).await,
+            Next::GiveUp(why) => return give_up(attempt, why).await,
+            Next::Finish => return finish(attempt, found.potential).await,
+        }
     }
-    let episode_ref = EpisodeRef::of(episode)?;
+    Ok(())
+}
+
+/// Takes over from another server. The plan is too large to store, so it is made again.
+async fn resume(episodes: &Episodes, episode: &Episode) -> Result<()> {
+    episodes.cluster.caches.check_fresh()?;
+    let Some((plan, resumed)) = resumable(episodes, episode) else {
+        return episodes.fail(episode, INTERRUPTED).await.map(drop);
+    };
+    tracing::info!(episode = episode.name_any(), stage = ?resumed.stage, "preparation resumed");
+    episodes
+        .update(episode, |status| status.preparation = Some(resumed.clone()))
+        .await?;
+    episodes.plans.lock().insert(episode.name_any(), Arc::new(plan));
+    Ok(())
+}
+
+fn resumable(episodes: &Episodes, episode: &Episode) -> Option<(Plan, Preparation)> {
+    let EpisodeRef { status, namespace, .. } = EpisodeRef::of(episode).ok()?;
+    let stored = status.preparation.as_ref()?;
+    let scenario = admit::scenario(&episodes.cluster, episode).ok()?;
+    let has_lost_its_client = labels::annotation(&episode.metadata, AWAITED) == Some(BY_CONNECTION);
+    if has_lost_its_client || status.scenario_version != Some(episodes::version(&scenario)) {
+        return None;
+    }
+    let plan = admit::plan(&episodes.cluster, &scenario, episode, namespace, &stored.workers).ok()?;
+    let time_limit = preparation::time_limit(&episode.spec, plan.start_time);
+    Some((plan, preparation::resume(stored, time_limit, Time::now())?))
+}
+
+async fn try_stage(attempt: Attempt<'_>, found: &mut Found) -> Result<Progress> {
+    let Attempt {
+        episodes, episode_ref, ..
+    } = attempt;
+    match attempt.preparation.stage {
+        Stage::Deploying => found.objects = Some(deploy(attempt).await?),
+        Stage::AwaitingApp => {
+            let nonce = match startup::check(attempt).await {
+                Ok(nonce) => nonce,
+                Err(error) if startup::is_hopeless(attempt) => return Err(error),
+                Err(error) => return Ok(Progress::NotYet(format!("{error:#}"))),
+            };
+            let snapshot = &episodes.cluster.caches.snapshot(episode_ref.namespace)?;
+            found.baselines = Some(
+                Baselines::take(&WorkingApp {
+                    episodes,
+                    episode_ref,
+                    snapshot,
+                    nonce,
+                })
+                .await?,
+            );
+        }
+        Stage::Injecting => return inject::run(attempt).await,
+        Stage::AwaitingSymptom => {
+            if let Some(why) = episodes.fault_ended_early(episode_ref) {
+                return Ok(Progress::Failed(format!("the fault failed: {why}")));
+            }
+            if let Err(missing) = symptomatic(episodes, episode_ref) {
+                return Ok(Progress::NotYet(format!("{missing:#}")));
+            }
+            if episode_ref.rules.symptom.requests_fail {
+                episodes.prober(episode_ref).keep_last(FAILURES_TO_CONFIRM);
+            }
+            found.potential = judge::grade_now(episodes, episode_ref).await?.potential;
+        }
+    }
+    Ok(Progress::Done)
+}
+
+/// Returns the objects that the sandbox wants stored.
+async fn deploy(attempt: Attempt<'_>) -> Result<Vec<Value>> {
+    let Attempt {
+        episodes,
+        episode_ref,
+        plan,
+        ..
+    } = attempt;
+    admit::check_author(&episodes.cluster, episode_ref.episode).await?;
+    let sandbox = episodes.sandbox(episode_ref);
+    sandbox.open(plan).await?;
+    let deployer = sandbox.deployer().await?;
+    cluster::poll(attempt.deadline, Duration::from_millis(25), || {
+        sandbox.check_usable(&deployer)
+    })
+    .await?;
     // Side by side within each rank, since most of a request's time is waiting.
     for alike in plan
         .objects
@@ -290,33 +184,89 @@ async fn stage(episodes: &Episodes, episode: &mut Episode, plan: Plan, deadline:
         try_join_all(
             alike
                 .iter()
-                .map(|manifest| inject::create(&deployer, episode_ref, manifest)),
+                .map(|manifest| inject::create(attempt, &deployer, manifest)),
         )
         .await?;
     }
-    quota::complete(cluster, episode_ref).await?;
-    crate::episodes::sandbox::nodes::mark(cluster, episode_ref).await?;
-    let canary = startup::await_app(episodes, episode_ref, &deployer, plan.unstarted.as_deref(), deadline).await?;
-    let well = cluster.caches.snapshot(episode_ref.namespace)?;
-    let probes =
-        conduct::probes(Workload::all(&well).filter(|found| episode_ref.rules.workloads.contains_key(found.name())));
-    let claims = judge::claims(&deployer, episode_ref).await?;
+    let objects = sandbox.after_deploying(&deployer, plan).await?;
+    nodes::mark(&episodes.cluster, episode_ref).await?;
+    Ok(objects)
+}
 
-    let breaker = existing_namespace::recording(cluster, episode_ref, deployer, existing_namespace::Writer::Scenario);
-    inject::run(episodes, episode_ref, &breaker, plan.steps, deadline).await?;
-    // What failed while the faults went in does not confirm them.
-    episodes.prober(episode_ref).keep_last(0);
-    inject::await_symptom(episodes, episode_ref, &episode_ref.rules.symptom, deadline).await?;
-    if episode_ref.rules.symptom.requests_fail {
-        episodes.prober(episode_ref).keep_last(FAILURES_TO_CONFIRM);
+async fn store(attempt: Attempt<'_>, later: &Preparation, found: &Found) -> Result<Episode> {
+    let Attempt {
+        episodes, episode_ref, ..
+    } = attempt;
+    if later.stage == Stage::AwaitingSymptom {
+        // What failed while the faults went in does not confirm them.
+        episodes.prober(episode_ref).keep_last(0);
     }
-    Ok(Start {
-        canary,
-        potential: judge::grade_now(episodes, episode_ref)?.potential,
-        probes: Vec::from_iter(probes),
-        claims,
-        fingerprint: episode_ref.rules.control.then(|| conduct::fingerprint(&well)),
-    })
+    let change = |status: &mut EpisodeStatus| {
+        status.preparation = Some(later.clone());
+        if let Some(objects) = &found.objects {
+            status.objects.clone_from(objects);
+        }
+        if let Some(baselines) = &found.baselines {
+            status.baselines.clone_from(baselines);
+        }
+    };
+    episodes.update(episode_ref.episode, change).await
+}
+
+async fn finish(attempt: Attempt<'_>, potential: f64) -> Result<()> {
+    let (episode, now) = (attempt.episode_ref.episode, Time::now());
+    // The timer that ends an unclaimed episode went with the server that took the reset.
+    let may_be_unclaimed =
+        attempt.preparation.resumed > 0 && labels::annotation(&episode.metadata, AWAITED) == Some(BY_KEY);
+    let change = |status: &mut EpisodeStatus| {
+        status.preparation = None;
+        status.awaits_reset_until = may_be_unclaimed.then(|| now + AWAIT_RETRY);
+        (status.first_potential, status.potential) = (potential, potential);
+        status
+            .conditions
+            .set(READY, true, "SymptomSeen", "the episode can be played", now);
+        if episode.spec.prepared_for.is_some() {
+            (status.phase, status.deadline) = (Phase::Prepared, Some(now + PREPARED_LIFETIME));
+        } else {
+            start_clock(status, now);
+        }
+    };
+    attempt.episodes.update(episode, change).await.map(drop)
+}
+
+/// Keeps the episode's own namespace if its reset asked for that. Kept namespaces hold no place, so they have a limit.
+async fn give_up(attempt: Attempt<'_>, why: String) -> Result<()> {
+    let Attempt {
+        episodes, episode_ref, ..
+    } = attempt;
+    let (cluster, episode) = (&episodes.cluster, episode_ref.episode);
+    let reason = match attempt.preparation.stage {
+        Stage::AwaitingApp => startup::explain(attempt, why).await,
+        _ => why,
+    };
+    let exists = cluster.caches.namespaces.get("", episode_ref.namespace).is_some();
+    if !episode.spec.keep_namespace || episodes.sandbox(episode_ref).is_shared() || !exists {
+        return episodes.fail(episode, &reason).await.map(drop);
+    }
+    let _admission_lock = episodes.admission_lock.lock().await;
+    let all = cluster.caches.of::<Episode>().list(&cluster.settings.namespace);
+    let kept = all.iter().filter(|other| other.keeps_namespace()).count();
+    if kept >= cluster.settings.max_episodes {
+        let reason = format!("(the namespace is not kept, since {kept} others are) {reason}");
+        return episodes.fail(episode, &reason).await.map(drop);
+    }
+    let result = EpisodeResult::harness_error(&format!("(namespace {} is kept) {reason}", episode_ref.namespace), 0);
+    let keep = |status: &mut EpisodeStatus| {
+        status.namespace_kept = true;
+        episodes::finish(status, result.clone());
+    };
+    episodes.update(episode, keep).await.map(drop)
+}
+
+pub fn start_clock(status: &mut EpisodeStatus, now: Time) {
+    status.phase = Phase::Running;
+    status.started_at = Some(now);
+    status.deadline = status.rules.as_ref().map(|rules| now + rules.time_limit.0);
 }
 
 /// The observation, if it shows the symptom. A crashing pod is up for a moment now and then.

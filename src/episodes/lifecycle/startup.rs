@@ -1,16 +1,15 @@
-//! Waits for an episode's app to work, and says why if it does not.
+//! Checks that an episode's app works, and says why if it does not.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Error, Result, anyhow, bail, ensure};
+use anyhow::{Error, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, Client, ResourceExt, api::LogParams};
+use kube::{Api, ResourceExt, api::LogParams};
 use tokio::time::{Instant, timeout_at};
 
-use super::prepare::CHECK_EVERY;
+use super::prepare::Attempt;
 use crate::{
-    cluster,
-    episodes::{EpisodeRef, Episodes, grading},
+    episodes::grading,
     objects::health::Workload,
     observation::{
         self,
@@ -22,43 +21,29 @@ use crate::{
 /// Every app gets this long. What it waits for may have no readiness probe, and so only look as if it were up.
 const MIN_PATIENCE: Duration = Duration::from_secs(20);
 const LOG_LIMIT: Duration = Duration::from_secs(2);
-/// The preparation is cut off a second after its deadline.
+/// Past the deadline, a reset has little time left to answer with the cause.
 const LOG_OVERTIME: Duration = Duration::from_millis(500);
 const LOG_LINES: i64 = 10;
 
-/// Sees the app work, and stores a record. Without this, an app that never worked could pass for one that was broken.
-pub async fn await_app(
-    episodes: &Episodes,
-    episode_ref: EpisodeRef<'_>,
-    deployer: &Client,
-    unstarted: Option<&str>,
-    deadline: Instant,
-) -> Result<Option<String>> {
-    let mut started = episode_ref.rules.workloads.clone();
-    started.retain(|name, _| Some(name.as_str()) != unstarted);
-    let began = Instant::now();
-    let is_hopeless = || {
-        let snapshot = || episodes.cluster.caches.snapshot(episode_ref.namespace);
-        began.elapsed() >= MIN_PATIENCE && snapshot().is_ok_and(|now| startup::is_hopeless(&started, &now))
-    };
-    let outcome = cluster::poll(deadline, CHECK_EVERY, || async {
-        match check(episodes, episode_ref, &started, unstarted).await {
-            Err(error) if !is_hopeless() => Err(error),
-            last => Ok(last),
-        }
-    });
-    match outcome.await {
-        Ok(Ok(canary)) => Ok(canary),
-        Ok(Err(error)) | Err(error) => Err(explain(episodes, episode_ref, deployer, &error, deadline).await),
-    }
+/// The workloads that are meant to run before the first fault, with their sizes.
+fn started(attempt: Attempt<'_>) -> BTreeMap<String, i32> {
+    let mut started = attempt.episode_ref.rules.workloads.clone();
+    started.retain(|name, _| Some(name) != attempt.plan.unstarted.as_ref());
+    started
 }
 
-async fn check(
-    episodes: &Episodes,
-    episode_ref: EpisodeRef<'_>,
-    started: &BTreeMap<String, i32>,
-    unstarted: Option<&str>,
-) -> Result<Option<String>> {
+pub fn is_hopeless(attempt: Attempt<'_>) -> bool {
+    let snapshot = || attempt.episodes.cluster.caches.snapshot(attempt.episode_ref.namespace);
+    Time::now().since(attempt.preparation.since) >= MIN_PATIENCE + attempt.plan.start_time
+        && snapshot().is_ok_and(|now| startup::is_hopeless(&started(attempt), &now))
+}
+
+/// Sees the app work, and stores a record. Without this, an app that never worked could pass for one that was broken.
+pub async fn check(attempt: Attempt<'_>) -> Result<Option<String>> {
+    let Attempt {
+        episodes, episode_ref, ..
+    } = attempt;
+    let (started, unstarted) = (&started(attempt), attempt.plan.unstarted.as_deref());
     let snapshot = episodes.cluster.caches.snapshot(episode_ref.namespace)?;
     if let Some(name) = unstarted {
         let has_a_revision = Workload::named(&snapshot, name).is_some_and(Workload::generation_observed);
@@ -79,13 +64,13 @@ async fn check(
 }
 
 /// What tells most comes first, since a result's reason is clipped.
-async fn explain(
-    episodes: &Episodes,
-    episode_ref: EpisodeRef<'_>,
-    deployer: &Client,
-    error: &Error,
-    deadline: Instant,
-) -> Error {
+pub async fn explain(attempt: Attempt<'_>, why: String) -> String {
+    let Attempt {
+        episodes,
+        episode_ref,
+        deadline,
+        ..
+    } = attempt;
     let snapshot = episodes
         .cluster
         .caches
@@ -95,27 +80,25 @@ async fn explain(
     if let Some(culprit) = Culprit::find(&episode_ref.rules.workloads, &snapshot) {
         clues.push(culprit.state());
         // The error goes into the Episode's status, whose readers may have no right to a team's logs.
-        if !episode_ref.rules.in_existing_namespace && culprit.has_run() {
-            let limit = (Instant::now() + LOG_LIMIT).min(deadline + LOG_OVERTIME);
-            let log = timeout_at(limit, read_log(deployer, episode_ref, &culprit))
-                .await
-                .ok()
-                .flatten();
+        if !episodes.sandbox(episode_ref).is_shared() && culprit.has_run() {
+            let limit = (Instant::now() + LOG_LIMIT).min(deadline.max(Instant::now()) + LOG_OVERTIME);
+            let log = timeout_at(limit, read_log(attempt, &culprit)).await.ok().flatten();
             clues.push(culprit.last_words(log.as_deref()));
             clues.extend(culprit.security());
         }
     }
-    clues.push(format!("{error:#}"));
+    clues.push(why);
     clues.extend(
         episodes
             .observe(episode_ref)
             .map(|seen| observation::hindrances(&seen))
             .unwrap_or_default(),
     );
-    anyhow!("the app did not come up: {}", clues.join("; "))
+    format!("the app did not come up: {}", clues.join("; "))
 }
 
-async fn read_log(deployer: &Client, episode_ref: EpisodeRef<'_>, culprit: &Culprit<'_>) -> Option<String> {
+async fn read_log(attempt: Attempt<'_>, culprit: &Culprit<'_>) -> Option<String> {
+    let deployer = attempt.episodes.sandbox(attempt.episode_ref).deployer().await.ok()?;
     let container = Some(culprit.container.name.clone());
     let params = LogParams {
         container,
@@ -123,7 +106,7 @@ async fn read_log(deployer: &Client, episode_ref: EpisodeRef<'_>, culprit: &Culp
         limit_bytes: Some(1 << 16),
         ..Default::default()
     };
-    let log = Api::<Pod>::namespaced(deployer.clone(), episode_ref.namespace)
+    let log = Api::<Pod>::namespaced(deployer, attempt.episode_ref.namespace)
         .logs(&culprit.pod.name_any(), &params)
         .await;
     // The kubelet sends this with status 200.

@@ -1,6 +1,8 @@
-//! Which episodes may run together, and what the end of an episode puts back.
+//! What an episode does next, which episodes may run together, and what the end of an episode puts back.
 
 pub mod admission;
 pub mod episode_nodes;
+pub mod phases;
+pub mod preparation;
 pub mod restore;
 pub mod step_text;

@@ -1,39 +1,179 @@
-//! An episode in a team's own namespace: each write is recorded before it is made, and taken back at the end.
+//! An episode in a team's own namespace. Accounts of the episode's own act, so the server needs no lasting rights there.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use kube::{Client, ResourceExt, api::ListParams};
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use k8s_openapi::api::rbac::v1::Role;
+use kube::{Api, Client, ResourceExt, api::DeleteParams};
 use serde_json::{Value, json};
 
+use super::{
+    Sandbox, Writer,
+    accounts::{Accounts, binding_name},
+    check_deployer, record,
+};
 use crate::{
     cluster::{
-        self, Cluster, KubeContext,
-        journal::{self, Intent, NotRecorded},
-        undo::{Progress, Undoer},
+        Cluster, KubeContext, connection,
+        rbac::{self, UNDO_ROLE},
     },
-    episodes::{
-        EpisodeRef,
-        crd::{Episode, EpisodeStatus},
-        rules::restore,
-        sandbox,
-    },
-    faults::rules::{blast_radius, victims::Cap},
-    objects::{
-        health::Workload,
-        kinds::Kind,
-        labels,
-        snapshot::Snapshot,
-        undo::{self, irreversible, record::Edit},
-    },
-    scenarios::rules::resolved::Allowance,
-    util::{clock::Time, input},
+    episodes::{EpisodeRef, crd::EpisodeStatus},
+    objects::{health::Workload, labels, snapshot::Snapshot, undo::record::Edit},
+    scenarios::rules::Plan,
+    util::input,
 };
 
-/// The records are kept in the Episode's status, and etcd takes no object over 1.5 MiB.
-const MAX_RECORD_BYTES: usize = 768 * 1024;
-/// A revision that has pods for this long after the undo belongs to a rollout that is going nowhere.
-const ROLLOUT_LIMIT: Duration = Duration::from_secs(120);
+/// One of the chart's fixed roles.
+const ROLE: &str = "breakfix-episode-guest";
+
+pub struct ExistingNamespace<'a> {
+    pub cluster: &'a Arc<Cluster>,
+    pub episode_ref: EpisodeRef<'a>,
+}
+
+#[async_trait]
+impl Sandbox for ExistingNamespace<'_> {
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    fn withdrawn(&self) -> Option<String> {
+        refusal(self.cluster, self.episode_ref.namespace)
+    }
+
+    /// With a scope it is not the agent's own: admission lets only this one write, because the server records its writes.
+    fn step_account(&self) -> String {
+        let suffix = if self.episode_ref.rules.scope.is_some() {
+            "-steps"
+        } else {
+            ""
+        };
+        format!("{}{suffix}", self.episode_ref.account)
+    }
+
+    /// The scope comes first, so that no account is ever without it.
+    async fn open(&self, _: &Plan) -> Result<()> {
+        let scope = self
+            .episode_ref
+            .rules
+            .scope
+            .as_ref()
+            .context("the episode has no scope")?;
+        let (accounts, agent, steps) = (self.accounts(), self.episode_ref.account, self.step_account());
+        for account in [agent, &steps, &self.deployer_account()] {
+            accounts.make(account).await?;
+        }
+        let name = self.scope_name();
+        let role = json!({"metadata": {"name": name}, "rules": scope.rules()});
+        rbac::ensure(&self.roles(), role).await.doing("creating the Role")?;
+        let reference = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name});
+        let players = [agent, &steps];
+        accounts.bind(&name, reference, &players).await?;
+        accounts
+            .bind(&binding_name(agent), rbac::cluster_role(ROLE), &players)
+            .await?;
+        self.bind_deployer().await?;
+        accounts.bind_on_nodes(&players, Value::Null).await
+    }
+
+    async fn deployer(&self) -> Result<Client> {
+        let token =
+            connection::mint_token(&self.cluster.system_api(), &self.deployer_account(), Duration::ZERO).await?;
+        self.cluster.callers.with_token(&token)
+    }
+
+    async fn check_usable(&self, deployer: &Client) -> Result<()> {
+        check_deployer(deployer, self.episode_ref).await
+    }
+
+    async fn after_deploying(&self, deployer: &Client, _: &Plan) -> Result<Vec<Value>> {
+        record::objects_in_scope(deployer, self.episode_ref).await
+    }
+
+    fn recording(&self, client: Client, writer: Writer) -> Client {
+        record::recording(self.cluster, self.episode_ref, client, writer)
+    }
+
+    /// Among the episode's own edits, so that taking back the agent's repair does not bring the fault back.
+    async fn record_fault(&self, edit: Edit) -> Result<()> {
+        if !self.episode_ref.status.edits.contains(&edit) {
+            record::append(self.cluster, &self.episode_ref.episode.name_any(), edit).await?;
+        }
+        Ok(())
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.accounts().unbind_on_nodes().await?;
+        self.accounts().unbind(&binding_name(self.episode_ref.account)).await
+    }
+
+    async fn restore(&self, status: &mut EpisodeStatus) -> Result<Option<String>> {
+        if let Some(waiting) = record::restore(self, status).await? {
+            return Ok(Some(waiting));
+        }
+        for (name, _) in self.deployer_bindings() {
+            self.accounts().unbind(&name).await?;
+        }
+        let scope = self.scope_name();
+        self.accounts().unbind(&scope).await?;
+        let deleted = self.roles().delete_opt(&scope, &DeleteParams::background()).await;
+        deleted.doing("removing the episode's scope").map(|_| None)
+    }
+}
+
+impl ExistingNamespace<'_> {
+    fn accounts(&self) -> Accounts<'_> {
+        Accounts {
+            cluster: self.cluster,
+            episode_ref: self.episode_ref,
+        }
+    }
+
+    fn roles(&self) -> Api<Role> {
+        Api::namespaced(self.cluster.client.clone(), self.episode_ref.namespace)
+    }
+
+    fn scope_name(&self) -> String {
+        format!("{}-scope", binding_name(self.episode_ref.account))
+    }
+
+    fn deployer_account(&self) -> String {
+        format!("deployer-{}", self.episode_ref.account)
+    }
+
+    /// Each with its role.
+    fn deployer_bindings(&self) -> [(String, &'static str); 2] {
+        let name = binding_name(&self.deployer_account());
+        [(format!("{name}-undo"), UNDO_ROLE), (name, ROLE)]
+    }
+
+    async fn bind_deployer(&self) -> Result<()> {
+        for (name, role) in self.deployer_bindings() {
+            self.accounts()
+                .bind(&name, rbac::cluster_role(role), &[&self.deployer_account()])
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The client that puts the namespace back. Someone may have removed its bindings, so they are made again.
+    pub(super) async fn restoring_client(&self) -> Result<Client> {
+        let bound = self.bind_deployer().await;
+        let deployer = async {
+            let deployer = self.deployer().await?;
+            self.check_usable(&deployer).await.map(|()| deployer)
+        };
+        match (deployer.await, bound) {
+            // An uninstall may have removed the role itself.
+            (Err(_), _) if self.cluster.settings.uninstalling => Ok(self.cluster.client.clone()),
+            (Err(_), Err(unbound)) => {
+                Err(unbound.context("the deployer's rights were removed, and cannot be given again"))
+            }
+            (deployer, _) => deployer,
+        }
+    }
+}
 
 /// Why no episode may play in the namespace, if none may.
 pub fn refusal(cluster: &Cluster, name: &str) -> Option<String> {
@@ -60,180 +200,4 @@ pub fn sizes(snapshot: &Snapshot, named: &BTreeMap<String, i32>) -> Result<BTree
         "the namespace has no Deployment or StatefulSet that wants replicas"
     );
     Ok(sizes)
-}
-
-/// Whose writes a client makes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Writer {
-    /// They are faults, so the namespace's cap binds them.
-    Scenario,
-    Agent,
-}
-
-/// The same client, with each write recorded in the Episode first. A namespace of the episode's own needs no record.
-pub fn recording(cluster: &Arc<Cluster>, episode_ref: EpisodeRef<'_>, client: Client, writer: Writer) -> Client {
-    if !episode_ref.rules.in_existing_namespace {
-        return client;
-    }
-    let (cluster, id, namespace) = (
-        cluster.clone(),
-        episode_ref.episode.name_any(),
-        episode_ref.namespace.to_owned(),
-    );
-    journal::recording(client, move |intent| {
-        let (cluster, id, namespace) = (cluster.clone(), id.clone(), namespace.clone());
-        async move {
-            irreversible::check(intent.edit.kind, &intent.before, &intent.after)
-                .map_err(|refusal| NotRecorded::Refused(refusal.0))?;
-            if writer == Writer::Scenario {
-                check_cap(&cluster, &namespace, &intent)?;
-            }
-            append(&cluster, &id, intent.edit).await
-        }
-    })
-}
-
-fn check_cap(cluster: &Cluster, namespace: &str, Intent { edit, before, after }: &Intent) -> Result<(), NotRecorded> {
-    let snapshot = cluster.caches.snapshot(namespace).map_err(anyhow::Error::from)?;
-    let found = cluster
-        .caches
-        .namespaces
-        .get("", namespace)
-        .ok_or_else(|| anyhow!("there is no namespace {namespace}"))?;
-    let cap = Cap::of(&found.metadata, cluster.settings.max_percent).map_err(NotRecorded::Refused)?;
-    blast_radius::check(edit.kind, before, after, &snapshot, cap).map_err(NotRecorded::Refused)
-}
-
-/// The caller holds the episode's lock.
-pub async fn append(cluster: &Cluster, id: &str, edit: Edit) -> Result<(), NotRecorded> {
-    let api = cluster.system_api::<Episode>();
-    let mut episode = api.get(id).await.doing("reading the episode")?;
-    let status = episode.status.get_or_insert_default();
-    status.edits.push(edit);
-    if json!([status.edits, status.objects]).to_string().len() > MAX_RECORD_BYTES {
-        let why = format!(
-            "an episode's changes may take at most {} KiB to record",
-            MAX_RECORD_BYTES >> 10
-        );
-        return Err(NotRecorded::Refused(why));
-    }
-    Ok(cluster::write_status(&api, &episode)
-        .await
-        .doing("recording the change")
-        .map(drop)?)
-}
-
-async fn list(client: &Client, episode_ref: EpisodeRef<'_>) -> Result<Vec<(Kind, Value)>> {
-    let mut objects = Vec::new();
-    for kind in undo::KINDS {
-        let listed = cluster::dynamic(client, kind, episode_ref.namespace)
-            .list(&ListParams::default())
-            .await;
-        objects.extend(
-            listed
-                .doing(&format!("listing {}", kind.plural))?
-                .iter()
-                .map(|object| (kind, json!(object))),
-        );
-    }
-    objects.retain(|(kind, object)| {
-        episode_ref
-            .rules
-            .scope
-            .as_ref()
-            .is_none_or(|scope| scope.covers(*kind, object))
-    });
-    Ok(objects)
-}
-
-/// Kubernetes does not record who made a change. So where kubectl may write, all in the scope is compared at the end.
-pub async fn record(deployer: &Client, episode_ref: EpisodeRef<'_>) -> Result<Vec<Value>> {
-    if !episode_ref
-        .rules
-        .scope
-        .as_ref()
-        .is_some_and(|scope| scope.allow.contains(&Allowance::Kubectl))
-    {
-        return Ok(Vec::new());
-    }
-    let listed = list(deployer, episode_ref).await?;
-    let objects: Vec<Value> = listed
-        .iter()
-        .map(|(kind, object)| restore::record(*kind, object))
-        .collect();
-    let bytes = json!(objects).to_string().len();
-    ensure!(
-        bytes <= MAX_RECORD_BYTES,
-        "the objects in the episode's scope take {} KiB, and at most {} KiB can be recorded to put back",
-        bytes >> 10,
-        MAX_RECORD_BYTES >> 10
-    );
-    Ok(objects)
-}
-
-/// Takes the next step of the undo, and notes it in `status`. The caller stores that before it calls again.
-///
-/// For when the agent's rights are gone and the episode's faults have been undone. Returns what it is waiting for.
-pub async fn restore(
-    cluster: &Cluster,
-    episode_ref: EpisodeRef<'_>,
-    status: &mut EpisodeStatus,
-) -> Result<Option<String>> {
-    let namespace = cluster.caches.namespaces.get("", episode_ref.namespace);
-    let is_gone = namespace.is_none_or(|found| found.metadata.deletion_timestamp.is_some());
-    if status.edits.is_empty() && status.objects.is_empty() || is_gone && cluster.caches.check_fresh().is_ok() {
-        return Ok(None);
-    }
-    let names = undo::objects(&status.edits)
-        .into_iter()
-        .map(|(kind, name)| format!("{kind}/{name}"));
-    let names = Some(names.collect::<Vec<String>>().join(", ")).filter(|names| !names.is_empty());
-    let putting_back = format!("putting back {}", names.as_deref().unwrap_or("the episode's scope"));
-    let client = sandbox::restoring_client(cluster, episode_ref)
-        .await
-        .context(putting_back.clone())?;
-    if !status.objects.is_empty() {
-        status.edits = restore::differences(
-            &status.objects,
-            &list(&client, episode_ref).await?,
-            episode_ref.created(),
-        );
-        status.objects.clear();
-        return Ok(Some("the changes have been found".to_owned()));
-    }
-    let snapshot = cluster.caches.snapshot(episode_ref.namespace)?;
-    let edits = [
-        status.edits.clone(),
-        restore::autoscaled(&status.edits, &episode_ref.rules.workloads, &snapshot),
-    ]
-    .concat();
-    let undoer = Undoer {
-        client: &client,
-        namespace: episode_ref.namespace,
-        field_manager: labels::DEPLOYER,
-        edits: &edits,
-    };
-    let Some(restored) = &mut status.restored else {
-        status.restored = Some(undoer.restore_objects().await.doing(&putting_back)?);
-        return Ok(Some("the objects are back, and their pods are next".to_owned()));
-    };
-    let kept = match undoer.replace_pods(restored.at).await.doing("replacing pods")? {
-        Progress::Waiting(what) => return Ok(Some(what)),
-        Progress::Done(kept) => kept,
-    };
-    // An uninstall cannot wait for a rollout, and may have taken the right already.
-    let in_use = match cluster.settings.uninstalling {
-        true => undoer.remove_revisions().await.ok().flatten(),
-        false => match undoer
-            .remove_revisions()
-            .await
-            .doing("removing the episode's revisions")?
-        {
-            Some(what) if Time::now().since(restored.at) < ROLLOUT_LIMIT => return Ok(Some(what)),
-            in_use => in_use,
-        },
-    };
-    restored.left.extend(kept.into_iter().chain(in_use));
-    status.edits.clear();
-    Ok(Some("the episode's rights are being revoked".to_owned()))
 }

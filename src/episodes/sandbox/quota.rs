@@ -1,6 +1,4 @@
-//! The quota `guard` of an episode's own namespace: a count for every kind that the episode's token may create.
-//!
-//! Counts only. A quota on CPU or memory would refuse pods that set none, and with them some honest repairs.
+//! The ResourceQuota `guard` of an episode's own namespace.
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::ResourceQuota;
@@ -11,9 +9,10 @@ use kube::{
 use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, KubeContext},
-    episodes::{EpisodeRef, sandbox},
+    cluster::{Cluster, KubeContext, rbac},
+    episodes::EpisodeRef,
     objects::labels,
+    scenarios::rules::quota::Quota,
 };
 
 fn api(client: &Client, episode_ref: EpisodeRef<'_>) -> Api<ResourceQuota> {
@@ -21,27 +20,15 @@ fn api(client: &Client, episode_ref: EpisodeRef<'_>) -> Api<ResourceQuota> {
 }
 
 /// Before the app is deployed.
-pub async fn make(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
-    let hard = json!({"pods": "30", "services": "15", "services.nodeports": "0", "services.loadbalancers": "0",
-        "configmaps": "30", "secrets": "30", "persistentvolumeclaims": "10", "requests.storage": "2Gi",
-        "count/deployments.apps": "15", "count/statefulsets.apps": "10", "count/jobs.batch": "20",
-        "count/cronjobs.batch": "5", "count/replicasets.apps": "200"});
-    let quota = json!({"metadata": {"name": labels::GUARD_QUOTA}, "spec": {"hard": hard}});
-    sandbox::create(&api(&cluster.client, episode_ref), quota)
+pub async fn make(cluster: &Cluster, episode_ref: EpisodeRef<'_>, quota: &Quota) -> Result<()> {
+    let quota = json!({"metadata": {"name": labels::GUARD_QUOTA}, "spec": {"hard": quota.at_creation()}});
+    rbac::ensure(&api(&cluster.client, episode_ref), quota)
         .await
-        .map(drop)
+        .doing("creating the ResourceQuota")
 }
 
-/// After it. Kubernetes refuses a kind that it has yet to count, which would hold up the namespace's first bindings and
-/// account, and for half a minute after an install its scalers.
-pub async fn complete(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<()> {
-    if episode_ref.rules.in_existing_namespace {
-        return Ok(());
-    }
-    let hard = json!({"resourcequotas": "5", "count/limitranges": "5", "count/serviceaccounts": "20",
-        "count/roles.rbac.authorization.k8s.io": "20", "count/rolebindings.rbac.authorization.k8s.io": "20",
-        "count/horizontalpodautoscalers.autoscaling": "25", "count/stackablescalers.autoscaling.stackable.tech": "25",
-        "count/networkpolicies.networking.k8s.io": "20", "count/poddisruptionbudgets.policy": "25"});
+pub async fn complete(cluster: &Cluster, episode_ref: EpisodeRef<'_>, quota: &Quota) -> Result<()> {
+    let hard = quota.after_deploying();
     let params = PatchParams {
         field_manager: Some(labels::DEPLOYER.to_owned()),
         ..PatchParams::default()

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{library, merge::merge, pods, resolved::Allowance, variables::Variables};
+use super::{library, merge::merge, pods, quota::Quota, resolved::Allowance, variables::Variables};
 use crate::{
     actions::types::Manifest,
     checks::types::Traffic,
@@ -14,7 +14,10 @@ use crate::{
         labels,
     },
     render::{self, Server},
-    util::input::{self, Invalid, each},
+    util::{
+        input::{self, Invalid, each},
+        units::HumanDuration,
+    },
 };
 
 /// Kubernetes makes these itself, or they lie outside a namespace.
@@ -26,6 +29,8 @@ const NOT_DEPLOYABLE: [&str; 6] = [
     "ReplicaSet",
     "ControllerRevision",
 ];
+
+const MAX_START_TIME: HumanDuration = HumanDuration::seconds(600);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,6 +52,10 @@ pub struct App {
     #[serde(default)]
     pub allow: Vec<Allowance>,
     pub traffic: Traffic,
+    /// How much longer than usual it may take to come up.
+    #[serde(rename = "startTime")]
+    pub start_time: Option<HumanDuration>,
+    pub quota: Option<Quota>,
     // These are read before the variables are filled in.
     #[serde(default, rename = "builtin")]
     _builtin: Option<String>,
@@ -93,6 +102,12 @@ pub fn names(template: &Value) -> Result<BTreeMap<String, Vec<Value>>, Invalid> 
 impl App {
     pub fn read(template: &Value, variables: &Variables) -> Result<Self, Invalid> {
         let app: Self = input::with_defaults(&variables.fill(template)?, input::decode_as_yaml)?;
+        if app.start_time.is_some_and(|time| time > MAX_START_TIME) {
+            return Err(Invalid::new("startTime", format!("must be {MAX_START_TIME} at most")));
+        }
+        if let Some(quota) = &app.quota {
+            quota.check().map_err(|invalid| invalid.within("quota"))?;
+        }
         let deploys = !app.servers.is_empty() || !app.manifests.is_empty() || !app.patches.is_empty();
         match (&app.namespace, &app.workloads) {
             _ if app.servers.iter().any(|server| server.namespace.is_some()) => Err(Invalid::new(
@@ -107,6 +122,7 @@ impl App {
                 "namespace",
                 "write a namespace's name out, without variables",
             )),
+            (Some(_), _) if app.quota.is_some() => Err(Invalid::new("quota", "an existing namespace gets no quota")),
             (None, Some(_)) => Err(Invalid::new("workloads", "only an existing namespace takes this")),
             (None, _) if !app.allow.is_empty() => Err(Invalid::new("allow", "only an existing namespace takes this")),
             (None, None) if !deploys => Err(Invalid::new("", "give builtin, servers, manifests or namespace")),

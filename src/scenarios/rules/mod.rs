@@ -8,6 +8,7 @@ pub mod merge;
 pub mod names;
 mod plan;
 mod pods;
+pub mod quota;
 pub mod resolved;
 mod scope;
 mod start_broken;

@@ -71,6 +71,9 @@ pub struct Plan {
     pub unstarted: Option<String>,
     /// For an episode that has the cluster to itself: `${node}`, and each node that a step names.
     pub nodes: Vec<String>,
+    /// How much longer than usual the app may take to come up.
+    pub start_time: Duration,
+    pub quota: super::quota::Quota,
 }
 
 /// Gives the place of the choice, among so many, for a purpose.
@@ -278,6 +281,8 @@ fn resolve(
         objects,
         steps,
         unstarted: None,
+        start_time: app.start_time.map_or(Duration::ZERO, |time| time.0),
+        quota: app.quota.clone().unwrap_or_default(),
         nodes,
     })
 }

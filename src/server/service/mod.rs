@@ -41,8 +41,8 @@ use crate::{
         EpisodeRef, Episodes,
         crd::Episode,
         lifecycle::{
+            admit,
             cleanup::{self, Ending},
-            prepare,
         },
         types::{EpisodeView, Phase},
     },
@@ -150,7 +150,7 @@ impl Service {
             .and_then(|status| status.conditions.get(VALID));
         invalid
             .map(|condition| condition.message.clone())
-            .or_else(|| prepare::unsupported(self.cluster(), scenario))
+            .or_else(|| admit::unsupported(self.cluster(), scenario))
     }
 
     /// The episode, if the caller holds its token or has the right to any episode.

@@ -75,7 +75,7 @@ impl Service {
             return Ok(self.episodes.observe(episode_ref)?);
         }
         // Whatever is in a team's namespace by now is no longer the episode's to see.
-        let snapshot = if episode_ref.rules.in_existing_namespace {
+        let snapshot = if self.episodes.sandbox(episode_ref).is_shared() {
             Default::default()
         } else {
             self.cluster().caches.snapshot(episode_ref.namespace)?

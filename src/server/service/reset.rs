@@ -10,17 +10,17 @@ use tokio::time::{Instant, sleep};
 use super::{
     ANSWER_WITHIN, Caller, Client, Error, Service,
     access::Right,
-    idempotency, in_time, running,
+    idempotency, in_time, read_live, running,
     secrets::{self, DISCLOSED},
     shown,
-    unclaimed::{AWAIT_RETRY, UnclaimedEpisodeGuard},
+    unclaimed::UnclaimedEpisodeGuard,
 };
 use crate::{
     cluster::{self, connection},
     episodes::{
-        EpisodeRef,
-        crd::{ENDED_EARLY, Episode, EpisodeSpec, INTERRUPTED},
-        lifecycle::prepare,
+        AWAIT_RETRY, EpisodeRef,
+        crd::{AWAITED, BY_CONNECTION, BY_KEY, ENDED_EARLY, Episode, EpisodeSpec, INTERRUPTED},
+        lifecycle::{admit, prepare},
         rules::admission::Admission,
         types::{IdempotencyRecord, Phase, Prepared, ResetOptions, Started},
     },
@@ -88,10 +88,15 @@ impl ResetRequest {
     }
 
     fn new_episode(&self) -> Episode {
-        let mut episode = Episode::new(&prepare::new_id(), self.spec.clone());
+        let mut episode = Episode::new(&admit::new_id(), self.spec.clone());
         episode
             .annotations_mut()
             .extend(self.disclosed.map(|value| (DISCLOSED.to_owned(), value.to_owned())));
+        if self.spec.prepared_for.is_none() {
+            let has_a_key = self.spec.request.is_some() && self.likeness.is_none();
+            let awaited = if has_a_key { BY_KEY } else { BY_CONNECTION };
+            episode.annotations_mut().insert(AWAITED.to_owned(), awaited.to_owned());
+        }
         episode
     }
 
@@ -132,7 +137,7 @@ impl Service {
             };
             // A failure is an answer too: the same options without a key now start a new episode.
             sending.answered();
-            // A server that has just restarted finds the episode before its controller has given it up.
+            // After a restart the controller gives up a preparation that it cannot resume.
             let is_replaced = reason == INTERRUPTED && reset_request.spec.request.is_some();
             if !is_replaced {
                 return Err(Error::NotStaged {
@@ -243,7 +248,7 @@ impl Service {
             }
             Resend::ByOptions => {
                 // An Episode with an idempotency record gets the longer time to be prepared.
-                reset_request.spec.request = idempotency::idempotency_record(caller, Some(&prepare::new_id()), body)?;
+                reset_request.spec.request = idempotency::idempotency_record(caller, Some(&admit::new_id()), body)?;
                 reset_request.likeness = Some(idempotency::likeness(caller, json!([client, reset_request.options])));
                 reset_request.is_signed = client.is_some_and(|client| *client != Client::Anonymous);
             }
@@ -406,6 +411,14 @@ impl Service {
 
     async fn hand_over(&self, episode: &Episode, deadline: Instant) -> Result<Started, Error> {
         let (cluster, episode_ref) = (self.cluster(), running(episode)?);
+        if episode_ref.status.awaits_reset_until.is_some() {
+            let _lock = self.episodes.lock(&episode.name_any()).await;
+            let stored = read_live(&self.episodes, &episode.name_any()).await?;
+            running(&stored)?;
+            self.episodes
+                .update(&stored, |status| status.awaits_reset_until = None)
+                .await?;
+        }
         let token = connection::mint_token(
             &cluster.system_api(),
             episode_ref.account,

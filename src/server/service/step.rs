@@ -7,6 +7,7 @@ use kube::Client;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
+use tracing::Instrument;
 
 use super::{ANSWER_WITHIN, Caller, Error, Service, idempotency, in_time, read_live, replay::Earlier, running, shown};
 use crate::{
@@ -18,15 +19,15 @@ use crate::{
     episodes::{
         self, EpisodeRef,
         crd::Episode,
-        grading,
+        grading::{
+            self,
+            outcome::{self, AfterStep},
+        },
         lifecycle::{
             cleanup::{self, Ending},
             judge::{self, Verdict},
         },
-        sandbox::{
-            self,
-            existing_namespace::{self, Writer},
-        },
+        sandbox::Writer,
         types::{IdempotencyRecord, InvalidActions, Outcome, StepInfo, StepRecord, Stepped},
     },
     util::{
@@ -128,6 +129,7 @@ impl Service {
         let parsed = body.and_then(|body| {
             Move::parse(&input::decode::<Body>(&body)?.action).map_err(|invalid| invalid.within("action"))
         });
+        let span = tracing::info_span!("episode", id);
         let turn = StepInput {
             caller,
             id,
@@ -136,7 +138,7 @@ impl Service {
             arrived,
         };
         // In a task of its own, so that a client that hangs up does not leave half a step.
-        let task = tokio::spawn(async move { in_time(arrived, self.take_turn(&turn)).await });
+        let task = tokio::spawn(async move { in_time(arrived, self.take_turn(&turn)).await }.instrument(span));
         task.await.map_err(|error| anyhow!("the step failed: {error}"))?
     }
 
@@ -275,19 +277,15 @@ impl Service {
 
     /// Whoever plays, the episode's own account acts, so that every player has the same reach.
     pub(super) async fn agent_client(&self, caller: &Caller, episode_ref: EpisodeRef<'_>) -> Result<Client, Error> {
-        let account = sandbox::step_account(episode_ref);
+        let sandbox = self.episodes.sandbox(episode_ref);
+        let account = sandbox.step_account();
         let token = if account == episode_ref.account && self.is_its_agent(caller, episode_ref.episode) {
             caller.token.clone()
         } else {
             connection::mint_token(&self.cluster().system_api(), &account, ANSWER_WITHIN).await?
         };
         let client = self.cluster().callers.with_token(&token)?;
-        Ok(existing_namespace::recording(
-            &self.episodes.cluster,
-            episode_ref,
-            client,
-            Writer::Agent,
-        ))
+        Ok(sandbox.recording(client, Writer::Agent))
     }
 
     async fn act(&self, in_progress: &StepInProgress, client: Client, action: &Action) -> Result<ActionResult, Error> {
@@ -351,30 +349,24 @@ impl Service {
             verdict = judge::grade_until_stable(&self.episodes, episode_ref, Duration::ZERO, deadline).await?;
         }
 
-        let endings = [
-            (submitted, "the agent submitted"),
-            (verdict.held(), "the repair held"),
-            (out_of_steps, "the steps ran out"),
-            (out_of_time, "the time limit passed"),
-            (
-                self.episodes.fault_ended_early(episode_ref).is_some(),
-                "the fault lapsed",
-            ),
-        ];
-        if let Some((_, reason)) = endings.into_iter().find(|(ended, _)| *ended) {
+        let ending = outcome::ending(AfterStep {
+            submitted,
+            held: verdict.held(),
+            out_of_steps,
+            out_of_time,
+            fault_ended_early: self.episodes.fault_ended_early(episode_ref).is_some(),
+        });
+        let mut cost = 0.0;
+        if let Some(reason) = ending {
             judge::check_fair(&self.episodes, &verdict)?;
-            info.result = Some(judge::conclude(&self.episodes, episode_ref, &verdict, wrote, reason).await);
+            let conclusion = judge::conclude(&self.episodes, episode_ref, &verdict, wrote, reason).await;
+            cost = conclusion.cost;
+            info.result = Some(conclusion.result);
             info.truncated = Some(!submitted && !verdict.held());
         }
         let outcome = info.result.as_ref().map(|result| result.outcome);
-        let reward = grading::reward(
-            episode_ref.status.potential,
-            verdict.potential,
-            episode_ref.rules.max_steps,
-            outcome,
-        ) - info.result.as_ref().map_or(0.0, |result| {
-            grading::needless_change_cost(result.outcome, &result.checks)
-        });
+        let (before, max_steps) = (episode_ref.status.potential, episode_ref.rules.max_steps);
+        let reward = grading::reward(before, verdict.potential, max_steps, outcome) - cost;
         // Before the result is stored, which sets the clean-up going.
         let observation = shown(self.episodes.observe(episode_ref)?, episode_ref.episode);
         self.episodes
@@ -420,7 +412,7 @@ impl Service {
             (false, None) if settles => judge::AFTER_A_WRITE,
             (false, pause) => {
                 sleep_until((Instant::now() + pause.unwrap_or_default()).min(deadline)).await;
-                return judge::grade_now(&self.episodes, episode_ref);
+                return judge::grade_now(&self.episodes, episode_ref).await;
             }
         };
         judge::grade_until_stable(&self.episodes, episode_ref, patience, deadline).await

@@ -12,9 +12,6 @@ use crate::episodes::{
     types::IdempotencyRecord,
 };
 
-/// How long an episode is kept for its reset to be sent again, from the end of the latest sending.
-pub const AWAIT_RETRY: Duration = Duration::from_secs(60);
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum State {
     /// By this many sendings of the reset.
@@ -126,7 +123,7 @@ impl Drop for UnclaimedEpisodeGuard {
 }
 
 async fn end_if_expired(episodes: &Episodes, unanswered: &Mutex<Unanswered>, id: &str) -> Result<(), Error> {
-    // The lock comes first: a preparation holds it to its end, and the reset may be sent again meanwhile.
+    // The lock comes first: the reset may be sent again while it is awaited.
     let _lock = episodes.lock(id).await;
     if !unanswered.lock().expire(id, Instant::now()) {
         return Ok(());
@@ -140,6 +137,7 @@ async fn end_if_expired(episodes: &Episodes, unanswered: &Mutex<Unanswered>, id:
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::episodes::AWAIT_RETRY;
 
     fn likeness(body: &str) -> IdempotencyRecord {
         IdempotencyRecord {

@@ -46,21 +46,18 @@ fn scenario_files<'a>(folder: &Dir<'a>) -> Vec<&'a File<'a>> {
     folder.files().chain(subfolders.flat_map(scenario_files)).collect()
 }
 
+/// Each app is a folder with this file.
+const APP_FILE: &str = "app.yaml";
+
 pub fn app(name: &str) -> Result<Value, Invalid> {
-    let files = || FILES.get_dir(APPS).into_iter().flat_map(Dir::files);
-    let stem = |file: &File<'_>| {
-        file.path()
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    };
-    files().find(|file| stem(file) == name).map(read).unwrap_or_else(|| {
-        Err(Invalid::new(
-            "builtin",
-            input::unknown("app", name, &files().map(stem).collect::<Vec<String>>()),
-        ))
-    })
+    let folders = FILES.get_dir(APPS).into_iter().flat_map(Dir::dirs);
+    let names: Vec<&str> = folders
+        .filter_map(|folder| folder.path().file_name()?.to_str())
+        .collect();
+    let file = FILES
+        .get_file(format!("{APPS}/{name}/{APP_FILE}"))
+        .filter(|_| names.contains(&name));
+    read(file.ok_or_else(|| Invalid::new("builtin", input::unknown("app", name, &names)))?)
 }
 
 fn read(file: &File<'_>) -> Result<Value, Invalid> {

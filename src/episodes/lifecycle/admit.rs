@@ -1,0 +1,208 @@
+//! From Pending to Preparing: find a place for the episode, and make its plan.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use crate::{
+    actions::types::Manifest,
+    cluster::{Cluster, KubeContext, authors},
+    episodes::{
+        self, Episodes,
+        crd::Episode,
+        holds,
+        rules::{admission::Admission, episode_nodes, preparation},
+        sandbox::existing_namespace,
+        types::Phase,
+    },
+    faults::crd::FaultType,
+    objects::{kinds, nodes, snapshot::Shared},
+    scenarios::{
+        self,
+        crd::{Need, Scenario},
+        rules::{Plan, PlanContext, PlanOptions},
+    },
+    util::{clock::Time, input},
+};
+
+pub enum Admitted {
+    Yes(Box<Episode>),
+    NoPlace,
+    /// It has been ended with a harness error.
+    Failed,
+}
+
+pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Admitted> {
+    let cluster = &episodes.cluster;
+    let _admission_lock = episodes.admission_lock.lock().await;
+    if episodes.admit(episode, false)? != Admission::Now {
+        return Ok(Admitted::NoPlace);
+    }
+    // An Episode made with kubectl may be named after its scenario. Its namespace must not be.
+    let account = Some(episode.name_any())
+        .filter(|name| is_id(name))
+        .unwrap_or_else(new_id);
+    let namespace = holds::existing_namespace(cluster, episode).unwrap_or(account.clone());
+    let workers = breakable_workers(cluster);
+    let planned = scenario(cluster, episode).and_then(|scenario| {
+        let plan = checked_plan(cluster, &scenario, episode, &namespace, &workers)?;
+        Ok((episodes::version(&scenario), plan))
+    });
+    let (scenario_version, plan) = match planned {
+        Ok(planned) => planned,
+        Err(error) => {
+            return episodes
+                .fail(episode, &format!("{error:#}"))
+                .await
+                .map(|_| Admitted::Failed);
+        }
+    };
+    let mut changeable = cluster.caches.nodes.list("");
+    changeable.retain(|node| {
+        plan.nodes.contains(&node.name_any()) && nodes::may_change(node, &cluster.settings.node).is_ok()
+    });
+    let time_limit = preparation::time_limit(&episode.spec, plan.start_time);
+    let preparation = preparation::begin(workers, time_limit, Time::now());
+    let admitted = episodes
+        .update(episode, |status| {
+            status.phase = Phase::Preparing;
+            status.preparation = Some(preparation.clone());
+            status.namespace = Some(namespace.clone());
+            status.account = Some(account.clone());
+            status.rules = Some(plan.rules.clone());
+            status.scenario_version = Some(scenario_version.clone());
+            status.nodes = changeable.iter().map(|node| episode_nodes::record(node)).collect();
+        })
+        .await?;
+    episodes.plans.lock().insert(episode.name_any(), Arc::new(plan));
+    Ok(Admitted::Yes(Box::new(admitted)))
+}
+
+pub fn new_id() -> String {
+    // Without vowels, so that no word can turn up in it.
+    let alphabet = b"bcdfghjklmnpqrstvwxz0123456789";
+    format!(
+        "ep-{}",
+        (0..12)
+            .map(|_| char::from(alphabet[fastrand::usize(..alphabet.len())]))
+            .collect::<String>()
+    )
+}
+
+fn breakable_workers(cluster: &Cluster) -> Vec<String> {
+    let all = cluster.caches.nodes.list("");
+    nodes::breakable(
+        &all.iter().map(|seen| &seen.object).collect::<Vec<&Node>>(),
+        &cluster.settings.node,
+    )
+}
+
+/// Why this installation cannot play the scenario, if it cannot.
+pub fn unsupported(cluster: &Cluster, Scenario { spec, .. }: &Scenario) -> Option<String> {
+    let may_change = |node: &Node| nodes::may_change(node, &cluster.settings.node).is_ok();
+    let needs_helper =
+        |fault: &Value| input::decode(&fault["type"]).is_ok_and(|name: FaultType| name.kind().needs_helper);
+    if spec.needs.contains(&Need::MetricsApi) && !cluster.usage.has_metrics_api() {
+        Some("it needs metrics.k8s.io, from metrics-server or the chart value metricsApi.enabled".to_owned())
+    } else if spec.faults.iter().any(needs_helper) && cluster.settings.helper_namespace.is_none() {
+        Some("its fault needs the chart value helper.enabled".to_owned())
+    } else if spec.is_exclusive() && !cluster.caches.nodes.list("").iter().any(|node| may_change(node)) {
+        Some("it needs a worker labelled breakfix.dev/expendable=true that does not run breakfix".to_owned())
+    } else {
+        existing_namespace::refusal(cluster, spec.existing_namespace()?)
+    }
+}
+
+fn is_id(name: &str) -> bool {
+    let is_drawn = |c: char| c.is_ascii_alphanumeric() && !"aeiouy".contains(c);
+    name.strip_prefix("ep-")
+        .is_some_and(|rest| rest.len() == 12 && rest.chars().all(is_drawn))
+}
+
+pub fn scenario(cluster: &Cluster, episode: &Episode) -> Result<Shared<Scenario>> {
+    let name = &episode.spec.scenario;
+    let found = cluster.caches.of::<Scenario>().get("", name);
+    found.ok_or_else(|| anyhow!("there is no Scenario {name:?}"))
+}
+
+/// The same arguments give the same plan.
+pub fn plan(
+    cluster: &Cluster,
+    scenario: &Scenario,
+    episode: &Episode,
+    namespace: &str,
+    workers: &[String],
+) -> Result<Plan> {
+    let ctx = PlanContext {
+        namespace,
+        image: &cluster.settings.image,
+        workers,
+    };
+    let options = PlanOptions {
+        scenario: episode.spec.scenario.clone(),
+        seed: episode.spec.seed,
+        max_steps: episode.spec.max_steps,
+        time_limit: episode.spec.time_limit,
+        draw_names: episode.spec.draw_names,
+        is_prepared: episode.spec.prepared_for.is_some(),
+    };
+    scenarios::rules::plan(&scenario.spec, &options, &ctx)
+        .map_err(|invalid| anyhow!("the Scenario is invalid: {invalid}"))
+}
+
+/// With what only the cluster can add to it, or say against it.
+fn checked_plan(
+    cluster: &Cluster,
+    scenario: &Scenario,
+    episode: &Episode,
+    namespace: &str,
+    workers: &[String],
+) -> Result<Plan> {
+    if let Some(why) = unsupported(cluster, scenario) {
+        bail!("{why}");
+    }
+    ensure!(
+        episode.spec.prepared_for.is_none() || scenario.spec.can_wait(),
+        "this scenario cannot be prepared ahead"
+    );
+    if scenario.spec.is_exclusive() && workers.is_empty() {
+        bail!("breaking a node needs two Ready and schedulable workers, one of them expendable");
+    }
+    let mut plan = plan(cluster, scenario, episode, namespace, workers)?;
+    let mut existing = Vec::new();
+    if let Some(scope) = &mut plan.rules.scope {
+        let snapshot = cluster.caches.snapshot(namespace)?;
+        plan.rules.workloads = existing_namespace::sizes(&snapshot, &plan.rules.workloads)?;
+        scope.add_workloads(plan.rules.workloads.keys(), &snapshot);
+        let services = snapshot.services.iter().map(|seen| &seen.object);
+        existing.extend(services.map(|found| Manifest {
+            kind: kinds::SERVICE,
+            name: found.name_any(),
+            object: json!(found),
+        }));
+    }
+    scenarios::rules::names::check_services(&plan, &existing)
+        .map_err(|wrong| anyhow!("the app cannot come up: {}", wrong.message))?;
+    Ok(plan)
+}
+
+/// The server vouches for its own library.
+pub async fn check_author(cluster: &Cluster, episode: &Episode) -> Result<()> {
+    let scenario = scenario(cluster, episode)?;
+    match authors::check(cluster, &scenario.object)
+        .await
+        .doing("reading the installation")?
+    {
+        Err(why)
+            if !scenarios::rules::library::scenarios()?
+                .iter()
+                .any(|built_in| built_in.spec == scenario.spec) =>
+        {
+            bail!("the Scenario is not played: {why}")
+        }
+        _ => Ok(()),
+    }
+}

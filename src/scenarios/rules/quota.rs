@@ -1,0 +1,119 @@
+//! The quota of an episode's own namespace: a count for every kind that the episode's token may create.
+//!
+//! Counts only. A quota on CPU or memory would refuse pods that set none, and with them some honest repairs.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::util::{
+    input::{self, Invalid},
+    units,
+};
+
+const AT_CREATION: [(&str, &str); 13] = [
+    ("pods", "30"),
+    ("services", "15"),
+    ("services.nodeports", "0"),
+    ("services.loadbalancers", "0"),
+    ("configmaps", "30"),
+    ("secrets", "30"),
+    ("persistentvolumeclaims", "10"),
+    ("requests.storage", "2Gi"),
+    ("count/deployments.apps", "15"),
+    ("count/statefulsets.apps", "10"),
+    ("count/jobs.batch", "20"),
+    ("count/cronjobs.batch", "5"),
+    ("count/replicasets.apps", "200"),
+];
+
+/// Kubernetes refuses a kind that it has yet to count. At the start that would hold up the namespace's first bindings
+/// and account, and for half a minute after an install its scalers.
+const AFTER_DEPLOYING: [(&str, &str); 9] = [
+    ("resourcequotas", "5"),
+    ("count/limitranges", "5"),
+    ("count/serviceaccounts", "20"),
+    ("count/roles.rbac.authorization.k8s.io", "20"),
+    ("count/rolebindings.rbac.authorization.k8s.io", "20"),
+    ("count/horizontalpodautoscalers.autoscaling", "25"),
+    ("count/stackablescalers.autoscaling.stackable.tech", "25"),
+    ("count/networkpolicies.networking.k8s.io", "20"),
+    ("count/poddisruptionbudgets.policy", "25"),
+];
+
+/// How many times its default an app may ask for.
+const MAX_FACTOR: f64 = 10.0;
+
+/// The limits that an app sets in place of the defaults.
+#[derive(Clone, Default, Deserialize)]
+pub struct Quota(BTreeMap<String, Value>);
+
+impl Quota {
+    pub fn check(&self) -> Result<(), Invalid> {
+        let defaults = BTreeMap::from_iter(AT_CREATION.into_iter().chain(AFTER_DEPLOYING));
+        for (resource, limit) in &self.0 {
+            let Some(default) = defaults.get(resource.as_str()) else {
+                let known = Vec::from_iter(defaults.keys());
+                return Err(Invalid::new("", input::unknown("resource", resource, &known)));
+            };
+            let most = units::quantity(default).unwrap_or_default() * MAX_FACTOR;
+            let is_allowed = |amount: f64| (0.0..=most).contains(&amount) && amount.fract() == 0.0;
+            if !units::quantity(&text(limit)).is_some_and(is_allowed) {
+                let why =
+                    format!("must be a whole quantity from 0 to {MAX_FACTOR} times the default, which is {default}");
+                return Err(Invalid::new(resource, why));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn at_creation(&self) -> BTreeMap<&str, String> {
+        self.over(&AT_CREATION)
+    }
+
+    pub fn after_deploying(&self) -> BTreeMap<&str, String> {
+        self.over(&AFTER_DEPLOYING)
+    }
+
+    fn over(&self, defaults: &[(&'static str, &str)]) -> BTreeMap<&str, String> {
+        let limit = |resource: &str, default: &str| self.0.get(resource).map_or(default.to_owned(), text);
+        defaults
+            .iter()
+            .map(|(resource, default)| (*resource, limit(resource, default)))
+            .collect()
+    }
+}
+
+fn text(limit: &Value) -> String {
+    limit.as_str().map_or_else(|| limit.to_string(), str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::object;
+
+    #[test]
+    fn an_app_may_raise_a_limit_tenfold_and_open_no_node_port() {
+        let quota: Quota = object(json!({"pods": 300, "requests.storage": "8Gi"}));
+        quota.check().unwrap();
+        let hard = quota.at_creation();
+        assert_eq!(
+            [&hard["pods"], &hard["requests.storage"], &hard["services"]],
+            ["300", "8Gi", "15"]
+        );
+        for wrong in [
+            json!({"pods": 301}),
+            json!({"pods": -1}),
+            json!({"pods": 1.5}),
+            json!({"pods": "many"}),
+            json!({"services.nodeports": 1}),
+            json!({"limits.cpu": 1}),
+        ] {
+            assert!(object::<Quota>(wrong.clone()).check().is_err(), "{wrong}");
+        }
+    }
+}
