@@ -71,6 +71,9 @@ networkPolicy:
 # itself when it is removed.
 hooks: auto
 
+# RUST_LOG, such as "warn" or "breakfix=debug". The default level is info.
+logLevel: ""
+
 resources:
   requests: { cpu: 100m, memory: 64Mi }
   limits: { memory: 512Mi }

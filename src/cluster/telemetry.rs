@@ -1,6 +1,6 @@
 //! The server's log and its Prometheus metrics. Every label's values come from a fixed set.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use prometheus_client::{
     encoding::text,
@@ -8,7 +8,11 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 use tracing::{Level, Subscriber};
-use tracing_subscriber::{filter::Targets, fmt::MakeWriter, layer::SubscriberExt};
+use tracing_subscriber::{
+    filter::{ParseError, Targets},
+    fmt::MakeWriter,
+    layer::SubscriberExt,
+};
 
 pub const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -33,21 +37,47 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     }),
 });
 
-/// One JSON object to a line.
+/// One JSON object to a line, at the levels that `RUST_LOG` sets.
 pub fn log_to<W>(writer: W) -> impl Subscriber + Send + Sync
 where
     W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
 {
-    // kube warns of a reply that it cannot decode with the whole of that reply, which may hold a Secret.
-    let filter = Targets::new()
-        .with_default(Level::INFO)
-        .with_target("kube_client::client", Level::ERROR);
+    log_with(&std::env::var("RUST_LOG").unwrap_or_default(), writer)
+}
+
+fn log_with<W>(directives: &str, writer: W) -> impl Subscriber + Send + Sync + use<W>
+where
+    W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
+{
+    // No directive lifts these. kube logs the whole of a reply that it cannot decode, which may hold a Secret, and
+    // rmcp logs whole messages, which may hold an episode's token.
+    let ceilings = Targets::new()
+        .with_default(Level::TRACE)
+        .with_target("kube_client::client", Level::ERROR)
+        .with_target("rmcp", Level::INFO);
+    let (levels, mistake) = match levels(directives) {
+        Ok(levels) => (levels, None),
+        Err(mistake) => (Targets::new().with_default(Level::INFO), Some(mistake)),
+    };
     let format = tracing_subscriber::fmt()
         .json()
         .flatten_event(true)
-        .with_span_list(false)
-        .with_current_span(false);
-    format.with_writer(writer).finish().with(filter)
+        .with_span_list(true)
+        .with_current_span(false)
+        .with_max_level(Level::TRACE);
+    let subscriber = Arc::new(format.with_writer(writer).finish().with(ceilings).with(levels));
+    // A wrong level must not stop a server that has faults to undo.
+    if let Some(mistake) = mistake {
+        tracing::subscriber::with_default(subscriber.clone(), || tracing::warn!("RUST_LOG is ignored: {mistake}"));
+    }
+    subscriber
+}
+
+/// The directives add to `info`. A misspelt level reads as a module's name, and would otherwise silence the log.
+fn levels(directives: &str) -> Result<Targets, ParseError> {
+    let given = directives.split(',').map(str::trim).filter(|one| !one.is_empty());
+    let all: Vec<&str> = std::iter::once("info").chain(given).collect();
+    all.join(",").parse()
 }
 
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
@@ -143,7 +173,47 @@ pub fn render(census: &Census) -> Result<String, std::fmt::Error> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
+
+    fn logged(directives: &str) -> Vec<Value> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        tracing::subscriber::with_default(log_with(directives, file.reopen().unwrap()), || {
+            let _request = tracing::info_span!("request", path = "/health").entered();
+            tracing::debug!("detail");
+            tracing::info!(count = 1, "news");
+            tracing::warn!(target: "kube_client::client", "a Secret");
+            tracing::debug!(target: "rmcp::service", "a token");
+        });
+        let text = std::fs::read_to_string(file.path()).unwrap();
+        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    #[test]
+    fn rust_log_sets_the_levels_but_never_shows_a_reply() {
+        for (directives, expected) in [
+            ("", vec!["news"]),
+            ("warn", vec![]),
+            ("trace", vec!["detail", "news"]),
+            ("warn, breakfix=debug,", vec!["detail", "news"]),
+            ("debgu", vec!["news"]),
+            ("kube_client::client=trace,rmcp::service=trace", vec!["news"]),
+        ] {
+            let messages = Value::from_iter(logged(directives).iter().map(|line| line["message"].clone()));
+            assert_eq!(messages, json!(expected), "{directives}");
+        }
+        let lines = logged("breakfix=loud");
+        assert!(lines[0]["message"].as_str().unwrap().starts_with("RUST_LOG is ignored"));
+        assert_eq!(lines[1]["message"], "news");
+    }
+
+    #[test]
+    fn a_line_has_its_own_fields_at_the_top_and_its_spans_in_a_list() {
+        let line = &logged("")[0];
+        assert_eq!((&line["level"], &line["count"]), (&json!("INFO"), &json!(1)));
+        assert_eq!(line["spans"], json!([{"name": "request", "path": "/health"}]));
+    }
 
     #[test]
     fn a_page_has_the_counts_and_the_census() {

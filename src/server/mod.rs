@@ -22,8 +22,15 @@ use aide::{
     openapi::{OpenApi, SecurityScheme},
     transform::TransformOperation,
 };
-use axum::{Extension, Json, Router, extract::State, middleware::from_fn_with_state, routing::get};
+use axum::{
+    Extension, Json, Router,
+    extract::{Request, State},
+    middleware::{Next, from_fn, from_fn_with_state},
+    response::Response,
+    routing::get,
+};
 use http::{StatusCode, Uri};
+use tracing::Instrument;
 
 use self::{
     forwarding::Replicas,
@@ -31,6 +38,7 @@ use self::{
     rest::{episodes, live, operations},
     service::Service,
 };
+use crate::util::input;
 
 type Shared = State<Arc<Service>>;
 type Reply<T> = Result<Json<T>, Problem>;
@@ -56,6 +64,20 @@ pub fn router(service: Arc<Service>, replicas: Arc<Replicas>) -> Router {
         .layer(from_fn_with_state(replicas.clone(), forwarding::route))
         .layer(from_fn_with_state(patterns, operations::time))
         .layer(Extension(replicas))
+        .layer(from_fn(in_span))
+}
+
+/// The query, the headers and the body stay out of the span, since each may hold a token.
+async fn in_span(request: Request, next: Next) -> Response {
+    let span = tracing::info_span!(
+        "request",
+        id = format!("{:08x}", fastrand::u32(..)),
+        method = input::clip(request.method().as_str(), 20),
+        path = input::clip(request.uri().path(), 200),
+    );
+    let response = next.run(request).instrument(span.clone()).await;
+    span.in_scope(|| tracing::debug!(status = response.status().as_u16(), "answered"));
+    response
 }
 
 pub fn openapi() -> OpenApi {
@@ -89,4 +111,26 @@ fn about(id: &'static str, summary: &'static str) -> impl FnOnce(TransformOperat
 
 fn reply<T>(outcome: Result<T, service::Error>) -> Reply<T> {
     outcome.map(Json).map_err(Problem::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use tower::ServiceExt;
+
+    use super::*;
+    use crate::cluster::telemetry;
+
+    #[tokio::test]
+    async fn a_handlers_line_names_the_request_and_none_of_its_secrets() {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let _logging = tracing::subscriber::set_default(telemetry::log_to(log.reopen().unwrap()));
+        let router = Router::new()
+            .route("/here", get(async || tracing::error!("handling")))
+            .layer(from_fn(in_span));
+        let request = http::Request::get("/here?token=hidden").header("authorization", "Bearer hidden");
+        let request = request.body(axum::body::Body::from("hidden")).unwrap();
+        router.oneshot(request).await.unwrap();
+        let text = std::fs::read_to_string(log.path()).unwrap();
+        assert!(text.contains(r#""path":"/here""#) && !text.contains("hidden"), "{text}");
+    }
 }
