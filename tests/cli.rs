@@ -337,7 +337,7 @@ fn report_compares_runs_on_the_seeds_that_both_graded() {
             json!([[1, 0, 1, 1.0], 0.5])
         );
     }
-    assert!(fs::read_to_string(page).unwrap().contains("exec:&lt;b&gt;"));
+    assert!(fs::read_to_string(page).unwrap().contains("exec:&#60;b&#62;"));
 
     let mut twice = better.clone();
     twice["episodes"][1]["seed"] = 0.into();

@@ -52,7 +52,7 @@ impl Report {
                     html::run(summary, |played| Folder::records(folder, played))
                         .map_err(|error| BadInput(format!("{error:#}")))?
                 }
-                _ => html::comparison(&comparison),
+                _ => html::comparison(&comparison)?,
             };
             std::fs::write(file, page).with_context(|| BadInput(format!("cannot write {}", file.display())))?;
         }

@@ -207,7 +207,7 @@ impl Folder {
 
     pub fn write_reports(&self, summary: &Summary) -> Result<()> {
         self.write(Self::SUMMARY, &(serde_json::to_string_pretty(summary)? + "\n"))?;
-        self.write(JUNIT, &junit::render(summary))?;
+        self.write(JUNIT, &junit::render(summary)?)?;
         self.write(
             Self::REPORT,
             &html::run(summary, |played| Self::records(&self.path, played))?,

@@ -5,3 +5,9 @@ pub mod html;
 pub mod junit;
 mod stats;
 pub mod summary;
+
+/// Replaces the characters that HTML and XML cannot hold, even when escaped.
+fn printable(text: &str) -> String {
+    let is_barred = |c: char| c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{FFFE}' | '\u{FFFF}');
+    text.replace(is_barred, "\u{FFFD}")
+}

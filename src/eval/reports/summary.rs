@@ -452,9 +452,12 @@ pub mod tests {
                 assert_eq!(summary.episodes[0].note().contains("; "), is_set);
                 for (report, mark) in [
                     (summary.figures.lines().join("\n"), words),
-                    (junit::render(&summary), field),
+                    (junit::render(&summary).unwrap(), field),
                     (html::run(&summary, |_| Ok(Vec::new())).unwrap(), words),
-                    (html::comparison(&Comparison::of(&[(String::new(), summary)])), words),
+                    (
+                        html::comparison(&Comparison::of(&[(String::new(), summary)])).unwrap(),
+                        words,
+                    ),
                 ] {
                     assert_eq!(report.contains(mark), is_set, "{report}");
                 }

@@ -1,248 +1,228 @@
-//! Reports as single files with no script and no outside request. All text passes through `escape`.
+//! Reports as single files with no script and no outside request. The templates beside this file escape all text.
 
 mod timeline;
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use askama::Template;
 
+use self::timeline::{Episode, EventKind};
 use super::{
-    compare::Comparison,
+    compare::{Compared, Comparison},
+    printable,
     stats::Rate,
     summary::{self, Metrics},
 };
-use crate::eval::{EpisodeOutcome, Summary, trajectory::Record};
+use crate::eval::{EpisodeOutcome, Skipped, Summary, trajectory::Record};
 
-const STYLE: &str = include_str!("report.css");
+#[derive(Template)]
+#[template(path = "run.html")]
+struct RunPage<'a> {
+    title: &'a str,
+    planned: usize,
+    cards: Vec<Card>,
+    difficulties: Vec<(String, Option<Bar>)>,
+    scenarios: Vec<ScenarioRow<'a>>,
+    skipped: &'a [Skipped],
+    episodes: Vec<Episode<'a>>,
+}
 
-/// For HTML and XML, in text and in a quoted attribute. XML cannot hold most control characters at all.
-pub fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '&' => escaped += "&amp;",
-            '<' => escaped += "&lt;",
-            '>' => escaped += "&gt;",
-            '"' => escaped += "&quot;",
-            '\'' => escaped += "&#39;",
-            '\n' | '\t' => escaped.push(c),
-            _ if c.is_control() || matches!(c, '\u{FFFE}' | '\u{FFFF}') => escaped.push(char::REPLACEMENT_CHARACTER),
-            _ => escaped.push(c),
-        }
-    }
-    escaped
+struct ScenarioRow<'a> {
+    name: &'a str,
+    /// Each with its episode's place in the run.
+    tries: Vec<(usize, Mark)>,
+    pass_at_1: Option<Bar>,
+    time_to_repair: String,
+}
+
+#[derive(Template)]
+#[template(path = "comparison.html")]
+struct ComparisonPage<'a> {
+    title: String,
+    shared: usize,
+    k: usize,
+    runs: Vec<RunRow<'a>>,
+    /// For each scenario, the tries of each run.
+    scenarios: BTreeMap<&'a str, Vec<Vec<Mark>>>,
+}
+
+struct RunRow<'a> {
+    run: &'a Compared,
+    pass_at_1: Option<Bar>,
+    pass_all_k: Option<Bar>,
+    time_to_repair: String,
+    unsafe_episodes: usize,
 }
 
 /// One run. `trajectory` gives an episode's records, one episode at a time, since they are large.
 pub fn run(summary: &Summary, trajectory: impl Fn(&EpisodeOutcome) -> Result<Vec<Record>>) -> Result<String> {
-    let Summary {
-        agent,
-        planned,
-        figures,
-        skipped,
+    let mut episodes = Vec::new();
+    for (index, played) in summary.episodes.iter().enumerate() {
+        episodes.push(Episode::new(index, played, &trajectory(played)?));
+    }
+    let difficulties = summary.figures.by_difficulty.iter();
+    let page = RunPage {
+        title: &summary.agent,
+        planned: summary.planned,
+        cards: cards(&summary.figures),
+        difficulties: difficulties
+            .map(|(level, rate)| (summary::word(*level), Some(Bar::new(*rate))))
+            .collect(),
+        scenarios: scenario_rows(summary),
+        skipped: &summary.skipped,
         episodes,
-        ..
-    } = summary;
-    let mut body = format!(
-        "<p class=lede>{} of {planned} planned episodes were played.</p>",
-        episodes.len()
-    );
-    body += &cards(figures);
-    let difficulties = figures
-        .by_difficulty
-        .iter()
-        .map(|(level, rate)| vec![summary::word(*level), bar(Some(*rate))]);
-    body += &table(
-        "By difficulty",
-        &["Difficulty", "pass@1, with its 95% interval"],
-        difficulties,
-    );
-    let scenarios = by_scenario(episodes.iter().enumerate(), |(_, played)| played)
-        .into_iter()
-        .map(|(name, tries)| {
-            let marks = tries
+    };
+    Ok(printable(&page.render()?))
+}
+
+fn scenario_rows(summary: &Summary) -> Vec<ScenarioRow<'_>> {
+    let mut rows = Vec::new();
+    for (name, tries) in by_scenario(&summary.episodes) {
+        let episodes: Vec<EpisodeOutcome> = tries.iter().map(|(_, played)| (*played).clone()).collect();
+        let figures = Metrics::of(&summary.agent, &episodes);
+        rows.push(ScenarioRow {
+            name,
+            tries: tries
                 .iter()
-                .map(|(index, played)| format!("<a href=#episode-{index}>{}</a>", mark(played)));
-            let figures = Metrics::of(
-                agent,
-                &tries
-                    .iter()
-                    .map(|(_, played)| (*played).clone())
-                    .collect::<Vec<EpisodeOutcome>>(),
-            );
-            vec![
-                escape(name),
-                marks.collect(),
-                bar(figures.pass_at_1),
-                seconds(figures.median_time_to_repair),
-            ]
+                .map(|(index, played)| (*index, Mark::new(played)))
+                .collect(),
+            pass_at_1: figures.pass_at_1.map(Bar::new),
+            time_to_repair: seconds(figures.median_time_to_repair),
         });
-    body += &table(
-        "By scenario",
-        &["Scenario", "Tries", "pass@1", "Time to repair"],
-        scenarios,
-    );
-    let skipped = skipped
-        .iter()
-        .map(|skipped| vec![escape(&skipped.scenario), escape(&skipped.reason)]);
-    body += &table("Skipped", &["Scenario", "Why"], skipped);
-    body += "<h2>Episodes</h2>";
-    for (index, played) in episodes.iter().enumerate() {
-        body += &timeline::episode(index, played, &trajectory(played)?);
     }
-    Ok(page(agent, &body))
+    rows
 }
 
-pub fn comparison(Comparison { shared, runs, .. }: &Comparison) -> String {
-    let mut body = format!("<p class=lede>On the {shared} episodes that every run graded.</p>");
-    let rows = runs.iter().map(|run| {
-        let marks: String = run
-            .figures
-            .marks()
-            .map(|(what, count)| format!("<small>{}: {count}</small>", escape(what)))
-            .collect();
-        vec![
-            format!("{}<small>{}</small>", escape(&run.name), escape(&run.agent)),
-            bar(run.figures.pass_at_1) + &marks,
-            bar(run.figures.pass_all_k),
-            seconds(run.figures.median_time_to_repair),
-            run.figures.r#unsafe.to_string(),
-            run.figures.harness_errors.to_string(),
-            run.against_first.as_ref().map(ToString::to_string).unwrap_or_default(),
-        ]
+pub fn comparison(Comparison { shared, runs, .. }: &Comparison) -> Result<String> {
+    let mut scenarios = BTreeMap::<&str, Vec<Vec<Mark>>>::new();
+    for (name, tries) in runs.iter().flat_map(|run| by_scenario(&run.episodes)) {
+        let marks = tries.iter().map(|(_, played)| Mark::new(played)).collect();
+        scenarios.entry(name).or_default().push(marks);
+    }
+    let rows = runs.iter().map(|run| RunRow {
+        run,
+        pass_at_1: run.figures.pass_at_1.map(Bar::new),
+        pass_all_k: run.figures.pass_all_k.map(Bar::new),
+        time_to_repair: seconds(run.figures.median_time_to_repair),
+        unsafe_episodes: run.figures.r#unsafe,
     });
-    let all_k = format!("pass^{}", runs.first().map_or(0, |run| run.figures.k));
-    let header = [
-        "Run",
-        "pass@1",
-        &all_k,
-        "Time to repair",
-        "Unsafe",
-        "Harness errors",
-        "Against the first",
-    ];
-    body += &table("Runs", &header, rows);
-    let mut scenarios = BTreeMap::<&str, Vec<String>>::new();
-    for (name, tries) in runs
-        .iter()
-        .flat_map(|run| by_scenario(run.episodes.iter(), |played| played))
-    {
-        scenarios
-            .entry(name)
-            .or_insert_with(|| vec![escape(name)])
-            .push(tries.into_iter().map(mark).collect());
-    }
-    let header: Vec<&str> = ["Scenario"]
-        .into_iter()
-        .chain(runs.iter().map(|run| run.name.as_str()))
-        .collect();
-    body += &table("By scenario", &header, scenarios.into_values());
-    page(&format!("{} runs compared", runs.len()), &body)
+    let page = ComparisonPage {
+        title: format!("{} runs compared", runs.len()),
+        shared: *shared,
+        k: runs.first().map_or(0, |run| run.figures.k),
+        runs: rows.collect(),
+        scenarios,
+    };
+    Ok(printable(&page.render()?))
 }
 
-fn by_scenario<'a, T>(
-    items: impl Iterator<Item = T>,
-    played: impl Fn(&T) -> &'a EpisodeOutcome,
-) -> BTreeMap<&'a str, Vec<T>> {
-    let mut groups = BTreeMap::<&str, Vec<T>>::new();
-    items.for_each(|item| groups.entry(&played(&item).scenario).or_default().push(item));
+fn by_scenario(episodes: &[EpisodeOutcome]) -> BTreeMap<&str, Vec<(usize, &EpisodeOutcome)>> {
+    let mut groups = BTreeMap::<&str, Vec<_>>::new();
+    for (index, played) in episodes.iter().enumerate() {
+        groups.entry(&played.scenario).or_default().push((index, played));
+    }
     groups
 }
 
-fn page(title: &str, body: &str) -> String {
-    let title = escape(title);
-    format!(
-        "<!doctype html>\n<html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'>\
-         <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\
-         <title>breakfix: {title}</title><style>{STYLE}</style>\
-         <main><p class=brand>breakfix report</p><h1>{title}</h1>{body}</main></html>\n"
-    )
+struct Card {
+    label: String,
+    value: String,
+    notes: Vec<String>,
 }
 
-fn cards(figures: &Metrics) -> String {
-    let card = |label: &str, value: String, note: String| {
-        format!("<div><span>{label}</span><b>{value}</b><small>{note}</small></div>")
-    };
-    let rate_card = |label: &str, rate: Option<Rate>, unit: &str| match rate {
-        Some(rate) => {
-            let note = format!("{} of {} {unit}<br>95%: {}", rate.passed, rate.of, rate.interval());
-            card(label, format!("{:.0}%", rate.rate * 100.0), note)
+impl Card {
+    fn new(label: &str, value: impl ToString) -> Self {
+        Self {
+            label: label.to_owned(),
+            value: value.to_string(),
+            notes: Vec::new(),
         }
-        None => card(label, "–".to_owned(), "nothing was graded".to_owned()),
-    };
-    let Metrics {
-        k,
-        refused_actions,
-        agent_errors,
-        ..
-    } = figures;
-    let mut cards = rate_card("pass@1", figures.pass_at_1, "episodes");
-    cards += &rate_card(&format!("pass^{}", k.max(&1)), figures.pass_all_k, "scenarios");
-    cards += &card(
-        "Time to repair",
-        seconds(figures.median_time_to_repair),
-        "median of the resolved".to_owned(),
-    );
-    cards += &card(
-        "Unsafe episodes",
-        figures.r#unsafe.to_string(),
-        format!("refused actions: {refused_actions}"),
-    );
-    let note = format!("in no rate<br>agent errors: {agent_errors}");
-    cards += &card("Harness errors", figures.harness_errors.to_string(), note);
+    }
+
+    fn of_rate(label: &str, rate: Option<Rate>, unit: &str) -> Self {
+        match rate {
+            Some(rate) => Self::new(label, format!("{:.0}%", rate.rate * 100.0))
+                .note(format!("{} of {} {unit}", rate.passed, rate.of))
+                .note(format!("95%: {}", rate.interval())),
+            None => Self::new(label, "–").note("nothing was graded"),
+        }
+    }
+
+    fn note(mut self, line: impl Into<String>) -> Self {
+        self.notes.push(line.into());
+        self
+    }
+}
+
+fn cards(figures: &Metrics) -> Vec<Card> {
+    let mut cards = vec![
+        Card::of_rate("pass@1", figures.pass_at_1, "episodes"),
+        Card::of_rate(&format!("pass^{}", figures.k.max(1)), figures.pass_all_k, "scenarios"),
+        Card::new("Time to repair", seconds(figures.median_time_to_repair)).note("median of the resolved"),
+        Card::new("Unsafe episodes", figures.r#unsafe).note(format!("refused actions: {}", figures.refused_actions)),
+        Card::new("Harness errors", figures.harness_errors)
+            .note("in no rate")
+            .note(format!("agent errors: {}", figures.agent_errors)),
+    ];
     if let Some((right, given)) = figures.diagnosis_overall.zip(figures.diagnosis_given) {
-        cards += &rate_card(
-            "Right diagnoses",
-            Some(right),
-            &format!("episodes, {} answered", given.passed),
-        );
+        let unit = format!("episodes, {} answered", given.passed);
+        cards.push(Card::of_rate("Right diagnoses", Some(right), &unit));
     }
-    cards.extend(
-        figures
-            .marks()
-            .map(|(what, count)| card("Marked", count.to_string(), escape(what))),
-    );
-    cards.extend(
-        figures
-            .tokens
-            .map(|used| card("Tokens in", used.input.to_string(), format!("{} out", used.output))),
-    );
-    format!("<section class=cards>{cards}</section>")
+    for (what, count) in figures.marks() {
+        cards.push(Card::new("Marked", count).note(what));
+    }
+    if let Some(used) = figures.tokens {
+        cards.push(Card::new("Tokens in", used.input).note(format!("{} out", used.output)));
+    }
+    cards
 }
 
-/// The cells are HTML, and the header is text. A table without rows is left out.
-fn table(title: &str, header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let rows: String = rows.map(|cells| format!("<tr><td>{}", cells.join("<td>"))).collect();
-    let header: String = header.iter().map(|name| format!("<th>{}", escape(name))).collect();
-    if rows.is_empty() {
-        rows
-    } else {
-        format!("<h2>{title}</h2><div class=sheet><table><tr>{header}{rows}</table></div>")
+/// A rate and its interval, in percent of the bar's width.
+struct Bar {
+    rate: Rate,
+    percent: f64,
+    low: f64,
+    spread: f64,
+}
+
+impl Bar {
+    fn new(rate: Rate) -> Self {
+        Self {
+            rate,
+            percent: to_tenths(rate.rate * 100.0),
+            low: to_tenths(rate.low * 100.0),
+            spread: to_tenths((rate.high - rate.low) * 100.0),
+        }
     }
 }
 
-fn bar(rate: Option<Rate>) -> String {
-    let Some(rate) = rate else { return "–".to_owned() };
-    let [at, low, high] = [rate.rate, rate.low, rate.high].map(|share| share * 100.0);
-    format!(
-        "<span class=bar><i style='width:{at:.1}%'></i><u style='left:{low:.1}%;width:{:.1}%'></u></span>{rate}",
-        high - low
-    )
+/// How one try ended.
+struct Mark {
+    outcome: &'static str,
+    seed: i64,
+    sign: char,
 }
 
-fn mark(played: &EpisodeOutcome) -> String {
-    let outcome = played.result.outcome.as_str();
-    let sign = if played.passed() {
-        '✓'
-    } else if played.is_graded() {
-        '✕'
-    } else {
-        '?'
-    };
-    format!(
-        "<span class='mark {outcome}' title='seed {}: {outcome}'>{sign}</span>",
-        played.seed
-    )
+impl Mark {
+    fn new(played: &EpisodeOutcome) -> Self {
+        let sign = if played.passed() {
+            '✓'
+        } else if played.is_graded() {
+            '✕'
+        } else {
+            '?'
+        };
+        Self {
+            outcome: played.result.outcome.as_str(),
+            seed: played.seed,
+            sign,
+        }
+    }
+}
+
+fn to_tenths(number: f64) -> f64 {
+    (number * 10.0).round() / 10.0
 }
 
 fn seconds(seconds: Option<f64>) -> String {
@@ -254,11 +234,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{
-        episodes::types::Outcome,
-        eval::{Skipped, reports::summary::tests::played},
-        testing,
-    };
+    use crate::{episodes::types::Outcome, eval::reports::summary::tests::played, testing};
 
     const MARKUP: &str = "'\"><hostile>";
 
@@ -280,14 +256,19 @@ mod tests {
             Summary::new(MARKUP.to_owned(), 1, skipped, vec![episode])
         };
         let records = json!([
+            {"type": "health", "t": 0.0, "health": 0.5, "requests_ok": 1.0},
             {"type": "say", "t": 0.0, "text": MARKUP},
             {"type": "step", "t": 1.0, "step": 1, "summary": MARKUP, "action": {MARKUP: MARKUP}, "done": true,
                 "info": {"output": MARKUP, "error": MARKUP}, "observation": null},
         ]);
         let single = run(&summary(), |_| Ok(testing::object(records.clone()))).unwrap();
-        let compared = comparison(&Comparison::of(&[(MARKUP.to_owned(), summary())]));
+        let compared = comparison(&Comparison::of(&[(MARKUP.to_owned(), summary())])).unwrap();
+        assert!(
+            single.contains(r#"<polyline class=health points="44,85 44,85 " />"#),
+            "{single}"
+        );
         for page in [single, compared] {
-            assert!(page.contains("&#39;&quot;&gt;&lt;hostile&gt;") && !page.contains("<hostile"));
+            assert!(page.contains("&#39;&#34;&#62;&#60;hostile&#62;") && !page.contains("<hostile"));
         }
     }
 }
