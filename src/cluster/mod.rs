@@ -9,7 +9,7 @@ pub mod lease;
 #[cfg(test)]
 mod mock;
 pub mod node_ops;
-mod proxy;
+pub mod proxy;
 pub mod rbac;
 pub mod readable;
 pub mod reconcile;

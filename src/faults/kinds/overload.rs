@@ -148,7 +148,10 @@ fn failure(service: &str, Load { port, path, .. }: &Load, why: String) -> String
 
 /// One request. A status below 429 is about the request, and shows that the Service could serve it.
 async fn ask(url: String) -> Result<(), String> {
-    match web::status_of(Request::get(url), REQUEST_LIMIT).await? {
+    match web::status_of(Request::get(url), REQUEST_LIMIT)
+        .await
+        .map_err(|error| error.to_string())?
+    {
         status if status.as_u16() < 429 => Ok(()),
         status => Err(format!("status {status}")),
     }

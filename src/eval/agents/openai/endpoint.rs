@@ -5,13 +5,17 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, header};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use serde_json::Value;
-use tokio_rustls::rustls::crypto::ring;
+use tokio::sync::OnceCell;
 
-use crate::util::{input, units::HumanDuration, web};
+use crate::{
+    cluster::proxy,
+    util::{
+        input,
+        units::HumanDuration,
+        web::{self, Trust},
+    },
+};
 
 const ATTEMPTS: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -22,6 +26,8 @@ const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
 pub struct Endpoint {
     url: Uri,
     key: Option<String>,
+    /// Made at first use: other agents need neither root certificates nor a valid proxy.
+    client: OnceCell<web::Client>,
 }
 
 /// The endpoint understood the request, and will not take it.
@@ -46,6 +52,7 @@ impl Endpoint {
         Ok(Self {
             url,
             key: key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()),
+            client: OnceCell::new(),
         })
     }
 
@@ -93,36 +100,26 @@ impl Endpoint {
     }
 
     /// The inner error is one that another try may not meet.
-    async fn post(&self, body: &Value) -> Result<Result<Response<Bytes>, String>> {
+    async fn post(&self, body: &Value) -> Result<Result<Response<Bytes>, web::Error>> {
         let mut request = Request::post(&self.url).header(header::CONTENT_TYPE, "application/json");
         if let Some(key) = &self.key {
             let bearer = HeaderValue::try_from(format!("Bearer {key}")).context("OPENAI_API_KEY is not plain text")?;
             request = request.header(header::AUTHORIZATION, bearer);
         }
-        let request = request.body(Full::new(Bytes::from(body.to_string())))?;
-        let client = Client::builder(TokioExecutor::new());
-        let sent = if self.url.scheme_str() == Some("https") {
-            #[expect(
-                deprecated,
-                reason = "ring has no post-quantum algorithms, and is the provider that kube uses"
-            )]
-            let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(ring::default_provider());
-            let tls = tls.context("reading this machine's root certificates")?;
-            client.build(tls.https_only().enable_http1().build()).request(request)
-        } else {
-            client.build_http().request(request)
-        };
-        let exchange = async {
-            let (parts, body) = sent.await.map_err(|error| web::root_cause(&error))?.into_parts();
-            let body = Limited::new(body, MAX_REPLY_BYTES)
-                .collect()
-                .await
-                .map_err(|error| web::root_cause(&*error))?;
-            Ok(Response::from_parts(parts, body.to_bytes()))
-        };
-        Ok(tokio::time::timeout(REPLY_LIMIT, exchange)
-            .await
-            .unwrap_or_else(|_| Err("it took too long".to_owned())))
+        let client = self.client.get_or_try_init(async || self.new_client()).await?;
+        Ok(client
+            .send(request, body.to_string(), REPLY_LIMIT, MAX_REPLY_BYTES)
+            .await)
+    }
+
+    fn new_client(&self) -> Result<web::Client> {
+        let proxy = proxy::from_environment(&self.url)?;
+        let needs_tls = proxy
+            .iter()
+            .chain([&self.url])
+            .any(|url| url.scheme_str() == Some("https"));
+        let trust = if needs_tls { Trust::ThisMachine } else { Trust::Nobody };
+        web::Client::new(trust, proxy.as_ref()).context("making a client for the model's endpoint")
     }
 
     fn refusal(&self, reply: &Response<Bytes>) -> Refusal {
