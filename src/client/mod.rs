@@ -10,6 +10,7 @@ mod tunnel;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use backon::{ConstantBuilder, Retryable};
 use bytes::Bytes;
 pub use credentials::{Credentials, Role};
 use http::{Method, Request, header, request};
@@ -52,7 +53,7 @@ impl Tunnel {
     pub async fn post_once<T: DeserializeOwned>(&self, path: &str, token: &str, body: Value) -> Result<T> {
         match self.post_with_a_key(path, token, &body).await {
             // The outage may be why the episode could not be staged, so another gets one try.
-            (Err(error), true) if is_harness_error(&error) => {}
+            (Err(error), true) if has_code(&error, Code::HarnessError) => {}
             (outcome, _) => return outcome,
         }
         self.post_with_a_key(path, token, &body).await.0
@@ -63,26 +64,19 @@ impl Tunnel {
         let key = format!("{:032x}", fastrand::u128(..));
         let mut has_failed = false;
         let deadline = cluster::after(RETRY_FOR_SECONDS);
-        loop {
+        let send = || {
             let head = head(Method::POST, path, token).header(IDEMPOTENCY_KEY, &key);
-            let outcome = self.exchange(head, Some(body.clone())).await;
-            let Err(error) = &outcome else {
-                return (outcome, has_failed);
-            };
-            let problem = error.downcast_ref::<Problem>();
-            let may_pass = match problem {
-                // The same key would get the same failure again.
-                Some(problem) if problem.status == 503 => !is_harness_error(error),
-                // The first sending may still be under way.
-                Some(problem) => problem.status == 429 && has_failed,
-                None => true,
-            };
-            if !may_pass || Instant::now() >= deadline {
-                return (outcome, has_failed);
-            }
-            has_failed |= problem.is_none_or(|problem| problem.code != Some(Code::StillPreparing));
-            tokio::time::sleep(RETRY_EVERY).await;
-        }
+            self.exchange(head, Some(body.clone()))
+        };
+        let outcome = send
+            .retry(ConstantBuilder::new().with_delay(RETRY_EVERY).without_max_times())
+            .when(|error| {
+                let goes_on = may_pass(error, has_failed) && Instant::now() < deadline;
+                has_failed |= goes_on && !has_code(error, Code::StillPreparing);
+                goes_on
+            })
+            .await;
+        (outcome, has_failed)
     }
 
     async fn exchange<T: DeserializeOwned>(&self, head: request::Builder, body: Option<Value>) -> Result<T> {
@@ -106,10 +100,22 @@ fn head(method: Method, path: &str, token: &str) -> request::Builder {
         .header(header::CONTENT_TYPE, "application/json")
 }
 
-fn is_harness_error(error: &anyhow::Error) -> bool {
+/// Whether the same request with the same key may get another answer.
+fn may_pass(error: &anyhow::Error, has_failed: bool) -> bool {
+    match refusal_status(error) {
+        // The same key would get the same failure again.
+        Some(503) => !has_code(error, Code::HarnessError),
+        // The first sending may still be under way.
+        Some(429) => has_failed,
+        Some(_) => false,
+        None => true,
+    }
+}
+
+fn has_code(error: &anyhow::Error, code: Code) -> bool {
     error
         .downcast_ref::<Problem>()
-        .is_some_and(|problem| problem.code == Some(Code::HarnessError))
+        .is_some_and(|problem| problem.code == Some(code))
 }
 
 /// The status with which the server refused a `call`, if it did.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use backon::{ConstantBuilder, Retryable};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{
@@ -9,7 +10,7 @@ use kube::{
     api::{DeleteParams, EvictParams, ListParams, ObjectMeta, Patch, PatchParams, Preconditions},
 };
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::caches::Caches;
 use crate::{
@@ -22,6 +23,7 @@ use crate::{
 };
 
 const RETRY_EVERY: Duration = Duration::from_secs(1);
+const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct NodeOps<'a> {
     pub client: &'a Client,
@@ -77,29 +79,21 @@ impl NodeOps<'_> {
 
     /// `None` removes it. Taints are replaced as one list, which Kubernetes edits too, so a conflict is retried.
     pub async fn taint(&self, key: &str, effect: Option<&str>) -> kube::Result<Node> {
-        let attempt = || async {
-            let written = async {
-                let Node { metadata, spec, .. } = self.api().get(self.name).await?;
-                let others = spec
-                    .and_then(|spec| spec.taints)
-                    .into_iter()
-                    .flatten()
-                    .filter(|taint| taint.key != key);
-                let taints: Vec<Value> = others
-                    .map(|taint| json!(taint))
-                    .chain(effect.map(|effect| json!({"key": key, "effect": effect})))
-                    .collect();
-                self.merge(
-                    json!({"metadata": {"resourceVersion": metadata.resource_version}, "spec": {"taints": taints}}),
-                )
-                .await
-            };
-            match written.await {
-                Err(error) if cluster::refusal_code(&error) == Some(409) => Err(error),
-                outcome => Ok(outcome),
-            }
-        };
-        cluster::poll(cluster::after(5), Duration::from_millis(50), attempt).await?
+        let deadline = cluster::after(5);
+        (|| self.replace_taint(key, effect))
+            .retry(ConstantBuilder::new().with_delay(CONFLICT_PAUSE).without_max_times())
+            .when(|error| cluster::refusal_code(error) == Some(409) && Instant::now() < deadline)
+            .await
+    }
+
+    async fn replace_taint(&self, key: &str, effect: Option<&str>) -> kube::Result<Node> {
+        let Node { metadata, spec, .. } = self.api().get(self.name).await?;
+        let present = spec.and_then(|spec| spec.taints).unwrap_or_default();
+        let others = present.iter().filter(|taint| taint.key != key);
+        let mut taints: Vec<Value> = others.map(|taint| json!(taint)).collect();
+        taints.extend(effect.map(|effect| json!({"key": key, "effect": effect})));
+        self.merge(json!({"metadata": {"resourceVersion": metadata.resource_version}, "spec": {"taints": taints}}))
+            .await
     }
 
     /// Kubernetes allows it only once, so an ID that the node already has stays.
@@ -181,8 +175,10 @@ impl NodeOps<'_> {
         let evictions = join_all(plan.evict.iter().map(|pod| self.evict(pod, options, deadline))).await;
         for (pod, eviction) in plan.evict.into_iter().zip(evictions) {
             let name = pod.name_any();
-            if let Err(why) = eviction {
-                drained.failures.push(format!("pod/{name}: {why}"));
+            if let Err(error) = eviction {
+                drained
+                    .failures
+                    .push(format!("pod/{name}: {}", cluster::explain(&error)));
                 continue;
             }
             drained.evicted.push(pod.metadata.clone());
@@ -202,7 +198,7 @@ impl NodeOps<'_> {
         Ok(drained)
     }
 
-    async fn evict(&self, pod: &Pod, options: &drain::Options, deadline: Instant) -> Result<(), String> {
+    async fn evict(&self, pod: &Pod, options: &drain::Options, deadline: Instant) -> kube::Result<()> {
         let api = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
         let only_this = DeleteParams::default().preconditions(Preconditions {
             uid: pod.uid(),
@@ -216,19 +212,24 @@ impl NodeOps<'_> {
             delete_options,
             ..EvictParams::default()
         };
-        loop {
-            let Err(error) = api.evict(&pod.name_any(), &params).await else {
+        let name = pod.name_any();
+        let attempt = || async {
+            let Err(error) = api.evict(&name, &params).await else {
                 return Ok(());
             };
             match cluster::refusal_code(&error) {
-                Some(404) => return Ok(()),
+                Some(404) => Ok(()),
                 // Either another pod has taken its name, or its budget was being written at that moment.
-                Some(409) if self.is_gone(pod) => return Ok(()),
-                // A disruption budget may allow it later. Two budgets on one pod give 500, and never will.
-                Some(409 | 429) if Instant::now() + RETRY_EVERY < deadline => sleep(RETRY_EVERY).await,
-                _ => return Err(cluster::explain(&error)),
+                Some(409) if self.is_gone(pod) => Ok(()),
+                _ => Err(error),
             }
-        }
+        };
+        // A disruption budget may allow it later. Two budgets on one pod give 500, and never will.
+        let may_pass = |error: &kube::Error| matches!(cluster::refusal_code(error), Some(409 | 429));
+        attempt
+            .retry(ConstantBuilder::new().with_delay(RETRY_EVERY).without_max_times())
+            .when(|error| may_pass(error) && Instant::now() + RETRY_EVERY < deadline)
+            .await
     }
 
     fn is_gone(&self, pod: &Pod) -> bool {

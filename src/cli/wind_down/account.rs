@@ -7,6 +7,7 @@
 use std::{fmt::Debug, time::Duration};
 
 use anyhow::Result;
+use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::api::{
     core::v1::ServiceAccount,
     rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding},
@@ -41,20 +42,16 @@ const CHECK_LIMIT: Duration = Duration::from_secs(20);
 
 /// Runs for ever, on every replica.
 pub async fn maintain(cluster: &Cluster, token: &watch::Sender<Option<String>>) {
+    let attempt = || async { timeout(CHECK_LIMIT, renew(cluster)).await? };
     loop {
-        match timeout(CHECK_LIMIT, renew(cluster))
-            .await
-            .unwrap_or_else(|late| Err(late.into()))
-        {
-            Ok(minted) => {
-                token.send_replace(Some(minted));
-                sleep(CHECK_EVERY).await;
-            }
-            Err(error) => {
-                tracing::warn!("keeping the account {NAME}: {error:#}");
-                sleep(RETRY_AFTER).await;
-            }
+        let renewed = attempt
+            .retry(ConstantBuilder::new().with_delay(RETRY_AFTER).without_max_times())
+            .notify(|error, _| tracing::warn!("keeping the account {NAME}: {error:#}"))
+            .await;
+        if let Ok(minted) = renewed {
+            token.send_replace(Some(minted));
         }
+        sleep(CHECK_EVERY).await;
     }
 }
 

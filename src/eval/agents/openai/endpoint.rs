@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
+use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, header};
 use serde_json::Value;
@@ -17,8 +18,9 @@ use crate::{
     },
 };
 
-const ATTEMPTS: u32 = 6;
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const ATTEMPTS: usize = 6;
+/// Jitter adds up to as much again, which keeps parallel episodes from all coming back at once.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const REPLY_LIMIT: Duration = Duration::from_secs(600);
 const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
@@ -36,6 +38,42 @@ pub struct Endpoint {
 pub struct Refusal {
     pub status: StatusCode,
     message: String,
+}
+
+/// Why one try failed.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("the model's endpoint did not answer: {0}")]
+    NoAnswer(web::Error),
+    #[error("{refusal}")]
+    Busy {
+        refusal: Refusal,
+        retry_after: Option<Duration>,
+    },
+    #[error("{0}")]
+    Refused(Refusal),
+}
+
+impl Failure {
+    /// The pause before the next try, if there is to be one.
+    fn pause(&self, planned: Duration) -> Option<Duration> {
+        match self {
+            Self::NoAnswer(_) => Some(planned),
+            Self::Busy { retry_after, .. } => Some(retry_after.unwrap_or(planned)).filter(|it| *it <= LONGEST_PAUSE),
+            Self::Refused(_) => None,
+        }
+    }
+
+    fn give_up(self) -> anyhow::Error {
+        match self {
+            Self::Refused(refusal) => refusal.into(),
+            Self::Busy {
+                refusal,
+                retry_after: Some(pause),
+            } if pause > LONGEST_PAUSE => anyhow!("{refusal} (it asks for a pause of {})", HumanDuration(pause)),
+            failure => anyhow!("{failure} ({ATTEMPTS} tries)"),
+        }
+    }
 }
 
 impl Endpoint {
@@ -71,45 +109,41 @@ impl Endpoint {
 
     /// A successful reply that is not JSON reads as null.
     pub(super) async fn complete(&self, request: &Value, say: impl Fn(&str)) -> Result<Value> {
-        let mut attempt = 1;
-        loop {
-            let (failure, asked) = match self.post(request).await? {
-                Ok(reply) if reply.status().is_success() => {
-                    return Ok(serde_json::from_slice(reply.body()).unwrap_or_default());
-                }
-                Ok(reply) if is_passing(reply.status()) => (
-                    anyhow!(self.refusal(&reply)),
-                    retry_after(reply.headers(), SystemTime::now()),
-                ),
-                Ok(reply) => return Err(self.refusal(&reply).into()),
-                Err(cause) => (anyhow!("the model's endpoint did not answer: {cause}"), None),
-            };
-            // The jitter keeps parallel episodes from all coming back at once.
-            let pause =
-                asked.unwrap_or_else(|| (FIRST_PAUSE * (1 << (attempt - 1))).mul_f64(0.5 + fastrand::f64() / 2.0));
-            ensure!(attempt < ATTEMPTS, "{failure} ({ATTEMPTS} tries)");
-            ensure!(
-                pause <= LONGEST_PAUSE,
-                "{failure} (it asks for a pause of {})",
-                HumanDuration(pause)
-            );
-            say(&format!("trying again in {}: {failure}", HumanDuration(pause)));
-            tokio::time::sleep(pause).await;
-            attempt += 1;
-        }
+        let client = self.client.get_or_try_init(async || self.new_client()).await?;
+        let bearer = self
+            .key
+            .as_ref()
+            .map(|key| HeaderValue::try_from(format!("Bearer {key}")));
+        let bearer = bearer.transpose().context("OPENAI_API_KEY is not plain text")?;
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(FIRST_PAUSE)
+            .with_jitter()
+            .with_max_times(ATTEMPTS - 1);
+        (|| self.post(client, bearer.as_ref(), request))
+            .retry(pauses)
+            .adjust(|failure, planned| failure.pause(planned?))
+            .notify(|failure, pause| say(&format!("trying again in {}: {failure}", HumanDuration(pause))))
+            .await
+            .map_err(Failure::give_up)
     }
 
-    /// The inner error is one that another try may not meet.
-    async fn post(&self, body: &Value) -> Result<Result<Response<Bytes>, web::Error>> {
+    async fn post(&self, client: &web::Client, bearer: Option<&HeaderValue>, body: &Value) -> Result<Value, Failure> {
         let mut request = Request::post(&self.url).header(header::CONTENT_TYPE, "application/json");
-        if let Some(key) = &self.key {
-            let bearer = HeaderValue::try_from(format!("Bearer {key}")).context("OPENAI_API_KEY is not plain text")?;
+        if let Some(bearer) = bearer {
             request = request.header(header::AUTHORIZATION, bearer);
         }
-        let client = self.client.get_or_try_init(async || self.new_client()).await?;
-        Ok(client
+        let reply = client
             .send(request, body.to_string(), REPLY_LIMIT, MAX_REPLY_BYTES)
-            .await)
+            .await
+            .map_err(Failure::NoAnswer)?;
+        match reply.status() {
+            status if status.is_success() => Ok(serde_json::from_slice(reply.body()).unwrap_or_default()),
+            status if is_passing(status) => Err(Failure::Busy {
+                refusal: self.refusal(&reply),
+                retry_after: retry_after(reply.headers(), SystemTime::now()),
+            }),
+            _ => Err(Failure::Refused(self.refusal(&reply))),
+        }
     }
 
     fn new_client(&self) -> Result<web::Client> {
@@ -158,7 +192,39 @@ fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
+    use std::{cell::Cell, sync::Arc};
+
+    use axum::{Router, routing::post};
+    use parking_lot::Mutex;
+
     use super::*;
+
+    /// Gives the outcome and the number of pauses. The endpoint answers with these statuses in turn, and then 200.
+    async fn complete(statuses: &'static [u16], retry_after: &'static str) -> (Result<Value>, usize) {
+        let statuses = Arc::new(Mutex::new(statuses.iter()));
+        let answer = async move || {
+            let status = StatusCode::from_u16(*statuses.lock().next().unwrap_or(&200)).unwrap();
+            (status, [(header::RETRY_AFTER, retry_after)], "1")
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let endpoint = Endpoint::new(&format!("http://{}", listener.local_addr().unwrap()), None).unwrap();
+        tokio::spawn(axum::serve(listener, Router::new().fallback(post(answer))).into_future());
+        let pauses = Cell::new(0);
+        let outcome = endpoint.complete(&Value::Null, |_| pauses.set(pauses.get() + 1)).await;
+        (outcome, pauses.get())
+    }
+
+    #[tokio::test]
+    async fn only_a_failure_that_may_pass_is_tried_again() {
+        let (outcome, pauses) = complete(&[429, 500, 502, 503, 408], "0").await;
+        assert_eq!((outcome.unwrap(), pauses), (Value::from(1), 5));
+        let (outcome, pauses) = complete(&[503; 6], "0").await;
+        assert!(outcome.unwrap_err().to_string().ends_with("(6 tries)") && pauses == 5);
+        let (outcome, pauses) = complete(&[429], "301").await;
+        assert!(outcome.unwrap_err().to_string().contains("asks for a pause") && pauses == 0);
+        let (outcome, pauses) = complete(&[400], "0").await;
+        assert!(outcome.unwrap_err().is::<Refusal>() && pauses == 0);
+    }
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {
