@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Context, Result, bail};
 use futures::future::{join_all, try_join_all};
 use http::{Request, StatusCode, header::AUTHORIZATION};
 use k8s_openapi::api::core::v1::Service;
@@ -26,7 +27,7 @@ use crate::{
         health::pod,
         snapshot::{FAILURES_TO_CONFIRM, Probe, Probes},
     },
-    util::{clock::Time, input, web},
+    util::{clock::Time, error::Refusal, input, web},
 };
 
 const EVERY: Duration = Duration::from_millis(250);
@@ -88,7 +89,7 @@ impl Prober {
     }
 
     /// Makes one round trip, and returns the nonce that it stored if the app has a store.
-    pub async fn store_record(&self) -> Result<Option<String>, String> {
+    pub async fn store_record(&self) -> Result<Option<String>> {
         let nonce = nonce();
         self.target.write(&nonce).await?;
         tokio::try_join!(
@@ -99,7 +100,7 @@ impl Prober {
     }
 
     /// The same for an app that is not whole yet: the nonce goes straight to the store.
-    pub async fn seed_record(&self) -> Result<Option<String>, String> {
+    pub async fn seed_record(&self) -> Result<Option<String>> {
         let (Some(seed), nonce) = (&self.target.traffic.seed, nonce()) else {
             return Ok(None);
         };
@@ -121,9 +122,9 @@ fn key(nonce: &str) -> &str {
     nonce.get(..16).unwrap_or(nonce)
 }
 
-async fn timed(request: impl Future<Output = Result<(), String>>) -> Probe {
+async fn timed(request: impl Future<Output = Result<()>>) -> Probe {
     let (sent_at, started) = (Time::now(), Instant::now());
-    let failure = request.await.err();
+    let failure = request.await.err().map(|error| error.to_string());
     Probe {
         sent_at,
         latency: started.elapsed(),
@@ -177,7 +178,8 @@ impl Target {
                 self.confirm(&nonce),
                 try_join_all(self.required().map(|request| self.get(request)))
             )
-            .err(),
+            .err()
+            .map(|error| error.to_string()),
             failed => failed.clone(),
         };
         let mut recent = self.recent.lock();
@@ -188,15 +190,15 @@ impl Target {
     }
 
     /// Where there is no store, the first required request stands in for the write.
-    async fn write(&self, nonce: &str) -> Result<(), String> {
+    async fn write(&self, nonce: &str) -> Result<()> {
         match (&self.traffic.write, self.traffic.require.first()) {
             (Some(write), _) => self.put(write, nonce).await,
             (None, Some(first)) => self.get(first).await,
-            (None, None) => Err("the scenario has no request to send".to_owned()),
+            (None, None) => bail!("the scenario has no request to send"),
         }
     }
 
-    async fn put(&self, place: &ServiceRequest, nonce: &str) -> Result<(), String> {
+    async fn put(&self, place: &ServiceRequest, nonce: &str) -> Result<()> {
         let request = ServiceRequest {
             path: format!("{}/{}", place.path, key(nonce)),
             ..place.clone()
@@ -209,7 +211,7 @@ impl Target {
         self.traffic.require.iter().skip(self.traffic.write.is_none().into())
     }
 
-    async fn get(&self, request: &ServiceRequest) -> Result<(), String> {
+    async fn get(&self, request: &ServiceRequest) -> Result<()> {
         self.call(Request::get, request, String::new()).await
     }
 
@@ -218,41 +220,37 @@ impl Target {
         method: fn(String) -> http::request::Builder,
         request: &ServiceRequest,
         body: String,
-    ) -> Result<(), String> {
+    ) -> Result<()> {
         let name = &request.service;
         let service = self
             .caches
             .services
             .get(&self.namespace, name)
-            .ok_or_else(|| format!("no Service {name}"))?;
+            .with_context(|| format!("no Service {name}"))?;
         let url = service_url(&service, request.port, &request.path)?;
         let bearer = request.bearer.iter().map(|token| format!("Bearer {token}"));
         let head = bearer.fold(method(url), |head, bearer| head.header(AUTHORIZATION, bearer));
         match web::page(head, body, REQUEST_LIMIT).await {
             Ok((status, body)) if status.is_success() => match &request.contains {
-                Some(words) if !String::from_utf8_lossy(&body).contains(words) => Err(format!(
-                    "Service {name} answered {} without the expected text",
-                    request.path
-                )),
+                Some(words) if !String::from_utf8_lossy(&body).contains(words) => {
+                    bail!("Service {name} answered {} without the expected text", request.path)
+                }
                 _ => Ok(()),
             },
-            Ok((status, body)) => Err(format!(
+            Ok((status, body)) => bail!(
                 "Service {name} answered {status}: {}",
                 input::clip(String::from_utf8_lossy(&body).trim(), 200)
-            )),
-            Err(cause) => Err(format!("Service {name}: {cause}")),
+            ),
+            Err(cause) => bail!("Service {name}: {cause}"),
         }
     }
 
-    async fn confirm(&self, nonce: &str) -> Result<(), String> {
+    async fn confirm(&self, nonce: &str) -> Result<()> {
         let Some(store) = &self.traffic.read else { return Ok(()) };
         match self.find(nonce).await {
             Stored::Yes => Ok(()),
-            Stored::No => Err(format!(
-                "the write was acknowledged, but {} does not have it",
-                store.workload
-            )),
-            Stored::Unknown(why) => Err(why),
+            Stored::No => bail!("the write was acknowledged, but {} does not have it", store.workload),
+            Stored::Unknown(why) => bail!(why),
         }
     }
 
@@ -297,13 +295,17 @@ impl Target {
 }
 
 /// Only for a Service that selects its own namespace's pods: hand-made endpoints could lead anywhere.
-pub fn service_url(service: &Service, port: i32, path: &str) -> Result<String, String> {
+pub fn service_url(service: &Service, port: i32, path: &str) -> Result<String, Refusal> {
     let spec = service
         .spec
         .as_ref()
         .filter(|spec| spec.selector.as_ref().is_some_and(|selector| !selector.is_empty()));
-    url(spec.and_then(|spec| spec.cluster_ip.as_deref()), port, path)
-        .ok_or_else(|| format!("Service {} must have a cluster IP and a selector", service.name_any()))
+    url(spec.and_then(|spec| spec.cluster_ip.as_deref()), port, path).ok_or_else(|| {
+        Refusal(format!(
+            "Service {} must have a cluster IP and a selector",
+            service.name_any()
+        ))
+    })
 }
 
 fn url(ip: Option<&str>, port: i32, path: &str) -> Option<String> {

@@ -244,7 +244,8 @@ impl Eval {
         };
         Ok(Settings {
             timeout: self.timeout.map(|limit| limit.0),
-            endpoint: Endpoint::new(base_url, std::env::var("OPENAI_API_KEY").ok()).map_err(BadInput)?,
+            endpoint: Endpoint::new(base_url, std::env::var("OPENAI_API_KEY").ok())
+                .map_err(|error| BadInput(error.to_string()))?,
             tools: tools::find("kubectl")
                 .ok()
                 .and_then(|kubectl| kubectl.parent().map(Path::to_owned)),

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use anyhow::anyhow;
 use backon::{ConstantBuilder, Retryable};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -111,7 +112,7 @@ impl NodeOps<'_> {
     }
 
     /// Until the cache shows the node Ready and taking pods.
-    pub async fn wait_until_ready(&self, deadline: Instant) -> Result<(), String> {
+    pub async fn wait_until_ready(&self, deadline: Instant) -> anyhow::Result<()> {
         let is_ready = || {
             self.caches
                 .nodes
@@ -121,7 +122,7 @@ impl NodeOps<'_> {
         cluster::until(deadline, || {
             is_ready()
                 .then_some(())
-                .ok_or_else(|| format!("node {} was not Ready in time", self.name))
+                .ok_or_else(|| anyhow!("node {} was not Ready in time", self.name))
         })
         .await
     }

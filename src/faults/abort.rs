@@ -63,7 +63,7 @@ fn workload_breach(workload: Workload<'_>, snapshot: &Snapshot, bound: f64) -> O
 
 async fn share_served(HttpCheck { service, port, path }: &HttpCheck, snapshot: &Snapshot) -> Result<f64, String> {
     let found = harm::service(service, snapshot).ok_or_else(|| format!("there is no Service {service}"))?;
-    let url = traffic::service_url(found, *port, path)?;
+    let url = traffic::service_url(found, *port, path).map_err(|why| why.0)?;
     let replies = join_all((0..REQUESTS).map(|_| web::status_of(Request::get(&url), REQUEST_LIMIT))).await;
     let served = replies
         .iter()

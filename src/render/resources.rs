@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::util::{input, units};
+use crate::util::{error::Refusal, input, units};
 
 fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// A single amount is both the request and the limit.
-pub fn read(written: &Value) -> Result<Value, String> {
+pub fn read(written: &Value) -> Result<Value, Refusal> {
     let clauses: Vec<String> = match written {
         Value::Object(amounts) => amounts
             .iter()
@@ -23,16 +23,19 @@ pub fn read(written: &Value) -> Result<Value, String> {
         let (name, request, limit) = match parts[..] {
             [name, amount] if clause.contains('=') => (name, amount, amount),
             [request, name, limit] if !clause.contains('=') => (name, request, limit),
-            _ => return Err(format!("{clause:?} is neither `cpu=1` nor `1<cpu<2`")),
+            _ => return Err(Refusal(format!("{clause:?} is neither `cpu=1` nor `1<cpu<2`"))),
         };
         let name = match name {
             "cpu" | "memory" => name,
             "disk" => "ephemeral-storage",
-            wrong => return Err(input::unknown("resource", wrong, &["cpu", "memory", "disk"])),
+            wrong => return Err(Refusal(input::unknown("resource", wrong, &["cpu", "memory", "disk"]))),
         };
-        let value = |amount: &str| units::quantity(amount).ok_or_else(|| format!("{amount:?} is not a quantity"));
+        let value =
+            |amount: &str| units::quantity(amount).ok_or_else(|| Refusal(format!("{amount:?} is not a quantity")));
         if value(request)? > value(limit)? {
-            return Err(format!("the {name} request {request} is above its limit {limit}"));
+            return Err(Refusal(format!(
+                "the {name} request {request} is above its limit {limit}"
+            )));
         }
         resources["requests"][name] = request.into();
         resources["limits"][name] = limit.into();

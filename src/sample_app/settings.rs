@@ -23,11 +23,11 @@ pub fn optional<T: FromStr<Err: Display>>(name: &str, default: T) -> Result<T> {
 pub struct Size(pub usize);
 
 impl FromStr for Size {
-    type Err = String;
+    type Err = anyhow::Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self> {
         let bytes =
-            units::quantity(text).ok_or_else(|| format!("{text:?} is not a size: write it as in 512Ki or 40Mi"))?;
+            units::quantity(text).ok_or_else(|| anyhow!("{text:?} is not a size: write it as in 512Ki or 40Mi"))?;
         Ok(Self(bytes as usize))
     }
 }

@@ -1,5 +1,7 @@
 //! What a scaler tells a hook, and what a hook or a node provider answers.
 
+use std::fmt::Display;
+
 use serde::{Deserialize, Serialize};
 
 use crate::util::input;
@@ -48,10 +50,10 @@ pub struct HookAnswer {
 }
 
 impl HookAnswer {
-    pub fn new(status: Reply, message: impl AsRef<str>) -> Self {
+    pub fn new(status: Reply, message: impl Display) -> Self {
         Self {
             status,
-            message: input::clip(message.as_ref().trim(), 500),
+            message: input::clip(message.to_string().trim(), 500),
         }
     }
 

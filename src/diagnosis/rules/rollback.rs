@@ -35,6 +35,19 @@ enum Standing {
     Proven,
 }
 
+/// Why there is no revision to go back to.
+#[derive(Debug, thiserror::Error)]
+pub enum NoTarget {
+    #[error("its revisions cannot be read")]
+    Unreadable,
+    #[error("this release has been healthy, so the cause lies elsewhere")]
+    PresentWasHealthy,
+    #[error("it has no earlier release")]
+    FirstRelease,
+    #[error("its earlier releases failed too")]
+    EarlierFailed,
+}
+
 /// A restart makes a revision, and changes nothing.
 fn release(revision: &Revision) -> Value {
     let mut template = revision.template.clone();
@@ -121,26 +134,22 @@ fn standing<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, revision: &Re
 }
 
 /// The last release that was healthy, which need not be the previous one. Failing that, the last that left no warnings.
-pub fn target<'a, 'c>(case: &'c DiagnosisInput<'a>, workload: Workload<'a>) -> Result<&'c Revision, String> {
+pub fn target<'a, 'c>(case: &'c DiagnosisInput<'a>, workload: Workload<'a>) -> Result<&'c Revision, NoTarget> {
     let present = present(case, workload);
     if present.is_empty() {
-        return Err("its revisions cannot be read".to_owned());
-    } else if present
-        .iter()
-        .any(|revision| case.memory.healthy.contains(&revision.name))
-    {
-        return Err("this release has been healthy, so the cause lies elsewhere".to_owned());
+        return Err(NoTarget::Unreadable);
     }
-    let earlier = case
-        .revisions(workload)
-        .iter()
-        .filter(|found| !present.iter().any(|same| same.name == found.name));
+    if present.iter().any(|same| case.memory.healthy.contains(&same.name)) {
+        return Err(NoTarget::PresentWasHealthy);
+    }
+    let is_earlier = |found: &&Revision| !present.iter().any(|same| same.name == found.name);
+    let earlier = case.revisions(workload).iter().filter(is_earlier);
     let best = earlier
         .map(|found| (standing(case, workload, found), found))
-        .max_by_key(|(it, found)| (*it, found.number));
+        .max_by_key(|(standing, found)| (*standing, found.number));
     match best {
-        None => Err("it has no earlier release".to_owned()),
-        Some((Standing::Failed, _)) => Err("its earlier releases failed too".to_owned()),
+        None => Err(NoTarget::FirstRelease),
+        Some((Standing::Failed, _)) => Err(NoTarget::EarlierFailed),
         Some((_, revision)) => Ok(revision),
     }
 }
@@ -195,7 +204,7 @@ pub fn propose<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, finding: F
         Action::RolloutUndo(RolloutUndo { deployment, revision })
     };
     let revision = match target(case, workload) {
-        Err(why) => return finding.hindered(why),
+        Err(why) => return finding.hindered(why.to_string()),
         Ok(revision) if shares_the_cause(finding.cause, workload, revision) => {
             return finding.hindered(format!("revision {} would fail in the same way", revision.number));
         }

@@ -52,7 +52,7 @@ impl Injector for Overload {
         Box::pin(async move {
             let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
             let service = harm::service(name, ctx.snapshot()?).ok_or(Error::Refused(format!("no Service {name}")))?;
-            let url = traffic::service_url(service, load.port, &load.path).map_err(Error::Refused)?;
+            let url = traffic::service_url(service, load.port, &load.path)?;
             if ctx.policy().needs_an_answer_first {
                 let refusal = |why| {
                     format!(
@@ -126,7 +126,9 @@ impl Injector for Overload {
             let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
             let service = harm::service(name, ctx.snapshot()?).ok_or_else(|| format!("no Service {name}"));
             Ok(
-                match service.and_then(|service| traffic::service_url(service, load.port, &load.path)) {
+                match service
+                    .and_then(|service| traffic::service_url(service, load.port, &load.path).map_err(|why| why.0))
+                {
                     Ok(url) => ask(url).await.map_or_else(
                         |why| Recovery::NotYet(failure(name, &load, why)),
                         |()| Recovery::Recovered,

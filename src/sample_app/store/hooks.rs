@@ -27,7 +27,7 @@ pub async fn scale(State(store): Shared, Json(call): Json<HookCall>) -> Json<Hoo
     let replies = (0..pods.unsigned_abs()).map(|ordinal| store.ask(ordinal, "/members", &members, MEMBER_LIMIT));
     let mut remaining = 0;
     for reply in futures::future::join_all(replies).await {
-        match reply.and_then(|body| serde_json::from_slice::<usize>(&body).map_err(|error| error.to_string())) {
+        match reply.and_then(|body| Ok(serde_json::from_slice::<usize>(&body)?)) {
             Ok(count) => remaining += count,
             Err(why) => return Json(HookAnswer::new(Reply::InProgress, why)),
         }
@@ -76,7 +76,7 @@ pub async fn rebalance(
                 PEER_LIMIT,
             )
             .await;
-        sent.map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why))?;
+        sent.map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why.to_string()))?;
         let mut records = store.records.lock();
         batch.iter().try_for_each(|(key, _)| records.forget(key.clone()))?;
         moved += batch.len();

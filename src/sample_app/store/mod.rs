@@ -8,7 +8,7 @@ mod records;
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, bail};
 use axum::{
     Json, Router,
     body::Bytes,
@@ -130,31 +130,34 @@ impl Store {
         Ok(())
     }
 
-    async fn ask(&self, ordinal: u32, path: &str, body: &Value, limit: Duration) -> Result<Bytes, String> {
+    async fn ask(&self, ordinal: u32, path: &str, body: &Value, limit: Duration) -> Result<Bytes> {
         let pod = format!("{}-{ordinal}", self.name);
-        let url = format!("http://{pod}.{}{path}", self.peers.as_ref().ok_or("PEERS is not set")?);
+        let url = format!(
+            "http://{pod}.{}{path}",
+            self.peers.as_ref().context("PEERS is not set")?
+        );
         let request = (Request::builder().method(Method::POST).uri(url))
             .header(header::AUTHORIZATION, format!("Bearer {}", self.password))
             .header(header::CONTENT_TYPE, "application/json");
         match web::send(request, body.to_string(), limit).await {
             Ok((status, reply)) if status.is_success() => Ok(reply),
-            Ok((status, reply)) => Err(format!("{pod} answered {status}: {}", String::from_utf8_lossy(&reply))),
-            Err(cause) => Err(format!("{pod}: {cause}")),
+            Ok((status, reply)) => bail!("{pod} answered {status}: {}", String::from_utf8_lossy(&reply)),
+            Err(cause) => bail!("{pod}: {cause}"),
         }
     }
 
-    async fn search_peers(&self, path: &str) -> Result<Option<Bytes>, String> {
+    async fn search_peers(&self, path: &str) -> Result<Option<Bytes>> {
         let Some(peers) = &self.peers else { return Ok(None) };
         let addresses = tokio::net::lookup_host(peers)
             .await
-            .map_err(|error| format!("looking up {peers}: {error}"))?;
+            .map_err(|error| anyhow!("looking up {peers}: {error}"))?;
         let ask = |address| web::send(Request::get(format!("http://{address}{path}")), "", PEER_LIMIT);
         let mut outcome = Ok(None);
         for reply in join_all(addresses.map(ask)).await {
             match reply {
                 Ok((StatusCode::OK, record)) => return Ok(Some(record)),
                 Ok(_) => {}
-                Err(cause) => outcome = Err(format!("a peer: {cause}")),
+                Err(cause) => outcome = Err(anyhow!("a peer: {cause}")),
             }
         }
         outcome
@@ -182,7 +185,7 @@ async fn read(State(store): Shared, key: Path<String>, uri: Uri) -> Result<Respo
         _ => store
             .search_peers(&path)
             .await
-            .map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why))?,
+            .map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why.to_string()))?,
     };
     Ok(found.ok_or(StatusCode::NOT_FOUND).into_response())
 }

@@ -58,6 +58,7 @@ impl Document {
         Invalid {
             field: String::new(),
             message,
+            ..*invalid
         }
     }
 }

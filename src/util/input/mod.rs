@@ -22,6 +22,7 @@ const MAX_EMPTY_FIELDS: usize = 200;
 pub struct Invalid {
     pub field: String,
     pub message: String,
+    is_unknown_field: bool,
 }
 
 impl Invalid {
@@ -29,6 +30,14 @@ impl Invalid {
         Self {
             field: clip(field, MAX_MESSAGE_CHARS),
             message: clip(&message.to_string(), MAX_MESSAGE_CHARS),
+            is_unknown_field: false,
+        }
+    }
+
+    fn unknown_field(path: &str, wrong: &str, known: &[&str]) -> Self {
+        Self {
+            is_unknown_field: true,
+            ..Self::new(path, unknown("field", wrong, known))
         }
     }
 
@@ -99,6 +108,7 @@ pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
         let path = Some(error.path().to_string())
             .filter(|path| path != ".")
             .unwrap_or_default();
+        // serde_json tells these cases apart only by its words.
         let message = error.inner().to_string();
         let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
         match quoted.split_first() {
@@ -106,9 +116,7 @@ pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
                 "" => Invalid::new(missing, "this field is required"),
                 parent => Invalid::new(missing, "this field is required").within(parent),
             },
-            Some((wrong, known)) if message.starts_with("unknown field") => {
-                Invalid::new(&path, unknown("field", wrong, known))
-            }
+            Some((wrong, known)) if message.starts_with("unknown field") => Invalid::unknown_field(&path, wrong, known),
             Some((wrong, known)) if message.starts_with("unknown variant") => {
                 Invalid::new(&path, unknown("value", wrong, known))
             }
@@ -124,7 +132,7 @@ pub fn with_defaults<T>(value: &Value, decode: impl Fn(&Value) -> Result<T, Inva
     let mut value = value.clone();
     for _ in 0..MAX_EMPTY_FIELDS {
         match decode(&value) {
-            Err(invalid) if !invalid.message.starts_with("no field") && remove_null(&mut value, &invalid.field) => {}
+            Err(invalid) if !invalid.is_unknown_field && remove_null(&mut value, &invalid.field) => {}
             decoded => return decoded,
         }
     }

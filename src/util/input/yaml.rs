@@ -60,8 +60,18 @@ pub fn decode<T: DeserializeOwned + Send>(text: &str) -> Result<T, Invalid> {
                 })
             },
         );
-        decoded.map_err(|error| Invalid::new(path.trim_start_matches('.'), complaint(&error)))
+        decoded.map_err(|error| Invalid {
+            is_unknown_field: is_unknown_field(&error),
+            ..Invalid::new(path.trim_start_matches('.'), complaint(&error))
+        })
     })
+}
+
+fn is_unknown_field(error: &Error) -> bool {
+    match error {
+        Error::AliasError { error, .. } => is_unknown_field(error),
+        other => matches!(other, Error::SerdeUnknownField { .. }),
+    }
 }
 
 fn on_its_own_stack<T: Send>(parse: impl FnOnce() -> Result<T, Invalid> + Send) -> Result<T, Invalid> {

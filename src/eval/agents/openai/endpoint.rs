@@ -77,7 +77,7 @@ impl Failure {
 }
 
 impl Endpoint {
-    pub fn new(base_url: &str, key: Option<String>) -> Result<Self, String> {
+    pub fn new(base_url: &str, key: Option<String>) -> Result<Self> {
         let (base, query) = base_url
             .split_once('?')
             .map_or((base_url, None), |(base, query)| (base, Some(query)));
@@ -86,7 +86,7 @@ impl Endpoint {
             .parse::<Uri>()
             .ok();
         let url = url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-        let url = url.ok_or("--base-url must be an http or https URL, such as http://localhost:11434/v1")?;
+        let url = url.context("--base-url must be an http or https URL, such as http://localhost:11434/v1")?;
         Ok(Self {
             url,
             key: key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()),

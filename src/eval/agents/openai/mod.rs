@@ -2,7 +2,7 @@
 
 mod endpoint;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 pub use self::endpoint::Endpoint;
@@ -97,7 +97,7 @@ fn blame(error: anyhow::Error, has_answered: bool) -> anyhow::Error {
 async fn perform(function: &Value, handle: &EpisodeHandle) -> Result<Called> {
     let action = match action(function) {
         Ok(action) => action,
-        Err(why) => return Ok(Called::Malformed(why)),
+        Err(error) => return Ok(Called::Malformed(format!("{error:#}"))),
     };
     match handle.step(action).await {
         Ok(stepped) if stepped.done => Ok(Called::Ended),
@@ -110,16 +110,14 @@ async fn perform(function: &Value, handle: &EpisodeHandle) -> Result<Called> {
 }
 
 /// The arguments should be JSON text. Some servers send the object itself, or nothing when there are none.
-fn action(function: &Value) -> Result<Value, String> {
+fn action(function: &Value) -> Result<Value> {
     let mut fields = match &function["arguments"] {
         Value::Null => json!({}),
         Value::String(text) if text.trim().is_empty() => json!({}),
-        Value::String(text) => {
-            serde_json::from_str(text).map_err(|error| format!("the arguments are not JSON: {error}"))?
-        }
+        Value::String(text) => serde_json::from_str(text).context("the arguments are not JSON")?,
         other => other.clone(),
     };
-    let object = fields.as_object_mut().ok_or("the arguments are not an object")?;
+    let object = fields.as_object_mut().context("the arguments are not an object")?;
     object.insert("action_type".to_owned(), function["name"].clone());
     Ok(fields)
 }
@@ -135,10 +133,10 @@ mod tests {
             json!("{\"seconds\": 1}"),
             json!({"seconds": 1, "action_type": "submit"}),
         ] {
-            assert_eq!(read(arguments), Ok(json!({"action_type": "wait", "seconds": 1})));
+            assert_eq!(read(arguments).unwrap(), json!({"action_type": "wait", "seconds": 1}));
         }
         for arguments in [json!(null), json!(" ")] {
-            assert_eq!(read(arguments), Ok(json!({"action_type": "wait"})));
+            assert_eq!(read(arguments).unwrap(), json!({"action_type": "wait"}));
         }
         assert!(
             [json!("{"), json!("[]"), json!(3)]
