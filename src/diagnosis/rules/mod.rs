@@ -24,7 +24,10 @@ mod startup;
 pub mod tests;
 mod unexplained;
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+};
 
 pub use case::{Ceilings, DiagnosisInput, Measurements, Memory};
 use serde_json::Value;
@@ -95,42 +98,68 @@ pub fn diagnose(case: &DiagnosisInput<'_>, namespace: &str) -> Findings {
     }
 }
 
-/// The findings, with those that may be only a normal start. What takes requests comes first, then what is certain.
+/// The findings, with those that may be only a normal start.
+///
+/// Findings about workloads that receive traffic come first. Within each group, certain ones come first.
 pub fn suspects(case: &DiagnosisInput<'_>) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = Vec::new();
-    let mut places: BTreeMap<(String, Cause), usize> = BTreeMap::new();
-    // The workloads that have a finding of their own, and those that a Service's finding hurts.
-    let (mut explained, mut cut_off) = (HashSet::new(), HashSet::new());
+    let mut suspects = Suspects::default();
     for finding in RULES.iter().flat_map(|rule| rule(case)) {
-        let is_explained =
-            |name: &String| explained.contains(name) || finding.is_inferred_from_errors() && cut_off.contains(name);
-        // A Service's fault is its own, whatever else ails the pods behind it.
-        if !finding.is_of_a_service() && !finding.workloads.is_empty() && finding.workloads.iter().all(is_explained) {
-            continue;
-        }
-        if finding.cause == Cause::ServicePort && places.contains_key(&(finding.object.clone(), Cause::ServiceSelector))
-        {
-            continue;
-        }
-        match (finding.is_starting, finding.is_of_a_service()) {
-            (true, _) => {}
-            (false, true) => cut_off.extend(finding.workloads.clone()),
-            (false, false) => explained.extend(finding.workloads.clone()),
-        }
-        let place = *places
-            .entry((finding.object.clone(), finding.cause))
-            .or_insert(findings.len());
-        match findings.get_mut(place) {
-            Some(same) => same.merge(finding),
-            None => findings.push(finding),
+        if !suspects.already_explain(&finding) {
+            suspects.add(finding);
         }
     }
-    let takes_requests = |finding: &Finding| {
-        let mut hurt = finding.workloads.iter().filter_map(|name| case.workload(name));
-        finding.is_of_a_service() || hurt.any(|workload| !case.services(workload).is_empty())
-    };
-    findings.sort_by_cached_key(|finding| (!takes_requests(finding), !finding.certain));
+    let mut findings = suspects.findings;
+    findings.sort_by_cached_key(|finding| (Reverse(receives_traffic(case, finding)), Reverse(finding.certain)));
     findings
+}
+
+/// What the rules have found so far.
+#[derive(Default)]
+struct Suspects {
+    findings: Vec<Finding>,
+    /// The index of the finding for each object and cause.
+    places: BTreeMap<(String, Cause), usize>,
+    /// The workloads that have a finding of their own.
+    explained: HashSet<String>,
+    /// The workloads that a Service's finding hurts.
+    cut_off: HashSet<String>,
+}
+
+impl Suspects {
+    fn already_explain(&self, finding: &Finding) -> bool {
+        // A Service's fault is its own, whatever else ails the pods behind it. Only a wrong selector hides a port.
+        if finding.is_of_a_service() {
+            let selector = (finding.object.clone(), Cause::ServiceSelector);
+            return finding.cause == Cause::ServicePort && self.places.contains_key(&selector);
+        }
+        let is_explained = |workload: &String| {
+            self.explained.contains(workload) || finding.is_inferred_from_errors() && self.cut_off.contains(workload)
+        };
+        !finding.workloads.is_empty() && finding.workloads.iter().all(is_explained)
+    }
+
+    fn add(&mut self, finding: Finding) {
+        // What may be only a normal start explains nothing yet.
+        if !finding.is_starting {
+            let hurt = if finding.is_of_a_service() {
+                &mut self.cut_off
+            } else {
+                &mut self.explained
+            };
+            hurt.extend(finding.workloads.iter().cloned());
+        }
+        let key = (finding.object.clone(), finding.cause);
+        let place = *self.places.entry(key).or_insert(self.findings.len());
+        match self.findings.get_mut(place) {
+            Some(same) => same.merge(finding),
+            None => self.findings.push(finding),
+        }
+    }
+}
+
+fn receives_traffic(case: &DiagnosisInput<'_>, finding: &Finding) -> bool {
+    let mut hurt = finding.workloads.iter().filter_map(|name| case.workload(name));
+    finding.is_of_a_service() || hurt.any(|workload| !case.services(workload).is_empty())
 }
 
 fn count(number: usize, noun: &str) -> String {
