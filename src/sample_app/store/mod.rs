@@ -94,7 +94,7 @@ pub fn routes() -> Result<Router> {
         .with_state(Arc::new(store)))
 }
 
-fn system_namespace(key: &str, members: u32) -> u32 {
+fn owner(key: &str, members: u32) -> u32 {
     let hash = digest::digest(&digest::SHA256, key.as_bytes());
     hash.as_ref()
         .first_chunk()
@@ -204,16 +204,12 @@ async fn write(
     store.authorize(&headers)?;
     let members = store.records.lock().members();
     let away = members
-        .map(|members| system_namespace(&key, members))
-        .filter(|system_namespace| *system_namespace != store.ordinal);
+        .map(|members| owner(&key, members))
+        .filter(|owner| *owner != store.ordinal);
     let batch = Batch::from([(key, value)]);
-    // A home that is down is no reason to refuse a write. The next rebalancing takes the record there.
+    // An owner that is down is no reason to refuse a write. The next rebalancing takes the record there.
     match away {
-        Some(system_namespace)
-            if store
-                .ask(system_namespace, "/local", &json!(batch), PEER_LIMIT)
-                .await
-                .is_ok() => {}
+        Some(owner) if store.ask(owner, "/local", &json!(batch), PEER_LIMIT).await.is_ok() => {}
         _ => store.keep(batch)?,
     }
     Ok(StatusCode::NO_CONTENT)
