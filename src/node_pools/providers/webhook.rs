@@ -5,14 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use futures::future::BoxFuture;
 use http::{Request, Uri, header};
-use http_body_util::{BodyExt, Limited};
-use kube::{Config, ResourceExt};
+use kube::ResourceExt;
 use serde_json::{Value, json};
-use tokio_rustls::rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{NodeRequest, Provider};
 use crate::{
-    cluster::{self, KubeContext, connection},
+    cluster::{self, KubeContext, connection, proxy},
     objects::nodes,
     scalers::hook::{HookAnswer, Reply},
     util::web,
@@ -85,33 +83,14 @@ async fn ask(node_request: NodeRequest<'_>, action: &str) -> Result<Value> {
 async fn post(NodeRequest { cluster, pool, .. }: NodeRequest<'_>, body: &Value) -> Result<(u16, Vec<u8>)> {
     let webhook = pool.spec.webhook.as_ref().context("spec.webhook is not set")?;
     let url: Uri = webhook.url.parse().context("spec.webhook.url")?;
-    let origin = format!(
-        "{}://{}",
-        url.scheme_str().unwrap_or_default(),
-        url.authority().context("spec.webhook.url has no host")?
-    );
-    // kube's client is the one in this binary that speaks TLS.
-    let mut config = Config::new(origin.parse()?);
-    let pem = webhook.ca_bundle.as_deref().unwrap_or_default().as_bytes();
-    config.root_cert = Some(
-        CertificateDer::pem_slice_iter(pem)
-            .flatten()
-            .map(|certificate| certificate.to_vec())
-            .collect(),
-    );
+    let trust = web::Trust::Pem(webhook.ca_bundle.as_deref().unwrap_or_default());
+    let client = web::Client::new(trust, proxy::from_environment(&url)?.as_ref())?;
     let token = connection::mint_token_for(&[AUDIENCE], &cluster.system_api(), SERVER_ACCOUNT, Duration::ZERO).await?;
-    let request = Request::post(url.path_and_query().map_or("/", |path| path.as_str()))
+    let request = Request::post(url)
         .header(header::AUTHORIZATION, format!("Bearer {token}"))
-        .header(header::CONTENT_TYPE, "application/json")
-        .body(body.to_string().into_bytes().into())?;
-    let reply = connection::client(config)?
-        .send(request)
-        .await
-        .map_err(|error| anyhow!(web::root_cause(&error)))?;
-    let status = reply.status().as_u16();
-    let bytes = Limited::new(reply.into_body(), web::MAX_REPLY_BYTES)
-        .collect()
-        .await
-        .map_err(|error| anyhow!(error))?;
-    Ok((status, bytes.to_bytes().into()))
+        .header(header::CONTENT_TYPE, "application/json");
+    let reply = client
+        .send(request, body.to_string(), CALL_LIMIT, web::MAX_REPLY_BYTES)
+        .await?;
+    Ok((reply.status().as_u16(), reply.into_body().into()))
 }
