@@ -66,7 +66,7 @@ impl Injector for Overload {
     async fn prepare(&self, ctx: FaultContext<'_>, _: &[Fault]) -> Result<Prepared, Error> {
         let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
         let service = harm::service(name, ctx.snapshot()?).ok_or(Error::Refused(format!("no Service {name}")))?;
-        let url = traffic::service_url(service, load.port, &load.path).map_err(Error::Refused)?;
+        let url = traffic::service_url(service, load.port, &load.path)?;
         if ctx.policy().needs_an_answer_first {
             let refusal = |why| {
                 format!(
@@ -134,16 +134,17 @@ impl Injector for Overload {
             outcome => outcome?,
         }
         let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
-        let service = harm::service(name, ctx.snapshot()?).ok_or_else(|| format!("no Service {name}"));
-        Ok(
-            match service.and_then(|service| traffic::service_url(service, load.port, &load.path)) {
-                Ok(url) => ask(url).await.map_or_else(
-                    |why| Recovery::NotYet(failure(name, &load, why)),
-                    |()| Recovery::Recovered,
-                ),
-                Err(why) => Recovery::NothingToJudge(why),
-            },
-        )
+        let Some(service) = harm::service(name, ctx.snapshot()?) else {
+            return Ok(Recovery::NothingToJudge(format!("no Service {name}")));
+        };
+        let url = match traffic::service_url(service, load.port, &load.path) {
+            Ok(url) => url,
+            Err(refusal) => return Ok(Recovery::NothingToJudge(refusal.0)),
+        };
+        Ok(match ask(url).await {
+            Ok(()) => Recovery::Recovered,
+            Err(why) => Recovery::NotYet(failure(name, &load, why)),
+        })
     }
 }
 
@@ -157,7 +158,10 @@ fn failure(service: &str, Load { port, path, .. }: &Load, why: String) -> String
 
 /// One request. A status below 429 is about the request, and shows that the Service could serve it.
 async fn ask(url: String) -> Result<(), String> {
-    match web::status_of(Request::get(url), REQUEST_LIMIT).await? {
+    match web::status_of(Request::get(url), REQUEST_LIMIT)
+        .await
+        .map_err(|error| error.to_string())?
+    {
         status if status.as_u16() < 429 => Ok(()),
         status => Err(format!("status {status}")),
     }

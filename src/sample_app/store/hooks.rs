@@ -7,7 +7,7 @@ use http::{HeaderMap, StatusCode};
 use serde_json::json;
 use tracing::info;
 
-use super::{Batch, PEER_LIMIT, Refusal, Shared, system_namespace};
+use super::{Batch, PEER_LIMIT, Refusal, Shared, owner};
 use crate::scalers::hook::{Direction, HookAnswer, HookCall, HookName, Reply};
 
 /// Full-size records of this many fit in one request.
@@ -27,7 +27,7 @@ pub async fn scale(State(store): Shared, Json(call): Json<HookCall>) -> Json<Hoo
     let replies = (0..pods.unsigned_abs()).map(|ordinal| store.ask(ordinal, "/members", &members, MEMBER_LIMIT));
     let mut remaining = 0;
     for reply in futures::future::join_all(replies).await {
-        match reply.and_then(|body| serde_json::from_slice::<usize>(&body).map_err(|error| error.to_string())) {
+        match reply.and_then(|body| Ok(serde_json::from_slice::<usize>(&body)?)) {
             Ok(count) => remaining += count,
             Err(why) => return Json(HookAnswer::new(Reply::InProgress, why)),
         }
@@ -52,7 +52,7 @@ pub async fn rebalance(
         let mut records = store.records.lock();
         records.set_members(members)?;
         for (key, value) in records.all() {
-            away.entry(system_namespace(key, members))
+            away.entry(owner(key, members))
                 .or_default()
                 .push((key.clone(), value.clone()));
         }
@@ -62,21 +62,21 @@ pub async fn rebalance(
     let mut moved = 0;
     let batches = away
         .iter()
-        .flat_map(|(system_namespace, records)| records.chunks(MOVED_AT_ONCE).map(|batch| (*system_namespace, batch)));
-    for (system_namespace, batch) in batches.collect::<Vec<_>>() {
+        .flat_map(|(owner, records)| records.chunks(MOVED_AT_ONCE).map(|batch| (*owner, batch)));
+    for (owner, batch) in batches.collect::<Vec<_>>() {
         if began.elapsed() > MOVE_FOR {
             break;
         }
         // Forgotten here only once it is kept there.
         let sent = store
             .ask(
-                system_namespace,
+                owner,
                 "/local",
                 &json!(batch.iter().cloned().collect::<Batch>()),
                 PEER_LIMIT,
             )
             .await;
-        sent.map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why))?;
+        sent.map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why.to_string()))?;
         let mut records = store.records.lock();
         batch.iter().try_for_each(|(key, _)| records.forget(key.clone()))?;
         moved += batch.len();
