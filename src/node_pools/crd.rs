@@ -12,8 +12,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::providers::{ProviderName, ProviderSettings, require_settings};
 use crate::{
-    node_pools,
     objects::{condition::Conditions, drain::Options, labels},
     util::{
         clock::Time,
@@ -53,14 +53,13 @@ pub const SHRINK_BLOCKED: &str = "ShrinkBlocked";
 #[x_kube(
     validation = Rule::new("self.minNodes <= self.maxNodes").message("minNodes must not be above maxNodes"),
     validation = Rule::new("self.replicas <= self.maxNodes").message("replicas must not be above maxNodes"),
-    validation = Rule::new("(self.provider == 'webhook') == has(self.webhook)")
-        .message("provider webhook needs spec.webhook, and no other takes it"),
     validation = Rule::new("self.provider == oldSelf.provider && self.nodeSelector == oldSelf.nodeSelector")
         .message("provider and nodeSelector are immutable"),
     validation = Rule::new("size(self.machineTypes) == 1 || self.machineTypes.exists_one(machine, machine.default)")
         .message("exactly one machine type must be the default")
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = require_settings)]
 pub struct NodePoolSpec {
     /// The labels of the pool's nodes. Only expendable workers count.
     #[schemars(extend("minProperties" = 1, "maxProperties" = 20))]
@@ -102,8 +101,8 @@ pub struct NodePoolSpec {
     #[serde(default)]
     pub drain: Drain,
     pub provider: ProviderName,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub webhook: Option<Webhook>,
+    #[serde(flatten)]
+    pub settings: ProviderSettings,
     /// How long a node may take to be added or removed.
     #[serde(default = "minutes::<10>")]
     pub provider_timeout: HumanDuration,
@@ -228,23 +227,6 @@ impl Default for Drain {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ProviderName {
-    Standby,
-    Webhook,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Webhook {
-    #[schemars(length(max = 2000), regex(pattern = r"^https?://[^\s/]+\S*$"))]
-    pub url: String,
-    /// For https: the PEM certificates to trust.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ca_bundle: Option<String>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PoolStatus {
@@ -311,8 +293,8 @@ impl NodePoolSpec {
     }
 }
 
-impl From<&node_pools::crd::Drain> for Options {
-    fn from(drain: &node_pools::crd::Drain) -> Self {
+impl From<&Drain> for Options {
+    fn from(drain: &Drain) -> Self {
         Self {
             removes_node: true,
             force: false,

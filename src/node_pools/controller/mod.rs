@@ -9,6 +9,7 @@ use kube::{Api, ResourceExt, runtime::controller::Action};
 
 use super::{
     crd::{GROWTH_BLOCKED, NodePool, PoolStatus, SHRINK_BLOCKED, Work},
+    providers::provider,
     rules::{self, PlanInput},
 };
 use crate::{
@@ -94,6 +95,7 @@ fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolSt
     let mut namespaces = caches.namespaces.list("");
     namespaces.retain(|namespace| labels::is_true(&namespace.metadata, labels::EPISODE));
     let plan_input = PlanInput {
+        supply: provider(pool.spec.provider).supply(),
         nodes: nodes.iter().map(|seen| &seen.object).collect(),
         pods: pods.iter().map(|seen| &seen.object).collect(),
         own_node,

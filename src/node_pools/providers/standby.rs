@@ -1,32 +1,36 @@
 //! Parks and unparks nodes that are already there.
 
 use anyhow::Result;
-use futures::future::BoxFuture;
+use async_trait::async_trait;
 use kube::ResourceExt;
 
 use super::{NodeRequest, Provider};
 use crate::{
     cluster::{KubeContext, node_ops::NodeOps},
-    node_pools::crd::PARKED,
+    node_pools::{crd::PARKED, rules::Supply},
 };
 
 pub struct Standby;
 
+#[async_trait]
 impl Provider for Standby {
-    fn add<'a>(&self, node_request: NodeRequest<'a>) -> BoxFuture<'a, Result<()>> {
-        Box::pin(unpark(node_request.node))
+    fn supply(&self) -> Supply {
+        Supply::ParkedNodes
     }
 
-    fn remove<'a>(&self, NodeRequest { node, pool, .. }: NodeRequest<'a>) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move {
-            node.cordon(true).await.doing("cordoning")?;
-            // A stray `kubectl uncordon` then puts no pod on a node that the pool counts as gone.
-            node.taint(PARKED, Some("NoSchedule")).await.doing("tainting")?;
-            node.annotate(PARKED, Some(&pool.name_any()))
-                .await
-                .doing("annotating")
-                .map(drop)
-        })
+    async fn add(&self, request: NodeRequest<'_>) -> Result<()> {
+        unpark(request.node).await
+    }
+
+    async fn remove(&self, request: NodeRequest<'_>) -> Result<()> {
+        let NodeRequest { node, pool, .. } = request;
+        node.cordon(true).await.doing("cordoning")?;
+        // A stray `kubectl uncordon` then puts no pod on a node that the pool counts as gone.
+        node.taint(PARKED, Some("NoSchedule")).await.doing("tainting")?;
+        node.annotate(PARKED, Some(&pool.name_any()))
+            .await
+            .doing("annotating")?;
+        Ok(())
     }
 }
 

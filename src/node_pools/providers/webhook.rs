@@ -3,16 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use futures::future::BoxFuture;
+use async_trait::async_trait;
 use http::{Request, Uri, header};
 use http_body_util::{BodyExt, Limited};
 use kube::{Config, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_rustls::rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{NodeRequest, Provider};
 use crate::{
     cluster::{self, KubeContext, connection},
+    node_pools::rules::Supply,
     objects::nodes,
     scalers::hook::{HookAnswer, Reply},
     util::web,
@@ -24,37 +27,49 @@ const SERVER_ACCOUNT: &str = "breakfix";
 const CALL_LIMIT: Duration = Duration::from_secs(30);
 const CALL_EVERY: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    #[schemars(length(max = 2000), regex(pattern = r"^https?://[^\s/]+\S*$"))]
+    pub url: String,
+    /// For https: the PEM certificates to trust.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_bundle: Option<String>,
+}
+
 pub struct Webhook;
 
+#[async_trait]
 impl Provider for Webhook {
-    fn add<'a>(&self, node_request: NodeRequest<'a>) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move {
-            let (answer, node) = (ask(node_request, "create").await?, node_request.node);
-            // breakfix never claims a node for itself. The endpoint offers it, by labelling it expendable.
-            cluster::until(node_request.deadline, || {
-                let joined = node
-                    .caches
-                    .nodes
-                    .get("", node.name)
-                    .ok_or_else(|| format!("node {} did not join", node.name))?;
-                nodes::may_change(&joined, &node_request.cluster.settings.node).map_err(|refusal| refusal.0)
-            })
-            .await
-            .map_err(anyhow::Error::msg)?;
-            if let Some(id) = answer["providerId"].as_str() {
-                node.set_provider_id(id).await.doing("setting the provider ID")?;
-            }
-            Ok(())
-        })
+    fn supply(&self) -> Supply {
+        Supply::NewMachines
+    }
+
+    async fn add(&self, request: NodeRequest<'_>) -> Result<()> {
+        let answer = ask(request, "create").await?;
+        cluster::until(request.deadline, || check_offered(request)).await?;
+        if let Some(id) = answer["providerId"].as_str() {
+            request
+                .node
+                .set_provider_id(id)
+                .await
+                .doing("setting the provider ID")?;
+        }
+        Ok(())
     }
 
     /// The machine goes first: its kubelet could otherwise register the Node again.
-    fn remove<'a>(&self, node_request: NodeRequest<'a>) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move {
-            ask(node_request, "delete").await?;
-            node_request.node.delete().await.doing("deleting the Node")
-        })
+    async fn remove(&self, request: NodeRequest<'_>) -> Result<()> {
+        ask(request, "delete").await?;
+        request.node.delete().await.doing("deleting the Node")
     }
+}
+
+/// breakfix never claims a node for itself. The endpoint offers it, by labelling it expendable.
+fn check_offered(NodeRequest { cluster, node, .. }: NodeRequest<'_>) -> Result<()> {
+    let joined = cluster.caches.nodes.get("", node.name);
+    let joined = joined.with_context(|| format!("node {} did not join", node.name))?;
+    Ok(nodes::may_change(&joined, &cluster.settings.node)?)
 }
 
 /// Asks again until the endpoint is done, and returns its last answer.
@@ -83,7 +98,7 @@ async fn ask(node_request: NodeRequest<'_>, action: &str) -> Result<Value> {
 }
 
 async fn post(NodeRequest { cluster, pool, .. }: NodeRequest<'_>, body: &Value) -> Result<(u16, Vec<u8>)> {
-    let webhook = pool.spec.webhook.as_ref().context("spec.webhook is not set")?;
+    let webhook = pool.spec.settings.webhook.as_ref().context("spec.webhook is not set")?;
     let url: Uri = webhook.url.parse().context("spec.webhook.url")?;
     let origin = format!(
         "{}://{}",

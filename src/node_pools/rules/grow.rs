@@ -3,9 +3,9 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::{Member, NodeCapacity, PlanInput, excess, shortfall};
+use super::{Member, NodeCapacity, PlanInput, Supply, excess, shortfall};
 use crate::{
-    node_pools::crd::{Addition, GROWTH_BLOCKED, MachineType, NodePool, NodePoolSpec, PoolStatus, ProviderName},
+    node_pools::crd::{Addition, GROWTH_BLOCKED, MachineType, NodePool, NodePoolSpec, PoolStatus},
     objects::{
         drain,
         health::{node, pod, state::NodeStatus},
@@ -29,6 +29,7 @@ struct Candidate<'a> {
 
 struct Cycle<'a> {
     spec: &'a NodePoolSpec,
+    supply: Supply,
     candidates: Vec<Candidate<'a>>,
     machines: Vec<&'a MachineType>,
     taken: Vec<Candidate<'a>>,
@@ -39,6 +40,7 @@ pub fn plan(pool: &NodePool, plan_input: &PlanInput<'_>, members: &[Member<'_>],
     let active = || members.iter().filter(|member| !member.parked);
     let mut cycle = Cycle {
         spec: &pool.spec,
+        supply: plan_input.supply,
         candidates: candidates(&pool.spec, plan_input, members),
         machines: active().map(|member| member.machine).collect(),
         taken: Vec::new(),
@@ -122,9 +124,9 @@ impl<'a> Cycle<'a> {
         if self.taken.len() as i32 >= self.spec.max_nodes_per_cycle {
             return None;
         }
-        let candidate = match self.spec.provider {
-            ProviderName::Standby => self.candidates.remove(index),
-            ProviderName::Webhook => self.candidates[index].clone(),
+        let candidate = match self.supply {
+            Supply::ParkedNodes => self.candidates.remove(index),
+            Supply::NewMachines => self.candidates[index].clone(),
         };
         self.machines.push(candidate.machine);
         self.taken.push(candidate);
@@ -134,15 +136,15 @@ impl<'a> Cycle<'a> {
 
 /// The default type first, then by price.
 fn candidates<'a>(spec: &'a NodePoolSpec, plan_input: &PlanInput<'_>, members: &[Member<'a>]) -> Vec<Candidate<'a>> {
-    let mut candidates: Vec<Candidate<'a>> = match spec.provider {
-        ProviderName::Standby => (members.iter())
+    let mut candidates: Vec<Candidate<'a>> = match plan_input.supply {
+        Supply::ParkedNodes => (members.iter())
             .filter(|member| member.parked && node::is_ready(member.node))
             .map(|member| Candidate {
                 machine: member.machine,
                 node_capacity: member.node_capacity.clone(),
             })
             .collect(),
-        ProviderName::Webhook => (spec.machine_types.iter())
+        Supply::NewMachines => (spec.machine_types.iter())
             .map(|machine| {
                 let twin = members.iter().find(|member| member.machine.name == machine.name);
                 let mut samples = twin

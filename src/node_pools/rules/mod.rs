@@ -23,7 +23,17 @@ use crate::{
     util::clock::Time,
 };
 
+/// What a pool's provider can add.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supply {
+    /// The pool's parked nodes, each once.
+    ParkedNodes,
+    /// Any number of machines, of any of the pool's machine types.
+    NewMachines,
+}
+
 pub struct PlanInput<'a> {
+    pub supply: Supply,
     pub nodes: Vec<&'a Node>,
     pub pods: Vec<&'a Pod>,
     /// The node that runs breakfix.

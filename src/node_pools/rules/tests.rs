@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    node_pools::crd::GROWTH_BLOCKED,
+    node_pools::{crd::GROWTH_BLOCKED, providers::provider},
     objects::labels::EXPENDABLE,
     testing::{self, object},
 };
@@ -46,6 +46,7 @@ fn pod(cpu: &str, spec: Value) -> Pod {
 fn plan_at(minutes: i64, pool: &mut NodePool, nodes: &[Node], pods: &[Pod]) -> PoolStatus {
     let (nodes, pods) = (nodes.iter().collect(), pods.iter().collect());
     let plan_input = PlanInput {
+        supply: provider(pool.spec.provider).supply(),
         nodes,
         pods,
         own_node: "",
