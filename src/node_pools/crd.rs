@@ -14,7 +14,11 @@ use serde_json::Value;
 
 use super::providers::{ProviderName, ProviderSettings, require_settings};
 use crate::{
-    objects::{condition::Conditions, drain::Options, labels},
+    objects::{
+        condition::{Conditions, ObservedGeneration},
+        drain::Options,
+        labels,
+    },
     util::{
         clock::Time,
         units::{self, HumanDuration},
@@ -230,6 +234,9 @@ impl Default for Drain {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PoolStatus {
+    /// The `metadata.generation` that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
     /// The nodes that are not parked.
     pub replicas: i32,
     pub ready_nodes: i32,
@@ -245,6 +252,12 @@ pub struct PoolStatus {
     /// After a provider's failure.
     pub no_growth_before: Option<Time>,
     pub conditions: Conditions,
+}
+
+impl ObservedGeneration for PoolStatus {
+    fn generation_and_conditions(&mut self) -> (&mut Option<i64>, &mut Conditions) {
+        (&mut self.observed_generation, &mut self.conditions)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -20,6 +20,8 @@ pub struct Condition {
     pub reason: String,
     pub message: String,
     pub last_transition_time: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +56,7 @@ impl Conditions {
             reason: reason.to_owned(),
             message: input::clip(message, 1000),
             last_transition_time: unchanged.map_or(now, |old| old.last_transition_time),
+            observed_generation: self.get(name).and_then(|old| old.observed_generation),
         };
         match self.0.iter_mut().find(|old| old.r#type == name) {
             Some(old) => *old = condition,
@@ -62,9 +65,40 @@ impl Conditions {
     }
 }
 
+/// A status that names the generation of the spec that it is about.
+pub trait ObservedGeneration {
+    fn generation_and_conditions(&mut self) -> (&mut Option<i64>, &mut Conditions);
+
+    /// Marks the status and every condition as current. Flux reads the first, and `kubectl wait` the second.
+    fn observe(&mut self, generation: Option<i64>) {
+        let (observed, conditions) = self.generation_and_conditions();
+        *observed = generation;
+        for condition in &mut conditions.0 {
+            condition.observed_generation = generation;
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::objects::scaler::ScalerStatus;
+
+    #[test]
+    fn a_generation_is_written_only_once_it_is_observed() {
+        let generations = |status: &ScalerStatus| {
+            let written = json!(status);
+            [&written, &written["conditions"][0]].map(|part| part.get("observedGeneration").cloned())
+        };
+        let mut status = ScalerStatus::default();
+        status.conditions.set("Ready", true, "Reason", "", Time::default());
+        assert_eq!(generations(&status), [None, None]);
+        status.observe(Some(2));
+        status.conditions.set("Ready", false, "Reason", "", Time::default());
+        assert_eq!(generations(&status), [Some(json!(2)), Some(json!(2))]);
+    }
 
     #[test]
     fn the_transition_time_moves_only_on_a_flip() {

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    condition::Conditions,
+    condition::{Conditions, ObservedGeneration},
     kinds::{self, Kind},
 };
 use crate::{
@@ -164,6 +164,9 @@ pub struct Operation {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ScalerStatus {
+    /// The `metadata.generation` that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
     /// The count that the workload is set to. It changes only on entering scaling.
     pub replicas: i32,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -179,6 +182,12 @@ pub struct ScalerStatus {
     /// The recent direct edits of the workload's count that were put back.
     pub put_back: Vec<PutBack>,
     pub conditions: Conditions,
+}
+
+impl ObservedGeneration for ScalerStatus {
+    fn generation_and_conditions(&mut self) -> (&mut Option<i64>, &mut Conditions) {
+        (&mut self.observed_generation, &mut self.conditions)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,7 +9,12 @@ use serde_json::Value;
 
 use crate::{
     diagnosis::types::{Repair, Route},
-    objects::{cause::Cause, condition::Conditions, schema::any_objects, undo::record::Edit},
+    objects::{
+        cause::Cause,
+        condition::{Conditions, ObservedGeneration},
+        schema::any_objects,
+        undo::record::Edit,
+    },
     util::{clock::Time, units::HumanDuration},
 };
 
@@ -101,6 +106,9 @@ pub enum Mode {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PolicyStatus {
+    /// The `metadata.generation` that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
     /// What is wrong now, the most pressing first.
     pub findings: Vec<Noted>,
     /// The latest repairs, oldest first.
@@ -113,6 +121,12 @@ pub struct PolicyStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_time_to_repair: Option<HumanDuration>,
     pub conditions: Conditions,
+}
+
+impl ObservedGeneration for PolicyStatus {
+    fn generation_and_conditions(&mut self) -> (&mut Option<i64>, &mut Conditions) {
+        (&mut self.observed_generation, &mut self.conditions)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -35,7 +35,7 @@ use crate::{
         telemetry,
     },
     faults,
-    objects::labels,
+    objects::{condition::ObservedGeneration, labels},
     util::{clock::Time, units::HumanDuration},
 };
 
@@ -119,6 +119,7 @@ async fn step(cached: &Fault, Context { cluster, streams, .. }: &Context) -> Res
         Ok(_) => advance(ctx, &mut status, now).await,
         Err(why) => Ok(refuse(&mut status, why.clone(), now)),
     };
+    status.observe(fault.metadata.generation);
     let is_over = status.phase.is_over();
     if fault.status.as_ref() != Some(&status) {
         stored.status = Some(json!(status));

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     objects::{
-        condition::Conditions,
+        condition::{Conditions, ObservedGeneration},
         undo::record::{Change, Restored},
     },
     util::{clock::Time, units::HumanDuration},
@@ -37,6 +37,9 @@ impl FaultPhase {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FaultStatus {
+    /// The `metadata.generation` that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
     #[serde(default)]
     pub phase: FaultPhase,
     pub deadline: Option<Time>,
@@ -60,6 +63,12 @@ pub struct FaultStatus {
     /// The condition `Recovered` is final, whether it is true or not.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recovery_judged: bool,
+}
+
+impl ObservedGeneration for FaultStatus {
+    fn generation_and_conditions(&mut self) -> (&mut Option<i64>, &mut Conditions) {
+        (&mut self.observed_generation, &mut self.conditions)
+    }
 }
 
 impl FaultStatus {

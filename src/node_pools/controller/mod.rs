@@ -18,7 +18,7 @@ use crate::{
         holds::{self, Place},
         reconcile::set_finalizer,
     },
-    objects::labels,
+    objects::{condition::ObservedGeneration, labels},
     util::clock::Time,
 };
 
@@ -60,7 +60,10 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
             let outcome = resize::perform(&cluster, &pool, &work).await;
             // The work may have taken minutes, and the spec may have changed meanwhile.
             pool = api.get(&pool.name_any()).await.doing("reading the pool")?;
-            record(pool.status.get_or_insert_default(), &work, &outcome, Time::now());
+            let status = pool.status.get_or_insert_default();
+            record(status, &work, &outcome, Time::now());
+            // The outcome is of the spec that the work was planned for.
+            status.observe(status.observed_generation);
             cluster::write_status(&api, &pool).await.doing("recording the pool")?;
             cluster
                 .announce(
@@ -78,7 +81,8 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
         }
         None => {
             pool = set_finalizer(&api, pool, true).await?;
-            let status = plan(&cluster, &pool, unchecked.map(|refusal| refusal.0));
+            let mut status = plan(&cluster, &pool, unchecked.map(|refusal| refusal.0));
+            status.observe(pool.metadata.generation);
             if pool.status.replace(status.clone()) != Some(status) {
                 cluster::write_status(&api, &pool)
                     .await

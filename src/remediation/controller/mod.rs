@@ -22,7 +22,10 @@ use crate::{
     },
     diagnosis::{self, evidence, rules::DiagnosisInput},
     faults::crd::Fault,
-    objects::{condition::Truth, labels, namespaces},
+    objects::{
+        condition::{ObservedGeneration, Truth},
+        labels, namespaces,
+    },
     util::clock::Time,
 };
 
@@ -44,7 +47,7 @@ pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Resu
         return Ok(Action::await_change());
     };
     let old = policy.status.clone().unwrap_or_default();
-    let (status, pending_repair) = match check_in_force(&cluster, &policy).await? {
+    let (mut status, pending_repair) = match check_in_force(&cluster, &policy).await? {
         Ok(()) => plan(&cluster, &policy, &all).await?,
         Err((reason, why)) => {
             let mut status = PolicyStatus {
@@ -63,6 +66,7 @@ pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Resu
             (status, None)
         }
     };
+    status.observe(policy.metadata.generation);
     store(&cluster, &api, &mut policy, status.clone()).await?;
     if let Some(pending_repair) = pending_repair {
         let status = repair::perform(&cluster, &policy, status.clone(), pending_repair).await?;

@@ -15,6 +15,7 @@ use kube::{ResourceExt, core::Selector};
 use super::hook::{Direction, HookAnswer, HookCall, HookName, Reply};
 use crate::{
     objects::{
+        condition::ObservedGeneration,
         health::Workload,
         kinds::{self, Kind},
         labels,
@@ -98,8 +99,13 @@ pub fn next(scaler: &StackableScaler, target: Result<&Target, &Obstacle>, now: T
             Step::Rest
         }
     };
+    // A new generation alone holds up no step. It is stored with the next change, or at rest.
+    if step != Step::Rest && scaler.status.as_ref() == Some(&status) {
+        return step;
+    }
+    status.observe(scaler.metadata.generation);
     if scaler.status.as_ref() == Some(&status) {
-        step
+        Step::Rest
     } else {
         Step::Store(Box::new(status))
     }

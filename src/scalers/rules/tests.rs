@@ -285,3 +285,20 @@ proptest! {
         prop_assert!(world.scaler.annotations().is_empty());
     }
 }
+
+#[test]
+fn an_edit_that_changes_nothing_else_is_still_observed() {
+    let mut scaler: StackableScaler =
+        crate::testing::object(serde_json::json!({"metadata": {"generation": 1}, "spec": {"replicas": 1}}));
+    let missing = ("TargetNotFound", String::new());
+    for generation in [Some(1), Some(2)] {
+        scaler.metadata.generation = generation;
+        let Step::Store(status) = next(&scaler, Err(&missing), Time::default()) else {
+            panic!("nothing was stored");
+        };
+        assert_eq!(status.observed_generation, generation);
+        assert_eq!(status.conditions.get(READY).unwrap().observed_generation, generation);
+        scaler.status = Some(*status);
+        assert_eq!(next(&scaler, Err(&missing), Time::default()), Step::Rest);
+    }
+}
