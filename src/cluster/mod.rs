@@ -152,12 +152,16 @@ pub fn explain(error: &kube::Error) -> String {
     }
 }
 
+fn classify(error: &kube::Error, message: String) -> Error {
+    match refusal_code(error) {
+        Some(400 | 403 | 404 | 415 | 422) => Error::Refused(message),
+        _ => Error::Transient(message),
+    }
+}
+
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
-        match refusal_code(&error) {
-            Some(400 | 403 | 404 | 415 | 422) => Self::Refused(explain(&error)),
-            _ => Self::Transient(explain(&error)),
-        }
+        classify(&error, explain(&error))
     }
 }
 
@@ -168,7 +172,7 @@ impl From<caches::Stale> for Error {
 }
 
 pub trait KubeContext<T> {
-    /// Names what was being done, for an error that fits one line.
+    /// Names what was being done, for an error that fits one line. The error keeps its class, as an [`Error`].
     fn doing(self, what: &str) -> anyhow::Result<T>;
 
     /// The same, but a refusal with this status is no error.
@@ -177,7 +181,7 @@ pub trait KubeContext<T> {
 
 impl<T> KubeContext<T> for kube::Result<T> {
     fn doing(self, what: &str) -> anyhow::Result<T> {
-        self.map_err(|error| anyhow::anyhow!("{what}: {}", explain(&error)))
+        self.map_err(|error| classify(&error, format!("{what}: {}", explain(&error))).into())
     }
 
     fn doing_unless(self, code: u16, what: &str) -> anyhow::Result<Option<T>> {

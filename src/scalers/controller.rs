@@ -8,7 +8,7 @@ use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
-    runtime::controller::Action,
+    runtime::{Controller, controller::Action, watcher},
 };
 use serde_json::json;
 
@@ -18,7 +18,10 @@ use super::{
 };
 use crate::{
     checks::traffic,
-    cluster::{self, Cluster, EventNote, KubeContext, authors},
+    cluster::{
+        self, Cluster, EventNote, KubeContext, authors,
+        reconcile::{Urgency, drive},
+    },
     objects::{
         health::Workload,
         kinds, namespaces,
@@ -33,7 +36,20 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A hook that needs longer answers that it is in progress.
 const CALL_LIMIT: Duration = Duration::from_secs(10);
 
-pub async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result<Action> {
+pub async fn run(cluster: Arc<Cluster>) {
+    let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
+    drive(controller, cluster, reconcile, urgency).await;
+}
+
+fn urgency(scaler: &StackableScaler, _: &Cluster) -> Urgency {
+    let deadline = rules::stage_deadline(scaler);
+    Urgency {
+        is_urgent: deadline.is_some(),
+        deadline,
+    }
+}
+
+async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result<Action> {
     let namespace = cached.namespace().unwrap_or_default();
     let snapshot = cluster.caches.snapshot(&namespace)?;
     let Some(allowed) = may_act(&cluster, &snapshot, &cached) else {

@@ -9,7 +9,12 @@ use kube::{
 };
 
 use crate::{
-    cluster::{caches::Caches, holds, reconcile::drive},
+    cluster::{
+        Cluster,
+        caches::Caches,
+        holds,
+        reconcile::{Urgency, drive},
+    },
     episodes::{self, Episodes, crd::Episode},
     faults::{self, crd::Fault},
     node_pools::{self, crd::NodePool},
@@ -33,40 +38,37 @@ pub fn start_caches(client: &Client, system_namespace: &str) -> Arc<Caches> {
 /// Runs for ever.
 pub async fn run(episodes: Arc<Episodes>) {
     let cluster = &episodes.cluster;
-    let everywhere = || cluster.client.clone();
     let config = watcher::Config::default;
     let of_episodes =
         Controller::new(cluster.system_api(), config()).owns(cluster.system_api::<DeserializeGuard<Fault>>(), config());
+    // An episode is being prepared, played or cleaned up, and someone waits for each of these.
+    let always_urgent = |_: &Episode, _: &Episodes| Urgency::urgent_if(true);
     // These hold nothing that an uninstall must let go of, so they rest during one.
     let unattended = async {
         if !cluster.settings.uninstalling {
+            let of_scenarios = Controller::new(Api::all(cluster.client.clone()), config());
+            let never_urgent = |_: &Scenario, _: &Cluster| Urgency::default();
             tokio::join!(
+                scalers::controller::run(cluster.clone()),
                 drive(
-                    Controller::new(Api::all(everywhere()), config()),
+                    of_scenarios,
                     cluster.clone(),
-                    scalers::controller::reconcile
+                    scenarios::controller::reconcile,
+                    never_urgent
                 ),
-                drive(
-                    Controller::new(Api::all(everywhere()), config()),
-                    cluster.clone(),
-                    scenarios::controller::reconcile
-                ),
-                drive(
-                    Controller::new(Api::all(everywhere()), config()),
-                    cluster.clone(),
-                    remediation::controller::reconcile
-                ),
+                remediation::controller::run(cluster.clone()),
             );
         }
     };
     tokio::join!(
-        drive(of_episodes, episodes.clone(), episodes::controller::reconcile),
-        faults::controller::run(cluster.clone()),
         drive(
-            Controller::new(Api::all(everywhere()), config()),
-            cluster.clone(),
-            node_pools::controller::reconcile
+            of_episodes,
+            episodes.clone(),
+            episodes::controller::reconcile,
+            always_urgent
         ),
+        faults::controller::run(cluster.clone()),
+        node_pools::controller::run(cluster.clone()),
         unattended,
     );
 }

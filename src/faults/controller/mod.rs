@@ -31,7 +31,7 @@ use super::{
 use crate::{
     cluster::{
         self, Cluster, EventNote, KubeContext,
-        reconcile::{has_finalizer, set_finalizer},
+        reconcile::{Urgency, drive, has_finalizer, set_finalizer},
         telemetry,
     },
     faults,
@@ -65,7 +65,20 @@ pub async fn run(cluster: Arc<Cluster>) {
         streams: Streams::default(),
         admission_lock: Mutex::default(),
     };
-    crate::cluster::reconcile::drive(controller, Arc::new(context), reconcile).await;
+    drive(controller, Arc::new(context), reconcile, urgency).await;
+}
+
+/// From its admission until its finalizer has gone, a fault has abort conditions to measure or an undo to finish.
+fn urgency(stored: &Stored, context: &Context) -> Urgency {
+    let Ok(fault) = stored.read() else {
+        return Urgency::default();
+    };
+    let is_admitted = fault.phase() != FaultPhase::Pending;
+    let is_leaving = fault.is_deleted() || context.cluster.settings.uninstalling;
+    Urgency {
+        is_urgent: has_finalizer(&fault) && (is_admitted || is_leaving),
+        deadline: fault.status.and_then(|status| status.deadline),
+    }
 }
 
 async fn reconcile(cached: Stored, context: Arc<Context>) -> Result<Action> {

@@ -5,7 +5,10 @@ mod resize;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use kube::{Api, ResourceExt, runtime::controller::Action};
+use kube::{
+    Api, ResourceExt,
+    runtime::{Controller, controller::Action, watcher},
+};
 
 use super::{
     crd::{GROWTH_BLOCKED, NodePool, PoolStatus, SHRINK_BLOCKED, Work},
@@ -16,7 +19,7 @@ use crate::{
     cluster::{
         self, Cluster, EventNote, KubeContext, authors,
         holds::{self, Place},
-        reconcile::set_finalizer,
+        reconcile::{Urgency, drive, set_finalizer},
     },
     objects::{condition::ObservedGeneration, labels},
     util::clock::Time,
@@ -26,7 +29,18 @@ const CYCLE: Duration = Duration::from_secs(2);
 /// After a failure, so that a broken provider or a budget is not hammered.
 const BACK_OFF: Duration = Duration::from_secs(30);
 
-pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action> {
+pub async fn run(cluster: Arc<Cluster>) {
+    let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
+    drive(controller, cluster, reconcile, urgency).await;
+}
+
+/// A node may be cordoned for the work, or parked until the pool lets go of it.
+fn urgency(pool: &NodePool, cluster: &Cluster) -> Urgency {
+    let has_work = pool.status.as_ref().is_some_and(|status| status.work.is_some());
+    Urgency::urgent_if(has_work || pool.metadata.deletion_timestamp.is_some() || cluster.settings.uninstalling)
+}
+
+async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action> {
     let api = Api::<NodePool>::all(cluster.client.clone());
     // Live: old work that was done again could remove a node that has since been added back.
     let Some(mut pool) = api.get_opt(&cached.name_any()).await.doing("reading the pool")? else {

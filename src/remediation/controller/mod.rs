@@ -6,7 +6,11 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
 use k8s_openapi::api::rbac::v1::RoleBinding;
-use kube::{Api, Resource, ResourceExt, api::ListParams, runtime::controller::Action};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::ListParams,
+    runtime::{Controller, controller::Action, watcher},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -19,6 +23,7 @@ use crate::{
         self, Cluster, EventNote, KubeContext, authors,
         holds::{self, Place},
         rbac,
+        reconcile::{Urgency, drive},
     },
     diagnosis::{self, evidence, rules::DiagnosisInput},
     faults::crd::Fault,
@@ -34,7 +39,18 @@ const WHILE_WELL: Duration = Duration::from_secs(5);
 /// The chart's role, which the server holds only in namespaces that have a policy.
 const ROLE: &str = "breakfix-remediation";
 
-pub async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Result<Action> {
+pub async fn run(cluster: Arc<Cluster>) {
+    let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
+    drive(controller, cluster, reconcile, urgency).await;
+}
+
+/// A repair keeps its edits for as long as it may have to be undone.
+fn urgency(policy: &RemediationPolicy, _: &Cluster) -> Urgency {
+    let mut repairs = policy.status.iter().flat_map(|status| &status.repairs);
+    Urgency::urgent_if(repairs.any(|record| record.finished_at.is_none() || !record.edits.is_empty()))
+}
+
+async fn reconcile(cached: RemediationPolicy, cluster: Arc<Cluster>) -> Result<Action> {
     let namespace = cached.namespace().unwrap_or_default();
     let api = Api::<RemediationPolicy>::namespaced(cluster.client.clone(), &namespace);
     // Live: an old status could have a repair made twice.

@@ -254,6 +254,15 @@ fn retry(status: &mut ScalerStatus, wanted: i32, now: Time) {
     enter(status, Stage::Idle, now);
 }
 
+/// When the stage that is under way times out.
+pub fn stage_deadline(scaler: &StackableScaler) -> Option<Time> {
+    let limit = match scaler.stage() {
+        Stage::Scaling => scaler.spec.scaling_timeout,
+        stage => scaler.hook(stage)?.timeout,
+    };
+    Some(scaler.status.as_ref()?.last_transition_time? + limit.0)
+}
+
 fn in_stage(status: &ScalerStatus, now: Time) -> Duration {
     now.since(status.last_transition_time.unwrap_or(now))
 }
