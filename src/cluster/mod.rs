@@ -2,6 +2,7 @@
 
 pub mod authors;
 pub mod caches;
+pub mod changes;
 pub mod connection;
 pub mod holds;
 pub mod journal;

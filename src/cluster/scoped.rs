@@ -12,7 +12,10 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::task::AbortHandle;
 
-use super::store::Store;
+use super::{
+    changes::{Listeners, Scope},
+    store::Store,
+};
 use crate::objects::snapshot::Shared;
 
 /// A ConfigMap may be of 1 MiB, and a page is held several times over while it is decoded.
@@ -22,6 +25,8 @@ pub struct Scoped<K> {
     watches: RwLock<BTreeMap<String, Watch<K>>>,
     /// The few objects that are needed from a namespace which may not be in use.
     pub(super) selected: Store<K>,
+    /// Shared by the stores of all namespaces.
+    pub(super) listeners: Arc<Listeners<K>>,
 }
 
 struct Watch<K> {
@@ -40,6 +45,7 @@ impl<K> Default for Scoped<K> {
         Self {
             watches: RwLock::default(),
             selected: Store::default(),
+            listeners: Arc::default(),
         }
     }
 }
@@ -65,7 +71,7 @@ where
         watches.retain(|namespace, _| namespaces.contains(namespace));
         for namespace in namespaces {
             watches.entry(namespace.clone()).or_insert_with(|| {
-                let store = Arc::new(Store::default());
+                let store = Arc::new(Store::new(Scope::Namespace(namespace.clone()), self.listeners.clone()));
                 let (filled, api) = (store.clone(), Api::namespaced(client.clone(), namespace));
                 let config = watcher::Config::default().page_size(PAGE_SIZE);
                 Watch {

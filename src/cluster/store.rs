@@ -4,7 +4,9 @@ use std::{
     any::Any,
     collections::{BTreeMap, BTreeSet},
     fmt::Debug,
+    hash::{Hash, Hasher},
     pin::pin,
+    sync::Arc,
     time::Duration,
 };
 
@@ -19,6 +21,7 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::{sync::Notify, time::Instant};
 
+use super::changes::{Listeners, Scope};
 use crate::objects::snapshot::{Cached, Shared};
 
 struct Index<K> {
@@ -45,12 +48,21 @@ struct Contents<K> {
 
 pub struct Store<K> {
     contents: RwLock<Contents<K>>,
-    /// Wakes one listener after each change.
+    /// Wakes one waiter after each change.
     pub(super) changed: Notify,
+    pub listeners: Arc<Listeners<K>>,
+    /// What its watch covers.
+    scope: Scope,
 }
 
 impl<K> Default for Store<K> {
     fn default() -> Self {
+        Self::new(Scope::Everywhere, Arc::default())
+    }
+}
+
+impl<K> Store<K> {
+    pub(super) fn new(scope: Scope, listeners: Arc<Listeners<K>>) -> Self {
         let contents = Contents {
             index: Index::new(),
             state: State::NotListed,
@@ -59,6 +71,8 @@ impl<K> Default for Store<K> {
         Self {
             contents: RwLock::new(contents),
             changed: Notify::new(),
+            listeners,
+            scope,
         }
     }
 }
@@ -147,6 +161,12 @@ impl<K: Resource> Store<K> {
         self.contents.read().index.objects.get(namespace)?.get(name).cloned()
     }
 
+    pub(super) fn hash_versions(&self, namespace: &str, hasher: &mut impl Hasher) {
+        for found in self.list(namespace) {
+            (&found.meta().name, &found.meta().resource_version).hash(hasher);
+        }
+    }
+
     fn of_the_same_name(&self, metadata: &ObjectMeta) -> Option<Shared<K>> {
         self.get(
             metadata.namespace.as_deref().unwrap_or_default(),
@@ -167,15 +187,23 @@ impl<K: Resource> Store<K> {
             while let Some(event) = events.next().await {
                 match event {
                     Ok(Event::Init) => listed = Index::new(),
-                    Ok(Event::InitApply(watched)) => listed.put(watched, api.resource_url()),
+                    Ok(Event::InitApply(watched)) => listed.put(&watched, api.resource_url()),
                     Ok(Event::InitDone) => {
                         let mut contents = self.contents.write();
                         contents.index = std::mem::replace(&mut listed, Index::new());
                         contents.state = State::Current;
+                        drop(contents);
+                        self.listeners.tell(Err(self.scope.clone()));
                         delay = Duration::ZERO;
                     }
-                    Ok(Event::Apply(watched)) => self.contents.write().index.put(watched, api.resource_url()),
-                    Ok(Event::Delete(watched)) => self.contents.write().index.remove(&key(&watched)),
+                    Ok(Event::Apply(watched)) => {
+                        self.contents.write().index.put(&watched, api.resource_url());
+                        self.tell_listeners(&watched);
+                    }
+                    Ok(Event::Delete(watched)) => {
+                        self.contents.write().index.remove(&key(&watched));
+                        self.tell_listeners(&watched);
+                    }
                     Err(error) => {
                         tracing::warn!(resource = api.resource_url(), error = explain(&error), "watch failed");
                         // A watch that has merely grown too old is refused in words.
@@ -191,6 +219,10 @@ impl<K: Resource> Store<K> {
             delay = (delay * 2).clamp(Duration::from_millis(200), Duration::from_secs(3));
             tokio::time::sleep(delay).await;
         }
+    }
+
+    fn tell_listeners(&self, watched: &DeserializeGuard<K>) {
+        self.listeners.tell(watched.0.as_ref().map_err(|_| Scope::of(watched)));
     }
 
     fn mark_broken(&self) {
@@ -218,11 +250,11 @@ impl<K> Index<K> {
         }
     }
 
-    fn put(&mut self, watched: DeserializeGuard<K>, resource: &str)
+    fn put(&mut self, watched: &DeserializeGuard<K>, resource: &str)
     where
         K: Resource + Clone,
     {
-        let key = key(&watched);
+        let key = key(watched);
         self.remove(&key);
         let (namespace, name) = key;
         if let Ok(object) = &watched.0 {

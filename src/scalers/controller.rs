@@ -8,6 +8,7 @@ use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
+    core::DeserializeGuard,
     runtime::{Controller, controller::Action, watcher},
 };
 use serde_json::json;
@@ -20,6 +21,7 @@ use crate::{
     checks::traffic,
     cluster::{
         self, Cluster, EventNote, KubeContext, authors,
+        changes::Changed,
         reconcile::{Urgency, drive},
     },
     objects::{
@@ -31,14 +33,37 @@ use crate::{
     util::{clock::Time, web},
 };
 
-/// A look that finds nothing to do reads only the caches.
+/// While a hook is in progress, or the caches show something to do.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// At rest, a change in the caches wakes the scaler. This is the fallback.
+const AT_REST: Duration = Duration::from_secs(30);
+const DEBOUNCE: Duration = Duration::from_millis(100);
 /// A hook that needs longer answers that it is in progress.
 const CALL_LIMIT: Duration = Duration::from_secs(10);
 
 pub async fn run(cluster: Arc<Cluster>) {
     let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
+    let controller = cluster
+        .caches
+        .workload_changes()
+        .trigger(controller, DEBOUNCE, is_woken_by);
     drive(controller, cluster, reconcile, urgency).await;
+}
+
+/// A hook keeps its own pace.
+fn is_woken_by(changed: &Changed, guard: &DeserializeGuard<StackableScaler>) -> bool {
+    let scaler = guard.0.as_ref();
+    scaler.is_ok_and(|scaler| changed.touches_namespace_of(scaler) && scaler.hook(scaler.stage()).is_none())
+}
+
+/// How long a scaler that has nothing to do may be left alone.
+fn rest(scaler: &StackableScaler, now: Time) -> Duration {
+    if scaler.hook(scaler.stage()).is_some() {
+        return LOOK_EVERY;
+    }
+    // A contested scaler rests beyond its deadline.
+    let deadline = rules::stage_deadline(scaler).filter(|deadline| *deadline > now);
+    deadline.map_or(AT_REST, |deadline| deadline.since(now).min(AT_REST))
 }
 
 fn urgency(scaler: &StackableScaler, _: &Cluster) -> Urgency {
@@ -51,22 +76,17 @@ fn urgency(scaler: &StackableScaler, _: &Cluster) -> Urgency {
 
 async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result<Action> {
     let namespace = cached.namespace().unwrap_or_default();
-    let snapshot = cluster.caches.snapshot(&namespace)?;
+    let (snapshot, now) = (cluster.caches.snapshot(&namespace)?, Time::now());
     let Some(allowed) = may_act(&cluster, &snapshot, &cached) else {
-        return Ok(Action::requeue(LOOK_EVERY));
+        return Ok(Action::requeue(rest(&cached, now)));
     };
     let (kind, name) = cached.target();
     let seen = Workload::find(&snapshot, kind, &name);
     let target = |allowed: Result<(), Obstacle>, found: Option<Target>| {
         allowed.and(found.ok_or(("TargetNotFound", format!("there is no {kind} {name}"))))
     };
-    if rules::next(
-        &cached,
-        target(allowed.clone(), seen.map(Target::of)).as_ref(),
-        Time::now(),
-    ) == Step::Rest
-    {
-        return Ok(Action::requeue(LOOK_EVERY));
+    if rules::next(&cached, target(allowed.clone(), seen.map(Target::of)).as_ref(), now) == Step::Rest {
+        return Ok(Action::requeue(rest(&cached, now)));
     }
 
     // A cache does not show this controller's own last write at once, which would read as someone else's edit.
@@ -218,5 +238,25 @@ async fn call_hook(
         Ok((status, body)) => HookAnswer::read(status.as_u16(), &body),
         // The hook's pod may only be restarting.
         Err(cause) => HookAnswer::new(Reply::InProgress, format!("Service {}: {cause}", hook.service)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scaler_wakes_for_its_hook_and_its_timeout() {
+        let rest_at = |seconds: i64, state: &str| {
+            let spec = json!({"replicas": 1, "scalingTimeout": "60s", "hooks": {"preScale": {"service": "db"}}});
+            let status = json!({"state": {"state": state}, "lastTransitionTime": Time::default()});
+            let scaler = crate::testing::object(json!({"metadata": {}, "spec": spec, "status": status}));
+            rest(&scaler, Time::from_millis(seconds * 1000))
+        };
+        assert_eq!(rest_at(58, "idle"), AT_REST);
+        assert_eq!(rest_at(58, "preScaling"), LOOK_EVERY);
+        assert_eq!(rest_at(0, "scaling"), AT_REST);
+        assert_eq!(rest_at(58, "scaling"), Duration::from_secs(2));
+        assert_eq!(rest_at(61, "scaling"), AT_REST);
     }
 }

@@ -10,6 +10,7 @@ use std::{
     any::{Any, TypeId},
     collections::{BTreeMap, BTreeSet},
     fmt::Debug,
+    hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
     time::Duration,
 };
@@ -29,6 +30,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
 use super::{
+    changes::{Changes, Scope},
     scoped::Scoped,
     store::{AnyStore, Store},
 };
@@ -140,6 +142,41 @@ impl Caches {
         });
         // Each store is kept under its own type's id, so the cast holds.
         store.downcast().unwrap_or_default()
+    }
+
+    /// Of each Namespace, and of the workloads and scalers in it.
+    pub fn workload_changes(&self) -> Changes {
+        Changes::default()
+            .and(&self.namespaces.listeners, |found| Scope::Namespace(found.name_any()))
+            .and(&self.deployments.listeners, Scope::of)
+            .and(&self.statefulsets.listeners, Scope::of)
+            .and(&self.scalers.listeners, Scope::of)
+    }
+
+    /// The same, and of its pods, Services and ConfigMaps.
+    pub fn namespace_changes(&self) -> Changes {
+        self.workload_changes()
+            .and(&self.pods.listeners, Scope::of)
+            .and(&self.services.listeners, Scope::of)
+            .and(&self.endpoint_slices.listeners, Scope::of)
+            .and(&self.configmaps.listeners, Scope::of)
+    }
+
+    /// Differs after any write to the Namespace, or to a workload, a pod or a ConfigMap in it.
+    pub fn digest(&self, namespace: &str) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        let own_version = self
+            .namespaces
+            .get("", namespace)
+            .and_then(|found| found.resource_version());
+        own_version.hash(&mut hasher);
+        self.deployments.hash_versions(namespace, &mut hasher);
+        self.statefulsets.hash_versions(namespace, &mut hasher);
+        self.pods.hash_versions(namespace, &mut hasher);
+        if let Some(configmaps) = self.configmaps.of(namespace) {
+            configmaps.hash_versions(namespace, &mut hasher);
+        }
+        hasher.finish()
     }
 
     async fn follow_namespaces_in_use(self: Arc<Self>, client: Client, system_namespace: String) {

@@ -3,6 +3,7 @@ use axum::{
     extract::State,
     response::{IntoResponse, Response},
 };
+use futures::StreamExt;
 use http::{StatusCode, Uri};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
@@ -137,4 +138,25 @@ async fn a_gap_in_pods_is_allowed_only_while_it_is_short() {
     assert!(caches.workloads("shop", Duration::from_secs(600)).is_ok());
     // Each attempt that fails leaves the gap's start where it was.
     until_stale(|| caches.workloads("shop", SHORT_GAP)).await;
+}
+
+#[tokio::test]
+async fn a_new_list_concerns_every_namespace_that_its_watch_covers() {
+    let (server, caches) = start().await;
+    let of = |changes: Changes| Box::pin(changes.debounced(Duration::ZERO));
+    let mut pods = of(Changes::default().and(&caches.pods.listeners, Scope::of));
+    let mut configmaps = of(Changes::default().and(&caches.configmaps.listeners, Scope::of));
+    let digests = || ["shop", "other"].map(|namespace| caches.digest(namespace));
+    let before = digests();
+
+    server.broken.send_replace("pods");
+    until_stale(|| caches.check_fresh()).await;
+    server.broken.send_replace("");
+    assert!(pods.next().await.unwrap().touches("any"));
+    assert_eq!(digests(), before);
+
+    eventually(|| caches.snapshot("other")).await;
+    let changed = configmaps.next().await.unwrap();
+    assert!(changed.touches("other") && !changed.touches("misshapen"));
+    assert!(digests()[0] == before[0] && digests()[1] != before[1]);
 }

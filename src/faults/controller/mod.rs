@@ -13,6 +13,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use kube::{
     Api, ResourceExt,
+    core::DeserializeGuard,
     runtime::{Controller, controller::Action, watcher},
 };
 use serde_json::json;
@@ -31,6 +32,7 @@ use super::{
 use crate::{
     cluster::{
         self, Cluster, EventNote, KubeContext,
+        changes::{Changed, Scope},
         reconcile::{Urgency, drive, has_finalizer, set_finalizer},
         telemetry,
     },
@@ -40,6 +42,9 @@ use crate::{
 };
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// A change in the caches wakes a steady fault. This is the fallback, and finds what no cache shows.
+const WHILE_STEADY: Duration = Duration::from_secs(5);
+const DEBOUNCE: Duration = Duration::from_millis(500);
 const WHILE_WAITING: Duration = Duration::from_millis(300);
 const STEP_LIMIT: Duration = Duration::from_secs(20);
 /// The longest that the record of what a fault did may hold up its undo.
@@ -60,12 +65,49 @@ struct Context {
 
 pub async fn run(cluster: Arc<Cluster>) {
     let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
+    let changes = cluster
+        .caches
+        .namespace_changes()
+        .and(&cluster.caches.nodes.listeners, Scope::of);
+    let controller = changes.trigger(controller, DEBOUNCE, {
+        let cluster = cluster.clone();
+        move |changed, stored| is_woken_by(changed, stored, &cluster)
+    });
     let context = Context {
         cluster,
         streams: Streams::default(),
         admission_lock: Mutex::default(),
     };
     drive(controller, Arc::new(context), reconcile, urgency).await;
+}
+
+/// Any fault but a steady one keeps its own pace.
+fn is_woken_by(changed: &Changed, stored: &DeserializeGuard<Stored>, cluster: &Cluster) -> bool {
+    let (namespace, settings) = (stored.namespace().unwrap_or_default(), &cluster.settings);
+    let fault = cluster.caches.of::<Fault>().get(&namespace, &stored.name_any());
+    let Some(fault) = fault.filter(|fault| is_steady(fault)) else {
+        return false;
+    };
+    let target = reach::target_namespace(&fault, &settings.namespace).map(Option::unwrap_or_default);
+    target
+        .iter()
+        .chain(&settings.helper_namespace)
+        .any(|namespace| changed.touches(namespace))
+}
+
+/// Its harm has been seen, every victim has been hit, and it has no abort condition to measure.
+fn is_steady(fault: &Fault) -> bool {
+    fault.phase() == FaultPhase::Active
+        && fault.holds(OBSERVED)
+        && fault.spec.abort_when.is_empty()
+        && !fault.status.as_ref().is_some_and(has_chosen_victims)
+}
+
+/// A pod may become due by age alone, which no cache reports.
+fn may_await_a_pod(ctx: FaultContext<'_>) -> bool {
+    let injector = faults::injector(ctx.fault.spec.r#type);
+    ctx.snapshot
+        .is_none_or(|snapshot| snapshot.pods.iter().any(|found| !injector.is_due(ctx, found)))
 }
 
 /// From its admission until its finalizer has gone, a fault has abort conditions to measure or an undo to finish.
@@ -158,15 +200,16 @@ async fn advance(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Time) -> 
             outcome => outcome.map(|()| Some(WHILE_WAITING)),
         },
         FaultPhase::Injecting | FaultPhase::Active => {
+            let may_rest = is_steady(ctx.fault) && !may_await_a_pod(ctx);
             match keep_in_force(ctx, status, now).await {
                 // An earlier attempt may have got further than this one, so it is undone in any case.
                 Err(Error::Refused(why)) => (status.phase, status.failure) = (FaultPhase::Reverting, Some(why)),
                 outcome => outcome?,
             }
-            let pause = if status.phase == FaultPhase::Active {
-                CHECK_EVERY
-            } else {
-                WHILE_WAITING
+            let pause = match status.phase {
+                FaultPhase::Active if may_rest => WHILE_STEADY,
+                FaultPhase::Active => CHECK_EVERY,
+                _ => WHILE_WAITING,
             };
             Ok(Some(pause.min(ctx.deadline.since(Time::now()))))
         }

@@ -37,6 +37,8 @@ const MAX_FINDINGS: usize = 20;
 /// More than an hour's cap of actions, so that none that counts is forgotten.
 const MAX_RECORDS: usize = 64;
 const FLICKER: Duration = Duration::from_secs(6);
+/// Each status write causes another pass, so a time that moved in every pass would keep the controller spinning.
+const RENEW_AFTER: Duration = Duration::from_secs(1);
 
 /// To be done once the status is stored, for the record at this index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,7 +163,8 @@ fn note(spec: &RemediationPolicySpec, old: &[Noted], findings: &[&Finding], plan
         let earlier = earlier.filter(|noted| noted.certain || !finding.certain || now.since(noted.since) < FLICKER);
         // What a Fault has caused must last anew once the Fault is over.
         let is_a_faults = choose::for_a_fault(finding, plan_input).is_some();
-        let since = earlier.filter(|_| !is_a_faults).map_or(now, |noted| noted.since);
+        let lasting = earlier.filter(|noted| !is_a_faults || now.since(noted.since) < RENEW_AFTER);
+        let since = lasting.map_or(now, |noted| noted.since);
         let (certain, as_before) = (
             finding.certain,
             earlier.filter(|noted| noted.certain == finding.certain),
