@@ -26,7 +26,7 @@ use crate::{
         service::Service,
         tls::{Certificate, Issued, renewal},
     },
-    util::{clock::Time, signals, units::HumanDuration},
+    util::{clock::Clock, signals, units::HumanDuration},
 };
 
 /// No request takes longer, so none is cut short by a shutdown.
@@ -98,6 +98,7 @@ impl Installation {
             client,
             caches,
             hold_sources: controllers::HOLD_SOURCES,
+            clock: Clock::default(),
             settings: Settings {
                 namespace: self.namespace,
                 node: self.node,
@@ -251,7 +252,7 @@ async fn await_the_rest_of_the_chart(cluster: &Cluster) -> Result<()> {
     let read = async || authors::Installation::read(cluster).await?.context("it is not there");
     let installation = cluster::poll(deadline, Duration::from_millis(500), read).await;
     let since = installation.context("looking for the chart's admission policy")?.since;
-    tokio::time::sleep(since.since(Time::now()).min(authors::POLICY_LAG)).await;
+    tokio::time::sleep(since.since(cluster.clock.now()).min(authors::POLICY_LAG)).await;
     Ok(())
 }
 

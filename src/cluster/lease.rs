@@ -38,8 +38,22 @@ pub struct Candidate {
     api: Api<Lease>,
     identity: String,
     leader: watch::Sender<Leader>,
-    /// The version last seen, and since when. Clocks differ between nodes, so expiry is measured on ours.
-    seen: Option<(Option<String>, Instant)>,
+    seen: Seen,
+}
+
+/// The lease's version as last seen, and since when. Clocks differ between nodes, so expiry is measured on ours.
+#[derive(Default)]
+struct Seen(Option<(Option<String>, Instant)>);
+
+impl Seen {
+    /// The other server that holds the lease at `now`. Without one, the lease may be claimed.
+    fn rival(&mut self, lease: &Lease, identity: &str, now: Instant) -> Option<String> {
+        let version = &lease.metadata.resource_version;
+        let unchanged = self.0.take().filter(|(seen, _)| seen == version);
+        let (_, since) = self.0.insert(unchanged.unwrap_or((version.clone(), now)));
+        let holder = lease.spec.as_ref()?.holder_identity.clone()?;
+        (holder != identity && now.duration_since(*since) < DURATION).then_some(holder)
+    }
 }
 
 impl Candidate {
@@ -48,7 +62,7 @@ impl Candidate {
             api,
             identity,
             leader,
-            seen: None,
+            seen: Seen::default(),
         }
     }
 
@@ -104,23 +118,15 @@ impl Candidate {
             .await?
             .doing("reading the lease")?;
         let exists = current.is_some();
-        let Lease { metadata, spec } = current.unwrap_or_default();
-        let unchanged = self
-            .seen
-            .take()
-            .filter(|(version, _)| *version == metadata.resource_version);
-        let (_, since) = self
-            .seen
-            .insert(unchanged.unwrap_or((metadata.resource_version.clone(), Instant::now())));
-        let holder = spec.and_then(|spec| spec.holder_identity);
-        if let Some(other) = holder.filter(|holder| *holder != self.identity && since.elapsed() < DURATION) {
+        let current = current.unwrap_or_default();
+        if let Some(other) = self.seen.rival(&current, &self.identity, Instant::now()) {
             self.leader.send_replace(Leader::Other(other));
             return Ok(false);
         }
         let lease = Lease {
             metadata: ObjectMeta {
                 name: Some(NAME.to_owned()),
-                ..metadata
+                ..current.metadata
             },
             spec: Some(LeaseSpec {
                 holder_identity: Some(self.identity.clone()),
@@ -139,5 +145,49 @@ impl Candidate {
         };
         timeout(REQUEST_LIMIT, write).await?.doing("claiming the lease")?;
         Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Whether the server `me` must wait at each reading: its second, the lease's version and its holder.
+    fn waits<const N: usize>(readings: [(u64, &str, Option<&str>); N]) -> [bool; N] {
+        let (mut seen, start) = (Seen::default(), Instant::now());
+        readings.map(|(second, version, holder)| {
+            // The holder's clock is far behind ours.
+            let spec = json!({"holderIdentity": holder, "renewTime": "2001-01-01T00:00:00.000000Z"});
+            let lease = crate::testing::object(json!({"metadata": {"resourceVersion": version}, "spec": spec}));
+            seen.rival(&lease, "me", start + Duration::from_secs(second)).is_some()
+        })
+    }
+
+    #[test]
+    fn a_lease_expires_once_it_has_been_seen_unchanged_for_its_duration() {
+        let other = Some("other");
+        assert_eq!(
+            waits([(0, "1", other), (19, "1", other), (20, "1", other)]),
+            [true, true, false]
+        );
+        assert_eq!(
+            waits([(0, "1", other), (19, "2", other), (38, "2", other), (39, "2", other)]),
+            [true, true, true, false]
+        );
+    }
+
+    #[test]
+    fn a_released_lease_and_our_own_are_claimed_at_once() {
+        assert_eq!(waits([(0, "1", Some("other")), (1, "2", None)]), [true, false]);
+        assert_eq!(waits([(0, "1", Some("me")), (60, "2", Some("other"))]), [false, true]);
+        assert_eq!(Seen::default().rival(&Lease::default(), "me", Instant::now()), None);
+    }
+
+    #[test]
+    fn a_holder_that_cannot_renew_stops_before_another_starts() {
+        let (other, last_moment) = (Some("other"), (GIVE_UP_AFTER + RENEW_EVERY).as_secs());
+        assert_eq!(waits([(0, "1", other), (last_moment, "1", other)]), [true, true]);
     }
 }

@@ -37,7 +37,7 @@ pub use self::store::AnyStore;
 use self::{caches::Caches, connection::Callers, usage::Sampler};
 use crate::{
     objects::kinds::Kind,
-    util::{error::Error, web},
+    util::{clock::Clock, error::Error, web},
 };
 
 /// How this server was installed.
@@ -66,6 +66,7 @@ pub struct Cluster {
     pub caches: Arc<Caches>,
     pub usage: Arc<Sampler>,
     pub hold_sources: &'static [holds::Source],
+    pub clock: Clock,
     pub settings: Settings,
 }
 

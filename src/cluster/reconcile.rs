@@ -21,7 +21,7 @@ use tracing::Instrument;
 
 use super::KubeContext;
 use crate::util::{
-    clock::Time,
+    clock::{Clock, Time},
     error::{Error, Refusal},
 };
 
@@ -91,6 +91,7 @@ impl Failures {
 /// One object that can't be decoded is logged and skipped. It must not stop the others.
 pub async fn drive<K, C, F>(
     controller: Controller<DeserializeGuard<K>>,
+    clock: Clock,
     context: Arc<C>,
     reconcile: fn(K, Arc<C>) -> F,
     urgency: fn(&K, &C) -> Urgency,
@@ -101,7 +102,8 @@ pub async fn drive<K, C, F>(
 {
     let failures = Arc::new(Failures::default());
     let attempt = |guard: Arc<DeserializeGuard<K>>, context: Arc<C>| {
-        let (namespace, name, failures) = (guard.namespace(), guard.name_any(), failures.clone());
+        let (namespace, name) = (guard.namespace(), guard.name_any());
+        let (failures, clock) = (failures.clone(), clock.clone());
         let span = tracing::info_span!("reconcile", kind = %K::kind(&()), namespace, name);
         let attempt = async move {
             let object = match &guard.0 {
@@ -117,7 +119,7 @@ pub async fn drive<K, C, F>(
                     Ok(action)
                 }
                 Err(error) => {
-                    let delay = back_off(&error, failures.add(object), urgency(object, &context), Time::now());
+                    let delay = back_off(&error, failures.add(object), urgency(object, &context), clock.now());
                     let error = format!("{error:#}");
                     tracing::warn!(kind = %K::kind(&()), name, error, retry_in = ?delay, "reconcile failed");
                     Ok(Action::requeue(delay))

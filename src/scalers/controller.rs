@@ -47,7 +47,7 @@ pub async fn run(cluster: Arc<Cluster>) {
         .caches
         .workload_changes()
         .trigger(controller, DEBOUNCE, is_woken_by);
-    drive(controller, cluster, reconcile, urgency).await;
+    drive(controller, cluster.clock.clone(), cluster, reconcile, urgency).await;
 }
 
 /// A hook keeps its own pace.
@@ -76,7 +76,7 @@ fn urgency(scaler: &StackableScaler, _: &Cluster) -> Urgency {
 
 async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result<Action> {
     let namespace = cached.namespace().unwrap_or_default();
-    let (snapshot, now) = (cluster.caches.snapshot(&namespace)?, Time::now());
+    let (snapshot, now) = (cluster.caches.snapshot(&namespace)?, cluster.clock.now());
     let Some(allowed) = may_act(&cluster, &snapshot, &cached) else {
         return Ok(Action::requeue(rest(&cached, now)));
     };
@@ -107,10 +107,14 @@ async fn reconcile(cached: StackableScaler, cluster: Arc<Cluster>) -> Result<Act
     let mut step = rules::next(
         &scaler,
         target(allowed, workload.map(read_target).transpose()?).as_ref(),
-        Time::now(),
+        cluster.clock.now(),
     );
     if let Step::CallHook(call) = &step {
-        step = rules::answered(&scaler, &call_hook(&cluster, &scaler, seen, call).await, Time::now());
+        step = rules::answered(
+            &scaler,
+            &call_hook(&cluster, &scaler, seen, call).await,
+            cluster.clock.now(),
+        );
     }
     match step {
         Step::Rest | Step::CallHook(_) => {}

@@ -52,6 +52,7 @@ pub async fn run(episodes: Arc<Episodes>) {
                 scalers::controller::run(cluster.clone()),
                 drive(
                     of_scenarios,
+                    cluster.clock.clone(),
                     cluster.clone(),
                     scenarios::controller::reconcile,
                     never_urgent
@@ -63,6 +64,7 @@ pub async fn run(episodes: Arc<Episodes>) {
     tokio::join!(
         drive(
             of_episodes,
+            cluster.clock.clone(),
             episodes.clone(),
             episodes::controller::reconcile,
             always_urgent

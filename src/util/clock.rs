@@ -34,6 +34,42 @@ impl Time {
     }
 }
 
+/// Where a controller reads the time. The default is the system's clock.
+#[derive(Clone, Debug, Default)]
+pub struct Clock {
+    #[cfg(test)]
+    stopped_at: Option<std::sync::Arc<parking_lot::Mutex<Time>>>,
+}
+
+impl Clock {
+    pub fn now(&self) -> Time {
+        #[cfg(test)]
+        if let Some(time) = &self.stopped_at {
+            return *time.lock();
+        }
+        Time::now()
+    }
+}
+
+#[cfg(test)]
+impl Clock {
+    /// It stands at the Unix epoch, and moves only when it or a clone of it is stepped.
+    pub fn stopped() -> Self {
+        Self {
+            stopped_at: Some(Default::default()),
+        }
+    }
+
+    pub fn step(&self, by: Duration) {
+        let mut time = self
+            .stopped_at
+            .as_ref()
+            .expect("the system's clock cannot be stepped")
+            .lock();
+        *time = *time + by;
+    }
+}
+
 /// The nearest date that Kubernetes' types can hold, if the text is one that Go writes and they cannot.
 pub fn clamp_date(text: &str) -> Option<&'static str> {
     if !text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) {

@@ -137,6 +137,7 @@ impl WindDown {
             caches,
             usage: Arc::default(),
             hold_sources: controllers::HOLD_SOURCES,
+            clock: Default::default(),
             settings,
         });
         let name = self.pod.unwrap_or_else(|| format!("wind-down-{}", fastrand::u32(..)));

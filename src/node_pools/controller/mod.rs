@@ -31,7 +31,7 @@ const BACK_OFF: Duration = Duration::from_secs(30);
 
 pub async fn run(cluster: Arc<Cluster>) {
     let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
-    drive(controller, cluster, reconcile, urgency).await;
+    drive(controller, cluster.clock.clone(), cluster, reconcile, urgency).await;
 }
 
 /// A node may be cordoned for the work, or parked until the pool lets go of it.
@@ -75,7 +75,7 @@ async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action> {
             // The work may have taken minutes, and the spec may have changed meanwhile.
             pool = api.get(&pool.name_any()).await.doing("reading the pool")?;
             let status = pool.status.get_or_insert_default();
-            record(status, &work, &outcome, Time::now());
+            record(status, &work, &outcome, cluster.clock.now());
             // The outcome is of the spec that the work was planned for.
             status.observe(status.observed_generation);
             cluster::write_status(&api, &pool).await.doing("recording the pool")?;
@@ -118,7 +118,7 @@ fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolSt
         pods: pods.iter().map(|seen| &seen.object).collect(),
         own_node,
         episode_namespaces: namespaces.iter().map(|namespace| namespace.name_any()).collect(),
-        now: Time::now(),
+        now: cluster.clock.now(),
     };
     let seniority = |pool: &NodePool| (pool.creation_timestamp(), pool.name_any());
     let shares_a_node = |other: &NodePool| {

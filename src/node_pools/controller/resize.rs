@@ -16,7 +16,6 @@ use crate::{
         rules::{self, keep},
     },
     objects::{drain, health::pod, labels, nodes},
-    util::clock::Time,
 };
 
 /// For taking back an addition that failed.
@@ -37,7 +36,7 @@ pub async fn perform(cluster: &Cluster, pool: &NodePool, work: &Work) -> Result<
             .with_context(|| format!("node {name} stays"))?;
         return Ok(format!("removed node {name}"));
     }
-    let deadline = Instant::now() + (work.since + pool.spec.provider_timeout.0).since(Time::now());
+    let deadline = Instant::now() + (work.since + pool.spec.provider_timeout.0).since(cluster.clock.now());
     let added = join_all(work.add.iter().map(|addition| add(cluster, pool, addition, deadline))).await;
     Ok(format!(
         "added {}",

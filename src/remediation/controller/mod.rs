@@ -71,7 +71,14 @@ pub async fn run(cluster: Arc<Cluster>) {
         cluster,
         readings: Readings::default(),
     };
-    drive(controller, Arc::new(context), reconcile, urgency).await;
+    drive(
+        controller,
+        context.cluster.clock.clone(),
+        Arc::new(context),
+        reconcile,
+        urgency,
+    )
+    .await;
 }
 
 fn scope_of_fault(fault: &Fault) -> Scope {
@@ -95,7 +102,7 @@ async fn reconcile(cached: RemediationPolicy, context: Arc<Context>) -> Result<A
         digest: cluster.caches.digest(&namespace),
         has_an_episode: holds::is_held_by_an_episode(cluster, Place::Namespace(&namespace)),
     };
-    if let Some(reading) = context.readings.current(&cached, state, Time::now()) {
+    if let Some(reading) = context.readings.current(&cached, state, cluster.clock.now()) {
         let Some(history) = &reading.history else {
             return Ok(Action::requeue(WHILE_NOT_IN_FORCE));
         };
@@ -117,13 +124,13 @@ async fn reconcile_live(cached: &RemediationPolicy, context: &Context, state: Na
         return Ok(Action::await_change());
     };
     let mut reading = Reading {
-        at: Time::now(),
+        at: cluster.clock.now(),
         namespace: state,
         policies: listed.items,
         history: None,
     };
     if let Some(obstacle) = find_obstacle(cluster, &policy).await? {
-        let status = not_in_force(&policy, &obstacle, Time::now());
+        let status = not_in_force(&policy, &obstacle, cluster.clock.now());
         store(cluster, &api, &mut policy, status).await?;
         context.readings.keep(&policy, reading);
         return Ok(Action::requeue(WHILE_NOT_IN_FORCE));
@@ -135,7 +142,7 @@ async fn reconcile_live(cached: &RemediationPolicy, context: &Context, state: Na
         .doing("reading the namespace")?;
     if !history.unreadable.is_empty() {
         bind(cluster, &policy).await?;
-        let status = awaiting_rights(&policy, Time::now());
+        let status = awaiting_rights(&policy, cluster.clock.now());
         store(cluster, &api, &mut policy, status).await?;
         return Ok(Action::requeue(WHILE_TROUBLED));
     }
@@ -218,7 +225,7 @@ async fn plan(
     snapshot: &Snapshot,
     history: &History,
 ) -> (PolicyStatus, Option<PendingRepair>) {
-    let (namespace, now) = (policy.namespace().unwrap_or_default(), Time::now());
+    let (namespace, now) = (policy.namespace().unwrap_or_default(), cluster.clock.now());
     let mut old = policy.status.clone().unwrap_or_default();
     old.conditions.set(READY, true, "InForce", "", now);
     let memory = rules::memory(&old, now);

@@ -41,11 +41,15 @@ pub async fn perform(
     if pending_repair == PendingRepair::Undo(index) {
         let why = record.message.clone();
         match undo(cluster, &namespace, record).await {
-            Ok(left) => record.finish(RepairPhase::Undone, [vec![why], left].concat().join("; "), Time::now()),
+            Ok(left) => record.finish(
+                RepairPhase::Undone,
+                [vec![why], left].concat().join("; "),
+                cluster.clock.now(),
+            ),
             Err(error) => record.finish(
                 RepairPhase::Failed,
                 format!("{why}, and the undo failed: {error}"),
-                Time::now(),
+                cluster.clock.now(),
             ),
         }
         record.edits.clear();
@@ -74,7 +78,9 @@ pub async fn perform(
         Some(record.repair),
     );
     match outcome {
-        Err(error) if after == record.before => record.finish(RepairPhase::Failed, error.to_string(), Time::now()),
+        Err(error) if after == record.before => {
+            record.finish(RepairPhase::Failed, error.to_string(), cluster.clock.now())
+        }
         outcome => {
             (record.phase, record.after) = (RepairPhase::Verifying, Some(after));
             record.message = outcome
