@@ -1,4 +1,7 @@
 //! Carries out a pool's stored work: adding nodes, or draining and removing one.
+//!
+//! The work stays in the status until its outcome is stored. A restarted server does it again from its first step, so
+//! each step must be safe to repeat.
 
 use std::time::Duration;
 
@@ -16,10 +19,13 @@ use crate::{
         rules::{self, keep},
     },
     objects::{drain, health::pod, labels, nodes},
+    util::clock::Time,
 };
 
 /// For taking back an addition that failed.
 const UNDO_LIMIT: Duration = Duration::from_secs(30);
+/// The least time that an addition gets when it is taken up again.
+const RESUME_LIMIT: Duration = Duration::from_secs(30);
 
 fn ops<'a>(cluster: &'a Cluster, name: &'a str) -> NodeOps<'a> {
     NodeOps {
@@ -36,12 +42,17 @@ pub async fn perform(cluster: &Cluster, pool: &NodePool, work: &Work) -> Result<
             .with_context(|| format!("node {name} stays"))?;
         return Ok(format!("removed node {name}"));
     }
-    let deadline = Instant::now() + (work.since + pool.spec.provider_timeout.0).since(cluster.clock.now());
+    let deadline = Instant::now() + time_to_add(work.since, pool.spec.provider_timeout.0, cluster.clock.now());
     let added = join_all(work.add.iter().map(|addition| add(cluster, pool, addition, deadline))).await;
     Ok(format!(
         "added {}",
         added.into_iter().collect::<Result<Vec<String>>>()?.join(", ")
     ))
+}
+
+/// A server that was down past the timeout must not take back a node that it has had no time to see come up.
+fn time_to_add(since: Time, timeout: Duration, now: Time) -> Duration {
+    (since + timeout).since(now).max(RESUME_LIMIT.min(timeout))
 }
 
 async fn add(
@@ -108,13 +119,13 @@ async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
         .list(&ListParams::default())
         .await
         .doing("listing nodes")?;
-    let Some(target) = listed
-        .iter()
-        .find(|node| node.name_any() == name)
-        .filter(|node| !rules::is_parked(node))
-    else {
+    let Some(target) = listed.iter().find(|node| node.name_any() == name) else {
         return Ok(());
     };
+    if rules::is_parked(target) {
+        // The server stopped after it had parked the node, and perhaps before this last step.
+        return unmark(cluster, name).await;
+    }
     let node = &ops(cluster, name);
     let removed = async {
         nodes::may_take_out(target, &listed.iter().collect::<Vec<&Node>>(), &cluster.settings.node)
@@ -151,16 +162,18 @@ async fn remove(cluster: &Cluster, pool: &NodePool, name: &str) -> Result<()> {
     if outcome.is_err() {
         providers::unpark(node).await.context("putting it back in service")?;
     }
-    match node.mark_for_drain(false).await.doing_unless(404, "unmarking it")? {
-        Some(still_there) => await_cache(cluster, &still_there).await?,
-        None => {
-            cluster::until(cluster::after(10), || {
-                cluster.caches.nodes.get("", name).map_or(Ok(()), |_| Err(Stale))
-            })
-            .await?
-        }
-    }
+    unmark(cluster, name).await?;
     outcome
+}
+
+/// Ends a removal, and returns once the cache shows how the node was left.
+async fn unmark(cluster: &Cluster, name: &str) -> Result<()> {
+    let unmarked = ops(cluster, name).mark_for_drain(false).await;
+    if let Some(still_there) = unmarked.doing_unless(404, "unmarking it")? {
+        return await_cache(cluster, &still_there).await;
+    }
+    let is_gone = || cluster.caches.nodes.get("", name).map_or(Ok(()), |_| Err(Stale));
+    Ok(cluster::until(cluster::after(10), is_gone).await?)
 }
 
 /// Volumes are read here and not for each plan, because no cache holds them.
@@ -205,4 +218,19 @@ pub async fn release(cluster: &Cluster, pool: &NodePool) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_addition_that_is_resumed_keeps_its_deadline_but_gets_time_to_be_seen() {
+        let left = |timeout: u64, seconds: i64| {
+            let now = Time::from_millis(seconds * 1000);
+            time_to_add(Time::default(), Duration::from_secs(timeout), now).as_secs()
+        };
+        assert_eq!([0, 500, 590, 9000].map(|now| left(600, now)), [600, 100, 30, 30]);
+        assert_eq!([0, 9000].map(|now| left(5, now)), [5, 5]);
+    }
 }
