@@ -2,6 +2,7 @@
 
 pub mod authors;
 pub mod caches;
+pub mod changes;
 pub mod connection;
 pub mod holds;
 pub mod journal;
@@ -36,7 +37,7 @@ pub use self::store::AnyStore;
 use self::{caches::Caches, connection::Callers, usage::Sampler};
 use crate::{
     objects::kinds::Kind,
-    util::{error::Error, web},
+    util::{clock::Clock, error::Error, web},
 };
 
 /// How this server was installed.
@@ -65,6 +66,7 @@ pub struct Cluster {
     pub caches: Arc<Caches>,
     pub usage: Arc<Sampler>,
     pub hold_sources: &'static [holds::Source],
+    pub clock: Clock,
     pub settings: Settings,
 }
 
@@ -152,12 +154,16 @@ pub fn explain(error: &kube::Error) -> String {
     }
 }
 
+fn classify(error: &kube::Error, message: String) -> Error {
+    match refusal_code(error) {
+        Some(400 | 403 | 404 | 415 | 422) => Error::Refused(message),
+        _ => Error::Transient(message),
+    }
+}
+
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
-        match refusal_code(&error) {
-            Some(400 | 403 | 404 | 415 | 422) => Self::Refused(explain(&error)),
-            _ => Self::Transient(explain(&error)),
-        }
+        classify(&error, explain(&error))
     }
 }
 
@@ -168,7 +174,7 @@ impl From<caches::Stale> for Error {
 }
 
 pub trait KubeContext<T> {
-    /// Names what was being done, for an error that fits one line.
+    /// Names what was being done, for an error that fits one line. The error keeps its class, as an [`Error`].
     fn doing(self, what: &str) -> anyhow::Result<T>;
 
     /// The same, but a refusal with this status is no error.
@@ -177,7 +183,7 @@ pub trait KubeContext<T> {
 
 impl<T> KubeContext<T> for kube::Result<T> {
     fn doing(self, what: &str) -> anyhow::Result<T> {
-        self.map_err(|error| anyhow::anyhow!("{what}: {}", explain(&error)))
+        self.map_err(|error| classify(&error, format!("{what}: {}", explain(&error))).into())
     }
 
     fn doing_unless(self, code: u16, what: &str) -> anyhow::Result<Option<T>> {

@@ -5,19 +5,23 @@ mod resize;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use kube::{Api, ResourceExt, runtime::controller::Action};
+use kube::{
+    Api, ResourceExt,
+    runtime::{Controller, controller::Action, watcher},
+};
 
 use super::{
     crd::{GROWTH_BLOCKED, NodePool, PoolStatus, SHRINK_BLOCKED, Work},
+    providers::provider,
     rules::{self, PlanInput},
 };
 use crate::{
     cluster::{
         self, Cluster, EventNote, KubeContext, authors,
         holds::{self, Place},
-        reconcile::set_finalizer,
+        reconcile::{Urgency, drive, set_finalizer},
     },
-    objects::labels,
+    objects::{condition::ObservedGeneration, labels},
     util::clock::Time,
 };
 
@@ -25,7 +29,18 @@ const CYCLE: Duration = Duration::from_secs(2);
 /// After a failure, so that a broken provider or a budget is not hammered.
 const BACK_OFF: Duration = Duration::from_secs(30);
 
-pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action> {
+pub async fn run(cluster: Arc<Cluster>) {
+    let controller = Controller::new(Api::all(cluster.client.clone()), watcher::Config::default());
+    drive(controller, cluster.clock.clone(), cluster, reconcile, urgency).await;
+}
+
+/// A node may be cordoned for the work, or parked until the pool lets go of it.
+fn urgency(pool: &NodePool, cluster: &Cluster) -> Urgency {
+    let has_work = pool.status.as_ref().is_some_and(|status| status.work.is_some());
+    Urgency::urgent_if(has_work || pool.metadata.deletion_timestamp.is_some() || cluster.settings.uninstalling)
+}
+
+async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action> {
     let api = Api::<NodePool>::all(cluster.client.clone());
     // Live: old work that was done again could remove a node that has since been added back.
     let Some(mut pool) = api.get_opt(&cached.name_any()).await.doing("reading the pool")? else {
@@ -59,7 +74,10 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
             let outcome = resize::perform(&cluster, &pool, &work).await;
             // The work may have taken minutes, and the spec may have changed meanwhile.
             pool = api.get(&pool.name_any()).await.doing("reading the pool")?;
-            record(pool.status.get_or_insert_default(), &work, &outcome, Time::now());
+            let status = pool.status.get_or_insert_default();
+            record(status, &work, &outcome, cluster.clock.now());
+            // The outcome is of the spec that the work was planned for.
+            status.observe(status.observed_generation);
             cluster::write_status(&api, &pool).await.doing("recording the pool")?;
             cluster
                 .announce(
@@ -77,7 +95,8 @@ pub async fn reconcile(cached: NodePool, cluster: Arc<Cluster>) -> Result<Action
         }
         None => {
             pool = set_finalizer(&api, pool, true).await?;
-            let status = plan(&cluster, &pool, unchecked.map(|refusal| refusal.0));
+            let mut status = plan(&cluster, &pool, unchecked.map(|refusal| refusal.0));
+            status.observe(pool.metadata.generation);
             if pool.status.replace(status.clone()) != Some(status) {
                 cluster::write_status(&api, &pool)
                     .await
@@ -94,11 +113,12 @@ fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolSt
     let mut namespaces = caches.namespaces.list("");
     namespaces.retain(|namespace| labels::is_true(&namespace.metadata, labels::EPISODE));
     let plan_input = PlanInput {
+        supply: provider(pool.spec.provider).supply(),
         nodes: nodes.iter().map(|seen| &seen.object).collect(),
         pods: pods.iter().map(|seen| &seen.object).collect(),
         own_node,
         episode_namespaces: namespaces.iter().map(|namespace| namespace.name_any()).collect(),
-        now: Time::now(),
+        now: cluster.clock.now(),
     };
     let seniority = |pool: &NodePool| (pool.creation_timestamp(), pool.name_any());
     let shares_a_node = |other: &NodePool| {

@@ -15,6 +15,7 @@ use kube::{ResourceExt, core::Selector};
 use super::hook::{Direction, HookAnswer, HookCall, HookName, Reply};
 use crate::{
     objects::{
+        condition::ObservedGeneration,
         health::Workload,
         kinds::{self, Kind},
         labels,
@@ -98,8 +99,13 @@ pub fn next(scaler: &StackableScaler, target: Result<&Target, &Obstacle>, now: T
             Step::Rest
         }
     };
+    // A new generation alone holds up no step. It is stored with the next change, or at rest.
+    if step != Step::Rest && scaler.status.as_ref() == Some(&status) {
+        return step;
+    }
+    status.observe(scaler.metadata.generation);
     if scaler.status.as_ref() == Some(&status) {
-        step
+        Step::Rest
     } else {
         Step::Store(Box::new(status))
     }
@@ -246,6 +252,15 @@ fn retry(status: &mut ScalerStatus, wanted: i32, now: Time) {
     };
     status.operation = status.operation.filter(|_| is_owed);
     enter(status, Stage::Idle, now);
+}
+
+/// When the stage that is under way times out.
+pub fn stage_deadline(scaler: &StackableScaler) -> Option<Time> {
+    let limit = match scaler.stage() {
+        Stage::Scaling => scaler.spec.scaling_timeout,
+        stage => scaler.hook(stage)?.timeout,
+    };
+    Some(scaler.status.as_ref()?.last_transition_time? + limit.0)
 }
 
 fn in_stage(status: &ScalerStatus, now: Time) -> Duration {
