@@ -5,7 +5,7 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/breakfix
 # Installs what is missing, and puts it on PATH for the rest of the recipe's line.
 TOOLS := tools=$$(hack/setup) && eval "$$tools"
 
-.PHONY: validate bench bench-size soak demo test test-full test-reference test-on-cluster lint build generate
+.PHONY: validate bench bench-size soak demo test test-full test-api test-reference test-on-cluster lint build generate
 
 demo: build
 	@hack/setup >/dev/null
@@ -24,6 +24,10 @@ test: lint
 	cargo test --locked --no-run --test kind --test installation
 	cargo build --locked --examples
 	$(TOOLS) && hack/with-cluster $(BREAKFIX) make test-on-cluster
+
+test-api: build
+	cargo test --locked --no-run --test api
+	tools=$$(hack/setup api-server) && eval "$$tools" && hack/with-api-server $(BREAKFIX) cargo test --locked --test api -- --test-threads 4
 
 # The second binary kills and reinstalls the server, so its tests run last, and one at a time.
 test-on-cluster:

@@ -3,7 +3,7 @@
 
 mod common;
 #[expect(dead_code, reason = "the tests use the rest")]
-#[path = "../tests/kind/support.rs"]
+#[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::{

@@ -3,20 +3,13 @@
 //! `BREAKFIX_RELEASED` names the released binary. The test takes the whole cluster, and leaves today's build installed.
 #![cfg(test)]
 
-#[expect(dead_code, reason = "tests/kind uses the rest")]
-#[path = "kind/support.rs"]
+#[expect(dead_code, reason = "other test binaries use the rest")]
 mod support;
-#[path = "kind/staging/image.rs"]
-mod image;
-#[expect(dead_code, reason = "tests/kind uses the rest")]
-#[path = "kind/staging/shop.rs"]
-mod shop;
 
 use std::process::Command;
 
 use serde_json::{Value, json};
-use shop::*;
-use support::*;
+use support::{shop::*, *};
 
 /// A built-in scenario that no part of this test plays.
 const OVERWRITTEN: &str = "oom-killed";

@@ -3,16 +3,9 @@
 //! These cannot share a cluster with other tests: run them after `tests/kind`, with `--test-threads 1`.
 #![cfg(test)]
 
-#[expect(dead_code, reason = "tests/kind uses the rest")]
-#[path = "../kind/support.rs"]
+#[expect(dead_code, reason = "other test binaries use the rest")]
+#[path = "../support/mod.rs"]
 mod support;
-#[path = "../kind/staging/image.rs"]
-mod image;
-#[expect(dead_code, reason = "tests/kind uses the rest")]
-#[path = "../kind/staging/shop.rs"]
-mod shop;
-#[path = "../kind/obstacle.rs"]
-mod obstacle;
 mod kill;
 
 mod chart;
@@ -23,7 +16,7 @@ mod rollback;
 
 use std::process::Command;
 
-use support::{Ran, SYSTEM_NAMESPACE, context, run};
+use support::{Ran, SYSTEM_NAMESPACE, context, obstacle, run, shop};
 
 const CHART: &str = "charts/breakfix";
 const SERVERS: &str = "/api/v1/namespaces/breakfix-system/pods?labelSelector=app.kubernetes.io/component%3Dserver";

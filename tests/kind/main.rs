@@ -3,7 +3,7 @@
 //! kubectl is the oracle: what breakfix says of the cluster is checked against what kubectl says.
 #![cfg(test)]
 
-mod obstacle;
+#[path = "../support/mod.rs"]
 mod support;
 
 mod actions;

@@ -4,7 +4,7 @@ use std::{path::Path, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::{obstacle::Obstacle, support::*};
+use crate::support::{obstacle::Obstacle, *};
 
 struct Pool;
 

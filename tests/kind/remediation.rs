@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{staging::image::IMAGE, support::*};
+use crate::support::{image::IMAGE, *};
 
 /// An enabled namespace with the Deployment `web` behind its Service. It fills 24 MiB at its start.
 struct Team(Namespace);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::shop::*;
-use crate::{obstacle::Obstacle, support::*};
+use crate::support::{obstacle::Obstacle, *};
 
 /// Keeps each Fault in the phase that its annotation `hold` names, by refusing its status.
 fn hold_faults(shop: &Shop) -> Obstacle {

@@ -1,8 +1,5 @@
 //! Chaos and the live API, on workloads that know nothing of breakfix.
 
-pub mod image;
-mod shop;
-
 mod changes;
 mod episodes;
 mod live;
@@ -11,3 +8,5 @@ mod pods;
 mod refusals;
 mod rights;
 mod undo;
+
+use crate::support::shop;

@@ -6,8 +6,11 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// Its name. The first use loads it into the nodes.
+/// Its name. The first use loads it into the nodes, unless they are stand-ins that run nothing.
 pub static IMAGE: LazyLock<String> = LazyLock::new(|| {
+    if !super::is_on_kind() {
+        return "localhost/shop:never-run".to_owned();
+    }
     let folder = tempfile::tempdir().unwrap();
     let (program, archive) = (folder.path().join("shop"), folder.path().join("image.tar"));
     let mut compile = Command::new("rustc");

@@ -1,3 +1,9 @@
+//! What the tests on kind and those on a bare API server share, with the benchmarks.
+
+pub mod image;
+pub mod obstacle;
+pub mod shop;
+
 use std::{
     env,
     fmt::Debug,
@@ -13,11 +19,29 @@ use serde_json::{Value, json};
 pub const SYSTEM_NAMESPACE: &str = "breakfix-system";
 
 pub fn cluster_name() -> String {
-    env::var("BREAKFIX_TEST_CLUSTER").unwrap_or("breakfix".to_owned())
+    if is_on_kind() {
+        env::var("BREAKFIX_TEST_CLUSTER").unwrap_or("breakfix".to_owned())
+    } else {
+        from_api_server("BREAKFIX_TEST_API_CLUSTER")
+    }
+}
+
+/// The test binary decides the tier, so that no setting can turn the tests of one tier on the cluster of another.
+fn is_on_kind() -> bool {
+    env!("CARGO_CRATE_NAME") != "api"
+}
+
+/// A variable that `hack/with-api-server` sets.
+fn from_api_server(variable: &str) -> String {
+    env::var(variable).expect("there is no API server: run these tests by `make test-api`")
 }
 
 pub fn context() -> String {
-    format!("kind-{}", cluster_name())
+    if is_on_kind() {
+        format!("kind-{}", cluster_name())
+    } else {
+        cluster_name()
+    }
 }
 
 /// Other projects' fixtures, which are not in the repository. A test that reads them is `#[ignore]`d.
@@ -235,14 +259,17 @@ impl Reply {
 
 /// A process that listens on this machine, and says where on its first line.
 pub struct PortForward {
-    child: Child,
+    /// None for a server that is a local process already.
+    child: Option<Child>,
     pub address: String,
     secret: Arc<OnceLock<String>>,
 }
 
 impl Drop for PortForward {
     fn drop(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
+        if let Some(child) = &mut self.child {
+            let _ = (child.kill(), child.wait());
+        }
     }
 }
 
@@ -258,7 +285,7 @@ impl PortForward {
         let mut lines = BufReader::new(reader).lines();
         let first = lines.next().unwrap().unwrap();
         let mut forward = Self {
-            child,
+            child: Some(child),
             address: String::new(),
             secret: Arc::default(),
         };
@@ -289,7 +316,14 @@ impl PortForward {
 
     /// To the server itself, with nothing adding a token.
     pub fn direct() -> Self {
-        Self::forward(SYSTEM_NAMESPACE, "service/breakfix", 8000)
+        if is_on_kind() {
+            return Self::forward(SYSTEM_NAMESPACE, "service/breakfix", 8000);
+        }
+        Self {
+            child: None,
+            address: from_api_server("BREAKFIX_TEST_SERVER"),
+            secret: Arc::default(),
+        }
     }
 
     pub fn forward(namespace: &str, target: &str, port: u16) -> Self {

@@ -1,0 +1,11 @@
+//! What needs an API server but no kubelet: guards, refusals, rights and callers. Run these by `make test-api`.
+//!
+//! `hack/with-api-server` makes the cluster, and without it these fail. No container runs, and `stand_in.py` reports
+//! every pod as Ready. So a test of what a fault or a repair does to a workload belongs in `tests/kind`.
+#![cfg(test)]
+
+#[expect(dead_code, reason = "other test binaries use the rest")]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod server;
