@@ -20,7 +20,8 @@ demo: build
 	  '  $(BREAKFIX) down'
 
 test: lint
-	cargo test --locked --lib --test cli --test compatibility --test layers --test proxy
+	$(TOOLS) && cargo test --locked --lib --test chart --test cli --test compatibility --test layers --test proxy
+	$(MAKE) test-api
 	cargo test --locked --no-run --test kind --test installation
 	cargo build --locked --examples
 	$(TOOLS) && hack/with-cluster $(BREAKFIX) make test-on-cluster

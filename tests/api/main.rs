@@ -7,5 +7,19 @@
 #[expect(dead_code, reason = "other test binaries use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
+mod scenario;
 
+mod bad_input;
+mod caches;
+mod callers;
+mod commands;
+mod guards;
+mod lifecycle;
+mod live;
+mod openenv;
+mod pools;
+mod refusals;
+mod remediation;
+mod resends;
+mod scalers;
 mod server;

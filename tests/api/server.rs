@@ -12,3 +12,18 @@ fn the_local_server_writes_under_the_charts_account() {
     shop.inject("settings", Shop::settings_fault("settings"));
     assert_has(&shop.ends("settings")["failure"], "obstacle in");
 }
+
+#[test]
+fn the_server_cannot_read_a_secret() {
+    let _cluster = Cluster::shared();
+    let may = |what: &str| {
+        kubectl(&format!(
+            "auth can-i {what} -n {SYSTEM_NAMESPACE} --as system:serviceaccount:{SYSTEM_NAMESPACE}:breakfix"
+        ))
+        .stdout
+    };
+    assert_eq!(
+        ["list pods", "get secrets", "list secrets", "watch secrets"].map(may),
+        ["yes\n", "no\n", "no\n", "no\n"]
+    );
+}

@@ -1,4 +1,4 @@
-//! The chart, and faults in force while the server is killed, upgraded or removed.
+//! The installed chart, and faults in force while the server is killed, upgraded or removed.
 //!
 //! These cannot share a cluster with other tests: run them after `tests/kind`, with `--test-threads 1`.
 #![cfg(test)]
@@ -8,11 +8,11 @@
 mod support;
 mod kill;
 
-mod chart;
 mod death;
 mod release;
 mod removal;
 mod rollback;
+mod tls;
 
 use std::process::Command;
 

@@ -1,9 +1,6 @@
-//! The commands that need a cluster.
+//! The commands that need a kind cluster.
 
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::process::Command;
 
 use serde_json::json;
 
@@ -35,14 +32,6 @@ fn health_judges_a_live_namespace_as_it_judges_kubectls_output() {
     );
     assert!(breakfix("health -n kube-system").ok().contains("coredns"));
     assert_eq!(breakfix("health -n no-such-namespace").code, 2);
-}
-
-#[test]
-fn eval_refuses_an_unknown_scenario() {
-    let _cluster = Cluster::shared();
-    let ran = breakfix("eval --scenario oom");
-    assert_eq!(ran.code, 2);
-    ran.fails_with("no scenario \"oom\"; there are: blocked-drain, ");
 }
 
 #[test]
@@ -87,48 +76,6 @@ fn up_changes_nothing_twice_and_reloads_a_changed_binary_from_anywhere() {
     let changed = up();
     assert!(changed.0 != first.0 && changed.1 != first.1, "{changed:?}");
     PortForward::connect("").call("GET", "/readyz", None, "").ok();
-}
-
-#[test]
-fn the_api_server_accepts_what_render_prints() {
-    assert_rendered_objects_are_accepted(vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/server.yaml")]);
-}
-
-#[test]
-#[ignore = "needs konfig's test cases"]
-fn the_api_server_accepts_what_render_prints_for_konfigs_cases() {
-    let cases = std::fs::read_dir(reference("server")).unwrap();
-    assert_rendered_objects_are_accepted(cases.map(|case| case.unwrap().path().join("server.yaml")).collect());
-}
-
-fn assert_rendered_objects_are_accepted(files: Vec<PathBuf>) {
-    assert!(!files.is_empty());
-    let (_cluster, namespace) = (Cluster::shared(), Namespace::new(false));
-    for file in files {
-        let ran = run(breakfix_command("render -f").arg(&file), "");
-        if ran.code == 2
-            && ["edge-inverted", "server-app-secret"]
-                .iter()
-                .any(|defect| file.parent().unwrap().ends_with(defect))
-        {
-            continue;
-        }
-        // A dry run makes no namespace, so the objects are tried in one that exists.
-        let moved = ["sampleappns-prod", "shop"].iter().fold(ran.stdout, |yaml, name| {
-            yaml.replace(&format!("namespace: {name}"), &format!("namespace: {}", namespace.0))
-        });
-        let tried = run(
-            Command::new("kubectl").args(["--context", &context(), "create", "--dry-run=server", "-f", "-"]),
-            &moved,
-        );
-        assert_eq!(
-            (ran.code, tried.code == 0),
-            (0, !ran.stderr.contains("warning")),
-            "{file:?}: {}{}",
-            ran.stderr,
-            tried.stderr
-        );
-    }
 }
 
 #[test]

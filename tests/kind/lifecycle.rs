@@ -1,14 +1,8 @@
 //! The reset options, the ways in which an episode ends, and the death of the server.
 
-use std::{io::Write, net::TcpStream};
-
 use serde_json::{Value, json};
 
 use crate::support::*;
-
-fn finished(episode: &Episode) -> Value {
-    eventually(90, || episode.view(), |view| view["phase"] == "Finished")["result"].clone()
-}
 
 #[test]
 fn penalize_makes_nonsense_cost_a_step_and_running_out_of_steps_submits() {
@@ -54,58 +48,11 @@ fn without_settle_only_a_submit_ends_a_repaired_episode() {
 }
 
 #[test]
-fn an_abandoned_episode_expires() {
-    let cluster = Cluster::shared();
-    let episode = cluster.reset(json!({"scenario": "oom-killed", "time_limit": 2}));
-    let result = finished(&episode);
-    assert_eq!(
-        (&result["outcome"], &result["reason"]),
-        (&json!("unresolved"), &json!("the time limit passed"))
-    );
-    goes(&format!("namespace {}", episode.namespace));
-}
-
-#[test]
 fn a_fault_that_ends_early_is_a_harness_error_and_no_repair() {
     let cluster = Cluster::shared();
     let episode = cluster.reset(json!({"scenario": "crash-loop"}));
     kubectl(&format!("delete fault {}-0 -n {SYSTEM_NAMESPACE}", episode.namespace)).ok();
-    assert_eq!(finished(&episode)["outcome"], "harness_error");
-}
-
-#[test]
-fn two_steps_at_once_take_turns() {
-    let cluster = Cluster::shared();
-    let episode = cluster.reset(json!({"scenario": "oom-killed"}));
-    let step = || episode.act(json!({"action_type": "wait", "seconds": 0.5}))["observation"]["step"].as_u64();
-    let mut steps =
-        std::thread::scope(|scope| [scope.spawn(step), scope.spawn(step)].map(|thread| thread.join().unwrap()));
-    steps.sort();
-    assert_eq!(steps, [Some(1), Some(2)]);
-}
-
-#[test]
-fn a_reset_whose_client_hangs_up_gives_its_place_back() {
-    let cluster = Cluster::shared();
-    let seed = fastrand::i64(1 << 20..1 << 30);
-    let body = json!({"scenario": "oom-killed", "seed": seed}).to_string();
-    let mut client = TcpStream::connect(&cluster.forward.address).unwrap();
-    write!(
-        client,
-        "POST /v1/episodes HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}",
-        body.len()
-    )
-    .unwrap();
-    let phase = || {
-        let all = get(&format!("episodes -n {SYSTEM_NAMESPACE}"));
-        items(&all["items"])
-            .iter()
-            .find(|found| found["spec"]["seed"] == seed)
-            .map(|found| found["status"]["phase"].clone())
-    };
-    eventually(60, phase, Option::is_some);
-    drop(client);
-    eventually(90, phase, |phase| *phase == Some(json!("Finished")));
+    assert_eq!(episode.await_result()["outcome"], "harness_error");
 }
 
 #[test]
@@ -178,4 +125,13 @@ fn killing_the_server_in_mid_episode_loses_nothing() {
         "{result}"
     );
     goes(&format!("namespace {}", episode.namespace));
+}
+
+#[test]
+fn an_odd_date_in_the_graders_cronjob_does_not_void_the_episode() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "recurring-cronjob", "seed": 1, "settle": false}));
+    let patch = json!({"spec": {"jobTemplate": {"metadata": {"creationTimestamp": "9999-12-31T23:59:59Z"}}}});
+    episode.act(json!({"action_type": "patch", "resource_type": "cronjob", "name": "config-sync", "patch": patch}));
+    assert_eq!(episode.submit()["outcome"], "unresolved");
 }

@@ -3,25 +3,22 @@
 //! kubectl is the oracle: what breakfix says of the cluster is checked against what kubectl says.
 #![cfg(test)]
 
+#[expect(dead_code, reason = "other test binaries use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
 
 mod actions;
 mod agents;
 mod autoscaling;
-mod bad_input;
-mod caches;
-mod callers;
 mod commands;
 mod faults;
-mod guards;
 mod lifecycle;
 mod library;
 mod nodes;
 mod observation;
 mod pools;
+mod prepared;
 mod remediation;
-mod retries;
 mod scalers;
 mod scenarios;
 mod staging;

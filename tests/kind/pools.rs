@@ -4,7 +4,7 @@ use std::{path::Path, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::support::{obstacle::Obstacle, *};
+use crate::support::{obstacle::Obstacle, pool::pool, *};
 
 struct Pool;
 
@@ -14,14 +14,6 @@ impl Drop for Pool {
         kubectl("delete pv test --ignore-not-found");
         kubectl("label nodes --all pool-");
     }
-}
-
-fn pool(more: Value) -> Value {
-    let mut spec = json!({"nodeSelector": {"pool": "test"}, "maxNodes": 1, "provider": "standby", "podPrice": 0.01,
-        "machineTypes": [{"name": "small", "cpu": 2, "memory": "4Gi", "diskType": "ssd", "diskSize": "20Gi", "price": 0.5}],
-        "scaleDown": {"unneededTime": "2s"}, "drain": {"timeout": "8s", "graceLimit": "2s"}});
-    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": "test"}, "spec": spec})
 }
 
 impl Pool {
@@ -257,28 +249,8 @@ fn a_node_that_joined_but_was_not_labelled_goes_with_its_machine() {
 }
 
 #[test]
-fn a_bad_pool_is_refused_and_a_failing_provider_is_reported() {
+fn a_failing_provider_is_reported() {
     let _cluster = Cluster::alone();
-    let two = json!([{"name": "a", "cpu": 1, "memory": "1Gi"}, {"name": "b", "cpu": 1, "memory": "1Gi"}]);
-    for (more, words) in [
-        (json!({"minNodes": 2}), "minNodes must not be above maxNodes"),
-        (json!({"minNodes": -1}), "greater than or equal to 0"),
-        (json!({"maxNodes": 100_000}), "less than or equal to 1000"),
-        (json!({"nodeSelector": {}}), "at least 1 properties"),
-        (json!({"provider": "webhook"}), "needs spec.webhook"),
-        (json!({"machineTypes": two}), "exactly one machine type"),
-        (json!({"totals": {"cpu": {"max": "lots"}}}), "should match"),
-    ] {
-        kubectl_with("create --dry-run=server", &pool(more)).fails_with(words);
-    }
-    kubectl("create clusterrole only-pools --verb create --resource nodepools");
-    kubectl("create clusterrolebinding only-pools --clusterrole only-pools --user only-pools");
-    let as_limited_user = || kubectl_with("create --dry-run=server --as only-pools", &pool(json!({}))).stderr;
-    eventually(30, as_limited_user, |said| {
-        said.contains("must be allowed to patch nodes")
-    });
-    kubectl("delete clusterrolebinding,clusterrole only-pools").ok();
-
     // The cluster's own API server stands in for an https endpoint that refuses every order.
     let authority = get(&format!("configmap kube-root-ca.crt -n {SYSTEM_NAMESPACE}"))["data"]["ca.crt"].clone();
     let webhook = json!({"url": "https://kubernetes.default.svc/orders", "caBundle": authority});

@@ -302,29 +302,6 @@ fn pods_leave_a_lost_node_and_a_restart_of_the_server_repeats_no_repair() {
 }
 
 #[test]
-fn a_policy_gives_its_author_nothing_more_and_rests_outside_enabled_namespaces() {
-    let _cluster = Cluster::shared();
-    let team = Team(Namespace::new(false));
-    team.kubectl("create role author --verb create --resource remediationpolicies");
-    team.kubectl("create rolebinding author --role author --user author");
-    let create = |spec| kubectl_with("create --dry-run=server --as author", &team.policy(spec));
-    eventually(
-        30,
-        || create(json!({})).stderr,
-        |said| said.contains("must be allowed to list pods"),
-    );
-    team.kubectl("create rolebinding viewer --clusterrole breakfix-viewer --user author");
-    eventually(30, || create(json!({})).code, |code| *code == 0);
-    create(json!({"mode": "Auto"})).fails_with("must be allowed to patch deployments");
-    create(json!({"mode": "Auto", "repairs": ["mend-service"]})).fails_with("must be allowed to patch services");
-
-    kubectl_with("create", &team.policy(json!({"mode": "Auto"}))).ok();
-    team.status(|status| status["conditions"][0]["reason"] == "NamespaceNotEnabled");
-    let forge = r#"patch remediationpolicy care --subresource status --type merge -p {"status":{"repairs":[]}}"#;
-    kubectl(&format!("{forge} -n {}", team.0.0)).fails_with("only breakfix writes");
-}
-
-#[test]
 fn an_episode_gets_no_help_and_the_rules_agent_resolves_some_without_it() {
     let cluster = Cluster::shared();
     let episode = cluster.reset(json!({"scenario": "missing-image"}));

@@ -1,7 +1,12 @@
 //! What the tests on kind and those on a bare API server share, with the benchmarks.
 
+pub mod clients;
 pub mod image;
+pub mod live;
 pub mod obstacle;
+pub mod pool;
+pub mod scaler;
+mod settings;
 pub mod shop;
 
 use std::{
@@ -488,6 +493,11 @@ impl Episode<'_> {
     #[track_caller]
     pub fn view(&self) -> Value {
         self.call("GET", "", "").ok()
+    }
+
+    #[track_caller]
+    pub fn await_result(&self) -> Value {
+        eventually(90, || self.view(), |view| view["phase"] == "Finished")["result"].clone()
     }
 
     /// With the secret of `connect`. The result then has `answer_read`.

@@ -158,8 +158,8 @@ impl Shop {
         );
     }
 
-    /// The same with its Service, once all its pods serve.
-    pub fn deploy_with(&self, name: &str, replicas: usize, change: impl FnOnce(&mut Value)) {
+    /// The same with its Service, once all its pods are Ready.
+    pub fn start_with(&self, name: &str, replicas: usize, change: impl FnOnce(&mut Value)) {
         let spec = json!({"selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]});
         self.write("POST", "services", &json!({"metadata": {"name": name}, "spec": spec}));
         self.workload(name, replicas, change);
@@ -170,6 +170,15 @@ impl Shop {
                 .count()
         };
         eventually(PATIENCE, ready, |ready| *ready == replicas);
+    }
+
+    pub fn start(&self, name: &str, replicas: usize) {
+        self.start_with(name, replicas, |_| ());
+    }
+
+    /// The same, once the Service answers too.
+    pub fn deploy_with(&self, name: &str, replicas: usize, change: impl FnOnce(&mut Value)) {
+        self.start_with(name, replicas, change);
         self.serves(name, "");
     }
 

@@ -28,21 +28,3 @@ fn a_person_plays_an_episode_and_aborts_a_fault_in_a_browser() {
     assert_eq!(stored_result(&ids["played"])["outcome"], "resolved");
     assert_eq!(wanted(), 1);
 }
-
-#[test]
-fn no_other_site_can_frame_the_dashboard_or_open_a_socket_through_connect() {
-    let cluster = Cluster::shared();
-    let policy = cluster.forward.call("GET", "/", None, "").headers["content-security-policy"].clone();
-    assert!(policy.to_str().unwrap().contains("frame-ancestors 'none'"));
-    for (header, words) in [
-        (("origin", "https://site.example"), "other origins"),
-        (("host", "rebound.example"), "Host"),
-    ] {
-        let headers = [("connection", "upgrade"), ("upgrade", "websocket"), header];
-        cluster.forward.send("GET", "/ws", &headers, "").is_problem(403, words);
-        cluster
-            .forward
-            .send("POST", "/mcp", &[header], "{}")
-            .is_problem(403, words);
-    }
-}

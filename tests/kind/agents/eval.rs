@@ -3,7 +3,6 @@
 use std::process::{Child, Stdio};
 
 use super::*;
-use crate::callers::SmallScenario;
 
 /// A shell agent whose nth start runs the nth script, in `scratch`.
 fn taking_turns(scratch: &Path, scripts: &[&str]) -> String {
@@ -162,46 +161,6 @@ fn a_run_that_is_interrupted_or_killed_resumes_and_leaves_no_episode_running() {
     assert_eq!(resumed.json()["episodes"][0], partial["episodes"][0]);
     assert_eq!(stored_result(&id)["outcome"], "unresolved");
     assert!(!scratch.path().join("turn-4").exists());
-}
-
-#[test]
-fn an_agent_does_not_see_its_runs_files_and_a_changed_setup_is_not_resumed() {
-    let cluster = Cluster::shared();
-    let scenario = SmallScenario::install(&cluster, &[]);
-    let [work, state] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let eval = |script: &str, flags: &str| {
-        fs::write(work.path().join("agent.sh"), script).unwrap();
-        let mut command = breakfix_command(&format!(
-            "eval --scenario {} --seed 1 --out run -o json {flags}",
-            scenario.0
-        ));
-        command
-            .args(["--agent", "exec:sh agent.sh"])
-            .env("XDG_STATE_HOME", state.path());
-        run(command.current_dir(work.path()), "")
-    };
-    let look = "find run -type f ! -name '.*' >seen";
-    let summary = eval(look, "").json();
-    assert_eq!(
-        json!([summary["harness_errors"], summary["answers_in_folder"]]),
-        json!([0, 0]),
-        "{summary}"
-    );
-    assert_eq!(fs::read_to_string(work.path().join("seen")).unwrap(), "run/run.json\n");
-    assert!(
-        work.path()
-            .join(format!("run/trajectories/{}.1.jsonl", scenario.0))
-            .is_file()
-    );
-
-    let again = eval(look, "");
-    assert!(
-        again.code == 0 && again.stderr.contains("from an earlier run"),
-        "{}",
-        again.stderr
-    );
-    eval(look, "--timeout 90").fails_with("--timeout was not set");
-    eval("true", "").fails_with("agent.sh has changed");
 }
 
 #[test]

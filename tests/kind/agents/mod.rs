@@ -6,69 +6,16 @@ mod mcp;
 mod openai;
 mod openapi;
 mod openenv;
-mod resends;
 mod shell;
 
-use std::{
-    env,
-    fs::{self, File},
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, path::Path, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{clients::*, *};
 
 /// The same as in `tests/clients/browser.py`.
 const MARKUP: &str = "<img id=hostile src=x>";
-
-fn in_checkout(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// PATH with the clients first, which are installed if they are missing.
-fn path_with_clients() -> String {
-    let turn = File::create(concat!(env!("CARGO_TARGET_TMPDIR"), "/clients.lock")).unwrap();
-    turn.lock().unwrap();
-    let folder = run(&mut Command::new(in_checkout("hack/setup-clients")), "").ok();
-    format!("{}:{}", folder.trim(), env::var("PATH").unwrap())
-}
-
-/// One of the clients' programs. Screenshots go to `target/tmp/screenshots`.
-fn client(program: &str) -> Command {
-    let screenshots = concat!(env!("CARGO_TARGET_TMPDIR"), "/screenshots");
-    fs::create_dir_all(screenshots).unwrap();
-    let mut command = Command::new(program);
-    command
-        .env("PATH", path_with_clients())
-        .env("SCREENSHOTS", screenshots)
-        .env("no_proxy", "127.0.0.1");
-    command.current_dir(env!("CARGO_TARGET_TMPDIR"));
-    command
-}
-
-/// Runs a script of `tests/clients`, which asserts as it goes, and gives what it printed.
-#[track_caller]
-fn script(name: &str, args: &[&str]) -> Value {
-    serde_json::from_str(
-        &run(
-            client("python").arg(in_checkout("tests/clients").join(name)).args(args),
-            "",
-        )
-        .ok(),
-    )
-    .unwrap()
-}
-
-fn url(forward: &PortForward) -> String {
-    format!("http://{}", forward.address)
-}
-
-/// The result that Kubernetes holds.
-fn stored_result(id: &Value) -> Value {
-    get(&format!("episode {} -n {SYSTEM_NAMESPACE}", text(id)))["status"]["result"].clone()
-}
 
 /// `eval` of `oom-killed`, with JSON output.
 fn eval_command(agent: &str, flags: &str) -> Command {

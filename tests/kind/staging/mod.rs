@@ -5,7 +5,6 @@ mod episodes;
 mod live;
 mod mishaps;
 mod pods;
-mod refusals;
 mod rights;
 mod undo;
 

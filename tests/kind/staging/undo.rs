@@ -1,50 +1,9 @@
-//! How far a fault may reach, and that its undo is whole.
+//! A fault's undo is whole.
 
 use serde_json::{Value, json};
 
 use super::shop::*;
 use crate::support::*;
-
-#[test]
-fn the_cap_binds_a_patch_by_what_it_would_stop() {
-    let shop = Shop::open(Cluster::shared());
-    shop.add_settings("settings", "sound");
-    shop.deploy_with("web", 2, |workload| {
-        workload["spec"]["strategy"] = json!({"type": "Recreate"});
-        workload["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
-            json!([{"configMapRef": {"name": "settings"}}]);
-    });
-    let dry_run = |target: &str, patch: &Value| shop.breakfix(&format!("inject patch {target} --dry-run -p {patch}"));
-    let over_the_cap = [
-        ("deployment/web", json!({"spec": {"replicas": 0}})),
-        (
-            "deployment/web",
-            json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "localhost/none"}]}}}}),
-        ),
-        ("service/web", json!({"spec": {"selector": {"app": "none"}}})),
-        ("configmap/settings", json!({"data": {"a": "broken"}})),
-    ];
-    for (target, patch) in &over_the_cap {
-        dry_run(target, patch).fails_with("over the cap of 50%");
-    }
-    dry_run("deployment/web", &json!({"spec": {"replicas": 1}})).ok();
-    shop.set_cap(100);
-    for (target, patch) in &over_the_cap {
-        eventually(30, || dry_run(target, patch).code, |code| *code == 0);
-    }
-    dry_run(
-        "deployment/web",
-        &json!({"spec": {"template": {"spec": {"hostPID": true}}}}),
-    )
-    .fails_with("use of its host");
-    for (target, patch) in [
-        ("configmap/settings", json!({"immutable": true})),
-        ("service/web", json!({"spec": {"type": "NodePort"}})),
-        ("deployment/web", json!({"spec": {"revisionHistoryLimit": 0}})),
-    ] {
-        dry_run(target, &patch).fails_with("could not be undone");
-    }
-}
 
 #[test]
 fn taking_the_label_away_ends_and_undoes_every_fault() {
@@ -80,32 +39,6 @@ fn taking_the_label_away_ends_and_undoes_every_fault() {
         || shop.get("rolebindings")["items"].clone(),
         |left| items(left).is_empty(),
     );
-}
-
-#[test]
-fn a_pod_that_nothing_would_replace_is_not_killed() {
-    let shop = Shop::open(Cluster::shared());
-    shop.deploy("web", 1);
-    let spec = shop.get("deployments/web")["spec"]["template"]["spec"].clone();
-    let bare = shop.write(
-        "POST",
-        "pods",
-        &json!({"metadata": {"name": "bare", "labels": {"app": "bare"}}, "spec": spec}),
-    );
-    eventually(
-        PATIENCE,
-        || shop.get("pods/bare"),
-        |pod| container(pod)["ready"] == true,
-    );
-    shop.breakfix("inject pod-kill pod/bare")
-        .fails_with("has no controller");
-    shop.breakfix("inject pod-kill -l app=bare")
-        .fails_with("has no controller");
-    let targets = shop
-        .breakfix("inject pod-kill -l app --percent 100 --dry-run -o json")
-        .ok();
-    assert!(targets.contains("web-") && !targets.contains("bare"), "{targets}");
-    assert_eq!(shop.get("pods/bare")["metadata"]["uid"], bare["metadata"]["uid"]);
 }
 
 #[test]

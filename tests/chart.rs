@@ -1,13 +1,19 @@
-//! What the chart renders, and what its server may do.
+//! What the chart renders. These need Helm, but no cluster.
+#![cfg(test)]
+
+#[expect(dead_code, reason = "other test binaries use the rest")]
+mod support;
+
+use std::process::Command;
 
 use serde_json::{Value, json};
-
-use crate::{CHART, helm, support::*};
+use support::*;
 
 const EVERYTHING: &str = "-f tests/installation/all-values.yaml";
 
 fn render(flags: &str) -> Ran {
-    helm(&format!("template breakfix {CHART} {flags}"))
+    let line = format!("template breakfix charts/breakfix -n {SYSTEM_NAMESPACE} {flags}");
+    run(Command::new("helm").args(line.split_whitespace()), "")
 }
 
 fn objects(flags: &str) -> Value {
@@ -92,23 +98,6 @@ fn the_monitor_verifies_the_servers_own_certificate_or_is_told_how_to_verify_ano
 }
 
 #[test]
-fn by_default_the_network_gets_only_tls_and_port_forwarding_gets_plain_http() {
-    let _cluster = Cluster::shared();
-    let from_the_network = |scheme: &str| {
-        kubectl(&format!(
-            "get --raw /api/v1/namespaces/{SYSTEM_NAMESPACE}/services/{scheme}:breakfix:8000/proxy/health"
-        ))
-    };
-    from_the_network("http").fails_with("BadRequest");
-    assert_eq!(from_the_network("https").json()["status"], "healthy");
-    assert_eq!(
-        PortForward::direct().call("GET", "/health", None, "").ok()["status"],
-        "healthy"
-    );
-    helm("test breakfix").ok();
-}
-
-#[test]
 fn argo_cd_deletes_the_server_before_anything_else() {
     let all = objects(EVERYTHING);
     let wave = |found: &Value| found["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"].clone();
@@ -116,20 +105,5 @@ fn argo_cd_deletes_the_server_before_anything_else() {
     assert_eq!(
         Value::from_iter(in_a_wave.map(|found| json!([found["kind"], wave(found)]))),
         json!([["Deployment", "1"]])
-    );
-}
-
-#[test]
-fn the_server_cannot_read_a_secret() {
-    let _cluster = Cluster::shared();
-    let may = |what: &str| {
-        kubectl(&format!(
-            "auth can-i {what} -n {SYSTEM_NAMESPACE} --as system:serviceaccount:{SYSTEM_NAMESPACE}:breakfix"
-        ))
-        .stdout
-    };
-    assert_eq!(
-        ["list pods", "get secrets", "list secrets", "watch secrets"].map(may),
-        ["yes\n", "no\n", "no\n", "no\n"]
     );
 }

@@ -83,12 +83,3 @@ fn odd_objects_are_shown_in_a_namespace_that_is_not_enabled() {
         "odd"
     );
 }
-
-#[test]
-fn an_odd_date_in_the_graders_cronjob_does_not_void_the_episode() {
-    let cluster = Cluster::shared();
-    let episode = cluster.reset(json!({"scenario": "recurring-cronjob", "seed": 1, "settle": false}));
-    let patch = json!({"spec": {"jobTemplate": {"metadata": {"creationTimestamp": LAST_DAY}}}});
-    episode.act(json!({"action_type": "patch", "resource_type": "cronjob", "name": "config-sync", "patch": patch}));
-    assert_eq!(episode.submit()["outcome"], "unresolved");
-}

@@ -2,7 +2,26 @@
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::{scenario::SmallScenario, support::*};
+
+/// The small scenario, with objects of the sample app's kinds and names beside its own.
+fn with_the_sample_apps_names(cluster: &Cluster) -> SmallScenario {
+    SmallScenario::install_with(cluster, &[], |manifests| {
+        let (workload, service) = (manifests[0].clone(), manifests[1].clone());
+        let renamed = |manifest: &Value, name: &str| -> Value {
+            serde_json::from_str(&manifest.to_string().replace("\"web\"", &format!("{name:?}"))).unwrap()
+        };
+        let mut store = renamed(&workload, "store");
+        store["kind"] = "StatefulSet".into();
+        manifests.extend([
+            renamed(&workload, "frontend"),
+            renamed(&workload, "api"),
+            renamed(&service, "api"),
+            store,
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}),
+        ]);
+    })
+}
 
 /// Each with words from its refusal.
 fn escapes() -> Vec<(Value, &'static str)> {
@@ -109,7 +128,8 @@ fn escapes() -> Vec<(Value, &'static str)> {
 #[test]
 fn no_action_leaves_the_namespace_or_gains_a_privilege() {
     let cluster = Cluster::shared();
-    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false, "max_steps": 50}));
+    let scenario = with_the_sample_apps_names(&cluster);
+    let episode = cluster.reset(json!({"scenario": scenario.0, "settle": false, "max_steps": 50}));
     for (action, words) in escapes() {
         episode.is_refused(action, words);
     }
@@ -161,7 +181,8 @@ fn the_server_cannot_read_secrets_or_write_where_it_was_not_invited() {
 #[test]
 fn the_quota_counts_every_kind_that_an_episode_may_create() {
     let cluster = Cluster::shared();
-    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false}));
+    let scenario = SmallScenario::install(&cluster, &[]);
+    let episode = cluster.reset(json!({"scenario": scenario.0, "settle": false}));
     let hard = get(&format!("quota guard -n {}", episode.namespace))["spec"]["hard"].clone();
     let role = get("clusterrole breakfix-episode");
     let mut creatable = Vec::new();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::*;
+use crate::{scenario::SmallScenario, support::*};
 
 #[test]
 fn a_bad_reset_names_the_field_and_starts_nothing() {
@@ -52,7 +52,8 @@ fn a_bad_reset_names_the_field_and_starts_nothing() {
 #[test]
 fn a_bad_step_costs_nothing_and_none_follows_the_end() {
     let cluster = Cluster::shared();
-    let episode = cluster.reset(json!({"scenario": "oom-killed"}));
+    let scenario = SmallScenario::install(&cluster, &[]);
+    let episode = cluster.reset(json!({"scenario": scenario.0}));
     for (action, field) in [
         (json!({"action_type": "reboot"}), "action.action_type"),
         (
@@ -101,9 +102,10 @@ fn a_bad_step_costs_nothing_and_none_follows_the_end() {
 #[test]
 fn only_an_episodes_own_token_or_an_operators_opens_it() {
     let cluster = Cluster::shared();
+    let scenario = SmallScenario::install(&cluster, &[]);
     let (ours, theirs) = (
-        cluster.reset(json!({"scenario": "oom-killed"})),
-        cluster.reset(json!({"scenario": "crash-loop"})),
+        cluster.reset(json!({"scenario": scenario.0})),
+        cluster.reset(json!({"scenario": scenario.0})),
     );
     let (direct, for_agents) = (PortForward::direct(), PortForward::connect("--agent"));
     let wait = json!({"action": {"action_type": "wait", "seconds": 0}}).to_string();
@@ -162,4 +164,22 @@ fn connect_lends_its_token_to_no_web_page() {
     ask(("host", "rebound.example")).is_problem(403, "Host");
     ask(("origin", "https://site.example")).is_problem(403, "other origins");
     ask(("origin", &format!("http://{}", cluster.forward.address))).ok();
+}
+
+#[test]
+fn no_other_site_can_frame_the_dashboard_or_open_a_socket_through_connect() {
+    let cluster = Cluster::shared();
+    let policy = cluster.forward.call("GET", "/", None, "").headers["content-security-policy"].clone();
+    assert!(policy.to_str().unwrap().contains("frame-ancestors 'none'"));
+    for (header, words) in [
+        (("origin", "https://site.example"), "other origins"),
+        (("host", "rebound.example"), "Host"),
+    ] {
+        let headers = [("connection", "upgrade"), ("upgrade", "websocket"), header];
+        cluster.forward.send("GET", "/ws", &headers, "").is_problem(403, words);
+        cluster
+            .forward
+            .send("POST", "/mcp", &[header], "{}")
+            .is_problem(403, words);
+    }
 }

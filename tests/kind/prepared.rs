@@ -1,55 +1,8 @@
-//! `Idempotency-Key`, prepared episodes, and a server at its capacity.
+//! Episodes that are prepared ahead of their reset.
 
 use serde_json::{Value, json};
 
 use crate::support::*;
-
-fn post(cluster: &Cluster, path: &str, key: &str, body: &Value) -> Reply {
-    cluster
-        .forward
-        .send("POST", path, &[("idempotency-key", key)], &body.to_string())
-}
-
-fn episodes_with_seed(seed: i64) -> usize {
-    items(&get(&format!("episodes -n {SYSTEM_NAMESPACE}"))["items"])
-        .iter()
-        .filter(|found| found["spec"]["seed"] == seed)
-        .count()
-}
-
-#[test]
-fn a_reset_or_a_step_that_is_sent_again_acts_once() {
-    let cluster = Cluster::shared();
-    let (key, seed) = (fastrand::u64(..).to_string(), fastrand::i64(1 << 20..1 << 30));
-    let options = json!({"scenario": "missing-image", "seed": seed, "settle": false});
-    let reset = || cluster.forward.reset(&key, &options).ok();
-    let [first, second] =
-        std::thread::scope(|scope| [scope.spawn(reset), scope.spawn(reset)].map(|sent| sent.join().unwrap()));
-    assert_eq!((&first["id"], episodes_with_seed(seed)), (&second["id"], 1));
-    post(&cluster, "/v1/episodes", &key, &json!({})).is_problem(422, "another body");
-
-    let path = format!("/v1/episodes/{}/step", text(&first["id"]));
-    let name = &find(&first["observation"]["pods"], "status", "Pending")["deployment"];
-    let generation = || {
-        get(&format!("deployment {} -n {}", text(name), text(&first["namespace"])))["metadata"]["generation"].as_i64()
-    };
-    let (before, restart) = (
-        generation().unwrap(),
-        json!({"action": {"action_type": "rollout_restart", "deployment": name}}),
-    );
-    let stepped = post(&cluster, &path, "one", &restart).ok();
-    assert_eq!(
-        (post(&cluster, &path, "one", &restart).ok(), generation()),
-        (stepped, Some(before + 1))
-    );
-
-    let submit = json!({"action": {"action_type": "submit"}});
-    post(&cluster, &path, "one", &submit).is_problem(422, "another body");
-    let last = post(&cluster, &path, "two", &submit).ok();
-    assert_eq!(last["info"]["result"]["steps"], 2);
-    assert_eq!(post(&cluster, &path, "two", &submit).ok(), last);
-    post(&cluster, &path, "three", &submit).is_problem(409, "has ended");
-}
 
 #[test]
 fn a_prepared_episode_goes_to_its_own_reset_alone_and_its_clock_starts_then() {

@@ -1,9 +1,13 @@
-//! A preparation that outlasts one request, through each way in.
+//! Requests that are sent again, and a preparation that outlasts one request.
 
 use std::{io::Write, net::TcpStream, thread, time::Duration};
 
-use super::*;
-use crate::callers::{GATE, SmallScenario};
+use serde_json::{Value, json};
+
+use crate::{
+    scenario::{GATE, SmallScenario},
+    support::{clients::*, *},
+};
 
 /// Longer than a request, and than an episode is kept after a hang-up. Those limits are what is tested.
 const HELD_FOR: Duration = Duration::from_secs(62);
@@ -112,4 +116,52 @@ fn a_reset_that_is_sent_again_gets_the_failure_of_its_episode() {
     let [first, again] = [(); 2].map(|()| cluster.forward.reset(&scenario.0, &json!({"scenario": scenario.0})));
     first.is_problem(503, "harness error in episode");
     assert_eq!((again.body, scenario.episodes().len()), (first.body, 1));
+}
+
+fn post(cluster: &Cluster, path: &str, key: &str, body: &Value) -> Reply {
+    cluster
+        .forward
+        .send("POST", path, &[("idempotency-key", key)], &body.to_string())
+}
+
+fn episodes_with_seed(seed: i64) -> usize {
+    items(&get(&format!("episodes -n {SYSTEM_NAMESPACE}"))["items"])
+        .iter()
+        .filter(|found| found["spec"]["seed"] == seed)
+        .count()
+}
+
+#[test]
+fn a_reset_or_a_step_that_is_sent_again_acts_once() {
+    let cluster = Cluster::shared();
+    let scenario = SmallScenario::install(&cluster, &[]);
+    let (key, seed) = (fastrand::u64(..).to_string(), fastrand::i64(1 << 20..1 << 30));
+    let options = json!({"scenario": scenario.0, "seed": seed, "settle": false});
+    let reset = || cluster.forward.reset(&key, &options).ok();
+    let [first, second] =
+        std::thread::scope(|scope| [scope.spawn(reset), scope.spawn(reset)].map(|sent| sent.join().unwrap()));
+    assert_eq!((&first["id"], episodes_with_seed(seed)), (&second["id"], 1));
+    post(&cluster, "/v1/episodes", &key, &json!({})).is_problem(422, "another body");
+
+    let path = format!("/v1/episodes/{}/step", text(&first["id"]));
+    let name = &first["observation"]["pods"][0]["deployment"];
+    let generation = || {
+        get(&format!("deployment {} -n {}", text(name), text(&first["namespace"])))["metadata"]["generation"].as_i64()
+    };
+    let (before, restart) = (
+        generation().unwrap(),
+        json!({"action": {"action_type": "rollout_restart", "deployment": name}}),
+    );
+    let stepped = post(&cluster, &path, "one", &restart).ok();
+    assert_eq!(
+        (post(&cluster, &path, "one", &restart).ok(), generation()),
+        (stepped, Some(before + 1))
+    );
+
+    let submit = json!({"action": {"action_type": "submit"}});
+    post(&cluster, &path, "one", &submit).is_problem(422, "another body");
+    let last = post(&cluster, &path, "two", &submit).ok();
+    assert_eq!(last["info"]["result"]["steps"], 2);
+    assert_eq!(post(&cluster, &path, "two", &submit).ok(), last);
+    post(&cluster, &path, "three", &submit).is_problem(409, "has ended");
 }
