@@ -4,8 +4,12 @@ BREAKFIX := $(or $(CARGO_TARGET_DIR),target)/debug/breakfix
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/breakfix
 # Installs what is missing, and puts it on PATH for the rest of the recipe's line.
 TOOLS := tools=$$(hack/setup) && eval "$$tools"
+HELM := tools=$$(hack/setup helm) && eval "$$tools"
+WITH_API_SERVER := tools=$$(hack/setup api-server) && eval "$$tools" && hack/with-api-server $(BREAKFIX)
 
-.PHONY: validate bench bench-size soak demo test test-full test-api test-reference test-on-cluster lint build generate
+.NOTPARALLEL:
+.PHONY: validate bench bench-size soak demo test test-full test-pure test-api test-sample test-kind test-reference
+.PHONY: lint lint-format lint-clippy lint-generated lint-chart lint-workflows lint-python build generate
 
 demo: build
 	@hack/setup >/dev/null
@@ -19,35 +23,37 @@ demo: build
 	  'When you are done:' \
 	  '  $(BREAKFIX) down'
 
-test: lint
-	$(TOOLS) && cargo test --locked --lib --test chart --test cli --test compatibility --test layers --test proxy
-	$(MAKE) test-api
-	cargo test --locked --no-run --test kind --test installation
-	cargo build --locked --examples
-	$(TOOLS) && hack/with-cluster $(BREAKFIX) make test-on-cluster
+# Each part runs even if an earlier one failed, and make fails at the end.
+test:
+	$(MAKE) --keep-going lint test-pure test-api test-sample
+
+test-full:
+	$(MAKE) --keep-going lint test-pure test-api test-kind
+
+test-pure:
+	$(HELM) && cargo test --locked --no-fail-fast --lib --test chart --test cli --test compatibility --test layers --test proxy
 
 test-api: build
 	cargo test --locked --no-run --test api
-	tools=$$(hack/setup api-server) && eval "$$tools" && hack/with-api-server $(BREAKFIX) cargo test --locked --test api -- --test-threads 4
+	$(WITH_API_SERVER) cargo test --locked --test api -- --test-threads 8
 
-# The second binary kills and reinstalls the server, so its tests run last, and one at a time.
-test-on-cluster:
-	cargo test --locked --test kind -- --test-threads 3
-	cargo test --locked --test installation -- --test-threads 1
+# The tests that tests/sample.txt names. All is built first, since pods start slowly beside a compiler.
+test-sample: build
+	cargo test --locked --no-run --test kind --test installation
+	cargo build --locked --examples
+	$(TOOLS) && hack/with-cluster $(BREAKFIX) hack/test-on-kind $(BREAKFIX) sample
 
-# Also real nginx, Redis and PostgreSQL, and an upgrade from the last release.
-# BREAKFIX_RELEASED may name that release's binary, which is otherwise built from history.
-test-full: test
-	cargo test --locked --no-run --test shop --test upgrade
-	$(TOOLS) && hack/shop-image/build && hack/with-cluster $(BREAKFIX) cargo test --locked --test shop -- --test-threads 2
-	released=$${BREAKFIX_RELEASED:-$$(hack/build-released)} && $(TOOLS) && \
-	  BREAKFIX_RELEASED=$$released hack/with-cluster $(BREAKFIX) cargo test --locked --test upgrade
+# BREAKFIX_RELEASED may name the last release's binary, which is otherwise built from history.
+test-kind: build
+	cargo test --locked --no-run --test kind --test installation --test shop --test upgrade
+	cargo build --locked --examples
+	$(TOOLS) && hack/with-cluster $(BREAKFIX) hack/test-on-kind $(BREAKFIX) all
 
 # The tests against other projects' fixtures, which are not in the repository.
 test-reference: build
 	cargo test --locked --lib -- --ignored
-	cargo test --locked --no-run --test kind
-	$(TOOLS) && hack/with-cluster $(BREAKFIX) cargo test --locked --test kind -- --ignored
+	cargo test --locked --no-run --test api
+	$(WITH_API_SERVER) cargo test --locked --test api -- --ignored
 
 # Every scenario's proof, with its reference repair on three seeds.
 validate: build
@@ -64,14 +70,23 @@ bench soak:
 	cargo bench --locked --no-run --bench $(BENCH)
 	$(TOOLS) && hack/with-cluster $(RELEASE) cargo bench --locked --bench $(BENCH)
 
-lint: build
+lint: lint-format lint-clippy lint-generated lint-chart lint-workflows lint-python
+
+lint-format:
 	cargo fmt --check
+
+lint-clippy:
 	cargo clippy --locked --all-targets -- -D warnings
+
+lint-generated: build
 	$(BREAKFIX) generate --check .
-	$(TOOLS) && helm lint --strict charts/breakfix && helm lint --strict charts/breakfix -f tests/installation/all-values.yaml
-	$(TOOLS) && helm lint --strict charts/breakfix -f tests/fixtures/released/0.1.0/chart/every-value.yaml
-	hack/lint-workflows
-	hack/lint-python
+
+lint-chart:
+	$(HELM) && helm lint --strict charts/breakfix && helm lint --strict charts/breakfix -f tests/installation/all-values.yaml
+	$(HELM) && helm lint --strict charts/breakfix -f tests/fixtures/released/0.1.0/chart/every-value.yaml
+
+lint-workflows lint-python:
+	hack/$@
 
 build:
 	cargo build --locked

@@ -1,6 +1,7 @@
 //! The product as a user meets it, on the kind cluster that `breakfix up` made. Without one, these fail.
 //!
 //! kubectl is the oracle: what breakfix says of the cluster is checked against what kubectl says.
+//! `make test` runs those that `tests/sample.txt` names.
 #![cfg(test)]
 
 #[expect(dead_code, reason = "other test binaries use the rest")]
