@@ -1,13 +1,11 @@
 //! Chaos and the live API, on workloads that know nothing of breakfix.
 
-pub mod image;
-mod shop;
-
 mod changes;
 mod episodes;
 mod live;
 mod mishaps;
 mod pods;
-mod refusals;
 mod rights;
 mod undo;
+
+use crate::support::shop;
