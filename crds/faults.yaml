@@ -277,51 +277,54 @@ spec:
             - type
             type: object
             x-kubernetes-validations:
-            - message: a Fault's spec is immutable
-              rule: self == oldSelf
-            - message: node-not-ready targets a Node, and no other type does
+            - fieldPath: .target
+              message: a Node is the target of node-not-ready, and of no other type
               rule: (self.type == 'node-not-ready') == (self.target.kind == 'Node')
-            - message: >-
+            - fieldPath: .target
+              message: >-
+                oom-kill, crash-loop, pod-kill, cpu-stress, partition target a Deployment, a
+                StatefulSet or pods, and no other type targets pods
+              rule: "self.type in ['oom-kill', 'crash-loop', 'pod-kill', 'cpu-stress', 'partition'] ? self.target.kind in ['Deployment', 'StatefulSet', 'Pod'] : self.target.kind != 'Pod'"
+            - fieldPath: .target
+              message: bad-image, bad-command, memory-limit target a Deployment or a StatefulSet
+              rule: "!(self.type in ['bad-image', 'bad-command', 'memory-limit']) || self.target.kind in ['Deployment', 'StatefulSet']"
+            - fieldPath: .type
+              message: count, percent and seed are for the types that hit pods
+              rule: >-
+                self.type in ['oom-kill', 'crash-loop', 'pod-kill', 'cpu-stress', 'partition']
+                || !has(self.count) && !has(self.percent) && !has(self.seed)
+            - fieldPath: .load
+              message: >-
                 overload needs spec.load and a Service as its target, and no other type takes a
                 load
               rule: "self.type == 'overload' ? has(self.load) && self.target.kind == 'Service' : !has(self.load)"
+            - fieldPath: .peer
+              message: partition needs this, and no other type takes it
+              rule: (self.type == 'partition') == has(self.peer)
+            - fieldPath: .container
+              message: "this is only for: oom-kill, crash-loop, cpu-stress, bad-image, bad-command, memory-limit"
+              rule: "!has(self.container) || self.type in ['oom-kill', 'crash-loop', 'cpu-stress', 'bad-image', 'bad-command', 'memory-limit']"
+            - fieldPath: .cores
+              message: "this is only for: cpu-stress"
+              rule: "!has(self.cores) || self.type == 'cpu-stress'"
+            - fieldPath: .memory
+              message: "this is only for: memory-limit"
+              rule: "!has(self.memory) || self.type == 'memory-limit'"
+            - fieldPath: .interval
+              message: "an interval is 1s or more, and only for: pod-kill"
+              rule: "!has(self.interval) || self.type == 'pod-kill' && duration(self.interval) >= duration('1s')"
+            - message: a Fault's spec is immutable
+              rule: self == oldSelf
             - fieldPath: .duration
               message: duration must be from 1s to 2h
               rule: >-
                 duration(self.duration) >= duration('1s') && duration(self.duration) <=
                 duration('2h')
-            - fieldPath: .target
-              message: >-
-                oom-kill, crash-loop, pod-kill, cpu-stress and partition target a Deployment, a
-                StatefulSet or pods, and no other type targets pods
-              rule: "self.type in ['oom-kill', 'crash-loop', 'pod-kill', 'cpu-stress', 'partition'] ? self.target.kind in ['Deployment', 'StatefulSet', 'Pod'] : self.target.kind != 'Pod'"
-            - fieldPath: .target
-              message: bad-image, bad-command and memory-limit target a Deployment or a StatefulSet
-              rule: "!(self.type in ['bad-image', 'bad-command', 'memory-limit']) || self.target.kind in ['Deployment', 'StatefulSet']"
-            - message: count, percent and seed are for the types that hit pods
-              rule: >-
-                self.type in ['oom-kill', 'crash-loop', 'pod-kill', 'cpu-stress', 'partition']
-                || !has(self.count) && !has(self.percent) && !has(self.seed)
             - message: give count or percent, not both
               rule: "!has(self.count) || !has(self.percent)"
             - fieldPath: .peer
-              message: partition needs a peer, and no other type takes one
-              rule: (self.type == 'partition') == has(self.peer)
-            - fieldPath: .peer
               message: a peer is a Deployment, a StatefulSet or pods, in the target's namespace
               rule: "!has(self.peer) || self.peer.kind in ['Deployment', 'StatefulSet', 'Pod'] && !has(self.peer.__namespace__)"
-            - fieldPath: .container
-              message: this type takes no container
-              rule: "!has(self.container) || self.type in ['oom-kill', 'crash-loop', 'cpu-stress', 'bad-image', 'bad-command', 'memory-limit']"
-            - fieldPath: .cores
-              message: only cpu-stress takes cores
-              rule: "!has(self.cores) || self.type == 'cpu-stress'"
-            - fieldPath: .memory
-              message: only memory-limit takes memory
-              rule: "!has(self.memory) || self.type == 'memory-limit'"
-            - fieldPath: .interval
-              message: only pod-kill takes an interval, of 1s or more
-              rule: "!has(self.interval) || self.type == 'pod-kill' && duration(self.interval) >= duration('1s')"
           status:
             nullable: true
             properties:
@@ -357,6 +360,10 @@ spec:
                       type: string
                     message:
                       type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
                     reason:
                       type: string
                     status:
@@ -386,6 +393,11 @@ spec:
                 description: Why the fault was refused, could not be applied or stopped early.
                 nullable: true
                 type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status is about.
+                format: int64
+                nullable: true
+                type: integer
               phase:
                 default: Pending
                 enum:

@@ -295,12 +295,12 @@ spec:
             - provider
             type: object
             x-kubernetes-validations:
+            - message: provider webhook needs spec.webhook, and no other takes it
+              rule: (self.provider == 'webhook') == has(self.webhook)
             - message: minNodes must not be above maxNodes
               rule: self.minNodes <= self.maxNodes
             - message: replicas must not be above maxNodes
               rule: self.replicas <= self.maxNodes
-            - message: provider webhook needs spec.webhook, and no other takes it
-              rule: (self.provider == 'webhook') == has(self.webhook)
             - message: provider and nodeSelector are immutable
               rule: self.provider == oldSelf.provider && self.nodeSelector == oldSelf.nodeSelector
             - message: exactly one machine type must be the default
@@ -319,6 +319,10 @@ spec:
                       type: string
                     message:
                       type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
                     reason:
                       type: string
                     status:
@@ -378,6 +382,11 @@ spec:
                   - ready
                   type: object
                 type: array
+              observedGeneration:
+                description: The `metadata.generation` that this status is about.
+                format: int64
+                nullable: true
+                type: integer
               readyNodes:
                 default: 0
                 format: int32

@@ -129,6 +129,10 @@ spec:
                       type: string
                     message:
                       type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
                     reason:
                       type: string
                     status:
@@ -246,6 +250,11 @@ spec:
                 nullable: true
                 pattern: ^([0-9]{1,6}(ms|s|m|h))+$
                 type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status is about.
+                format: int64
+                nullable: true
+                type: integer
               repairs:
                 default: []
                 description: The latest repairs, oldest first.

@@ -135,3 +135,61 @@ fn an_odd_date_in_the_graders_cronjob_does_not_void_the_episode() {
     episode.act(json!({"action_type": "patch", "resource_type": "cronjob", "name": "config-sync", "patch": patch}));
     assert_eq!(episode.submit()["outcome"], "unresolved");
 }
+
+#[test]
+fn a_server_that_is_killed_twice_during_a_preparation_goes_on_with_the_same_episode() {
+    let cluster = Cluster::alone();
+    let name = "slow-to-prepare";
+    // Each pod takes a while to start, so that the stages last long enough to be interrupted.
+    let slow = json!({"spec": {"minReadySeconds": 8}});
+    let scenario = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": name},
+        "spec": {"difficulty": "easy", "symptom": {"requestsFail": true},
+            "app": {"builtin": "sample", "startTime": "1m", "quota": {"pods": 40},
+                "patches": [{"kind": "Deployment", "name": "${api}", "patch": slow}]},
+            "faults": [
+                {"do": "restart", "kind": "Deployment", "name": "${api}"},
+                {"do": "await", "until": {"healthy": true}},
+                {"type": "patch", "target": {"kind": "Service", "name": "${api}"},
+                    "patch": {"spec": {"ports": [{"port": 80, "targetPort": 8081}]}}}],
+            "repair": [{"action_type": "patch", "resource_type": "service", "name": "${api}",
+                "patch": {"spec": {"ports": [{"port": 80, "targetPort": 8080}]}}}]}});
+    kubectl_with("apply", &scenario).ok();
+    kubectl(&format!("wait scenario/{name} --for condition=Valid --timeout 60s")).ok();
+    let stored = || {
+        let all = get(&format!("episodes -n {SYSTEM_NAMESPACE}"));
+        let its = items(&all["items"])
+            .iter()
+            .filter(|found| found["spec"]["scenario"] == name);
+        its.filter(|found| found["status"]["phase"] != "Finished")
+            .cloned()
+            .collect::<Vec<Value>>()
+    };
+    let kill_in = |stage: &str| {
+        let is_there = |all: &Vec<Value>| all.iter().any(|found| found["status"]["preparation"]["stage"] == stage);
+        let id = eventually(120, stored, is_there)[0]["metadata"]["name"].clone();
+        on_node(
+            &format!("{}-control-plane", cluster_name()),
+            "pkill -KILL -f ^/breakfix.serve",
+        )
+        .ok();
+        kubectl(&format!(
+            "delete pods -n {SYSTEM_NAMESPACE} -l app.kubernetes.io/component=server --force --grace-period 0"
+        ))
+        .ok();
+        id
+    };
+
+    let (episode, interrupted) = std::thread::scope(|scope| {
+        let reset = scope.spawn(|| cluster.reset(json!({"scenario": name})));
+        let interrupted = ["AwaitingApp", "Injecting"].map(kill_in);
+        (reset.join().unwrap(), interrupted)
+    });
+    kubectl(&format!("delete scenario {name}")).ok();
+    assert_eq!(interrupted, [json!(episode.id), json!(episode.id)]);
+    assert_eq!(stored()[0]["status"]["awaitsResetUntil"], Value::Null);
+    assert_eq!(
+        get(&format!("quota guard -n {}", episode.namespace))["spec"]["hard"]["pods"],
+        "40"
+    );
+    assert_eq!(episode.act(episode.repair())["info"]["result"]["outcome"], "resolved");
+}

@@ -23,3 +23,4 @@ mod remediation;
 mod scalers;
 mod scenarios;
 mod staging;
+mod walkthroughs;

@@ -122,6 +122,13 @@ spec:
                 default: false
                 description: Whether anyone has read the answer before the end.
                 type: boolean
+              awaitsResetUntil:
+                description: >-
+                  The server restarted during the reset. The episode ends at this time, unless
+                  the reset is sent again.
+                format: date-time
+                nullable: true
+                type: string
               canary:
                 description: A record that was stored before the fault, and must still be there at the end.
                 nullable: true
@@ -141,6 +148,10 @@ spec:
                       type: string
                     message:
                       type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
                     reason:
                       type: string
                     status:
@@ -282,6 +293,48 @@ spec:
                 description: The same after the last step.
                 format: double
                 type: number
+              preparation:
+                description: How far the phase `Preparing` has come.
+                nullable: true
+                properties:
+                  deadline:
+                    default: "1970-01-01T00:00:00Z"
+                    format: date-time
+                    type: string
+                  faultsDone:
+                    default: 0
+                    description: How many entries of the scenario's `faults` have been carried out.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 0.0
+                    type: integer
+                  resumed:
+                    default: 0
+                    description: How often a restarted server has taken it over.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 0.0
+                    type: integer
+                  since:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When the stage, or its present entry, began.
+                    format: date-time
+                    type: string
+                  stage:
+                    default: Deploying
+                    enum:
+                    - Deploying
+                    - AwaitingApp
+                    - Injecting
+                    - AwaitingSymptom
+                    type: string
+                  workers:
+                    default: []
+                    description: Those that the seed chose among, so that a restarted server makes the same plan.
+                    items:
+                      type: string
+                    type: array
+                type: object
               probes:
                 default: []
                 description: The probes that the workloads had before the fault.

@@ -153,6 +153,10 @@ spec:
                       type: string
                     message:
                       type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
                     reason:
                       type: string
                     status:
@@ -178,6 +182,11 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status is about.
+                format: int64
+                nullable: true
+                type: integer
               operation:
                 description: Under way, or still owed after a failure.
                 nullable: true
