@@ -150,12 +150,12 @@ pub struct EpisodeStatus {
 pub struct Preparation {
     pub stage: Stage,
     /// How many entries of the scenario's `faults` have been carried out.
-    pub faults_done: u16,
+    pub faults_done: i32,
     /// When the stage, or its present entry, began.
     pub since: Time,
     pub deadline: Time,
     /// How often a restarted server has taken it over.
-    pub resumed: u16,
+    pub resumed: i32,
     /// Those that the seed chose among, so that a restarted server makes the same plan.
     pub workers: Vec<String>,
 }

@@ -304,16 +304,12 @@ spec:
                   faultsDone:
                     default: 0
                     description: How many entries of the scenario's `faults` have been carried out.
-                    format: uint16
-                    maximum: 65535.0
-                    minimum: 0.0
+                    format: int32
                     type: integer
                   resumed:
                     default: 0
                     description: How often a restarted server has taken it over.
-                    format: uint16
-                    maximum: 65535.0
-                    minimum: 0.0
+                    format: int32
                     type: integer
                   since:
                     default: "1970-01-01T00:00:00Z"

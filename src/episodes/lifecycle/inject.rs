@@ -38,7 +38,7 @@ pub async fn run(attempt: Attempt<'_>) -> Result<Progress> {
     if let Some(why) = episodes.withdrawn(episode_ref) {
         bail!("{why}");
     }
-    let done = usize::from(preparation.faults_done);
+    let done = usize::try_from(preparation.faults_done)?;
     let write = match plan.steps.get(done).context("the scenario has no further fault")? {
         Step::Fault(spec) => {
             let earlier = plan

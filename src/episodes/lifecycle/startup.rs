@@ -60,7 +60,7 @@ pub async fn check(attempt: Attempt<'_>) -> Result<Option<String>> {
     } else {
         prober.store_record().await
     }
-    .map_err(Error::msg)
+    .map_err(Error::from)
 }
 
 /// What tells most comes first, since a result's reason is clipped.

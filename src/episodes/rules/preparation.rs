@@ -16,7 +16,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(45);
 /// Where no single request has to see it through: it is prepared ahead, or its reset can be sent again.
 const PATIENT_TIME_LIMIT: Duration = Duration::from_secs(100);
 /// A preparation may itself be what kills the server.
-const MAX_RESUMES: u16 = 3;
+const MAX_RESUMES: i32 = 3;
 
 /// What a try at the present stage came to.
 #[derive(Debug, PartialEq)]
@@ -69,7 +69,7 @@ pub fn next(stored: &Preparation, faults: usize, progress: Progress, now: Time) 
     };
     let stage = match stored.stage {
         Stage::Deploying => Stage::AwaitingApp,
-        _ if usize::from(faults_done) < faults => Stage::Injecting,
+        _ if (faults_done as usize) < faults => Stage::Injecting,
         _ => Stage::AwaitingSymptom,
     };
     Next::Store(Preparation {
@@ -88,7 +88,7 @@ mod tests {
         Time::default() + Duration::from_secs(seconds)
     }
 
-    fn stages(faults: usize) -> Vec<(Stage, u16)> {
+    fn stages(faults: usize) -> Vec<(Stage, i32)> {
         let mut stored = begin(Vec::new(), TIME_LIMIT, at(0));
         let mut seen = vec![(stored.stage, stored.faults_done)];
         while let Next::Store(later) = next(&stored, faults, Progress::Done, at(1)) {

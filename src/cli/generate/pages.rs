@@ -1,4 +1,4 @@
-//! The docs' tables of faults and actions, as Markdown.
+//! The docs' pages that list the faults and the actions.
 
 use crate::{
     actions::types::ActionTool,
@@ -7,6 +7,14 @@ use crate::{
         descriptor::{Targets, WithoutServer},
     },
 };
+
+fn page(title: &str, introduction: &str, tables: &[String]) -> String {
+    let notice = "<!-- Generated from the Rust types by `make generate`. -->";
+    format!(
+        "{notice}\n\n# {title}\n\n{introduction} A `?` marks an optional field.\n\n{}",
+        tables.join("\n")
+    )
+}
 
 fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let line = |cells: String| format!("| {cells} |\n");
@@ -18,7 +26,7 @@ pub fn faults() -> String {
     let effects = FaultType::ALL.iter().map(|name| {
         let kind = name.kind();
         let targets = match kind.targets {
-            Targets::Pods => "[Pods](#pods-as-a-target)".to_owned(),
+            Targets::Pods => "[Pods](faults.md#pods-as-a-target)".to_owned(),
             other => other.kind_names(),
         };
         let fields = Vec::from_iter(kind.parameters.iter().map(|it| field(it.field(), it.is_required())));
@@ -40,7 +48,15 @@ pub fn faults() -> String {
         "`Observed` becomes true when",
         "If the server dies, the fault",
     ];
-    table(["`type`", "Target", "Fields", "Effect"], effects) + "\n" + &table(ending_header, endings)
+    let tables = [
+        table(["`type`", "Target", "Fields", "Effect"], effects),
+        table(ending_header, endings),
+    ];
+    page(
+        "Fault types",
+        "[faults.md](faults.md) has an example, the guards and the undo.",
+        &tables,
+    )
 }
 
 pub fn actions() -> String {
@@ -54,7 +70,12 @@ pub fn actions() -> String {
         let effect = tool.description.trim_end_matches('.').to_owned();
         [format!("`{}`", tool.name), fields.join(", "), effect]
     });
-    table(["`action_type`", "Fields", "Effect"], rows)
+    let introduction = "[api.md](api.md#actions) has an example, and the limits. The first seven are the core actions.";
+    page(
+        "Actions",
+        introduction,
+        &[table(["`action_type`", "Fields", "Effect"], rows)],
+    )
 }
 
 fn field(name: &str, is_required: bool) -> String {
