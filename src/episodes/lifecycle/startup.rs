@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Error, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt, api::LogParams};
 use tokio::time::{Instant, timeout_at};
@@ -60,7 +60,6 @@ pub async fn check(attempt: Attempt<'_>) -> Result<Option<String>> {
     } else {
         prober.store_record().await
     }
-    .map_err(Error::from)
 }
 
 /// What tells most comes first, since a result's reason is clipped.
