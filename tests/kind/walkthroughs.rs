@@ -27,7 +27,8 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 
 /// `words` must be both in the output that the page shows and in the real one.
 fn follow(path: &str, words: &[&str]) {
-    let _cluster = Cluster::shared();
+    // Each page runs `up`, and Helm takes one upgrade at a time.
+    let _cluster = Cluster::alone();
     let page = fs::read_to_string(in_checkout(path)).unwrap();
     let folder = tempfile::tempdir().unwrap();
     symlink(in_checkout("examples"), folder.path().join("examples")).unwrap();
@@ -53,7 +54,7 @@ fn follow(path: &str, words: &[&str]) {
 
 #[test]
 fn evaluate_an_agent() {
-    follow("docs/evaluate/walkthrough.md", &["resolved", "unresolved"]);
+    follow("docs/evaluate/walkthrough.md", &["pass@1: 100% (2/2", "+100 points"]);
 }
 
 #[test]
