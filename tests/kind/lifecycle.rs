@@ -179,11 +179,15 @@ fn a_server_that_is_killed_twice_during_a_preparation_goes_on_with_the_same_epis
         id
     };
 
-    let (episode, interrupted) = std::thread::scope(|scope| {
-        let reset = scope.spawn(|| cluster.reset(json!({"scenario": name})));
+    let (key, options) = (fastrand::u64(..).to_string(), json!({"scenario": name}));
+    let (started, interrupted) = std::thread::scope(|scope| {
+        let send = || cluster.forward.reset(&key, &options);
+        // `connect` answers 502 when the server dies under a request.
+        let reset = scope.spawn(move || eventually(300, send, |reply| reply.status != 502).ok());
         let interrupted = ["AwaitingApp", "Injecting"].map(kill_in);
         (reset.join().unwrap(), interrupted)
     });
+    let episode = cluster.adopt(&started);
     kubectl(&format!("delete scenario {name}")).ok();
     assert_eq!(interrupted, [json!(episode.id), json!(episode.id)]);
     assert_eq!(stored()[0]["status"]["awaitsResetUntil"], Value::Null);

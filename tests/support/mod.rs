@@ -410,7 +410,11 @@ impl Cluster {
 
     #[track_caller]
     pub fn reset(&self, options: Value) -> Episode<'_> {
-        let started = self.forward.reset(&fastrand::u64(..).to_string(), &options).ok();
+        self.adopt(&self.forward.reset(&fastrand::u64(..).to_string(), &options).ok())
+    }
+
+    /// From a reset's reply.
+    pub fn adopt(&self, started: &Value) -> Episode<'_> {
         let [id, token, namespace] = ["id", "token", "namespace"].map(|field| text(&started[field]).to_owned());
         Episode {
             forward: &self.forward,
