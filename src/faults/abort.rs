@@ -14,7 +14,7 @@ use crate::{
     checks::traffic,
     cluster::caches::SHORT_GAP,
     objects::{health::Workload, snapshot::Snapshot},
-    util::web,
+    util::{error::Refusal, web},
 };
 
 const REQUESTS: usize = 5;
@@ -28,22 +28,24 @@ pub async fn breach(ctx: FaultContext<'_>) -> Option<String> {
 }
 
 /// The breach, if there is one. The error says why nothing could be measured.
-async fn check(ctx: FaultContext<'_>, condition: &AbortCondition) -> Result<Option<String>, String> {
+async fn check(ctx: FaultContext<'_>, condition: &AbortCondition) -> Result<Option<String>, Refusal> {
     let namespace = condition.namespace.as_deref().unwrap_or(ctx.namespace);
     if namespace.is_empty() {
-        return Err("the abort condition of a node's fault must name its namespace".to_owned());
+        return Err(Refusal::new(
+            "the abort condition of a node's fault must name its namespace",
+        ));
     }
     let snapshot = ctx
         .cluster
         .caches
         .workloads(namespace, SHORT_GAP)
-        .map_err(|stale| stale.to_string())?;
+        .map_err(|stale| Refusal(stale.to_string()))?;
     if let Some(check) = &condition.http {
         let what = format!("requests that {}:{}{} serves", check.service, check.port, check.path);
         return Ok(shortfall(&what, share_served(check, &snapshot).await?, condition.below));
     }
     let name = condition.workload.as_deref().unwrap_or_default();
-    let workload = Workload::named(&snapshot, name).ok_or_else(|| format!("there is no workload {name}"))?;
+    let workload = Workload::named(&snapshot, name).ok_or_else(|| Refusal(format!("there is no workload {name}")))?;
     Ok(workload_breach(workload, &snapshot, condition.below))
 }
 
@@ -61,9 +63,9 @@ fn workload_breach(workload: Workload<'_>, snapshot: &Snapshot, bound: f64) -> O
     })
 }
 
-async fn share_served(HttpCheck { service, port, path }: &HttpCheck, snapshot: &Snapshot) -> Result<f64, String> {
-    let found = harm::service(service, snapshot).ok_or_else(|| format!("there is no Service {service}"))?;
-    let url = traffic::service_url(found, *port, path).map_err(|why| why.0)?;
+async fn share_served(HttpCheck { service, port, path }: &HttpCheck, snapshot: &Snapshot) -> Result<f64, Refusal> {
+    let found = harm::service(service, snapshot).ok_or_else(|| Refusal(format!("there is no Service {service}")))?;
+    let url = traffic::service_url(found, *port, path)?;
     let replies = join_all((0..REQUESTS).map(|_| web::status_of(Request::get(&url), REQUEST_LIMIT))).await;
     let served = replies
         .iter()

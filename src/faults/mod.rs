@@ -67,7 +67,7 @@ impl<'a> FaultContext<'a> {
 
     fn cap(self) -> Result<Cap, Error> {
         self.cluster.caches.namespaces.get("", self.namespace).ok_or(Stale)?;
-        self.policy().cap.map_err(Error::Refused)
+        Ok(self.policy().cap?)
     }
 
     fn record(self) -> Undo {

@@ -12,23 +12,23 @@ use super::{
 use crate::{
     cluster::{self, undo},
     objects::{health::Workload, kinds},
+    util::error::Refusal,
 };
 
 /// Chooses the victims. `check` may refuse one for the type's own reasons.
 pub fn prepare(
     ctx: FaultContext<'_>,
     others: &[Fault],
-    check: impl Fn(&Pod) -> Result<(), String>,
+    check: impl Fn(&Pod) -> Result<(), Refusal>,
 ) -> Result<Prepared, Error> {
     let (spec, snapshot) = (&ctx.fault.spec, ctx.snapshot()?);
     let elsewhere: Vec<Victim> = others.iter().flat_map(Fault::current_victims).cloned().collect();
-    let chosen = victims::choose(spec, snapshot, ctx.cap()?, &elsewhere).map_err(Error::Refused)?;
+    let chosen = victims::choose(spec, snapshot, ctx.cap()?, &elsewhere)?;
     chosen
         .iter()
         .filter_map(|victim| victim.pod(snapshot))
-        .try_for_each(check)
-        .map_err(Error::Refused)?;
-    let present = victims::pods_of(&spec.target, snapshot).map_err(Error::Refused)?;
+        .try_for_each(check)?;
+    let present = victims::pods_of(&spec.target, snapshot)?;
     let target_uid = match spec.target.kind {
         TargetKind::Pod => chosen
             .first()

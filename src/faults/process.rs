@@ -16,7 +16,7 @@ use crate::{
         rules::{recovery::Recovery, victims},
     },
     objects::{health::pod, snapshot::Snapshot},
-    util::clock::Time,
+    util::{clock::Time, error::Refusal},
 };
 
 /// 128 and SIGKILL's number.
@@ -32,7 +32,7 @@ pub struct ProcessFault {
 }
 
 impl ProcessFault {
-    fn task(&self, spec: &FaultSpec, victim: &Pod) -> Result<Task, String> {
+    fn task(&self, spec: &FaultSpec, victim: &Pod) -> Result<Task, Refusal> {
         let container = victims::container(spec.container.as_deref(), &victim.metadata, victim.spec.as_ref())?;
         Ok((self.task)(spec, container))
     }

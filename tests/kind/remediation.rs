@@ -68,10 +68,8 @@ impl Team {
             record["timeToRepair"].is_string() && record["timeToRepair"] == status["lastTimeToRepair"],
             "{status}"
         );
-        self.kubectl(&format!(
-            "get --raw /api/v1/namespaces/{}/services/web:80/proxy/ready",
-            self.0.0
-        ));
+        let ask = format!("get --raw /api/v1/namespaces/{}/services/web:80/proxy/ready", self.0.0);
+        eventually(30, || kubectl(&ask).code, |code| *code == 0);
         record.clone()
     }
 
@@ -108,6 +106,7 @@ fn suggest_changes_nothing_and_agrees_with_diagnose_and_auto_then_raises_the_lim
     team.adopt(json!({}));
     team.kubectl("set resources deployment web --limits memory=16Mi");
     let generation = team.generation();
+    team.status(|status| status["findings"][0]["cause"] == "memory-limit");
     team.announces("Found", "Deployment/web: memory-limit. Proposed: patch");
 
     let over_rest = || {

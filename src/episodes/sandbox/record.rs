@@ -60,8 +60,9 @@ fn check_cap(cluster: &Cluster, namespace: &str, Intent { edit, before, after }:
         .namespaces
         .get("", namespace)
         .ok_or_else(|| anyhow!("there is no namespace {namespace}"))?;
-    let cap = Cap::of(&found.metadata, cluster.settings.max_percent).map_err(NotRecorded::Refused)?;
-    blast_radius::check(edit.kind, before, after, &snapshot, cap).map_err(NotRecorded::Refused)
+    let cap =
+        Cap::of(&found.metadata, cluster.settings.max_percent).map_err(|refusal| NotRecorded::Refused(refusal.0))?;
+    blast_radius::check(edit.kind, before, after, &snapshot, cap).map_err(|refusal| NotRecorded::Refused(refusal.0))
 }
 
 /// The caller holds the episode's lock.

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use super::{Applied, Error, FaultContext, Trace, Undone, crd::Victim, pods, trace::Harm};
 use crate::{
     objects::{health::pod, labels},
-    util::clock::Time,
+    util::{clock::Time, error::Refusal},
 };
 
 /// From the helper: the fault is in force.
@@ -159,7 +159,7 @@ pub fn evidence(helper: &Pod) -> Option<&str> {
 /// Keeps one helper beside each running victim, and no other. Returns the victims with their helpers.
 pub async fn ensure_helpers<'a>(
     ctx: FaultContext<'a>,
-    task: impl Fn(&Pod) -> Result<Task, String>,
+    task: impl Fn(&Pod) -> Result<Task, Refusal>,
     annotations: &[(&str, &str)],
 ) -> Result<Vec<(&'a Pod, Pod)>, Error> {
     let (mut helpers, mut pairs) = (list(ctx).await?, Vec::new());
@@ -170,13 +170,7 @@ pub async fn ensure_helpers<'a>(
             .position(|found| labels::label(&found.metadata, VICTIM_LABEL) == Some(&uid))
         {
             Some(place) => helpers.swap_remove(place),
-            None => {
-                create(
-                    ctx,
-                    beside(ctx, victim, &task(victim).map_err(Error::Refused)?, annotations),
-                )
-                .await?
-            }
+            None => create(ctx, beside(ctx, victim, &task(victim)?, annotations)).await?,
         };
         if !pod::is_terminating(&helper) {
             check(ctx, &helper)?;

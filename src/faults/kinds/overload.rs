@@ -152,22 +152,19 @@ fn evidence(failures: u32) -> Option<String> {
     (failures >= FAILURES_THAT_SHOW_HARM).then(|| format!("{failures} requests have failed"))
 }
 
-fn failure(service: &str, Load { port, path, .. }: &Load, why: String) -> String {
+fn failure(service: &str, Load { port, path, .. }: &Load, why: anyhow::Error) -> String {
     format!("GET {service}:{port}{path} fails ({why})")
 }
 
 /// One request. A status below 429 is about the request, and shows that the Service could serve it.
-async fn ask(url: String) -> Result<(), String> {
-    match web::status_of(Request::get(url), REQUEST_LIMIT)
-        .await
-        .map_err(|error| error.to_string())?
-    {
+async fn ask(url: String) -> anyhow::Result<()> {
+    match web::status_of(Request::get(url), REQUEST_LIMIT).await? {
         status if status.as_u16() < 429 => Ok(()),
-        status => Err(format!("status {status}")),
+        status => anyhow::bail!("status {status}"),
     }
 }
 
-async fn first_answer(url: &str) -> Result<(), String> {
+async fn first_answer(url: &str) -> anyhow::Result<()> {
     let tries = (0..FIRST_TRIES).map(|seconds| {
         Box::pin(async move {
             tokio::time::sleep(Duration::from_secs(seconds)).await;

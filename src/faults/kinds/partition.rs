@@ -22,6 +22,7 @@ use crate::{
         rules::victims,
     },
     objects::{health::pod, labels, snapshot::Snapshot},
+    util::error::Refusal,
 };
 
 /// They must fit one netlink message.
@@ -49,12 +50,8 @@ impl Injector for Partition {
     async fn prepare(&self, ctx: FaultContext<'_>, others: &[Fault]) -> Result<Prepared, Error> {
         let prepared = pods::prepare(ctx, others, |victim| task(victim).map(drop))?;
         let peer = peer(ctx)?;
-        victims::pods_of(peer, ctx.snapshot()?).map_err(Error::Refused)?;
-        if peers(peer, &prepared.victims, ctx.snapshot()?)
-            .map_err(Error::Refused)?
-            .addresses
-            .is_empty()
-        {
+        victims::pods_of(peer, ctx.snapshot()?)?;
+        if peers(peer, &prepared.victims, ctx.snapshot()?)?.addresses.is_empty() {
             let why = format!("no pod among {peer} has an address of its own and is not itself a victim");
             return Err(Error::Refused(why));
         }
@@ -106,12 +103,12 @@ fn shares_the_nodes_network(found: &Pod) -> bool {
     found.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true))
 }
 
-fn task(victim: &Pod) -> Result<Task, String> {
+fn task(victim: &Pod) -> Result<Task, Refusal> {
     if shares_the_nodes_network(victim) {
-        return Err(format!(
+        return Err(Refusal(format!(
             "pod {} is on its node's network, and cutting it would cut the node",
             victim.name_any()
-        ));
+        )));
     }
     Ok(Task::Partition)
 }
@@ -119,7 +116,7 @@ fn task(victim: &Pod) -> Result<Task, String> {
 /// Also tells each helper when the peers' addresses change.
 async fn keep_cut(ctx: FaultContext<'_>) -> Result<Vec<(&Pod, Pod)>, Error> {
     let current: Vec<Victim> = ctx.fault.current_victims().cloned().collect();
-    let wanted = json!(peers(peer(ctx)?, &current, ctx.snapshot()?).map_err(Error::Refused)?).to_string();
+    let wanted = json!(peers(peer(ctx)?, &current, ctx.snapshot()?)?).to_string();
     let pairs = helper::ensure_helpers(ctx, task, &[(PEERS, &wanted)]).await?;
     for (_, helper) in pairs
         .iter()
@@ -143,7 +140,7 @@ fn addresses(found: &Pod) -> impl Iterator<Item = IpAddr> {
 }
 
 /// A pod that both sides select is on the victims' side. A node's address is spared, since probes come from there.
-fn peers(peer: &Target, hit: &[Victim], snapshot: &Snapshot) -> Result<Peers, String> {
+fn peers(peer: &Target, hit: &[Victim], snapshot: &Snapshot) -> Result<Peers, Refusal> {
     let mut others = victims::pods_of(peer, snapshot).unwrap_or_default();
     others.retain(|found| {
         !shares_the_nodes_network(found) && hit.iter().all(|victim| found.uid().as_ref() != Some(&victim.uid))
@@ -168,10 +165,10 @@ fn peers(peer: &Target, hit: &[Victim], snapshot: &Snapshot) -> Result<Peers, St
         .chain(virtual_addresses)
         .collect();
     if all.len() > MAX_ADDRESSES {
-        return Err(format!(
+        return Err(Refusal(format!(
             "the peers have {} addresses, and a partition takes at most {MAX_ADDRESSES}",
             all.len()
-        ));
+        )));
     }
     let probe = |found: &&Pod| {
         let mut ports = found

@@ -69,7 +69,7 @@ impl Injector for PatchFault {
         if ctx.policy().must_be_reversible {
             irreversible::check(kind, &old, &new)?;
         }
-        blast_radius::check(kind, &old, &new, snapshot, ctx.cap()?).map_err(Error::Refused)?;
+        blast_radius::check(kind, &old, &new, snapshot, ctx.cap()?)?;
         let mut baseline = harm::baseline(target, snapshot);
         if target.kind == TargetKind::Service {
             let ports = before.data["spec"]["ports"].as_array().into_iter().flatten();

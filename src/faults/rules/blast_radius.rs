@@ -15,11 +15,11 @@ use crate::{
         snapshot::Snapshot,
         undo,
     },
-    util::clock::Time,
+    util::{clock::Time, error::Refusal},
 };
 
 /// `after` is the object as a dry run of the change returned it.
-pub fn check(kind: Kind, before: &Value, after: &Value, snapshot: &Snapshot, cap: Cap) -> Result<(), String> {
+pub fn check(kind: Kind, before: &Value, after: &Value, snapshot: &Snapshot, cap: Cap) -> Result<(), Refusal> {
     let Some(edit) = undo::edit(kind, Some(before), Some(after), Time::default()).filter(|_| cap.0 < 100) else {
         return Ok(());
     };
@@ -29,7 +29,9 @@ pub fn check(kind: Kind, before: &Value, after: &Value, snapshot: &Snapshot, cap
         kinds::SERVICE => {
             let selector = serde_json::from_value(before["spec"]["selector"].clone());
             let Ok(match_labels @ Some(_)) = selector else {
-                return Err(cap.exceeded(&format!("{what}, which selects no pods and so may lead to any number,")));
+                return Err(Refusal(cap.exceeded(&format!(
+                    "{what}, which selects no pods and so may lead to any number,"
+                ))));
             };
             let selector = LabelSelector {
                 match_labels,
@@ -63,22 +65,26 @@ fn count(replicas: &Value) -> usize {
     replicas.as_u64().and_then(|count| count.try_into().ok()).unwrap_or(1)
 }
 
-fn check_lost(lost: usize, size: usize, cap: Cap) -> Result<(), String> {
+fn check_lost(lost: usize, size: usize, cap: Cap) -> Result<(), Refusal> {
     if lost > cap.allowance(size) {
-        return Err(cap.exceeded(&format!("a change that stops {lost} of {size} pods")));
+        return Err(Refusal(
+            cap.exceeded(&format!("a change that stops {lost} of {size} pods")),
+        ));
     }
     Ok(())
 }
 
 /// A Service or a ConfigMap reaches all the pods of a workload alike.
-fn check_whole(what: &str, is_hit: impl Fn(&Pod) -> bool, snapshot: &Snapshot, cap: Cap) -> Result<(), String> {
+fn check_whole(what: &str, is_hit: impl Fn(&Pod) -> bool, snapshot: &Snapshot, cap: Cap) -> Result<(), Refusal> {
     for owner in victims::active_pods(snapshot)
         .filter(|found| is_hit(found))
         .map(pod::owner)
     {
         let size = victims::size(&owner, snapshot);
         if size > cap.allowance(size) {
-            return Err(cap.exceeded(&format!("{what}, which hits all {size} pods of {owner},")));
+            return Err(Refusal(
+                cap.exceeded(&format!("{what}, which hits all {size} pods of {owner},")),
+            ));
         }
     }
     Ok(())

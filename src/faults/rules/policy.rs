@@ -3,11 +3,11 @@
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::victims::Cap;
-use crate::{faults::crd::Fault, objects::labels};
+use crate::{faults::crd::Fault, objects::labels, util::error::Refusal};
 
 pub struct FaultPolicy {
     /// The error is a namespace's annotation that cannot be read.
-    pub cap: Result<Cap, String>,
+    pub cap: Result<Cap, Refusal>,
     /// It is refused where another fault or an episode has its target, unless that is its own episode.
     pub exclusive: bool,
     /// A change that no undo could take back is refused.

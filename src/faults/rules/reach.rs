@@ -2,10 +2,13 @@
 
 use kube::ResourceExt;
 
-use crate::faults::crd::{Fault, TargetKind};
+use crate::{
+    faults::crd::{Fault, TargetKind},
+    util::error::Refusal,
+};
 
 /// The target's namespace, or `None` for a node. `system_namespace` is breakfix's own.
-pub fn target_namespace(fault: &Fault, system_namespace: &str) -> Result<Option<String>, String> {
+pub fn target_namespace(fault: &Fault, system_namespace: &str) -> Result<Option<String>, Refusal> {
     let own = fault.namespace().unwrap_or_default();
     let target = &fault.spec.target;
     let wanted = (target.kind != TargetKind::Node).then(|| target.namespace.clone().unwrap_or_else(|| own.clone()));
@@ -15,9 +18,9 @@ pub fn target_namespace(fault: &Fault, system_namespace: &str) -> Result<Option<
         .iter()
         .filter_map(|condition| condition.namespace.as_ref());
     if own != system_namespace && (wanted.as_ref() != Some(&own) || checked.any(|namespace| *namespace != own)) {
-        return Err(format!(
+        return Err(Refusal(format!(
             "only a Fault in {system_namespace} may name a node or another namespace"
-        ));
+        )));
     }
     Ok(wanted)
 }

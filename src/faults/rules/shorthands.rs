@@ -17,7 +17,7 @@ pub fn patch(
     fields: impl FnOnce(&Container) -> Value,
 ) -> Result<Value, Refusal> {
     let metadata = template.metadata.clone().unwrap_or_default();
-    let name = victims::container(spec.container.as_deref(), &metadata, template.spec.as_ref()).map_err(Refusal)?;
+    let name = victims::container(spec.container.as_deref(), &metadata, template.spec.as_ref())?;
     let mut containers = template.spec.iter().flat_map(pod::long_running);
     let container = containers
         .find(|found| found.name == name)

@@ -22,7 +22,7 @@ use crate::{
         labels, selector,
         snapshot::Snapshot,
     },
-    util::input,
+    util::{error::Refusal, input},
 };
 
 /// On a namespace: its own cap, in place of the chart's.
@@ -38,14 +38,16 @@ pub struct Cap(pub u8);
 impl Cap {
     pub const NONE: Self = Self(100);
 
-    pub fn of(namespace: &ObjectMeta, default: u8) -> Result<Self, String> {
+    pub fn of(namespace: &ObjectMeta, default: u8) -> Result<Self, Refusal> {
         let Some(text) = labels::annotation(namespace, MAX_PERCENT) else {
             return Ok(Self(default));
         };
         let percent = text.parse().ok().filter(|percent| (1..=100).contains(percent));
-        percent
-            .map(Self)
-            .ok_or_else(|| format!("the namespace's annotation {MAX_PERCENT} must be from 1 to 100"))
+        percent.map(Self).ok_or_else(|| {
+            Refusal(format!(
+                "the namespace's annotation {MAX_PERCENT} must be from 1 to 100"
+            ))
+        })
     }
 
     /// Never none, or a workload with one replica could not be tested at all.
@@ -85,16 +87,16 @@ pub fn size(of: &str, snapshot: &Snapshot) -> usize {
     }
 }
 
-fn parse_selector(text: &str) -> Result<Selector, String> {
-    let parsed = selector::parse(text).map_err(|refusal| refusal.0)?;
+fn parse_selector(text: &str) -> Result<Selector, Refusal> {
+    let parsed = selector::parse(text)?;
     if parsed.selects_all() {
-        return Err("the selector is empty, and would select every pod".to_owned());
+        return Err(Refusal::new("the selector is empty, and would select every pod"));
     }
     Ok(parsed)
 }
 
 /// The target's pods that are neither finished nor leaving. A wrong name's error says which names exist.
-pub fn pods_of<'a>(target: &Target, snapshot: &'a Snapshot) -> Result<Vec<&'a Pod>, String> {
+pub fn pods_of<'a>(target: &Target, snapshot: &'a Snapshot) -> Result<Vec<&'a Pod>, Refusal> {
     let kind = target.kind.kind();
     let unknown = |names: Vec<&str>| input::unknown(&kind.to_string(), &target.name, &names);
     let all = active_pods(snapshot);
@@ -113,7 +115,7 @@ pub fn pods_of<'a>(target: &Target, snapshot: &'a Snapshot) -> Result<Vec<&'a Po
                 .filter(|found| found.metadata.name.as_ref() == Some(&target.name))
                 .collect();
             if named.is_empty() {
-                Err(unknown(names()))
+                Err(Refusal(unknown(names())))
             } else {
                 Ok(named)
             }
@@ -125,7 +127,7 @@ pub fn pods_of<'a>(target: &Target, snapshot: &'a Snapshot) -> Result<Vec<&'a Po
                     .map(Workload::name)
                     .collect()
             };
-            let workload = Workload::find(snapshot, kind, &target.name).ok_or_else(|| unknown(names()))?;
+            let workload = Workload::find(snapshot, kind, &target.name).ok_or_else(|| Refusal(unknown(names())))?;
             Ok(all.filter(|found| workload.owns(found)).collect())
         }
         (TargetKind::Service | TargetKind::ConfigMap | TargetKind::Node, _) => Ok(Vec::new()),
@@ -195,16 +197,16 @@ impl Tally<'_> {
 }
 
 /// `elsewhere` are the victims of other faults, which count towards the cap.
-pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Victim]) -> Result<Vec<Victim>, String> {
+pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Victim]) -> Result<Vec<Victim>, Refusal> {
     let target = &spec.target;
     let hittable = pods_of(target, snapshot)?.into_iter().filter(|found| can_be_hit(found));
     let (spared, candidates): (Vec<&Pod>, Vec<&Pod>) = hittable.partition(|found| would_be_lost(found, spec.r#type));
     if let (Some(only), []) = (spared.first(), &candidates[..]) {
-        return Err(format!(
+        return Err(Refusal(format!(
             "pod {} has no controller, so {} would end it for good",
             only.name_any(),
             spec.r#type
-        ));
+        )));
     }
     let mut candidates: Vec<Victim> = candidates.into_iter().map(victim).collect();
     let running = candidates.len();
@@ -213,15 +215,15 @@ pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Vict
         None => spec.count.map_or(1, |count| count.unsigned_abs() as usize),
     };
     if running == 0 {
-        return Err(format!("there is no running pod among {target}"));
+        return Err(Refusal(format!("there is no running pod among {target}")));
     } else if wanted > running {
-        return Err(format!(
+        return Err(Refusal(format!(
             "the count is {wanted}, and only {running} of {target} are running"
-        ));
+        )));
     } else if wanted > MAX_VICTIMS {
-        return Err(format!(
+        return Err(Refusal(format!(
             "that is {wanted} pods, and one fault hits at most {MAX_VICTIMS}"
-        ));
+        )));
     }
     candidates.sort_by(|a, b| a.name.cmp(&b.name));
     fastrand::Rng::with_seed(spec.seed.unwrap_or_default().cast_unsigned()).shuffle(&mut candidates);
@@ -244,7 +246,7 @@ pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Vict
         } else {
             ", with what other faults hit,"
         };
-        return Err(cap.exceeded(&format!("hitting {wanted} of {target}{others}")));
+        return Err(Refusal(cap.exceeded(&format!("hitting {wanted} of {target}{others}"))));
     }
     chosen.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(chosen)
@@ -297,7 +299,7 @@ fn is_among(victim: &Victim, all: &[Victim]) -> bool {
 }
 
 /// The container or native sidecar that is asked for, or else the one that kubectl would pick.
-pub fn container(asked: Option<&str>, metadata: &ObjectMeta, spec: Option<&PodSpec>) -> Result<String, String> {
+pub fn container(asked: Option<&str>, metadata: &ObjectMeta, spec: Option<&PodSpec>) -> Result<String, Refusal> {
     let names: Vec<&str> = spec
         .into_iter()
         .flat_map(pod::long_running)
@@ -311,7 +313,7 @@ pub fn container(asked: Option<&str>, metadata: &ObjectMeta, spec: Option<&PodSp
     if names.contains(&name) {
         Ok(name.to_owned())
     } else {
-        Err(input::unknown("container", name, &names))
+        Err(Refusal(input::unknown("container", name, &names)))
     }
 }
 

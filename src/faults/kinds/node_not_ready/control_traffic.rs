@@ -9,7 +9,7 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client, ResourceExt, api::ListParams, config::Kubeconfig};
 
-use crate::{cluster::Cluster, faults::Error};
+use crate::{cluster::Cluster, faults::Error, util::error::Refusal};
 
 /// The ConfigMaps in which installers publish the kubeconfig that nodes use, by namespace and name.
 const PUBLISHED_KUBECONFIGS: [(&str, &str); 2] = [("kube-public", "cluster-info"), ("kube-system", "kube-proxy")];
@@ -38,15 +38,15 @@ impl ControlTraffic {
             // As when the kubelet's certificate is not trusted.
             _ => published_servers(&cluster.client).await?,
         };
-        Self::of(node, &slices.items, front_ends).map_err(Error::Refused)
+        Ok(Self::of(node, &slices.items, front_ends)?)
     }
 
-    fn of(node: &Node, slices: &[EndpointSlice], front_ends: Vec<String>) -> Result<Self, String> {
+    fn of(node: &Node, slices: &[EndpointSlice], front_ends: Vec<String>) -> Result<Self, Refusal> {
         let api_servers: BTreeSet<String> = slices.iter().flat_map(endpoints).chain(front_ends).collect();
         if api_servers.is_empty() {
-            return Err(
-                "the API server's addresses are unknown: Service default/kubernetes has no endpoints".to_owned(),
-            );
+            return Err(Refusal::new(
+                "the API server's addresses are unknown: Service default/kubernetes has no endpoints",
+            ));
         }
         let kubelet = node
             .status
@@ -56,7 +56,7 @@ impl ControlTraffic {
             .and_then(|endpoint| u16::try_from(endpoint.port).ok())
             .filter(|port| *port != 0);
         let kubelet_port =
-            port.ok_or_else(|| format!("node {} does not report its kubelet's port", node.name_any()))?;
+            port.ok_or_else(|| Refusal(format!("node {} does not report its kubelet's port", node.name_any())))?;
         Ok(Self {
             api_servers,
             kubelet_port,

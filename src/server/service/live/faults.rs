@@ -179,7 +179,8 @@ impl Service {
     /// The fault with the targets that it would have now.
     async fn preview(&self, mut fault: Fault) -> Result<Fault, Error> {
         let cluster = self.cluster();
-        let namespace = reach::target_namespace(&fault, &cluster.settings.namespace).map_err(Error::Forbidden)?;
+        let namespace = reach::target_namespace(&fault, &cluster.settings.namespace)
+            .map_err(|refusal| Error::Forbidden(refusal.0))?;
         let namespace = namespace.as_deref().unwrap_or_default();
         if let Some(found) = cluster.caches.namespaces.get("", namespace) {
             namespaces::may_change(&found).map_err(|refusal| Error::Forbidden(refusal.0))?;
