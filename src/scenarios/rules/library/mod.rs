@@ -77,8 +77,8 @@ mod tests {
 
     use super::*;
 
-    const CRASH_LOOP: &str = include_str!("../../../../scenarios/crash-loop.yaml");
-    const OOM_KILLED: &str = include_str!("../../../../scenarios/oom-killed.yaml");
+    const CRASH_LOOP: &str = include_str!("../../../../scenarios/releases/crash-loop.yaml");
+    const OOM_KILLED: &str = include_str!("../../../../scenarios/resources/oom-killed.yaml");
 
     fn file<'a>(path: &'a str, text: &'a str) -> DirEntry<'a> {
         DirEntry::File(File::new(path, text.as_bytes()))
