@@ -290,6 +290,7 @@ mod tests {
             server(vec![reply(503, 0); 4]).await,
         );
         let outcomes = tokio::join!(first_answer(&late), first_answer(&never));
-        assert_eq!(outcomes, (Ok(()), Err("status 503 Service Unavailable".to_owned())));
+        outcomes.0.unwrap();
+        assert_eq!(outcomes.1.unwrap_err().to_string(), "status 503 Service Unavailable");
     }
 }

@@ -388,7 +388,7 @@ mod tests {
             (json!({"percent": 75}), "over the cap of 50%"),
         ] {
             let refusal = choose(&spec(fields), &snapshot, Cap(50), &[]).unwrap_err();
-            assert!(refusal.contains(words), "{refusal}");
+            assert!(refusal.0.contains(words), "{refusal}");
         }
     }
 
@@ -411,7 +411,7 @@ mod tests {
         );
         for fatal in [FaultType::PodKill, FaultType::OomKill, FaultType::CrashLoop] {
             assert_eq!(hit(fatal, all.clone()).unwrap(), ["web-0"]);
-            assert!(hit(fatal, named.clone()).unwrap_err().contains("has no controller"));
+            assert!(hit(fatal, named.clone()).unwrap_err().0.contains("has no controller"));
         }
         assert_eq!(hit(FaultType::CpuStress, all).unwrap(), ["bare-0", "web-0"]);
     }
@@ -425,6 +425,7 @@ mod tests {
         assert!(
             choose(&one, &snapshot, Cap(50), &others)
                 .unwrap_err()
+                .0
                 .contains("other faults")
         );
     }
@@ -480,7 +481,7 @@ mod tests {
             "initContainers": [{"name": "setup"}, {"name": "proxy", "restartPolicy": "Always"}]}));
         let pick = |asked| container(asked, &ObjectMeta::default(), Some(&spec));
         assert_eq!([pick(None).unwrap(), pick(Some("proxy")).unwrap()], ["app", "proxy"]);
-        assert!(pick(Some("setup")).unwrap_err().contains("there are: app, proxy"));
+        assert!(pick(Some("setup")).unwrap_err().0.contains("there are: app, proxy"));
     }
 
     #[test]
@@ -512,6 +513,7 @@ mod tests {
         assert!(
             pick(Some("mian"), &found)
                 .unwrap_err()
+                .0
                 .contains("there are: proxy, main")
         );
     }

@@ -155,8 +155,8 @@ mod tests {
     #[test]
     fn the_fault_is_refused_without_an_address_or_the_kubelets_port() {
         let refusal = |port, addresses| ControlTraffic::of(&node(port), &[slice(addresses)], Vec::new()).unwrap_err();
-        assert!(refusal(10250, &[]).contains("addresses are unknown"));
-        assert!(refusal(0, &["10.0.0.1"]).contains("kubelet's port"));
+        assert!(refusal(10250, &[]).0.contains("addresses are unknown"));
+        assert!(refusal(0, &["10.0.0.1"]).0.contains("kubelet's port"));
     }
 
     #[test]
