@@ -44,6 +44,7 @@ impl FromRequestParts<Arc<Service>> for Caller {
             .map(|(_, token)| token.trim());
         let missing = || Error::Unauthenticated("send a Kubernetes token as `Authorization: Bearer TOKEN`".to_owned());
         let caller = service
+            .access
             .authenticate(token.filter(|token| !token.is_empty()).ok_or_else(missing)?)
             .await?;
         let loan = parts

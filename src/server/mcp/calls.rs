@@ -43,12 +43,12 @@ impl Handler {
         }
         arguments.retain(|name, _| name != "episode" && name != "namespace");
         Ok(match &*tool.name {
-            "list_scenarios" => data(service.scenarios(caller).await?),
+            "list_scenarios" => data(service.episodes.scenarios(caller).await?),
             "reset" => {
                 let mut options = Value::Object(arguments);
                 let key = take_key(&mut options)?;
                 let resend = Resend::by_key_or_options(key.as_deref());
-                let started = service.reset_session(caller, &options, resend, None).await?;
+                let started = service.episodes.reset_session(caller, &options, resend, None).await?;
                 let seen = text::render(&started.observation);
                 told(
                     format!("Episode: {}\n{seen}", started.id),
@@ -59,17 +59,18 @@ impl Handler {
             "observe" => self.observe(&place).await?,
             "get_episode" => {
                 let Session { id, player, .. } = self.session(&place).await?;
-                data(service.view(&player, &id).await?)
+                data(service.episodes.view(&player, &id).await?)
             }
             "end_episode" => {
                 let Session { id, player, .. } = self.session(&place).await?;
-                data(service.end(&player, &id).await?)
+                data(service.episodes.end(&player, &id).await?)
             }
-            "health" => data(service.live_health(caller, place.namespace()?).await?),
-            "diagnose" => data(service.live_diagnosis(caller, place.namespace()?).await?),
-            "list_faults" => data(service.faults(caller, Some(place.namespace()?)).await?),
+            "health" => data(service.live.live_health(caller, place.namespace()?).await?),
+            "diagnose" => data(service.live.live_diagnosis(caller, place.namespace()?).await?),
+            "list_faults" => data(service.live.faults(caller, Some(place.namespace()?)).await?),
             "inject_fault" => data(
                 service
+                    .live
                     .create_fault(caller, place.namespace()?, &Value::Object(arguments))
                     .await?,
             ),
@@ -78,25 +79,28 @@ impl Handler {
                     .name
                     .as_deref()
                     .ok_or_else(|| Invalid::new("name", "this field is required"))?;
-                data(service.abort_fault(caller, place.namespace()?, name).await?)
+                data(service.live.abort_fault(caller, place.namespace()?, name).await?)
             }
             action_type => self.act(action_type, &place, arguments).await?,
         })
     }
 
     async fn session(&self, place: &Place) -> Result<Session, Error> {
-        self.service.session_by_id(&self.caller, place.episode.as_deref()).await
+        self.service
+            .episodes
+            .session_by_id(&self.caller, place.episode.as_deref())
+            .await
     }
 
     async fn observe(&self, place: &Place) -> Result<CallToolResult, Error> {
         let (observation, withheld) = match &place.namespace {
             Some(namespace) => {
-                let seen = self.service.live_observation(&self.caller, namespace).await?;
+                let seen = self.service.live.live_observation(&self.caller, namespace).await?;
                 (seen.observation, seen.withheld)
             }
             None => {
                 let Session { id, player, .. } = self.session(place).await?;
-                (self.service.observation(&player, &id).await?, Vec::new())
+                (self.service.episodes.observation(&player, &id).await?, Vec::new())
             }
         };
         if place.format == Some(Form::Json) {
@@ -117,7 +121,7 @@ impl Handler {
         action.insert("action_type".to_owned(), action_type.into());
         if let Some(namespace) = &place.namespace {
             let body = json!({"action": action, "dry_run": dry_run});
-            let outcome = self.service.live_action(&self.caller, namespace, &body).await?;
+            let outcome = self.service.live.live_action(&self.caller, namespace, &body).await?;
             let mut said = outcome
                 .info
                 .error
@@ -136,6 +140,7 @@ impl Handler {
         let Session { id, player, .. } = self.session(place).await?;
         let stepped = self
             .service
+            .episodes
             .clone()
             .step(player, id, Ok(json!({"action": action})))
             .await?;

@@ -109,12 +109,15 @@ async fn reset(
     body: Body<OpenEnvReset>,
 ) -> Result<WithCookie<Json<StepResponse>>, Problem> {
     let Reset { options, alias, key } = body.json.and_then(Reset::parse).map_err(Error::from)?;
-    if let Some(id) = service.own_episode(&caller) {
+    if let Some(id) = service.episodes.own_episode(&caller) {
         return Ok(WithCookie(None, Json(join(&service, &caller, id).await?)));
     }
     let (client, key) = (Client::new(alias, cookie.0), key.or(header.0));
     let resend = Resend::by_key_or_options(key.as_deref());
-    let started = service.reset_session(&caller, &options, resend, Some(&client)).await?;
+    let started = service
+        .episodes
+        .reset_session(&caller, &options, resend, Some(&client))
+        .await?;
     Ok(WithCookie(
         (client == Client::Anonymous).then(|| started.id.clone()),
         Json(StepResponse::started(started)),
@@ -123,7 +126,7 @@ async fn reset(
 
 /// An episode's token can start no other, so its reset joins its own. An OpenEnv agent so runs under `eval` as it is.
 async fn join(service: &Service, caller: &Caller, id: String) -> Result<StepResponse, Error> {
-    let observation = service.observation(caller, &id).await?;
+    let observation = service.episodes.observation(caller, &id).await?;
     Ok(StepResponse::first(id, None, observation))
 }
 
@@ -135,11 +138,14 @@ async fn step(
 ) -> Reply<StepResponse> {
     let alias = json.as_mut().map_or(Ok(None), envelope).map_err(Error::from)?;
     let session = service
+        .episodes
         .session_of_client(&caller, &Client::new(alias, cookie.0))
         .await?
         .ok_or_else(no_episode)?;
     reply(
         service
+            .episodes
+            .clone()
             .step(session.player, session.id.clone(), json)
             .await
             .map(|stepped| StepResponse::stepped(session.id, stepped)),
@@ -167,9 +173,10 @@ async fn state(
     Query(named): Query<Named>,
 ) -> Reply<EpisodeState> {
     let client = Client::new(named.episode_id, cookie.0);
-    match service.session_of_client(&caller, &client).await? {
+    match service.episodes.session_of_client(&caller, &client).await? {
         Some(session) => reply(
             service
+                .episodes
                 .view(&session.player, &session.id)
                 .await
                 .map(|view| EpisodeState::of(view, session.alias)),

@@ -148,8 +148,8 @@ impl Connection {
 
     async fn reset(&mut self, data: Value) -> Result<StepResponse, Error> {
         let Reset { options, alias, key } = Reset::parse(data)?;
-        let caller = self.service.authenticate_again(&self.caller).await?;
-        if let Some(id) = self.service.own_episode(&caller) {
+        let caller = self.service.episodes.authenticate_again(&self.caller).await?;
+        if let Some(id) = self.service.episodes.own_episode(&caller) {
             self.episode = Some(Held {
                 id: id.clone(),
                 token: None,
@@ -164,6 +164,7 @@ impl Connection {
         }
         let started = self
             .service
+            .episodes
             .reset(&caller, &options, Resend::by_key_or_options(key.as_deref()))
             .await?;
         self.episode = Some(Held {
@@ -179,6 +180,7 @@ impl Connection {
         let Session { id, player, .. } = self.session().await?;
         let stepped = self
             .service
+            .episodes
             .clone()
             .step(player, id.clone(), Ok(json!({"action": action})))
             .await?;
@@ -190,14 +192,14 @@ impl Connection {
             return Ok(EpisodeState::default());
         }
         let Session { id, player, alias } = self.session().await?;
-        Ok(EpisodeState::of(self.service.view(&player, &id).await?, alias))
+        Ok(EpisodeState::of(self.service.episodes.view(&player, &id).await?, alias))
     }
 
     async fn session(&self) -> Result<Session, Error> {
         let Held { id, token, alias, .. } = self.episode.as_ref().ok_or_else(no_episode)?;
         let player = match token {
-            Some(token) => self.service.authenticate(token).await?,
-            None => self.service.authenticate_again(&self.caller).await?,
+            Some(token) => self.service.access.authenticate(token).await?,
+            None => self.service.episodes.authenticate_again(&self.caller).await?,
         };
         Ok(Session {
             id: id.clone(),
@@ -210,7 +212,7 @@ impl Connection {
         if self.episode.as_ref().is_some_and(|held| held.token.is_some()) {
             let ending = async {
                 let Session { id, player, .. } = self.session().await?;
-                self.service.end(&player, &id).await
+                self.service.episodes.end(&player, &id).await
             };
             // Any other refusal means that the episode has been pruned, and its account with it.
             if let Err(error @ Error::Unavailable(_)) = ending.await {

@@ -109,7 +109,7 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
 }
 
 async fn scenarios(State(service): Shared, caller: Caller) -> Reply<ScenarioList> {
-    reply(service.scenarios(&caller).await)
+    reply(service.episodes.scenarios(&caller).await)
 }
 
 async fn causes(_: Caller) -> Reply<CauseList> {
@@ -125,6 +125,7 @@ async fn reset(
     let resend = key.0.as_deref().map_or(Resend::Never, Resend::ByKey);
     reply(
         service
+            .episodes
             .reset(&caller, &body.json.map_err(service::Error::from)?, resend)
             .await,
     )
@@ -133,21 +134,22 @@ async fn reset(
 async fn prepare(State(service): Shared, caller: Caller, body: Body<ResetOptions>) -> Reply<Prepared> {
     reply(
         service
+            .episodes
             .prepare(&caller, &body.json.map_err(service::Error::from)?)
             .await,
     )
 }
 
 async fn objects(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Objects> {
-    reply(service.objects(&caller, &id).await)
+    reply(service.episodes.objects(&caller, &id).await)
 }
 
 async fn view(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<EpisodeView> {
-    reply(service.view(&caller, &id).await)
+    reply(service.episodes.view(&caller, &id).await)
 }
 
 async fn end(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<EpisodeView> {
-    reply(service.end(&caller, &id).await)
+    reply(service.episodes.end(&caller, &id).await)
 }
 
 fn about_observing(operation: TransformOperation<'_>) -> TransformOperation<'_> {
@@ -166,7 +168,7 @@ async fn observation(
     Id { id }: Id,
     Query(query): Query<Formatted>,
 ) -> Result<Response, Problem> {
-    let seen = service.observation(&caller, &id).await?;
+    let seen = service.episodes.observation(&caller, &id).await?;
     Ok(if query.format == Some(Form::Text) {
         text::render(&seen).into_response()
     } else {
@@ -175,7 +177,7 @@ async fn observation(
 }
 
 async fn kubeconfig(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Kubeconfig> {
-    reply(service.kubeconfig(&caller, &id).await.map(Kubeconfig))
+    reply(service.episodes.kubeconfig(&caller, &id).await.map(Kubeconfig))
 }
 
 async fn step(
@@ -185,9 +187,15 @@ async fn step(
     key: IdempotencyKey,
     body: Body<StepRequest>,
 ) -> Reply<Stepped> {
-    reply(service.step_once(caller, id, body.json, key.0.as_deref()).await)
+    reply(
+        service
+            .episodes
+            .clone()
+            .step_once(caller, id, body.json, key.0.as_deref())
+            .await,
+    )
 }
 
 async fn answer(State(service): Shared, caller: Caller, Id { id }: Id) -> Reply<Answer> {
-    reply(service.answer(&caller, &id).await)
+    reply(service.episodes.answer(&caller, &id).await)
 }

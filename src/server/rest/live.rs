@@ -113,15 +113,15 @@ impl<T: JsonSchema> OperationInput for At<T> {
 }
 
 async fn observation(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<LiveObservation> {
-    reply(service.live_observation(&caller, &at.ns).await)
+    reply(service.live.live_observation(&caller, &at.ns).await)
 }
 
 async fn health(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<NamespaceHealth> {
-    reply(service.live_health(&caller, &at.ns).await)
+    reply(service.live.live_health(&caller, &at.ns).await)
 }
 
 async fn diagnosis(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<Findings> {
-    reply(service.live_diagnosis(&caller, &at.ns).await)
+    reply(service.live.live_diagnosis(&caller, &at.ns).await)
 }
 
 async fn act(
@@ -132,6 +132,7 @@ async fn act(
 ) -> Reply<ActionOutcome> {
     reply(
         service
+            .live
             .live_action(&caller, &at.ns, &body.json.map_err(service::Error::from)?)
             .await,
     )
@@ -145,31 +146,32 @@ async fn create(
 ) -> Reply<FaultView> {
     reply(
         service
+            .live
             .create_fault(&caller, &at.ns, &body.json.map_err(service::Error::from)?)
             .await,
     )
 }
 
 async fn list(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<FaultList> {
-    reply(service.faults(&caller, Some(&at.ns)).await)
+    reply(service.live.faults(&caller, Some(&at.ns)).await)
 }
 
 async fn list_all(State(service): Shared, caller: Caller) -> Reply<FaultList> {
-    reply(service.faults(&caller, None).await)
+    reply(service.live.faults(&caller, None).await)
 }
 
 async fn get(State(service): Shared, caller: Caller, At(at): At<OneFault>) -> Reply<FaultView> {
-    reply(service.fault(&caller, &at.ns, &at.name).await)
+    reply(service.live.fault(&caller, &at.ns, &at.name).await)
 }
 
 async fn abort(State(service): Shared, caller: Caller, At(at): At<OneFault>) -> Reply<FaultView> {
-    reply(service.abort_fault(&caller, &at.ns, &at.name).await)
+    reply(service.live.abort_fault(&caller, &at.ns, &at.name).await)
 }
 
 async fn delete(State(service): Shared, caller: Caller, At(at): At<OneFault>) -> Reply<FaultList> {
-    reply(service.delete_faults(&caller, &at.ns, Some(&at.name)).await)
+    reply(service.live.delete_faults(&caller, &at.ns, Some(&at.name)).await)
 }
 
 async fn delete_all(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<FaultList> {
-    reply(service.delete_faults(&caller, &at.ns, None).await)
+    reply(service.live.delete_faults(&caller, &at.ns, None).await)
 }

@@ -63,7 +63,10 @@ pub async fn metrics(
     Extension(replicas): Extension<Arc<Replicas>>,
     caller: Caller,
 ) -> Result<impl IntoResponse, Problem> {
-    let page = service.metrics_page(&caller, replicas.leader() == Leader::Here).await?;
+    let page = service
+        .live
+        .metrics_page(&caller, replicas.leader() == Leader::Here)
+        .await?;
     Ok(([(CONTENT_TYPE, telemetry::MEDIA_TYPE)], page))
 }
 

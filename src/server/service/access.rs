@@ -1,6 +1,6 @@
 //! Who a token belongs to, and what they may do. Kubernetes answers both, and its answers are kept briefly.
 
-use std::{collections::HashMap, hash::Hash, time::Duration};
+use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
@@ -11,8 +11,11 @@ use parking_lot::Mutex;
 use ring::digest;
 use tokio::time::Instant;
 
-use super::{Error, Loan, Service};
-use crate::{cluster::KubeContext, episodes::crd::Episode};
+use super::{Error, Loan};
+use crate::{
+    cluster::{Cluster, KubeContext},
+    episodes::crd::Episode,
+};
 
 const KEPT_FOR: Duration = Duration::from_secs(5);
 const METRICS_PATH: &str = "/metrics";
@@ -130,7 +133,20 @@ pub struct Reviews {
     rights: TtlCache<(Vec<u8>, String), bool>,
 }
 
-impl Service {
+/// Asks Kubernetes who a token belongs to and what they may do, and adds the limits of a lent token.
+pub struct Authorizer {
+    pub(super) cluster: Arc<Cluster>,
+    reviews: Reviews,
+}
+
+impl Authorizer {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self {
+            cluster,
+            reviews: Reviews::default(),
+        }
+    }
+
     pub async fn authenticate(&self, token: &str) -> Result<Caller, Error> {
         let digest = digest::digest(&digest::SHA256, token.as_bytes()).as_ref().to_vec();
         let review = async {
@@ -142,7 +158,7 @@ impl Service {
                 spec,
                 ..TokenReview::default()
             };
-            let api = Api::<TokenReview>::all(self.cluster().client.clone());
+            let api = Api::<TokenReview>::all(self.cluster.client.clone());
             let status = api
                 .create(&PostParams::default(), &review)
                 .await
@@ -203,7 +219,7 @@ impl Service {
                 groups,
                 extra,
             } = caller.user.clone();
-            let asked = right.attributes(&self.cluster().settings.namespace);
+            let asked = right.attributes(&self.cluster.settings.namespace);
             let (resource_attributes, non_resource_attributes) = match right {
                 Right::Metrics => (
                     None,
@@ -226,7 +242,7 @@ impl Service {
                 spec,
                 ..SubjectAccessReview::default()
             };
-            let api = Api::<SubjectAccessReview>::all(self.cluster().client.clone());
+            let api = Api::<SubjectAccessReview>::all(self.cluster.client.clone());
             let status = api
                 .create(&PostParams::default(), &review)
                 .await
@@ -242,7 +258,7 @@ impl Service {
 
     pub(super) fn is_its_agent(&self, caller: &Caller, episode: &Episode) -> bool {
         episode.account().is_some_and(|name| {
-            caller.name() == format!("system:serviceaccount:{}:{name}", self.cluster().settings.namespace)
+            caller.name() == format!("system:serviceaccount:{}:{name}", self.cluster.settings.namespace)
         })
     }
 }

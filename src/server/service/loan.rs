@@ -5,7 +5,10 @@
 
 use std::fmt;
 
-use super::{Error, Service, access::Right};
+use super::{
+    Error,
+    access::{Authorizer, Right},
+};
 use crate::{
     episodes::{crd::Episode, types::Phase},
     objects::labels,
@@ -113,25 +116,27 @@ fn is_about_episodes(right: Right<'_>) -> bool {
     }
 }
 
-impl Service {
+impl Authorizer {
     pub(super) async fn loan_refusal(&self, loan: &Loan, right: Right<'_>) -> Result<Option<String>, Error> {
         if is_about_episodes(right) {
             return Ok(None);
         }
-        self.await_fresh().await?;
+        super::await_fresh(&self.cluster).await?;
         let name = right.namespace();
-        let unfinished: Vec<_> = self
-            .all_episodes()
-            .filter(|episode| episode.phase() != Phase::Finished)
-            .collect();
+        let mut unfinished = self
+            .cluster
+            .caches
+            .of::<Episode>()
+            .list(&self.cluster.settings.namespace);
+        unfinished.retain(|episode| episode.phase() != Phase::Finished);
         let plays_there = |episode: &Episode| {
             episode
                 .status
                 .as_ref()
                 .is_some_and(|status| status.namespace.as_deref() == Some(name))
         };
-        let scope = match self.cluster().caches.namespaces.get("", name) {
-            _ if name == self.cluster().settings.namespace => Scope::System,
+        let scope = match self.cluster.caches.namespaces.get("", name) {
+            _ if name == self.cluster.settings.namespace => Scope::System,
             _ if unfinished.iter().any(|episode| plays_there(episode)) => Scope::Episode,
             Some(found) if labels::is_true(&found.metadata, labels::ENABLED) => Scope::Enabled,
             Some(_) => Scope::NotEnabled,

@@ -1,58 +1,23 @@
 //! What the API can do, and who may. Transports add nothing to these rules.
 
 mod access;
-mod clients;
-mod unclaimed;
-mod kubeconfig;
+mod episodes;
 pub mod live;
 mod loan;
 pub mod overview;
-mod idempotency;
-mod replay;
-mod reset;
-pub mod sessions;
-mod secrets;
-mod step;
 
 use std::{sync::Arc, time::Duration};
 
 pub use access::Caller;
-pub use clients::Client;
-pub use idempotency::MAX_KEY_BYTES;
-use kube::{
-    ResourceExt,
-    api::{Patch, PatchParams},
-};
+pub use episodes::{Client, MAX_KEY_BYTES, Resend, sessions};
 pub use loan::Loan;
-use parking_lot::Mutex;
-pub use reset::Resend;
-use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use self::{
-    access::{Reviews, Right},
-    idempotency::Replies,
-    unclaimed::Unanswered,
-};
+use self::{access::Authorizer, episodes::EpisodeService, live::LiveService};
 use crate::{
-    cluster::{self, Cluster, KubeContext, caches::Stale},
-    diagnosis::evidence,
-    episodes::{
-        EpisodeRef, Episodes,
-        crd::Episode,
-        lifecycle::{
-            admit,
-            cleanup::{self, Ending},
-        },
-        types::{EpisodeView, Phase},
-    },
-    objects::snapshot::{Objects, Shared},
-    observation::types::Observation,
-    scenarios::{
-        crd::{Scenario, VALID},
-        types::{ScenarioList, ScenarioSummary},
-    },
-    util::input::{self, Invalid},
+    cluster::{self, Cluster, caches::Stale},
+    episodes::Episodes,
+    util::input::Invalid,
 };
 
 /// Clients commonly give up after a minute. Reset and step answer within 50 s, and this leaves time to do so.
@@ -90,139 +55,27 @@ impl From<Stale> for Error {
 }
 
 pub struct Service {
-    episodes: Arc<Episodes>,
-    reviews: Reviews,
-    replies: Replies,
-    unanswered: Arc<Mutex<Unanswered>>,
+    pub access: Arc<Authorizer>,
+    pub episodes: Arc<EpisodeService>,
+    pub live: LiveService,
+    cluster: Arc<Cluster>,
 }
 
 impl Service {
     pub fn new(episodes: Arc<Episodes>) -> Self {
+        let cluster = episodes.cluster.clone();
+        let access = Arc::new(Authorizer::new(cluster.clone()));
         Self {
-            episodes,
-            reviews: Reviews::default(),
-            replies: Replies::default(),
-            unanswered: Arc::default(),
+            episodes: Arc::new(EpisodeService::new(episodes, access.clone())),
+            live: LiveService::new(cluster.clone(), access.clone()),
+            access,
+            cluster,
         }
-    }
-
-    fn cluster(&self) -> &Cluster {
-        &self.episodes.cluster
     }
 
     pub fn check_ready(&self) -> Result<(), Error> {
-        Ok(self.cluster().caches.check_fresh()?)
+        Ok(self.cluster.caches.check_fresh()?)
     }
-
-    /// A watch that has only just broken is usually back within a moment.
-    async fn await_fresh(&self) -> Result<(), Error> {
-        cluster::until(cluster::after(3), || self.check_ready()).await
-    }
-
-    pub async fn scenarios(&self, caller: &Caller) -> Result<ScenarioList, Error> {
-        if !self.may(caller, Right::StartEpisodes).await? {
-            self.require(caller, Right::ListScenarios).await?;
-        }
-        self.await_fresh().await?;
-        let summary = |scenario: &Shared<Scenario>| ScenarioSummary {
-            unavailable: self.unavailable(scenario),
-            ..scenario.summary()
-        };
-        Ok(ScenarioList {
-            items: self
-                .cluster()
-                .caches
-                .of::<Scenario>()
-                .list("")
-                .iter()
-                .map(summary)
-                .collect(),
-        })
-    }
-
-    fn unavailable(&self, scenario: &Scenario) -> Option<String> {
-        let status = scenario
-            .status
-            .as_ref()
-            .filter(|status| status.observed_generation == scenario.metadata.generation);
-        let invalid = status
-            .filter(|status| !status.conditions.holds(VALID))
-            .and_then(|status| status.conditions.get(VALID));
-        invalid
-            .map(|condition| condition.message.clone())
-            .or_else(|| admit::unsupported(self.cluster(), scenario))
-    }
-
-    /// The episode, if the caller holds its token or has the right to any episode.
-    async fn episode(&self, caller: &Caller, id: &str) -> Result<Shared<Episode>, Error> {
-        self.await_fresh().await?;
-        let found = self
-            .cluster()
-            .caches
-            .of::<Episode>()
-            .get(&self.cluster().settings.namespace, id);
-        let episode = found.ok_or_else(|| not_found(id))?;
-        if !self.is_its_agent(caller, &episode) && !self.may(caller, Right::Play(id)).await? {
-            return Err(Error::Forbidden(format!(
-                "this token is not episode {id}'s: send the one that its reset returned"
-            )));
-        }
-        Ok(episode)
-    }
-
-    pub async fn view(&self, caller: &Caller, id: &str) -> Result<EpisodeView, Error> {
-        Ok(view(&self.episode(caller, id).await?.object))
-    }
-
-    pub async fn observation(&self, caller: &Caller, id: &str) -> Result<Observation, Error> {
-        let episode = self.episode(caller, id).await?;
-        let episode_ref = running(&episode)?;
-        if self.is_its_agent(caller, &episode) {
-            self.require(caller, Right::ReadPods(episode_ref.namespace)).await?;
-        }
-        Ok(shown(self.episodes.observe(episode_ref)?, &episode))
-    }
-
-    /// What kubectl would show with the episode's token. It costs no step, as kubectl does not.
-    pub async fn objects(&self, caller: &Caller, id: &str) -> Result<Objects, Error> {
-        let episode = self.episode(caller, id).await?;
-        let episode_ref = running(&episode)?;
-        let client = self.agent_client(caller, episode_ref).await?;
-        in_time(Instant::now(), async {
-            Ok(evidence::objects(&client, episode_ref.namespace)
-                .await
-                .doing("reading the namespace")?)
-        })
-        .await
-    }
-
-    /// Ends the episode if it has not ended. Its controller then cleans up.
-    pub async fn end(&self, caller: &Caller, id: &str) -> Result<EpisodeView, Error> {
-        self.episode(caller, id).await?;
-        let _lock = self.episodes.lock(id).await;
-        Ok(view(
-            &cleanup::end(&self.episodes, &read_live(&self.episodes, id).await?, Ending::Abandoned).await?,
-        ))
-    }
-
-    /// A null removes an annotation. Returns once the cache shows the write.
-    async fn annotate(&self, id: &str, annotations: Value) -> Result<(), Error> {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-        let written = self.episodes.api().patch(id, &PatchParams::default(), &patch).await;
-        self.episodes
-            .await_cache(&written.doing("annotating the episode")?)
-            .await;
-        Ok(())
-    }
-}
-
-async fn read_live(episodes: &Episodes, id: &str) -> Result<Episode, Error> {
-    episodes
-        .api()
-        .get_opt(id)
-        .await
-        .doing("reading the episode")?
-        .ok_or_else(|| not_found(id))
 }
 
 /// For work whose own waits end sooner, in case the API server takes a request and never answers.
@@ -233,39 +86,7 @@ async fn in_time<T>(arrived: Instant, work: impl Future<Output = Result<T, Error
         .unwrap_or_else(late)
 }
 
-fn not_found(id: &str) -> Error {
-    Error::NotFound(format!("no episode {:?}", input::clip(id, 80)))
-}
-
-fn running(episode: &Episode) -> Result<EpisodeRef<'_>, Error> {
-    let id = episode.name_any();
-    match episode.status.as_ref().and_then(|status| status.result.as_ref()) {
-        Some(result) => Err(Error::Conflict(format!(
-            "episode {id} has ended ({}: {}); its result is at GET /v1/episodes/{id}",
-            result.outcome.as_str(),
-            result.reason
-        ))),
-        None if episode.phase() == Phase::Running => Ok(EpisodeRef::of(episode)?),
-        None => Err(Error::Conflict(format!("episode {id} has not started yet"))),
-    }
-}
-
-fn shown(mut observation: Observation, episode: &Episode) -> Observation {
-    for pod in &mut observation.pods {
-        pod.status = episode.spec.status_set.show(pod.status);
-    }
-    observation
-}
-
-fn view(episode: &Episode) -> EpisodeView {
-    let status = episode.status.clone().unwrap_or_default();
-    EpisodeView {
-        id: episode.name_any(),
-        namespace: status.namespace,
-        phase: status.phase,
-        max_steps: status.rules.map(|rules| rules.max_steps),
-        deadline: status.deadline,
-        steps: status.steps,
-        result: status.result,
-    }
+/// A watch that has only just broken is usually back within a moment.
+async fn await_fresh(cluster: &Cluster) -> Result<(), Error> {
+    Ok(cluster::until(cluster::after(3), || cluster.caches.check_fresh()).await?)
 }

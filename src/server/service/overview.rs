@@ -4,7 +4,11 @@ use std::cmp::Reverse;
 
 use kube::ResourceExt;
 
-use super::{Caller, Error, Service, access::Right, running, secrets};
+use super::{
+    Caller, Error, Service,
+    access::Right,
+    episodes::{running, secrets},
+};
 use crate::{
     episodes::types::Phase,
     objects::labels,
@@ -18,8 +22,8 @@ const MAX_NAMESPACES: usize = 20;
 
 impl Service {
     pub async fn overview(&self, caller: &Caller) -> Result<Overview, Error> {
-        self.await_fresh().await?;
-        let cluster = self.cluster();
+        super::await_fresh(&self.cluster).await?;
+        let cluster = &self.cluster;
         let list = |group, resource, namespace| Right::On {
             verb: "list",
             group,
@@ -27,23 +31,24 @@ impl Service {
             namespace,
         };
         let mut overview = Overview::default();
-        if self.may(caller, list("", "nodes", "")).await? {
+        if self.access.may(caller, list("", "nodes", "")).await? {
             let (snapshot, usage) = (cluster.caches.snapshot("")?, cluster.usage.latest());
             overview.nodes = observation::build(&snapshot, &usage, &Default::default(), Time::now()).nodes;
         }
         // A tile tells the scenario and the seed, which the right to list Episodes tells too.
         if self
+            .access
             .may(caller, list("breakfix.dev", "episodes", &cluster.settings.namespace))
             .await?
-            && self.may(caller, Right::Play("")).await?
+            && self.access.may(caller, Right::Play("")).await?
         {
             self.add_episodes(caller, &mut overview)?;
         }
         let mut enabled = cluster.caches.namespaces.list("");
         enabled.retain(|found| labels::is_true(&found.metadata, labels::ENABLED));
         for name in enabled.iter().map(|found| found.name_any()) {
-            if overview.namespaces.len() < MAX_NAMESPACES && self.may(caller, Right::ReadPods(&name)).await? {
-                match self.live_observation(caller, &name).await {
+            if overview.namespaces.len() < MAX_NAMESPACES && self.access.may(caller, Right::ReadPods(&name)).await? {
+                match self.live.live_observation(caller, &name).await {
                     Ok(seen) => {
                         let vitals = overview.include(seen.observation);
                         overview.namespaces.push(NamespaceTile { name, vitals });
@@ -58,7 +63,7 @@ impl Service {
     }
 
     fn add_episodes(&self, caller: &Caller, overview: &mut Overview) -> Result<(), Error> {
-        let mut episodes: Vec<_> = self.all_episodes().collect();
+        let mut episodes: Vec<_> = self.episodes.all_episodes().collect();
         episodes.sort_by_key(|episode| Reverse(episode.metadata.creation_timestamp.clone()));
         let mut finished = 0;
         for episode in episodes {
@@ -68,7 +73,7 @@ impl Service {
             }
             let seen = running(&episode)
                 .ok()
-                .map(|episode_ref| self.episodes.observe(episode_ref))
+                .map(|episode_ref| self.episodes.episodes.observe(episode_ref))
                 .transpose()?;
             let status = episode.status.as_ref();
             let (scenario, seed) = secrets::told(caller.is_lent(), &episode);

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::{Caller, Error, Service};
+use super::{Caller, Error, LiveService};
 use crate::{
     cluster::KubeContext,
     diagnosis::{self, evidence, rules::DiagnosisInput, types::Findings},
@@ -11,15 +11,15 @@ use crate::{
     util::clock::Time,
 };
 
-impl Service {
+impl LiveService {
     /// Not for an episode, whose agent is graded on its own diagnosis.
     pub async fn live_diagnosis(&self, caller: &Caller, namespace: &str) -> Result<Findings, Error> {
         in_time(Instant::now(), async {
             let (snapshot, withheld) = self.visible(caller, namespace).await?;
-            if let Some(found) = self.cluster().caches.namespaces.get("", namespace) {
+            if let Some(found) = self.cluster.caches.namespaces.get("", namespace) {
                 self.check_no_episode(caller, &found)?;
             }
-            let client = self.cluster().callers.with_token(&caller.token)?;
+            let client = self.cluster.callers.with_token(&caller.token)?;
             let mut history = evidence::history(&client, namespace, &snapshot)
                 .await
                 .doing("reading the namespace")?;
@@ -27,7 +27,7 @@ impl Service {
             let (memory, ceilings) = leading_policy::of_policy(&client, namespace).await;
             let mut case = DiagnosisInput::new(&snapshot, &history, &memory, Time::now());
             case.ceilings = ceilings;
-            case.measured = evidence::measure(&case, &self.cluster().usage.latest()).await;
+            case.measured = evidence::measure(&case, &self.cluster.usage.latest()).await;
             let mut report = diagnosis::rules::diagnose(&case, namespace);
             evidence::quote_logs(&client, &snapshot, &mut report).await;
             Ok(report)

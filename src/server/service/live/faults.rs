@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::LiveService;
 use crate::{
     cluster::{self, EventNote},
     faults::{
@@ -18,7 +19,7 @@ use crate::{
         types::{FaultList, FaultView},
     },
     objects::{labels, namespaces, snapshot::Shared},
-    server::service::{Caller, Error, Service, access::Right},
+    server::service::{Caller, Error, access::Right},
     util::{
         clock::Time,
         error,
@@ -101,21 +102,21 @@ fn guards_refusal(why: String) -> Error {
     }
 }
 
-impl Service {
+impl LiveService {
     fn faults_as(&self, caller: &Caller, namespace: &str) -> Result<Api<Fault>, Error> {
         Ok(Api::namespaced(
-            self.cluster().callers.with_token(&caller.token)?,
+            self.cluster.callers.with_token(&caller.token)?,
             namespace,
         ))
     }
 
     fn fault_view(&self, fault: &Fault) -> FaultView {
-        fault.view(&self.cluster().settings.namespace)
+        fault.view(&self.cluster.settings.namespace)
     }
 
     /// An episode's faults are its secret, and end with it.
     fn live_faults(&self, namespace: Option<&str>) -> Vec<Shared<Fault>> {
-        let (store, system_namespace) = (self.cluster().caches.of::<Fault>(), &self.cluster().settings.namespace);
+        let (store, system_namespace) = (self.cluster.caches.of::<Fault>(), &self.cluster.settings.namespace);
         let mut found = namespace.map_or_else(|| store.all(), |namespace| store.list(namespace));
         found.retain(|fault| fault.episode(system_namespace).is_none());
         found
@@ -158,7 +159,7 @@ impl Service {
         let created = api.create(&PostParams::default(), &fault).await.map_err(refusal)?;
         self.note_change(caller, &created, "Requested").await;
         let admitted = || {
-            let seen = self.cluster().caches.of::<Fault>().get(namespace, &created.name_any());
+            let seen = self.cluster.caches.of::<Fault>().get(namespace, &created.name_any());
             seen.filter(|seen| seen.uid() == created.uid() && seen.phase() != FaultPhase::Pending)
                 .ok_or(())
         };
@@ -178,7 +179,7 @@ impl Service {
 
     /// The fault with the targets that it would have now.
     async fn preview(&self, mut fault: Fault) -> Result<Fault, Error> {
-        let cluster = self.cluster();
+        let cluster = &self.cluster;
         let namespace = reach::target_namespace(&fault, &cluster.settings.namespace)
             .map_err(|refusal| Error::Forbidden(refusal.0))?;
         let namespace = namespace.as_deref().unwrap_or_default();
@@ -212,9 +213,10 @@ impl Service {
         match namespace {
             Some(namespace) => drop(self.live_namespace(caller, namespace, to("list", namespace)).await?),
             None => self
+                .access
                 .require(caller, to("list", ""))
                 .await
-                .and(self.await_fresh().await)?,
+                .and(super::await_fresh(&self.cluster).await)?,
         }
         Ok(FaultList {
             items: self
@@ -283,6 +285,6 @@ impl Service {
 
     async fn note_change(&self, caller: &Caller, fault: &Fault, reason: &'static str) {
         let words = format!("{} on {}, by {}", fault.spec.r#type, fault.spec.target, caller.name());
-        self.cluster().announce(fault, EventNote::Normal(reason, words)).await;
+        self.cluster.announce(fault, EventNote::Normal(reason, words)).await;
     }
 }

@@ -3,7 +3,7 @@
 mod diagnosis;
 mod faults;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 pub use faults::FaultRequest;
 use k8s_openapi::api::core::v1::{Namespace, ObjectReference};
@@ -11,14 +11,18 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Caller, Error, Service, access::Right};
+use super::{
+    Caller, Error,
+    access::{Authorizer, Right},
+    await_fresh,
+};
 use crate::{
     actions::{
         self, Actor,
         types::{Action, Effect, Move, Scope},
     },
     cluster::{
-        self, EventNote,
+        self, Cluster, EventNote,
         caches::Write,
         telemetry::{self, Census},
     },
@@ -73,15 +77,22 @@ struct ActionBody {
     dry_run: bool,
 }
 
-impl Service {
+pub struct LiveService {
+    cluster: Arc<Cluster>,
+    access: Arc<Authorizer>,
+}
+
+impl LiveService {
+    pub fn new(cluster: Arc<Cluster>, access: Arc<Authorizer>) -> Self {
+        Self { cluster, access }
+    }
+
     /// Also waits for the ConfigMaps and Events of a namespace that was not in use. Not every caller needs them.
     async fn live_namespace(&self, caller: &Caller, name: &str, right: Right<'_>) -> Result<Shared<Namespace>, Error> {
         let found = self.find_namespace(caller, name, right).await?;
-        cluster::until(Instant::now() + FIRST_LIST_LIMIT, || {
-            self.cluster().caches.snapshot(name)
-        })
-        .await
-        .ok();
+        cluster::until(Instant::now() + FIRST_LIST_LIMIT, || self.cluster.caches.snapshot(name))
+            .await
+            .ok();
         Ok(found)
     }
 
@@ -91,9 +102,9 @@ impl Service {
         if !labels::is_object_name(name) {
             return Err(missing());
         }
-        self.require(caller, right).await?;
-        self.await_fresh().await?;
-        self.cluster().caches.namespaces.get("", name).ok_or_else(missing)
+        self.access.require(caller, right).await?;
+        await_fresh(&self.cluster).await?;
+        self.cluster.caches.namespaces.get("", name).ok_or_else(missing)
     }
 
     /// What the caller may see of the namespace, and the resources that were left out.
@@ -102,7 +113,7 @@ impl Service {
             .await?;
         let reviews = PARTS.map(|(group, resource, _)| {
             let namespace = if resource == "nodes" { "" } else { namespace };
-            self.may(
+            self.access.may(
                 caller,
                 Right::On {
                     verb: "list",
@@ -113,7 +124,7 @@ impl Service {
             )
         });
         let allowed = futures::future::try_join_all(reviews).await?;
-        let (mut snapshot, mut withheld) = (self.cluster().caches.snapshot(namespace)?, Vec::new());
+        let (mut snapshot, mut withheld) = (self.cluster.caches.snapshot(namespace)?, Vec::new());
         for ((_, resource, leave_out), _) in PARTS.into_iter().zip(allowed).filter(|(_, allowed)| !allowed) {
             leave_out(&mut snapshot);
             withheld.push(resource.to_owned());
@@ -123,7 +134,7 @@ impl Service {
 
     pub async fn live_observation(&self, caller: &Caller, namespace: &str) -> Result<LiveObservation, Error> {
         let (snapshot, withheld) = self.visible(caller, namespace).await?;
-        let usage = self.cluster().usage.latest();
+        let usage = self.cluster.usage.latest();
         Ok(LiveObservation {
             observation: observation::build(&snapshot, &usage, &Probes::default(), Time::default()),
             withheld,
@@ -135,18 +146,19 @@ impl Service {
         self.find_namespace(caller, namespace, Right::ReadPods(namespace))
             .await?;
         for resource in ["deployments", "statefulsets"] {
-            self.require(
-                caller,
-                Right::On {
-                    verb: "list",
-                    group: "apps",
-                    resource,
-                    namespace,
-                },
-            )
-            .await?;
+            self.access
+                .require(
+                    caller,
+                    Right::On {
+                        verb: "list",
+                        group: "apps",
+                        resource,
+                        namespace,
+                    },
+                )
+                .await?;
         }
-        let snapshot = self.cluster().caches.workloads(namespace, Duration::ZERO)?;
+        let snapshot = self.cluster.caches.workloads(namespace, Duration::ZERO)?;
         let rows = report::rows(&snapshot, &report::Options::default()).into_iter();
         let workloads = rows.map(|row| WorkloadHealth {
             kind: row.kind,
@@ -169,7 +181,7 @@ impl Service {
         if action.effect() != Effect::Read {
             namespaces::may_change(&found).map_err(|refusal| Error::Forbidden(refusal.0))?;
         }
-        let (cluster, caller, namespace) = (self.episodes.cluster.clone(), caller.clone(), namespace.to_owned());
+        let (cluster, caller, namespace) = (self.cluster.clone(), caller.clone(), namespace.to_owned());
         // In a task of its own, so that a client that hangs up does not leave a change without its Event.
         let task = tokio::spawn(async move { act(&cluster, &caller, &namespace, &action, dry_run).await });
         task.await
@@ -179,12 +191,12 @@ impl Service {
     /// What is done in an episode is counted in steps.
     fn check_no_episode(&self, caller: &Caller, namespace: &Namespace) -> Result<(), Error> {
         let episodes = self
-            .cluster()
+            .cluster
             .caches
             .of::<Episode>()
-            .list(&self.cluster().settings.namespace);
+            .list(&self.cluster.settings.namespace);
         if labels::is_true(&namespace.metadata, labels::EPISODE)
-            || episodes.iter().any(|episode| self.is_its_agent(caller, episode))
+            || episodes.iter().any(|episode| self.access.is_its_agent(caller, episode))
         {
             return Err(Error::Conflict(
                 "an episode is played by its steps, at /v1/episodes/{id}/step".to_owned(),
@@ -195,8 +207,8 @@ impl Service {
 
     /// The counts of faults by type would tell an episode what it is up against, so they take a right of their own.
     pub async fn metrics_page(&self, caller: &Caller, is_leader: bool) -> Result<String, Error> {
-        self.require(caller, Right::Metrics).await?;
-        let caches = &self.cluster().caches;
+        self.access.require(caller, Right::Metrics).await?;
+        let caches = &self.cluster.caches;
         let census = Census {
             is_leader,
             caches_are_fresh: caches.check_fresh().is_ok(),

@@ -9,7 +9,9 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::Instrument;
 
-use super::{ANSWER_WITHIN, Caller, Error, Service, idempotency, in_time, read_live, replay::Earlier, running, shown};
+use super::{
+    ANSWER_WITHIN, Caller, EpisodeService, Error, idempotency, in_time, read_live, replay::Earlier, running, shown,
+};
 use crate::{
     actions::{
         self, Actor,
@@ -107,7 +109,7 @@ struct StepInput {
     arrived: Instant,
 }
 
-impl Service {
+impl EpisodeService {
     pub async fn step(
         self: Arc<Self>,
         caller: Caller,
@@ -279,7 +281,7 @@ impl Service {
     pub(super) async fn agent_client(&self, caller: &Caller, episode_ref: EpisodeRef<'_>) -> Result<Client, Error> {
         let sandbox = self.episodes.sandbox(episode_ref);
         let account = sandbox.step_account();
-        let token = if account == episode_ref.account && self.is_its_agent(caller, episode_ref.episode) {
+        let token = if account == episode_ref.account && self.access.is_its_agent(caller, episode_ref.episode) {
             caller.token.clone()
         } else {
             connection::mint_token(&self.cluster().system_api(), &account, ANSWER_WITHIN).await?

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Caller, Client, Error, Resend, Service,
+    Caller, Client, EpisodeService, Error, Resend,
     access::Right,
     clients::{ALIAS, Ambiguous, COOKIE, REPLACED},
     in_time,
@@ -34,7 +34,7 @@ pub struct Session {
     pub alias: Option<String>,
 }
 
-impl Service {
+impl EpisodeService {
     /// With a `client`, that client's running episode is ended first.
     pub async fn reset_session(
         &self,
@@ -83,7 +83,7 @@ impl Service {
 
     /// Only an episode's own token may leave the id out.
     pub async fn session_by_id(&self, caller: &Caller, id: Option<&str>) -> Result<Session, Error> {
-        self.await_fresh().await?;
+        super::await_fresh(self.cluster()).await?;
         let id = id.map(str::to_owned).or_else(|| self.own_episode(caller));
         let id = id.ok_or_else(|| Invalid::new("episode", "give the id that reset returned"))?;
         match self.started_by(caller).find(|episode| episode.name_any() == id) {
@@ -97,7 +97,7 @@ impl Service {
     }
 
     pub async fn session_of_client(&self, caller: &Caller, client: &Client) -> Result<Option<Session>, Error> {
-        self.await_fresh().await?;
+        super::await_fresh(self.cluster()).await?;
         if let Some(id) = self.own_episode(caller) {
             return Ok(Some(Session {
                 id,
@@ -120,16 +120,20 @@ impl Service {
     /// The episode whose token the caller holds.
     pub fn own_episode(&self, caller: &Caller) -> Option<String> {
         self.all_episodes()
-            .find(|episode| self.is_its_agent(caller, episode))
+            .find(|episode| self.access.is_its_agent(caller, episode))
             .map(|episode| episode.name_any())
     }
 
     /// For a connection that outlasts its first review.
     pub async fn authenticate_again(&self, caller: &Caller) -> Result<Caller, Error> {
-        Ok(self.authenticate(&caller.token).await?.with_loan(caller.loan.clone()))
+        Ok(self
+            .access
+            .authenticate(&caller.token)
+            .await?
+            .with_loan(caller.loan.clone()))
     }
 
-    pub(super) fn all_episodes(&self) -> impl Iterator<Item = Shared<Episode>> + use<> {
+    pub(in crate::server::service) fn all_episodes(&self) -> impl Iterator<Item = Shared<Episode>> + use<> {
         self.cluster()
             .caches
             .of::<Episode>()
@@ -144,11 +148,13 @@ impl Service {
 
     async fn session(&self, caller: &Caller, episode: &Episode) -> Result<Session, Error> {
         let id = episode.name_any();
-        let player = if self.may(caller, Right::Play(&id)).await? {
+        let player = if self.access.may(caller, Right::Play(&id)).await? {
             caller.clone()
         } else {
-            self.require(caller, Right::StartEpisodes).await?;
-            self.authenticate(&self.agent_token(caller, episode).await?).await?
+            self.access.require(caller, Right::StartEpisodes).await?;
+            self.access
+                .authenticate(&self.agent_token(caller, episode).await?)
+                .await?
         };
         Ok(Session {
             id,
@@ -159,7 +165,7 @@ impl Service {
 
     /// The caller has been found to have a right to the episode.
     pub(super) async fn agent_token(&self, caller: &Caller, episode: &Episode) -> Result<String, Error> {
-        if self.is_its_agent(caller, episode) {
+        if self.access.is_its_agent(caller, episode) {
             return Ok(caller.token.clone());
         }
         let episode_ref = EpisodeRef::of(episode)?;

@@ -1,6 +1,6 @@
 //! The answer to a step that has been sent before, with the same `Idempotency-Key`.
 
-use super::{Error, Service, idempotency, shown};
+use super::{EpisodeService, Error, idempotency, shown};
 use crate::{
     episodes::{
         EpisodeRef,
@@ -18,7 +18,7 @@ pub enum Earlier {
     Unfinished,
 }
 
-impl Service {
+impl EpisodeService {
     pub(super) fn earlier_step(
         &self,
         episode: &Episode,

@@ -3,12 +3,12 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use super::{Caller, Error, Service, running};
+use super::{Caller, EpisodeService, Error, running};
 
 /// `connect` and `eval` replace it with the address that works on their machine.
 const INNER_ADDRESS: &str = "https://kubernetes.default.svc";
 
-impl Service {
+impl EpisodeService {
     /// It holds the episode's token and no more, so it has that token's reach and tells nothing else.
     pub async fn kubeconfig(&self, caller: &Caller, id: &str) -> Result<Value, Error> {
         let episode = self.episode(caller, id).await?;

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Caller, Error, Service, access::Right, in_time, loan, read_live};
+use super::{Caller, EpisodeService, Error, access::Right, in_time, loan, read_live};
 use crate::{
     episodes::{
         EpisodeRef,
@@ -41,9 +41,9 @@ pub fn told(is_lent: bool, episode: &Episode) -> (Option<String>, Option<i64>) {
     }
 }
 
-impl Service {
+impl EpisodeService {
     pub async fn answer(&self, caller: &Caller, id: &str) -> Result<Answer, Error> {
-        self.require(caller, Right::ReadEpisode(id)).await?;
+        self.access.require(caller, Right::ReadEpisode(id)).await?;
         let episode = self.episode(caller, id).await?;
         if caller.is_lent() && self.is_still_played(&episode) {
             return Err(Error::Forbidden(loan::may_not(

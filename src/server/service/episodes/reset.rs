@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    ANSWER_WITHIN, Caller, Client, Error, Service,
+    ANSWER_WITHIN, Caller, Client, EpisodeService, Error,
     access::Right,
     idempotency, in_time, read_live, running,
     secrets::{self, DISCLOSED},
@@ -108,7 +108,7 @@ impl ResetRequest {
     }
 }
 
-impl Service {
+impl EpisodeService {
     pub async fn reset(&self, caller: &Caller, body: &Value, resend: Resend<'_>) -> Result<Started, Error> {
         let arrived = Instant::now();
         in_time(arrived, async {
@@ -207,9 +207,9 @@ impl Service {
     }
 
     async fn reset_request(&self, caller: &Caller, body: &Value) -> Result<ResetRequest, Error> {
-        self.require(caller, Right::StartEpisodes).await?;
+        self.access.require(caller, Right::StartEpisodes).await?;
         let options = ResetOptions::parse(body)?;
-        self.await_fresh().await?;
+        super::await_fresh(self.cluster()).await?;
         // Within what a JSON number holds exactly in any language.
         let seed = options.seed.unwrap_or_else(|| fastrand::i64(0..1 << 53));
         let scenario = self.pick_scenario(options.scenario.as_deref(), seed)?;
