@@ -1,4 +1,4 @@
-//! Carries out the undo that `safety::undo` works out. Each call may be made again after a crash.
+//! Carries out the undo that `objects::undo` works out. Each call may be made again after a crash.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! What keeps a node in its pool apart from its pods, for which see `safety::drain`. Each rule gives its reason.
+//! What keeps a node in its pool apart from its pods, for which see `objects::drain`. Each rule gives its reason.
 
 use k8s_openapi::api::core::v1::{Node, NodeSelectorTerm, PersistentVolume};
 use kube::ResourceExt;
