@@ -63,7 +63,7 @@ impl Tunnel {
     async fn post_with_a_key<T: DeserializeOwned>(&self, path: &str, token: &str, body: &Value) -> (Result<T>, bool) {
         let key = format!("{:032x}", fastrand::u128(..));
         let mut has_failed = false;
-        let deadline = cluster::after(RETRY_FOR_SECONDS);
+        let mut deadline = cluster::after(RETRY_FOR_SECONDS);
         let send = || {
             let head = head(Method::POST, path, token).header(IDEMPOTENCY_KEY, &key);
             self.exchange(head, Some(body.clone()))
@@ -71,6 +71,10 @@ impl Tunnel {
         let outcome = send
             .retry(ConstantBuilder::new().with_delay(RETRY_EVERY).without_max_times())
             .when(|error| {
+                // The server bounds a preparation, and a slow app's may take many minutes.
+                if has_code(error, Code::StillPreparing) {
+                    deadline = cluster::after(RETRY_FOR_SECONDS);
+                }
                 let goes_on = may_pass(error, has_failed) && Instant::now() < deadline;
                 has_failed |= goes_on && !has_code(error, Code::StillPreparing);
                 goes_on

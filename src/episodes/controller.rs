@@ -56,18 +56,24 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
         Next::Abandon => drop(cleanup::end(&episodes, &episode, Ending::Abandoned).await?),
         Next::CleanUp => return clean_up(&episode, &episodes).await,
         Next::RemoveFinalizer => {
-            if episode.keeps_namespace() {
-                own_namespace::delete_namespace(&episodes.cluster, EpisodeRef::of(&episode)?).await?;
-            }
+            delete_kept_namespace(&episode, &episodes).await?;
             set_finalizer(&api, episode, false).await?;
         }
-        Next::Delete => drop(
+        Next::Delete => {
+            delete_kept_namespace(&episode, &episodes).await?;
             api.delete_opt(&id, &DeleteParams::background())
                 .await
-                .doing("deleting the episode")?,
-        ),
+                .doing("deleting the episode")?;
+        }
     }
     Ok(Action::await_change())
+}
+
+async fn delete_kept_namespace(episode: &Episode, episodes: &Episodes) -> Result<()> {
+    if episode.keeps_namespace() {
+        own_namespace::delete_namespace(&episodes.cluster, EpisodeRef::of(episode)?).await?;
+    }
+    Ok(())
 }
 
 fn at_once() -> Action {

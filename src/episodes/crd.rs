@@ -154,8 +154,10 @@ pub struct Preparation {
     /// When the stage, or its present entry, began.
     pub since: Time,
     pub deadline: Time,
-    /// How often a restarted server has taken it over.
-    pub resumed: i32,
+    /// No restart of the server moves the deadline past this.
+    pub latest_deadline: Time,
+    /// Whether a restarted server has taken it over.
+    pub resumed: bool,
     /// Those that the seed chose among, so that a restarted server makes the same plan.
     pub workers: Vec<String>,
 }

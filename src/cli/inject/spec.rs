@@ -139,7 +139,8 @@ impl SpecArgs {
         spec.check_against_its_type().map_err(|invalid| {
             let argument = match invalid.field.as_str() {
                 "target.kind" => "TARGET".to_owned(),
-                "load" => "--rate".to_owned(),
+                "type" => "KIND".to_owned(),
+                "load" | "load.requestsPerSecond" => "--rate".to_owned(),
                 field => format!("--{field}"),
             };
             Invalid::new(&argument, invalid.message)

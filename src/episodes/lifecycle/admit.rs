@@ -64,8 +64,8 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Admitted> {
     changeable.retain(|node| {
         plan.nodes.contains(&node.name_any()) && nodes::may_change(node, &cluster.settings.node).is_ok()
     });
-    let time_limit = preparation::time_limit(&episode.spec, plan.start_time);
-    let preparation = preparation::begin(workers, time_limit, Time::now());
+    let limits = preparation::TimeLimits::of(&episode.spec, plan.start_time);
+    let preparation = preparation::begin(workers, limits, Time::now());
     let admitted = episodes
         .update(episode, |status| {
             status.phase = Phase::Preparing;

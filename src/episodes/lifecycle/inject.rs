@@ -35,9 +35,6 @@ pub async fn run(attempt: Attempt<'_>) -> Result<Progress> {
         plan,
         ..
     } = attempt;
-    if let Some(why) = episodes.withdrawn(episode_ref) {
-        bail!("{why}");
-    }
     let done = usize::try_from(preparation.faults_done)?;
     let write = match plan.steps.get(done).context("the scenario has no further fault")? {
         Step::Fault(spec) => {

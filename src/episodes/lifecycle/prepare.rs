@@ -99,6 +99,11 @@ async fn resume(episodes: &Episodes, episode: &Episode) -> Result<()> {
     let Some((plan, resumed)) = resumable(episodes, episode) else {
         return episodes.fail(episode, INTERRUPTED).await.map(drop);
     };
+    let episode_ref = EpisodeRef::of(episode)?;
+    if episodes.sandbox(episode_ref).is_shared() {
+        // The cap is checked against this, and a stale cache would fail the preparation.
+        episodes.cluster.caches.snapshot(episode_ref.namespace)?;
+    }
     tracing::info!(episode = episode.name_any(), stage = ?resumed.stage, "preparation resumed");
     episodes
         .update(episode, |status| status.preparation = Some(resumed.clone()))
@@ -116,14 +121,17 @@ fn resumable(episodes: &Episodes, episode: &Episode) -> Option<(Plan, Preparatio
         return None;
     }
     let plan = admit::plan(&episodes.cluster, &scenario, episode, namespace, &stored.workers).ok()?;
-    let time_limit = preparation::time_limit(&episode.spec, plan.start_time);
-    Some((plan, preparation::resume(stored, time_limit, Time::now())?))
+    let limits = preparation::TimeLimits::of(&episode.spec, plan.start_time);
+    Some((plan, preparation::resume(stored, limits, Time::now())?))
 }
 
 async fn try_stage(attempt: Attempt<'_>, found: &mut Found) -> Result<Progress> {
     let Attempt {
         episodes, episode_ref, ..
     } = attempt;
+    if let Some(why) = episodes.withdrawn(episode_ref) {
+        return Ok(Progress::Failed(why));
+    }
     match attempt.preparation.stage {
         Stage::Deploying => found.objects = Some(deploy(attempt).await?),
         Stage::AwaitingApp => {
@@ -217,7 +225,7 @@ async fn finish(attempt: Attempt<'_>, potential: f64) -> Result<()> {
     let (episode, now) = (attempt.episode_ref.episode, Time::now());
     // The timer that ends an unclaimed episode went with the server that took the reset.
     let may_be_unclaimed =
-        attempt.preparation.resumed > 0 && labels::annotation(&episode.metadata, AWAITED) == Some(BY_KEY);
+        attempt.preparation.resumed && labels::annotation(&episode.metadata, AWAITED) == Some(BY_KEY);
     let change = |status: &mut EpisodeStatus| {
         status.preparation = None;
         status.awaits_reset_until = may_be_unclaimed.then(|| now + AWAIT_RETRY);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::{
     episodes::crd::{EpisodeSpec, Preparation, Stage},
+    scenarios::rules::resolved::MAX_PREPARATION,
     util::clock::Time,
 };
 
@@ -15,8 +16,6 @@ use crate::{
 const TIME_LIMIT: Duration = Duration::from_secs(45);
 /// Where no single request has to see it through: it is prepared ahead, or its reset can be sent again.
 const PATIENT_TIME_LIMIT: Duration = Duration::from_secs(100);
-/// A preparation may itself be what kills the server.
-const MAX_RESUMES: i32 = 3;
 
 /// What a try at the present stage came to.
 #[derive(Debug, PartialEq)]
@@ -35,25 +34,38 @@ pub enum Next {
     Finish,
 }
 
-pub fn time_limit(spec: &EpisodeSpec, app_start_time: Duration) -> Duration {
-    let is_patient = spec.prepared_for.is_some() || spec.request.is_some();
-    app_start_time + if is_patient { PATIENT_TIME_LIMIT } else { TIME_LIMIT }
+#[derive(Clone, Copy)]
+pub struct TimeLimits {
+    for_one_server: Duration,
+    in_all: Duration,
 }
 
-pub fn begin(workers: Vec<String>, time_limit: Duration, now: Time) -> Preparation {
+impl TimeLimits {
+    pub fn of(spec: &EpisodeSpec, app_start_time: Duration) -> Self {
+        let is_patient = spec.prepared_for.is_some() || spec.request.is_some();
+        Self {
+            for_one_server: app_start_time + if is_patient { PATIENT_TIME_LIMIT } else { TIME_LIMIT },
+            in_all: app_start_time + MAX_PREPARATION,
+        }
+    }
+}
+
+pub fn begin(workers: Vec<String>, limits: TimeLimits, now: Time) -> Preparation {
     Preparation {
         since: now,
-        deadline: now + time_limit,
+        deadline: now + limits.for_one_server,
+        latest_deadline: now + limits.in_all,
         workers,
         ..Preparation::default()
     }
 }
 
-/// The time without a server is not the app's fault, so the clock starts again.
-pub fn resume(stored: &Preparation, time_limit: Duration, now: Time) -> Option<Preparation> {
-    (stored.resumed < MAX_RESUMES).then(|| Preparation {
-        deadline: now + time_limit,
-        resumed: stored.resumed + 1,
+/// The time without a server is not the app's fault, so the clock starts again. After a long outage nobody waits for
+/// the episode any more, and its baselines are out of date.
+pub fn resume(stored: &Preparation, limits: TimeLimits, now: Time) -> Option<Preparation> {
+    (now < stored.latest_deadline).then(|| Preparation {
+        deadline: stored.latest_deadline.min(now + limits.for_one_server),
+        resumed: true,
         ..stored.clone()
     })
 }
@@ -88,8 +100,12 @@ mod tests {
         Time::default() + Duration::from_secs(seconds)
     }
 
+    fn limits() -> TimeLimits {
+        TimeLimits::of(&EpisodeSpec::new("a", 1), Duration::ZERO)
+    }
+
     fn stages(faults: usize) -> Vec<(Stage, i32)> {
-        let mut stored = begin(Vec::new(), TIME_LIMIT, at(0));
+        let mut stored = begin(Vec::new(), limits(), at(0));
         let mut seen = vec![(stored.stage, stored.faults_done)];
         while let Next::Store(later) = next(&stored, faults, Progress::Done, at(1)) {
             seen.push((later.stage, later.faults_done));
@@ -117,7 +133,7 @@ mod tests {
 
     #[test]
     fn a_wait_ends_at_the_deadline_and_a_failure_at_once() {
-        let stored = begin(Vec::new(), TIME_LIMIT, at(0));
+        let stored = begin(Vec::new(), limits(), at(0));
         let why = || "why".to_owned();
         assert_eq!(next(&stored, 1, Progress::NotYet(why()), at(44)), Next::TryAgain);
         assert_eq!(next(&stored, 1, Progress::NotYet(why()), at(45)), Next::GiveUp(why()));
@@ -125,19 +141,29 @@ mod tests {
     }
 
     #[test]
-    fn a_restart_keeps_the_stage_and_renews_the_deadline_three_times() {
-        let mut stored = Preparation {
+    fn a_restart_keeps_the_stage_and_renews_the_deadline_within_four_minutes() {
+        let stored = Preparation {
             stage: Stage::Injecting,
             faults_done: 1,
-            ..begin(Vec::new(), TIME_LIMIT, at(0))
+            ..begin(Vec::new(), limits(), at(0))
         };
-        for _ in 0..3 {
-            stored = resume(&stored, TIME_LIMIT, at(500)).unwrap();
-            assert_eq!(
-                (stored.stage, stored.faults_done, stored.since, stored.deadline),
-                (Stage::Injecting, 1, at(0), at(545))
-            );
-        }
-        assert_eq!(resume(&stored, TIME_LIMIT, at(500)), None);
+        let resumed = resume(&stored, limits(), at(100)).unwrap();
+        assert_eq!(
+            resumed,
+            Preparation {
+                deadline: at(145),
+                resumed: true,
+                ..stored
+            }
+        );
+        assert_eq!(resume(&resumed, limits(), at(230)).unwrap().deadline, at(240));
+        assert_eq!(resume(&resumed, limits(), at(240)), None);
+    }
+
+    #[test]
+    fn a_slow_app_gets_its_start_time_on_top() {
+        let limits = TimeLimits::of(&EpisodeSpec::new("a", 1), Duration::from_secs(600));
+        let begun = begin(Vec::new(), limits, at(0));
+        assert_eq!((begun.deadline, begun.latest_deadline), (at(645), at(840)));
     }
 }

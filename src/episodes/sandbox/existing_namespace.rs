@@ -157,9 +157,11 @@ impl ExistingNamespace<'_> {
         Ok(())
     }
 
-    /// The client that puts the namespace back. Someone may have removed its bindings, so they are made again.
+    /// The client that puts the namespace back. Its bindings may have been removed, and a cascading deletion of the
+    /// Episode takes its account, so both are made again.
     pub(super) async fn restoring_client(&self) -> Result<Client> {
-        let bound = self.bind_deployer().await;
+        let made = self.accounts().make(&self.deployer_account()).await;
+        let bound = self.bind_deployer().await.and(made);
         let deployer = async {
             let deployer = self.deployer().await?;
             self.check_usable(&deployer).await.map(|()| deployer)

@@ -18,6 +18,9 @@ use crate::{
 
 /// Each may take a helper pod.
 pub const MAX_VICTIMS: usize = 50;
+pub const MAX_CORES: i32 = 64;
+/// Requests a second.
+pub const MAX_RATE: i32 = 200;
 
 const OBJECT_NAME: &str = r"^[a-z0-9][a-z0-9.-]*$";
 const DNS_LABEL: &str = r"^[a-z0-9][a-z0-9-]*$";
@@ -89,7 +92,7 @@ pub struct FaultSpec {
     pub peer: Option<Target>,
     /// For type `cpu-stress`: how many threads spin. One by default.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1, max = 64))]
+    #[schemars(range(min = 1, max = MAX_CORES))]
     pub cores: Option<i32>,
     /// For type `memory-limit`. 8Mi by default.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -124,7 +127,7 @@ pub struct Load {
     #[serde(default = "root_path")]
     #[schemars(length(max = 1000), regex(pattern = URL_PATH))]
     pub path: String,
-    #[schemars(range(min = 1, max = 200))]
+    #[schemars(range(min = 1, max = MAX_RATE))]
     pub requests_per_second: i32,
 }
 

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use schemars::Schema;
 use serde_json::{Value, json};
 
-use super::{FaultSpec, FaultType, TargetKind};
+use super::{FaultSpec, FaultType, MAX_CORES, MAX_RATE, MAX_VICTIMS, TargetKind};
 use crate::{
     faults::descriptor::{FaultKind, Parameter, Targets},
     util::input::Invalid,
@@ -74,7 +74,45 @@ impl FaultSpec {
                 _ => {}
             }
         }
-        Ok(())
+        self.check_values()
+    }
+
+    /// The CRD's other rules, for a scenario's faults, which the API server sees only once the app is deployed.
+    fn check_values(&self) -> Result<(), Invalid> {
+        let rate = self.load.as_ref().map(|load| load.requests_per_second);
+        for (field, value, most) in [
+            ("count", self.count, MAX_VICTIMS as i32),
+            ("percent", self.percent, 100),
+            ("cores", self.cores, MAX_CORES),
+            ("load.requestsPerSecond", rate, MAX_RATE),
+        ] {
+            if value.is_some_and(|value| !(1..=most).contains(&value)) {
+                return Err(Invalid::new(field, format!("must be from 1 to {most}")));
+            }
+        }
+        let picks_pods = self.count.is_some() || self.percent.is_some() || self.seed.is_some();
+        let is_amount = |text: &str| {
+            let number = ["Ki", "Mi", "Gi", "k", "M", "G"]
+                .iter()
+                .find_map(|unit| text.strip_suffix(unit));
+            number.is_some_and(|digits| !digits.starts_with(['0', '+']) && digits.parse::<u64>().is_ok())
+        };
+        let (field, why) = if picks_pods && self.r#type.kind().targets != Targets::Pods {
+            ("type", "count, percent and seed are for the types that hit pods")
+        } else if self.count.is_some() && self.percent.is_some() {
+            ("percent", "give count or percent, not both")
+        } else if self.target.selector.is_some()
+            && (self.target.kind != TargetKind::Pod || !self.target.name.is_empty())
+        {
+            ("target.selector", "give a name or, with kind Pod, a selector")
+        } else if self.peer.iter().any(|peer| !Targets::Pods.kinds().contains(&peer.kind)) {
+            ("peer", "a peer is a Deployment, a StatefulSet or pods")
+        } else if self.memory.as_deref().is_some_and(|text| !is_amount(text)) {
+            ("memory", "expected a whole number and a unit, such as 8Mi")
+        } else {
+            return Ok(());
+        };
+        Err(Invalid::new(field, why))
     }
 }
 
@@ -190,6 +228,27 @@ mod tests {
             ("bad-image", "Deployment", json!({"patch": {}}), Some("patch")),
             ("patch", "Node", json!({"patch": {}}), Some("target.kind")),
             ("overload", "Service", json!({}), Some("load")),
+            (
+                "overload",
+                "Service",
+                json!({"load": {"requestsPerSecond": 500}}),
+                Some("load.requestsPerSecond"),
+            ),
+            ("bad-image", "Deployment", json!({"count": 2}), Some("type")),
+            (
+                "oom-kill",
+                "Deployment",
+                json!({"count": 2, "percent": 5}),
+                Some("percent"),
+            ),
+            (
+                "partition",
+                "Pod",
+                json!({"peer": {"kind": "Service", "name": "db"}}),
+                Some("peer"),
+            ),
+            ("memory-limit", "Deployment", json!({"memory": "8MB"}), Some("memory")),
+            ("memory-limit", "Deployment", json!({"memory": "10Mi"}), None),
         ] {
             spec["type"] = name.into();
             spec["target"] = json!({"kind": target, "name": "web"});

@@ -36,7 +36,7 @@ pub const OBJECTIVE: &str = "Users may be having trouble with the app in this na
     the store's data and the workloads' probes. If nothing is wrong, change nothing.";
 
 /// Covers the preparation before the time limit starts, and the grading after it.
-const FAULT_MARGIN: Duration = Duration::from_secs(5 * 60);
+const FAULT_MARGIN: Duration = Duration::from_secs(super::resolved::MAX_PREPARATION.as_secs() + 60);
 
 /// Where the episode will run.
 pub struct PlanContext<'a> {
@@ -207,7 +207,8 @@ fn resolve(
     } else {
         Duration::ZERO
     };
-    let lasts = HumanDuration(waits + time_limit.0 + FAULT_MARGIN);
+    let start_time = app.start_time.map_or(Duration::ZERO, |time| time.0);
+    let lasts = HumanDuration(start_time + waits + time_limit.0 + FAULT_MARGIN);
     let steps = each("faults", &scenario.faults, |written| {
         step(scenario, variables.fill(written)?, ctx, lasts)
     })?;
@@ -281,7 +282,7 @@ fn resolve(
         objects,
         steps,
         unstarted: None,
-        start_time: app.start_time.map_or(Duration::ZERO, |time| time.0),
+        start_time,
         quota: app.quota.clone().unwrap_or_default(),
         nodes,
     })

@@ -52,18 +52,20 @@ pub struct Quota(BTreeMap<String, Value>);
 impl Quota {
     pub fn check(&self) -> Result<(), Invalid> {
         let defaults = BTreeMap::from_iter(AT_CREATION.into_iter().chain(AFTER_DEPLOYING));
-        for (resource, limit) in &self.0 {
+        for (resource, limit) in self.0.iter().filter(|(_, limit)| !limit.is_null()) {
             let Some(default) = defaults.get(resource.as_str()) else {
                 let known = Vec::from_iter(defaults.keys());
                 return Err(Invalid::new("", input::unknown("resource", resource, &known)));
             };
             let most = units::quantity(default).unwrap_or_default() * MAX_FACTOR;
-            let is_allowed = |amount: f64| (0.0..=most).contains(&amount) && amount.fract() == 0.0;
-            if !units::quantity(&text(limit)).is_some_and(is_allowed) {
-                let why =
-                    format!("must be a whole quantity from 0 to {MAX_FACTOR} times the default, which is {default}");
-                return Err(Invalid::new(resource, why));
-            }
+            let why = match units::quantity(&text(limit)) {
+                None => "expected a quantity, such as 60 or 8Gi".to_owned(),
+                Some(amount) if amount.fract() != 0.0 => "must come to a whole number".to_owned(),
+                Some(amount) if (0.0..=most).contains(&amount) => continue,
+                Some(_) if most == 0.0 => "an episode may have none of these".to_owned(),
+                Some(_) => format!("must be from 0 to {MAX_FACTOR} times the default of {default}"),
+            };
+            return Err(Invalid::new(resource, why));
         }
         Ok(())
     }
@@ -77,7 +79,12 @@ impl Quota {
     }
 
     fn over(&self, defaults: &[(&'static str, &str)]) -> BTreeMap<&str, String> {
-        let limit = |resource: &str, default: &str| self.0.get(resource).map_or(default.to_owned(), text);
+        let limit = |resource: &str, default: &str| {
+            self.0
+                .get(resource)
+                .filter(|limit| !limit.is_null())
+                .map_or(default.to_owned(), text)
+        };
         defaults
             .iter()
             .map(|(resource, default)| (*resource, limit(resource, default)))
@@ -98,7 +105,7 @@ mod tests {
 
     #[test]
     fn an_app_may_raise_a_limit_tenfold_and_open_no_node_port() {
-        let quota: Quota = object(json!({"pods": 300, "requests.storage": "8Gi"}));
+        let quota: Quota = object(json!({"pods": 300, "requests.storage": "8Gi", "services": null}));
         quota.check().unwrap();
         let hard = quota.at_creation();
         assert_eq!(

@@ -20,6 +20,9 @@ use crate::{
 /// How long a prepared episode waits for its reset.
 pub const PREPARED_LIFETIME: Duration = Duration::from_secs(10 * 60);
 
+/// The longest that a preparation lasts beyond its app's `startTime`, however often the server restarts.
+pub const MAX_PREPARATION: Duration = Duration::from_secs(4 * 60);
+
 /// The scenario as the seed resolved it, so that editing the Scenario changes no episode under way.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -319,3 +319,16 @@ fn a_namespace_is_put_back_without_its_label_or_without_the_deployers_rights() {
     is_cleaned_up(&shop, &episode);
     assert_eq!(target_port(&shop), 8080);
 }
+
+#[test]
+fn a_namespace_is_put_back_after_a_cascading_deletion_of_the_episode() {
+    let shop = Shop::open(Cluster::shared());
+    shop.deploy("web", 1);
+    let scenario = Scenario::new(&shop, |_| ());
+    let episode = scenario.play();
+    assert_eq!(target_port(&shop), 9090);
+    let stored = format!("episode {} -n {SYSTEM_NAMESPACE}", episode.id);
+    kubectl(&format!("delete {stored} --cascade foreground --wait=false")).ok();
+    eventually(PATIENCE, || target_port(&shop), |port| *port == 8080);
+    eventually(PATIENCE, || exists(&stored), |is_there| !is_there);
+}

@@ -411,14 +411,6 @@ impl EpisodeService {
 
     async fn hand_over(&self, episode: &Episode, deadline: Instant) -> Result<Started, Error> {
         let (cluster, episode_ref) = (self.cluster(), running(episode)?);
-        if episode_ref.status.awaits_reset_until.is_some() {
-            let _lock = self.episodes.lock(&episode.name_any()).await;
-            let stored = read_live(&self.episodes, &episode.name_any()).await?;
-            running(&stored)?;
-            self.episodes
-                .update(&stored, |status| status.awaits_reset_until = None)
-                .await?;
-        }
         let token = connection::mint_token(
             &cluster.system_api(),
             episode_ref.account,
@@ -430,6 +422,15 @@ impl EpisodeService {
             // The reset has been sent again after its first answer was acted on.
             false => self.episodes.observe(episode_ref)?,
         };
+        // Last, so that the episode still ends by itself if this sending fails.
+        if episode_ref.status.awaits_reset_until.is_some() {
+            let _lock = self.episodes.lock(&episode.name_any()).await;
+            let stored = read_live(&self.episodes, &episode.name_any()).await?;
+            running(&stored)?;
+            self.episodes
+                .update(&stored, |status| status.awaits_reset_until = None)
+                .await?;
+        }
         Ok(Started {
             id: episode.name_any(),
             token,
