@@ -1,6 +1,9 @@
 //! What a policy remembers of the times when things worked.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use kube::ResourceExt;
 
@@ -14,6 +17,9 @@ use crate::{
     remediation::crd::{PolicyStatus, RemediationPolicySpec, RepairPhase},
     util::clock::Time,
 };
+
+/// Until kube-proxy has taken up a Service's change, a connection still goes the old way, and proves nothing of the new.
+const ROUTE_SETTLES_IN: Duration = Duration::from_secs(30);
 
 pub fn memory(status: &PolicyStatus, now: Time) -> Memory {
     let mut too_small = BTreeMap::new();
@@ -90,6 +96,9 @@ pub fn routes(
         .iter()
         .filter(|it| !doubted.contains(&format!("Service/{}", it.name_any())))
     {
+        if routes.contains_key(&service.name_any()) && case.now.since(service.last_updated) < ROUTE_SETTLES_IN {
+            continue;
+        }
         let works = |route: &Route| {
             case.workload(&route.workload)
                 .is_some_and(|found| case.health(found).healthy)

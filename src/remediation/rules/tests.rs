@@ -323,3 +323,20 @@ proptest! {
         prop_assert!(times.windows(cap.min(attempts) as usize + 1).all(|run| run[run.len() - 1] - run[0] >= 3600));
     }
 }
+
+#[test]
+fn a_port_that_has_only_just_changed_is_not_remembered_although_a_connection_got_through() {
+    let mut bench = Bench {
+        namespace: Namespace::new(),
+        ..Bench::new()
+    };
+    bench.after(100);
+    let service = bench.namespace.one("services", "web");
+    service["spec"]["ports"][0]["targetPort"] = 9090.into();
+    service["metadata"]["managedFields"] = json!([{"time": at(100)}]);
+    bench.namespace.connects("web", diagnosis::types::Answer::Accepted);
+    bench.after(1);
+    assert_eq!(bench.status.routes["web"].targets["80"], "8080");
+    bench.after(30);
+    assert_eq!(bench.status.routes["web"].targets["80"], "9090");
+}
