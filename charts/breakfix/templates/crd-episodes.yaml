@@ -306,11 +306,15 @@ spec:
                     description: How many entries of the scenario's `faults` have been carried out.
                     format: int32
                     type: integer
+                  latestDeadline:
+                    default: "1970-01-01T00:00:00Z"
+                    description: No restart of the server moves the deadline past this.
+                    format: date-time
+                    type: string
                   resumed:
-                    default: 0
-                    description: How often a restarted server has taken it over.
-                    format: int32
-                    type: integer
+                    default: false
+                    description: Whether a restarted server has taken it over.
+                    type: boolean
                   since:
                     default: "1970-01-01T00:00:00Z"
                     description: When the stage, or its present entry, began.
