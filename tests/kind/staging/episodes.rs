@@ -328,7 +328,7 @@ fn a_namespace_is_put_back_after_a_cascading_deletion_of_the_episode() {
     let episode = scenario.play();
     assert_eq!(target_port(&shop), 9090);
     let stored = format!("episode {} -n {SYSTEM_NAMESPACE}", episode.id);
-    kubectl(&format!("delete {stored} --cascade foreground --wait=false")).ok();
+    kubectl(&format!("delete {stored} --cascade=foreground --wait=false")).ok();
     eventually(PATIENCE, || target_port(&shop), |port| *port == 8080);
     eventually(PATIENCE, || exists(&stored), |is_there| !is_there);
 }
