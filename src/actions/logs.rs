@@ -127,8 +127,7 @@ async fn read(api: &Api<Pod>, name: &str, params: LogParams) -> Output {
     tokio::time::timeout(KUBELET_LIMIT, reading).await.map_err(silent)??;
     // The end of a log matters most.
     let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_OUTPUT_CHARS)..]).into_owned();
-    // The kubelet sends this with status 200.
-    if text.starts_with("unable to retrieve container logs") {
+    if pod::is_missing_log(&text) {
         Err(Error::Refused(text))
     } else {
         Ok(text)

@@ -13,7 +13,7 @@ use crate::{
         rules::logs,
         types::{Findings, LogQuote},
     },
-    objects::snapshot::Snapshot,
+    objects::{health::pod, snapshot::Snapshot},
 };
 
 const MAX_LOGS: usize = 20;
@@ -62,7 +62,7 @@ async fn fill(pods: &Api<Pod>, snapshot: &Snapshot, quote: &mut LogQuote) -> kub
         .map_err(kube::Error::ReadEvents)?;
     let log = String::from_utf8_lossy(&bytes);
     // The kubelet answers so, with status 200, for a container that it has just removed.
-    if !log.starts_with("unable to retrieve container logs") {
+    if !pod::is_missing_log(&log) {
         logs::quote(quote, &log, found);
     }
     Ok(())

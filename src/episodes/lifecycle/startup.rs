@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::prepare::Attempt;
 use crate::{
     episodes::grading,
-    objects::health::Workload,
+    objects::health::{Workload, pod},
     observation::{
         self,
         startup::{self, Culprit},
@@ -108,7 +108,5 @@ async fn read_log(attempt: Attempt<'_>, culprit: &Culprit<'_>) -> Option<String>
     let log = Api::<Pod>::namespaced(deployer, attempt.episode_ref.namespace)
         .logs(&culprit.pod.name_any(), &params)
         .await;
-    // The kubelet sends this with status 200.
-    log.ok()
-        .filter(|text| !text.starts_with("unable to retrieve container logs"))
+    log.ok().filter(|text| !pod::is_missing_log(text))
 }

@@ -254,11 +254,7 @@ async fn logs(client: &Client, namespace: &str, began: &meta::Time) -> Result<Ve
             .await
             .ok()
             .and_then(Result::ok);
-        // The kubelet sends this with status 200.
-        (
-            place,
-            log.filter(|text| !text.starts_with("unable to retrieve container logs")),
-        )
+        (place, log.filter(|text| !pod::is_missing_log(text)))
     };
     Ok(futures::future::join_all(containers.map(read)).await)
 }

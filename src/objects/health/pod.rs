@@ -389,3 +389,8 @@ pub fn owner(pod: &Pod) -> String {
         (None, None) => format!("Pod/{}", pod.name_any()),
     }
 }
+
+/// Whether this is what the kubelet sends, with status 200, in place of a log that it no longer has.
+pub fn is_missing_log(text: &str) -> bool {
+    text.starts_with("unable to retrieve container logs")
+}
