@@ -19,6 +19,26 @@ fn an_abandoned_episode_expires() {
     goes(&format!("namespace {}", episode.namespace));
 }
 
+/// For half a minute after an install, a limit on scalers would refuse every one that a fault makes.
+#[test]
+fn the_quotas_late_limits_bind_the_agent_and_not_the_scenarios_faults() {
+    let cluster = Cluster::shared();
+    let budget = |name: &str| {
+        json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name},
+            "spec": {"minAvailable": 0, "selector": {}}})
+    };
+    let scenario = SmallScenario::install_edited(&cluster, &[], |spec| {
+        spec["app"]["quota"] = json!({"count/poddisruptionbudgets.policy": 0});
+        let faults = spec["faults"].as_array_mut().unwrap();
+        faults.push(json!({"do": "create", "manifest": budget("the-faults")}));
+    });
+    let episode = cluster.reset(json!({"scenario": scenario.0, "settle": false}));
+    let counted = || get(&format!("quota guard -n {}", episode.namespace))["status"]["used"].clone();
+    eventually(60, counted, |used| used["count/poddisruptionbudgets.policy"] == "1");
+    let another = json!({"action_type": "apply", "manifest": budget("the-agents")});
+    episode.is_refused(another, "exceeded quota");
+}
+
 #[test]
 fn two_steps_at_once_take_turns() {
     let cluster = Cluster::shared();

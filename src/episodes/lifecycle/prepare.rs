@@ -163,6 +163,7 @@ async fn try_stage(attempt: Attempt<'_>, found: &mut Found) -> Result<Progress> 
                 episodes.prober(episode_ref).keep_last(FAILURES_TO_CONFIRM);
             }
             found.potential = judge::grade_now(episodes, episode_ref).await?.potential;
+            episodes.sandbox(episode_ref).after_the_faults(attempt.plan).await?;
         }
     }
     Ok(Progress::Done)
@@ -196,7 +197,7 @@ async fn deploy(attempt: Attempt<'_>) -> Result<Vec<Value>> {
         )
         .await?;
     }
-    let objects = sandbox.after_deploying(&deployer, plan).await?;
+    let objects = sandbox.after_deploying(&deployer).await?;
     nodes::mark(&episodes.cluster, episode_ref).await?;
     Ok(objects)
 }

@@ -87,8 +87,12 @@ impl Sandbox for ExistingNamespace<'_> {
         check_deployer(deployer, self.episode_ref).await
     }
 
-    async fn after_deploying(&self, deployer: &Client, _: &Plan) -> Result<Vec<Value>> {
+    async fn after_deploying(&self, deployer: &Client) -> Result<Vec<Value>> {
         record::objects_in_scope(deployer, self.episode_ref).await
+    }
+
+    async fn after_the_faults(&self, _: &Plan) -> Result<()> {
+        Ok(())
     }
 
     fn recording(&self, client: Client, writer: Writer) -> Client {

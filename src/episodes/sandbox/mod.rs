@@ -42,7 +42,9 @@ pub trait Sandbox: Send + Sync {
     /// Fails until Kubernetes has taken up all that `open` made.
     async fn check_usable(&self, deployer: &Client) -> Result<()>;
     /// Returns the objects that `restore` will compare with, which are stored in the status.
-    async fn after_deploying(&self, deployer: &Client, plan: &Plan) -> Result<Vec<Value>>;
+    async fn after_deploying(&self, deployer: &Client) -> Result<Vec<Value>>;
+    /// The last call before the agent may act.
+    async fn after_the_faults(&self, plan: &Plan) -> Result<()>;
 
     /// The same client, with whatever `restore` needs to know of its writes.
     fn recording(&self, client: Client, writer: Writer) -> Client;

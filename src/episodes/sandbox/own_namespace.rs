@@ -69,9 +69,12 @@ impl Sandbox for OwnNamespace<'_> {
         check_deployer(deployer, self.episode_ref).await
     }
 
-    async fn after_deploying(&self, _: &Client, plan: &Plan) -> Result<Vec<Value>> {
-        quota::complete(self.cluster, self.episode_ref, &plan.quota).await?;
+    async fn after_deploying(&self, _: &Client) -> Result<Vec<Value>> {
         Ok(Vec::new())
+    }
+
+    async fn after_the_faults(&self, plan: &Plan) -> Result<()> {
+        quota::complete(self.cluster, self.episode_ref, &plan.quota).await
     }
 
     fn recording(&self, client: Client, _: Writer) -> Client {

@@ -28,7 +28,7 @@ pub async fn make(cluster: &Cluster, episode_ref: EpisodeRef<'_>, quota: &Quota)
 }
 
 pub async fn complete(cluster: &Cluster, episode_ref: EpisodeRef<'_>, quota: &Quota) -> Result<()> {
-    let hard = quota.after_deploying();
+    let hard = quota.after_the_faults();
     let params = PatchParams {
         field_manager: Some(labels::DEPLOYER.to_owned()),
         ..PatchParams::default()

@@ -28,9 +28,9 @@ const AT_CREATION: [(&str, &str); 13] = [
     ("count/replicasets.apps", "200"),
 ];
 
-/// Kubernetes refuses a kind that it has yet to count. At the start that would hold up the namespace's first bindings
-/// and account, and for half a minute after an install its scalers.
-const AFTER_DEPLOYING: [(&str, &str); 9] = [
+/// Kubernetes refuses a kind that it has yet to count, and it counts no scalers for half a minute after an install. So
+/// these are limited only once the scenario has made all that it makes.
+const AFTER_THE_FAULTS: [(&str, &str); 9] = [
     ("resourcequotas", "5"),
     ("count/limitranges", "5"),
     ("count/serviceaccounts", "20"),
@@ -51,7 +51,7 @@ pub struct Quota(BTreeMap<String, Value>);
 
 impl Quota {
     pub fn check(&self) -> Result<(), Invalid> {
-        let defaults = BTreeMap::from_iter(AT_CREATION.into_iter().chain(AFTER_DEPLOYING));
+        let defaults = BTreeMap::from_iter(AT_CREATION.into_iter().chain(AFTER_THE_FAULTS));
         for (resource, limit) in self.0.iter().filter(|(_, limit)| !limit.is_null()) {
             let Some(default) = defaults.get(resource.as_str()) else {
                 let known = Vec::from_iter(defaults.keys());
@@ -74,8 +74,8 @@ impl Quota {
         self.over(&AT_CREATION)
     }
 
-    pub fn after_deploying(&self) -> BTreeMap<&str, String> {
-        self.over(&AFTER_DEPLOYING)
+    pub fn after_the_faults(&self) -> BTreeMap<&str, String> {
+        self.over(&AFTER_THE_FAULTS)
     }
 
     fn over(&self, defaults: &[(&'static str, &str)]) -> BTreeMap<&str, String> {
