@@ -8,6 +8,7 @@
 mod support;
 mod kill;
 
+mod contract;
 mod death;
 mod release;
 mod removal;
