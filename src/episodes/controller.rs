@@ -99,18 +99,20 @@ fn decide(episode: &Episode, episodes: &Episodes) -> Next {
         }
         (_, parts) => facts.is_expired = parts.is_err(),
     }
-    phases::next(episode, facts, Time::now())
+    phases::next(episode, facts, episodes.now())
 }
 
 async fn clean_up(episode: &Episode, episodes: &Episodes) -> Result<Action> {
     let mut status = episode.status.clone().unwrap_or_default();
     let outcome = cleanup::run(episodes, episode, &mut status).await;
     match &outcome {
-        Ok(None) => status = result_alone(status),
-        Ok(Some(what)) => status.conditions.set(CLEANED_UP, false, "Waiting", what, Time::now()),
+        Ok(None) => status = result_alone(status, episodes.now()),
+        Ok(Some(what)) => status
+            .conditions
+            .set(CLEANED_UP, false, "Waiting", what, episodes.now()),
         Err(error) => status
             .conditions
-            .set(CLEANED_UP, false, "Failing", &format!("{error:#}"), Time::now()),
+            .set(CLEANED_UP, false, "Failing", &format!("{error:#}"), episodes.now()),
     }
     if episode.status.as_ref() != Some(&status) {
         episodes.update(episode, |stored| stored.clone_from(&status)).await?;
@@ -119,7 +121,7 @@ async fn clean_up(episode: &Episode, episodes: &Episodes) -> Result<Action> {
 }
 
 /// What is kept for `episodes.retention`: all that the API still shows, and nothing that only the grade or the undo needed.
-fn result_alone(mut status: EpisodeStatus) -> EpisodeStatus {
+fn result_alone(mut status: EpisodeStatus, now: Time) -> EpisodeStatus {
     let left = status
         .restored
         .take()
@@ -132,7 +134,7 @@ fn result_alone(mut status: EpisodeStatus) -> EpisodeStatus {
     };
     status
         .conditions
-        .set(CLEANED_UP, true, "Done", left.as_deref().unwrap_or(rest), Time::now());
+        .set(CLEANED_UP, true, "Done", left.as_deref().unwrap_or(rest), now);
     let (nodes, edits, objects, baselines) = Default::default();
     EpisodeStatus {
         nodes,

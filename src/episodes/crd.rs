@@ -103,7 +103,7 @@ pub struct EpisodeStatus {
     /// How far the phase `Preparing` has come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preparation: Option<Preparation>,
-    /// The server restarted during the reset. The episode ends at this time, unless the reset is sent again.
+    /// Its reset has not been answered. Unless it is by this time, the episode ends and frees its place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaits_reset_until: Option<Time>,
     pub namespace: Option<String>,
@@ -156,8 +156,6 @@ pub struct Preparation {
     pub deadline: Time,
     /// No restart of the server moves the deadline past this.
     pub latest_deadline: Time,
-    /// Whether a restarted server has taken it over.
-    pub resumed: bool,
     /// Those that the seed chose among, so that a restarted server makes the same plan.
     pub workers: Vec<String>,
 }

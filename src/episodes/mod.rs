@@ -49,7 +49,7 @@ use crate::{
     util::clock::Time,
 };
 
-/// How long an episode is kept for its reset to be sent again, from the end of the latest sending.
+/// How long an episode that is ready waits for its reset to be answered.
 pub const AWAIT_RETRY: Duration = Duration::from_secs(60);
 
 type EpisodeLock = Arc<tokio::sync::Mutex<()>>;
@@ -99,8 +99,8 @@ impl<'a> EpisodeRef<'a> {
         (0..self.rules.faults).map(move |index| format!("{}-{index}", self.account))
     }
 
-    pub fn is_out_of_time(self) -> bool {
-        self.status.deadline.is_some_and(|deadline| Time::now() >= deadline)
+    pub fn is_out_of_time(self, now: Time) -> bool {
+        self.status.deadline.is_some_and(|deadline| now >= deadline)
     }
 
     /// Kubernetes keeps whole seconds, so this is the creation time as events know it.
@@ -123,6 +123,10 @@ impl Episodes {
             probers: Mutex::default(),
             plans: Mutex::default(),
         }
+    }
+
+    pub fn now(&self) -> Time {
+        self.cluster.clock.now()
     }
 
     pub fn api(&self) -> Api<Episode> {
@@ -237,7 +241,11 @@ impl Episodes {
     pub async fn fail(&self, episode: &Episode, reason: &str) -> Result<Episode> {
         tracing::warn!(episode = episode.name_any(), reason, "harness error");
         self.update(episode, |status| {
-            finish(status, EpisodeResult::harness_error(reason, status.steps.len() as i32))
+            finish(
+                status,
+                EpisodeResult::harness_error(reason, status.steps.len() as i32),
+                self.now(),
+            )
         })
         .await
     }
@@ -343,7 +351,7 @@ impl Episodes {
             .caches
             .of::<Scenario>()
             .get("", &prepared.episode.spec.scenario);
-        prepared.is_out_of_time()
+        prepared.is_out_of_time(self.now())
             || self.fault_ended_early(prepared).is_some()
             || scenario.is_none_or(|scenario| {
                 version(&scenario) != prepared.status.scenario_version.as_deref().unwrap_or_default()
@@ -386,8 +394,7 @@ fn stopped(fault: &Fault) -> Option<String> {
     })
 }
 
-pub fn finish(status: &mut EpisodeStatus, result: EpisodeResult) {
-    let now = Time::now();
+pub fn finish(status: &mut EpisodeStatus, result: EpisodeResult, now: Time) {
     status.conditions.set(READY, false, "Finished", &result.reason, now);
     status.phase = Phase::Finished;
     (status.preparation, status.awaits_reset_until) = (None, None);

@@ -124,8 +124,8 @@ spec:
                 type: boolean
               awaitsResetUntil:
                 description: >-
-                  The server restarted during the reset. The episode ends at this time, unless
-                  the reset is sent again.
+                  Its reset has not been answered. Unless it is by this time, the episode ends
+                  and frees its place.
                 format: date-time
                 nullable: true
                 type: string
@@ -311,10 +311,6 @@ spec:
                     description: No restart of the server moves the deadline past this.
                     format: date-time
                     type: string
-                  resumed:
-                    default: false
-                    description: Whether a restarted server has taken it over.
-                    type: boolean
                   since:
                     default: "1970-01-01T00:00:00Z"
                     description: When the stage, or its present entry, began.

@@ -25,7 +25,7 @@ use crate::{
         crd::{Need, Scenario},
         rules::{Plan, PlanContext, PlanOptions},
     },
-    util::{clock::Time, input},
+    util::input,
 };
 
 pub enum Admitted {
@@ -65,7 +65,7 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Admitted> {
         plan.nodes.contains(&node.name_any()) && nodes::may_change(node, &cluster.settings.node).is_ok()
     });
     let limits = preparation::TimeLimits::of(&episode.spec, plan.start_time);
-    let preparation = preparation::begin(workers, limits, Time::now());
+    let preparation = preparation::begin(workers, limits, episodes.now());
     let admitted = episodes
         .update(episode, |status| {
             status.phase = Phase::Preparing;

@@ -29,7 +29,9 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
         Phase::Finished => return Ok(episode.clone()),
         Phase::Pending | Phase::Preparing | Phase::Prepared => {
             let result = EpisodeResult::harness_error(ENDED_EARLY, 0);
-            return episodes.update(episode, |status| finish(status, result.clone())).await;
+            return episodes
+                .update(episode, |status| finish(status, result.clone(), episodes.now()))
+                .await;
         }
         Phase::Running => {}
     }
@@ -49,7 +51,9 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
     let result = judge::conclude(episodes, episode_ref, &verdict, false, reason)
         .await
         .result;
-    episodes.update(episode, |status| finish(status, result.clone())).await
+    episodes
+        .update(episode, |status| finish(status, result.clone(), episodes.now()))
+        .await
 }
 
 /// Returns what it is still waiting for. The caller stores `status`, in which it notes its progress, and calls again.

@@ -96,7 +96,7 @@ async fn look(
         .caches
         .brief_snapshot(namespace)
         .inspect_err(|_| hold.interrupt())?;
-    let (round_trips, now) = (episodes.prober(episode_ref).recent().round_trips, Time::now());
+    let (round_trips, now) = (episodes.prober(episode_ref).recent().round_trips, episodes.now());
     let mut reading = grading::read(&rules.workloads, &rules.traffic, &snapshot, &round_trips, now);
     let moment = Moment {
         episodes,

@@ -14,7 +14,7 @@ use crate::{
     episodes::{
         self, AWAIT_RETRY, EpisodeRef, Episodes,
         checks::{Baselines, WorkingApp},
-        crd::{AWAITED, BY_CONNECTION, BY_KEY, Episode, EpisodeStatus, INTERRUPTED, Preparation, READY, Stage},
+        crd::{AWAITED, BY_CONNECTION, Episode, EpisodeStatus, INTERRUPTED, Preparation, READY, Stage},
         rules::preparation::{self, Next, Progress},
         sandbox::nodes,
         types::{EpisodeResult, Phase},
@@ -67,7 +67,7 @@ pub async fn run(episodes: &Episodes, mut episode: Episode, mut is_repeat: bool)
             episode_ref: EpisodeRef::of(&episode)?,
             preparation: &stored,
             plan: &plan,
-            deadline: Instant::now() + stored.deadline.since(Time::now()),
+            deadline: Instant::now() + stored.deadline.since(episodes.now()),
             is_repeat,
         };
         let mut found = Found::default();
@@ -82,7 +82,7 @@ pub async fn run(episodes: &Episodes, mut episode: Episode, mut is_repeat: bool)
             Err(_) => Progress::Failed("the cluster did not answer in time".to_owned()),
         };
         is_repeat = progress != Progress::Done;
-        match preparation::next(&stored, plan.steps.len(), progress, Time::now()) {
+        match preparation::next(&stored, plan.steps.len(), progress, episodes.now()) {
             Next::Store(later) => episode = store(attempt, &later, &found).await?,
             Next::TryAgain if Instant::now() >= pause_at => break,
             Next::TryAgain => sleep(CHECK_EVERY).await,
@@ -122,7 +122,7 @@ fn resumable(episodes: &Episodes, episode: &Episode) -> Option<(Plan, Preparatio
     }
     let plan = admit::plan(&episodes.cluster, &scenario, episode, namespace, &stored.workers).ok()?;
     let limits = preparation::TimeLimits::of(&episode.spec, plan.start_time);
-    Some((plan, preparation::resume(stored, limits, Time::now())?))
+    Some((plan, preparation::resume(stored, limits, episodes.now())?))
 }
 
 async fn try_stage(attempt: Attempt<'_>, found: &mut Found) -> Result<Progress> {
@@ -223,13 +223,11 @@ async fn store(attempt: Attempt<'_>, later: &Preparation, found: &Found) -> Resu
 }
 
 async fn finish(attempt: Attempt<'_>, potential: f64) -> Result<()> {
-    let (episode, now) = (attempt.episode_ref.episode, Time::now());
-    // The timer that ends an unclaimed episode went with the server that took the reset.
-    let may_be_unclaimed =
-        attempt.preparation.resumed && labels::annotation(&episode.metadata, AWAITED) == Some(BY_KEY);
+    let (episode, now) = (attempt.episode_ref.episode, attempt.episodes.now());
+    let is_for_a_reset = labels::annotation(&episode.metadata, AWAITED).is_some();
     let change = |status: &mut EpisodeStatus| {
         status.preparation = None;
-        status.awaits_reset_until = may_be_unclaimed.then(|| now + AWAIT_RETRY);
+        status.awaits_reset_until = is_for_a_reset.then(|| now + AWAIT_RETRY);
         (status.first_potential, status.potential) = (potential, potential);
         status
             .conditions
@@ -267,7 +265,7 @@ async fn give_up(attempt: Attempt<'_>, why: String) -> Result<()> {
     let result = EpisodeResult::harness_error(&format!("(namespace {} is kept) {reason}", episode_ref.namespace), 0);
     let keep = |status: &mut EpisodeStatus| {
         status.namespace_kept = true;
-        episodes::finish(status, result.clone());
+        episodes::finish(status, result.clone(), episodes.now());
     };
     episodes.update(episode, keep).await.map(drop)
 }

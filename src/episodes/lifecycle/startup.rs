@@ -15,7 +15,6 @@ use crate::{
         self,
         startup::{self, Culprit},
     },
-    util::clock::Time,
 };
 
 /// Every app gets this long. What it waits for may have no readiness probe, and so only look as if it were up.
@@ -34,7 +33,7 @@ fn started(attempt: Attempt<'_>) -> BTreeMap<String, i32> {
 
 pub fn is_hopeless(attempt: Attempt<'_>) -> bool {
     let snapshot = || attempt.episodes.cluster.caches.snapshot(attempt.episode_ref.namespace);
-    Time::now().since(attempt.preparation.since) >= MIN_PATIENCE + attempt.plan.start_time
+    attempt.episodes.now().since(attempt.preparation.since) >= MIN_PATIENCE + attempt.plan.start_time
         && snapshot().is_ok_and(|now| startup::is_hopeless(&started(attempt), &now))
 }
 
@@ -50,7 +49,14 @@ pub async fn check(attempt: Attempt<'_>) -> Result<Option<String>> {
         ensure!(has_a_revision, "Deployment {name} was not taken up");
     }
     // No request before this: one to a Service that is not yet routed hangs for its whole limit.
-    let checks = grading::read(started, &episode_ref.rules.traffic, &snapshot, &[], Time::now()).checks;
+    let checks = grading::read(
+        started,
+        &episode_ref.rules.traffic,
+        &snapshot,
+        &[],
+        attempt.episodes.now(),
+    )
+    .checks;
     if let Some(check) = checks.iter().find(|check| !check.passed && check.name != "round_trip") {
         bail!("{}: {}", check.name, check.detail);
     }

@@ -65,7 +65,6 @@ pub fn begin(workers: Vec<String>, limits: TimeLimits, now: Time) -> Preparation
 pub fn resume(stored: &Preparation, limits: TimeLimits, now: Time) -> Option<Preparation> {
     (now < stored.latest_deadline).then(|| Preparation {
         deadline: stored.latest_deadline.min(now + limits.for_one_server),
-        resumed: true,
         ..stored.clone()
     })
 }
@@ -152,7 +151,6 @@ mod tests {
             resumed,
             Preparation {
                 deadline: at(145),
-                resumed: true,
                 ..stored
             }
         );

@@ -25,7 +25,6 @@ use crate::{
         undo::{self, irreversible, record::Edit},
     },
     scenarios::rules::resolved::Allowance,
-    util::clock::Time,
 };
 
 /// The records are kept in the Episode's status, and etcd takes no object over 1.5 MiB.
@@ -185,7 +184,7 @@ pub async fn restore(sandbox: &ExistingNamespace<'_>, status: &mut EpisodeStatus
             .await
             .doing("removing the episode's revisions")?
         {
-            Some(what) if Time::now().since(restored.at) < ROLLOUT_LIMIT => return Ok(Some(what)),
+            Some(what) if cluster.clock.now().since(restored.at) < ROLLOUT_LIMIT => return Ok(Some(what)),
             in_use => in_use,
         },
     };

@@ -1,23 +1,15 @@
 //! Gathers what the dashboard shows, part by part as the caller's rights allow.
 
-use std::cmp::Reverse;
-
 use kube::ResourceExt;
 
-use super::{
-    Caller, Error, Service,
-    access::Right,
-    episodes::{running, secrets},
-};
+use super::{Caller, Error, Service, access::Right};
 use crate::{
-    episodes::types::Phase,
     objects::labels,
     observation,
-    server::types::overview::{EpisodeTile, NamespaceTile, Overview},
+    server::types::overview::{NamespaceTile, Overview},
     util::clock::Time,
 };
 
-const MAX_FINISHED: usize = 30;
 const MAX_NAMESPACES: usize = 20;
 
 impl Service {
@@ -42,7 +34,7 @@ impl Service {
             .await?
             && self.access.may(caller, Right::Play("")).await?
         {
-            self.add_episodes(caller, &mut overview)?;
+            self.episodes.add_tiles(caller, &mut overview)?;
         }
         let mut enabled = cluster.caches.namespaces.list("");
         enabled.retain(|found| labels::is_true(&found.metadata, labels::ENABLED));
@@ -60,40 +52,5 @@ impl Service {
             }
         }
         Ok(overview)
-    }
-
-    fn add_episodes(&self, caller: &Caller, overview: &mut Overview) -> Result<(), Error> {
-        let mut episodes: Vec<_> = self.episodes.all_episodes().collect();
-        episodes.sort_by_key(|episode| Reverse(episode.metadata.creation_timestamp.clone()));
-        let mut finished = 0;
-        for episode in episodes {
-            finished += usize::from(episode.phase() == Phase::Finished);
-            if episode.phase() == Phase::Finished && finished > MAX_FINISHED {
-                continue;
-            }
-            let seen = running(&episode)
-                .ok()
-                .map(|episode_ref| self.episodes.episodes.observe(episode_ref))
-                .transpose()?;
-            let status = episode.status.as_ref();
-            let (scenario, seed) = secrets::told(caller.is_lent(), &episode);
-            let tile = EpisodeTile {
-                id: episode.name_any(),
-                scenario,
-                seed,
-                phase: episode.phase(),
-                created_at: episode
-                    .metadata
-                    .creation_timestamp
-                    .as_ref()
-                    .map(Time::from)
-                    .unwrap_or_default(),
-                steps: status.map_or(0, |status| status.steps.len()),
-                outcome: status.and_then(|status| Some(status.result.as_ref()?.outcome)),
-                vitals: seen.map(|seen| overview.include(seen)),
-            };
-            overview.episodes.push(tile);
-        }
-        Ok(())
     }
 }

@@ -5,10 +5,10 @@ mod idempotency;
 mod kubeconfig;
 mod replay;
 mod reset;
-pub(super) mod secrets;
+mod secrets;
 pub mod sessions;
 mod step;
-mod unclaimed;
+mod tiles;
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ pub use reset::Resend;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use self::{idempotency::Replies, unclaimed::Unanswered};
+use self::{idempotency::Replies, reset::sendings::Unanswered};
 use super::{
     ANSWER_WITHIN, Caller, Error,
     access::{self, Authorizer, Right},
@@ -51,7 +51,7 @@ use crate::{
 };
 
 pub struct EpisodeService {
-    pub(super) episodes: Arc<Episodes>,
+    episodes: Arc<Episodes>,
     access: Arc<Authorizer>,
     replies: Replies,
     unanswered: Arc<Mutex<Unanswered>>,
@@ -183,7 +183,7 @@ fn not_found(id: &str) -> Error {
     Error::NotFound(format!("no episode {:?}", input::clip(id, 80)))
 }
 
-pub(super) fn running(episode: &Episode) -> Result<EpisodeRef<'_>, Error> {
+fn running(episode: &Episode) -> Result<EpisodeRef<'_>, Error> {
     let id = episode.name_any();
     match episode.status.as_ref().and_then(|status| status.result.as_ref()) {
         Some(result) => Err(Error::Conflict(format!(

@@ -133,7 +133,7 @@ impl EpisodeService {
             .with_loan(caller.loan.clone()))
     }
 
-    pub(in crate::server::service) fn all_episodes(&self) -> impl Iterator<Item = Shared<Episode>> + use<> {
+    pub(super) fn all_episodes(&self) -> impl Iterator<Item = Shared<Episode>> + use<> {
         self.cluster()
             .caches
             .of::<Episode>()

@@ -32,10 +32,7 @@ use crate::{
         sandbox::Writer,
         types::{IdempotencyRecord, InvalidActions, Outcome, StepInfo, StepRecord, Stepped},
     },
-    util::{
-        clock::Time,
-        input::{self, Invalid},
-    },
+    util::input::{self, Invalid},
 };
 
 /// Beyond this a queued step would have too little of its 50 s left to be graded fairly.
@@ -229,14 +226,14 @@ impl EpisodeService {
                 )
                 .await;
         }
-        if episode_ref.is_out_of_time() {
+        if episode_ref.is_out_of_time(self.episodes.now()) {
             running(&cleanup::end(&self.episodes, episode, Ending::OutOfTime).await?)?;
         }
         let client = self.agent_client(caller, episode_ref).await?;
 
         let chosen = parsed.as_ref().ok();
         let intent = StepRecord {
-            at: Time::now(),
+            at: self.episodes.now(),
             action: chosen.map_or("invalid".to_owned(), |chosen| chosen.action.summary()),
             diagnosis: chosen.and_then(|chosen| chosen.diagnosis.clone()),
             error: None,
@@ -345,7 +342,7 @@ impl EpisodeService {
         let deadline = arrived + ANSWER_WITHIN - TO_CONCLUDE;
         let is_last = submitted || out_of_steps;
         let mut verdict = self.judge(episode_ref, action, wrote, is_last, deadline).await?;
-        let out_of_time = episode_ref.is_out_of_time();
+        let out_of_time = episode_ref.is_out_of_time(self.episodes.now());
         if out_of_time && !is_last && !verdict.held() {
             // The limit passed during this step, and a repair made before it still gets its hold window.
             verdict = judge::grade_until_stable(&self.episodes, episode_ref, Duration::ZERO, deadline).await?;
@@ -383,7 +380,7 @@ impl EpisodeService {
                     record.error = info.error.as_deref().map(|error| input::clip(error, 300));
                 }
                 if let Some(result) = &info.result {
-                    episodes::finish(status, result.clone());
+                    episodes::finish(status, result.clone(), self.episodes.now());
                 }
             })
             .await?;
