@@ -6,6 +6,8 @@ use crate::{SERVERS, kill::*, shop::*, support::*};
 
 /// In seconds. Every fault must have bitten by then.
 const DURATION: u64 = 90;
+/// Both the shop and the sample app answer it.
+const PATH: &str = "report";
 
 struct Row {
     kind: &'static str,
@@ -31,7 +33,7 @@ fn rows() -> Vec<Row> {
         ),
         row(
             "overload",
-            json!({"target": service("overload"), "load": {"port": 80, "path": "/via/127.0.0.1/1", "requestsPerSecond": 5}}),
+            json!({"target": service("overload"), "load": {"port": 80, "path": "/report", "requestsPerSecond": 20}}),
             false,
         ),
         row("oom-kill", on_its_deployment("oom-kill"), false),
@@ -47,6 +49,13 @@ fn rows() -> Vec<Row> {
         row("bad-command", on_its_deployment("bad-command"), true),
         row("memory-limit", on_its_deployment("memory-limit"), true),
     ]
+}
+
+fn serve_two_requests_a_second(container: &mut Value, shop: &Shop) {
+    container["image"] = staying_pod(&shop.get(SERVERS))["spec"]["containers"][0]["image"].clone();
+    container["args"] = json!(["sample-app", "frontend"]);
+    container["env"] =
+        json!([{"name": "UPSTREAM_URL", "value": "http://localhost:1"}, {"name": "MAX_RATE", "value": "2"}]);
 }
 
 #[test]
@@ -70,12 +79,16 @@ fn every_kind_bites_lets_go_without_the_server_and_is_undone() {
         for name in rows.iter().map(|row| row.kind).chain(["peer"]) {
             let shop = &shop;
             scope.spawn(move || {
-                shop.deploy_with(name, 1, |workload| {
+                shop.start_with(name, 1, |workload| {
                     // A rolling update would leave the old pod serving.
                     workload["spec"]["strategy"] = json!({"type": "Recreate"});
                     let main = &mut workload["spec"]["template"]["spec"]["containers"][0];
                     main["resources"]["limits"] = json!({"cpu": "200m", "memory": "128Mi"});
+                    if name == "overload" {
+                        serve_two_requests_a_second(main, shop);
+                    }
                 });
+                shop.serves(name, PATH);
             });
         }
     });
@@ -99,8 +112,8 @@ fn every_kind_bites_lets_go_without_the_server_and_is_undone() {
     shop.serves("partition", &shop.via("peer"));
     for row in &rows {
         match row.outlasts_the_server {
-            true => shop.fails(row.kind, ""),
-            false => shop.serves(row.kind, ""),
+            true => shop.fails(row.kind, PATH),
+            false => shop.serves(row.kind, PATH),
         }
     }
 
@@ -113,7 +126,7 @@ fn every_kind_bites_lets_go_without_the_server_and_is_undone() {
             row.kind
         );
         assert_eq!(objects(row.kind), before, "{}", row.kind);
-        shop.serves(row.kind, "");
+        shop.serves(row.kind, PATH);
     }
     eventually(PATIENCE, || shop.helpers(), Vec::is_empty);
 }
