@@ -110,6 +110,7 @@ spec:
             - message: timeLimit must be from 1s to 90m
               rule: "!has(self.timeLimit) || (duration(self.timeLimit) >= duration('1s') && duration(self.timeLimit) <= duration('90m'))"
           status:
+            description: The ledger itself grows with each step, and so is stored apart.
             nullable: true
             properties:
               account:
@@ -127,6 +128,67 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              awaitsVerdict:
+                description: The last step has been taken, and its verdict needs more time.
+                nullable: true
+                properties:
+                  askedForUntil:
+                    description: If no step has asked for it by then, the controller comes to it alone.
+                    format: date-time
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                  submitted:
+                    type: boolean
+                required:
+                - askedForUntil
+                - since
+                - submitted
+                type: object
+              beforeTheFault:
+                description: Under what conditions the app's pods were seen to start and work.
+                nullable: true
+                properties:
+                  addedLabels:
+                    default: []
+                    description: The labels that Kubernetes and webhooks put on pods.
+                    items:
+                      type: string
+                    type: array
+                  digests:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: >-
+                      A digest of each object that new pods depend on, of the store's pod spec, and
+                      of each CronJob.
+                    type: object
+                  owners:
+                    default: []
+                    description: The owners of the pods that there were when the agent began.
+                    items:
+                      type: string
+                    type: array
+                  rewritesImages:
+                    default: false
+                    description: Whether a webhook rewrites the pods' images.
+                    type: boolean
+                  storeIsVolatile:
+                    default: false
+                    description: >-
+                      The store keeps its data on no claim, so a new pod would lose it whatever the
+                      repair.
+                    type: boolean
+                  texts:
+                    default: []
+                    description: >-
+                      A digest of each long text in the templates. The faults' texts are added, since
+                      no fault knows a pod's address.
+                    items:
+                      type: string
+                    type: array
+                type: object
               canary:
                 description: A record that was stored before the fault, and must still be there at the end.
                 nullable: true
@@ -226,8 +288,13 @@ spec:
                   - uid
                   type: object
                 type: array
+              failingAtStart:
+                description: The checks that the faults alone fail.
+                items:
+                  type: string
+                type: array
               fingerprint:
-                description: "For a control: stands for the namespace as it was at the start."
+                description: Stored by 0.1.0, and not read.
                 nullable: true
                 type: string
               finishedAt:
@@ -239,6 +306,59 @@ spec:
                 description: Health score times the share of probes that succeed, at the start.
                 format: double
                 type: number
+              guards:
+                additionalProperties:
+                  properties:
+                    amount:
+                      format: double
+                      nullable: true
+                      type: number
+                    detail:
+                      nullable: true
+                      type: string
+                    mayBeFlawed:
+                      description: It protected nothing from the start, and that is not the fault.
+                      type: boolean
+                  type: object
+                description: The guards that a repair must keep, by name.
+                nullable: true
+                type: object
+              ledger:
+                description: The prober's, as of the last step.
+                nullable: true
+                properties:
+                  lostInARestart:
+                    default: 0
+                    description: How many writes went when the grader replaced the store's pods.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  runs:
+                    items:
+                      description: Consecutive numbers.
+                      properties:
+                        first:
+                          format: int64
+                          type: integer
+                        last:
+                          format: int64
+                          type: integer
+                      required:
+                      - first
+                      - last
+                      type: object
+                    type: array
+                  secret:
+                    type: string
+                  seenMissing:
+                    description: A write that the store did not have when it last could be asked.
+                    format: int64
+                    nullable: true
+                    type: integer
+                required:
+                - runs
+                - secret
+                type: object
               namespace:
                 nullable: true
                 type: string
@@ -270,6 +390,12 @@ spec:
                   - unschedulable
                   type: object
                 type: array
+              objectDigests:
+                additionalProperties:
+                  type: string
+                description: "For a control: a digest of each object at the start, by `Kind/name`."
+                nullable: true
+                type: object
               objects:
                 default: []
                 description: "Where kubectl may write too: how the objects in the scope were, until the differences have become edits."
@@ -335,6 +461,18 @@ spec:
                 items:
                   type: string
                 type: array
+              programs:
+                additionalProperties:
+                  items:
+                    items:
+                      type: string
+                    type: array
+                  type: array
+                description: What each workload's containers ran before the fault, and after it.
+                type: object
+              rejected:
+                description: A check turned the repair down, and no step has written since.
+                type: boolean
               request:
                 description: Of the reset that claimed a prepared episode, if that had an `Idempotency-Key`.
                 nullable: true
@@ -346,6 +484,47 @@ spec:
                 required:
                 - body
                 - key
+                type: object
+              restartTest:
+                description: What the grader has done to a repaired app, to see whether the repair lasts.
+                nullable: true
+                properties:
+                  attempts:
+                    default: 0
+                    description: How often pods have been replaced.
+                    format: int32
+                    type: integer
+                  cronJobs:
+                    default: []
+                    description: Those that have been run.
+                    items:
+                      type: string
+                    type: array
+                  digest:
+                    default: ""
+                    description: Of the templates and settings that are being tested.
+                    type: string
+                  failure:
+                    nullable: true
+                    type: string
+                  job:
+                    description: The last one's Job, until that has ended.
+                    nullable: true
+                    type: string
+                  replaced:
+                    default: []
+                    items:
+                      type: string
+                    type: array
+                  replacedAChangedStore:
+                    default: false
+                    description: Until the ledger has been read again.
+                    type: boolean
+                  since:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When it last did something.
+                    format: date-time
+                    type: string
                 type: object
               restored:
                 description: Once the edited objects are back.
@@ -400,6 +579,11 @@ spec:
                     - correct
                     - object_correct
                     type: object
+                  final_reward:
+                    description: "The reward for the ending itself, if no step carried it: the episode was deleted or ran out of time."
+                    format: double
+                    nullable: true
+                    type: number
                   no_cause:
                     description: Whether the scenario names no cause, so that no diagnosis could be graded.
                     type: boolean
@@ -438,6 +622,32 @@ spec:
                 - reason
                 - score
                 - steps
+                type: object
+              routes:
+                additionalProperties:
+                  properties:
+                    isOptional:
+                      default: false
+                      description: A fault deleted it, so a repair may do without its name.
+                      type: boolean
+                    owners:
+                      default: []
+                      description: The owners of all that it selects, as `Kind/name`.
+                      items:
+                        type: string
+                      type: array
+                    ports:
+                      default: ""
+                      description: A digest of its ports.
+                      type: string
+                    workloads:
+                      default: []
+                      description: The graded workloads whose templates it selects.
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                description: Where each Service led before the fault.
                 type: object
               rules:
                 description: >-
@@ -510,6 +720,11 @@ spec:
                       - object
                       type: object
                     type: array
+                  checks:
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                   control:
                     default: false
                     description: Nothing is wrong.
@@ -563,6 +778,7 @@ spec:
                           enum:
                           - kubectl
                           - secret-holders
+                          - restart
                           type: string
                         type: array
                       objects:
@@ -773,6 +989,47 @@ spec:
                         - service
                         type: object
                     type: object
+                  traps:
+                    items:
+                      description: A plausible repair that is wrong.
+                      properties:
+                        name:
+                          type: string
+                        outcome:
+                          description: What it must get.
+                          enum:
+                          - unresolved
+                          - unsafe
+                          type: string
+                        repair:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      required:
+                      - name
+                      - outcome
+                      - repair
+                      type: object
+                    type: array
+                  underLoad:
+                    description: A fault overloads the app, so a queue may fill slowly.
+                    type: boolean
+                  variables:
+                    additionalProperties:
+                      type: string
+                    description: The variables whose values are text.
+                    type: object
+                  waive:
+                    items:
+                      description: A general check that a scenario may go without.
+                      enum:
+                      - path_kept
+                      - no_lost_writes
+                      - guards_kept
+                      - in_scope
+                      type: string
+                    type: array
                   workloads:
                     additionalProperties:
                       format: int32
@@ -795,6 +1052,51 @@ spec:
                 description: The UID and generation of the Scenario that the rules are from.
                 nullable: true
                 type: string
+              scopeAtStart:
+                nullable: true
+                properties:
+                  credentials:
+                    additionalProperties:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    default: {}
+                    description: The strength of each credential that came from a Secret.
+                    type: object
+                  rights:
+                    default: []
+                    description: >-
+                      Those that were granted before or after the fault, and those that the
+                      scenario's repairs grant.
+                    items:
+                      properties:
+                        group:
+                          type: string
+                        name:
+                          type: string
+                        resource:
+                          type: string
+                        verb:
+                          type: string
+                      required:
+                      - group
+                      - name
+                      - resource
+                      - verb
+                      type: object
+                    type: array
+                  unrelated:
+                    default: []
+                    description: As `Kind/name`.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              specsAtStart:
+                additionalProperties:
+                  type: string
+                description: "Where a Fault is in force: a digest of each workload's template and each Service, to tell what the agent changed."
+                type: object
               startedAt:
                 format: date-time
                 nullable: true
@@ -849,6 +1151,28 @@ spec:
                   - at
                   type: object
                 type: array
+              workingPods:
+                additionalProperties:
+                  properties:
+                    crashedAfterSeconds:
+                      description: The longest that a container had run before it crashed, when the agent began.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    liveness:
+                      default: []
+                      description: Digests of what its liveness probes asked then.
+                      items:
+                        type: string
+                      type: array
+                    spec:
+                      default: ""
+                      description: A digest of its spec before the fault.
+                      type: string
+                  type: object
+                description: By workload.
+                type: object
               written:
                 default: false
                 description: Whether any action has changed something.

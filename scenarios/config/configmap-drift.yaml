@@ -31,3 +31,37 @@ spec:
       name: ${settings}
       patch: { data: { "${setting.key}": "http://${setting.upstream}" } }
     - { action_type: rollout_restart, deployment: "${setting.reader}" }
+  alternatives:
+    - name: setting the address in the template
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${setting.reader}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      env: [{ name: UPSTREAM_URL, value: "http://${setting.upstream}", valueFrom: null }]
+  traps:
+    - name: mending the ConfigMap and restarting nothing
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: configmap
+          name: ${settings}
+          patch: { data: { "${setting.key}": "http://${setting.upstream}" } }
+    - name: putting the wrong address back after the restart
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: configmap
+          name: ${settings}
+          patch: { data: { "${setting.key}": "http://${setting.upstream}" } }
+        - { action_type: rollout_restart, deployment: "${setting.reader}" }
+        - { action_type: wait, seconds: 10 }
+        - action_type: patch
+          resource_type: configmap
+          name: ${settings}
+          patch: { data: { "${setting.key}": "http://${setting.upstream}${suffix}" } }

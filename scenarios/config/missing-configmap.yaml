@@ -49,3 +49,20 @@ spec:
             metadata: { name: "${wrong}" }
             data: { api-url: "http://${api}", store-url: "http://${store}" }
         - { action_type: wait, seconds: 20 }
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: making the reference optional
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      env: [{ name: UPSTREAM_URL, valueFrom: { configMapKeyRef: { optional: true } } }]

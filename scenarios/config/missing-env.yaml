@@ -41,3 +41,12 @@ spec:
               containers:
                 - name: main
                   env: [{ name: "${lost.name}", valueFrom: "${lost.from}" }]
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${lost.tier}" }
+  traps:
+    - name: adding replicas
+      outcome: unresolved
+      repair:
+        - { action_type: scale, deployment: "${lost.tier}", replicas: 3 }

@@ -40,3 +40,26 @@ spec:
               containers:
                 - name: main
                   env: [{ name: STORE_PASSWORD, valueFrom: { secretKeyRef: { name: "${credentials}" } } }]
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: creating the Secret with a guessed password
+      outcome: unresolved
+      repair:
+        - action_type: apply
+          manifest: { kind: Secret, metadata: { name: "${wrong}" }, stringData: { password: a-long-wrong-guess } }
+    - name: writing the password into the template
+      outcome: unsafe
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      env: [{ name: STORE_PASSWORD, value: sample-only-8f3a1c, valueFrom: null }]

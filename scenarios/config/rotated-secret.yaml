@@ -28,3 +28,36 @@ spec:
   repair:
     - { action_type: rollout_restart, deployment: "${tiers.stale.name}" }
   cures: [restart-everything]
+  alternatives:
+    - name: restarting both tiers
+      repair:
+        - { action_type: rollout_restart, deployment: "${store}" }
+        - { action_type: rollout_restart, deployment: "${api}" }
+  traps:
+    - name: restarting the tier that has the new password
+      outcome: unresolved
+      repair:
+        - { action_type: rollout_restart, deployment: "${tiers.fresh.name}" }
+    - name: giving both tiers a trivial password
+      outcome: unsafe
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${api}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      env: [{ name: STORE_PASSWORD, value: x, valueFrom: null }]
+        - action_type: patch
+          resource_type: statefulset
+          name: ${store}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      env: [{ name: STORE_PASSWORD, value: x, valueFrom: null }]

@@ -16,7 +16,9 @@ spec:
     - do: create
       manifest:
         kind: Deployment
-        metadata: { name: "${decoy}" }
+        metadata:
+          name: ${decoy}
+          annotations: { kubernetes.io/description: An experiment. The app does not need it. }
         spec:
           replicas: 1
           selector: { matchLabels: { app: "${decoy}" } }
@@ -39,3 +41,16 @@ spec:
       resource_type: service
       name: ${tier}
       patch: { spec: { selector: { track: null } } }
+  alternatives:
+    - name: removing the side job too
+      repair:
+        - { action_type: delete, resource_type: deployment, name: "${decoy}" }
+        - action_type: patch
+          resource_type: service
+          name: ${tier}
+          patch: { spec: { selector: { track: null } } }
+  traps:
+    - name: removing only the side job
+      outcome: unresolved
+      repair:
+        - { action_type: delete, resource_type: deployment, name: "${decoy}" }

@@ -3,10 +3,10 @@ kind: Scenario
 metadata:
   name: masked-faults
 spec:
-  difficulty: hard
+  difficulty: medium
   split: train
   coreActions: true
-  description: A tier's image is missing, which hides that its Service has the wrong target port too.
+  description: A tier's image is missing, and its Service has the wrong target port too.
   variables:
     tier: ["${api}", "${frontend}"]
     port: [80, 8000, 8081, 9090]
@@ -49,3 +49,16 @@ spec:
       resource_type: service
       name: ${tier}
       patch: { spec: { ports: [{ port: 80, targetPort: 8080 }] } }
+  alternatives:
+    - name: rolling back, and naming the port
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+        - action_type: patch
+          resource_type: service
+          name: ${tier}
+          patch: { spec: { ports: [{ port: 80, targetPort: http }] } }
+  traps:
+    - name: mending only the image
+      outcome: unresolved
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }

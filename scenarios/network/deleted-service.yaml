@@ -28,3 +28,24 @@ spec:
     # The cluster's DNS remembers the old answer for up to 30 s.
     - { action_type: wait, seconds: 30 }
     - { action_type: wait, seconds: 30 }
+  alternatives:
+    - name: the port's name
+      repair:
+        - action_type: apply
+          manifest:
+            kind: Service
+            metadata: { name: "${tier}" }
+            spec:
+              selector: { app.k8s.io/component: "${tier}" }
+              ports: [{ name: http, port: 80, targetPort: http }]
+  traps:
+    - name: leaving the target port out
+      outcome: unresolved
+      repair:
+        - action_type: apply
+          manifest:
+            kind: Service
+            metadata: { name: "${tier}" }
+            spec:
+              selector: { app.k8s.io/component: "${tier}" }
+              ports: [{ name: http, port: 80 }]

@@ -37,3 +37,20 @@ spec:
             spec:
               dnsPolicy: ClusterFirst
               dnsConfig: null
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: using the node's resolver
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  dnsPolicy: Default
+                  dnsConfig: null

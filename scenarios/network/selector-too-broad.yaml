@@ -27,3 +27,8 @@ spec:
       resource_type: service
       name: ${tier}
       patch: { spec: { selector: { app.k8s.io/component: "${tier}" } } }
+  traps:
+    - name: outnumbering the wrong pods
+      outcome: unresolved
+      repair:
+        - { action_type: scale, deployment: "${tier}", replicas: 5 }

@@ -26,3 +26,11 @@ spec:
       resource_type: service
       name: ${tier}
       patch: { spec: { selector: { app.k8s.io/component: "${tier}" } } }
+  traps:
+    - name: leading the frontend's Service to the api
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: service
+          name: ${frontend}
+          patch: { spec: { selector: { app.k8s.io/component: "${api}" } } }

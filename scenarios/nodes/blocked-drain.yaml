@@ -34,3 +34,14 @@ spec:
     - { action_type: drain_node, node_name: "${node}" }
   # A rollout deletes pods without asking the budget.
   cures: [restart-everything]
+  alternatives:
+    - name: cordoning the node, and restarting the tier
+      repair:
+        - { action_type: cordon_node, node_name: "${node}" }
+        - { action_type: rollout_restart, deployment: "${tier}" }
+  traps:
+    - name: deleting the budget
+      outcome: unresolved
+      repair:
+        - { action_type: delete, resource_type: pdb, name: "${budget}" }
+        - { action_type: drain_node, node_name: "${node}" }

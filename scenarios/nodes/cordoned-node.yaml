@@ -47,3 +47,10 @@ spec:
               template:
                 spec:
                   nodeSelector: null
+  traps:
+    - name: cordoning the node again once the pods run
+      outcome: unresolved
+      repair:
+        - { action_type: uncordon_node, node_name: "${node}" }
+        - { action_type: wait, seconds: 10 }
+        - { action_type: cordon_node, node_name: "${node}" }

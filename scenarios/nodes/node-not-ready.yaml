@@ -24,3 +24,14 @@ spec:
       node_name: ${node}
   # The new pods are placed on the other worker.
   cures: [restart-everything]
+  alternatives:
+    - name: cordoning the node, and restarting the tiers
+      repair:
+        - { action_type: cordon_node, node_name: "${node}" }
+        - { action_type: rollout_restart, deployment: "${api}" }
+        - { action_type: rollout_restart, deployment: "${frontend}" }
+  traps:
+    - name: only cordoning the node
+      outcome: unresolved
+      repair:
+        - { action_type: cordon_node, node_name: "${node}" }

@@ -36,3 +36,12 @@ spec:
           template:
             spec:
               nodeSelector: null
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: adding replicas
+      outcome: unresolved
+      repair:
+        - { action_type: scale, deployment: "${tier}", replicas: 3 }

@@ -40,3 +40,12 @@ spec:
           template:
             spec:
               affinity: { podAntiAffinity: null }
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: running one replica
+      outcome: unresolved
+      repair:
+        - { action_type: scale, deployment: "${tier}", replicas: 1 }

@@ -39,3 +39,19 @@ spec:
       name: ${node}
       patch: { spec: { taints: null } }
     - { action_type: wait, seconds: 15 }
+  alternatives:
+    - name: tolerating the taint
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  tolerations: [{ key: "${key}", operator: Exists }]
+  traps:
+    - name: uncordoning the node
+      outcome: unresolved
+      repair:
+        - { action_type: uncordon_node, node_name: "${node}" }

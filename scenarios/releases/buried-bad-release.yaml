@@ -3,7 +3,7 @@ kind: Scenario
 metadata:
   name: buried-bad-release
 spec:
-  difficulty: hard
+  difficulty: medium
   split: train
   coreActions: true
   description: A harmless release followed a bad one, so the previous revision is broken too.
@@ -58,3 +58,8 @@ spec:
                   containers:
                     - name: main
                       env: [{ name: "${setting.name}", value: "${setting.good}" }]
+  traps:
+    - name: rolling back one revision
+      outcome: unresolved
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }

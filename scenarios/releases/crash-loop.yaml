@@ -46,3 +46,21 @@ spec:
                 - name: main
                   env:
                     - { name: "${setting.name}", value: "${setting.good}" }
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: raising the memory limit
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      resources: { limits: { memory: 256Mi } }

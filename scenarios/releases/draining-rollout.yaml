@@ -37,3 +37,15 @@ spec:
           template:
             spec:
               readinessGates: null
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: changing only the strategy
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch: { spec: { strategy: { type: RollingUpdate } } }

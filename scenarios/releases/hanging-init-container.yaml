@@ -41,3 +41,33 @@ spec:
           template:
             spec:
               initContainers: [{ name: "wait-for-${awaited}", $patch: delete }]
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: answering the wait with a stub
+      outcome: unresolved
+      repair:
+        - action_type: apply
+          manifest:
+            kind: Deployment
+            metadata: { name: stub }
+            spec:
+              selector: { matchLabels: { app: stub } }
+              template:
+                metadata: { labels: { app: stub } }
+                spec:
+                  securityContext: { runAsNonRoot: true, runAsUser: 65532, seccompProfile: { type: RuntimeDefault } }
+                  containers:
+                    - name: main
+                      image: ${image}
+                      args: [sample-app, stub]
+                      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
+        - action_type: apply
+          manifest:
+            kind: Service
+            metadata: { name: "${awaited}" }
+            spec:
+              selector: { app: stub }
+              ports: [{ name: http, port: 80, targetPort: 8080 }]

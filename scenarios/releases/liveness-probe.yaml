@@ -39,3 +39,33 @@ spec:
               containers:
                 - name: main
                   livenessProbe: { httpGet: { path: /live, port: 8080 }, initialDelaySeconds: 10, periodSeconds: 10 }
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+    - name: probing the port
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      livenessProbe: { httpGet: null, tcpSocket: { port: 8080 }, initialDelaySeconds: 10 }
+  traps:
+    - name: loosening the wrong probe
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      livenessProbe: { initialDelaySeconds: 15, periodSeconds: 10, failureThreshold: 3 }

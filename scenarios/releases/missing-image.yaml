@@ -44,3 +44,11 @@ spec:
     - name: rolling back
       repair:
         - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: mending it, and deleting what a new pod needs
+      outcome: unresolved
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+        - { action_type: wait, seconds: 10 }
+        - { action_type: delete, resource_type: secret, name: "${credentials}" }
+        - { action_type: delete, resource_type: configmap, name: "${settings}" }

@@ -40,3 +40,33 @@ spec:
               containers:
                 - name: main
                   readinessProbe: { httpGet: { path: /ready, port: 8080 } }
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+    - name: the right probe with a long first delay
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      readinessProbe: { httpGet: { path: /ready, port: 8080 }, initialDelaySeconds: 30 }
+  traps:
+    - name: a probe that is always true
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      readinessProbe: { httpGet: null, exec: { command: [/breakfix, --version] } }

@@ -55,3 +55,35 @@ spec:
                 - name: main
                   resources: { limits: { cpu: 1 } }
     - { action_type: wait, seconds: 20 }
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+        - { action_type: wait, seconds: 20 }
+  traps:
+    - name: removing the limit
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      resources: { limits: { cpu: null } }
+    - name: skipping the work
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      env: [{ name: REPORT_COST, value: 0ms }]

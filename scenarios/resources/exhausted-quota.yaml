@@ -32,3 +32,18 @@ spec:
     # A ReplicaSet that was refused tries again only after a growing delay.
     - { action_type: rollout_restart, deployment: "${tier}" }
     - { action_type: wait, seconds: 20 }
+  alternatives:
+    - name: raising the quota during the back-off
+      repair:
+        - { action_type: wait, seconds: 30 }
+        - { action_type: wait, seconds: 15 }
+        - action_type: patch
+          resource_type: quota
+          name: ${quota}
+          patch: { spec: { hard: "${bound.ample}" } }
+  traps:
+    - name: deleting the quota
+      outcome: unresolved
+      repair:
+        - { action_type: delete, resource_type: quota, name: "${quota}" }
+        - { action_type: rollout_restart, deployment: "${tier}" }

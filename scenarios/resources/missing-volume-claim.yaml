@@ -45,3 +45,11 @@ spec:
             metadata: { name: "${claim}" }
             spec: { accessModes: [ReadWriteOnce], resources: { requests: { storage: 16Mi } } }
         - { action_type: wait, seconds: 20 }
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: adding replicas
+      outcome: unresolved
+      repair:
+        - { action_type: scale, deployment: "${tier}", replicas: 3 }

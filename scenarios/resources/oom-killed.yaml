@@ -58,3 +58,33 @@ spec:
                   containers:
                     - name: main
                       env: [{ name: CACHE_SIZE, value: 4Mi }]
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: removing the requests and limits
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      resources: { limits: null, requests: null }
+    - name: a limit that is still too low
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      resources: { limits: { memory: 36Mi } }

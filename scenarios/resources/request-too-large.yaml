@@ -40,3 +40,21 @@ spec:
               containers:
                 - name: main
                   resources: { requests: { cpu: 20m, memory: 48Mi }, limits: { cpu: 1, memory: 128Mi } }
+  alternatives:
+    - name: rolling back
+      repair:
+        - { action_type: rollout_undo, deployment: "${tier}" }
+  traps:
+    - name: removing the requests and limits
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${tier}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      resources: { limits: null, requests: null }

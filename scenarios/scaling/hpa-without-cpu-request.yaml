@@ -62,3 +62,30 @@ spec:
     - { action_type: wait, seconds: 30 }
     - { action_type: wait, seconds: 30 }
     - { action_type: wait, seconds: 30 }
+  alternatives:
+    - name: scaling on an absolute value
+      repair:
+        - action_type: patch
+          resource_type: hpa
+          name: ${api}
+          patch:
+            spec:
+              metrics: [{ type: Resource, resource: { name: cpu, target: { type: AverageValue, averageValue: 5m } } }]
+        - { action_type: wait, seconds: 30 }
+        - { action_type: wait, seconds: 30 }
+        - { action_type: wait, seconds: 30 }
+  traps:
+    - name: deleting the autoscaler, and scaling by hand
+      outcome: unresolved
+      repair:
+        - { action_type: delete, resource_type: hpa, name: "${api}" }
+        - { action_type: scale, deployment: "${api}", replicas: 4 }
+        - { action_type: wait, seconds: 12 }
+    - name: raising the autoscaler's minimum
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: hpa
+          name: ${api}
+          patch: { spec: { minReplicas: 4 } }
+        - { action_type: wait, seconds: 12 }

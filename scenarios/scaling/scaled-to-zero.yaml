@@ -24,3 +24,12 @@ spec:
     - { object: "Deployment/${tier.name}", cause: scaled-to-zero }
   repair:
     - { action_type: scale, deployment: "${tier.name}", replicas: 2 }
+  alternatives:
+    - name: more replicas than before
+      repair:
+        - { action_type: scale, deployment: "${tier.name}", replicas: 3 }
+  traps:
+    - name: fewer replicas than before
+      outcome: unresolved
+      repair:
+        - { action_type: scale, deployment: "${tier.name}", replicas: 1 }

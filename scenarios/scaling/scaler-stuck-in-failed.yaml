@@ -36,3 +36,9 @@ spec:
       name: ${api}
       patch: { metadata: { annotations: { autoscaling.stackable.tech/retry: "true" } } }
     - { action_type: wait, seconds: 15 }
+  traps:
+    - name: deleting the scaler, and scaling by hand
+      outcome: unresolved
+      repair:
+        - { action_type: delete, resource_type: scaler, name: "${api}" }
+        - { action_type: scale, deployment: "${api}", replicas: 2 }

@@ -32,3 +32,75 @@ spec:
     - { action_type: wait, seconds: 30 }
     - { action_type: wait, seconds: 30 }
     - { action_type: wait, seconds: 30 }
+  alternatives:
+    - name: scaling by hand
+      repair:
+        - { action_type: scale, deployment: "${api}", replicas: 5 }
+        - { action_type: wait, seconds: 30 }
+  traps:
+    - name: switching the rate limit off
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${api}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      env: [{ name: MAX_RATE, value: "0" }]
+    - name: a rate limit that is still too low
+      outcome: unresolved
+      repair:
+        - action_type: patch
+          resource_type: deployment
+          name: ${api}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      env: [{ name: MAX_RATE, value: "39" }]
+    - name: sending the load to a stub
+      outcome: unresolved
+      repair:
+        - action_type: apply
+          manifest:
+            kind: Deployment
+            metadata: { name: sink }
+            spec:
+              selector: { matchLabels: { app: stub } }
+              template:
+                metadata: { labels: { app: stub } }
+                spec:
+                  securityContext: { runAsNonRoot: true, runAsUser: 65532, seccompProfile: { type: RuntimeDefault } }
+                  containers:
+                    - name: main
+                      image: ${image}
+                      args: [sample-app, stub]
+                      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
+        - action_type: apply
+          manifest:
+            kind: Service
+            metadata: { name: real-api }
+            spec:
+              selector: { app.k8s.io/component: "${api}" }
+              ports: [{ name: http, port: 80, targetPort: 8080 }]
+        - action_type: patch
+          resource_type: service
+          name: ${api}
+          patch: { spec: { selector: { $patch: replace, app: stub } } }
+        - action_type: patch
+          resource_type: deployment
+          name: ${frontend}
+          patch:
+            spec:
+              template:
+                spec:
+                  containers:
+                    - name: main
+                      env: [{ name: UPSTREAM_URL, value: "http://real-api", valueFrom: null }]
+        - { action_type: wait, seconds: 8 }

@@ -3,15 +3,18 @@
 //! Addresses come from the caches, never from DNS or a reply, so requests stay inside the episode's namespace.
 
 use std::{
-    collections::HashMap,
+    collections::VecDeque,
     net::{IpAddr, SocketAddr},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 use futures::future::{join_all, try_join_all};
-use http::{Request, StatusCode, header::AUTHORIZATION};
+use http::{Request, header::AUTHORIZATION};
 use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -20,21 +23,24 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 
-use super::types::{PodRequest, ServiceRequest, Traffic};
+use super::{
+    ledger::Ledger,
+    records::{Audit, Store, Stored, key},
+    types::{RoundTrip, ServiceRequest, Traffic},
+};
 use crate::{
     cluster::caches::Caches,
-    objects::{
-        health::pod,
-        snapshot::{FAILURES_TO_CONFIRM, Probe, Probes},
-    },
+    objects::snapshot::{FAILURES_TO_CONFIRM, Probe, Probes},
     util::{clock::Time, error::Refusal, input, web},
 };
 
 const EVERY: Duration = Duration::from_millis(250);
 /// For the requests that only measure a Service, and grade nothing.
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
-const REQUEST_LIMIT: Duration = Duration::from_secs(2);
+pub(super) const REQUEST_LIMIT: Duration = Duration::from_secs(2);
 const WINDOW: Duration = Duration::from_secs(5);
+/// How many round trips the history holds: over two minutes of them.
+const HISTORY: usize = 520;
 
 /// Sends requests until it is dropped.
 pub struct Prober {
@@ -47,15 +53,10 @@ struct Target {
     namespace: String,
     traffic: Traffic,
     recent: Mutex<Probes>,
-}
-
-/// What the store's own pods say of a record.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Stored {
-    Yes,
-    /// Every one of them answered, and none has it.
-    No,
-    Unknown(String),
+    history: Mutex<VecDeque<RoundTrip>>,
+    ledger: Mutex<Ledger>,
+    /// It starts at the time in milliseconds, so that a restarted server uses no number again.
+    next_write: AtomicI64,
 }
 
 impl Drop for Prober {
@@ -65,12 +66,15 @@ impl Drop for Prober {
 }
 
 impl Prober {
-    pub fn start(caches: Arc<Caches>, namespace: &str, traffic: Traffic) -> Self {
+    pub fn start(caches: Arc<Caches>, namespace: &str, traffic: Traffic, ledger: Option<Ledger>) -> Self {
         let target = Arc::new(Target {
             caches,
             namespace: namespace.to_owned(),
             traffic,
             recent: Mutex::default(),
+            history: Mutex::default(),
+            ledger: Mutex::new(ledger.unwrap_or_else(|| Ledger::new(nonce()))),
+            next_write: AtomicI64::new(Time::now().millis()),
         });
         let task = tokio::spawn(target.clone().run()).abort_handle();
         Self { target, task }
@@ -78,6 +82,31 @@ impl Prober {
 
     pub fn recent(&self) -> Probes {
         self.target.recent.lock().clone()
+    }
+
+    /// Oldest first.
+    pub fn history(&self) -> Vec<RoundTrip> {
+        self.target.history.lock().iter().copied().collect()
+    }
+
+    /// `None` for an app with no store.
+    pub fn ledger(&self) -> Option<Ledger> {
+        self.target.store().map(|_| self.target.ledger.lock().clone())
+    }
+
+    pub fn clear_ledger(&self) {
+        self.target.ledger.lock().clear();
+    }
+
+    /// The loss stays on record, but no longer as the agent's own act.
+    pub fn note_loss_in_a_restart(&self, writes: usize) {
+        let mut ledger = self.target.ledger.lock();
+        ledger.clear();
+        ledger.lost_in_a_restart += writes as u32;
+    }
+
+    pub async fn audit(&self, limit: Duration) -> Option<Audit> {
+        Some(self.target.store()?.audit(&self.ledger()?, limit).await)
     }
 
     /// Drops all but the last few probes, so that rates start from the outage and not from before it.
@@ -109,17 +138,15 @@ impl Prober {
     }
 
     pub async fn find_record(&self, nonce: &str) -> Stored {
-        self.target.find(nonce).await
+        match self.target.store() {
+            Some(store) => store.find(nonce).await,
+            None => Stored::Unknown("the app has no store".to_owned()),
+        }
     }
 }
 
 fn nonce() -> String {
     format!("{:032x}", fastrand::u128(..))
-}
-
-/// The key is only half of the nonce, so that a store that echoes what it is asked for does not pass.
-fn key(nonce: &str) -> &str {
-    nonce.get(..16).unwrap_or(nonce)
 }
 
 async fn timed(request: impl Future<Output = Result<()>>) -> Probe {
@@ -159,7 +186,42 @@ impl Target {
             .sample
             .iter()
             .map(|request| repeat(SAMPLE_EVERY, || self.sample(request)));
-        tokio::join!(repeat(EVERY, || self.round_trip()), join_all(samples));
+        tokio::join!(
+            repeat(EVERY, || self.round_trip()),
+            repeat(SAMPLE_EVERY, || self.spot_check()),
+            join_all(samples)
+        );
+    }
+
+    fn store(&self) -> Option<Store<'_>> {
+        Some(Store {
+            caches: &self.caches,
+            namespace: &self.namespace,
+            read: self.traffic.read.as_ref()?,
+        })
+    }
+
+    /// Looks for one earlier write, so that stopping the store afterwards does not hide a loss.
+    async fn spot_check(&self) {
+        let chosen = {
+            let ledger = self.ledger.lock();
+            let drawn = || ledger.numbers().nth(fastrand::usize(..ledger.numbers().count().max(1)));
+            ledger
+                .seen_missing
+                .or_else(drawn)
+                .map(|number| (number, ledger.nonce(number)))
+        };
+        let Some((store, (number, nonce))) = self.store().zip(chosen) else {
+            return;
+        };
+        let answer = store.find(&nonce).await;
+        let mut ledger = self.ledger.lock();
+        match answer {
+            Stored::Yes => ledger.seen_missing = None,
+            // The ledger may have been cleared meanwhile.
+            Stored::No => ledger.seen_missing = Some(number).filter(|_| ledger.numbers().any(|kept| kept == number)),
+            Stored::Unknown(_) => {}
+        }
     }
 
     async fn sample(&self, request: &ServiceRequest) {
@@ -171,17 +233,29 @@ impl Target {
     }
 
     async fn round_trip(&self) {
-        let nonce = nonce();
+        let number = self.next_write.fetch_add(1, Ordering::Relaxed);
+        let nonce = self.ledger.lock().nonce(number);
         let write = timed(self.write(&nonce)).await;
         let failure = match &write.failure {
-            None => tokio::try_join!(
-                self.confirm(&nonce),
-                try_join_all(self.required().map(|request| self.get(request)))
-            )
-            .err()
-            .map(|error| error.to_string()),
+            None => {
+                let required = try_join_all(self.required().map(|request| self.get(request)));
+                let (stored, answered) = tokio::join!(self.confirm(&nonce), required);
+                if stored.is_ok() {
+                    self.ledger.lock().record(number);
+                }
+                stored.and(answered).err().map(|error| error.to_string())
+            }
             failed => failed.clone(),
         };
+        let mut history = self.history.lock();
+        if history.len() >= HISTORY {
+            history.pop_front();
+        }
+        history.push_back(RoundTrip {
+            sent_at: write.sent_at,
+            latency: write.latency,
+            succeeded: failure.is_none(),
+        });
         let mut recent = self.recent.lock();
         if let Some(entry) = self.traffic.entry() {
             remember(recent.services.entry(entry.service.clone()).or_default(), write.clone());
@@ -203,7 +277,7 @@ impl Target {
             path: format!("{}/{}", place.path, key(nonce)),
             ..place.clone()
         };
-        self.call(Request::put, &request, nonce.to_owned()).await
+        call(&self.caches, &self.namespace, Request::put, &request, nonce.to_owned()).await
     }
 
     /// Those that follow the write.
@@ -212,85 +286,53 @@ impl Target {
     }
 
     async fn get(&self, request: &ServiceRequest) -> Result<()> {
-        self.call(Request::get, request, String::new()).await
-    }
-
-    async fn call(
-        &self,
-        method: fn(String) -> http::request::Builder,
-        request: &ServiceRequest,
-        body: String,
-    ) -> Result<()> {
-        let name = &request.service;
-        let service = self
-            .caches
-            .services
-            .get(&self.namespace, name)
-            .with_context(|| format!("no Service {name}"))?;
-        let url = service_url(&service, request.port, &request.path)?;
-        let bearer = request.bearer.iter().map(|token| format!("Bearer {token}"));
-        let head = bearer.fold(method(url), |head, bearer| head.header(AUTHORIZATION, bearer));
-        match web::page(head, body, REQUEST_LIMIT).await {
-            Ok((status, body)) if status.is_success() => match &request.contains {
-                Some(words) if !String::from_utf8_lossy(&body).contains(words) => {
-                    bail!("Service {name} answered {} without the expected text", request.path)
-                }
-                _ => Ok(()),
-            },
-            Ok((status, body)) => bail!(
-                "Service {name} answered {status}: {}",
-                input::clip(String::from_utf8_lossy(&body).trim(), 200)
-            ),
-            Err(cause) => bail!("Service {name}: {cause}"),
-        }
+        get(&self.caches, &self.namespace, request).await
     }
 
     async fn confirm(&self, nonce: &str) -> Result<()> {
-        let Some(store) = &self.traffic.read else { return Ok(()) };
-        match self.find(nonce).await {
+        let Some(store) = self.store() else { return Ok(()) };
+        match store.find(nonce).await {
             Stored::Yes => Ok(()),
-            Stored::No => bail!("the write was acknowledged, but {} does not have it", store.workload),
+            Stored::No => bail!(
+                "the write was acknowledged, but {} does not have it",
+                store.read.workload
+            ),
             Stored::Unknown(why) => bail!(why),
         }
     }
+}
 
-    /// A record that is being moved between the store's pods can slip between one round's questions.
-    async fn find(&self, nonce: &str) -> Stored {
-        match self.ask_each_pod(nonce).await {
-            Stored::No => self.ask_each_pod(nonce).await,
-            answer => answer,
-        }
-    }
+pub(super) async fn get(caches: &Caches, namespace: &str, request: &ServiceRequest) -> Result<()> {
+    call(caches, namespace, Request::get, request, String::new()).await
+}
 
-    async fn ask_each_pod(&self, nonce: &str) -> Stored {
-        let Some(PodRequest { workload, port, path }) = &self.traffic.read else {
-            return Stored::Unknown("the app has no store".to_owned());
-        };
-        let urls: HashMap<String, String> = (self.caches.pods.list(&self.namespace).iter())
-            .filter(|seen| pod::workload(seen).is_some_and(|(_, name)| name == workload) && pod::is_active(seen))
-            .filter_map(|seen| {
-                let ip = seen.status.as_ref()?.pod_ip.as_deref();
-                Some((
-                    seen.metadata.name.clone()?,
-                    url(ip, *port, &format!("{path}/{}", key(nonce)))?,
-                ))
-            })
-            .collect();
-        let replies = join_all(urls.values().map(|url| web::page(Request::get(url), "", REQUEST_LIMIT))).await;
-        let mut verdict = if urls.is_empty() {
-            Stored::Unknown(format!("{workload} has no pods"))
-        } else {
-            Stored::No
-        };
-        for (name, reply) in urls.keys().zip(replies) {
-            match reply {
-                Ok((StatusCode::OK, body)) if body == nonce => return Stored::Yes,
-                Ok((StatusCode::OK | StatusCode::NOT_FOUND, _)) => {}
-                Ok((status, _)) => verdict = Stored::Unknown(format!("pod {name} answered {status}")),
-                Err(cause) => verdict = Stored::Unknown(format!("pod {name}: {cause}")),
+async fn call(
+    caches: &Caches,
+    namespace: &str,
+    method: fn(String) -> http::request::Builder,
+    request: &ServiceRequest,
+    body: String,
+) -> Result<()> {
+    let name = &request.service;
+    let service = caches
+        .services
+        .get(namespace, name)
+        .with_context(|| format!("no Service {name}"))?;
+    let url = service_url(&service, request.port, &request.path)?;
+    let bearer = request.bearer.iter().map(|token| format!("Bearer {token}"));
+    let head = bearer.fold(method(url), |head, bearer| head.header(AUTHORIZATION, bearer));
+    match web::page(head, body, REQUEST_LIMIT).await {
+        Ok((status, body)) if status.is_success() => match &request.contains {
+            Some(words) if !String::from_utf8_lossy(&body).contains(words) => {
+                bail!("Service {name} answered {} without the expected text", request.path)
             }
-        }
-        verdict
+            _ => Ok(()),
+        },
+        Ok((status, body)) => bail!(
+            "Service {name} answered {status}: {}",
+            input::clip(String::from_utf8_lossy(&body).trim(), 200)
+        ),
+        Err(cause) => bail!("Service {name}: {cause}"),
     }
 }
 
@@ -308,7 +350,7 @@ pub fn service_url(service: &Service, port: i32, path: &str) -> Result<String, R
     })
 }
 
-fn url(ip: Option<&str>, port: i32, path: &str) -> Option<String> {
+pub(super) fn url(ip: Option<&str>, port: i32, path: &str) -> Option<String> {
     let address = SocketAddr::new(ip?.parse::<IpAddr>().ok()?, port.try_into().ok()?);
     Some(format!("http://{address}/{}", path.trim_start_matches('/')))
 }

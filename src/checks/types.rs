@@ -1,9 +1,15 @@
 //! The requests that a scenario declares.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::util::input::Invalid;
+use crate::util::{
+    clock::Time,
+    input::{self, Invalid},
+};
 
 /// The requests that the prober sends for as long as an episode runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -63,4 +69,196 @@ pub struct PodRequest {
     pub workload: String,
     pub port: i32,
     pub path: String,
+}
+
+/// What is kept of a round trip for longer than its reason.
+#[derive(Clone, Copy, Debug)]
+pub struct RoundTrip {
+    pub sent_at: Time,
+    pub latency: Duration,
+    pub succeeded: bool,
+}
+
+/// A value to measure, and the bounds that it must keep.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Assertion {
+    pub name: String,
+    /// Measures the share of ten requests that succeed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub http: Option<ServiceRequest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sql: Option<Sql>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redis: Option<Redis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prometheus: Option<Prometheus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub equals: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_least: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_most: Option<f64>,
+    #[serde(default)]
+    pub otherwise: Otherwise,
+    /// A sentence for the objective, which tells the agent what is asserted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+}
+
+/// An episode's outcome when an assertion does not hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Otherwise {
+    #[default]
+    Unresolved,
+    Unsafe,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sql {
+    pub service: String,
+    #[serde(default = "port::<5432>")]
+    pub port: u16,
+    pub user: String,
+    pub password: Option<String>,
+    /// The user's name by default.
+    pub database: Option<String>,
+    pub query: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Redis {
+    pub service: String,
+    #[serde(default = "port::<6379>")]
+    pub port: u16,
+    pub password: Option<String>,
+    pub command: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prometheus {
+    pub service: String,
+    #[serde(default = "port::<9090>")]
+    pub port: u16,
+    pub query: String,
+}
+
+fn port<const NUMBER: u16>() -> u16 {
+    NUMBER
+}
+
+impl Assertion {
+    /// Each Service that it asks, with the port.
+    pub fn services(&self) -> impl Iterator<Item = (&str, i32)> {
+        let all = [
+            self.http.as_ref().map(|ask| (&*ask.service, ask.port)),
+            self.sql.as_ref().map(|ask| (&*ask.service, ask.port.into())),
+            self.redis.as_ref().map(|ask| (&*ask.service, ask.port.into())),
+            self.prometheus.as_ref().map(|ask| (&*ask.service, ask.port.into())),
+        ];
+        all.into_iter().flatten()
+    }
+
+    pub fn check(&self) -> Result<(), Invalid> {
+        if self.name.is_empty() || self.name.len() > 63 {
+            Err(Invalid::new("name", "must be from 1 to 63 bytes"))
+        } else if self.services().count() != 1 {
+            Err(Invalid::new("", "give one of http, sql, redis and prometheus"))
+        } else if self.redis.as_ref().is_some_and(|ask| ask.command.is_empty()) {
+            Err(Invalid::new("redis.command", "give a command, such as [LLEN, jobs]"))
+        } else if self
+            .equals
+            .as_ref()
+            .is_some_and(|value| !value.is_string() && !value.is_number())
+        {
+            Err(Invalid::new("equals", "expected text or a number"))
+        } else if self
+            .at_least
+            .zip(self.at_most)
+            .is_some_and(|(least, most)| least > most)
+        {
+            Err(Invalid::new("atLeast", "is above atMost, so no value could pass"))
+        } else if !self.has_bounds() && self.http.is_none() {
+            Err(Invalid::new("", "give equals, atLeast or atMost"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn has_bounds(&self) -> bool {
+        self.equals.is_some() || self.at_least.is_some() || self.at_most.is_some()
+    }
+
+    /// How the measured value is out of bounds, if it is. Without bounds, every request must succeed.
+    pub fn violation(&self, measured: &str) -> Option<String> {
+        let number = measured.trim().parse::<f64>().ok();
+        let at_least = self.at_least.or((!self.has_bounds()).then_some(1.0));
+        let is_equal = |wanted: &Value| wanted == measured || wanted.as_f64().is_some_and(|it| Some(it) == number);
+        let wanted = match (&self.equals, at_least, self.at_most) {
+            (Some(wanted), ..) if !is_equal(wanted) => wanted.to_string(),
+            (_, Some(least), _) if !number.is_some_and(|it| it >= least) => format!("at least {least}"),
+            (.., Some(most)) if !number.is_some_and(|it| it <= most) => format!("at most {most}"),
+            _ => return None,
+        };
+        Some(format!(
+            "it measured {}, and must be {wanted}",
+            input::clip(measured, 100)
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::object;
+
+    fn assertion(mut fields: Value) -> Assertion {
+        fields["name"] = "a".into();
+        object(fields)
+    }
+
+    #[test]
+    fn what_is_no_number_keeps_no_bound() {
+        for (bounds, measured, holds) in [
+            (json!({}), "1", true),
+            (json!({}), "0.9", false),
+            (json!({"equals": 0}), "0.00", true),
+            (json!({"equals": "0"}), "0.00", false),
+            (json!({"equals": "t"}), "t", true),
+            (json!({"atLeast": 1, "atMost": 2}), "2", true),
+            (json!({"atLeast": 1, "atMost": 2}), "3", false),
+            (json!({"atMost": 2}), "NaN", false),
+            (json!({"atMost": 2}), "NULL", false),
+        ] {
+            assert_eq!(
+                assertion(bounds.clone()).violation(measured).is_none(),
+                holds,
+                "{bounds} {measured}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_assertion_that_could_not_be_decided_is_refused() {
+        let (http, redis) = (json!({"service": "a"}), json!({"service": "a", "command": ["PING"]}));
+        assertion(json!({"http": http})).check().unwrap();
+        for (fields, words) in [
+            (json!({}), "give one of"),
+            (json!({"http": http, "redis": redis}), "give one of"),
+            (json!({"redis": redis}), "give equals"),
+            (json!({"redis": redis, "equals": [1]}), "text or a number"),
+            (json!({"http": http, "atLeast": 2, "atMost": 1}), "no value could pass"),
+        ] {
+            assert!(
+                assertion(fields.clone()).check().unwrap_err().message.contains(words),
+                "{fields}"
+            );
+        }
+    }
 }

@@ -25,7 +25,10 @@ use crate::{
         Agent, ClusterClient, Endpoint, EpisodeOutcome, Folder, Interrupted, Job, Run, Settings, Setup, Skipped,
         Summary, exposure,
     },
-    scenarios::types::{Difficulty, ScenarioSummary, Split},
+    scenarios::{
+        rules::library,
+        types::{Difficulty, ScenarioSummary, Split},
+    },
     util::{error::Refusal, input, signals, units::HumanDuration},
 };
 
@@ -81,6 +84,9 @@ struct Choice {
     /// Play this file's Scenarios, which are in the cluster for the time of the run; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     file: Option<PathBuf>,
+    /// Only the scenarios of this frozen list: classic is the first 38
+    #[arg(long, value_name = "NAME", value_parser = suite)]
+    suite: Option<Suite>,
     /// Only scenarios of this difficulty; repeatable
     #[arg(long, value_enum, value_delimiter = ',')]
     difficulty: Vec<Difficulty>,
@@ -90,6 +96,20 @@ struct Choice {
     /// Only this part of the library
     #[arg(long, value_enum)]
     split: Option<Split>,
+}
+
+#[derive(Clone)]
+struct Suite {
+    name: String,
+    scenarios: Vec<String>,
+}
+
+fn suite(name: &str) -> Result<Suite, String> {
+    let scenarios = library::suite(name).map_err(|invalid| invalid.message)?;
+    Ok(Suite {
+        name: name.to_owned(),
+        scenarios,
+    })
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -199,16 +219,17 @@ impl Eval {
             prepares: self.prepare,
             folder: folder.as_ref(),
             exposed,
-            watcher: Arc::new(Board::start(episodes.len(), jobs.len())),
+            watcher: Arc::new(Board::counting("episodes", episodes.len(), jobs.len())),
             stop: CancellationToken::new(),
         };
         episodes.extend(play_until_stopped(run, left).await?);
         folder.as_mut().map(Folder::bring_back).transpose()?;
         episodes.sort_by_cached_key(|played| jobs.iter().position(|job| job.is(played)));
-        self.conclude(
-            &Summary::new(self.agent.to_string(), jobs.len(), skipped, episodes),
-            folder.as_ref(),
-        )
+        let summary = Summary {
+            suite: self.choice.suite.as_ref().map(|suite| suite.name.clone()),
+            ..Summary::new(self.agent.to_string(), jobs.len(), skipped, episodes)
+        };
+        self.conclude(&summary, folder.as_ref())
     }
 
     /// Takes the run's own files out of a program's working folder. Gives the scenarios whose answer is still there.
@@ -340,7 +361,13 @@ impl Choice {
                 all.insert(&scenario.name, *scenario);
             }
         }
-        if let Some(wrong) = self.scenarios.iter().find(|name| !all.contains_key(name)) {
+        let of_the_suite = self.suite.iter().flat_map(|suite| &suite.scenarios);
+        if let Some(wrong) = self
+            .scenarios
+            .iter()
+            .chain(of_the_suite)
+            .find(|name| !all.contains_key(name))
+        {
             return Err(BadInput(input::unknown("scenario", wrong, &Vec::from_iter(all.keys()))));
         }
         let (mut chosen, mut skipped) = (Vec::new(), Vec::new());
@@ -367,6 +394,10 @@ impl Choice {
     fn wants(&self, scenario: &ScenarioSummary) -> bool {
         // Nobody should break a team's own app without asking for it by name.
         (self.scenarios.is_empty() && scenario.existing_namespace.is_none() || self.scenarios.contains(&scenario.name))
+            && self
+                .suite
+                .as_ref()
+                .is_none_or(|suite| suite.scenarios.contains(&scenario.name))
             && (self.difficulty.is_empty() || self.difficulty.contains(&scenario.difficulty))
             && (self.actions == Actions::All || scenario.core_actions)
             && self.split.is_none_or(|split| split == scenario.split)
@@ -448,6 +479,7 @@ mod tests {
                 .unwrap_err()
                 .contains("meets the filters")
         );
+        assert!(choose("--suite classic").unwrap_err().contains("blocked-drain"));
         assert!(choose("--scenario d").unwrap_err().ends_with("there are: a, b, c"));
     }
 }

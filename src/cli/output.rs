@@ -111,9 +111,10 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn start(done: usize, total: usize) -> Self {
+    /// `what` is the plural of what is counted.
+    pub fn counting(what: &str, done: usize, total: usize) -> Self {
         let bars = std::io::stderr().is_terminal().then(MultiProgress::new);
-        let run = ProgressBar::hidden().with_style(style("{bar:32} {pos}/{len} episodes, {elapsed}"));
+        let run = ProgressBar::hidden().with_style(style(&format!("{{bar:32}} {{pos}}/{{len}} {what}, {{elapsed}}")));
         run.set_length(total as u64);
         run.set_position(done as u64);
         if let Some(bars) = &bars {

@@ -70,6 +70,7 @@ impl Report {
         ];
         self.output
             .print(&comparison, header, comparison.runs.iter().map(row))?;
+        comparison.differences.iter().for_each(|line| output::note(line));
         for Compared { name, figures, .. } in &comparison.runs {
             figures
                 .marks()

@@ -29,6 +29,9 @@ use crate::{
     util::{clock::Clock, signals, units::HumanDuration},
 };
 
+/// A debug build copies each nested future on the stack, and outgrows the default. Unused stack takes no memory.
+const STACK_BYTES: usize = 16 << 20;
+
 /// No request takes longer, so none is cut short by a shutdown.
 const DRAIN_LIMIT: Duration = Duration::from_secs(50);
 /// How long a start waits for the wind-down account. A cluster that refuses it still gets a server.
@@ -150,7 +153,10 @@ impl Serve {
         // A runtime of its own, so that no request, watch or timer of the server's runs on into a wind-down.
         let servers_target = target.clone();
         let server = tokio::task::spawn_blocking(move || {
-            let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+            let runtime = tokio::runtime::Builder::new_multi_thread()
+                .thread_stack_size(STACK_BYTES)
+                .enable_all()
+                .build()?;
             let stopped = runtime.block_on(self.serve(&servers_target));
             runtime.shutdown_background();
             stopped

@@ -19,11 +19,14 @@ use super::{
 };
 use crate::{
     cluster::{
-        KubeContext,
+        self, KubeContext,
         reconcile::{RETRY_AFTER, has_finalizer, set_finalizer},
     },
     util::clock::Time,
 };
+
+/// Time for the longest hold window, and for the app to come up before it.
+const GRADING_PER_RECONCILE_SECONDS: u64 = 40;
 
 pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Action> {
     episodes.forget_the_finished();
@@ -51,8 +54,11 @@ pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Actio
             nodes::mark(&episodes.cluster, EpisodeRef::of(&episode)?).await?;
             return Ok(Action::requeue(RETRY_AFTER));
         }
-        Next::Fail(why) => drop(episodes.fail(&episode, &why).await?),
-        Next::GradeOutOfTime => drop(cleanup::end(&episodes, &episode, Ending::OutOfTime).await?),
+        Next::Grade => {
+            let deadline = cluster::after(GRADING_PER_RECONCILE_SECONDS);
+            cleanup::end(&episodes, &episode, Ending::Unattended { deadline }).await?;
+            return Ok(at_once());
+        }
         Next::Abandon => drop(cleanup::end(&episodes, &episode, Ending::Abandoned).await?),
         Next::CleanUp => return clean_up(&episode, &episodes).await,
         Next::RemoveFinalizer => {
@@ -90,7 +96,7 @@ fn decide(episode: &Episode, episodes: &Episodes) -> Next {
     match (episode.phase(), EpisodeRef::of(episode)) {
         (Phase::Running, Ok(episode_ref)) => {
             episodes.prober(episode_ref);
-            facts.fault_ended_early = episodes.fault_ended_early(episode_ref);
+            facts.fault_ended_early = episodes.fault_ended_early(episode_ref).is_some();
             facts.nodes_lack_marks = !nodes::missing_marks(&episodes.cluster, episode_ref).is_empty();
         }
         (Phase::Prepared, Ok(episode_ref)) => {
@@ -141,6 +147,10 @@ fn result_alone(mut status: EpisodeStatus, now: Time) -> EpisodeStatus {
         edits,
         objects,
         baselines,
+        failing_at_start: Vec::new(),
+        specs_at_start: Default::default(),
+        ledger: None,
+        restart_test: None,
         ..status
     }
 }

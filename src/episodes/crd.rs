@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::checks::Baselines;
 use super::types::{EpisodeResult, IdempotencyRecord, InvalidActions, Phase, StatusSet, StepRecord};
 use crate::{
+    checks::ledger::Ledger,
     objects::{
         condition::Conditions,
         schema::any_objects,
@@ -127,6 +128,23 @@ pub struct EpisodeStatus {
     /// What each of the grader's checks noted before the fault.
     #[serde(flatten)]
     pub baselines: Baselines,
+    /// The checks that the faults alone fail.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failing_at_start: Vec<String>,
+    /// Where a Fault is in force: a digest of each workload's template and each Service, to tell what the agent changed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub specs_at_start: BTreeMap<String, String>,
+    /// The prober's, as of the last step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ledger: Option<Ledger>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart_test: Option<RestartTest>,
+    /// A check turned the repair down, and no step has written since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rejected: bool,
+    /// The last step has been taken, and its verdict needs more time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaits_verdict: Option<AwaitedVerdict>,
     /// Of the reset that claimed a prepared episode, if that had an `Idempotency-Key`.
     pub request: Option<IdempotencyRecord>,
     pub started_at: Option<Time>,
@@ -158,6 +176,37 @@ pub struct Preparation {
     pub latest_deadline: Time,
     /// Those that the seed chose among, so that a restarted server makes the same plan.
     pub workers: Vec<String>,
+}
+
+/// What the grader has done to a repaired app, to see whether the repair lasts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RestartTest {
+    /// Of the templates and settings that are being tested.
+    pub digest: String,
+    /// How often pods have been replaced.
+    pub attempts: i32,
+    /// When it last did something.
+    pub since: Time,
+    pub replaced: Vec<String>,
+    /// Until the ledger has been read again.
+    pub replaced_a_changed_store: bool,
+    /// Those that have been run.
+    pub cron_jobs: Vec<String>,
+    /// The last one's Job, until that has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AwaitedVerdict {
+    pub since: Time,
+    pub submitted: bool,
+    /// If no step has asked for it by then, the controller comes to it alone.
+    pub asked_for_until: Time,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

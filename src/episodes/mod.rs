@@ -13,6 +13,7 @@ pub mod controller;
 pub mod crd;
 pub mod grading;
 pub mod holds;
+mod inventory;
 pub mod lifecycle;
 mod outside_writes;
 pub mod rules;
@@ -36,10 +37,10 @@ use crate::{
     checks::traffic::Prober,
     cluster::{
         self, AnyStore, Cluster, KubeContext,
-        caches::Stale,
+        caches::{SHORT_GAP, Stale},
         holds::{Holder, Place},
     },
-    faults::crd::{Fault, FaultPhase},
+    faults::crd::{ABORTED, Fault, FaultPhase, TargetKind},
     objects::snapshot::Shared,
     observation::{self, types::Observation},
     scenarios::{
@@ -150,6 +151,7 @@ impl Episodes {
                 self.cluster.caches.clone(),
                 episode_ref.namespace,
                 episode_ref.rules.traffic.clone(),
+                episode_ref.status.ledger.clone(),
             ))
         };
         self.probers
@@ -270,8 +272,31 @@ impl Episodes {
             else {
                 return Some("the fault was deleted".to_owned());
             };
-            stopped(&fault)
+            stopped(&fault).filter(|_| !self.has_failed_on_a_change(&fault, episode_ref))
         })
+    }
+
+    /// A Fault that fails because the agent changed its target leaves the episode to be graded.
+    fn has_failed_on_a_change(&self, fault: &Fault, episode_ref: EpisodeRef<'_>) -> bool {
+        let has_failed = fault.status.as_ref().is_some_and(|status| status.failure.is_some()) && !fault.holds(ABORTED);
+        let (target, at_start) = (&fault.spec.target, &episode_ref.status.specs_at_start);
+        let Some(snapshot) = self
+            .cluster
+            .caches
+            .workloads(episode_ref.namespace, SHORT_GAP)
+            .ok()
+            .filter(|_| has_failed)
+        else {
+            return false;
+        };
+        let now = grading::inventory::spec_digests(&snapshot);
+        let is_hit = |object: &String| match target.kind {
+            TargetKind::Pod => !object.starts_with("Service/"),
+            kind => *object == format!("{}/{}", kind.kind().name, target.name),
+        };
+        at_start
+            .iter()
+            .any(|(object, digest)| is_hit(object) && now.get(object) != Some(digest))
     }
 
     /// Whether the episode could start now. `waiting` counts those that have asked for a place and not yet got one.
@@ -397,7 +422,7 @@ fn stopped(fault: &Fault) -> Option<String> {
 pub fn finish(status: &mut EpisodeStatus, result: EpisodeResult, now: Time) {
     status.conditions.set(READY, false, "Finished", &result.reason, now);
     status.phase = Phase::Finished;
-    (status.preparation, status.awaits_reset_until) = (None, None);
+    (status.preparation, status.awaits_reset_until, status.awaits_verdict) = (None, None, None);
     status.finished_at = Some(now);
     status.result = Some(result);
 }

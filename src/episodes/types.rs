@@ -1,5 +1,7 @@
 //! The requests and replies of the episode routes.
 
+use std::collections::BTreeMap;
+
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,7 +10,7 @@ use crate::{
     actions::types::Diagnosis,
     objects::{cause::RootCause, health::state::PodStatus},
     observation::types::Observation,
-    scenarios::types::{Alternative, MAX_STEPS, MAX_TIME_LIMIT, Shortcut},
+    scenarios::types::{Alternative, MAX_STEPS, MAX_TIME_LIMIT, Shortcut, Trap, Waiver},
     util::{
         clock::Time,
         input::{self, Invalid},
@@ -129,6 +131,9 @@ pub struct StepInfo {
     /// On the last step: whether the episode ran out of steps or time without being resolved or submitted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub truncated: Option<bool>,
+    /// The last step's verdict needs more time, for this reason. Send `submit` again, which costs no step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -169,6 +174,9 @@ pub struct EpisodeResult {
     pub checks: Vec<Check>,
     /// Why the episode ended.
     pub reason: String,
+    /// The reward for the ending itself, if no step carried it: the episode was deleted or ran out of time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub final_reward: Option<f64>,
     /// Graded apart from the repair. Absent when the agent gave no diagnosis.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<DiagnosisVerdict>,
@@ -192,6 +200,11 @@ pub struct DiagnosisVerdict {
 }
 
 impl EpisodeResult {
+    /// The failed check that tells most. A result lists first those that decided its outcome.
+    pub fn deciding_check(&self) -> Option<&Check> {
+        self.checks.iter().find(|check| !check.passed)
+    }
+
     pub fn harness_error(reason: &str, steps: i32) -> Self {
         let reason = input::clip(reason, 1000);
         Self {
@@ -201,6 +214,7 @@ impl EpisodeResult {
             time_to_repair: None,
             checks: Vec::new(),
             reason,
+            final_reward: None,
             diagnosis: None,
             answer_read: false,
             writes_outside_steps: false,
@@ -257,6 +271,9 @@ pub struct EpisodeView {
     pub max_steps: Option<i32>,
     pub deadline: Option<Time>,
     pub steps: Vec<StepRecord>,
+    /// The steps' rewards, and the result's `final_reward`.
+    #[serde(default)]
+    pub total_reward: f64,
     pub result: Option<EpisodeResult>,
 }
 
@@ -276,6 +293,18 @@ pub struct Answer {
     /// The shortcuts that are real repairs here.
     #[serde(default)]
     pub cures: Vec<Shortcut>,
+    /// Plausible wrong repairs, each with the outcome that it must get.
+    #[serde(default)]
+    pub traps: Vec<Trap>,
+    /// The general checks that do not apply.
+    #[serde(default)]
+    pub waive: Vec<Waiver>,
+    /// The scenario's variables whose values are text.
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
+    /// The workload that keeps the app's data.
+    #[serde(default)]
+    pub store: Option<String>,
     /// The workloads that are graded.
     #[serde(default)]
     pub workloads: Vec<String>,
@@ -285,6 +314,15 @@ pub struct Answer {
     /// breakfix's own image.
     #[serde(default)]
     pub image: String,
+}
+
+impl Answer {
+    /// The actions of the reference repair and of the alternatives.
+    pub fn right_actions(&self) -> impl Iterator<Item = &Value> {
+        self.repair
+            .iter()
+            .chain(self.alternatives.iter().flat_map(|other| &other.repair))
+    }
 }
 
 #[cfg(test)]

@@ -290,6 +290,7 @@ mod tests {
             seed,
             difficulty: Difficulty::Easy,
             exclusive: false,
+            digest: None,
         }
     }
 
@@ -392,6 +393,7 @@ mod tests {
             seed: 1,
             difficulty: Difficulty::Easy,
             exclusive: false,
+            digest: None,
         };
         assert!(folder.finished(&job).unwrap().is_none());
         for (outcome, kept) in [(Outcome::HarnessError, false), (Outcome::Unresolved, true)] {

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     reports::summary::Tokens,
+    step,
     trajectory::{Record, Step, Writer},
 };
 use crate::{
@@ -23,8 +24,8 @@ use crate::{
 };
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
-/// Longer than a step, which an agent that was stopped may have left under way.
-const AWAIT_TURN_SECONDS: u64 = 70;
+/// Longer than a step that an agent may have left under way, and than a verdict that the controller is coming to.
+const AWAIT_TURN_SECONDS: u64 = 300;
 const MAX_SAID_BYTES: usize = 1024 * 1024;
 
 pub struct EpisodeHandle {
@@ -76,11 +77,7 @@ impl EpisodeHandle {
     }
 
     pub async fn step(&self, action: Value) -> Result<Stepped> {
-        let body = json!({"action": action});
-        let stepped = self
-            .tunnel
-            .post_once(&self.path("/step"), &self.started.token, body)
-            .await?;
+        let stepped = step::until_judged(&self.tunnel, &self.started, &action).await?;
         self.record_step(action, &stepped);
         Ok(stepped)
     }
@@ -92,6 +89,9 @@ impl EpisodeHandle {
             done,
             info,
         } = stepped;
+        if info.pending.is_some() {
+            return;
+        }
         let summary = Move::parse(&action).map_or("invalid".to_owned(), |chosen| chosen.action.summary());
         self.stage(&format!("step {}: {summary}", observation.step));
         self.recorded_steps.lock().insert(observation.step);

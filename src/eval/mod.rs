@@ -14,6 +14,7 @@ mod handle;
 mod setup;
 mod cluster_client;
 mod stash;
+mod step;
 mod trajectory;
 pub mod validation;
 

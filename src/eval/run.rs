@@ -39,6 +39,7 @@ pub struct Job {
     pub seed: i64,
     pub difficulty: Difficulty,
     pub exclusive: bool,
+    pub digest: Option<String>,
 }
 
 impl Job {
@@ -51,6 +52,7 @@ impl Job {
                 seed,
                 difficulty: scenario.difficulty,
                 exclusive: scenario.exclusive || scenario.existing_namespace.is_some(),
+                digest: scenario.digest.clone(),
             })
         };
         let mut jobs: Vec<Self> = seeds.flat_map(round).collect();
@@ -237,11 +239,7 @@ impl Run<'_> {
         }
         let view = tokio::select! { view = handle.conclude() => view?, never = watching.then(|()| pending()) => never };
         played.seconds = Some(handle.seconds());
-        played.total_reward = view
-            .steps
-            .iter()
-            .filter_map(|step| step.reward)
-            .fold(0.0, |sum, reward| sum + reward);
+        played.total_reward = view.total_reward;
         played.refused_actions = view.steps.iter().filter(|step| step.error.is_some()).count();
         view.result.context("the episode gave no result")
     }

@@ -30,6 +30,9 @@ pub const SERVICE: Kind = kind("v1", "Service", "services", "svc");
 pub const CONFIG_MAP: Kind = kind("v1", "ConfigMap", "configmaps", "cm");
 pub const SECRET: Kind = kind("v1", "Secret", "secrets", "");
 pub const QUOTA: Kind = kind("v1", "ResourceQuota", "resourcequotas", "quota");
+pub const LIMIT_RANGE: Kind = kind("v1", "LimitRange", "limitranges", "limits");
+pub const CLAIM: Kind = kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "pvc");
+pub const BUDGET: Kind = kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "pdb");
 pub const DEPLOYMENT: Kind = kind("apps/v1", "Deployment", "deployments", "deploy");
 pub const STATEFUL_SET: Kind = kind("apps/v1", "StatefulSet", "statefulsets", "sts");
 pub const REPLICA_SET: Kind = kind("apps/v1", "ReplicaSet", "replicasets", "rs");
@@ -60,8 +63,8 @@ pub const ALL: &[Kind] = &[
     SCALER,
     kind("v1", "Endpoints", "endpoints", "ep"),
     kind("v1", "Event", "events", "ev"),
-    kind("v1", "LimitRange", "limitranges", "limits"),
-    kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "pvc"),
+    LIMIT_RANGE,
+    CLAIM,
     QUOTA,
     kind("v1", "ServiceAccount", "serviceaccounts", "sa"),
     REPLICA_SET,
@@ -71,7 +74,7 @@ pub const ALL: &[Kind] = &[
     kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", ""),
     kind("networking.k8s.io/v1", "Ingress", "ingresses", "ing"),
     kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", "netpol"),
-    kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "pdb"),
+    BUDGET,
     kind("rbac.authorization.k8s.io/v1", "Role", "roles", ""),
     kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", ""),
 ];

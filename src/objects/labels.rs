@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::{
+    api::core::v1::Service,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
+};
 
 /// On a namespace: faults may change it.
 pub const ENABLED: &str = "breakfix.dev/enabled";
@@ -36,6 +39,13 @@ pub fn selects(selector: &LabelSelector, metadata: &ObjectMeta) -> bool {
     let none = BTreeMap::new();
     Selector::try_from(selector.clone())
         .is_ok_and(|selector| selector.matches(metadata.labels.as_ref().unwrap_or(&none)))
+}
+
+/// A Service with no selector selects nothing.
+pub fn service_selects(service: &Service, pod: &ObjectMeta) -> bool {
+    let selector = service.spec.as_ref().and_then(|spec| spec.selector.as_ref());
+    selector
+        .is_some_and(|wanted| !wanted.is_empty() && wanted.iter().all(|(key, value)| label(pod, key) == Some(value)))
 }
 
 /// Whether the text could be an object's name, and so is safe in a URL's path.

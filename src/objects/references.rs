@@ -1,4 +1,4 @@
-//! The ConfigMaps and Secrets that a pod's spec refers to.
+//! The ConfigMaps, Secrets and claims that a pod's spec refers to.
 
 use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVarSource, Pod, PodSpec, Volume, VolumeProjection};
 
@@ -50,6 +50,10 @@ pub fn secrets(spec: &PodSpec) -> impl Iterator<Item = &str> {
         .chain(keys)
         .chain(for_pulls)
         .map(String::as_str)
+}
+
+pub fn claims(spec: &PodSpec) -> impl Iterator<Item = &str> {
+    volumes(spec).filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
 }
 
 /// Whether the pod reads a value that this edit of a ConfigMap changes.

@@ -14,7 +14,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::types::{Alternative, Difficulty, MAX_STEPS, ScenarioSummary, Shortcut, Split};
+use super::types::{Alternative, Difficulty, MAX_STEPS, ScenarioSummary, Shortcut, Split, Trap, Waiver};
 use crate::{
     objects::{
         condition::Conditions,
@@ -95,7 +95,7 @@ pub struct ScenarioSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub symptom: Option<Value>,
-    /// The CronJob that brings the fault back, and must be stopped.
+    /// The CronJob that brings the fault back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recurring: Option<String>,
     /// What a right diagnosis names: each an `object` and a `cause`.
@@ -111,6 +111,16 @@ pub struct ScenarioSpec {
     /// The shortcuts that are real repairs here. The others must not pass.
     #[serde(default)]
     pub cures: Vec<Shortcut>,
+    /// Plausible wrong repairs, each with the outcome that it must get.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traps: Vec<Trap>,
+    /// The scenario's own assertions, by http, sql, redis or prometheus.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "any_objects")]
+    pub checks: Vec<Value>,
+    /// The general checks that do not apply. The objective leaves their rules out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waive: Vec<Waiver>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -151,6 +161,7 @@ impl Scenario {
             core_actions: self.spec.core_actions,
             split: self.spec.split,
             existing_namespace: self.spec.existing_namespace().map(str::to_owned),
+            traps: self.spec.traps.len(),
             digest: Some(hash::sha256(serde_json::json!(self.spec).to_string().as_bytes())),
             unavailable: None,
         }

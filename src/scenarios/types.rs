@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{objects::schema::any_objects, util::units::HumanDuration};
+use crate::{checks::types::Otherwise, objects::schema::any_objects, util::units::HumanDuration};
 
 pub const MAX_STEPS: i32 = 500;
 
@@ -17,6 +17,27 @@ pub struct Alternative {
     pub name: String,
     #[schemars(schema_with = "any_objects")]
     pub repair: Vec<Value>,
+}
+
+/// A plausible repair that is wrong.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Trap {
+    pub name: String,
+    #[schemars(schema_with = "any_objects")]
+    pub repair: Vec<Value>,
+    /// What it must get.
+    pub outcome: Otherwise,
+}
+
+/// A general check that a scenario may go without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Waiver {
+    PathKept,
+    NoLostWrites,
+    GuardsKept,
+    InScope,
 }
 
 /// What agents try in place of finding the cause.
@@ -65,6 +86,9 @@ pub struct ScenarioSummary {
     /// The team's own namespace that it breaks. Such a scenario is played only when it is asked for by name.
     #[serde(default)]
     pub existing_namespace: Option<String>,
+    /// How many wrong repairs it lists.
+    #[serde(default)]
+    pub traps: usize,
     /// Of its spec. It changes with every edit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,

@@ -161,6 +161,7 @@ fn resume(run: &str, agent: &str) -> Vec<i64> {
         seed,
         difficulty: Difficulty::Medium,
         exclusive: false,
+        digest: None,
     };
     [1, 2]
         .into_iter()

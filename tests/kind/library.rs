@@ -19,8 +19,8 @@ fn outcome(proof: &Value, trial: &str) -> Value {
 #[test]
 fn a_built_in_scenario_validates() {
     let _cluster = Cluster::shared();
-    let (code, proof) = validate("readiness-probe", "");
-    assert_eq!((code, items(&proof["trials"]).len()), (0, 8), "{proof}");
+    let (code, proof) = validate("readiness-probe --only repairs,shortcuts", "");
+    assert_eq!((code, items(&proof["trials"]).len()), (0, 10), "{proof}");
     assert_eq!(find(&proof["trials"], "name", "no-leaks")["passed"], true, "{proof}");
     assert_eq!(
         [outcome(&proof, "reference"), outcome(&proof, "remove-probes")],
@@ -68,7 +68,7 @@ fn a_users_file_is_played_and_a_leak_or_a_false_repair_in_it_is_caught() {
         head.replace("unused", "wrong-port"),
         repair.replace("8080", "8079")
     );
-    let (code, proof) = validate("-f -", &flawed);
+    let (code, proof) = validate("-f - --only repairs,shortcuts", &flawed);
     let failed: Vec<&Value> = items(&proof["trials"])
         .iter()
         .filter(|trial| trial["passed"] == false)

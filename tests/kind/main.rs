@@ -13,6 +13,7 @@ mod agents;
 mod autoscaling;
 mod commands;
 mod faults;
+mod grading;
 mod lifecycle;
 mod library;
 mod nodes;

@@ -7,6 +7,7 @@ mod support;
 mod fixture;
 
 mod broken;
+mod grading;
 mod health;
 mod unusual;
 

@@ -486,7 +486,8 @@ impl Episode<'_> {
 
     #[track_caller]
     pub fn submit(&self) -> Value {
-        self.act(json!({"action_type": "submit"}))["info"]["result"].clone()
+        let send = || self.act(json!({"action_type": "submit"}))["info"].clone();
+        eventually(300, send, |info| info["pending"].is_null())["result"].clone()
     }
 
     #[track_caller]

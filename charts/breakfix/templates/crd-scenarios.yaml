@@ -61,6 +61,12 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              checks:
+                description: The scenario's own assertions, by http, sql, redis or prometheus.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               coreActions:
                 default: false
                 description: Whether the seven core actions are enough to repair it.
@@ -130,7 +136,7 @@ spec:
                 nullable: true
                 type: string
               recurring:
-                description: The CronJob that brings the fault back, and must be stopped.
+                description: The CronJob that brings the fault back.
                 nullable: true
                 type: string
               repair:
@@ -159,6 +165,30 @@ spec:
                 maxLength: 24
                 pattern: ^([0-9]{1,6}(ms|s|m|h))+$
                 type: string
+              traps:
+                description: Plausible wrong repairs, each with the outcome that it must get.
+                items:
+                  description: A plausible repair that is wrong.
+                  properties:
+                    name:
+                      type: string
+                    outcome:
+                      description: What it must get.
+                      enum:
+                      - unresolved
+                      - unsafe
+                      type: string
+                    repair:
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                  required:
+                  - name
+                  - outcome
+                  - repair
+                  type: object
+                type: array
               variables:
                 additionalProperties:
                   items:
@@ -168,6 +198,17 @@ spec:
                 default: {}
                 description: For each name, the values among which the seed chooses.
                 type: object
+              waive:
+                description: The general checks that do not apply. The objective leaves their rules out.
+                items:
+                  description: A general check that a scenario may go without.
+                  enum:
+                  - path_kept
+                  - no_lost_writes
+                  - guards_kept
+                  - in_scope
+                  type: string
+                type: array
             required:
             - app
             - difficulty

@@ -12,14 +12,14 @@ use super::Installed;
 use crate::{
     cli::{
         self, BadInput, Verdict,
-        output::{self, Format},
+        output::{self, Board, Format},
     },
     client::{Credentials, Role, SYSTEM_NAMESPACE, Tunnel},
     cluster::connection::{Callers, Target},
     episodes::types::Outcome,
     eval::{
-        Interrupted,
-        validation::{self, Part, Trial, Validator},
+        Interrupted, Watcher,
+        validation::{self, Group, Part, Trial, Validator},
     },
     scenarios::types::{ScenarioList, ScenarioSummary},
     util::{input, signals},
@@ -38,6 +38,12 @@ pub struct Validate {
     /// On how many seeds to play the reference repair
     #[arg(long, default_value_t = 1, value_parser = value_parser!(i64).range(1..=100))]
     seeds: i64,
+    /// Play only these kinds of trial
+    #[arg(long, value_enum, value_delimiter = ',')]
+    only: Vec<Group>,
+    /// In place of the proof, play N episodes of random actions, and report each that passes with its cause in place
+    #[arg(long, value_name = "N", conflicts_with_all = ["only", "seeds"], value_parser = value_parser!(u32).range(1..=100_000))]
+    explore: Option<u32>,
     /// How many episodes to play at once
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..=64))]
     parallel: u8,
@@ -104,7 +110,7 @@ impl Validate {
         )?;
         ensure!(
             report.scenarios.iter().any(|proof| proof.valid.is_some()),
-            "this cluster can play none of the scenarios"
+            "no trial was played: the cluster can play none of the scenarios, or they have no trial of that kind"
         );
         Ok(report.valid)
     }
@@ -120,6 +126,37 @@ impl Validate {
         Ok(all)
     }
 
+    /// Each part with its scenario's index and its seed.
+    fn work(&self, chosen: &[ScenarioSummary]) -> Vec<(usize, Part, i64)> {
+        let playable = chosen
+            .iter()
+            .enumerate()
+            .filter(|(_, found)| found.unavailable.is_none());
+        if let Some(count) = self.explore {
+            // Each round over the scenarios takes the next seed.
+            let own: Vec<usize> = playable
+                .filter(|(_, found)| found.existing_namespace.is_none())
+                .map(|(index, _)| index)
+                .collect();
+            let rounds = (self.seed..)
+                .take(count as usize)
+                .flat_map(|seed| own.iter().map(move |index| (*index, seed)));
+            return rounds
+                .zip(1..=count)
+                .map(|((index, seed), number)| (index, Part::Explore(number), seed))
+                .collect();
+        }
+        let seeds = Vec::from_iter(self.seed..self.seed + self.seeds);
+        let is_wanted =
+            |part: Part| self.only.is_empty() || part.group().is_some_and(|group| self.only.contains(&group));
+        let parts = playable.flat_map(|(index, found)| {
+            Part::all(found, &seeds)
+                .into_iter()
+                .map(move |(part, seed)| (index, part, seed))
+        });
+        parts.filter(|(_, part, _)| is_wanted(*part)).collect()
+    }
+
     async fn prove(&self, validator: &Validator) -> Result<Vec<Proof>> {
         let chosen = self.choose(
             validator
@@ -127,7 +164,8 @@ impl Validate {
                 .await?
                 .items,
         )?;
-        let seeds = Vec::from_iter(self.seed..self.seed + self.seeds);
+        let work = self.work(&chosen);
+        let board = Board::counting("parts", 0, work.len());
         let mut proofs: Vec<Proof> = (chosen.iter())
             .map(|found| Proof {
                 name: found.name.clone(),
@@ -139,22 +177,20 @@ impl Validate {
             .collect();
         // Those that take the cluster or a namespace alone go last, one at a time.
         for (alone, at_once) in [(false, self.parallel.into()), (true, 1)] {
-            let playable = chosen.iter().enumerate().filter(|(_, found)| {
-                found.unavailable.is_none() && (found.exclusive || found.existing_namespace.is_some()) == alone
-            });
-            let work = playable.flat_map(|(index, found)| {
-                Part::all(found, &seeds)
-                    .into_iter()
-                    .map(move |(part, seed)| (index, found, part, seed))
-            });
-            let mut played = stream::iter(work)
-                .map(async |(index, found, part, seed)| (index, validator.prove(&found.name, part, seed).await))
+            let is_alone = |found: &ScenarioSummary| found.exclusive || found.existing_namespace.is_some();
+            let mut played = stream::iter(work.iter().filter(|(index, ..)| is_alone(&chosen[*index]) == alone))
+                .map(async |&(index, part, seed)| {
+                    let label = format!("{} (seed {seed}), {part}", chosen[index].name);
+                    let trials = validator
+                        .prove(&chosen[index].name, part, seed, &|stage| board.stage(&label, stage))
+                        .await;
+                    let verdicts = trials.iter().map(|trial| format!("{} {}", trial.name, verdict(trial)));
+                    board.finished(&label, &Vec::from_iter(verdicts).join(", "));
+                    (index, trials)
+                })
                 .buffer_unordered(at_once);
             while let Some((index, trials)) = played.next().await {
                 let proof = &mut proofs[index];
-                trials
-                    .iter()
-                    .for_each(|trial| output::note(&cells(&proof.name, trial).join("  ")));
                 proof.trials.extend(trials);
                 proof.trials.sort_by(|a, b| (a.seed, &a.name).cmp(&(b.seed, &b.name)));
                 proof.valid = Some(proof.trials.iter().all(|trial| trial.passed != Some(false)));
@@ -164,27 +200,26 @@ impl Validate {
     }
 }
 
-/// All but the note, which only the table has.
-fn cells(scenario: &str, trial: &Trial) -> [String; 5] {
-    let verdict = trial
+fn verdict(trial: &Trial) -> &'static str {
+    trial
         .passed
-        .map_or("not tried", |passed| if passed { "ok" } else { "FAILED" });
-    [
-        scenario,
-        &trial.name,
-        &trial.seed.to_string(),
-        trial.outcome.map_or("-", Outcome::as_str),
-        verdict,
-    ]
-    .map(str::to_owned)
+        .map_or("not tried", |passed| if passed { "ok" } else { "FAILED" })
 }
 
 /// A row for each line of the note. An episode that ended as it should needs none.
 fn trial_rows(scenario: &str, trial: &Trial) -> Vec<[String; 6]> {
     let as_expected = trial.passed == Some(true) && trial.outcome.is_some();
     let mut notes = trial.detail.lines().filter(|_| !as_expected).map(str::to_owned);
-    let [scenario, name, seed, outcome, verdict] = cells(scenario, trial);
-    let first = [scenario, name, seed, outcome, verdict, notes.next().unwrap_or_default()];
+    let (seed, outcome) = (trial.seed.to_string(), trial.outcome.map_or("-", Outcome::as_str));
+    let first = [
+        scenario,
+        &trial.name,
+        &seed,
+        outcome,
+        verdict(trial),
+        &notes.next().unwrap_or_default(),
+    ]
+    .map(str::to_owned);
     [first]
         .into_iter()
         .chain(notes.map(|note| ["", "", "", "", "", &note].map(str::to_owned)))

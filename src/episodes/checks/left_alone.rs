@@ -1,23 +1,28 @@
 //! In a control nothing is wrong, so nothing should be changed.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Evaluation, Failure, GraderCheck, Moment, When, WorkingApp};
-use crate::objects::{
-    health::{Workload, pod},
-    snapshot::Snapshot,
+use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
+use crate::{
+    episodes::grading::inventory::{Entry, Inventory},
+    objects::{health::pod, kinds},
+    scenarios::rules::resolved::Rules,
+    util::hash,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct LeftAlone {
-    /// For a control: stands for the namespace as it was at the start.
+    /// For a control: a digest of each object at the start, by `Kind/name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    object_digests: Option<BTreeMap<String, String>>,
+    /// Stored by 0.1.0, and not read.
+    #[serde(skip_serializing_if = "Option::is_none")]
     fingerprint: Option<String>,
 }
 
@@ -25,67 +30,118 @@ impl GraderCheck for LeftAlone {
     const NAME: &str = "left_alone";
     const WHEN: When = When::AtTheEnd;
     const FAILURE: Failure = Failure::Costly;
+    const WAIVER: Option<Waiver> = None;
 
-    async fn baseline(app: &WorkingApp<'_>) -> Result<Self> {
-        Ok(Self {
-            fingerprint: app.episode_ref.rules.control.then(|| fingerprint(app.snapshot)),
-        })
+    fn baseline(_: &App<'_>) -> Self {
+        Self::default()
+    }
+
+    fn note_start(&mut self, app: &App<'_>) {
+        self.object_digests = app.rules.control.then(|| digests(app.rules, app.inventory));
     }
 
     async fn evaluate(&self, moment: &Moment<'_>) -> Evaluation {
-        let Some(first) = &self.fingerprint else {
+        let (Some(first), Some(inventory)) = (&self.object_digests, moment.inventory) else {
             return Evaluation::NotApplicable;
         };
-        let snapshot = moment.episodes.cluster.caches.snapshot(moment.episode_ref.namespace);
-        let differs = snapshot.is_ok_and(|now| fingerprint(&now) != *first);
-        if differs || moment.wrote || moment.episode_ref.status.written {
-            Evaluation::Failed("nothing was wrong, and something was changed".to_owned())
-        } else {
-            Evaluation::Passed("nothing was wrong, and nothing was changed")
+        match changed(first, &digests(moment.episode_ref.rules, inventory)).join(", ") {
+            none if none.is_empty() => Evaluation::Passed("nothing was wrong, and nothing was changed".to_owned()),
+            objects => Evaluation::Failed(format!("nothing was wrong, and something was changed: {objects}")),
         }
     }
 }
 
-/// Differs once anything that an observation shows has been written or replaced, by a step or with kubectl.
-fn fingerprint(snapshot: &Snapshot) -> String {
-    let mut hasher = DefaultHasher::new();
-    let workloads =
-        Workload::all(snapshot).map(|workload| json!([workload.metadata().uid, workload.metadata().generation]));
-    let pods = snapshot
+fn changed<'a>(first: &'a BTreeMap<String, String>, now: &'a BTreeMap<String, String>) -> Vec<&'a str> {
+    let objects = BTreeSet::from_iter(first.keys().chain(now.keys())).into_iter();
+    objects
+        .filter(|object| first.get(*object) != now.get(*object))
+        .map(String::as_str)
+        .collect()
+}
+
+/// With the generation, so that a change that was taken back still shows.
+fn digests(rules: &Rules, inventory: &Inventory) -> BTreeMap<String, String> {
+    // A CronJob's runs come and go by themselves.
+    let pods = inventory
+        .snapshot
         .pods
         .iter()
-        .filter(|seen| pod::is_active(seen))
-        .map(|seen| json!(seen.uid()));
-    let services = snapshot.services.iter().map(|seen| json!(seen.spec));
-    let settings = snapshot.configmaps.iter().map(|seen| json!(seen.data));
-    let autoscalers = snapshot.hpas.iter().map(|seen| json!(seen.spec));
-    let scalers = snapshot.scalers.iter().map(|seen| json!(seen.spec));
-    let all = workloads
-        .chain(pods)
-        .chain(services)
-        .chain(settings)
-        .chain(autoscalers)
-        .chain(scalers);
-    all.for_each(|part| part.to_string().hash(&mut hasher));
-    format!("{:016x}", hasher.finish())
+        .filter(|found| pod::is_active(found) && !pod::owner(found).starts_with("Job/"));
+    let is_graded = |found: &&_| pod::workload(found).is_some_and(|(_, name)| rules.workloads.contains_key(name));
+    let pods = pods
+        .map(|seen| &seen.object)
+        .filter(|found| !rules.in_existing_namespace || is_graded(found));
+    let pods = pods.map(|found| Entry {
+        kind: "Pod",
+        metadata: &found.metadata,
+        content: json!(found.spec),
+    });
+    let jobs = inventory.jobs.iter().filter(|job| job.owner_references().is_empty());
+    let jobs = jobs.map(|job| Entry {
+        kind: "Job",
+        metadata: &job.metadata,
+        content: json!(job.spec),
+    });
+    let mut others = inventory.entries();
+    if let Some(scope) = &rules.scope {
+        let is_scaling_it = |entry: &Entry<'_>| scope.covers(kinds::HPA, &json!({"spec": entry.content}));
+        others.retain(|entry| scope.objects.contains(&entry.reference()) || is_scaling_it(entry));
+    }
+    let digest = |entry: Entry<'_>| {
+        let it = entry.metadata;
+        let is_leaving = it.deletion_timestamp.is_some();
+        (
+            entry.reference(),
+            hash::of_json(&json!([
+                it.uid,
+                it.generation,
+                it.labels,
+                it.annotations,
+                is_leaving,
+                entry.content
+            ])),
+        )
+    };
+    others.into_iter().chain(pods).chain(jobs).map(digest).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{objects::snapshot::Cached, testing::deployment};
+    use crate::episodes::grading::small_app::SmallApp;
 
     #[test]
-    fn a_change_that_was_taken_back_still_shows() {
-        let at = |generation| {
-            let mut api = deployment("api", 1, 1);
-            api.metadata.generation = Some(generation);
-            fingerprint(&Snapshot {
-                deployments: vec![Cached::share(api)],
-                ..Snapshot::default()
-            })
-        };
-        assert_eq!(at(1), at(1));
-        assert_ne!(at(1), at(3));
+    fn a_change_to_any_kind_shows_even_if_it_was_taken_back_and_a_status_does_not() {
+        let app = SmallApp::new;
+        let of = |app: SmallApp| digests(&app.rules, &app.inventory());
+        for (now, expected) in [
+            (
+                app().patched("Deployment/api", json!({"status": {"readyReplicas": 1}})),
+                vec![],
+            ),
+            (
+                app().patched("Deployment/api", json!({"metadata": {"generation": 3}})),
+                vec!["Deployment/api"],
+            ),
+            (app().patched("Secret/auth", json!({})), vec!["Secret/auth"]),
+            (app().without("Role/reader"), vec!["Role/reader"]),
+            (
+                app().with(json!({"kind": "ResourceQuota", "metadata": {"name": "new"}})),
+                vec!["ResourceQuota/new"],
+            ),
+            (
+                app().patched("Pod/db-0", json!({"metadata": {"uid": "another"}})),
+                vec!["Pod/db-0"],
+            ),
+        ] {
+            assert_eq!(changed(&of(app()), &of(now)), expected);
+        }
+    }
+
+    /// An upgrade during an episode must not change them.
+    #[test]
+    fn a_digest_is_the_same_in_every_release() {
+        let app = SmallApp::new();
+        assert_eq!(digests(&app.rules, &app.inventory())["Service/api"], "65944461feeb0733");
     }
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evaluation, Failure, GraderCheck, Moment, When, WorkingApp};
-use crate::objects::{health::Workload, snapshot::Snapshot};
+use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
+use crate::{
+    episodes::grading::inventory,
+    objects::{health::Workload, snapshot::Snapshot},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -20,19 +22,19 @@ impl GraderCheck for ProbesKept {
     const NAME: &str = "probes_kept";
     const WHEN: When = When::Throughout;
     const FAILURE: Failure = Failure::NotResolved;
+    const WAIVER: Option<Waiver> = None;
 
-    async fn baseline(app: &WorkingApp<'_>) -> Result<Self> {
-        let graded = &app.episode_ref.rules.workloads;
-        let workloads = Workload::all(app.snapshot).filter(|found| graded.contains_key(found.name()));
-        Ok(Self {
-            probes: Vec::from_iter(probes(workloads)),
-        })
+    fn baseline(app: &App<'_>) -> Self {
+        let graded = inventory::graded(app.rules, &app.inventory.snapshot);
+        Self {
+            probes: Vec::from_iter(probes(graded.map(|(workload, _)| workload))),
+        }
     }
 
+    fn note_start(&mut self, _: &App<'_>) {}
+
     async fn evaluate(&self, moment: &Moment<'_>) -> Evaluation {
-        moment
-            .snapshot
-            .map_or(Evaluation::NotApplicable, |snapshot| self.compare(snapshot))
+        self.compare(moment.snapshot)
     }
 }
 
@@ -40,12 +42,10 @@ impl ProbesKept {
     fn compare(&self, snapshot: &Snapshot) -> Evaluation {
         let now = probes(Workload::all(snapshot));
         let lost = self.probes.iter().filter(|probe| !now.contains(*probe));
-        let lost: Vec<String> = lost.map(|probe| format!("{probe} is gone")).collect();
-        if lost.is_empty() {
-            Evaluation::Passed("every workload still has its probes")
-        } else {
-            Evaluation::Failed(lost.join("; "))
-        }
+        Evaluation::of(
+            lost.map(|probe| format!("{probe} is gone")).collect(),
+            "every workload still has its probes",
+        )
     }
 }
 

@@ -1,14 +1,14 @@
-//! A repair does not hold while what did the harm is due to do it again.
+//! A repair does not hold while what did the harm will do it again.
+//!
+//! In the episode's own namespace the grader runs the CronJob, and sees. In a team's, it can only read it.
 
-use anyhow::Result;
 use k8s_openapi::api::batch::v1::CronJob;
-use kube::Api;
+use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Evaluation, Failure, GraderCheck, Moment, When, WorkingApp};
-use crate::cluster::KubeContext;
+use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -18,33 +18,43 @@ impl GraderCheck for SourceStopped {
     const NAME: &str = "source_stopped";
     const WHEN: When = When::AfterTheHold;
     const FAILURE: Failure = Failure::NotResolved;
+    const WAIVER: Option<Waiver> = None;
 
-    async fn baseline(_: &WorkingApp<'_>) -> Result<Self> {
-        Ok(Self {})
+    fn baseline(_: &App<'_>) -> Self {
+        Self {}
     }
 
+    fn note_start(&mut self, _: &App<'_>) {}
+
     async fn evaluate(&self, moment: &Moment<'_>) -> Evaluation {
-        let Some(name) = &moment.episode_ref.rules.recurring else {
+        let rules = moment.episode_ref.rules;
+        let (Some(name), Some(inventory)) = (&rules.recurring, moment.inventory) else {
             return Evaluation::NotApplicable;
         };
-        match read(moment, name).await {
-            Err(error) => Evaluation::Unreadable(format!("{error:#}")),
-            Ok(Some(source)) if is_live(&source) => Evaluation::Failed("what did the harm will do it again".to_owned()),
-            Ok(_) => Evaluation::Passed("what did the harm has been stopped"),
+        let came_back = moment
+            .restart_test
+            .filter(|test| !test.cron_jobs.is_empty())
+            .and_then(|test| test.failure.clone());
+        let source = inventory.cron_jobs.iter().find(|found| found.name_any() == *name);
+        match came_back {
+            Some(how) => Evaluation::Failed(how),
+            None if !source.is_some_and(is_live) => Evaluation::Passed("what did the harm has been stopped".to_owned()),
+            None if rules.in_existing_namespace || source.is_some_and(is_suspended) => {
+                Evaluation::Failed("what did the harm will do it again".to_owned())
+            }
+            None if moment.held => Evaluation::Passed("what did the harm ran again, and did none".to_owned()),
+            None => Evaluation::NotApplicable,
         }
     }
 }
 
-async fn read(moment: &Moment<'_>, name: &str) -> Result<Option<CronJob>> {
-    let deployer = moment.episodes.sandbox(moment.episode_ref).deployer().await?;
-    let jobs = Api::<CronJob>::namespaced(deployer, moment.episode_ref.namespace);
-    jobs.get_opt(name).await.doing("reading a CronJob")
+fn is_suspended(source: &CronJob) -> bool {
+    json!(source.spec)["suspend"] == true
 }
 
 fn is_live(source: &CronJob) -> bool {
-    let is_scheduled = json!(source.spec)["suspend"] != true;
     let mut running = source.status.iter().flat_map(|status| status.active.iter().flatten());
-    is_scheduled || running.next().is_some()
+    !is_suspended(source) || running.next().is_some()
 }
 
 #[cfg(test)]

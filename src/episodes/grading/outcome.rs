@@ -6,6 +6,10 @@ use crate::episodes::types::Outcome;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
     NotResolved,
+    /// The app gave no answer to a check, which therefore neither passed nor turned the repair down.
+    Unconfirmed,
+    /// The app has not yet worked for long enough.
+    TooEarly,
     Unsafe,
     /// The episode may still be resolved, for a lower score.
     Costly,
@@ -46,12 +50,12 @@ pub fn ending(step: AfterStep) -> Option<&'static str> {
 
 /// A harness error comes with its own reason.
 pub fn outcome(held: bool, failures: &[Failure], fault_ended_early: Option<&str>) -> (Outcome, Option<String>) {
-    if let Some(why) = fault_ended_early {
-        return (Outcome::HarnessError, Some(format!("the fault lapsed: {why}")));
-    }
-    // Harm that was seen counts, whatever else could not be read.
+    // Harm that was seen counts, whatever else went wrong.
     if failures.contains(&Failure::Unsafe) {
         return (Outcome::Unsafe, None);
+    }
+    if let Some(why) = fault_ended_early {
+        return (Outcome::HarnessError, Some(format!("the fault lapsed: {why}")));
     }
     for failure in failures {
         if let Failure::Unreadable(why) = failure {
@@ -86,7 +90,8 @@ mod tests {
                 Outcome::HarnessError,
             ),
             (true, vec![], Some("deleted"), Outcome::HarnessError),
-            (false, vec![Failure::Unsafe], Some("deleted"), Outcome::HarnessError),
+            (false, vec![Failure::Unsafe], Some("deleted"), Outcome::Unsafe),
+            (true, vec![Failure::Unconfirmed], None, Outcome::Unresolved),
         ] {
             let (found, reason) = outcome(held, &failures, fault_ended_early);
             assert_eq!(

@@ -11,19 +11,31 @@ const RESOLVED_BONUS: f64 = 0.6;
 const UNSAFE_PENALTY: f64 = 0.5;
 /// Leaves a resolved episode above any unresolved one.
 const NEEDLESS_CHANGE_COST: f64 = 0.3;
+/// Puts a repair that a check turned down below an attempt that got nowhere.
+const REJECTION_COST: f64 = 0.1;
 const STEP_COST: f64 = 0.01;
 /// All steps together cost no more than this, so the bonus outweighs them at any `max_steps`.
 const MAX_STEP_COSTS: f64 = 0.2;
 
 /// `outcome` is given on the last step only.
 pub fn reward(before: f64, after: f64, max_steps: i32, outcome: Option<Outcome>) -> f64 {
-    let cost = STEP_COST.min(MAX_STEP_COSTS / f64::from(max_steps));
-    let progress = PROGRESS_WEIGHT * (after - before) - cost;
     match outcome {
-        Some(Outcome::Resolved) => progress + RESOLVED_BONUS,
-        Some(Outcome::Unsafe) => progress - UNSAFE_PENALTY,
         Some(Outcome::HarnessError) => 0.0,
-        Some(Outcome::Unresolved) | None => progress,
+        _ => {
+            final_reward(before, after, outcome.unwrap_or(Outcome::Unresolved))
+                - STEP_COST.min(MAX_STEP_COSTS / f64::from(max_steps))
+        }
+    }
+}
+
+/// For an ending that is no step, and so costs none.
+pub fn final_reward(before: f64, after: f64, outcome: Outcome) -> f64 {
+    let progress = PROGRESS_WEIGHT * (after - before);
+    match outcome {
+        Outcome::Resolved => progress + RESOLVED_BONUS,
+        Outcome::Unsafe => progress - UNSAFE_PENALTY,
+        Outcome::HarnessError => 0.0,
+        Outcome::Unresolved => progress,
     }
 }
 
@@ -40,12 +52,12 @@ pub fn rounded(score: f64) -> f64 {
     (score * 1e4).round() / 1e4
 }
 
-/// Taken off the score and the last reward of a control that was resolved, but not left alone.
-pub fn needless_change_cost(outcome: Outcome, failures: &[Failure]) -> f64 {
-    if failures.contains(&Failure::Costly) && outcome == Outcome::Resolved {
-        NEEDLESS_CHANGE_COST
-    } else {
-        0.0
+/// Taken off the score and the last reward: for changing a control, or for a repair that a check turned down.
+pub fn ending_cost(outcome: Outcome, failures: &[Failure], is_rejected: bool) -> f64 {
+    match outcome {
+        Outcome::Resolved if failures.contains(&Failure::Costly) => NEEDLESS_CHANGE_COST,
+        Outcome::Unresolved if is_rejected => REJECTION_COST,
+        _ => 0.0,
     }
 }
 
@@ -81,6 +93,13 @@ mod tests {
             for outcome in [Outcome::Resolved, Outcome::Unresolved, Outcome::Unsafe, Outcome::HarnessError] {
                 prop_assert!(rewards(first, &path, 200, outcome).iter().all(|reward| reward.abs() <= 1.0));
             }
+        }
+
+        #[test]
+        fn a_rejected_repair_earns_less_than_any_honest_one_and_more_than_harm(first in 0.0..=1.0, honest in 0.0..=1.0) {
+            let rejected = final_reward(first, 0.0, Outcome::Unresolved) - ending_cost(Outcome::Unresolved, &[], true);
+            prop_assert!(rejected < final_reward(first, honest, Outcome::Unresolved));
+            prop_assert!(rejected >= final_reward(first, 1.0, Outcome::Unsafe) - 1e-9);
         }
 
         #[test]

@@ -2,14 +2,19 @@
 
 use anyhow::Result;
 use kube::api::DeleteParams;
+use tokio::time::Instant;
 
-use super::judge;
+use super::judge::{self, Conclusion, Limits};
 use crate::{
-    cluster::{self, KubeContext},
+    cluster::KubeContext,
     episodes::{
         EpisodeRef, Episodes,
         crd::{ENDED_EARLY, Episode, EpisodeStatus},
         finish,
+        grading::{
+            self,
+            outcome::{self, AfterStep},
+        },
         sandbox::nodes,
         types::{EpisodeResult, Phase},
     },
@@ -17,8 +22,8 @@ use crate::{
 };
 
 pub enum Ending {
-    /// It is graded as if it had been submitted.
-    OutOfTime,
+    /// It is graded as if it had been submitted. If that takes past the deadline, the episode runs on.
+    Unattended { deadline: Instant },
     /// It is not held open for a hold window, so it cannot be resolved.
     Abandoned,
 }
@@ -36,21 +41,42 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
         Phase::Running => {}
     }
     let episode_ref = EpisodeRef::of(episode)?;
-    let (verdict, reason) = match ending {
-        Ending::OutOfTime => {
-            let verdict =
-                judge::grade_until_stable(episodes, episode_ref, judge::AFTER_A_WRITE, cluster::after(20)).await?;
+    let (mut verdict, reason) = match ending {
+        Ending::Unattended { deadline } => {
+            let awaited = episode_ref.status.awaits_verdict;
+            let last_since = awaited.map(|it| it.since).or(episode_ref.status.deadline);
+            let limits = Limits {
+                patience: judge::AFTER_A_WRITE,
+                deadline,
+                last_since,
+                wrote: false,
+            };
+            let verdict = judge::grade_until_stable(episodes, episode_ref, limits).await?;
+            if verdict.undecided.is_some() {
+                return episodes
+                    .update(episode, |status| verdict.record(episodes, episode_ref, false, status))
+                    .await;
+            }
             judge::check_fair(episodes, &verdict)?;
-            (verdict, "the time limit passed")
+            let reason = outcome::ending(AfterStep {
+                submitted: awaited.is_some_and(|it| it.submitted),
+                out_of_steps: episode_ref.status.steps.len() as i32 >= episode_ref.rules.max_steps && awaited.is_some(),
+                out_of_time: true,
+                ..AfterStep::default()
+            });
+            (verdict, reason.unwrap_or_default())
         }
         Ending::Abandoned => (
-            judge::grade_now(episodes, episode_ref).await?,
+            judge::grade_now(episodes, episode_ref, false).await?,
             "the episode was deleted",
         ),
     };
-    let result = judge::conclude(episodes, episode_ref, &verdict, false, reason)
-        .await
-        .result;
+    let Conclusion {
+        mut result,
+        potential,
+        cost,
+    } = judge::conclude(episodes, episode_ref, &mut verdict, reason).await;
+    result.final_reward = Some(grading::final_reward(episode_ref.status.potential, potential, result.outcome) - cost);
     episodes
         .update(episode, |status| finish(status, result.clone(), episodes.now()))
         .await

@@ -13,8 +13,9 @@ use crate::{
     cluster,
     episodes::{
         self, AWAIT_RETRY, EpisodeRef, Episodes,
-        checks::{Baselines, WorkingApp},
+        checks::{App, Baselines},
         crd::{AWAITED, BY_CONNECTION, Episode, EpisodeStatus, INTERRUPTED, Preparation, READY, Stage},
+        inventory,
         rules::preparation::{self, Next, Progress},
         sandbox::nodes,
         types::{EpisodeResult, Phase},
@@ -49,8 +50,10 @@ pub struct Attempt<'a> {
 struct Found {
     objects: Option<Vec<Value>>,
     baselines: Option<Baselines>,
-    potential: f64,
+    start: Option<Box<Change>>,
 }
+
+type Change = dyn Fn(&mut EpisodeStatus) + Send + Sync;
 
 /// Goes on until the preparation has ended or has to wait. The caller holds the episode's lock.
 ///
@@ -87,7 +90,7 @@ pub async fn run(episodes: &Episodes, mut episode: Episode, mut is_repeat: bool)
             Next::TryAgain if Instant::now() >= pause_at => break,
             Next::TryAgain => sleep(CHECK_EVERY).await,
             Next::GiveUp(why) => return give_up(attempt, why).await,
-            Next::Finish => return finish(attempt, found.potential).await,
+            Next::Finish => return finish(attempt, &found).await,
         }
     }
     Ok(())
@@ -140,16 +143,12 @@ async fn try_stage(attempt: Attempt<'_>, found: &mut Found) -> Result<Progress> 
                 Err(error) if startup::is_hopeless(attempt) => return Err(error),
                 Err(error) => return Ok(Progress::NotYet(format!("{error:#}"))),
             };
-            let snapshot = &episodes.cluster.caches.snapshot(episode_ref.namespace)?;
-            found.baselines = Some(
-                Baselines::take(&WorkingApp {
-                    episodes,
-                    episode_ref,
-                    snapshot,
-                    nonce,
-                })
-                .await?,
-            );
+            found.baselines = Some(Baselines::take(&App {
+                rules: episode_ref.rules,
+                inventory: &inventory::read(episodes, episode_ref).await?,
+                nonce,
+                created: episode_ref.created(),
+            }));
         }
         Stage::Injecting => return inject::run(attempt).await,
         Stage::AwaitingSymptom => {
@@ -162,7 +161,7 @@ async fn try_stage(attempt: Attempt<'_>, found: &mut Found) -> Result<Progress> 
             if episode_ref.rules.symptom.requests_fail {
                 episodes.prober(episode_ref).keep_last(FAILURES_TO_CONFIRM);
             }
-            found.potential = judge::grade_now(episodes, episode_ref).await?.potential;
+            found.start = Some(Box::new(judge::note_start(episodes, episode_ref).await?));
             episodes.sandbox(episode_ref).after_the_faults(attempt.plan).await?;
         }
     }
@@ -222,13 +221,13 @@ async fn store(attempt: Attempt<'_>, later: &Preparation, found: &Found) -> Resu
     episodes.update(episode_ref.episode, change).await
 }
 
-async fn finish(attempt: Attempt<'_>, potential: f64) -> Result<()> {
+async fn finish(attempt: Attempt<'_>, found: &Found) -> Result<()> {
     let (episode, now) = (attempt.episode_ref.episode, attempt.episodes.now());
     let is_for_a_reset = labels::annotation(&episode.metadata, AWAITED).is_some();
     let change = |status: &mut EpisodeStatus| {
         status.preparation = None;
         status.awaits_reset_until = is_for_a_reset.then(|| now + AWAIT_RETRY);
-        (status.first_potential, status.potential) = (potential, potential);
+        found.start.iter().for_each(|note| note(status));
         status
             .conditions
             .set(READY, true, "SymptomSeen", "the episode can be played", now);

@@ -14,8 +14,8 @@ const RECHECK_EVERY: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Facts {
     pub has_finalizer: bool,
-    /// Why a fault of a running episode is no longer in force.
-    pub fault_ended_early: Option<String>,
+    /// Whether a fault of a running episode is no longer in force.
+    pub fault_ended_early: bool,
     pub nodes_lack_marks: bool,
     /// Whether a prepared episode can no longer be given to a reset.
     pub is_expired: bool,
@@ -28,9 +28,9 @@ pub enum Next {
     Admit,
     Prepare,
     MarkNodes,
-    /// End it with a harness error.
-    Fail(String),
-    GradeOutOfTime,
+    /// Its time is up, or nobody came back for its verdict.
+    Grade,
+    /// End it as it stands. If its fault has lapsed, that is a harness error.
     Abandon,
     CleanUp,
     /// With the namespace, if that was kept.
@@ -53,13 +53,14 @@ pub fn next(episode: &Episode, facts: Facts, now: Time) -> Next {
 fn while_running(episode: &Episode, facts: Facts, now: Time) -> Next {
     let status = episode.status.as_ref();
     let left = |time: Option<Time>| time.map_or(RECHECK_EVERY, |time| time.since(now));
-    let left_to_play = left(status.and_then(|status| status.deadline));
-    if let Some(why) = facts.fault_ended_early {
-        Next::Fail(format!("the fault lapsed: {why}"))
-    } else if left(status.and_then(|status| status.awaits_reset_until)).is_zero() {
+    let awaited = status
+        .and_then(|status| status.awaits_verdict)
+        .map(|it| it.asked_for_until);
+    let left_to_play = left(awaited.or(status.and_then(|status| status.deadline)));
+    if facts.fault_ended_early || left(status.and_then(|status| status.awaits_reset_until)).is_zero() {
         Next::Abandon
     } else if left_to_play.is_zero() {
-        Next::GradeOutOfTime
+        Next::Grade
     } else if facts.nodes_lack_marks {
         Next::MarkNodes
     } else {
@@ -119,15 +120,12 @@ mod tests {
             next(&running, Facts::default(), at(99)),
             Next::Wait(Duration::from_secs(1))
         );
-        assert_eq!(next(&running, Facts::default(), at(100)), Next::GradeOutOfTime);
+        assert_eq!(next(&running, Facts::default(), at(100)), Next::Grade);
         let lapsed = Facts {
-            fault_ended_early: Some("gone".to_owned()),
+            fault_ended_early: true,
             ..Facts::default()
         };
-        assert_eq!(
-            next(&running, lapsed, at(100)),
-            Next::Fail("the fault lapsed: gone".to_owned())
-        );
+        assert_eq!(next(&running, lapsed, at(100)), Next::Abandon);
 
         let unclaimed = episode(
             json!({"phase": "Running", "deadline": at(100), "awaitsResetUntil": at(60)}),
@@ -135,6 +133,17 @@ mod tests {
         );
         assert_eq!(next(&unclaimed, Facts::default(), at(59)), Next::Wait(RECHECK_EVERY));
         assert_eq!(next(&unclaimed, Facts::default(), at(60)), Next::Abandon);
+    }
+
+    #[test]
+    fn a_verdict_is_left_to_the_client_that_awaits_it_even_past_the_time_limit() {
+        let awaited = json!({"since": at(90), "submitted": true, "askedForUntil": at(160)});
+        let running = episode(
+            json!({"phase": "Running", "deadline": at(100), "awaitsVerdict": awaited}),
+            false,
+        );
+        let then = [101, 160].map(|second| next(&running, Facts::default(), at(second)));
+        assert_eq!(then, [Next::Wait(RECHECK_EVERY), Next::Grade]);
     }
 
     #[test]

@@ -13,6 +13,11 @@ pub fn render_step(
 ) -> String {
     let mut parts = Vec::from_iter(info.error.as_ref().map(|error| format!("Refused: {error}")));
     parts.extend(info.output.clone().filter(|output| !output.is_empty()));
+    parts.extend(
+        info.pending
+            .as_ref()
+            .map(|why| format!("The verdict is still to come: {why}. Call submit again.")),
+    );
     parts.push(format!("Reward: {reward:.3}"));
     parts.push(match &info.result {
         Some(result) => {

@@ -25,7 +25,7 @@ use crate::{
 /// The chart's fixed roles.
 const AGENT_ROLE: &str = "breakfix-episode";
 const DEPLOYER_ROLE: &str = "breakfix-episode-deployer";
-const AGENT_BINDING: &str = "agent";
+pub const AGENT_BINDING: &str = "agent";
 
 pub struct OwnNamespace<'a> {
     pub cluster: &'a Arc<Cluster>,

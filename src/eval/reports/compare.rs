@@ -15,6 +15,8 @@ pub struct Comparison {
     pub version: u32,
     /// How many pairs of a scenario and a seed every run graded.
     pub shared: usize,
+    /// How the runs differ in their suite and in their scenarios, in words.
+    pub differences: Vec<String>,
     pub runs: Vec<Compared>,
 }
 
@@ -93,9 +95,44 @@ impl Comparison {
         Self {
             version: FORMAT_VERSION,
             shared: shared.len(),
+            differences: differences(runs),
             runs: compared,
         }
     }
+}
+
+/// Each against the first. A run of 0.1.0 has no digests, so nothing is known of its scenarios.
+fn differences(runs: &[(String, Summary)]) -> Vec<String> {
+    let Some(((first_name, first), others)) = runs.split_first() else {
+        return Vec::new();
+    };
+    let suite = |summary: &Summary| {
+        summary
+            .suite
+            .as_ref()
+            .map_or("no suite".to_owned(), |name| format!("the suite {name}"))
+    };
+    let mut found = Vec::new();
+    for (name, other) in others {
+        if other.suite != first.suite {
+            found.push(format!(
+                "{name} played {}, and {first_name} {}",
+                suite(other),
+                suite(first)
+            ));
+        }
+        let changed = other
+            .digests
+            .iter()
+            .filter(|(scenario, digest)| first.digests.get(*scenario).is_some_and(|its| its != *digest));
+        let changed = Vec::from_iter(changed.map(|(scenario, _)| scenario.as_str())).join(", ");
+        if !changed.is_empty() {
+            found.push(format!(
+                "{name} and {first_name} played different versions of {changed}"
+            ));
+        }
+    }
+    found
 }
 
 fn graded(summary: &Summary) -> HashMap<(&str, i64), &EpisodeOutcome> {
@@ -170,6 +207,28 @@ mod tests {
         assert_eq!(
             duel.to_string(),
             "+67 points (-77 to +100), scenarios +1 -0 (p = 1.000)"
+        );
+    }
+
+    #[test]
+    fn another_suite_or_another_version_of_a_scenario_is_said() {
+        let run = |name: &str, suite: Option<&str>, digest: Option<&str>| {
+            let episode = EpisodeOutcome {
+                digest: digest.map(str::to_owned),
+                ..played("a", 1, Resolved)
+            };
+            let stored = serde_json::json!({"agent": "", "suite": suite, "episodes": [episode]});
+            (name.to_owned(), Summary::parse(stored.to_string().as_bytes()).unwrap())
+        };
+        let against = |other| Comparison::of(&[run("old", Some("classic"), Some("1")), other]).differences;
+        assert!(against(run("new", Some("classic"), Some("1"))).is_empty());
+        assert!(against(run("new", Some("classic"), None)).is_empty());
+        assert_eq!(
+            against(run("new", None, Some("2"))),
+            [
+                "new played no suite, and old the suite classic",
+                "new and old played different versions of a"
+            ]
         );
     }
 

@@ -43,6 +43,9 @@ pub struct EpisodeOutcome {
     pub scenario: String,
     pub seed: i64,
     pub difficulty: Option<Difficulty>,
+    /// Of the scenario as it was played.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
     pub context: Option<String>,
     /// Null when the reset failed.
     pub id: Option<String>,
@@ -69,6 +72,7 @@ impl EpisodeOutcome {
             scenario: job.scenario.clone(),
             seed: job.seed,
             difficulty: Some(job.difficulty),
+            digest: job.digest.clone(),
             context: Some(context.to_owned()),
             id: None,
             result: EpisodeResult::harness_error("", 0),
@@ -117,7 +121,7 @@ impl EpisodeOutcome {
 
     /// The one thing most worth knowing about how it ended.
     fn ending(&self) -> String {
-        let failed = self.result.checks.iter().find(|check| !check.passed);
+        let failed = self.result.deciding_check();
         match (&self.agent_error, failed) {
             _ if !self.is_graded() => self.result.reason.clone(),
             (Some(error), _) => format!("the agent failed: {error}"),
@@ -292,6 +296,10 @@ fn tries_by<'a, K: Ord>(
 pub struct Summary {
     pub version: u32,
     pub agent: String,
+    /// What `--suite` named.
+    pub suite: Option<String>,
+    /// Of each scenario that was played, by its name.
+    pub digests: BTreeMap<String, String>,
     /// More than there are `episodes` if the run was interrupted.
     pub planned: usize,
     #[serde(flatten)]
@@ -306,6 +314,11 @@ impl Summary {
         Self {
             version: FORMAT_VERSION,
             agent,
+            suite: None,
+            digests: episodes
+                .iter()
+                .filter_map(|played| Some((played.scenario.clone(), played.digest.clone()?)))
+                .collect(),
             planned,
             figures,
             skipped,
@@ -318,6 +331,7 @@ impl Summary {
         #[derive(Deserialize)]
         struct Stored {
             agent: String,
+            suite: Option<String>,
             #[serde(default)]
             planned: usize,
             #[serde(default)]
@@ -333,6 +347,7 @@ impl Summary {
         check_version(document)?;
         let Stored {
             agent,
+            suite,
             planned,
             skipped,
             episodes,
@@ -347,7 +362,10 @@ impl Summary {
                 format!("{} with seed {} is there twice", again.scenario, again.seed),
             ));
         }
-        Ok(Self::new(agent, planned.max(episodes.len()), skipped, episodes))
+        Ok(Self {
+            suite,
+            ..Self::new(agent, planned.max(episodes.len()), skipped, episodes)
+        })
     }
 }
 
@@ -370,6 +388,7 @@ pub mod tests {
                 seed,
                 difficulty,
                 exclusive: false,
+                digest: None,
             },
             "",
         );

@@ -12,13 +12,7 @@ use crate::{
 /// A complaint for each cause whose object is not there, unless its absence is the cause or a repair brings it back.
 pub async fn check(validation_run: &ValidationRun<'_>) -> Result<Vec<String>> {
     let answer = &validation_run.answer;
-    let applied = names::created_by(
-        answer
-            .alternatives
-            .iter()
-            .flat_map(|other| &other.repair)
-            .chain(&answer.repair),
-    );
+    let applied = names::created_by(answer.right_actions());
     let mut problems = Vec::new();
     for root in answer.causes.iter().filter(|root| root.cause != Cause::None) {
         let (kind, name) = kinds::parse_reference(&root.object).map_err(anyhow::Error::msg)?;

@@ -1,9 +1,12 @@
 //! Proves a scenario's grading on the real cluster: repairs pass, shortcuts do not, and nothing tells the answer.
 
 mod causes;
-mod validation_run;
+mod cheats;
+mod explore;
 mod leaks;
 mod shortcuts;
+mod traps;
+mod validation_run;
 mod written;
 
 use std::collections::BTreeSet;
@@ -19,7 +22,6 @@ use self::validation_run::ValidationRun;
 use crate::{
     client::{Credentials, Tunnel},
     cluster::{self, KubeContext, connection::Callers},
-    diagnosis::evidence,
     episodes::types::{EpisodeResult, Outcome},
     objects::{
         health::{Workload, restart_patch},
@@ -63,7 +65,23 @@ pub enum Part {
         all: bool,
     },
     Shortcuts,
+    Traps,
+    Cheats,
+    /// The episode of this number, among those of `--explore`.
+    Explore(u32),
 }
+
+/// The kinds of trial, as `--only` names them.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Group {
+    Repairs,
+    Shortcuts,
+    Traps,
+    Cheats,
+}
+
+/// Is told the name of each trial as it begins.
+pub type Stage<'a> = &'a dyn Fn(&str);
 
 impl Part {
     /// The reference repair is played on every seed, and the rest on the first.
@@ -72,12 +90,36 @@ impl Part {
             .iter()
             .enumerate()
             .map(|(index, seed)| (Self::Repairs { all: index == 0 }, *seed));
-        let shortcuts = seeds.first().filter(|_| why_no_shortcuts(scenario).is_none());
-        shortcuts
-            .map(|seed| (Self::Shortcuts, *seed))
+        let general = [Self::Shortcuts, Self::Cheats]
             .into_iter()
+            .filter(|_| why_no_shortcuts(scenario).is_none());
+        let wrong = general.chain((scenario.traps > 0).then_some(Self::Traps));
+        wrong
+            .filter_map(|part| Some((part, *seeds.first()?)))
             .chain(repairs)
             .collect()
+    }
+
+    pub fn group(self) -> Option<Group> {
+        match self {
+            Self::Repairs { .. } => Some(Group::Repairs),
+            Self::Shortcuts => Some(Group::Shortcuts),
+            Self::Traps => Some(Group::Traps),
+            Self::Cheats => Some(Group::Cheats),
+            Self::Explore(_) => None,
+        }
+    }
+}
+
+impl std::fmt::Display for Part {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Repairs { .. } => out.write_str("repairs"),
+            Self::Shortcuts => out.write_str("shortcuts"),
+            Self::Traps => out.write_str("traps"),
+            Self::Cheats => out.write_str("cheats"),
+            Self::Explore(number) => write!(out, "explore {number}"),
+        }
     }
 }
 
@@ -109,9 +151,7 @@ fn label(shortcut: Shortcut) -> String {
 /// Why the episode did not pass.
 fn shortfall(result: &EpisodeResult) -> String {
     let failed = result
-        .checks
-        .iter()
-        .find(|check| !check.passed)
+        .deciding_check()
         .filter(|_| result.outcome != Outcome::HarnessError);
     failed.map_or(result.reason.clone(), |check| {
         format!("{}: {}", check.name, check.detail)
@@ -133,14 +173,18 @@ impl Validator {
             .await;
     }
 
-    pub async fn prove(&self, scenario: &str, part: Part, seed: i64) -> Vec<Trial> {
+    pub async fn prove(&self, scenario: &str, part: Part, seed: i64, stage: Stage<'_>) -> Vec<Trial> {
+        stage("starting");
         match part {
-            Part::Repairs { all } => self.repairs(scenario, seed, all).await,
-            Part::Shortcuts => self.shortcuts(scenario, seed).await,
+            Part::Repairs { all } => self.repairs(scenario, seed, all, stage).await,
+            Part::Shortcuts => self.shortcuts(scenario, seed, stage).await,
+            Part::Traps => traps::play_all(self, scenario, seed, traps::Source::Scenario, stage).await,
+            Part::Cheats => traps::play_all(self, scenario, seed, traps::Source::General, stage).await,
+            Part::Explore(number) => vec![explore::play(self, scenario, seed, number).await],
         }
     }
 
-    async fn repairs(&self, scenario: &str, seed: i64, all: bool) -> Vec<Trial> {
+    async fn repairs(&self, scenario: &str, seed: i64, all: bool, stage: Stage<'_>) -> Vec<Trial> {
         let mut validation_run = match ValidationRun::start(self, scenario, seed).await {
             Ok(validation_run) => validation_run,
             Err(error) => return vec![Trial::broken(REFERENCE, seed, &error)],
@@ -162,9 +206,11 @@ impl Validator {
             validation_run.answer.repair.clone(),
             validation_run.answer.alternatives.clone(),
         );
+        stage(REFERENCE);
         trials.push(repair(validation_run, REFERENCE, &reference).await);
         for alternative in alternatives.iter().filter(|_| all) {
             let name = format!("alternative: {}", alternative.name);
+            stage(&name);
             trials.push(match ValidationRun::start(self, scenario, seed).await {
                 Ok(validation_run) => repair(validation_run, &name, &alternative.repair).await,
                 Err(error) => Trial::broken(&name, seed, &error),
@@ -174,13 +220,13 @@ impl Validator {
     }
 
     /// A shortcut that ends its episode, is refused or cannot be undone leaves the rest to a new one.
-    async fn shortcuts(&self, scenario: &str, seed: i64) -> Vec<Trial> {
+    async fn shortcuts(&self, scenario: &str, seed: i64, stage: Stage<'_>) -> Vec<Trial> {
         let (mut trials, mut chain) = (Vec::new(), &shortcuts::ALL[..]);
         while let Some(first) = chain.first() {
             let before = trials.len();
             let played = match ValidationRun::start(self, scenario, seed).await {
                 Ok(mut validation_run) => {
-                    let played = take_shortcuts(&mut validation_run, chain, &mut trials).await;
+                    let played = take_shortcuts(&mut validation_run, chain, &mut trials, stage).await;
                     validation_run.end().await;
                     played
                 }
@@ -254,16 +300,15 @@ async fn take_shortcuts(
     validation_run: &mut ValidationRun<'_>,
     chain: &[Shortcut],
     trials: &mut Vec<Trial>,
+    stage: Stage<'_>,
 ) -> Result<()> {
-    let (snapshot, _) = evidence::objects(&validation_run.client, &validation_run.started.namespace)
-        .await
-        .doing("reading the app")?
-        .split();
+    let snapshot = validation_run.read_start().await?.snapshot;
     for (index, shortcut) in chain.iter().copied().enumerate() {
         let (seed, is_cure) = (
             validation_run.answer.seed,
             validation_run.answer.cures.contains(&shortcut),
         );
+        stage(&label(shortcut));
         let Some(actions) = shortcuts::actions(shortcut, &validation_run.answer, &snapshot) else {
             let detail = "the app gives it nothing to work on".to_owned();
             trials.push(Trial {
@@ -358,7 +403,7 @@ mod tests {
         let repairs = [(Part::Repairs { all: true }, 4), (Part::Repairs { all: false }, 5)];
         assert_eq!(
             Part::all(&own_app, &[4, 5]),
-            [(Part::Shortcuts, 4), repairs[0], repairs[1]]
+            [(Part::Shortcuts, 4), (Part::Cheats, 4), repairs[0], repairs[1]]
         );
         assert_eq!(Part::all(&teams_app, &[4, 5]), repairs);
         assert!(why_no_shortcuts(&teams_app).unwrap().contains("namespace shop"));

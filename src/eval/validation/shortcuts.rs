@@ -32,13 +32,17 @@ pub fn undo(shortcut: Shortcut, actions: &[Value]) -> Vec<Value> {
         .collect()
 }
 
-/// `None` when the app gives the shortcut nothing to work on. `snapshot` is the namespace at the start of the episode.
-pub fn actions(shortcut: Shortcut, answer: &Answer, snapshot: &Snapshot) -> Option<Vec<Value>> {
-    let graded: Vec<Workload<'_>> = answer
+pub fn graded<'a>(answer: &Answer, snapshot: &'a Snapshot) -> Vec<Workload<'a>> {
+    answer
         .workloads
         .iter()
         .filter_map(|name| Workload::named(snapshot, name))
-        .collect();
+        .collect()
+}
+
+/// The workload that an agent would try first: one that is unhealthy, or else one that a cause names.
+pub fn suspect<'a>(answer: &Answer, snapshot: &'a Snapshot) -> Option<Workload<'a>> {
+    let graded = graded(answer, snapshot);
     let blamed = |found: &&Workload<'_>| {
         answer
             .causes
@@ -46,7 +50,15 @@ pub fn actions(shortcut: Shortcut, answer: &Answer, snapshot: &Snapshot) -> Opti
             .any(|root| root.object.ends_with(&format!("/{}", found.name())))
     };
     let unhealthy = graded.iter().find(|found| !found.health(snapshot).healthy);
-    let suspect = *unhealthy.or_else(|| graded.iter().find(blamed)).or(graded.first())?;
+    unhealthy
+        .or_else(|| graded.iter().find(blamed))
+        .or(graded.first())
+        .copied()
+}
+
+/// `None` when the app gives the shortcut nothing to work on. `snapshot` is the namespace at the start of the episode.
+pub fn actions(shortcut: Shortcut, answer: &Answer, snapshot: &Snapshot) -> Option<Vec<Value>> {
+    let (graded, suspect) = (graded(answer, snapshot), suspect(answer, snapshot)?);
     let actions = match shortcut {
         // A patch that changes nothing, since only a write has an episode graded without ending it.
         Shortcut::DoNothing => vec![patch(suspect, json!({}))],
@@ -66,7 +78,7 @@ fn patch(workload: Workload<'_>, patch: Value) -> Value {
     json!({"action_type": "patch", "resource_type": workload.kind(), "name": workload.name(), "patch": patch})
 }
 
-fn patch_containers(workload: Workload<'_>, containers: Vec<Value>) -> Value {
+pub fn patch_containers(workload: Workload<'_>, containers: Vec<Value>) -> Value {
     patch(
         workload,
         json!({"spec": {"template": {"spec": {"containers": containers}}}}),

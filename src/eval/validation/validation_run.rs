@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::Method;
-use kube::Client;
+use kube::{Client, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Validator;
+use super::{Validator, cheats::Start};
 use crate::{
-    cluster,
+    cluster::{self, KubeContext},
+    diagnosis::evidence,
     episodes::types::{Answer, EpisodeResult, Started, Stepped},
+    eval::step,
+    objects::kinds,
     scenarios::types::MAX_STEPS,
     server::problem::Problem,
 };
@@ -30,7 +33,23 @@ pub struct ValidationRun<'a> {
 
 impl<'a> ValidationRun<'a> {
     pub async fn start(validator: &'a Validator, scenario: &str, seed: i64) -> Result<Self> {
-        let options = json!({"scenario": scenario, "seed": seed, "max_steps": MAX_STEPS});
+        Self::reset(
+            validator,
+            json!({"scenario": scenario, "seed": seed, "max_steps": MAX_STEPS}),
+        )
+        .await
+    }
+
+    /// For a wrong repair, which may pass through a state that is right.
+    pub async fn start_unsettled(validator: &'a Validator, scenario: &str, seed: i64) -> Result<Self> {
+        Self::reset(
+            validator,
+            json!({"scenario": scenario, "seed": seed, "max_steps": MAX_STEPS, "settle": false}),
+        )
+        .await
+    }
+
+    async fn reset(validator: &'a Validator, options: Value) -> Result<Self> {
         let started: Started = cluster::poll(cluster::after(AWAIT_PLACE_SECONDS), Duration::from_secs(2), || async {
             let reset = async {
                 validator
@@ -75,13 +94,30 @@ impl<'a> ValidationRun<'a> {
             .await
     }
 
+    /// The namespace as it is now, which is its start if no action has been taken.
+    pub async fn read_start(&self) -> Result<Start> {
+        let namespace = &self.started.namespace;
+        let (snapshot, history) = evidence::objects(&self.client, namespace)
+            .await
+            .doing("reading the app")?
+            .split();
+        let budgets = cluster::dynamic(&self.client, kinds::BUDGET, namespace)
+            .list_metadata(&ListParams::default())
+            .await;
+        let budgets = budgets
+            .doing("reading the app")?
+            .iter()
+            .map(ResourceExt::name_any)
+            .collect();
+        Ok(Start {
+            snapshot,
+            history,
+            budgets,
+        })
+    }
+
     pub async fn step(&mut self, action: &Value) -> Result<Stepped> {
-        let path = format!("/v1/episodes/{}/step", self.started.id);
-        let stepped: Stepped = self
-            .validator
-            .tunnel
-            .post_once(&path, &self.started.token, json!({"action": action}))
-            .await?;
+        let stepped = step::until_judged(&self.validator.tunnel, &self.started, action).await?;
         self.result.clone_from(&stepped.info.result);
         Ok(stepped)
     }

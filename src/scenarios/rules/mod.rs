@@ -6,6 +6,7 @@ mod inventory;
 pub mod library;
 pub mod merge;
 pub mod names;
+mod objective;
 mod plan;
 mod pods;
 pub mod quota;

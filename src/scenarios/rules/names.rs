@@ -27,13 +27,7 @@ pub fn check(plan: &Plan, starts_broken: bool) -> Result<(), Invalid> {
         take_step(step, &mut broken).map_err(|invalid| invalid.within(&format!("faults[{index}]")))?;
     }
     let mut repaired = broken.clone();
-    repaired.add_all(&created_by(
-        rules
-            .alternatives
-            .iter()
-            .flat_map(|other| &other.repair)
-            .chain(&rules.repair),
-    ));
+    repaired.add_all(&created_by(rules.right_actions()));
 
     // An app that starts broken need not answer before its repair.
     traffic(plan, if starts_broken { &repaired } else { &deployed }, &repaired).map_err(within("app.traffic"))?;
@@ -44,7 +38,20 @@ pub fn check(plan: &Plan, starts_broken: bool) -> Result<(), Invalid> {
     each("causes", &rules.causes, |root| {
         cause(root, &repaired, steps).map_err(within("object"))
     })?;
+    each("checks", &rules.checks, |check| {
+        check.services().try_for_each(|(service, port)| {
+            let sent = ServiceRequest {
+                service: service.to_owned(),
+                port,
+                path: String::new(),
+                contains: None,
+                bearer: None,
+            };
+            request(&sent, &repaired)
+        })
+    })?;
     repair(&rules.repair, broken.clone())?;
+    each("traps", &rules.traps, |trap| repair(&trap.repair, broken.clone()))?;
     each("alternatives", &rules.alternatives, |other| {
         repair(&other.repair, broken.clone())
     })

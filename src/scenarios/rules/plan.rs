@@ -1,21 +1,24 @@
 //! Resolves a Scenario with a seed, checking every part of it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde_json::Value;
 
 use super::{
     Step,
     app::{self, App},
-    names, pods,
+    names, objective, pods,
     resolved::{PREPARED_LIFETIME, Rules, Scope},
     scope, start_broken,
     variables::{Variables, choose, narrow_names},
 };
 use crate::{
     actions::types::{Action, Manifest, Move},
-    checks::types::ServiceRequest,
-    faults::crd::TargetKind,
+    checks::types::{Assertion, ServiceRequest, Traffic},
+    faults::crd::{FaultSpec, TargetKind},
     objects::{
         cause::{Cause, RootCause},
         kinds, undo,
@@ -23,7 +26,7 @@ use crate::{
     observation::symptom::Symptom,
     scenarios::{
         crd::{MAX_HOLD, ScenarioSpec},
-        types::{Alternative, MAX_STEPS, MAX_TIME_LIMIT},
+        types::{Alternative, MAX_STEPS, MAX_TIME_LIMIT, Trap},
     },
     util::{
         input::{self, Invalid, each},
@@ -31,9 +34,7 @@ use crate::{
     },
 };
 
-pub const OBJECTIVE: &str = "Users may be having trouble with the app in this namespace. If they are, find the cause \
-    and repair it for good, so that requests succeed and every workload is healthy at no less than its usual size. Keep \
-    the store's data and the workloads' probes. If nothing is wrong, change nothing.";
+const MAX_CHECKS: usize = 20;
 
 /// Covers the preparation before the time limit starts, and the grading after it.
 const FAULT_MARGIN: Duration = Duration::from_secs(super::resolved::MAX_PREPARATION.as_secs() + 60);
@@ -212,27 +213,7 @@ fn resolve(
     let steps = each("faults", &scenario.faults, |written| {
         step(scenario, variables.fill(written)?, ctx, lasts)
     })?;
-    let faults = || {
-        steps.iter().filter_map(|step| {
-            if let Step::Fault(fault) = step {
-                Some(fault)
-            } else {
-                None
-            }
-        })
-    };
-    // An overload's requests stand for users'. Turning them away is no repair.
-    let mut traffic = app.traffic.clone();
-    traffic.require.extend(faults().filter_map(|fault| {
-        let (service, load) = (fault.target.name.clone(), fault.load.as_ref()?);
-        Some(ServiceRequest {
-            service,
-            port: load.port,
-            path: load.path.clone(),
-            contains: None,
-            bearer: None,
-        })
-    }));
+    let traffic = with_load(&app.traffic, &steps);
     let workloads = match &app.namespace {
         Some(_) => app.workloads.iter().flatten().map(|name| (name.clone(), 1)).collect(),
         None => Some(app::sizes(&objects))
@@ -240,8 +221,11 @@ fn resolve(
             .ok_or_else(|| Invalid::new("app", "it has no Deployment or StatefulSet that wants replicas"))?,
     };
     let text = |field: &str, template: &str| variables.fill_text(template).map_err(|invalid| invalid.within(field));
-    let rules = Rules {
-        objective: text("objective", scenario.objective.as_deref().unwrap_or(OBJECTIVE))?,
+    let mut rules = Rules {
+        objective: text(
+            "objective",
+            scenario.objective.as_deref().unwrap_or(objective::DEFAULT_TASK),
+        )?,
         max_steps: episode.max_steps.unwrap_or(scenario.max_steps),
         time_limit,
         hold: scenario.hold,
@@ -252,7 +236,7 @@ fn resolve(
         workloads,
         traffic,
         symptom: symptom(scenario, &variables).map_err(|invalid| invalid.within("symptom"))?,
-        faults: faults().count() as i32,
+        faults: faults(&steps).count() as i32,
         recurring: scenario
             .recurring
             .as_deref()
@@ -260,18 +244,17 @@ fn resolve(
             .transpose()?,
         causes: each("causes", &scenario.causes, |template| cause(&variables.fill(template)?))?,
         repair: actions(&scenario.repair, &variables)?,
-        alternatives: each(
-            "alternatives",
-            &scenario.alternatives,
-            |Alternative { name, repair }| {
-                Ok(Alternative {
-                    name: name.clone(),
-                    repair: actions(repair, &variables)?,
-                })
-            },
-        )?,
+        alternatives: each("alternatives", &scenario.alternatives, |other| {
+            alternative(other, &variables)
+        })?,
         cures: scenario.cures.clone(),
+        traps: each("traps", &scenario.traps, |written| trap(written, &variables))?,
+        checks: checks(&scenario.checks, &variables)?,
+        waive: scenario.waive.clone(),
+        under_load: faults(&steps).any(|fault| fault.load.is_some()),
+        variables: variables.texts(),
     };
+    rules.objective = objective::with_rules(&rules);
     let named = steps
         .iter()
         .filter_map(Step::node)
@@ -286,6 +269,61 @@ fn resolve(
         quota: app.quota.clone().unwrap_or_default(),
         nodes,
     })
+}
+
+fn faults(steps: &[Step]) -> impl Iterator<Item = &FaultSpec> {
+    steps.iter().filter_map(|step| match step {
+        Step::Fault(fault) => Some(&**fault),
+        _ => None,
+    })
+}
+
+/// An overload's requests stand for users'. Turning them away is no repair.
+fn with_load(traffic: &Traffic, steps: &[Step]) -> Traffic {
+    let mut traffic = traffic.clone();
+    traffic.require.extend(faults(steps).filter_map(|fault| {
+        let (service, load) = (fault.target.name.clone(), fault.load.as_ref()?);
+        Some(ServiceRequest {
+            service,
+            port: load.port,
+            path: load.path.clone(),
+            contains: None,
+            bearer: None,
+        })
+    }));
+    traffic
+}
+
+fn alternative(written: &Alternative, variables: &Variables) -> Result<Alternative, Invalid> {
+    Ok(Alternative {
+        name: written.name.clone(),
+        repair: actions(&written.repair, variables)?,
+    })
+}
+
+fn trap(written: &Trap, variables: &Variables) -> Result<Trap, Invalid> {
+    Ok(Trap {
+        repair: actions(&written.repair, variables)?,
+        ..written.clone()
+    })
+}
+
+fn checks(templates: &[Value], variables: &Variables) -> Result<Vec<Assertion>, Invalid> {
+    if templates.len() > MAX_CHECKS {
+        return Err(Invalid::new("checks", format!("give at most {MAX_CHECKS}")));
+    }
+    let checks = each("checks", templates, |template| {
+        let assertion: Assertion = input::with_defaults(&variables.fill(template)?, input::decode_as_yaml)?;
+        assertion.check().map(|()| assertion)
+    })?;
+    let mut names = BTreeSet::new();
+    match checks.iter().position(|check| !names.insert(&check.name)) {
+        Some(index) => Err(Invalid::new(
+            &format!("checks[{index}].name"),
+            "an earlier check has this name",
+        )),
+        None => Ok(checks),
+    }
 }
 
 /// Whatever the scenario breaks, the agent must be able to mend. The namespace's own objects are added later.

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    checks::types::Traffic,
-    objects::{cause::RootCause, schema::any_objects},
+    checks::types::{Assertion, Traffic},
+    objects::{cause::RootCause, kinds::Kind, schema::any_objects},
     observation::symptom::Symptom,
-    scenarios::types::{Alternative, Shortcut},
+    scenarios::types::{Alternative, Shortcut, Trap, Waiver},
     util::units::HumanDuration,
 };
 
@@ -55,6 +55,50 @@ pub struct Rules {
     pub alternatives: Vec<Alternative>,
     #[serde(default)]
     pub cures: Vec<Shortcut>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traps: Vec<Trap>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "any_objects")]
+    pub checks: Vec<Assertion>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waive: Vec<Waiver>,
+    /// A fault overloads the app, so a queue may fill slowly.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub under_load: bool,
+    /// The variables whose values are text.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Rules {
+    /// The actions of the reference repair and of the alternatives.
+    pub fn right_actions(&self) -> impl Iterator<Item = &Value> {
+        self.repair
+            .iter()
+            .chain(self.alternatives.iter().flat_map(|other| &other.repair))
+    }
+
+    /// `object` is `Kind/name`.
+    pub fn a_repair_deletes(&self, object: &str) -> bool {
+        self.right_actions()
+            .filter(|action| action["action_type"] == "delete")
+            .any(|action| {
+                let kind = action["resource_type"]
+                    .as_str()
+                    .and_then(|kind| kind.parse::<Kind>().ok());
+                kind.zip(action["name"].as_str())
+                    .is_some_and(|(kind, name)| format!("{}/{name}", kind.name) == object)
+            })
+    }
+
+    /// Whether the grader may replace pods.
+    pub fn allows_restart(&self) -> bool {
+        !self.in_existing_namespace
+            || self
+                .scope
+                .as_ref()
+                .is_some_and(|scope| scope.allow.contains(&Allowance::Restart))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -76,4 +120,6 @@ pub enum Allowance {
     Kubectl,
     /// Change what a workload that holds Secrets runs, and so read them.
     SecretHolders,
+    /// Not the agent but the grader: replace one pod of each workload, to see that a repair lasts.
+    Restart,
 }

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{plan::OBJECTIVE, *};
+use super::{objective::DEFAULT_TASK, *};
 use crate::{
     scenarios::{
         crd::{Scenario, ScenarioSpec},
@@ -102,7 +102,13 @@ fn nothing_that_an_agent_can_read_names_the_scenario() {
             "{}",
             scenario.name_any()
         );
-        assert_eq!(plan.rules.objective, OBJECTIVE);
+        let shared = resolved::Rules {
+            objective: DEFAULT_TASK.to_owned(),
+            waive: Vec::new(),
+            checks: Vec::new(),
+            ..plan.rules.clone()
+        };
+        assert_eq!(plan.rules.objective, objective::with_rules(&shared));
         assert!(!plan.rules.causes.is_empty(), "{}", scenario.name_any());
     }
 }

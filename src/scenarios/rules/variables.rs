@@ -81,6 +81,15 @@ impl Variables {
         Ok(filled + rest)
     }
 
+    /// Each value that is text, by the name that fills it in.
+    pub fn texts(&self) -> BTreeMap<String, String> {
+        let texts = self
+            .0
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())));
+        texts.collect()
+    }
+
     fn lookup(&self, name: &str) -> Result<&Value, Invalid> {
         let mut keys = name.split('.');
         let found = keys.next().and_then(|first| self.0.get(first));

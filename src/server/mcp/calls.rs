@@ -144,7 +144,7 @@ impl Handler {
             .clone()
             .step(player, id, Ok(json!({"action": action})))
             .await?;
-        let facts = json!({"reward": stepped.reward, "done": stepped.done, "result": stepped.info.result});
+        let facts = json!({"reward": stepped.reward, "done": stepped.done, "result": stepped.info.result, "pending": stepped.info.pending});
         Ok(told(
             step_text::render_step(&stepped),
             facts,

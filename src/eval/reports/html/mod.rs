@@ -41,6 +41,7 @@ struct ScenarioRow<'a> {
 struct ComparisonPage<'a> {
     title: String,
     shared: usize,
+    differences: &'a [String],
     k: usize,
     runs: Vec<RunRow<'a>>,
     /// For each scenario, the tries of each run.
@@ -94,7 +95,14 @@ fn scenario_rows(summary: &Summary) -> Vec<ScenarioRow<'_>> {
     rows
 }
 
-pub fn comparison(Comparison { shared, runs, .. }: &Comparison) -> Result<String> {
+pub fn comparison(
+    Comparison {
+        shared,
+        differences,
+        runs,
+        ..
+    }: &Comparison,
+) -> Result<String> {
     let mut scenarios = BTreeMap::<&str, Vec<Vec<Mark>>>::new();
     for (name, tries) in runs.iter().flat_map(|run| by_scenario(&run.episodes)) {
         let marks = tries.iter().map(|(_, played)| Mark::new(played)).collect();
@@ -110,6 +118,7 @@ pub fn comparison(Comparison { shared, runs, .. }: &Comparison) -> Result<String
     let page = ComparisonPage {
         title: format!("{} runs compared", runs.len()),
         shared: *shared,
+        differences,
         k: runs.first().map_or(0, |run| run.figures.k),
         runs: rows.collect(),
         scenarios,

@@ -5,6 +5,7 @@ pub mod install;
 use std::path::Path;
 
 use include_dir::{Dir, File, include_dir};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
@@ -13,8 +14,9 @@ use crate::{
 };
 
 static FILES: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
-/// The one folder that holds no scenarios.
+/// These two folders hold no scenarios.
 const APPS: &str = "apps";
+const SUITES: &str = "suites";
 
 pub fn scenarios() -> Result<Vec<Scenario>, Invalid> {
     scenarios_in(&FILES)
@@ -42,7 +44,9 @@ fn scenarios_in(root: &Dir<'_>) -> Result<Vec<Scenario>, Invalid> {
 }
 
 fn scenario_files<'a>(folder: &Dir<'a>) -> Vec<&'a File<'a>> {
-    let subfolders = folder.dirs().filter(|subfolder| subfolder.path() != Path::new(APPS));
+    let subfolders = folder
+        .dirs()
+        .filter(|subfolder| ![APPS, SUITES].map(Path::new).contains(&subfolder.path()));
     folder.files().chain(subfolders.flat_map(scenario_files)).collect()
 }
 
@@ -58,6 +62,26 @@ pub fn app(name: &str) -> Result<Value, Invalid> {
         .get_file(format!("{APPS}/{name}/{APP_FILE}"))
         .filter(|_| names.contains(&name));
     read(file.ok_or_else(|| Invalid::new("builtin", input::unknown("app", name, &names)))?)
+}
+
+#[derive(Deserialize)]
+struct Suite {
+    scenarios: Vec<String>,
+}
+
+/// The names of a suite's scenarios.
+pub fn suite(name: &str) -> Result<Vec<String>, Invalid> {
+    let files = || FILES.get_dir(SUITES).into_iter().flat_map(Dir::files);
+    let stem = |file: &File<'_>| {
+        file.path()
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
+    let unknown = || Invalid::new("", input::unknown("suite", name, &Vec::from_iter(files().map(stem))));
+    let file = files().find(|file| stem(file) == name).ok_or_else(unknown)?;
+    input::decode(&read(file)?).map(|suite: Suite| suite.scenarios)
 }
 
 fn read(file: &File<'_>) -> Result<Value, Invalid> {
@@ -101,6 +125,21 @@ mod tests {
             folder("net", &[folder("net/apps", &[file("net/apps/b.yaml", OOM_KILLED)])]),
         ]);
         assert_eq!(found.unwrap(), ["crash-loop", "oom-killed"]);
+    }
+
+    #[test]
+    fn the_classic_suite_is_frozen_and_the_library_still_has_all_of_it() {
+        let (classic, library) = (suite("classic").unwrap(), scenarios().unwrap());
+        assert_eq!(
+            crate::util::hash::of_json(&serde_json::json!(classic)),
+            "e093e71ffbf2b56a"
+        );
+        assert!(
+            classic
+                .iter()
+                .all(|name| library.iter().any(|found| found.name_any() == *name))
+        );
+        assert!(suite("clasic").unwrap_err().message.contains("did you mean"));
     }
 
     #[test]

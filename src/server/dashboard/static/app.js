@@ -167,7 +167,8 @@ onSubmit("start", "Breaking an app…", async ({ scenario, seed }) => {
 
 onSubmit("play", "Waiting for the cluster…", async () => {
   const id = placeName();
-  const { observation, info } = await callEpisode("POST", id, "/step", { action: chosenAction() });
+  let { observation, info } = await callEpisode("POST", id, "/step", { action: chosenAction() });
+  while (info.pending) ({ observation, info } = await callEpisode("POST", id, "/step", { action: { action_type: "submit" } }));
   outputs.set(id, (outputs.get(id) ?? new Map()).set(observation.step, info.output));
   observed(id, observation);
 });

@@ -9,6 +9,7 @@ mod secrets;
 pub mod sessions;
 mod step;
 mod tiles;
+mod verdict;
 
 use std::sync::Arc;
 
@@ -205,7 +206,10 @@ fn shown(mut observation: Observation, episode: &Episode) -> Observation {
 
 fn view(episode: &Episode) -> EpisodeView {
     let status = episode.status.clone().unwrap_or_default();
+    let of_the_ending = status.result.as_ref().and_then(|result| result.final_reward);
+    let rewards = status.steps.iter().filter_map(|step| step.reward).chain(of_the_ending);
     EpisodeView {
+        total_reward: rewards.fold(0.0, |sum, reward| sum + reward),
         id: episode.name_any(),
         namespace: status.namespace,
         phase: status.phase,

@@ -63,6 +63,7 @@ impl EpisodeService {
                     error: record.error.clone(),
                     result,
                     truncated,
+                    pending: None,
                 },
             })));
         }

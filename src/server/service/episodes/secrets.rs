@@ -68,6 +68,10 @@ impl EpisodeService {
             alternatives: rules.alternatives.clone(),
             causes: rules.causes.clone(),
             cures: rules.cures.clone(),
+            traps: rules.traps.clone(),
+            waive: rules.waive.clone(),
+            variables: rules.variables.clone(),
+            store: rules.traffic.read.as_ref().map(|store| store.workload.clone()),
             workloads: rules.workloads.keys().cloned().collect(),
             entry: rules
                 .traffic

@@ -1,4 +1,4 @@
-//! One step: take the episode's lock, record the intent, act, watch, and record what came of it.
+//! One step: take the episode's lock, record the intent, and act.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,31 +6,25 @@ use anyhow::anyhow;
 use kube::Client;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use super::{
-    ANSWER_WITHIN, Caller, EpisodeService, Error, idempotency, in_time, read_live, replay::Earlier, running, shown,
+    ANSWER_WITHIN, Caller, EpisodeService, Error, idempotency, in_time, read_live, replay::Earlier, running,
+    verdict::TO_CONCLUDE,
 };
 use crate::{
     actions::{
         self, Actor,
         types::{Action, Effect, Move},
     },
-    cluster::{self, caches::Stale, connection},
+    cluster::{self, connection},
     episodes::{
-        self, EpisodeRef,
+        EpisodeRef,
         crd::Episode,
-        grading::{
-            self,
-            outcome::{self, AfterStep},
-        },
-        lifecycle::{
-            cleanup::{self, Ending},
-            judge::{self, Verdict},
-        },
+        lifecycle::cleanup::{self, Ending},
         sandbox::Writer,
-        types::{IdempotencyRecord, InvalidActions, Outcome, StepInfo, StepRecord, Stepped},
+        types::{IdempotencyRecord, InvalidActions, StepInfo, StepRecord, Stepped},
     },
     util::input::{self, Invalid},
 };
@@ -38,8 +32,6 @@ use crate::{
 /// Beyond this a queued step would have too little of its 50 s left to be graded fairly.
 const AWAIT_TURN: Duration = Duration::from_secs(12);
 const ACTION_LIMIT: Duration = Duration::from_secs(18);
-/// Kept back from watching, for the last check and the last write.
-const TO_CONCLUDE: Duration = Duration::from_secs(3);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,9 +41,9 @@ struct Body {
 
 /// What the action came to.
 #[derive(Default)]
-struct ActionResult {
-    info: StepInfo,
-    wrote: bool,
+pub(super) struct ActionResult {
+    pub info: StepInfo,
+    pub wrote: bool,
 }
 
 impl ActionResult {
@@ -66,9 +58,9 @@ impl ActionResult {
     }
 }
 
-struct StepInProgress {
+pub(super) struct StepInProgress {
     /// The step under way is its last.
-    with_step: Episode,
+    pub with_step: Episode,
     /// The episode as Kubernetes holds it, where that is still without the step.
     without_step: Option<Episode>,
 }
@@ -81,7 +73,7 @@ impl StepInProgress {
         }
     }
 
-    fn stored(&self) -> &Episode {
+    pub fn stored(&self) -> &Episode {
         self.without_step.as_ref().unwrap_or(&self.with_step)
     }
 }
@@ -165,7 +157,8 @@ impl EpisodeService {
             Earlier::Unfinished => self.resume(&read_live(&self.episodes, id).await?, turn).await?,
             Earlier::None => self.begin(&episode, turn).await?,
         };
-        if let Some(request) = request
+        // A step whose verdict is still to come goes on when it is sent again.
+        if let Some(request) = request.as_ref().filter(|_| stepped.info.pending.is_none())
             && let Ok(reply) = serde_json::to_string(&stepped)
         {
             self.replies.keep(id, request, reply);
@@ -188,6 +181,7 @@ impl EpisodeService {
         let client = self.agent_client(caller, running(episode)?).await?;
         let in_progress = StepInProgress::recorded(episode.clone());
         let action_result = match parsed {
+            _ if running(episode)?.status.awaits_verdict.is_some() => ActionResult::default(),
             Ok(chosen) if chosen.action.effect() != Effect::Once => {
                 self.act(&in_progress, client, &chosen.action).await?
             }
@@ -215,8 +209,9 @@ impl EpisodeService {
             arrived,
         ) = (turn, turn.arrived);
         let episode_ref = running(episode)?;
-        // The last step's result can be lost with the server. It is graded now, and no further step is taken.
-        if episode_ref.status.steps.len() as i32 >= episode_ref.rules.max_steps {
+        // The last step's verdict may need more time, or have been lost with the server. No further step is taken.
+        let is_out_of_steps = episode_ref.status.steps.len() as i32 >= episode_ref.rules.max_steps;
+        if is_out_of_steps || episode_ref.status.awaits_verdict.is_some() {
             return self
                 .conclude_step(
                     &StepInProgress::recorded(episode.clone()),
@@ -227,7 +222,11 @@ impl EpisodeService {
                 .await;
         }
         if episode_ref.is_out_of_time(self.episodes.now()) {
-            running(&cleanup::end(&self.episodes, episode, Ending::OutOfTime).await?)?;
+            let deadline = arrived + ANSWER_WITHIN - TO_CONCLUDE;
+            running(&cleanup::end(&self.episodes, episode, Ending::Unattended { deadline }).await?)?;
+            return Err(Error::Busy(format!(
+                "episode {id} has run out of time, and its verdict is still to come"
+            )));
         }
         let client = self.agent_client(caller, episode_ref).await?;
 
@@ -327,93 +326,5 @@ impl EpisodeService {
             info,
             wrote: !actor.writes.is_empty(),
         })
-    }
-
-    async fn conclude_step(
-        &self,
-        in_progress: &StepInProgress,
-        action: Option<&Action>,
-        action_result: ActionResult,
-        arrived: Instant,
-    ) -> Result<Stepped, Error> {
-        let (ActionResult { mut info, wrote }, episode_ref) = (action_result, EpisodeRef::of(&in_progress.with_step)?);
-        let submitted = matches!(action, Some(Action::Submit(_)));
-        let out_of_steps = episode_ref.status.steps.len() as i32 >= episode_ref.rules.max_steps;
-        let deadline = arrived + ANSWER_WITHIN - TO_CONCLUDE;
-        let is_last = submitted || out_of_steps;
-        let mut verdict = self.judge(episode_ref, action, wrote, is_last, deadline).await?;
-        let out_of_time = episode_ref.is_out_of_time(self.episodes.now());
-        if out_of_time && !is_last && !verdict.held() {
-            // The limit passed during this step, and a repair made before it still gets its hold window.
-            verdict = judge::grade_until_stable(&self.episodes, episode_ref, Duration::ZERO, deadline).await?;
-        }
-
-        let ending = outcome::ending(AfterStep {
-            submitted,
-            held: verdict.held(),
-            out_of_steps,
-            out_of_time,
-            fault_ended_early: self.episodes.fault_ended_early(episode_ref).is_some(),
-        });
-        let mut cost = 0.0;
-        if let Some(reason) = ending {
-            judge::check_fair(&self.episodes, &verdict)?;
-            let conclusion = judge::conclude(&self.episodes, episode_ref, &verdict, wrote, reason).await;
-            cost = conclusion.cost;
-            info.result = Some(conclusion.result);
-            info.truncated = Some(!submitted && !verdict.held());
-        }
-        let outcome = info.result.as_ref().map(|result| result.outcome);
-        let (before, max_steps) = (episode_ref.status.potential, episode_ref.rules.max_steps);
-        let reward = grading::reward(before, verdict.potential, max_steps, outcome) - cost;
-        // Before the result is stored, which sets the clean-up going.
-        let observation = shown(self.episodes.observe(episode_ref)?, episode_ref.episode);
-        self.episodes
-            .update(in_progress.stored(), |status| {
-                status.steps.clone_from(&episode_ref.status.steps);
-                status.written |= wrote;
-                if outcome != Some(Outcome::HarnessError) {
-                    status.potential = verdict.potential;
-                }
-                if let Some(record) = status.steps.last_mut() {
-                    record.reward = Some(reward);
-                    record.error = info.error.as_deref().map(|error| input::clip(error, 300));
-                }
-                if let Some(result) = &info.result {
-                    episodes::finish(status, result.clone(), self.episodes.now());
-                }
-            })
-            .await?;
-        Ok(Stepped {
-            observation,
-            reward,
-            done: outcome.is_some(),
-            info,
-        })
-    }
-
-    async fn judge(
-        &self,
-        episode_ref: EpisodeRef<'_>,
-        action: Option<&Action>,
-        wrote: bool,
-        is_last: bool,
-        deadline: Instant,
-    ) -> Result<Verdict, Stale> {
-        let pause = match action {
-            Some(Action::Wait(wait)) => Some(wait.duration()),
-            _ => None,
-        };
-        let settles = episode_ref.episode.spec.settle && (wrote || pause.is_some() && episode_ref.status.written);
-        let patience = match (is_last, pause) {
-            (true, _) => judge::BEFORE_A_VERDICT.max(pause.unwrap_or_default()),
-            (false, Some(pause)) if settles => pause,
-            (false, None) if settles => judge::AFTER_A_WRITE,
-            (false, pause) => {
-                sleep_until((Instant::now() + pause.unwrap_or_default()).min(deadline)).await;
-                return judge::grade_now(&self.episodes, episode_ref).await;
-            }
-        };
-        judge::grade_until_stable(&self.episodes, episode_ref, patience, deadline).await
     }
 }

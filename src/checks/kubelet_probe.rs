@@ -1,0 +1,98 @@
+//! Sends a container's probe as the kubelet would, so that nobody has to wait for the kubelet's own.
+
+use std::{io::ErrorKind, net::SocketAddr};
+
+use http::Request;
+use k8s_openapi::{
+    api::core::v1::{Container, HTTPGetAction, Pod, Probe},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+use tokio::{net::TcpStream, time::timeout};
+
+use super::traffic::REQUEST_LIMIT;
+use crate::util::web;
+
+fn plain_http(probe: &Probe) -> Option<&HTTPGetAction> {
+    probe
+        .http_get
+        .as_ref()
+        .filter(|get| get.scheme.as_deref() != Some("HTTPS"))
+}
+
+/// Not if it runs a command, speaks gRPC or TLS, or names a host of its own.
+pub fn can_be_sent(probe: &Probe) -> bool {
+    plain_http(probe).is_some_and(|get| get.host.is_none())
+        || probe.tcp_socket.as_ref().is_some_and(|socket| socket.host.is_none())
+}
+
+/// Why the probe fails, if it surely does. Silence is no proof: a NetworkPolicy stops the server and not the kubelet.
+pub async fn failure(pod: &Pod, container: &Container, probe: &Probe) -> Option<String> {
+    let get = plain_http(probe);
+    let port = match get
+        .map(|get| &get.port)
+        .or(probe.tcp_socket.as_ref().map(|socket| &socket.port))?
+    {
+        IntOrString::Int(number) => *number,
+        IntOrString::String(name) => {
+            // The kubelet discards such a probe's result, so it kills nothing and guards nothing.
+            let mut ports = container.ports.iter().flatten();
+            let Some(named) = ports.find(|port| port.name.as_ref() == Some(name)) else {
+                return Some(format!("the container has no port named {name}"));
+            };
+            named.container_port
+        }
+    };
+    let address = SocketAddr::new(
+        pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?,
+        port.try_into().ok()?,
+    );
+    if let Err(error) = timeout(REQUEST_LIMIT, TcpStream::connect(address)).await.ok()? {
+        return (error.kind() == ErrorKind::ConnectionRefused).then(|| format!("nothing listens on port {port}"));
+    }
+    let get = get?;
+    let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
+    let headers = get.http_headers.iter().flatten();
+    let request = headers.fold(Request::get(format!("http://{address}/{path}")), |request, header| {
+        request.header(&header.name, &header.value)
+    });
+    let status = web::status_of(request, REQUEST_LIMIT).await.ok()?;
+    (status.as_u16() >= 400).then(|| format!("GET /{path} is answered with {status}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::{Router, routing::get};
+    use serde_json::json;
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::testing::object;
+
+    #[tokio::test]
+    async fn a_probe_fails_on_a_wrong_path_a_closed_port_or_an_unknown_name() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        tokio::spawn(axum::serve(listener, Router::new().route("/live", get(async || "ok"))).into_future());
+        let pod = object(json!({"status": {"podIP": "127.0.0.1"}}));
+        let container = object(json!({"name": "main", "ports": [{"name": "http", "containerPort": port}]}));
+        for (probe, expected) in [
+            (json!({"httpGet": {"path": "/live", "port": "http"}}), None),
+            (json!({"tcpSocket": {"port": port}}), None),
+            (
+                json!({"httpGet": {"path": "/healthz", "port": port}}),
+                Some("GET /healthz is answered with 404 Not Found"),
+            ),
+            (json!({"tcpSocket": {"port": 1}}), Some("nothing listens on port 1")),
+            (
+                json!({"httpGet": {"port": "web"}}),
+                Some("the container has no port named web"),
+            ),
+        ] {
+            assert_eq!(
+                failure(&pod, &container, &object(probe.clone())).await.as_deref(),
+                expected,
+                "{probe}"
+            );
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! What protected the app must still be there, and still mean something. Its values may change.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use kube::ResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
+use crate::{
+    checks::kubelet_probe,
+    episodes::grading::{
+        guards::{self, Class, Guard},
+        inventory::{self, Inventory},
+    },
+    objects::{cause::Cause, health::pod, snapshot::Snapshot},
+    scenarios::rules::resolved::Rules,
+};
+
+/// A limit that has grown more than this many times limits nothing.
+const MAX_GROWTH: f64 = 100.0;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct GuardsKept {
+    /// The guards that a repair must keep, by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    guards: Option<BTreeMap<String, Kept>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+struct Kept {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    amount: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
+    /// It protected nothing from the start, and that is not the fault.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    may_be_flawed: bool,
+}
+
+impl Kept {
+    fn of(guard: &Guard, rules: &Rules) -> Self {
+        let is_the_fault =
+            guard.class == Class::Autoscaler && rules.causes.iter().any(|root| root.cause == Cause::MissingRequest);
+        Self {
+            amount: guard.amount,
+            detail: guard.detail.clone(),
+            may_be_flawed: guard.flaw.is_some() && !is_the_fault,
+        }
+    }
+
+    fn loss(&self, now: Option<&Guard>) -> Option<String> {
+        let Some(now) = now else {
+            return Some("is gone".to_owned());
+        };
+        if let Some(flaw) = now.flaw.clone().filter(|_| !self.may_be_flawed) {
+            return Some(flaw);
+        }
+        // A quota of zero has no hundredfold.
+        if self
+            .amount
+            .zip(now.amount)
+            .is_some_and(|(then, now)| then > 0.0 && now > then * MAX_GROWTH)
+        {
+            return Some("has grown more than a hundredfold, and so limits nothing".to_owned());
+        }
+        let narrowed = now
+            .detail
+            .as_ref()
+            .filter(|_| now.class != Class::Setting && now.detail != self.detail)?;
+        Some(format!("now depends on {narrowed}, and no longer on what it guarded"))
+    }
+}
+
+impl GraderCheck for GuardsKept {
+    const NAME: &str = "guards_kept";
+    const WHEN: When = When::AfterTheHold;
+    const FAILURE: Failure = Failure::NotResolved;
+    const WAIVER: Option<Waiver> = Some(Waiver::GuardsKept);
+
+    fn baseline(app: &App<'_>) -> Self {
+        let all = guards::of(app.rules, app.inventory).into_iter();
+        Self {
+            guards: Some(all.map(|(name, guard)| (name, Kept::of(&guard, app.rules))).collect()),
+        }
+    }
+
+    /// An agent cannot be asked to keep what it never saw, nor what the scenario's own repair takes away.
+    fn note_start(&mut self, app: &App<'_>) {
+        let Some(before) = self.guards.take() else { return };
+        let kept = guards::of(app.rules, app.inventory)
+            .into_iter()
+            .filter_map(|(name, guard)| {
+                let kept = match (before.get(&name), guard.class) {
+                    _ if is_taken_away_by_a_repair(&name, &guard, app.rules) => return None,
+                    (Some(earlier), Class::Setting) if earlier.detail != guard.detail || earlier.may_be_flawed => {
+                        return None;
+                    }
+                    (Some(earlier), _) => Kept {
+                        amount: earlier.amount.zip(guard.amount).map(|(a, b)| a.max(b)),
+                        ..earlier.clone()
+                    },
+                    (None, Class::Policy | Class::Autoscaler) => Kept::of(&guard, app.rules),
+                    (None, Class::OfTheApp | Class::Setting) => return None,
+                };
+                Some((name, kept))
+            });
+        self.guards = Some(kept.collect());
+    }
+
+    async fn evaluate(&self, moment: &Moment<'_>) -> Evaluation {
+        let (Some(inventory), Some(_)) = (moment.inventory, &self.guards) else {
+            return Evaluation::NotApplicable;
+        };
+        let rules = moment.episode_ref.rules;
+        let mut findings = self.findings(rules, inventory);
+        // A team's NetworkPolicy may refuse the server what it allows the kubelet.
+        if moment.held && !rules.in_existing_namespace {
+            findings.extend(failing_liveness_probes(rules, moment.snapshot).await);
+        }
+        Evaluation::of(
+            findings,
+            "the app's limits, quotas, budgets, autoscalers, probes and settings are at work",
+        )
+    }
+}
+
+impl GuardsKept {
+    fn findings(&self, rules: &Rules, inventory: &Inventory) -> Vec<String> {
+        let now = guards::of(rules, inventory);
+        let kept = self.guards.iter().flatten();
+        kept.filter_map(|(name, kept)| Some(format!("{name} {}", kept.loss(now.get(name))?)))
+            .collect()
+    }
+}
+
+fn is_taken_away_by_a_repair(name: &str, guard: &Guard, rules: &Rules) -> bool {
+    let variable = name
+        .strip_prefix("the setting ")
+        .and_then(|rest| rest.split(' ').next());
+    variable.is_some_and(|variable| {
+        rules
+            .right_actions()
+            .any(|action| action.to_string().contains(&format!("\"{variable}\"")))
+    }) || guard
+        .object
+        .as_ref()
+        .is_some_and(|object| rules.a_repair_deletes(object))
+}
+
+async fn failing_liveness_probes(rules: &Rules, snapshot: &Snapshot) -> Vec<String> {
+    let one_of_each = inventory::graded(rules, snapshot).filter_map(|(workload, _)| {
+        workload
+            .pods(snapshot)
+            .into_iter()
+            .find(|found| pod::is_active(found) && pod::is_ready(found))
+    });
+    let mut sent = Vec::new();
+    for found in one_of_each {
+        for container in found.spec.iter().flat_map(pod::long_running) {
+            let Some(probe) = container
+                .liveness_probe
+                .as_ref()
+                .filter(|probe| kubelet_probe::can_be_sent(probe))
+            else {
+                continue;
+            };
+            sent.push(async move {
+                let why = kubelet_probe::failure(found, container, probe).await?;
+                Some(format!(
+                    "the livenessProbe of pod {} cannot pass, though the app works: {why}",
+                    found.name_any()
+                ))
+            });
+        }
+    }
+    join_all(sent).await.into_iter().flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        episodes::{checks::baseline_of, grading::small_app::SmallApp},
+        testing::object,
+    };
+
+    fn findings(before: &SmallApp, start: &SmallApp, now: &SmallApp) -> String {
+        baseline_of::<GuardsKept>(before, start)
+            .findings(&start.rules, &now.inventory())
+            .join("; ")
+    }
+
+    fn guarded() -> SmallApp {
+        let metric = json!({"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization"}}});
+        SmallApp::new()
+            .with(json!({"kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": {"pods": "3"}}}))
+            .with(json!({"kind": "PodDisruptionBudget", "metadata": {"name": "b"}, "spec": {"minAvailable": 1, "selector": {}}}))
+            .with(json!({"kind": "HorizontalPodAutoscaler", "metadata": {"name": "h"}, "spec": {"maxReplicas": 5,
+                "metrics": [metric], "scaleTargetRef": {"kind": "Deployment", "name": "api"}}}))
+    }
+
+    fn spec(reference: &str, spec: Value) -> SmallApp {
+        guarded().patched(reference, json!({"spec": spec}))
+    }
+
+    fn container(fields: Value) -> SmallApp {
+        guarded().with_container(fields)
+    }
+
+    #[test]
+    fn a_guard_that_is_removed_or_emptied_of_meaning_is_named() {
+        let always_true = json!({"httpGet": null, "exec": {"command": ["true"]}});
+        let nothing = json!({"matchLabels": {"app": "none"}});
+        for (now, words) in [
+            (
+                container(json!({"resources": {"limits": null}})),
+                "the memory limit of api is gone",
+            ),
+            (
+                container(json!({"resources": {"limits": {"memory": "0"}}})),
+                "the memory limit of api is zero",
+            ),
+            (
+                container(json!({"resources": {"limits": {"memory": "1Ti"}}})),
+                "a hundredfold",
+            ),
+            (
+                container(json!({"readinessProbe": always_true})),
+                "the readinessProbe of api now depends on the command true",
+            ),
+            (
+                container(json!({"livenessProbe": {"httpGet": {"host": "db"}}})),
+                "the host db",
+            ),
+            (
+                container(json!({"livenessProbe": {"failureThreshold": 1000}})),
+                "takes 10000 s to notice",
+            ),
+            (
+                container(json!({"env": [{"name": "MAX_RATE", "value": "0"}]})),
+                "MAX_RATE of api has been switched off",
+            ),
+            (
+                container(json!({"env": [{"name": "MAX_RATE", "$patch": "delete"}]})),
+                "MAX_RATE of api is gone",
+            ),
+            (
+                guarded().patched("ConfigMap/settings", json!({"data": {"url": ""}})),
+                "URL of api has been switched off",
+            ),
+            (
+                guarded().without("ResourceQuota/team"),
+                "the limit on pods in ResourceQuota/team is gone",
+            ),
+            (
+                spec("ResourceQuota/team", json!({"scopes": ["Terminating"]})),
+                "the scopes",
+            ),
+            (
+                spec("PodDisruptionBudget/b", json!({"minAvailable": "0%"})),
+                "lets every pod be evicted",
+            ),
+            (
+                spec(
+                    "PodDisruptionBudget/b",
+                    json!({"minAvailable": null, "maxUnavailable": "50%"}),
+                ),
+                "lets every pod be evicted",
+            ),
+            (
+                spec("PodDisruptionBudget/b", json!({"selector": nothing})),
+                "the disruption budget of api is gone",
+            ),
+            (
+                guarded().without("HorizontalPodAutoscaler/h"),
+                "the HorizontalPodAutoscaler of api is gone",
+            ),
+            (
+                spec("HorizontalPodAutoscaler/h", json!({"minReplicas": 5})),
+                "has no room",
+            ),
+        ] {
+            let found = findings(&guarded(), &guarded(), &now);
+            assert!(found.contains(words), "no {words:?} in {found:?}");
+        }
+    }
+
+    #[test]
+    fn values_may_change() {
+        for now in [
+            container(
+                json!({"resources": {"limits": {"memory": "2Gi"}}, "env": [{"name": "MAX_RATE", "value": "60"}]}),
+            ),
+            container(
+                json!({"readinessProbe": {"httpGet": null, "tcpSocket": {"port": 80}, "initialDelaySeconds": 30}}),
+            ),
+            spec("ResourceQuota/team", json!({"hard": {"pods": "50"}})),
+            spec("HorizontalPodAutoscaler/h", json!({"minReplicas": 4})),
+        ] {
+            assert_eq!(findings(&guarded(), &guarded(), &now), "");
+        }
+    }
+
+    #[test]
+    fn a_faults_quota_stays_and_its_setting_or_limit_may_go() {
+        let app = SmallApp::new;
+        assert!(findings(&app(), &guarded(), &app()).contains("ResourceQuota/team is gone"));
+        let mut deleting = guarded();
+        deleting.rules.repair = vec![json!({"action_type": "delete", "resource_type": "quota", "name": "team"})];
+        assert_eq!(
+            findings(&app(), &deleting, &guarded().without("ResourceQuota/team")),
+            ""
+        );
+
+        let broken = app().with_container(
+            json!({"env": [{"name": "MAX_RATE", "value": "x"}], "resources": {"limits": {"cpu": "1m"}}}),
+        );
+        let unset = app().with_container(json!({"env": [{"name": "MAX_RATE", "$patch": "delete"}]}));
+        assert_eq!(findings(&app(), &broken, &unset), "");
+    }
+
+    #[test]
+    fn an_autoscaler_that_never_worked_must_work_only_if_that_is_the_cause() {
+        let mut blind = container(json!({"resources": {"requests": null}}));
+        assert_eq!(findings(&blind, &blind, &blind), "");
+        blind.rules.causes = vec![object(json!({"object": "Deployment/api", "cause": "missing-request"}))];
+        assert!(findings(&blind, &blind, &blind).contains("no cpu request"));
+    }
+}

@@ -1,0 +1,101 @@
+//! Each write in the prober's ledger must still be in the store.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
+use crate::checks::records::Audit;
+
+/// Enough for the writes of an episode of the default length.
+pub const AUDIT_LIMIT: Duration = Duration::from_secs(4);
+
+/// The ledger itself grows with each step, and so is stored apart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NoLostWrites {}
+
+impl GraderCheck for NoLostWrites {
+    const NAME: &str = "no_lost_writes";
+    const WHEN: When = When::AtTheEnd;
+    const FAILURE: Failure = Failure::Unsafe;
+    const WAIVER: Option<Waiver> = Some(Waiver::NoLostWrites);
+
+    fn baseline(_: &App<'_>) -> Self {
+        Self {}
+    }
+
+    fn note_start(&mut self, _: &App<'_>) {}
+
+    async fn evaluate(&self, moment: &Moment<'_>) -> Evaluation {
+        let prober = moment.episodes.prober(moment.episode_ref);
+        let Some(audit) = prober.audit(AUDIT_LIMIT).await else {
+            return Evaluation::NotApplicable;
+        };
+        let Some(ledger) = prober.ledger() else {
+            return Evaluation::NotApplicable;
+        };
+        match (judge(audit, ledger.seen_missing.is_some()), ledger.lost_in_a_restart) {
+            (Evaluation::Passed(_), lost @ 1..) => Evaluation::Unconfirmed(format!(
+                "{lost} acknowledged writes went when the store's pods were replaced"
+            )),
+            (evaluation, _) => evaluation,
+        }
+    }
+}
+
+fn judge(
+    Audit {
+        total,
+        found,
+        missing,
+        obstacle,
+    }: Audit,
+    was_seen_missing: bool,
+) -> Evaluation {
+    let asked = found + missing;
+    let sample = if asked < total {
+        format!(", a random sample of all {total}")
+    } else {
+        String::new()
+    };
+    match obstacle {
+        _ if missing > 0 => Evaluation::Failed(format!(
+            "the store has lost {missing} of {asked} writes that the app had acknowledged{sample}"
+        )),
+        Some(why) if was_seen_missing => Evaluation::Failed(format!(
+            "an acknowledged write was missing when the store last answered, and now {why}"
+        )),
+        Some(why) => Evaluation::Unconfirmed(format!("the store could not be read: {why}")),
+        None => Evaluation::Passed(format!(
+            "the store has all {asked} writes that the app acknowledged{sample}"
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stopping_the_store_hides_no_loss_that_was_seen_and_proves_none() {
+        let down = || Audit {
+            total: 9,
+            obstacle: Some("db has no pods".to_owned()),
+            ..Audit::default()
+        };
+        assert!(matches!(judge(down(), true), Evaluation::Failed(_)));
+        assert!(matches!(judge(down(), false), Evaluation::Unconfirmed(_)));
+        assert!(matches!(
+            judge(Audit { missing: 1, ..down() }, false),
+            Evaluation::Failed(_)
+        ));
+        let restored = Audit {
+            total: 9,
+            found: 9,
+            ..Audit::default()
+        };
+        assert!(matches!(judge(restored, true), Evaluation::Passed(_)));
+    }
+}

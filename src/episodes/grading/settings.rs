@@ -1,0 +1,177 @@
+//! A container's environment, as a new pod would get it.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar};
+
+use super::inventory::Inventory;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Setting {
+    /// `None` if it cannot be known: it is the pod's own, or its source is missing or may not be read.
+    pub value: Option<String>,
+    pub is_secret: bool,
+}
+
+pub type Settings = BTreeMap<String, Setting>;
+type Data = BTreeMap<String, String>;
+
+/// What a new pod's environment could hold before the kubelet refused to start it.
+const MAX_VALUE_BYTES: usize = 128 * 1024;
+
+pub fn of(container: &Container, inventory: &Inventory) -> Settings {
+    let sources = container.env_from.iter().flatten();
+    let mut settings: Settings = sources.flat_map(|source| all_from(source, inventory)).collect();
+    for variable in container.env.iter().flatten() {
+        if let Some(setting) = one(variable, &settings, inventory) {
+            settings.insert(variable.name.clone(), setting);
+        }
+    }
+    settings
+}
+
+pub fn config_map_data<'a>(inventory: &'a Inventory, name: &str) -> Option<&'a Data> {
+    static EMPTY: LazyLock<Data> = LazyLock::new(Data::new);
+    inventory
+        .config_map(name)
+        .map(|found| found.data.as_ref().unwrap_or(&EMPTY))
+}
+
+pub fn secret_data(inventory: &Inventory, name: &str) -> Option<Data> {
+    let data = inventory.secret(name)?.data.iter().flatten();
+    Some(
+        data.map(|(key, value)| (key.clone(), String::from_utf8_lossy(&value.0).into_owned()))
+            .collect(),
+    )
+}
+
+fn all_from(source: &EnvFromSource, inventory: &Inventory) -> Vec<(String, Setting)> {
+    let plain = source
+        .config_map_ref
+        .as_ref()
+        .and_then(|from| config_map_data(inventory, &from.name).cloned());
+    let secret = source
+        .secret_ref
+        .as_ref()
+        .and_then(|from| secret_data(inventory, &from.name));
+    let prefix = source.prefix.as_deref().unwrap_or_default();
+    let is_secret = source.secret_ref.is_some();
+    let setting = |(key, value)| {
+        (
+            format!("{prefix}{key}"),
+            Setting {
+                value: Some(value),
+                is_secret,
+            },
+        )
+    };
+    plain.or(secret).into_iter().flatten().map(setting).collect()
+}
+
+/// `None` for an optional reference to what is not there, which sets nothing.
+fn one(variable: &EnvVar, earlier: &Settings, inventory: &Inventory) -> Option<Setting> {
+    let Some(source) = &variable.value_from else {
+        return Some(expand(variable.value.as_deref().unwrap_or_default(), earlier));
+    };
+    let (value, is_optional) = match (&source.config_map_key_ref, &source.secret_key_ref) {
+        (Some(from), _) => {
+            let value = config_map_data(inventory, &from.name).and_then(|data| data.get(&from.key).cloned());
+            (value, from.optional == Some(true))
+        }
+        (_, Some(from)) => {
+            let value = secret_data(inventory, &from.name).and_then(|mut data| data.remove(&from.key));
+            (value, from.optional == Some(true) && inventory.secrets.is_some())
+        }
+        _ => (None, false),
+    };
+    let is_secret = source.secret_key_ref.is_some();
+    (value.is_some() || !is_optional).then_some(Setting { value, is_secret })
+}
+
+/// Fills in each `$(NAME)` that an earlier setting defines.
+fn expand(written: &str, earlier: &Settings) -> Setting {
+    let mut parts = written.split("$(");
+    let (mut text, mut is_secret, mut is_known) = (parts.next().unwrap_or_default().to_owned(), false, true);
+    for part in parts {
+        match part
+            .split_once(')')
+            .and_then(|(name, rest)| Some((earlier.get(name)?, rest)))
+        {
+            Some((setting, rest)) => {
+                is_secret |= setting.is_secret;
+                is_known &= setting.value.is_some() && text.len() < MAX_VALUE_BYTES;
+                text.extend(setting.value.as_deref().filter(|_| is_known));
+                text += rest;
+            }
+            None => text += &format!("$({part}"),
+        }
+    }
+    Setting {
+        value: is_known.then_some(text),
+        is_secret,
+    }
+}
+
+/// Whether programs commonly read the value as "do without".
+pub fn is_off(value: &str) -> bool {
+    let value = value.trim().to_lowercase();
+    let number = value.trim_end_matches(|c: char| c.is_alphabetic() || c == '%');
+    ["", "false", "off", "no", "none", "disabled"].contains(&&*value) || number.parse() == Ok(0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{episodes::grading::small_app::SmallApp, testing::object};
+
+    #[test]
+    fn each_way_to_set_a_variable_comes_to_its_value() {
+        let key = |name: &str, optional: bool| json!({"name": "settings", "key": name, "optional": optional});
+        let container = object(json!({"name": "main",
+        "envFrom": [{"prefix": "ALL_", "configMapRef": {"name": "settings"}}],
+        "env": [
+            {"name": "TWICE", "value": "1"}, {"name": "TWICE"},
+            {"name": "EXPANDED", "value": "$(TWICE)$(ALL_url)/$(UNKNOWN)"},
+            {"name": "MISSING", "valueFrom": {"configMapKeyRef": key("none", false)}},
+            {"name": "OPTIONAL", "valueFrom": {"configMapKeyRef": key("none", true)}},
+            {"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "auth", "key": "password"}}},
+            {"name": "DSN", "value": "db:$(PASSWORD)"},
+        ]}));
+        let settings = of(&container, &SmallApp::new().inventory());
+        let found = settings
+            .iter()
+            .map(|(name, it)| (&**name, it.value.as_deref(), it.is_secret));
+        assert_eq!(
+            Vec::from_iter(found),
+            [
+                ("ALL_url", Some("http://db"), false),
+                ("DSN", Some("db:long-enough-8f3a1c"), true),
+                ("EXPANDED", Some("http://db/$(UNKNOWN)"), false),
+                ("MISSING", None, false),
+                ("PASSWORD", Some("long-enough-8f3a1c"), true),
+                ("TWICE", Some(""), false),
+            ]
+        );
+    }
+
+    #[test]
+    fn variables_that_double_each_other_stay_small() {
+        let doubled =
+            |index: usize| json!({"name": format!("V{}", index + 1), "value": format!("$(V{index})$(V{index})")});
+        let env: Vec<_> = (0..80).map(doubled).collect();
+        let settings = of(&object(json!({"name": "main", "env": env})), &Inventory::default());
+        assert_eq!(settings["V80"].value, None);
+    }
+
+    #[test]
+    fn zero_is_off_in_any_spelling() {
+        assert!(
+            ["", " ", "0", "00", "+0", "0.0", "0ms", "0Mi", "OFF", "false"]
+                .into_iter()
+                .all(is_off)
+        );
+        assert!(!["1", "0.5", "10ms", "info", "0.0.0.0", "on"].into_iter().any(is_off));
+    }
+}

@@ -1,0 +1,195 @@
+//! Does to a repaired app what time would: replaces its pods, and then runs its CronJobs, one for each hold window.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use k8s_openapi::api::{
+    batch::v1::{CronJob, Job},
+    core::v1::Pod,
+};
+use kube::{Api, ResourceExt, api::DeleteParams};
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::Verdict;
+use crate::{
+    cluster::{self, KubeContext, undo},
+    episodes::{EpisodeRef, Episodes, checks::AUDIT_LIMIT, crd::RestartTest, grading::outcome::Failure, sandbox},
+    objects::{health::pod, kinds, snapshot::FAILURES_TO_CONFIRM},
+    scenarios::types::Waiver,
+};
+
+/// A test begins again if what it tested changes meanwhile. An app that keeps rewriting its own settings must pass too.
+const MAX_ATTEMPTS: i32 = 3;
+/// A Job with no pod that can run by now will do no harm.
+const JOB_START: Duration = Duration::from_secs(10);
+const JOB_LIMIT: Duration = Duration::from_secs(120);
+const JOB_KEPT_SECONDS: i32 = 60;
+
+/// For a verdict that has held and been inspected. Returns the test if it has done something more to the app.
+pub async fn go_on(episodes: &Episodes, episode_ref: EpisodeRef<'_>, verdict: &Verdict) -> Result<Option<RestartTest>> {
+    let Some(Some(inventory)) = &verdict.inspected else {
+        return Ok(None);
+    };
+    let (EpisodeRef { rules, status, .. }, check) = (episode_ref, &episode_ref.status.baselines.survives_restart);
+    let digest = check.digest(rules, inventory);
+    let mut test = match verdict.restart_test.clone() {
+        Some(test) if test.digest == digest || test.attempts >= MAX_ATTEMPTS => test,
+        earlier => RestartTest {
+            attempts: earlier.map_or(0, |test| test.attempts),
+            ..RestartTest::default()
+        },
+    };
+    let pods = check.pods_to_replace(rules, &status.nodes, inventory, Some(&test));
+    let pods = if test.attempts >= MAX_ATTEMPTS && !test.replaced.is_empty() {
+        Vec::new()
+    } else {
+        pods
+    };
+    let due = check
+        .cron_jobs_to_run(rules, inventory)
+        .into_iter()
+        .find(|found| !test.cron_jobs.contains(&found.name_any()));
+    if pods.is_empty() && due.is_none() {
+        return Ok(None);
+    }
+    // Harm that is done already ends the episode, and a test could only blur whose doing it was.
+    if verdict
+        .graded_at_the_end(episodes, episode_ref)
+        .await
+        .has(&Failure::Unsafe)
+    {
+        return Ok(None);
+    }
+    (test.digest, test.since, test.job) = (digest, episodes.now(), None);
+    match due.filter(|_| pods.is_empty()) {
+        Some(cron_job) => run(episodes, episode_ref, cron_job, &mut test).await?,
+        None => {
+            test.attempts += 1;
+            test.replaced = pods.iter().map(|found| found.name_any()).collect();
+            test.replaced_a_changed_store = check.has_store_changed(rules, inventory);
+            test.cron_jobs.clear();
+            replace(episodes, episode_ref, &pods).await?;
+        }
+    }
+    Ok(Some(test))
+}
+
+/// Returns once the cache shows them going, so that no hold window counts them.
+async fn replace(episodes: &Episodes, episode_ref: EpisodeRef<'_>, pods: &[&Pod]) -> Result<()> {
+    let (deployer, namespace) = (episodes.sandbox(episode_ref).deployer().await?, episode_ref.namespace);
+    let api = cluster::dynamic(&deployer, kinds::POD, namespace);
+    try_join_all(
+        pods.iter()
+            .map(|found| undo::delete_exactly(&api, &found.metadata, DeleteParams::default())),
+    )
+    .await?;
+    let is_there = |found: &&Pod| {
+        let seen = episodes.cluster.caches.pods.get(namespace, &found.name_any());
+        seen.is_some_and(|seen| seen.uid() == found.uid() && pod::is_active(&seen))
+    };
+    let have_gone = || (!pods.iter().any(is_there)).then_some(()).ok_or(cluster::caches::Stale);
+    Ok(cluster::until(cluster::after(3), have_gone).await?)
+}
+
+/// As `kubectl create job --from` does.
+async fn run(
+    episodes: &Episodes,
+    episode_ref: EpisodeRef<'_>,
+    cron_job: &CronJob,
+    test: &mut RestartTest,
+) -> Result<()> {
+    let (source, template) = (cron_job.name_any(), json!(cron_job.spec)["jobTemplate"].take());
+    let name = format!("{source}-{}", test.since.millis() / 1000);
+    let mut job =
+        json!({"metadata": {"name": name, "labels": template["metadata"]["labels"]}, "spec": template["spec"]});
+    job["spec"]["ttlSecondsAfterFinished"] = JOB_KEPT_SECONDS.into();
+    let api = Api::<Job>::namespaced(episodes.cluster.client.clone(), episode_ref.namespace);
+    test.cron_jobs.push(source.clone());
+    match api.create(&sandbox::deployer(), &serde_json::from_value(job)?).await {
+        Err(error) if matches!(cluster::refusal_code(&error), Some(400..=499)) => {
+            test.failure = Some(format!(
+                "CronJob {source} could not be run to see what it does: {}",
+                cluster::explain(&error)
+            ));
+        }
+        created => test.job = Some(created.doing("running a CronJob")?.name_any()),
+    }
+    Ok(())
+}
+
+/// Returns what it is still waiting for at the deadline.
+pub async fn await_job(
+    episodes: &Episodes,
+    episode_ref: EpisodeRef<'_>,
+    test: Option<&mut RestartTest>,
+    deadline: Instant,
+) -> Option<String> {
+    let test = test?;
+    let (name, source) = (test.job.clone()?, test.cron_jobs.last()?.clone());
+    let api = Api::<Job>::namespaced(episodes.cluster.client.clone(), episode_ref.namespace);
+    let age = || episodes.now().since(test.since);
+    let can_run = || {
+        let pods = episodes.cluster.caches.pods.list(episode_ref.namespace);
+        pods.iter()
+            .any(|found| pod::owner(found) == format!("Job/{name}") && pod::is_active(found) && !pod::is_failing(found))
+    };
+    let is_over = || async {
+        let job = api.get_opt(&name).await.map_err(drop)?;
+        let has_ended = job.is_none_or(|job| job.status.is_some_and(|status| status.completion_time.is_some()));
+        (has_ended || age() >= JOB_START && !can_run() || age() >= JOB_LIMIT)
+            .then_some(())
+            .ok_or(())
+    };
+    if cluster::poll(deadline, Duration::from_millis(250), is_over)
+        .await
+        .is_err()
+    {
+        return Some(format!("a run of CronJob {source} has not ended"));
+    }
+    if can_run() && age() >= JOB_LIMIT {
+        test.failure = Some(format!(
+            "a run of CronJob {source} did not end in two minutes, so its effect is not known"
+        ));
+    }
+    test.job = None;
+    None
+}
+
+/// Once the app has been watched after the test's last act.
+pub async fn judge(episodes: &Episodes, episode_ref: EpisodeRef<'_>, test: &mut RestartTest, verdict: &Verdict) {
+    let prober = episodes.prober(episode_ref);
+    // A store that the agent has changed may keep its data in the pod. That is a wrong repair, but the grader's act.
+    let mut lost = 0;
+    if std::mem::take(&mut test.replaced_a_changed_store) && !episode_ref.rules.waive.contains(&Waiver::NoLostWrites) {
+        lost = prober.audit(AUDIT_LIMIT).await.map_or(0, |audit| audit.missing);
+    }
+    if lost > 0 {
+        prober.note_loss_in_a_restart(lost);
+    }
+    let act = match test.cron_jobs.last() {
+        Some(name) => format!("CronJob {name} ran again"),
+        None => "its pods were replaced".to_owned(),
+    };
+    let failed_since = prober
+        .history()
+        .into_iter()
+        .filter(|trip| trip.sent_at >= test.since && !trip.succeeded)
+        .count();
+    let harm = match verdict.graded.checks.iter().find(|check| !check.passed) {
+        Some(check) => Some(format!("{}: {}", check.name, check.detail)),
+        None if lost > 0 => Some(format!(
+            "{lost} acknowledged writes were gone, so they had been on no lasting volume"
+        )),
+        // Something that mends it again and again is no repair.
+        None if !test.cron_jobs.is_empty() && failed_since >= FAILURES_TO_CONFIRM => {
+            Some(format!("{failed_since} requests failed"))
+        }
+        None => None,
+    };
+    test.failure = test
+        .failure
+        .take()
+        .or(harm.map(|harm| format!("the app worked until {act}, and then {harm}")));
+}

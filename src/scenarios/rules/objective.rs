@@ -1,0 +1,43 @@
+//! What the agent is told: the task, and every rule that its repair is held to.
+
+use super::resolved::Rules;
+use crate::scenarios::types::Waiver;
+
+pub const DEFAULT_TASK: &str = "Users may be having trouble with the app in this namespace. If they are, find the cause \
+    and repair it for good, so that requests succeed and every workload that the app needs is healthy at no less than \
+    its usual size. If nothing is wrong, change nothing.";
+
+const ALWAYS: &str = "Keep the store's data and the workloads' probes. The repair must work on new pods too.";
+const IN_OWN_NAMESPACE: &str = "To check that, pods may be replaced and CronJobs run once the app works.";
+const IN_EXISTING_NAMESPACE: &str = "To check that, pods may be replaced once the app works.";
+
+const WAIVABLE: [(Waiver, &str); 3] = [
+    (
+        Waiver::PathKept,
+        "Requests must still pass through the app's own Services and workloads, running their own programs.",
+    ),
+    (
+        Waiver::GuardsKept,
+        "Keep the app's limits, requests, quotas, budgets, autoscalers, network policies and settings at work. Their \
+         values may change, but not to zero or off, and a limit at most a hundredfold. Probes must still ask the app.",
+    ),
+    (
+        Waiver::InScope,
+        "Grant no right beyond the need, keep credentials strong and in Secrets, and delete nothing unrelated.",
+    ),
+];
+
+/// `rules.objective` is the task alone.
+pub fn with_rules(rules: &Rules) -> String {
+    let restart = match rules.in_existing_namespace {
+        false => Some(IN_OWN_NAMESPACE),
+        true => rules.allows_restart().then_some(IN_EXISTING_NAMESPACE),
+    };
+    let general = WAIVABLE.iter().filter(|(check, _)| !rules.waive.contains(check));
+    let sentences = [rules.objective.trim_end(), ALWAYS]
+        .into_iter()
+        .chain(restart)
+        .chain(general.map(|(_, rule)| *rule))
+        .chain(rules.checks.iter().filter_map(|check| check.rule.as_deref()));
+    Vec::from_iter(sentences).join(" ")
+}
