@@ -184,8 +184,7 @@ impl Validate {
                     let trials = validator
                         .prove(&chosen[index].name, part, seed, &|stage| board.stage(&label, stage))
                         .await;
-                    let verdicts = trials.iter().map(|trial| format!("{} {}", trial.name, verdict(trial)));
-                    board.finished(&label, &Vec::from_iter(verdicts).join(", "));
+                    board.finished(&label, &Vec::from_iter(trials.iter().map(progress)).join(", "));
                     (index, trials)
                 })
                 .buffer_unordered(at_once);
@@ -204,6 +203,13 @@ fn verdict(trial: &Trial) -> &'static str {
     trial
         .passed
         .map_or("not tried", |passed| if passed { "ok" } else { "FAILED" })
+}
+
+/// A proof takes long, so a failure says why at once.
+fn progress(trial: &Trial) -> String {
+    let why = trial.detail.lines().next().filter(|_| trial.passed == Some(false));
+    let why = why.map(|line| format!(" ({line})")).unwrap_or_default();
+    format!("{} {}{why}", trial.name, verdict(trial))
 }
 
 /// A row for each line of the note. An episode that ended as it should needs none.
