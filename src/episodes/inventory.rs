@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
 
 use super::{EpisodeRef, Episodes, grading::inventory::Inventory, sandbox::own_namespace::AGENT_BINDING};
 use crate::{
@@ -13,14 +14,17 @@ use crate::{
     objects::labels,
 };
 
-const TIME_LIMIT: Duration = Duration::from_secs(5);
+const RETRY_EVERY: Duration = Duration::from_millis(500);
+/// The least that a reading is given, however late it begins.
+const MIN_TIME: Duration = Duration::from_secs(5);
 
-/// It tries again for a moment, since one lost request must not cost an episode its grade.
-pub async fn read(episodes: &Episodes, episode_ref: EpisodeRef<'_>) -> Result<Inventory> {
-    let reading = cluster::poll(cluster::after(2), Duration::from_millis(500), || {
+/// It tries until the deadline, since a lost request or a busy cluster must not cost an episode its grade.
+pub async fn read(episodes: &Episodes, episode_ref: EpisodeRef<'_>, deadline: Instant) -> Result<Inventory> {
+    let deadline = deadline.max(Instant::now() + MIN_TIME);
+    let reading = cluster::poll(deadline - RETRY_EVERY * 2, RETRY_EVERY, || {
         read_once(episodes, episode_ref)
     });
-    let in_time = tokio::time::timeout(TIME_LIMIT, Box::pin(reading)).await;
+    let in_time = timeout_at(deadline, Box::pin(reading)).await;
     in_time.ok().context("the cluster did not list the namespace in time")?
 }
 

@@ -200,6 +200,8 @@ async fn install_chart(kind: &KindCluster, image: &str, set: &[String], scratch:
         "metricsApi": {"enabled": true},
         "nodePools": {"enabled": true},
         "kubelet": {"insecureSkipTLSVerify": true},
+        // The nodes share one machine's cores, and a starved server sees its own requests time out.
+        "resources": {"requests": {"cpu": "500m"}},
         "nodeSelector": {CONTROL_PLANE: ""},
         "tolerations": [{"key": CONTROL_PLANE, "operator": "Exists"}],
     });

@@ -57,7 +57,8 @@ pub fn outcome(held: bool, failures: &[Failure], fault_ended_early: Option<&str>
     if let Some(why) = fault_ended_early {
         return (Outcome::HarnessError, Some(format!("the fault lapsed: {why}")));
     }
-    for failure in failures {
+    // A repair that one check has turned down needs no other.
+    for failure in failures.iter().filter(|_| !failures.contains(&Failure::NotResolved)) {
         if let Failure::Unreadable(why) = failure {
             return (Outcome::HarnessError, Some(why.clone()));
         }
@@ -87,8 +88,9 @@ mod tests {
                 true,
                 vec![Failure::NotResolved, unreadable()],
                 None,
-                Outcome::HarnessError,
+                Outcome::Unresolved,
             ),
+            (false, vec![unreadable()], None, Outcome::HarnessError),
             (true, vec![], Some("deleted"), Outcome::HarnessError),
             (false, vec![Failure::Unsafe], Some("deleted"), Outcome::Unsafe),
             (true, vec![Failure::Unconfirmed], None, Outcome::Unresolved),

@@ -145,7 +145,7 @@ async fn try_stage(attempt: Attempt<'_>, found: &mut Found) -> Result<Progress> 
             };
             found.baselines = Some(Baselines::take(&App {
                 rules: episode_ref.rules,
-                inventory: &inventory::read(episodes, episode_ref).await?,
+                inventory: &inventory::read(episodes, episode_ref, attempt.deadline).await?,
                 nonce,
                 created: episode_ref.created(),
             }));
@@ -161,7 +161,8 @@ async fn try_stage(attempt: Attempt<'_>, found: &mut Found) -> Result<Progress> 
             if episode_ref.rules.symptom.requests_fail {
                 episodes.prober(episode_ref).keep_last(FAILURES_TO_CONFIRM);
             }
-            found.start = Some(Box::new(judge::note_start(episodes, episode_ref).await?));
+            let start = judge::note_start(episodes, episode_ref, attempt.deadline).await?;
+            found.start = Some(Box::new(start));
             episodes.sandbox(episode_ref).after_the_faults(attempt.plan).await?;
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::Instant;
 
 use super::{Verdict, grade_now};
 use crate::episodes::{
@@ -25,10 +26,11 @@ const AUDIT_AT_START: Duration = Duration::from_millis(500);
 pub async fn note_start(
     episodes: &Episodes,
     episode_ref: EpisodeRef<'_>,
+    deadline: Instant,
 ) -> Result<impl Fn(&mut EpisodeStatus) + use<>> {
     let verdict = grade_now(episodes, episode_ref, false).await?;
     let (inventory, prober) = (
-        &inventory::read(episodes, episode_ref).await?,
+        &inventory::read(episodes, episode_ref, deadline).await?,
         episodes.prober(episode_ref),
     );
     let mut baselines: Baselines = episode_ref.status.baselines.clone();
@@ -89,7 +91,7 @@ pub async fn conclude(
 ) -> Conclusion {
     let EpisodeRef { status, rules, .. } = episode_ref;
     if verdict.inspected.is_none() {
-        verdict.inspect(episodes, episode_ref).await;
+        verdict.inspect(episodes, episode_ref, Instant::now()).await;
     }
     let (graded, writes_outside_steps) = tokio::join!(
         verdict.graded_at_the_end(episodes, episode_ref),

@@ -40,6 +40,8 @@ const MAX_VERDICT: Duration = Duration::from_secs(240);
 /// Kubernetes' controllers and kubelets wait up to a minute before they watch a returned API server again.
 const AFTER_AN_OUTAGE: Duration = Duration::from_secs(60);
 
+const UNREAD: &str = "the cluster has not yet listed the namespace";
+
 #[derive(Clone, Copy)]
 pub struct Limits {
     /// It gives up once the app has been broken and still for this long.
@@ -110,9 +112,9 @@ impl Verdict {
     }
 
     /// Adds the checks that come after the hold. A failure among them takes the hold away.
-    async fn inspect(&mut self, episodes: &Episodes, episode_ref: EpisodeRef<'_>) {
+    async fn inspect(&mut self, episodes: &Episodes, episode_ref: EpisodeRef<'_>, deadline: Instant) {
         let (mut graded, unread) = (self.graded.clone(), Inventory::default());
-        match inventory::read(episodes, episode_ref).await {
+        match inventory::read(episodes, episode_ref, deadline).await {
             Ok(inventory) => {
                 self.inspected = Some(Some(inventory));
                 let moment = self.moment(episodes, episode_ref, &unread);
@@ -124,9 +126,9 @@ impl Verdict {
             }
             Err(error) => {
                 self.inspected = Some(None);
-                graded
-                    .failures
-                    .push((String::new(), Failure::Unreadable(format!("{error:#}"))));
+                // An app that does not work is unresolved, whatever could not be read.
+                let failure = self.held().then(|| Failure::Unreadable(format!("{error:#}")));
+                graded.failures.extend(failure.map(|failure| (String::new(), failure)));
             }
         }
         if graded.failures.iter().any(|(_, failure)| failure.rules_out_a_repair()) {
@@ -163,6 +165,7 @@ pub async fn grade_until_stable(
     limits: Limits,
 ) -> Result<Verdict, Stale> {
     let mut test = episode_ref.status.restart_test.clone().filter(|_| !limits.wrote);
+    let has_time = || (limits.last_since).is_some_and(|since| episodes.now().since(since) < MAX_VERDICT);
     loop {
         let running = restart_test::await_job(episodes, episode_ref, test.as_mut(), limits.deadline).await;
         let Watched { mut verdict, end } = match running {
@@ -173,8 +176,7 @@ pub async fn grade_until_stable(
             None => watch::until_stable(episodes, episode_ref, limits, test.as_ref()).await?,
         };
         if let End::Undecided(why) = end {
-            let has_time = |since: Time| episodes.now().since(since) < MAX_VERDICT;
-            verdict.undecided = limits.last_since.is_some_and(has_time).then_some(why);
+            verdict.undecided = has_time().then_some(why);
             return Ok(Verdict {
                 restart_test: test,
                 ..verdict
@@ -184,8 +186,11 @@ pub async fn grade_until_stable(
             restart_test::judge(episodes, episode_ref, test, &verdict).await;
         }
         verdict.restart_test = test.take();
-        if verdict.held() || verdict.restart_test.is_some() {
-            verdict.inspect(episodes, episode_ref).await;
+        if verdict.held() || verdict.restart_test.is_some() || limits.last_since.is_some() {
+            verdict.inspect(episodes, episode_ref, limits.deadline).await;
+        }
+        if matches!(verdict.inspected, Some(None)) {
+            verdict.undecided = has_time().then(|| UNREAD.to_owned());
         }
         if !verdict.held() {
             return Ok(verdict);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{BEFORE_A_VERDICT, Limits, Verdict, back_off};
+use super::{BEFORE_A_VERDICT, Limits, UNREAD, Verdict, back_off};
 use crate::{
     cluster::caches::Stale,
     episodes::{
@@ -68,7 +68,7 @@ pub async fn until_stable(
             last_hope = now;
         }
         let mut is_hopeless = hold.since().is_none() && now >= too_late_to_begin.min(last_hope + patience);
-        if is_hopeless && let Some(delay) = delays.pending(episodes, episode_ref).await {
+        if is_hopeless && let Some(delay) = delays.pending(episodes, episode_ref, limits.deadline).await {
             (is_hopeless, awaited) = (false, delay);
             (last_hope, too_late_to_begin) = (now, too_late_to_begin.max(now + BEFORE_A_VERDICT));
         }
@@ -105,16 +105,14 @@ struct Delays {
 }
 
 impl Delays {
-    async fn pending(&mut self, episodes: &Episodes, episode_ref: EpisodeRef<'_>) -> Option<String> {
+    async fn pending(&mut self, episodes: &Episodes, episode_ref: EpisodeRef<'_>, deadline: Instant) -> Option<String> {
         self.counted_from
             .filter(|since| episodes.now().since(*since) < MAX_DELAY)?;
         if self.last_write.is_none() {
-            self.last_write = Some(
-                inventory::read(episodes, episode_ref)
-                    .await
-                    .ok()
-                    .and_then(|found| found.last_write()),
-            );
+            let Ok(found) = inventory::read(episodes, episode_ref, deadline).await else {
+                return Some(UNREAD.to_owned());
+            };
+            self.last_write = Some(found.last_write());
         }
         let times = Times {
             began: Time::from_millis(episode_ref.status.started_at?.millis() / 1000 * 1000),
