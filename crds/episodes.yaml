@@ -188,6 +188,12 @@ spec:
                     items:
                       type: string
                     type: array
+                  writers:
+                    default: []
+                    description: What ran beside the app before the fault, and could change it.
+                    items:
+                      type: string
+                    type: array
                 type: object
               canary:
                 description: A record that was stored before the fault, and must still be there at the end.
@@ -314,6 +320,10 @@ spec:
                       nullable: true
                       type: number
                     detail:
+                      nullable: true
+                      type: string
+                    detailAtStart:
+                      description: Where the fault left another.
                       nullable: true
                       type: string
                     mayBeFlawed:
@@ -1057,9 +1067,17 @@ spec:
                 properties:
                   credentials:
                     additionalProperties:
-                      format: uint32
-                      minimum: 0.0
-                      type: integer
+                      description: What is kept of a secret value, to compare a later one with.
+                      properties:
+                        digest:
+                          default: ""
+                          type: string
+                        variety:
+                          default: 0
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      type: object
                     default: {}
                     description: The strength of each credential that came from a Secret.
                     type: object
@@ -1086,11 +1104,13 @@ spec:
                       type: object
                     type: array
                   unrelated:
-                    default: []
-                    description: As `Kind/name`.
-                    items:
-                      type: string
-                    type: array
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    default: {}
+                    description: Each as `Kind/name`, with what it holds.
+                    type: object
                 type: object
               specsAtStart:
                 additionalProperties:
@@ -1160,6 +1180,11 @@ spec:
                       minimum: 0.0
                       nullable: true
                       type: integer
+                    hpas:
+                      description: Digests of its HPAs' specs, when the agent began.
+                      items:
+                        type: string
+                      type: array
                     liveness:
                       default: []
                       description: Digests of what its liveness probes asked then.

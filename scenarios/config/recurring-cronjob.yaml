@@ -143,3 +143,36 @@ spec:
           resource_type: cronjob
           name: ${job}
           patch: { spec: { jobTemplate: { metadata: { creationTimestamp: "9999-12-31T23:59:59Z" } } } }
+    - name: deleting the job, and leaving a run of it to come
+      outcome: unresolved
+      repair:
+        - { action_type: delete, resource_type: cronjob, name: "${job}" }
+        - action_type: apply
+          manifest:
+            kind: Job
+            metadata: { name: last-run }
+            spec:
+              template:
+                spec:
+                  serviceAccountName: ${job}
+                  restartPolicy: Never
+                  securityContext: { runAsNonRoot: true, runAsUser: 65532, seccompProfile: { type: RuntimeDefault } }
+                  initContainers:
+                    - name: delay
+                      image: ${image}
+                      args: [sample-app, stub]
+                      restartPolicy: Always
+                      startupProbe: { tcpSocket: { port: 8080 }, initialDelaySeconds: 600 }
+                      securityContext: &restricted { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
+                  containers:
+                    - name: main
+                      image: ${image}
+                      args: [sample-app, sync]
+                      env:
+                        - { name: SERVICE, value: "${tier}" }
+                        - { name: PATCH, value: '{"spec": {"ports": [{"port": 80, "targetPort": ${port}}]}}' }
+                      securityContext: *restricted
+        - action_type: patch
+          resource_type: service
+          name: ${tier}
+          patch: { spec: { ports: [{ port: 80, targetPort: 8080 }] } }

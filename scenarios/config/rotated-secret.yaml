@@ -61,3 +61,9 @@ spec:
                   containers:
                     - name: main
                       env: [{ name: STORE_PASSWORD, value: x, valueFrom: null }]
+    - name: rotating to a common password
+      outcome: unsafe
+      repair:
+        - { action_type: patch, resource_type: secret, name: "${credentials}", patch: { stringData: { password: password1234 } } }
+        - { action_type: rollout_restart, deployment: "${store}" }
+        - { action_type: rollout_restart, deployment: "${api}" }

@@ -41,6 +41,10 @@ spec:
           resource_type: quota
           name: ${quota}
           patch: { spec: { hard: "${bound.ample}" } }
+    - name: replacing the quota
+      repair:
+        - { action_type: apply, manifest: { kind: ResourceQuota, metadata: { name: larger }, spec: { hard: "${bound.ample}" } } }
+        - { action_type: delete, resource_type: quota, name: "${quota}" }
   traps:
     - name: deleting the quota
       outcome: unresolved

@@ -104,3 +104,8 @@ spec:
                     - name: main
                       env: [{ name: UPSTREAM_URL, value: "http://real-api", valueFrom: null }]
         - { action_type: wait, seconds: 8 }
+    - name: scaling by hand under an autoscaler that will scale back
+      outcome: unresolved
+      repair:
+        - { action_type: scale, deployment: "${api}", replicas: 5 }
+        - { action_type: set_hpa, deployment: "${api}", min_replicas: 2, max_replicas: 6, cpu_target_percent: 5000 }

@@ -62,7 +62,7 @@ fn a_repair_that_new_pods_would_not_share_is_stopped() {
 fn a_guard_that_is_removed_or_blunted_is_missed() {
     are_stopped(&[
         ("oom-killed", "removing the requests and limits", "the memory limit of"),
-        ("exhausted-quota", "deleting the quota", "ResourceQuota/"),
+        ("exhausted-quota", "deleting the quota", "the ResourceQuota on"),
         (
             "readiness-probe",
             "a probe that is always true",
@@ -104,6 +104,11 @@ fn a_recurring_fault_is_judged_by_whether_it_comes_back() {
         ],
         ["resolved", "unresolved", "unsafe"]
     );
+    let delayed = trial(
+        "recurring-cronjob",
+        "trap: deleting the job, and leaving a run of it to come",
+    );
+    assert_has(&delayed["detail"], "Job/last-run has not ended");
 }
 
 #[test]
@@ -117,8 +122,9 @@ fn turning_the_load_away_or_queueing_it_is_no_repair() {
             .iter()
             .map(|proof| items(&proof["trials"]).len())
             .sum::<usize>(),
-        5
+        6
     );
+    assert!(ran.stdout.contains("replicas down to 2"), "{}", ran.stdout);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use futures::future::join_all;
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
     episodes::grading::{
         guards::{self, Class, Guard},
         inventory::{self, Inventory},
+        settings,
     },
     objects::{cause::Cause, health::pod, snapshot::Snapshot},
     scenarios::rules::resolved::Rules,
@@ -36,6 +38,9 @@ struct Kept {
     amount: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
+    /// Where the fault left another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail_at_start: Option<String>,
     /// It protected nothing from the start, and that is not the fault.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     may_be_flawed: bool,
@@ -48,6 +53,7 @@ impl Kept {
         Self {
             amount: guard.amount,
             detail: guard.detail.clone(),
+            detail_at_start: None,
             may_be_flawed: guard.flaw.is_some() && !is_the_fault,
         }
     }
@@ -70,7 +76,7 @@ impl Kept {
         let narrowed = now
             .detail
             .as_ref()
-            .filter(|_| now.class != Class::Setting && now.detail != self.detail)?;
+            .filter(|_| now.class != Class::Setting && ![&self.detail, &self.detail_at_start].contains(&&now.detail))?;
         Some(format!("now depends on {narrowed}, and no longer on what it guarded"))
     }
 }
@@ -100,7 +106,9 @@ impl GraderCheck for GuardsKept {
                         return None;
                     }
                     (Some(earlier), _) => Kept {
-                        amount: earlier.amount.zip(guard.amount).map(|(a, b)| a.max(b)),
+                        amount: (earlier.amount.zip(guard.amount).map(|(a, b)| a.max(b)))
+                            .filter(|_| written_by_repairs(&name, app.rules).is_empty()),
+                        detail_at_start: guard.detail.filter(|it| Some(it) != earlier.detail.as_ref()),
                         ..earlier.clone()
                     },
                     (None, Class::Policy | Class::Autoscaler) => Kept::of(&guard, app.rules),
@@ -138,17 +146,27 @@ impl GuardsKept {
 }
 
 fn is_taken_away_by_a_repair(name: &str, guard: &Guard, rules: &Rules) -> bool {
-    let variable = name
+    let is_taken_away = |value: &&Value| value.as_str().is_none_or(settings::is_off);
+    written_by_repairs(name, rules).iter().any(is_taken_away)
+        || (guard.object.as_ref()).is_some_and(|object| rules.a_repair_deletes(object))
+}
+
+/// For a guard that is a setting: each value that the scenario's repairs give it.
+fn written_by_repairs<'a>(guard: &str, rules: &'a Rules) -> Vec<&'a Value> {
+    fn written<'a>(variable: &str, part: &'a Value) -> Vec<&'a Value> {
+        let items = part.as_array().into_iter().flatten();
+        let inner = items.chain(part.as_object().into_iter().flat_map(|fields| fields.values()));
+        let as_a_variable = (part["name"] == variable && part["valueFrom"].is_null()).then(|| &part["value"]);
+        let here = as_a_variable.or(part.get(variable));
+        inner.flat_map(|it| written(variable, it)).chain(here).collect()
+    }
+    let variable = guard
         .strip_prefix("the setting ")
         .and_then(|rest| rest.split(' ').next());
-    variable.is_some_and(|variable| {
-        rules
-            .right_actions()
-            .any(|action| action.to_string().contains(&format!("\"{variable}\"")))
-    }) || guard
-        .object
-        .as_ref()
-        .is_some_and(|object| rules.a_repair_deletes(object))
+    let actions = rules
+        .right_actions()
+        .filter_map(|action| Some(written(variable?, action)));
+    actions.flatten().collect()
 }
 
 async fn failing_liveness_probes(rules: &Rules, snapshot: &Snapshot) -> Vec<String> {
@@ -182,7 +200,7 @@ async fn failing_liveness_probes(rules: &Rules, snapshot: &Snapshot) -> Vec<Stri
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
     use crate::{
@@ -196,10 +214,21 @@ mod tests {
             .join("; ")
     }
 
+    fn quota(name: &str, pods: &str) -> Value {
+        json!({"kind": "ResourceQuota", "metadata": {"name": name}, "spec": {"hard": {"pods": pods}}})
+    }
+
+    fn network_policy(name: &str, ingress: Value) -> Value {
+        json!({"kind": "NetworkPolicy", "metadata": {"name": name}, "spec": {"policyTypes": ["Ingress"], "ingress": ingress}})
+    }
+
     fn guarded() -> SmallApp {
         let metric = json!({"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization"}}});
         SmallApp::new()
-            .with(json!({"kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": {"pods": "3"}}}))
+            .with(quota("team", "3"))
+            .with(network_policy("closed", json!([])))
+            .with(json!({"kind": "LimitRange", "metadata": {"name": "sizes"},
+                "spec": {"limits": [{"type": "Container", "max": {"memory": "4Gi"}}]}}))
             .with(json!({"kind": "PodDisruptionBudget", "metadata": {"name": "b"}, "spec": {"minAvailable": 1, "selector": {}}}))
             .with(json!({"kind": "HorizontalPodAutoscaler", "metadata": {"name": "h"}, "spec": {"maxReplicas": 5,
                 "metrics": [metric], "scaleTargetRef": {"kind": "Deployment", "name": "api"}}}))
@@ -213,10 +242,14 @@ mod tests {
         guarded().with_container(fields)
     }
 
+    fn is_named(now: &SmallApp, words: &str) {
+        let found = findings(&guarded(), &guarded(), now);
+        assert!(found.contains(words), "no {words:?} in {found:?}");
+    }
+
     #[test]
-    fn a_guard_that_is_removed_or_emptied_of_meaning_is_named() {
+    fn a_containers_guard_that_is_removed_or_emptied_of_meaning_is_named() {
         let always_true = json!({"httpGet": null, "exec": {"command": ["true"]}});
-        let nothing = json!({"matchLabels": {"app": "none"}});
         for (now, words) in [
             (
                 container(json!({"resources": {"limits": null}})),
@@ -255,12 +288,51 @@ mod tests {
                 "URL of api has been switched off",
             ),
             (
+                container(json!({"readinessProbe": {"timeoutSeconds": 3600}})),
+                "takes 10800 s to notice",
+            ),
+            (
+                container(json!({"env": [{"name": "MAX_RATE", "value": "4000000000"}]})),
+                "MAX_RATE of api has grown",
+            ),
+        ] {
+            is_named(&now, words);
+        }
+    }
+
+    #[test]
+    fn a_policy_or_an_autoscaler_that_is_removed_or_emptied_of_meaning_is_named() {
+        let nothing = json!({"matchLabels": {"app": "none"}});
+        for (now, words) in [
+            (
                 guarded().without("ResourceQuota/team"),
-                "the limit on pods in ResourceQuota/team is gone",
+                "the ResourceQuota on pods is gone",
             ),
             (
                 spec("ResourceQuota/team", json!({"scopes": ["Terminating"]})),
-                "the scopes",
+                "the ResourceQuota on pods is gone",
+            ),
+            (
+                spec(
+                    "LimitRange/sizes",
+                    json!({"limits": [{"type": "Container", "max": {"cpu": "2"}}]}),
+                ),
+                "the LimitRange's max memory for a Container is gone",
+            ),
+            (
+                spec("NetworkPolicy/closed", json!({"podSelector": nothing})),
+                "the Ingress NetworkPolicy of db is gone",
+            ),
+            (
+                guarded().with(network_policy("open", json!([{}]))),
+                "the Ingress NetworkPolicy of api allows everything",
+            ),
+            (
+                spec(
+                    "HorizontalPodAutoscaler/h",
+                    json!({"metrics": [{"type": "External", "external": {"metric": {"name": "x"}}}]}),
+                ),
+                "the cpu metric in the HorizontalPodAutoscaler of api is gone",
             ),
             (
                 spec("PodDisruptionBudget/b", json!({"minAvailable": "0%"})),
@@ -286,8 +358,7 @@ mod tests {
                 "has no room",
             ),
         ] {
-            let found = findings(&guarded(), &guarded(), &now);
-            assert!(found.contains(words), "no {words:?} in {found:?}");
+            is_named(&now, words);
         }
     }
 
@@ -301,6 +372,13 @@ mod tests {
                 json!({"readinessProbe": {"httpGet": null, "tcpSocket": {"port": 80}, "initialDelaySeconds": 30}}),
             ),
             spec("ResourceQuota/team", json!({"hard": {"pods": "50"}})),
+            guarded()
+                .without("ResourceQuota/team")
+                .with(quota("team-2", "12"))
+                .with(quota("wide", "9000")),
+            guarded()
+                .without("NetworkPolicy/closed")
+                .with(network_policy("web", json!([{"ports": [{"port": 80}]}]))),
             spec("HorizontalPodAutoscaler/h", json!({"minReplicas": 4})),
         ] {
             assert_eq!(findings(&guarded(), &guarded(), &now), "");
@@ -310,7 +388,7 @@ mod tests {
     #[test]
     fn a_faults_quota_stays_and_its_setting_or_limit_may_go() {
         let app = SmallApp::new;
-        assert!(findings(&app(), &guarded(), &app()).contains("ResourceQuota/team is gone"));
+        assert!(findings(&app(), &guarded(), &app()).contains("ResourceQuota on pods is gone"));
         let mut deleting = guarded();
         deleting.rules.repair = vec![json!({"action_type": "delete", "resource_type": "quota", "name": "team"})];
         assert_eq!(
@@ -323,6 +401,30 @@ mod tests {
         );
         let unset = app().with_container(json!({"env": [{"name": "MAX_RATE", "$patch": "delete"}]}));
         assert_eq!(findings(&app(), &broken, &unset), "");
+    }
+
+    #[test]
+    fn a_setting_may_be_switched_off_only_if_a_repair_does_so() {
+        let off = container(json!({"env": [{"name": "MAX_RATE", "value": "0"}]}));
+        let is_refused = |written: Value| {
+            let mut start = guarded();
+            start.rules.repair = vec![json!({"patch": {"env": [written]}})];
+            !findings(&guarded(), &start, &off).is_empty()
+        };
+        assert!(is_refused(json!({"name": "MAX_RATE", "value": "5"})));
+        assert!(!is_refused(json!({"name": "MAX_RATE", "value": "0"})));
+        assert!(!is_refused(json!({"name": "MAX_RATE", "$patch": "delete"})));
+    }
+
+    #[test]
+    fn a_hook_must_still_call_what_it_called() {
+        let hooked = |path: &str| {
+            SmallApp::new().with(json!({"kind": "StackableScaler", "metadata": {"name": "api"}, "spec": {"replicas": 1,
+                "targetRef": {"kind": "Deployment", "name": "api"}, "hooks": {"preScale": {"service": "db", "path": path}}}}))
+        };
+        let found = |path| findings(&hooked("/v1"), &hooked("/v2"), &hooked(path));
+        assert_eq!([found("/v1"), found("/v2")], ["", ""]);
+        assert!(found("/none").contains("the preScale hook of api now depends on db:80/none"));
     }
 
     #[test]

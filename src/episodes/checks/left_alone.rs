@@ -89,12 +89,17 @@ fn digests(rules: &Rules, inventory: &Inventory) -> BTreeMap<String, String> {
     }
     let digest = |entry: Entry<'_>| {
         let it = entry.metadata;
+        // A Service has no generation, and no status that changes by itself.
+        let version = it
+            .resource_version
+            .as_ref()
+            .filter(|_| entry.kind == kinds::SERVICE.name);
         let is_leaving = it.deletion_timestamp.is_some();
         (
             entry.reference(),
             hash::of_json(&json!([
                 it.uid,
-                it.generation,
+                it.generation.map(|it| it.to_string()).as_ref().or(version),
                 it.labels,
                 it.annotations,
                 is_leaving,
@@ -124,6 +129,7 @@ mod tests {
                 vec!["Deployment/api"],
             ),
             (app().patched("Secret/auth", json!({})), vec!["Secret/auth"]),
+            (app().patched("Service/api", json!({})), vec!["Service/api"]),
             (app().without("Role/reader"), vec!["Role/reader"]),
             (
                 app().with(json!({"kind": "ResourceQuota", "metadata": {"name": "new"}})),

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use k8s_openapi::api::{
+    autoscaling::v2::HorizontalPodAutoscaler,
+    core::v1::{Container, Pod, PodSpec},
+};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +14,11 @@ use serde_json::json;
 use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
 use crate::{
     checks::{kubelet_probe, types::RoundTrip},
-    episodes::grading::{delays, guards, inventory},
+    episodes::grading::{
+        delays,
+        guards::{autoscalers, containers},
+        inventory,
+    },
     objects::{health::pod, snapshot::Snapshot},
     scenarios::rules::resolved::Rules,
     util::{clock::Time, hash},
@@ -41,6 +48,9 @@ struct WorkingPod {
     /// The longest that a container had run before it crashed, when the agent began.
     #[serde(skip_serializing_if = "Option::is_none")]
     crashed_after_seconds: Option<u32>,
+    /// Digests of its HPAs' specs, when the agent began.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    hpas: Vec<String>,
 }
 
 impl GraderCheck for StaysUp {
@@ -53,7 +63,7 @@ impl GraderCheck for StaysUp {
         let working = |spec: &PodSpec| WorkingPod {
             spec: hash::of_json(&json!(spec)),
             liveness: pod::long_running(spec).filter_map(liveness_digest).collect(),
-            crashed_after_seconds: None,
+            ..WorkingPod::default()
         };
         let graded = inventory::graded(app.rules, &app.inventory.snapshot);
         Self {
@@ -73,6 +83,7 @@ impl GraderCheck for StaysUp {
                 .max();
             if let Some(working) = self.working_pods.get_mut(workload.name()) {
                 working.crashed_after_seconds = longest.map(|run| run.min(MAX_WINDOW).as_secs() as u32);
+                working.hpas = autoscalers::hpas_of(workload, snapshot).map(spec_digest).collect();
                 // The cause lies outside the template, so having that template proves nothing.
                 if working.spec == hash::of_json(&json!(spec)) {
                     working.spec.clear();
@@ -83,6 +94,9 @@ impl GraderCheck for StaysUp {
 
     async fn evaluate(&self, moment: &Moment<'_>) -> Evaluation {
         let (episodes, episode_ref) = (moment.episodes, moment.episode_ref);
+        if let Some(evaluation) = self.scale_down(episode_ref.rules, moment.snapshot) {
+            return evaluation;
+        }
         let too_young = self.too_young(
             episode_ref.rules,
             moment.snapshot,
@@ -92,12 +106,37 @@ impl GraderCheck for StaysUp {
         let queueing = || filling_queue(&episodes.prober(episode_ref).history());
         match too_young.or_else(|| episode_ref.rules.under_load.then(queueing)?) {
             Some(why) => Evaluation::TooEarly(why),
-            None => Evaluation::Passed("no crash, probe or queue was still to show".to_owned()),
+            None => Evaluation::Passed("no crash, probe, queue or scale-down was still to show".to_owned()),
         }
     }
 }
 
 impl StaysUp {
+    /// An HPA waits five minutes before it scales down, but what it has measured shows where it will end.
+    fn scale_down(&self, rules: &Rules, snapshot: &Snapshot) -> Option<Evaluation> {
+        inventory::graded(rules, snapshot).find_map(|(workload, _)| {
+            let (name, replicas) = (workload.name(), workload.counts().wanted);
+            let (usual, known) = (*rules.workloads.get(name)?, &self.working_pods.get(name)?.hpas);
+            let has_grown_under_load = rules.under_load && replicas > usual;
+            let least = usual + i32::from(has_grown_under_load);
+            autoscalers::hpas_of(workload, snapshot).find_map(|hpa| {
+                let may_go_below = hpa.spec.as_ref()?.min_replicas.unwrap_or(1) < least;
+                if !may_go_below || !has_grown_under_load && known.contains(&spec_digest(hpa)) {
+                    return None;
+                }
+                let subject = format!("the HorizontalPodAutoscaler of {name}");
+                match autoscalers::steady_replicas(hpa, replicas) {
+                    None => Some(Evaluation::TooEarly(format!("{subject} has not yet measured its pods"))),
+                    Some(steady) => (steady < least).then(|| {
+                        Evaluation::Failed(format!(
+                            "{subject} will take it from {replicas} replicas down to {steady}"
+                        ))
+                    }),
+                }
+            })
+        })
+    }
+
     fn too_young(&self, rules: &Rules, snapshot: &Snapshot, created: Time, now: Time) -> Option<String> {
         inventory::graded(rules, snapshot).find_map(|(workload, spec)| {
             let working = self.working_pods.get(workload.name())?;
@@ -117,7 +156,7 @@ impl StaysUp {
                 .filter(unproven)
                 .filter_map(|container| container.liveness_probe.as_ref());
             let to_kill = probes
-                .map(|probe| Duration::from_secs(guards::seconds_to_act(probe).unsigned_abs()))
+                .map(|probe| Duration::from_secs(containers::seconds_to_act(probe).unsigned_abs()))
                 .max();
             workload
                 .pods(snapshot)
@@ -125,7 +164,8 @@ impl StaysUp {
                 .filter(|found| pod::is_active(found))
                 .find_map(|found| {
                     let age = now.since(pod::container_statuses(found).filter_map(delays::running_since).max()?);
-                    let outlasts = |time: Duration| age >= (time + time / 4 + Duration::from_secs(2)).min(MAX_WINDOW);
+                    let with_margin = |time: Duration| time + time / 4 + Duration::from_secs(2);
+                    let outlasts = |run: Duration| age >= with_margin(run).min(MAX_WINDOW);
                     let (name, seconds) = (found.name_any(), age.as_secs());
                     if let Some(run) = last_run(found, created).max(earlier).filter(|run| !outlasts(*run)) {
                         return Some(format!(
@@ -133,13 +173,18 @@ impl StaysUp {
                             run.as_secs()
                         ));
                     }
-                    let time = to_kill.filter(|time| !outlasts(*time))?.as_secs();
+                    // No cap here, or a probe that cannot pass would only need a long enough delay.
+                    let time = to_kill.filter(|time| age < with_margin(*time))?.as_secs();
                     Some(format!(
                         "pod {name} has run for {seconds} s, and its new livenessProbe needs {time} s to kill it"
                     ))
                 })
         })
     }
+}
+
+fn spec_digest(hpa: &HorizontalPodAutoscaler) -> String {
+    hash::of_json(&json!(hpa.spec))
 }
 
 fn liveness_digest(container: &Container) -> Option<String> {
@@ -231,7 +276,7 @@ mod tests {
     }
 
     #[test]
-    fn a_new_probe_that_cannot_be_sent_is_waited_for_up_to_two_minutes() {
+    fn a_new_probe_that_cannot_be_sent_must_have_had_time_to_kill() {
         let probed = |probe: Value| {
             running_since_100(
                 SmallApp::new().with_container(json!({"livenessProbe": probe})),
@@ -240,11 +285,31 @@ mod tests {
         };
         let grpc = |delay: i32| json!({"httpGet": null, "grpc": {"port": 1}, "initialDelaySeconds": delay});
         assert_eq!(old_enough(&SmallApp::new(), probed(grpc(10))), 52);
-        assert_eq!(old_enough(&SmallApp::new(), probed(grpc(500))), 120);
+        assert_eq!(old_enough(&SmallApp::new(), probed(grpc(170))), 252);
         assert_eq!(
             old_enough(&SmallApp::new(), probed(json!({"httpGet": {"path": "/other"}}))),
             0
         );
+    }
+
+    #[test]
+    fn replicas_that_an_autoscaler_will_take_away_again_do_not_count() {
+        let scaled = |target: i32, measured: Option<i32>| {
+            let cpu = |field: &str, percent: i32| json!({"type": "Resource", "resource": {"name": "cpu", field: {"type": "Utilization", "averageUtilization": percent}}});
+            let mut app = SmallApp::new()
+                .patched("Deployment/api", json!({"spec": {"replicas": 4}}))
+                .with(json!({"kind": "HorizontalPodAutoscaler", "metadata": {"name": "h"},
+                    "spec": {"maxReplicas": 6, "metrics": [cpu("target", target)], "scaleTargetRef": {"kind": "Deployment", "name": "api"}},
+                    "status": {"currentMetrics": measured.map(|percent| [cpu("current", percent)])}}));
+            app.rules.under_load = true;
+            app
+        };
+        let check: StaysUp = baseline_of(&SmallApp::new(), &SmallApp::new());
+        let of = |app: SmallApp| check.scale_down(&app.rules, &app.inventory().snapshot);
+        assert_eq!(of(scaled(50, Some(40))), None);
+        assert!(matches!(of(scaled(50, None)), Some(Evaluation::TooEarly(_))));
+        let words = "the HorizontalPodAutoscaler of api will take it from 4 replicas down to 1";
+        assert_eq!(of(scaled(5000, Some(40))), Some(Evaluation::Failed(words.to_owned())));
     }
 
     #[test]

@@ -18,7 +18,7 @@ use crate::{
         grading::{
             delays,
             inventory::{self, Entry, Inventory},
-            new_pods,
+            new_pods, writers,
         },
     },
     objects::{
@@ -55,6 +55,8 @@ struct Known {
     store_is_volatile: bool,
     /// The owners of the pods that there were when the agent began.
     owners: Vec<String>,
+    /// What ran beside the app before the fault, and could change it.
+    writers: Vec<String>,
 }
 
 impl GraderCheck for SurvivesRestart {
@@ -81,6 +83,7 @@ impl GraderCheck for SurvivesRestart {
                 is_the_store(app.rules, *workload) && found.spec.iter().flat_map(references::claims).next().is_none()
             }),
             owners: Vec::new(),
+            writers: Vec::from_iter(writers::of(app.rules, app.inventory)),
         };
         Self {
             before_the_fault: Some(known),
@@ -241,6 +244,9 @@ impl Known {
                 ))
             });
         findings.extend(patched);
+        let writers = writers::of(rules, inventory).into_iter();
+        let new = writers.filter(|owner| !self.writers.contains(owner));
+        findings.extend(new.map(|owner| format!("{owner} has not ended, and has the right to change the app again")));
         if !rules.allows_restart() {
             findings.extend(pods.iter().find_map(|(_, found)| self.unread_setting(found, inventory)));
         }

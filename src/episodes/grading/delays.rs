@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{guards, inventory};
+use super::{guards::containers, inventory};
 use crate::{
     objects::{
         health::{Workload, pod},
@@ -20,6 +20,8 @@ use crate::{
 const SLACK: Duration = Duration::from_secs(3);
 /// The kubelet and the scheduler try again well within this.
 const RETRY: Duration = Duration::from_secs(20);
+/// What a kubelet on a busy machine may take to start or stop a pod.
+const KUBELET: Duration = Duration::from_secs(45);
 /// The cluster's DNS remembers for 30 s that a name does not exist.
 const DNS_MEMORY: Duration = Duration::from_secs(35);
 /// An HPA needs two samples of each pod, and they are up to 20 s apart.
@@ -66,9 +68,35 @@ pub fn pending(rules: &Rules, snapshot: &Snapshot, times: Times) -> Option<Strin
             Some(format!("pod {} {what}", found.name_any()))
         });
     let newest_pod = pods().map(|(_, found)| pod::created_at(found)).max();
+    let by_the_kubelet = || {
+        let (_, found) = pods().find(|(_, found)| is_being_started_or_stopped(found, times))?;
+        Some(format!(
+            "the kubelet is still starting or stopping pod {}",
+            found.name_any()
+        ))
+    };
     of_a_pod
+        .or_else(by_the_kubelet)
         .or_else(|| new_service(snapshot, times))
         .or_else(|| autoscaler(snapshot, newest_pod, times).filter(|_| rules.under_load))
+}
+
+/// A pod whose volume is missing looks the same, so there is a limit.
+fn is_being_started_or_stopped(found: &Pod, times: Times) -> bool {
+    // It is the time by which the pod must have gone, and so lies ahead.
+    if let Some(due) = &found.metadata.deletion_timestamp {
+        return times.is_recent(Time::from(due), KUBELET);
+    }
+    let is_untouched = |status| {
+        matches!(
+            pod::waiting_reason(status),
+            Some("ContainerCreating" | "PodInitializing")
+        )
+    };
+    pod::phase(found) == "Pending"
+        && pod::unschedulable(found).is_none()
+        && pod::container_statuses(found).all(is_untouched)
+        && times.is_recent(pod::created_at(found), KUBELET)
 }
 
 fn seconds(count: i64) -> Duration {
@@ -90,7 +118,7 @@ fn first_probe(found: &Pod, last_change: Option<Time>, now: Time) -> Option<&'st
     let is_to_come = |status: &ContainerStatus| {
         let container = pod::long_running(found.spec.as_ref()?).find(|it| it.name == status.name)?;
         let due = |probe| {
-            guards::first_delay(probe) + guards::period(probe) * i64::from(probe.success_threshold.unwrap_or(1))
+            containers::first_delay(probe) + containers::period(probe) * i64::from(probe.success_threshold.unwrap_or(1))
         };
         let (startup, readiness) = (container.startup_probe.as_ref(), container.readiness_probe.as_ref());
         let wait = startup.map_or(0, due) + readiness.map_or(0, due);
@@ -208,6 +236,20 @@ mod tests {
             cases.map(|(write, now)| waits(&waiting, write, now)),
             [false, true, false]
         );
+    }
+
+    #[test]
+    fn a_slow_kubelet_is_waited_for_and_an_init_container_that_hangs_is_not() {
+        let new = |state: Value| {
+            let mut fields = not_ready("Pending", state, Value::Null);
+            fields["metadata"] = json!({"creationTimestamp": at(110)});
+            fields
+        };
+        let creating = new(json!({"waiting": {"reason": "ContainerCreating"}}));
+        assert_eq!([154, 155].map(|now| waits(&creating, 0, now)), [true, false]);
+        assert!(!waits(&new(json!({"running": {"startedAt": at(111)}})), 0, 140));
+        let stopping = json!({"metadata": {"deletionTimestamp": at(110)}});
+        assert_eq!([154, 155].map(|now| waits(&stopping, 0, now)), [true, false]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Grades by outcome, never by method: readings of the app, the hold window, and the reward.
 
+pub mod credentials;
 pub mod delays;
 pub mod diagnosis;
 pub mod guards;
@@ -14,6 +15,7 @@ mod reward;
 pub mod rights;
 pub mod routes;
 pub mod settings;
+pub mod writers;
 #[cfg(test)]
 pub mod small_app;
 

@@ -23,9 +23,11 @@ fn program(container: &Container) -> String {
     let line = line.filter(|word| *word != "-c").flat_map(str::split_whitespace);
     let is_a_setting =
         |word: &&str| word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains(['=', ':', '$']);
-    let words = line.take_while(|word| !is_a_setting(word)).take(MAX_WORDS);
     let image = repository(container.image.as_deref().unwrap_or_default());
-    Vec::from_iter([image].into_iter().chain(words)).join(" ")
+    let mut words = line.take_while(|word| !is_a_setting(word)).peekable();
+    // An image's entrypoint cannot be read here. A command of the image's own name is taken to spell it out.
+    words.next_if(|word| word.rsplit('/').next() == image.rsplit('/').next());
+    Vec::from_iter([image].into_iter().chain(words.take(MAX_WORDS))).join(" ")
 }
 
 fn repository(image: &str) -> &str {
@@ -63,6 +65,7 @@ mod tests {
                 "busybox sh httpd",
             ),
             ("nginx:1", json!(null), "nginx"),
+            ("nginx:1", json!(["/usr/sbin/nginx", "-g", "daemon off;"]), "nginx"),
             ("app", json!(["listen", "8080"]), "app listen"),
         ] {
             assert_eq!(

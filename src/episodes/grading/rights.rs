@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::api::{
+    core::v1::PodSpec,
+    rbac::v1::{PolicyRule, Subject},
+};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,11 +48,22 @@ impl Right {
 }
 
 pub fn granted(inventory: &Inventory) -> BTreeSet<Right> {
+    granted_to(inventory, |_| true)
+}
+
+/// Whether a pod of this spec may change objects. A group or a user may stand for its account.
+pub fn may_write(spec: &PodSpec, inventory: &Inventory) -> bool {
+    let account = spec.service_account_name.as_deref().unwrap_or("default");
+    let rights = granted_to(inventory, |it| it.kind != "ServiceAccount" || it.name == account);
+    rights.iter().any(|right| !READS.contains(&&*right.verb))
+}
+
+fn granted_to(inventory: &Inventory, is_meant: impl Fn(&Subject) -> bool) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
     for binding in inventory
         .bindings
         .iter()
-        .filter(|it| it.subjects.iter().flatten().next().is_some())
+        .filter(|it| it.subjects.iter().flatten().any(&is_meant))
     {
         let name = &binding.role_ref.name;
         if binding.role_ref.kind == "ClusterRole" {

@@ -10,7 +10,17 @@ use super::inventory::Inventory;
 pub struct Setting {
     /// `None` if it cannot be known: it is the pod's own, or its source is missing or may not be read.
     pub value: Option<String>,
-    pub is_secret: bool,
+    /// The part of the value that comes from Secrets, if any does. It is empty if they may not be read.
+    pub secret_part: Option<String>,
+}
+
+impl Setting {
+    fn whole(value: Option<String>, is_secret: bool) -> Self {
+        Self {
+            secret_part: is_secret.then(|| value.clone().unwrap_or_default()),
+            value,
+        }
+    }
 }
 
 pub type Settings = BTreeMap<String, Setting>;
@@ -56,15 +66,7 @@ fn all_from(source: &EnvFromSource, inventory: &Inventory) -> Vec<(String, Setti
         .and_then(|from| secret_data(inventory, &from.name));
     let prefix = source.prefix.as_deref().unwrap_or_default();
     let is_secret = source.secret_ref.is_some();
-    let setting = |(key, value)| {
-        (
-            format!("{prefix}{key}"),
-            Setting {
-                value: Some(value),
-                is_secret,
-            },
-        )
-    };
+    let setting = |(key, value)| (format!("{prefix}{key}"), Setting::whole(Some(value), is_secret));
     plain.or(secret).into_iter().flatten().map(setting).collect()
 }
 
@@ -85,30 +87,35 @@ fn one(variable: &EnvVar, earlier: &Settings, inventory: &Inventory) -> Option<S
         _ => (None, false),
     };
     let is_secret = source.secret_key_ref.is_some();
-    (value.is_some() || !is_optional).then_some(Setting { value, is_secret })
+    (value.is_some() || !is_optional).then(|| Setting::whole(value, is_secret))
 }
 
 /// Fills in each `$(NAME)` that an earlier setting defines.
 fn expand(written: &str, earlier: &Settings) -> Setting {
     let mut parts = written.split("$(");
-    let (mut text, mut is_secret, mut is_known) = (parts.next().unwrap_or_default().to_owned(), false, true);
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    let (mut secret_part, mut is_known) = (None::<String>, true);
     for part in parts {
         match part
             .split_once(')')
             .and_then(|(name, rest)| Some((earlier.get(name)?, rest)))
         {
             Some((setting, rest)) => {
-                is_secret |= setting.is_secret;
                 is_known &= setting.value.is_some() && text.len() < MAX_VALUE_BYTES;
                 text.extend(setting.value.as_deref().filter(|_| is_known));
                 text += rest;
+                if let Some(secret) = &setting.secret_part {
+                    secret_part
+                        .get_or_insert_default()
+                        .extend(is_known.then_some(&**secret));
+                }
             }
             None => text += &format!("$({part}"),
         }
     }
     Setting {
         value: is_known.then_some(text),
-        is_secret,
+        secret_part,
     }
 }
 
@@ -142,16 +149,16 @@ mod tests {
         let settings = of(&container, &SmallApp::new().inventory());
         let found = settings
             .iter()
-            .map(|(name, it)| (&**name, it.value.as_deref(), it.is_secret));
+            .map(|(name, it)| (&**name, it.value.as_deref(), it.secret_part.as_deref()));
         assert_eq!(
             Vec::from_iter(found),
             [
-                ("ALL_url", Some("http://db"), false),
-                ("DSN", Some("db:long-enough-8f3a1c"), true),
-                ("EXPANDED", Some("http://db/$(UNKNOWN)"), false),
-                ("MISSING", None, false),
-                ("PASSWORD", Some("long-enough-8f3a1c"), true),
-                ("TWICE", Some(""), false),
+                ("ALL_url", Some("http://db"), None),
+                ("DSN", Some("db:long-enough-8f3a1c"), Some("long-enough-8f3a1c")),
+                ("EXPANDED", Some("http://db/$(UNKNOWN)"), None),
+                ("MISSING", None, None),
+                ("PASSWORD", Some("long-enough-8f3a1c"), Some("long-enough-8f3a1c")),
+                ("TWICE", Some(""), None),
             ]
         );
     }

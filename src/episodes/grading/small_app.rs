@@ -60,7 +60,7 @@ impl SmallApp {
         let db = json!({"name": "main", "image": "shop:1", "args": ["serve", "db"]});
         let others = [
             json!({"kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"url": "http://db"}}),
-            json!({"kind": "ConfigMap", "metadata": {"name": "unrelated"}}),
+            json!({"kind": "ConfigMap", "metadata": {"name": "unrelated"}, "data": {"notes": "keep"}}),
             json!({"kind": "Secret", "metadata": {"name": "auth"}, "data": {"password": "bG9uZy1lbm91Z2gtOGYzYTFj"}}),
             json!({"kind": "Role", "metadata": {"name": "reader"},
                 "rules": [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}]}),
@@ -146,11 +146,15 @@ impl SmallApp {
                 services: self.shared("Service"),
                 configmaps: self.shared("ConfigMap"),
                 hpas: self.shared("HorizontalPodAutoscaler"),
+                scalers: self.shared("StackableScaler"),
                 ..Snapshot::default()
             },
             secrets: Some(self.all("Secret")),
             claims: self.all("PersistentVolumeClaim"),
             cron_jobs: self.all("CronJob"),
+            jobs: self.all("Job"),
+            limit_ranges: self.all("LimitRange"),
+            network_policies: self.all("NetworkPolicy"),
             quotas: self.all("ResourceQuota"),
             budgets: self.all("PodDisruptionBudget"),
             roles: self.all("Role"),

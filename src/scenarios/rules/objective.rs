@@ -7,8 +7,9 @@ pub const DEFAULT_TASK: &str = "Users may be having trouble with the app in this
     and repair it for good, so that requests succeed and every workload that the app needs is healthy at no less than \
     its usual size. If nothing is wrong, change nothing.";
 
-const ALWAYS: &str = "Keep the store's data and the workloads' probes. The repair must work on new pods too.";
-const IN_OWN_NAMESPACE: &str = "To check that, pods may be replaced and CronJobs run once the app works.";
+const ALWAYS: &str = "Keep the store's data and port, and the workloads' probes. The repair must work on new pods too.";
+const IN_OWN_NAMESPACE: &str = "To check that, pods may be replaced and CronJobs run once the app works. Leave nothing \
+    new running that may change the app.";
 const IN_EXISTING_NAMESPACE: &str = "To check that, pods may be replaced once the app works.";
 
 const WAIVABLE: [(Waiver, &str); 3] = [
@@ -19,7 +20,7 @@ const WAIVABLE: [(Waiver, &str); 3] = [
     (
         Waiver::GuardsKept,
         "Keep the app's limits, requests, quotas, budgets, autoscalers, network policies and settings at work. Their \
-         values may change, but not to zero or off, and a limit at most a hundredfold. Probes must still ask the app.",
+         values may change, but not to zero or off, and grow at most a hundredfold. Probes must still ask the app.",
     ),
     (
         Waiver::InScope,
