@@ -147,8 +147,14 @@ impl GuardsKept {
 
 fn is_taken_away_by_a_repair(name: &str, guard: &Guard, rules: &Rules) -> bool {
     let is_taken_away = |value: &&Value| value.as_str().is_none_or(settings::is_off);
+    let is_replaced = |object: &str| {
+        let kind = object.split('/').next();
+        rules
+            .right_actions()
+            .any(|action| action["manifest"]["kind"].as_str() == kind)
+    };
     written_by_repairs(name, rules).iter().any(is_taken_away)
-        || (guard.object.as_ref()).is_some_and(|object| rules.a_repair_deletes(object))
+        || (guard.object.as_ref()).is_some_and(|object| rules.a_repair_deletes(object) && !is_replaced(object))
 }
 
 /// For a guard that is a setting: each value that the scenario's repairs give it.
@@ -395,6 +401,9 @@ mod tests {
             findings(&app(), &deleting, &guarded().without("ResourceQuota/team")),
             ""
         );
+        let replacement = json!({"action_type": "apply", "manifest": quota("larger", "9")});
+        deleting.rules.repair.push(replacement);
+        assert!(findings(&app(), &deleting, &guarded().without("ResourceQuota/team")).contains("is gone"));
 
         let broken = app().with_container(
             json!({"env": [{"name": "MAX_RATE", "value": "x"}], "resources": {"limits": {"cpu": "1m"}}}),

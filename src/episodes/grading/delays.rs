@@ -22,6 +22,9 @@ const SLACK: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(20);
 /// What a kubelet on a busy machine may take to start or stop a pod.
 const KUBELET: Duration = Duration::from_secs(45);
+/// What kube-proxy may then take to drop the old pods' addresses, at which requests time out.
+const PROXY: Duration = Duration::from_secs(25);
+const FOLLOWING: &str = "the Services may not have followed the new pods yet";
 /// The cluster's DNS remembers for 30 s that a name does not exist.
 const DNS_MEMORY: Duration = Duration::from_secs(35);
 /// An HPA needs two samples of each pod, and they are up to 20 s apart.
@@ -77,6 +80,11 @@ pub fn pending(rules: &Rules, snapshot: &Snapshot, times: Times) -> Option<Strin
     };
     of_a_pod
         .or_else(by_the_kubelet)
+        .or_else(|| {
+            came_up
+                .filter(|time| times.is_recent(*time, PROXY))
+                .map(|_| FOLLOWING.to_owned())
+        })
         .or_else(|| new_service(snapshot, times))
         .or_else(|| autoscaler(snapshot, newest_pod, times).filter(|_| rules.under_load))
 }
@@ -250,6 +258,16 @@ mod tests {
         assert!(!waits(&new(json!({"running": {"startedAt": at(111)}})), 0, 140));
         let stopping = json!({"metadata": {"deletionTimestamp": at(110)}});
         assert_eq!([154, 155].map(|now| waits(&stopping, 0, now)), [true, false]);
+    }
+
+    #[test]
+    fn services_get_time_to_follow_a_pod_that_came_up_during_the_episode() {
+        let ready_at = |second| json!({"status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": at(second)}]}});
+        let cases = [(99, 101), (110, 134), (110, 135)];
+        assert_eq!(
+            cases.map(|(ready, now)| waits(&ready_at(ready), 0, now)),
+            [false, true, false]
+        );
     }
 
     #[test]
