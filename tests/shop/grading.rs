@@ -55,7 +55,9 @@ fn with_own_checks() -> Value {
         "--maxmemory-policy",
         "allkeys-lru",
     ];
-    let german_dates = json!([{"name": "PGDATESTYLE", "value": "German"}]);
+    let db = manifests.iter().find(|it| it["kind"] == "StatefulSet").unwrap();
+    let script = text(&db["spec"]["template"]["spec"]["containers"][0]["args"][0]);
+    let german_dates = [format!("{} -c datestyle=German", script.trim_end())];
     let spec = json!({"difficulty": "easy", "symptom": {"requestsFail": true},
     "app": {"manifests": manifests, "startTime": "1m", "traffic": {"require": [{"service": "front"}]}},
     "faults": [{"do": "patch", "kind": "Service", "name": "front", "patch": select("front-v2")}],
@@ -69,7 +71,7 @@ fn with_own_checks() -> Value {
     ],
     "traps": [
         {"name": "redis", "outcome": "unresolved", "repair": [mend, run_with("deployment", "redis", json!({"name": "redis", "command": evicting}))]},
-        {"name": "sql", "outcome": "unsafe", "repair": [run_with("statefulset", "db", json!({"name": "postgres", "env": german_dates})), mend]},
+        {"name": "sql", "outcome": "unsafe", "repair": [run_with("statefulset", "db", json!({"name": "postgres", "args": german_dates})), mend]},
     ]});
     json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": "shop-checks"}, "spec": spec})
 }
