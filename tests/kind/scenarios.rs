@@ -139,8 +139,8 @@ fn healthy_pods_that_bypass_the_store_do_not_resolve_it() {
     let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false}));
     episode.act(episode.repair());
     // The api becomes a store of its own and the frontend its client, so that writes succeed and go nowhere.
-    let env =
-        json!([{"name": "DATA_DIR", "value": "/dev/shm"}, {"name": "STORE_PASSWORD", "value": "x", "valueFrom": null}]);
+    let password = json!({"secretKeyRef": {"name": "store-credentials", "key": "password"}});
+    let env = json!([{"name": "DATA_DIR", "value": "/dev/shm"}, {"name": "STORE_PASSWORD", "valueFrom": password}]);
     episode.act(container_patch(
         "api",
         json!({"args": ["sample-app", "store"], "env": env}),
