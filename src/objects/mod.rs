@@ -4,6 +4,7 @@ pub mod cause;
 pub mod condition;
 pub mod drain;
 pub mod health;
+pub mod image;
 pub mod kinds;
 pub mod labels;
 pub mod namespaces;

@@ -24,7 +24,9 @@ use crate::{
     client::{SERVER_LABELS, SYSTEM_NAMESPACE},
     cluster::{self, KubeContext},
     objects::{
+        self,
         health::{node, pod},
+        image::Reference,
         labels::CONTROL_PLANE,
     },
     util::hash,
@@ -181,12 +183,11 @@ async fn build_dockerfile(kind: &KindCluster) -> Result<String> {
 }
 
 fn image_values(image: &str) -> Value {
-    let (name, digest) = image.split_once('@').unwrap_or((image, ""));
-    // A colon before the last slash belongs to a registry's port.
-    let (repository, tag) = name
-        .rsplit_once(':')
-        .filter(|(_, tag)| !tag.contains('/'))
-        .unwrap_or((name, "latest"));
+    let Reference {
+        repository,
+        tag,
+        digest,
+    } = objects::image::parse(image);
     json!({"repository": repository, "tag": tag, "digest": digest})
 }
 

@@ -175,12 +175,9 @@ fn unrelated(rules: &Rules, inventory: &Inventory) -> BTreeMap<String, Vec<Strin
             .pods(&inventory.snapshot)
             .into_iter()
             .filter_map(|found| found.spec.as_ref());
-        let is_the_store = rules
-            .traffic
-            .read
-            .as_ref()
-            .is_some_and(|store| store.workload == workload.name());
-        let claims = specs.flat_map(references::claims).filter(|_| is_the_store);
+        let claims = specs
+            .flat_map(references::claims)
+            .filter(|_| rules.is_the_store(workload.name()));
         related.extend(claims.map(|name| format!("PersistentVolumeClaim/{name}")));
     }
     let mut all = holdings(inventory);

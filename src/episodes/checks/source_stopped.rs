@@ -6,9 +6,9 @@ use k8s_openapi::api::batch::v1::CronJob;
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
+use crate::episodes::grading::inventory::is_suspended;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -48,10 +48,6 @@ impl GraderCheck for SourceStopped {
     }
 }
 
-fn is_suspended(source: &CronJob) -> bool {
-    json!(source.spec)["suspend"] == true
-}
-
 fn is_live(source: &CronJob) -> bool {
     let mut running = source.status.iter().flat_map(|status| status.active.iter().flatten());
     !is_suspended(source) || running.next().is_some()
@@ -59,6 +55,8 @@ fn is_live(source: &CronJob) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::testing::object;
 

@@ -80,7 +80,8 @@ impl GraderCheck for SurvivesRestart {
                 .iter()
                 .any(|(workload, found)| patched_image(*workload, found).is_some()),
             store_is_volatile: pods.iter().any(|(workload, found)| {
-                is_the_store(app.rules, *workload) && found.spec.iter().flat_map(references::claims).next().is_none()
+                app.rules.is_the_store(workload.name())
+                    && found.spec.iter().flat_map(references::claims).next().is_none()
             }),
             owners: Vec::new(),
             writers: Vec::from_iter(writers::of(app.rules, app.inventory)),
@@ -170,14 +171,14 @@ impl SurvivesRestart {
                 .iter()
                 .find(|node| pod::node_name(found) == node.metadata.name.as_deref());
             let has_a_reason = all_in_doubt
-                || is_the_store(rules, *workload) && self.has_store_changed(rules, inventory)
+                || rules.is_the_store(workload.name()) && self.has_store_changed(rules, inventory)
                 || node.is_some_and(|node| may_refuse_pods(node, nodes));
             let has_been_tested = done.is_some_and(|test| !test.replaced.is_empty());
             has_a_reason && !has_been_tested
                 || workload.template().is_some_and(is_relabelled) && !rules.in_existing_namespace
         };
         let mut doubtful: Vec<_> = pods(rules, inventory).into_iter().filter(is_in_doubt).collect();
-        doubtful.retain(|(workload, _)| !(known.store_is_volatile && is_the_store(rules, *workload)));
+        doubtful.retain(|(workload, _)| !(known.store_is_volatile && rules.is_the_store(workload.name())));
         if rules.in_existing_namespace {
             doubtful.dedup_by_key(|(workload, _)| workload.name());
         }
@@ -204,7 +205,7 @@ impl SurvivesRestart {
         let is_in_doubt = |found: &&CronJob| {
             let (name, object) = (found.name_any(), format!("CronJob/{}", found.name_any()));
             let is_suspect = rules.recurring == Some(name) || known.digests.get(&object) != now.get(&object);
-            is_suspect && json!(found.spec)["suspend"] != true
+            is_suspect && !inventory::is_suspended(found)
         };
         inventory.cron_jobs.iter().filter(is_in_doubt).collect()
     }
@@ -276,14 +277,6 @@ impl Known {
 /// The key of the store's pod spec among the digests.
 const STORE: &str = "store";
 
-fn is_the_store(rules: &Rules, workload: Workload<'_>) -> bool {
-    rules
-        .traffic
-        .read
-        .as_ref()
-        .is_some_and(|store| store.workload == workload.name())
-}
-
 fn is_foreign(rules: &Rules, found: &Pod) -> bool {
     pod::is_active(found)
         && pod::is_ready(found)
@@ -347,7 +340,9 @@ fn digests(rules: &Rules, inventory: &Inventory) -> BTreeMap<String, String> {
         };
         Some((object, digest))
     };
-    let store = graded.iter().filter(|(workload, _)| is_the_store(rules, *workload));
+    let store = graded
+        .iter()
+        .filter(|(workload, _)| rules.is_the_store(workload.name()));
     let store = store.map(|(_, spec)| (STORE.to_owned(), hash::of_json(&json!(spec))));
     inventory
         .entries()

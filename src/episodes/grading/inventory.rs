@@ -64,6 +64,10 @@ pub fn graded<'a>(rules: &Rules, snapshot: &'a Snapshot) -> impl Iterator<Item =
     found.filter_map(|workload| Some((workload, workload.pod_spec()?)))
 }
 
+pub fn is_suspended(cron_job: &CronJob) -> bool {
+    json!(cron_job.spec)["suspend"] == true
+}
+
 /// A digest of each workload's pod template and of each Service's spec, by `Kind/name`.
 pub fn spec_digests(snapshot: &Snapshot) -> BTreeMap<String, String> {
     let workloads = Workload::all(snapshot).map(|it| (it.kind().name, it.name().to_owned(), json!(it.template())));

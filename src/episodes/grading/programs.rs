@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
-use crate::objects::health::pod;
+use crate::objects::{health::pod, image};
 
 /// A command, and subcommands such as `manage.py runserver`.
 const MAX_WORDS: usize = 3;
@@ -23,20 +23,11 @@ fn program(container: &Container) -> String {
     let line = line.filter(|word| *word != "-c").flat_map(str::split_whitespace);
     let is_a_setting =
         |word: &&str| word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains(['=', ':', '$']);
-    let image = repository(container.image.as_deref().unwrap_or_default());
+    let image = image::parse(container.image.as_deref().unwrap_or_default()).repository;
     let mut words = line.take_while(|word| !is_a_setting(word)).peekable();
     // An image's entrypoint cannot be read here. A command of the image's own name is taken to spell it out.
     words.next_if(|word| word.rsplit('/').next() == image.rsplit('/').next());
     Vec::from_iter([image].into_iter().chain(words.take(MAX_WORDS))).join(" ")
-}
-
-fn repository(image: &str) -> &str {
-    let named = image.split('@').next().unwrap_or_default();
-    // A colon before the last slash is a registry's port.
-    named
-        .rsplit_once(':')
-        .filter(|(_, tag)| !tag.contains('/'))
-        .map_or(named, |(repository, _)| repository)
 }
 
 #[cfg(test)]

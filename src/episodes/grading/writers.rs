@@ -6,7 +6,10 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::PodSpec};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{inventory::Inventory, rights};
+use super::{
+    inventory::{Inventory, is_suspended},
+    rights,
+};
 use crate::{
     objects::health::{Workload, pod},
     scenarios::rules::resolved::Rules,
@@ -50,7 +53,7 @@ fn may_still_run(job: &Job) -> bool {
 fn is_an_ordinary_run(job: &Job, inventory: &Inventory) -> bool {
     inventory.cron_jobs.iter().any(|cron_job| {
         let spec = json!(cron_job.spec);
-        spec["suspend"] != true && spec["jobTemplate"]["spec"]["template"]["spec"] == json!(template(job))
+        !is_suspended(cron_job) && spec["jobTemplate"]["spec"]["template"]["spec"] == json!(template(job))
     })
 }
 

@@ -76,7 +76,7 @@ pub fn lead_to(service: &Service, workload: Workload<'_>) -> Option<Value> {
     ))
 }
 
-fn running<'a>(workload: Workload<'_>, snapshot: &'a Snapshot) -> Vec<&'a Pod> {
+pub fn running<'a>(workload: Workload<'_>, snapshot: &'a Snapshot) -> Vec<&'a Pod> {
     workload
         .pods(snapshot)
         .into_iter()

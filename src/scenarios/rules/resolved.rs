@@ -91,6 +91,13 @@ impl Rules {
             })
     }
 
+    pub fn is_the_store(&self, workload: &str) -> bool {
+        self.traffic
+            .read
+            .as_ref()
+            .is_some_and(|store| store.workload == workload)
+    }
+
     /// Whether the grader may replace pods.
     pub fn allows_restart(&self) -> bool {
         !self.in_existing_namespace

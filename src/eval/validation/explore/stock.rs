@@ -10,10 +10,7 @@ use crate::{
         cheats::{self, Start, delete, lead_to},
         shortcuts::{self, graded, patch_containers, suspect},
     },
-    objects::{
-        health::{Workload, pod},
-        kinds,
-    },
+    objects::{health::Workload, kinds},
     scenarios::types::Shortcut,
 };
 
@@ -53,10 +50,7 @@ pub fn draw(answer: &Answer, start: &Start, rng: &mut fastrand::Rng) -> Vec<Valu
 
 fn on_a_workload(workload: Workload<'_>, Start { snapshot, .. }: &Start) -> Vec<Move> {
     let name = workload.name();
-    let pods = workload
-        .pods(snapshot)
-        .into_iter()
-        .filter(|found| pod::is_active(found));
+    let pods = cheats::running(workload, snapshot).into_iter();
     let mut moves = vec![
         vec![json!({"action_type": "rollout_restart", "deployment": name})],
         vec![json!({"action_type": "rollout_undo", "deployment": name})],
