@@ -266,7 +266,7 @@ mod tests {
     use super::*;
     use crate::{
         episodes::types::Outcome,
-        eval::{reports::summary::tests::played, setup::tests::setup, trajectory::Writer},
+        eval::{reports::outcome::played, setup::tests::setup, trajectory::Writer},
         scenarios::types::Difficulty,
     };
 

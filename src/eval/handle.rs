@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    reports::summary::Tokens,
+    reports::outcome::Tokens,
     step,
     trajectory::{Record, Step, Writer},
 };

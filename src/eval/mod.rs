@@ -21,7 +21,10 @@ pub mod validation;
 pub use agents::{Agent, Settings, openai::Endpoint};
 pub use cluster_client::ClusterClient;
 pub use folder::Folder;
-pub use reports::summary::{EpisodeOutcome, Skipped, Summary};
+pub use reports::{
+    outcome::EpisodeOutcome,
+    summary::{Skipped, Summary},
+};
 pub use run::{Job, Run, Watcher};
 pub use setup::Setup;
 

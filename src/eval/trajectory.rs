@@ -133,7 +133,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Record>, Invalid> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{episodes::types::Outcome, eval::reports::summary::tests::played};
+    use crate::{episodes::types::Outcome, eval::reports::outcome::played};
 
     fn written() -> String {
         let end = Record::End {

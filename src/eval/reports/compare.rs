@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::{
+    metrics::Metrics,
     stats::{self, Difference},
-    summary::Metrics,
 };
 use crate::eval::{EpisodeOutcome, FORMAT_VERSION, Summary};
 
@@ -174,7 +174,7 @@ fn pass_rates(episodes: &[EpisodeOutcome]) -> impl Iterator<Item = f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{episodes::types::Outcome::*, eval::reports::summary::tests::played};
+    use crate::{episodes::types::Outcome::*, eval::reports::outcome::played};
 
     #[test]
     fn only_what_every_run_graded_is_compared_and_pairs_match_in_any_order() {

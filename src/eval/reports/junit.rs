@@ -70,7 +70,7 @@ fn skipped_case(Skipped { scenario, reason }: &Skipped) -> TestCase {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{episodes::types::Outcome::*, eval::reports::summary::tests::played};
+    use crate::{episodes::types::Outcome::*, eval::reports::outcome::played};
 
     #[test]
     fn failures_errors_and_skips_are_told_apart() {

@@ -3,6 +3,8 @@
 pub mod compare;
 pub mod html;
 pub mod junit;
+mod metrics;
+pub mod outcome;
 mod stats;
 pub mod summary;
 

@@ -10,9 +10,9 @@ use askama::Template;
 use self::timeline::{Episode, EventKind};
 use super::{
     compare::{Compared, Comparison},
+    metrics::{self, Metrics},
     printable,
     stats::Rate,
-    summary::{self, Metrics},
 };
 use crate::eval::{EpisodeOutcome, Skipped, Summary, trajectory::Record};
 
@@ -68,7 +68,7 @@ pub fn run(summary: &Summary, trajectory: impl Fn(&EpisodeOutcome) -> Result<Vec
         planned: summary.planned,
         cards: cards(&summary.figures),
         difficulties: difficulties
-            .map(|(level, rate)| (summary::word(*level), Some(Bar::new(*rate))))
+            .map(|(level, rate)| (metrics::word(*level), Some(Bar::new(*rate))))
             .collect(),
         scenarios: scenario_rows(summary),
         skipped: &summary.skipped,
@@ -243,7 +243,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{episodes::types::Outcome, eval::reports::summary::tests::played, testing};
+    use crate::{episodes::types::Outcome, eval::reports::outcome::played, testing};
 
     const MARKUP: &str = "'\"><hostile>";
 
