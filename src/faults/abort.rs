@@ -18,6 +18,8 @@ use crate::{
 };
 
 const REQUESTS: usize = 5;
+/// A Service picks a pod at random, so a few requests can all meet the one that is down.
+const REQUESTS_TO_CONFIRM: usize = 45;
 const REQUEST_LIMIT: Duration = Duration::from_secs(2);
 
 /// The first condition that is below its bound, in words.
@@ -42,7 +44,9 @@ async fn check(ctx: FaultContext<'_>, condition: &AbortCondition) -> Result<Opti
         .map_err(|stale| Refusal(stale.to_string()))?;
     if let Some(check) = &condition.http {
         let what = format!("requests that {}:{}{} serves", check.service, check.port, check.path);
-        return Ok(shortfall(&what, share_served(check, &snapshot).await?, condition.below));
+        let url = url(check, &snapshot)?;
+        let share = share_served(condition.below, |requests| count_served(&url, requests)).await;
+        return Ok(shortfall(&what, share, condition.below));
     }
     let name = condition.workload.as_deref().unwrap_or_default();
     let workload = Workload::named(&snapshot, name).ok_or_else(|| Refusal(format!("there is no workload {name}")))?;
@@ -63,15 +67,23 @@ fn workload_breach(workload: Workload<'_>, snapshot: &Snapshot, bound: f64) -> O
     })
 }
 
-async fn share_served(HttpCheck { service, port, path }: &HttpCheck, snapshot: &Snapshot) -> Result<f64, Refusal> {
+fn url(HttpCheck { service, port, path }: &HttpCheck, snapshot: &Snapshot) -> Result<String, Refusal> {
     let found = harm::service(service, snapshot).ok_or_else(|| Refusal(format!("there is no Service {service}")))?;
-    let url = traffic::service_url(found, *port, path)?;
-    let replies = join_all((0..REQUESTS).map(|_| web::status_of(Request::get(&url), REQUEST_LIMIT))).await;
-    let served = replies
-        .iter()
-        .filter(|reply| reply.as_ref().is_ok_and(|status| status.as_u16() < 400))
-        .count();
-    Ok(served as f64 / REQUESTS as f64)
+    traffic::service_url(found, *port, path)
+}
+
+/// `send` makes so many requests, and counts those that were served.
+async fn share_served<F: Future<Output = usize>>(bound: f64, mut send: impl FnMut(usize) -> F) -> f64 {
+    let first = send(REQUESTS).await as f64;
+    if first / REQUESTS as f64 >= bound {
+        return first / REQUESTS as f64;
+    }
+    (first + send(REQUESTS_TO_CONFIRM).await as f64) / (REQUESTS + REQUESTS_TO_CONFIRM) as f64
+}
+
+async fn count_served(url: &str, requests: usize) -> usize {
+    let replies = join_all((0..requests).map(|_| web::status_of(Request::get(url), REQUEST_LIMIT))).await;
+    replies.iter().flatten().filter(|status| status.as_u16() < 400).count()
 }
 
 #[cfg(test)]
@@ -95,6 +107,24 @@ mod tests {
         for wanted in [0, 1] {
             let words = breach(&deployment("web", wanted, 0), 0.5).unwrap();
             assert_eq!(words, "the share of available replicas of web is 0.00, below 0.5");
+        }
+    }
+
+    #[tokio::test]
+    async fn chance_seldom_aborts_a_fault_and_an_outage_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for (truth, bound, aborts) in [
+            (0.5, 0.3, 0..=5),
+            (1.0, 1.0, 0..=0),
+            (0.1, 0.3, 850..=1000),
+            (0.0, 0.1, 1000..=1000),
+        ] {
+            let mut below = 0;
+            for _ in 0..1000 {
+                let send = |requests| std::future::ready((0..requests).filter(|_| rng.f64() < truth).count());
+                below += i32::from(share_served(bound, send).await < bound);
+            }
+            assert!(aborts.contains(&below), "{below} aborts when {truth} are served");
         }
     }
 
