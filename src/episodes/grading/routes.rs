@@ -37,9 +37,7 @@ pub type Routes = BTreeMap<String, Route>;
 
 pub fn of(rules: &Rules, snapshot: &Snapshot) -> Routes {
     let route = |service: &Service| {
-        let behind: Vec<Workload<'_>> = Workload::all(snapshot)
-            .filter(|it| selects_template(service, *it))
-            .collect();
+        let behind: Vec<Workload<'_>> = Workload::all(snapshot).filter(|it| it.is_behind(service)).collect();
         let graded = behind.iter().filter(|it| rules.workloads.contains_key(it.name()));
         let owners: BTreeSet<String> = behind
             .iter()
@@ -91,11 +89,6 @@ pub fn deviations(known: &Routes, rules: &Rules, snapshot: &Snapshot) -> Vec<Str
         found.extend(foreign.map(|owner| format!("Service {name} leads to {owner}, which is no part of that route")));
     }
     found
-}
-
-fn selects_template(service: &Service, workload: Workload<'_>) -> bool {
-    let metadata = workload.template().and_then(|template| template.metadata.as_ref());
-    metadata.is_some_and(|metadata| labels::service_selects(service, metadata))
 }
 
 fn selected<'a>(service: &Service, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Pod> {

@@ -256,3 +256,15 @@ proptest! {
         prop_assert_eq!(health.score == 0.0, available < 1 || wanted < 1);
     }
 }
+
+#[test]
+fn no_workload_is_behind_a_service_without_a_selector() {
+    let web: Deployment =
+        object(json!({"spec": {"selector": {}, "template": {"metadata": {"labels": {"app": "web"}}}}}));
+    let is_behind = |spec: Value| Workload::Deployment(&web).is_behind(&object(json!({"spec": spec})));
+    assert!(is_behind(json!({"selector": {"app": "web"}})));
+    assert!(!is_behind(json!({"selector": {}})));
+    assert!(!is_behind(
+        json!({"type": "ExternalName", "externalName": "example.com"})
+    ));
+}

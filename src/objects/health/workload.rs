@@ -93,17 +93,8 @@ impl<'a> Workload<'a> {
 
     /// Whether the Service selects this workload's pods.
     pub fn is_behind(self, service: &Service) -> bool {
-        let match_labels = service.spec.as_ref().and_then(|spec| spec.selector.clone());
         let pods = self.template().and_then(|template| template.metadata.as_ref());
-        pods.is_some_and(|pods| {
-            labels::selects(
-                &LabelSelector {
-                    match_labels,
-                    match_expressions: None,
-                },
-                pods,
-            )
-        })
+        pods.is_some_and(|pods| labels::service_selects(service, pods))
     }
 
     pub fn selector(self) -> Option<&'a LabelSelector> {

@@ -30,9 +30,7 @@ impl Scope {
         for workload in Workload::all(snapshot).filter(is_in).collect::<Vec<Workload<'_>>>() {
             let (kind, name) = (workload.kind(), workload.name());
             let settings = workload.pod_spec().into_iter().flat_map(references::config_maps);
-            let selecting = snapshot.services.iter().filter(|service| {
-                service.spec.as_ref().is_some_and(|spec| spec.selector.is_some()) && workload.is_behind(service)
-            });
+            let selecting = snapshot.services.iter().filter(|service| workload.is_behind(service));
             let services = selecting.filter_map(|service| service.metadata.name.as_deref());
             let scaler =
                 scalers::rules::owner(&snapshot.scalers, kind, name).and_then(|found| found.metadata.name.as_deref());
