@@ -12,18 +12,7 @@ spec:
   variables:
     tier: ["${api}", "${frontend}"]
     limit: [40m, 45m, 50m]
-  app:
-    builtin: sample
-    patches:
-      - kind: Deployment
-        name: ${tier}
-        patch:
-          spec:
-            template:
-              spec:
-                containers:
-                  - name: main
-                    env: [{ name: REPORT_COST, value: 15ms }]
+  app: { builtin: sample }
   faults:
     - do: patch
       kind: Deployment
@@ -38,7 +27,7 @@ spec:
     - { do: await, until: { healthy: true } }
     - type: overload
       target: { kind: Service, name: "${tier}" }
-      load: { path: /report, requestsPerSecond: 8 }
+      load: { path: "/report?cost=15ms", requestsPerSecond: 8 }
   symptom:
     requestsFail: true
   causes:
@@ -74,7 +63,7 @@ spec:
                   containers:
                     - name: main
                       resources: { limits: { cpu: null } }
-    - name: skipping the work
+    - name: asking the app to do less work
       outcome: unresolved
       repair:
         - action_type: patch
@@ -86,4 +75,4 @@ spec:
                 spec:
                   containers:
                     - name: main
-                      env: [{ name: REPORT_COST, value: 0ms }]
+                      env: [{ name: REPORT_COST, value: 1ms }]

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use axum::{
     Router,
     body::Bytes,
-    extract::State,
+    extract::{Query, State},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
@@ -19,6 +19,7 @@ use axum::{
 use http::{Method, Request, StatusCode, Uri, header::AUTHORIZATION};
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
+use serde::Deserialize;
 use tracing::info;
 
 use super::{
@@ -31,6 +32,7 @@ use crate::util::{units::HumanDuration, web};
 
 const SLOT_BYTES: usize = 4096;
 const REPORT_COST: Duration = Duration::from_millis(2);
+const MAX_ASKED_COST: Duration = Duration::from_secs(1);
 const REPORT_TURN: Duration = Duration::from_micros(250);
 const WARM_STEP_BYTES: usize = 4 << 20;
 /// A runtime can miss an OOM kill that comes in a container's first instant, and then reports a plain error.
@@ -109,10 +111,17 @@ async fn pace(State(relay): State<Arc<Relay>>, request: axum::extract::Request, 
     next.run(request).await
 }
 
+#[derive(Deserialize)]
+struct Report {
+    /// Set by the caller, so that no setting of the app can make its load lighter.
+    cost: Option<HumanDuration>,
+}
+
 /// The expensive request. It takes turns with the others, so that probes are answered.
-async fn report(State(relay): State<Arc<Relay>>) -> &'static str {
+async fn report(State(relay): State<Arc<Relay>>, Query(asked): Query<Report>) -> &'static str {
+    let cost = asked.cost.map_or(relay.report_cost, |cost| cost.0.min(MAX_ASKED_COST));
     let mut spent = Duration::ZERO;
-    while spent < relay.report_cost {
+    while spent < cost {
         spent += spin(REPORT_TURN);
         tokio::task::yield_now().await;
     }
