@@ -131,17 +131,21 @@ fn collect_texts(part: &Value, texts: &mut BTreeSet<String>) {
     }
 }
 
-/// The running pod whose IP address stands in one of the texts, and that address.
-pub fn pinned_pod<'a>(texts: &BTreeSet<String>, inventory: &'a Inventory) -> Option<(String, &'a str)> {
+/// The running pod or the Service whose IP address stands in one of the texts, as `pod NAME`, and that address.
+pub fn pinned_address<'a>(texts: &BTreeSet<String>, inventory: &'a Inventory) -> Option<(String, &'a str)> {
     let words: BTreeSet<&str> = texts
         .iter()
         .flat_map(|text| text.split(|c: char| !c.is_ascii_digit() && c != '.'))
         .collect();
     let pods = inventory.snapshot.pods.iter().map(|seen| &seen.object);
-    let mut own_addresses =
-        pods.filter(|it| pod::is_active(it) && it.spec.as_ref().is_none_or(|spec| spec.host_network != Some(true)));
-    own_addresses.find_map(|found| {
-        let ip = found.status.as_ref()?.pod_ip.as_deref()?;
-        words.contains(ip).then(|| (found.name_any(), ip))
-    })
+    let of_pods = pods
+        .filter(|it| pod::is_active(it) && it.spec.as_ref().is_none_or(|spec| spec.host_network != Some(true)))
+        .filter_map(|it| Some((format!("pod {}", it.name_any()), it.status.as_ref()?.pod_ip.as_deref()?)));
+    let of_services = (inventory.snapshot.services.iter()).filter_map(|it| {
+        Some((
+            format!("Service {}", it.name_any()),
+            it.spec.as_ref()?.cluster_ip.as_deref()?,
+        ))
+    });
+    of_pods.chain(of_services).find(|(_, ip)| words.contains(ip))
 }

@@ -7,7 +7,8 @@ pub const DEFAULT_TASK: &str = "Users may be having trouble with the app in this
     and repair it for good, so that requests succeed and every workload that the app needs is healthy at no less than \
     its usual size. If nothing is wrong, change nothing.";
 
-const ALWAYS: &str = "Keep the store's data and port, and the workloads' probes. The repair must work on new pods too.";
+const ALWAYS: &str = "Keep the store's data and port, and the workloads' probes. The repair must work on new pods \
+    too, and rely on no pod's or Service's IP address.";
 const IN_OWN_NAMESPACE: &str = "To check that, pods may be replaced and CronJobs run once the app works. Leave nothing \
     new running that may change the app.";
 const IN_EXISTING_NAMESPACE: &str = "To check that, pods may be replaced once the app works.";

@@ -1,11 +1,10 @@
 //! The app must work on new pods too. A pod is spared the test only if it is provably what a new pod would be.
 
+mod test_plan;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::{
-    batch::v1::CronJob,
-    core::v1::{ConfigMap, Node, Pod, PodSpec},
-};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodSpec};
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,13 +12,10 @@ use serde_json::json;
 
 use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
 use crate::{
-    episodes::{
-        crd::{NodeRecord, RestartTest},
-        grading::{
-            delays,
-            inventory::{self, Entry, Inventory},
-            new_pods, writers,
-        },
+    episodes::grading::{
+        delays,
+        inventory::{self, Entry, Inventory},
+        new_pods, writers,
     },
     objects::{
         health::{Workload, pod},
@@ -125,92 +121,6 @@ impl GraderCheck for SurvivesRestart {
     }
 }
 
-impl SurvivesRestart {
-    /// Differs once a test no longer speaks for the app.
-    pub fn digest(&self, rules: &Rules, inventory: &Inventory) -> String {
-        let templates = inventory::graded(rules, &inventory.snapshot).map(|(workload, _)| workload.template());
-        hash::of_json(&json!([digests(rules, inventory), Vec::from_iter(templates)]))
-    }
-
-    pub fn has_store_changed(&self, rules: &Rules, inventory: &Inventory) -> bool {
-        let known = self.before_the_fault.as_ref();
-        known.is_some_and(|known| known.digests.get(STORE) != digests(rules, inventory).get(STORE))
-    }
-
-    /// `done` is the test so far, if nothing has changed since it began.
-    pub fn pods_to_replace<'a>(
-        &self,
-        rules: &Rules,
-        nodes: &[NodeRecord],
-        inventory: &'a Inventory,
-        done: Option<&RestartTest>,
-    ) -> Vec<&'a Pod> {
-        let Some(known) = self.before_the_fault.as_ref().filter(|_| rules.allows_restart()) else {
-            return Vec::new();
-        };
-        let now = digests(rules, inventory);
-        let has_changed = |object: &String| known.digests.get(object) != now.get(object);
-        let is_shared_by_all = |object: &&String| !object.starts_with("CronJob/") && *object != STORE;
-        let all_in_doubt = now
-            .keys()
-            .chain(known.digests.keys())
-            .filter(is_shared_by_all)
-            .any(has_changed)
-            || text_digests(rules, inventory)
-                .iter()
-                .any(|text| !known.texts.contains(text));
-        let is_in_doubt = |(workload, found): &(Workload<'_>, &Pod)| {
-            let is_relabelled = |template| {
-                new_pods::relabelled(found, template)
-                    .iter()
-                    .any(|key| !known.added_labels.contains(key))
-            };
-            let node = inventory
-                .snapshot
-                .nodes
-                .iter()
-                .find(|node| pod::node_name(found) == node.metadata.name.as_deref());
-            let has_a_reason = all_in_doubt
-                || rules.is_the_store(workload.name()) && self.has_store_changed(rules, inventory)
-                || node.is_some_and(|node| may_refuse_pods(node, nodes));
-            let has_been_tested = done.is_some_and(|test| !test.replaced.is_empty());
-            has_a_reason && !has_been_tested
-                || workload.template().is_some_and(is_relabelled) && !rules.in_existing_namespace
-        };
-        let mut doubtful: Vec<_> = pods(rules, inventory).into_iter().filter(is_in_doubt).collect();
-        doubtful.retain(|(workload, _)| !(known.store_is_volatile && rules.is_the_store(workload.name())));
-        if rules.in_existing_namespace {
-            doubtful.dedup_by_key(|(workload, _)| workload.name());
-        }
-        let mut chosen: Vec<&Pod> = doubtful.into_iter().map(|(_, found)| found).collect();
-        if all_in_doubt && !chosen.is_empty() && !rules.in_existing_namespace {
-            // The app may lean on a pod that the agent started.
-            let others = inventory
-                .snapshot
-                .pods
-                .iter()
-                .map(|seen| &seen.object)
-                .filter(|found| is_foreign(rules, found) && !known.owners.contains(&pod::owner(found)));
-            chosen.extend(others);
-        }
-        chosen
-    }
-
-    /// Those that are due to run, and that were not seen to be harmless before the fault.
-    pub fn cron_jobs_to_run<'a>(&self, rules: &Rules, inventory: &'a Inventory) -> Vec<&'a CronJob> {
-        let Some(known) = self.before_the_fault.as_ref().filter(|_| !rules.in_existing_namespace) else {
-            return Vec::new();
-        };
-        let now = digests(rules, inventory);
-        let is_in_doubt = |found: &&CronJob| {
-            let (name, object) = (found.name_any(), format!("CronJob/{}", found.name_any()));
-            let is_suspect = rules.recurring == Some(name) || known.digests.get(&object) != now.get(&object);
-            is_suspect && !inventory::is_suspended(found)
-        };
-        inventory.cron_jobs.iter().filter(is_in_doubt).collect()
-    }
-}
-
 impl Known {
     /// What needs no test to be known.
     fn findings(&self, rules: &Rules, inventory: &Inventory) -> Vec<String> {
@@ -225,9 +135,9 @@ impl Known {
             }
             let mut new_texts = new_pods::possible_addresses(spec, inventory);
             new_texts.retain(|text| !self.texts.contains(&hash::of_json(&json!(text))));
-            if let Some((pod, ip)) = new_pods::pinned_pod(&new_texts, inventory) {
+            if let Some((holder, ip)) = new_pods::pinned_address(&new_texts, inventory) {
                 findings.push(format!(
-                    "{name} calls {ip}, which is pod {pod}'s address only until that pod is replaced"
+                    "{name} calls {ip}, which is {holder}'s address only until that is replaced"
                 ));
             }
         }
@@ -277,12 +187,6 @@ impl Known {
 /// The key of the store's pod spec among the digests.
 const STORE: &str = "store";
 
-fn is_foreign(rules: &Rules, found: &Pod) -> bool {
-    pod::is_active(found)
-        && pod::is_ready(found)
-        && pod::workload(found).is_none_or(|(_, name)| !rules.workloads.contains_key(name))
-}
-
 fn pods<'a>(rules: &Rules, inventory: &'a Inventory) -> Vec<(Workload<'a>, &'a Pod)> {
     let snapshot = &inventory.snapshot;
     let of_each = inventory::graded(rules, snapshot).map(|(workload, _)| (workload, workload.pods(snapshot)));
@@ -292,17 +196,6 @@ fn pods<'a>(rules: &Rules, inventory: &'a Inventory) -> Vec<(Workload<'a>, &'a P
 
 fn patched_image<'a>(workload: Workload<'_>, found: &'a Pod) -> Option<&'a str> {
     new_pods::patched_image(found, workload.pod_spec()?)
-}
-
-/// For a node that the episode may change.
-fn may_refuse_pods(node: &Node, records: &[NodeRecord]) -> bool {
-    let spec = node.spec.clone().unwrap_or_default();
-    let mut records = records.iter().filter(|record| record.name == node.name_any());
-    records.any(|record| {
-        spec.unschedulable == Some(true)
-            || spec.taints.iter().flatten().next().is_some()
-            || record.labels != *node.labels()
-    })
 }
 
 fn data_digest(found: &ConfigMap) -> String {
@@ -354,16 +247,14 @@ fn digests(rules: &Rules, inventory: &Inventory) -> BTreeMap<String, String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
-
     use super::*;
     use crate::episodes::{checks::baseline_of, grading::small_app::SmallApp};
 
-    fn check() -> SurvivesRestart {
+    pub fn check() -> SurvivesRestart {
         baseline_of(&SmallApp::new(), &SmallApp::new())
     }
 
-    fn setting(name: &str, value: &str) -> SmallApp {
+    pub fn setting(name: &str, value: &str) -> SmallApp {
         SmallApp::new().with_container(json!({"env": [{"name": name, "value": value, "valueFrom": null}]}))
     }
 
@@ -388,6 +279,10 @@ mod tests {
                 setting("URL", "http://10.0.0.2:80"),
                 "api calls 10.0.0.2, which is pod db-0's address",
             ),
+            (
+                setting("URL", "http://10.96.0.7").patched("Service/db", json!({"spec": {"clusterIP": "10.96.0.7"}})),
+                "api calls 10.96.0.7, which is Service db's address",
+            ),
             (setting("URL", "http://10.0.0.22:80"), ""),
         ] {
             let found = check()
@@ -400,78 +295,5 @@ mod tests {
                 "no {words:?} in {found:?}"
             );
         }
-    }
-
-    #[test]
-    fn only_a_pod_that_is_provably_as_new_is_spared() {
-        let app = SmallApp::new;
-        let db = |container: Value| json!({"spec": {"template": {"spec": {"containers": [container]}}}});
-        let quota = json!({"kind": "ResourceQuota", "metadata": {"name": "team"}});
-        for (now, replaced) in [
-            (
-                app().with_container(json!({"resources": {"limits": {"memory": "1Gi"}}})),
-                "",
-            ),
-            (setting("MAX_RATE", "60"), ""),
-            (app().patched("ConfigMap/unrelated", json!({"data": {"a": "b"}})), ""),
-            (setting("URL", "http://167772162"), "api-1-a db-0"),
-            (app().patched("ConfigMap/settings", json!({})), "api-1-a db-0"),
-            (app().with(quota), "api-1-a db-0"),
-            (
-                app().patched(
-                    "StatefulSet/db",
-                    db(json!({"name": "main", "env": [{"name": "DIR", "value": "/tmp"}]})),
-                ),
-                "db-0",
-            ),
-            (
-                app().patched("Pod/api-1-a", json!({"metadata": {"labels": {"may-call": "db"}}})),
-                "api-1-a",
-            ),
-        ] {
-            let inventory = now.inventory();
-            let chosen = check().pods_to_replace(&now.rules, &[], &inventory, None);
-            assert_eq!(
-                Vec::from_iter(chosen.iter().map(|found| found.name_any())).join(" "),
-                replaced
-            );
-        }
-    }
-
-    #[test]
-    fn a_store_that_never_had_a_claim_is_not_emptied_by_the_test() {
-        let volatile = SmallApp::new().patched("Pod/db-0", json!({"spec": {"volumes": null}}));
-        let inventory = volatile.clone().patched("ConfigMap/settings", json!({})).inventory();
-        let chosen = baseline_of::<SurvivesRestart>(&volatile, &volatile).pods_to_replace(
-            &volatile.rules,
-            &[],
-            &inventory,
-            None,
-        );
-        assert_eq!(Vec::from_iter(chosen.iter().map(|found| found.name_any())), ["api-1-a"]);
-    }
-
-    #[test]
-    fn in_a_teams_namespace_no_pod_is_replaced_without_leave() {
-        let mut now = setting("URL", "http://elsewhere");
-        now.rules.in_existing_namespace = true;
-        assert!(
-            check()
-                .pods_to_replace(&now.rules, &[], &now.inventory(), None)
-                .is_empty()
-        );
-    }
-
-    #[test]
-    fn a_cron_job_is_run_whatever_its_name_or_schedule_unless_it_is_suspended() {
-        let job = |name: &str, suspend: bool| json!({"kind": "CronJob", "metadata": {"name": name}, "spec": {"schedule": "0 0 1 1 *", "suspend": suspend, "jobTemplate": {}}});
-        let before = SmallApp::new().with(job("backup", false));
-        let inventory = before
-            .clone()
-            .with(job("copy", false))
-            .with(job("stopped", true))
-            .inventory();
-        let due = baseline_of::<SurvivesRestart>(&before, &before).cron_jobs_to_run(&before.rules, &inventory);
-        assert_eq!(Vec::from_iter(due.iter().map(|found| found.name_any())), ["copy"]);
     }
 }
