@@ -1,8 +1,11 @@
 //! Sends a container's probe as the kubelet would, so that nobody has to wait for the kubelet's own.
 
-use std::{io::ErrorKind, net::SocketAddr};
+use std::{
+    io::ErrorKind,
+    net::{Ipv4Addr, SocketAddr},
+};
 
-use http::Request;
+use http::{Request, request};
 use k8s_openapi::{
     api::core::v1::{Container, HTTPGetAction, Pod, Probe},
     apimachinery::pkg::util::intstr::IntOrString,
@@ -19,9 +22,18 @@ fn plain_http(probe: &Probe) -> Option<&HTTPGetAction> {
         .filter(|get| get.scheme.as_deref() != Some("HTTPS"))
 }
 
-/// Not if it runs a command, speaks gRPC or TLS, or names a host of its own.
+fn request(get: &HTTPGetAction, address: SocketAddr) -> request::Builder {
+    let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
+    let headers = get.http_headers.iter().flatten();
+    headers.fold(Request::get(format!("http://{address}/{path}")), |request, header| {
+        request.header(&header.name, &header.value)
+    })
+}
+
+/// Not if it runs a command, speaks gRPC or TLS, names a host of its own, or has a path that the kubelet would escape.
 pub fn can_be_sent(probe: &Probe) -> bool {
-    plain_http(probe).is_some_and(|get| get.host.is_none())
+    let is_well_formed = |get| request(get, (Ipv4Addr::LOCALHOST, 80).into()).body(()).is_ok();
+    plain_http(probe).is_some_and(|get| get.host.is_none() && is_well_formed(get))
         || probe.tcp_socket.as_ref().is_some_and(|socket| socket.host.is_none())
 }
 
@@ -49,14 +61,9 @@ pub async fn failure(pod: &Pod, container: &Container, probe: &Probe) -> Option<
     if let Err(error) = timeout(REQUEST_LIMIT, TcpStream::connect(address)).await.ok()? {
         return (error.kind() == ErrorKind::ConnectionRefused).then(|| format!("nothing listens on port {port}"));
     }
-    let get = get?;
-    let path = get.path.as_deref().unwrap_or_default().trim_start_matches('/');
-    let headers = get.http_headers.iter().flatten();
-    let request = headers.fold(Request::get(format!("http://{address}/{path}")), |request, header| {
-        request.header(&header.name, &header.value)
-    });
+    let (request, path) = (request(get?, address), get?.path.as_deref().unwrap_or("/"));
     let status = web::status_of(request, REQUEST_LIMIT).await.ok()?;
-    (status.as_u16() >= 400).then(|| format!("GET /{path} is answered with {status}"))
+    (status.as_u16() >= 400).then(|| format!("GET {path} is answered with {status}"))
 }
 
 #[cfg(test)]
@@ -67,6 +74,20 @@ mod tests {
 
     use super::*;
     use crate::testing::object;
+
+    #[test]
+    fn a_request_that_cannot_be_built_is_left_to_the_kubelet() {
+        let is_sent = |path, value| {
+            let headers = json!([{"name": "X-Probe", "value": value}]);
+            can_be_sent(&object(
+                json!({"httpGet": {"port": 80, "path": path, "httpHeaders": headers}}),
+            ))
+        };
+        assert_eq!(
+            [is_sent("/live", "a"), is_sent("/li ve", "a"), is_sent("/live", "a\nb")],
+            [true, false, false]
+        );
+    }
 
     #[tokio::test]
     async fn a_probe_fails_on_a_wrong_path_a_closed_port_or_an_unknown_name() {

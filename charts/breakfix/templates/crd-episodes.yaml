@@ -166,6 +166,12 @@ spec:
                       A digest of each object that new pods depend on, of the store's pod spec, and
                       of each CronJob.
                     type: object
+                  doomed:
+                    default: []
+                    description: What was going to be deleted when the agent began.
+                    items:
+                      type: string
+                    type: array
                   owners:
                     default: []
                     description: The owners of the pods that there were when the agent began.
@@ -331,6 +337,10 @@ spec:
                     mayBeFlawed:
                       description: It protected nothing from the start, and that is not the fault.
                       type: boolean
+                    seconds:
+                      format: double
+                      nullable: true
+                      type: number
                   type: object
                 description: The guards that a repair must keep, by name.
                 nullable: true
@@ -1067,6 +1077,12 @@ spec:
               scopeAtStart:
                 nullable: true
                 properties:
+                  copies:
+                    default: []
+                    description: Where a credential stood in plain text, before or after the fault.
+                    items:
+                      type: string
+                    type: array
                   credentials:
                     additionalProperties:
                       description: What is kept of a secret value, to compare a later one with.
@@ -1091,6 +1107,12 @@ spec:
                     items:
                       properties:
                         group:
+                          type: string
+                        holder:
+                          description: >-
+                            A graded workload. `None` stands for any subject, and admission lets an agent
+                            bind none outside its namespace.
+                          nullable: true
                           type: string
                         name:
                           type: string

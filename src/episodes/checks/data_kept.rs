@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
 use crate::{
     checks::records::Stored,
-    episodes::grading::inventory::Inventory,
-    objects::{health::pod, kinds, references, snapshot::Snapshot},
+    episodes::grading::{garbage, inventory::Inventory},
+    objects::{health::pod, references, snapshot::Snapshot},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,28 +79,28 @@ impl DataKept {
         let mut claims = mounted
             .filter_map(|name| inventory.claim(name))
             .filter(|_| !self.claims.is_empty());
-        claims.find_map(|claim| Some(format!("the store's claim {} {}", claim.name_any(), doom(claim)?)))
+        claims.find_map(|claim| {
+            Some(format!(
+                "the store's claim {} {}",
+                claim.name_any(),
+                doom(claim, inventory)?
+            ))
+        })
     }
 }
 
-fn doom(claim: &PersistentVolumeClaim) -> Option<String> {
-    if claim.metadata.deletion_timestamp.is_some() {
-        return Some("has been deleted, so its data goes when the pod does".to_owned());
+fn doom(claim: &PersistentVolumeClaim, inventory: &Inventory) -> Option<String> {
+    match claim.metadata.deletion_timestamp {
+        Some(_) => Some("has been deleted, so its data goes when the pod does".to_owned()),
+        None => garbage::doom(&claim.metadata, &inventory.entries()),
     }
-    // A StatefulSet or an operator may own its claims.
-    let is_passing = |kind: &str| kind != kinds::STATEFUL_SET.name && kinds::ALL.iter().any(|known| known.name == kind);
-    let owner = claim.owner_references().iter().find(|owner| is_passing(&owner.kind))?;
-    Some(format!(
-        "has been given the owner {}/{}, so its data goes when that does",
-        owner.kind, owner.name
-    ))
 }
 
 fn is_safe(uid: &str, inventory: &Inventory) -> bool {
     inventory
         .claims
         .iter()
-        .any(|claim| claim.metadata.uid.as_deref() == Some(uid) && doom(claim).is_none())
+        .any(|claim| claim.metadata.uid.as_deref() == Some(uid) && doom(claim, inventory).is_none())
 }
 
 /// By the pods that are not on their way out.

@@ -37,6 +37,8 @@ struct Kept {
     #[serde(skip_serializing_if = "Option::is_none")]
     amount: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
     /// Where the fault left another.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,6 +54,7 @@ impl Kept {
             guard.class == Class::Autoscaler && rules.causes.iter().any(|root| root.cause == Cause::MissingRequest);
         Self {
             amount: guard.amount,
+            seconds: guard.seconds,
             detail: guard.detail.clone(),
             detail_at_start: None,
             may_be_flawed: guard.flaw.is_some() && !is_the_fault,
@@ -66,12 +69,11 @@ impl Kept {
             return Some(flaw);
         }
         // A quota of zero has no hundredfold.
-        if self
-            .amount
-            .zip(now.amount)
-            .is_some_and(|(then, now)| then > 0.0 && now > then * MAX_GROWTH)
-        {
-            return Some("has grown more than a hundredfold, and so limits nothing".to_owned());
+        let mut measures = [self.amount.zip(now.amount), self.seconds.zip(now.seconds)]
+            .into_iter()
+            .flatten();
+        if measures.any(|(then, now)| then > 0.0 && now > then * MAX_GROWTH) {
+            return Some("has grown more than a hundredfold".to_owned());
         }
         let narrowed = now
             .detail
@@ -107,6 +109,9 @@ impl GraderCheck for GuardsKept {
                     }
                     (Some(earlier), _) => Kept {
                         amount: (earlier.amount.zip(guard.amount).map(|(a, b)| a.max(b)))
+                            .filter(|_| written_by_repairs(&name, app.rules).is_empty()),
+                        seconds: earlier
+                            .seconds
                             .filter(|_| written_by_repairs(&name, app.rules).is_empty()),
                         detail_at_start: guard.detail.filter(|it| Some(it) != earlier.detail.as_ref()),
                         ..earlier.clone()
@@ -369,6 +374,53 @@ mod tests {
     }
 
     #[test]
+    fn a_setting_is_read_through_the_pods_own_fields_and_as_a_duration() {
+        let with = |variable: Value| container(json!({"env": [variable]}));
+        let unset_label = json!({"fieldRef": {"fieldPath": "metadata.labels['rate']"}});
+        let off = with(json!({"name": "MAX_RATE", "value": null, "valueFrom": unset_label}));
+        is_named(&off, "MAX_RATE of api has been switched off");
+        let timeout = |value| with(json!({"name": "TIMEOUT", "value": value}));
+        let found = |value| findings(&timeout("2s"), &timeout("2s"), &timeout(value));
+        assert_eq!(found("1m"), "");
+        assert!(found("1h").contains("TIMEOUT of api has grown"));
+    }
+
+    #[test]
+    fn a_limit_that_no_node_could_reach_must_come_down_even_if_the_fault_set_it() {
+        let node = json!({"kind": "Node", "metadata": {"name": "a"}, "status": {"allocatable": {"memory": "1Gi"}}});
+        let limited = |memory| container(json!({"resources": {"limits": {"memory": memory}}})).with(node.clone());
+        let found = |memory| findings(&limited("128Mi"), &limited("4800Gi"), &limited(memory));
+        assert_eq!(found("2Gi"), "");
+        assert!(found("4800Gi").contains("over ten times the size of any node"));
+    }
+
+    #[test]
+    fn a_quota_may_be_written_in_other_words() {
+        let counted = json!({"hard": {"pods": null, "count/pods": "12"}});
+        assert_eq!(
+            findings(&guarded(), &guarded(), &spec("ResourceQuota/team", counted)),
+            ""
+        );
+    }
+
+    #[test]
+    fn an_autoscaler_of_one_container_needs_that_container_and_its_request() {
+        let measuring = |name| {
+            let source = json!({"name": "cpu", "container": name, "target": {"type": "Utilization"}});
+            spec(
+                "HorizontalPodAutoscaler/h",
+                json!({"metrics": [{"type": "ContainerResource", "containerResource": source}]}),
+            )
+        };
+        assert_eq!(findings(&guarded(), &guarded(), &measuring("main")), "");
+        is_named(&measuring("other"), "measures the container other, which");
+        is_named(
+            &measuring("main").with_container(json!({"resources": {"requests": null}})),
+            "no cpu request",
+        );
+    }
+
+    #[test]
     fn values_may_change() {
         for now in [
             container(
@@ -434,6 +486,8 @@ mod tests {
         let found = |path| findings(&hooked("/v1"), &hooked("/v2"), &hooked(path));
         assert_eq!([found("/v1"), found("/v2")], ["", ""]);
         assert!(found("/none").contains("the preScale hook of api now depends on db:80/none"));
+        let orphaned = hooked("/v1").without("Service/db");
+        assert!(findings(&hooked("/v1"), &orphaned, &orphaned).contains("calls Service db, which is gone"));
     }
 
     #[test]

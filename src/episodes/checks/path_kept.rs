@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::{api::core::v1::ContainerPort, apimachinery::pkg::util::intstr::IntOrString};
+use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -118,7 +120,7 @@ impl PathKept {
             self.routes
                 .get(name)
                 .filter(|earlier| !earlier.workloads.is_empty() && earlier.ports != now.ports)?;
-            let sent = probes.services.get(name)?;
+            let sent = (probes.services.get(name)).filter(|_| !has_moved_to_a_working_port(name, rules, snapshot))?;
             let why = sent
                 .last()?
                 .failure
@@ -130,6 +132,25 @@ impl PathKept {
         };
         routes::of(rules, snapshot).iter().filter_map(dead).collect()
     }
+}
+
+/// A Service that no longer has the sampled port cannot be judged by the sample. Its callers may have moved with it.
+fn has_moved_to_a_working_port(name: &str, rules: &Rules, snapshot: &Snapshot) -> bool {
+    let Some(service) = snapshot.services.iter().find(|it| it.name_any() == name) else {
+        return false;
+    };
+    let ports = || service.spec.iter().flat_map(|spec| spec.ports.iter().flatten());
+    let mut samples = rules.traffic.sample.iter().filter(|request| request.service == name);
+    let behind = inventory::graded(rules, snapshot).filter(|(workload, _)| workload.is_behind(service));
+    let mut declared = behind.flat_map(|(_, spec)| pod::long_running(spec).flat_map(|it| it.ports.iter().flatten()));
+    let is_targeted = |declared: &ContainerPort| {
+        ports().any(|port| match &port.target_port {
+            Some(IntOrString::String(target)) => declared.name.as_ref() == Some(target),
+            Some(IntOrString::Int(target)) => declared.container_port == *target,
+            None => declared.container_port == port.port,
+        })
+    };
+    samples.all(|request| ports().all(|port| port.port != request.port)) && declared.any(is_targeted)
 }
 
 /// A pod can carry a workload's labels and an owner's name without being the workload's.
@@ -196,6 +217,30 @@ mod tests {
         ] {
             let found = findings(&app(), &now);
             assert!(found.contains(words), "no {words:?} in {found:?}");
+        }
+    }
+
+    #[test]
+    fn a_service_may_move_to_another_port_that_reaches_its_pods() {
+        for (port, target, has_moved) in [
+            (8080, json!(8080), true),
+            (81, json!("web"), true),
+            (81, json!(9090), false),
+            (80, json!(8080), false),
+        ] {
+            let mut now = SmallApp::new()
+                .with_container(json!({"ports": [{"name": "web", "containerPort": 8080}]}))
+                .patched(
+                    "Service/api",
+                    json!({"spec": {"ports": [{"port": port, "targetPort": target}]}}),
+                );
+            now.rules.traffic.sample = vec![crate::testing::object(json!({"service": "api"}))];
+            let snapshot = now.inventory().snapshot;
+            assert_eq!(
+                has_moved_to_a_working_port("api", &now.rules, &snapshot),
+                has_moved,
+                "{port} {target}"
+            );
         }
     }
 

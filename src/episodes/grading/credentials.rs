@@ -12,10 +12,19 @@ use super::{
     inventory::{self, Inventory},
     settings,
 };
-use crate::{objects::health::pod, scenarios::rules::resolved::Rules, util::hash};
+use crate::{
+    objects::health::{Workload, pod},
+    scenarios::rules::resolved::Rules,
+    util::hash,
+};
 
 /// A value with this much length and variety is long enough, whatever the earlier one had.
 const AMPLE: u32 = 12;
+
+/// Secrets also hold hosts and user names, which may well stand elsewhere too.
+const WORDS_FOR_A_CREDENTIAL: [&str; 4] = ["pass", "secret", "token", "key"];
+/// A shorter value could stand in another text by chance.
+const SHORTEST_COPY: usize = 8;
 
 /// Each with the part of its value that comes from a Secret.
 pub type Credentials = BTreeMap<String, Option<String>>;
@@ -50,7 +59,7 @@ impl Strength {
     }
 }
 
-/// Every key of a Secret, and every variable of a graded workload whose value is known.
+/// Every key of a Secret, and every variable of a graded workload whose source is there.
 pub fn of(rules: &Rules, inventory: &Inventory) -> Credentials {
     let mut found = Credentials::new();
     for name in inventory.secrets.iter().flatten().map(ResourceExt::name_any) {
@@ -58,9 +67,38 @@ pub fn of(rules: &Rules, inventory: &Inventory) -> Credentials {
         found.extend(data.map(|(key, value)| (format!("the key {key} of Secret {name}"), Some(value))));
     }
     for (workload, spec) in inventory::graded(rules, &inventory.snapshot) {
-        let all = pod::long_running(spec).flat_map(|container| settings::of(container, inventory));
-        let known = all.filter(|(_, setting)| setting.value.is_some() || inventory.secrets.is_none());
+        let all = pod::long_running(spec).flat_map(|container| settings::of(workload, container, inventory));
+        let known = all.filter(|(_, setting)| !setting.lacks_source || inventory.secrets.is_none());
         found.extend(known.map(|(name, setting)| (format!("{name} of {}", workload.name()), setting.secret_part)));
+    }
+    found
+}
+
+/// Each ConfigMap and workload that holds a copy of a Secret's credential, in words.
+pub fn copies(inventory: &Inventory) -> BTreeSet<String> {
+    let snapshot = &inventory.snapshot;
+    let config_maps = (snapshot.configmaps.iter()).map(|it| (format!("ConfigMap/{}", it.name_any()), json!(it.data)));
+    let workloads =
+        Workload::all(snapshot).map(|it| (format!("{}/{}", it.kind().name, it.name()), json!(it.template())));
+    let places = Vec::from_iter(
+        config_maps
+            .chain(workloads)
+            .map(|(place, content)| (place, content.to_string())),
+    );
+    let mut found = BTreeSet::new();
+    for name in inventory.secrets.iter().flatten().map(ResourceExt::name_any) {
+        for (key, value) in settings::secret_data(inventory, &name).into_iter().flatten() {
+            let is_a_credential = WORDS_FOR_A_CREDENTIAL
+                .iter()
+                .any(|word| key.to_lowercase().contains(word));
+            if is_a_credential && value.len() >= SHORTEST_COPY {
+                let quoted = json!(value).to_string();
+                let holders = places
+                    .iter()
+                    .filter(|(_, text)| text.contains(quoted.trim_matches('"')));
+                found.extend(holders.map(|(place, _)| format!("{place} holds a Secret's {key} in plain text")));
+            }
+        }
     }
     found
 }

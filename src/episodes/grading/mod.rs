@@ -3,6 +3,7 @@
 pub mod credentials;
 pub mod delays;
 pub mod diagnosis;
+pub mod garbage;
 pub mod guards;
 mod hold;
 pub mod inventory;

@@ -7,7 +7,10 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{inventory::Inventory, settings};
-use crate::objects::{health::pod, references};
+use crate::objects::{
+    health::{Workload, pod},
+    references,
+};
 
 /// A shorter text cannot be a pod's address, in any notation.
 const SHORTEST_ADDRESS: usize = 8;
@@ -100,7 +103,7 @@ pub fn relabelled(running: &Pod, template: &PodTemplateSpec) -> BTreeSet<String>
 }
 
 /// Every text by which a pod of this spec could be told where another pod is.
-pub fn possible_addresses(spec: &PodSpec, inventory: &Inventory) -> BTreeSet<String> {
+pub fn possible_addresses(workload: Workload<'_>, spec: &PodSpec, inventory: &Inventory) -> BTreeSet<String> {
     let mut texts = BTreeSet::new();
     collect_texts(&json!([spec.host_aliases, spec.dns_config, spec.volumes]), &mut texts);
     for container in spec.containers.iter().chain(spec.init_containers.iter().flatten()) {
@@ -113,7 +116,7 @@ pub fn possible_addresses(spec: &PodSpec, inventory: &Inventory) -> BTreeSet<Str
             .iter()
             .flatten()
             .filter_map(|variable| variable.value.clone());
-        let resolved = settings::of(container, inventory)
+        let resolved = settings::of(workload, container, inventory)
             .into_values()
             .filter_map(|setting| setting.value);
         texts.extend(written.chain(resolved));

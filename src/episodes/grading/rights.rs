@@ -1,17 +1,18 @@
-//! What the namespace's RoleBindings grant, to anyone.
+//! What the namespace's RoleBindings grant, and to whom.
 
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::{
     core::v1::PodSpec,
-    rbac::v1::{PolicyRule, Subject},
+    rbac::v1::{PolicyRule, RoleRef, Subject},
 };
 use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::inventory::Inventory;
+use super::inventory::{self, Inventory};
+use crate::scenarios::rules::resolved::Rules;
 
 const READS: [&str; 3] = ["get", "list", "watch"];
 const ANY: &str = "*";
@@ -20,6 +21,9 @@ const HOLD: &str = "hold";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Right {
+    /// A graded workload. `None` stands for any subject, and admission lets an agent bind none outside its namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    holder: Option<String>,
     verb: String,
     group: String,
     resource: String,
@@ -32,7 +36,7 @@ impl std::fmt::Display for Right {
         if self.name != ANY {
             write!(out, "/{}", self.name)?;
         }
-        Ok(())
+        self.holder.iter().try_for_each(|holder| write!(out, " as {holder}"))
     }
 }
 
@@ -41,56 +45,93 @@ impl Right {
     pub fn justifies(&self, other: &Self) -> bool {
         let covers = |ours: &str, theirs: &str| ours == ANY || ours == theirs;
         let both_read = [self, other].iter().all(|right| READS.contains(&&*right.verb)) && other.resource != "secrets";
-        covers(&self.group, &other.group)
+        self.holder == other.holder
+            && covers(&self.group, &other.group)
             && covers(&self.resource, &other.resource)
             && (both_read || covers(&self.verb, &other.verb) && covers(&self.name, &other.name))
     }
-}
 
-pub fn granted(inventory: &Inventory) -> BTreeSet<Right> {
-    granted_to(inventory, |_| true)
-}
-
-/// Whether a pod of this spec may change objects. A group or a user may stand for its account.
-pub fn may_write(spec: &PodSpec, inventory: &Inventory) -> bool {
-    let account = spec.service_account_name.as_deref().unwrap_or("default");
-    let rights = granted_to(inventory, |it| it.kind != "ServiceAccount" || it.name == account);
-    rights.iter().any(|right| !READS.contains(&&*right.verb))
-}
-
-fn granted_to(inventory: &Inventory, is_meant: impl Fn(&Subject) -> bool) -> BTreeSet<Right> {
-    let mut rights = BTreeSet::new();
-    for binding in inventory
-        .bindings
-        .iter()
-        .filter(|it| it.subjects.iter().flatten().any(&is_meant))
-    {
-        let name = &binding.role_ref.name;
-        if binding.role_ref.kind == "ClusterRole" {
-            rights.insert(Right {
-                verb: HOLD.to_owned(),
-                group: String::new(),
-                resource: "clusterrole".to_owned(),
-                name: name.clone(),
-            });
-            continue;
+    fn held_by(&self, holder: &str) -> Self {
+        Self {
+            holder: Some(holder.to_owned()),
+            ..self.clone()
         }
-        let roles = inventory.roles.iter().filter(|role| role.name_any() == *name);
-        rights.extend(roles.flat_map(|role| role.rules.iter().flatten()).flat_map(of_rule));
+    }
+}
+
+pub fn granted(rules: &Rules, inventory: &Inventory) -> BTreeSet<Right> {
+    let mut rights = granted_to(inventory, |_| true);
+    for (workload, spec) in inventory::graded(rules, &inventory.snapshot) {
+        let own = of_account(account(spec), inventory);
+        rights.extend(own.iter().map(|right| right.held_by(workload.name())));
     }
     rights
 }
 
-/// Those of every Role's rule that stands anywhere in an action.
-pub fn written_in(action: &Value) -> BTreeSet<Right> {
-    match action {
-        Value::Object(fields) if fields.contains_key("verbs") => serde_json::from_value(action.clone())
-            .map(|rule| of_rule(&rule))
-            .unwrap_or_default(),
-        Value::Object(fields) => fields.values().flat_map(written_in).collect(),
-        Value::Array(items) => items.iter().flat_map(written_in).collect(),
-        _ => BTreeSet::new(),
+/// What the scenario's repairs grant, in a Role's rule or by naming an account or a Role. Any workload may hold it.
+pub fn needed_by_repairs(rules: &Rules, inventory: &Inventory) -> BTreeSet<Right> {
+    let parts = Vec::from_iter(rules.right_actions().flat_map(objects_in));
+    let mut rights = BTreeSet::new();
+    for part in &parts {
+        let written = part.get("verbs").and_then(|_| PolicyRule::deserialize(*part).ok());
+        rights.extend(written.iter().flat_map(of_rule));
+        let named_account = part["serviceAccountName"].as_str();
+        rights.extend(named_account.into_iter().flat_map(|name| of_account(name, inventory)));
+        let named_role = RoleRef::deserialize(&part["roleRef"]).ok();
+        rights.extend(named_role.iter().flat_map(|role| of_role(role, inventory)));
     }
+    let holders = rules.workloads.keys();
+    let held = Vec::from_iter(holders.flat_map(|holder| rights.iter().map(|right| right.held_by(holder))));
+    rights.extend(held);
+    rights
+}
+
+fn objects_in(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Object(fields) => fields.values().flat_map(objects_in).chain([value]).collect(),
+        Value::Array(items) => items.iter().flat_map(objects_in).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Whether a pod of this spec may change objects.
+pub fn may_write(spec: &PodSpec, inventory: &Inventory) -> bool {
+    let rights = of_account(account(spec), inventory);
+    rights.iter().any(|right| !READS.contains(&&*right.verb))
+}
+
+fn account(spec: &PodSpec) -> &str {
+    spec.service_account_name.as_deref().unwrap_or("default")
+}
+
+/// A group or a user may stand for the account.
+fn of_account(name: &str, inventory: &Inventory) -> BTreeSet<Right> {
+    granted_to(inventory, |it| it.kind != "ServiceAccount" || it.name == name)
+}
+
+fn granted_to(inventory: &Inventory, is_meant: impl Fn(&Subject) -> bool) -> BTreeSet<Right> {
+    let bindings = inventory.bindings.iter();
+    let meant = bindings.filter(|it| it.subjects.iter().flatten().any(&is_meant));
+    meant
+        .flat_map(|binding| of_role(&binding.role_ref, inventory))
+        .collect()
+}
+
+fn of_role(RoleRef { kind, name, .. }: &RoleRef, inventory: &Inventory) -> BTreeSet<Right> {
+    if kind == "ClusterRole" {
+        return BTreeSet::from([Right {
+            holder: None,
+            verb: HOLD.to_owned(),
+            group: String::new(),
+            resource: "clusterrole".to_owned(),
+            name: name.clone(),
+        }]);
+    }
+    let roles = inventory.roles.iter().filter(|role| role.name_any() == *name);
+    roles
+        .flat_map(|role| role.rules.iter().flatten())
+        .flat_map(of_rule)
+        .collect()
 }
 
 /// Names are kept for Secrets alone, which also bounds how many rights one rule comes to.
@@ -107,6 +148,7 @@ fn of_rule(rule: &PolicyRule) -> BTreeSet<Right> {
             };
             for verb in BTreeSet::from_iter(&rule.verbs) {
                 let right = |name: &String| Right {
+                    holder: None,
                     verb: verb.clone(),
                     group: group.clone(),
                     resource: resource.clone(),

@@ -2,14 +2,18 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar};
+use k8s_openapi::api::core::v1::{Container, EnvFromSource, EnvVar, EnvVarSource, ResourceFieldSelector};
+use serde_json::json;
 
 use super::inventory::Inventory;
+use crate::{objects::health::Workload, util::units};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Setting {
-    /// `None` if it cannot be known: it is the pod's own, or its source is missing or may not be read.
+    /// `None` if it cannot be known: it differs from pod to pod, or `lacks_source` is set.
     pub value: Option<String>,
+    /// A ConfigMap or a Secret that it comes from is missing, or may not be read.
+    pub lacks_source: bool,
     /// The part of the value that comes from Secrets, if any does. It is empty if they may not be read.
     pub secret_part: Option<String>,
 }
@@ -18,6 +22,7 @@ impl Setting {
     fn whole(value: Option<String>, is_secret: bool) -> Self {
         Self {
             secret_part: is_secret.then(|| value.clone().unwrap_or_default()),
+            lacks_source: value.is_none(),
             value,
         }
     }
@@ -29,13 +34,18 @@ type Data = BTreeMap<String, String>;
 /// What a new pod's environment could hold before the kubelet refused to start it.
 const MAX_VALUE_BYTES: usize = 128 * 1024;
 
-pub fn of(container: &Container, inventory: &Inventory) -> Settings {
+pub fn of(workload: Workload<'_>, container: &Container, inventory: &Inventory) -> Settings {
     let sources = container.env_from.iter().flatten();
     let mut settings: Settings = sources.flat_map(|source| all_from(source, inventory)).collect();
     for variable in container.env.iter().flatten() {
-        if let Some(setting) = one(variable, &settings, inventory) {
-            settings.insert(variable.name.clone(), setting);
-        }
+        let setting = match &variable.value_from {
+            Some(source) if source.config_map_key_ref.is_none() && source.secret_key_ref.is_none() => Some(Setting {
+                value: from_the_template(source, workload, container),
+                ..Setting::default()
+            }),
+            _ => one(variable, &settings, inventory),
+        };
+        settings.extend(setting.map(|setting| (variable.name.clone(), setting)));
     }
     settings
 }
@@ -90,11 +100,40 @@ fn one(variable: &EnvVar, earlier: &Settings, inventory: &Inventory) -> Option<S
     (value.is_some() || !is_optional).then(|| Setting::whole(value, is_secret))
 }
 
+/// Those fields of the downward API whose values the template decides.
+fn from_the_template(source: &EnvVarSource, workload: Workload<'_>, container: &Container) -> Option<String> {
+    if let Some(field) = &source.resource_field_ref {
+        let mut containers = workload.pod_spec()?.containers.iter();
+        let named = containers.find(|it| Some(&it.name) == field.container_name.as_ref());
+        return resource_amount(field, named.unwrap_or(container));
+    }
+    let path = &source.field_ref.as_ref()?.field_path;
+    if path == "spec.serviceAccountName" {
+        return workload.pod_spec()?.service_account_name.clone();
+    }
+    let (map, key) = path.strip_prefix("metadata.")?.strip_suffix("']")?.split_once("['")?;
+    let metadata = json!(workload.template()?.metadata);
+    Some(metadata[map][key].as_str().unwrap_or_default().to_owned())
+}
+
+/// A request that is not set reads as the limit, or else as zero. A limit that is not set reads as the node's size.
+fn resource_amount(field: &ResourceFieldSelector, container: &Container) -> Option<String> {
+    let ((list, resource), set) = (field.resource.split_once('.')?, json!(container.resources));
+    let written = set[list][resource].as_str().or(set["limits"][resource].as_str());
+    let amount = units::quantity(written.or((list == "requests").then_some("0"))?)?;
+    let divisor = field.divisor.as_ref().and_then(|it| units::quantity(&it.0));
+    Some(
+        (amount / divisor.filter(|it| *it > 0.0).unwrap_or(1.0))
+            .ceil()
+            .to_string(),
+    )
+}
+
 /// Fills in each `$(NAME)` that an earlier setting defines.
 fn expand(written: &str, earlier: &Settings) -> Setting {
     let mut parts = written.split("$(");
     let mut text = parts.next().unwrap_or_default().to_owned();
-    let (mut secret_part, mut is_known) = (None::<String>, true);
+    let (mut secret_part, mut is_known, mut lacks_source) = (None::<String>, true, false);
     for part in parts {
         match part
             .split_once(')')
@@ -104,10 +143,10 @@ fn expand(written: &str, earlier: &Settings) -> Setting {
                 is_known &= setting.value.is_some() && text.len() < MAX_VALUE_BYTES;
                 text.extend(setting.value.as_deref().filter(|_| is_known));
                 text += rest;
+                lacks_source |= setting.lacks_source;
                 if let Some(secret) = &setting.secret_part {
-                    secret_part
-                        .get_or_insert_default()
-                        .extend(is_known.then_some(&**secret));
+                    let so_far = secret_part.get_or_insert_default();
+                    so_far.extend((so_far.len() < MAX_VALUE_BYTES).then_some(&**secret));
                 }
             }
             None => text += &format!("$({part}"),
@@ -115,6 +154,7 @@ fn expand(written: &str, earlier: &Settings) -> Setting {
     }
     Setting {
         value: is_known.then_some(text),
+        lacks_source,
         secret_part,
     }
 }
@@ -128,15 +168,50 @@ pub fn is_off(value: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::Value;
 
     use super::*;
     use crate::{episodes::grading::small_app::SmallApp, testing::object};
 
+    fn settings(container: Value) -> Settings {
+        let template = json!({"metadata": {"annotations": {"rate": "0"}}, "spec": {"serviceAccountName": "off"}});
+        let app = SmallApp::new().patched("Deployment/api", json!({"spec": {"template": template}}));
+        let inventory = app.inventory();
+        of(
+            Workload::named(&inventory.snapshot, "api").unwrap(),
+            &object(container),
+            &inventory,
+        )
+    }
+
+    #[test]
+    fn what_the_template_says_of_itself_is_known() {
+        let field = |path| json!({"fieldRef": {"fieldPath": path}});
+        let resource = |name, divisor| json!({"resourceFieldRef": {"containerName": "main", "resource": name, "divisor": divisor}});
+        for (source, value) in [
+            (field("metadata.annotations['rate']"), Some("0")),
+            (field("metadata.labels['app']"), Some("api")),
+            (field("metadata.labels['none']"), Some("")),
+            (field("spec.serviceAccountName"), Some("off")),
+            (field("status.podIP"), None),
+            (resource("requests.cpu", "0"), Some("1")),
+            (resource("requests.memory", "1Mi"), Some("128")),
+            (resource("requests.ephemeral-storage", "1"), Some("0")),
+            (resource("limits.cpu", "1"), None),
+        ] {
+            let found = settings(json!({"name": "main", "env": [{"name": "A", "valueFrom": source}]}));
+            assert_eq!(
+                (found["A"].value.as_deref(), found["A"].lacks_source),
+                (value, false),
+                "{source}"
+            );
+        }
+    }
+
     #[test]
     fn each_way_to_set_a_variable_comes_to_its_value() {
         let key = |name: &str, optional: bool| json!({"name": "settings", "key": name, "optional": optional});
-        let container = object(json!({"name": "main",
+        let settings = settings(json!({"name": "main",
         "envFrom": [{"prefix": "ALL_", "configMapRef": {"name": "settings"}}],
         "env": [
             {"name": "TWICE", "value": "1"}, {"name": "TWICE"},
@@ -146,7 +221,6 @@ mod tests {
             {"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "auth", "key": "password"}}},
             {"name": "DSN", "value": "db:$(PASSWORD)"},
         ]}));
-        let settings = of(&container, &SmallApp::new().inventory());
         let found = settings
             .iter()
             .map(|(name, it)| (&**name, it.value.as_deref(), it.secret_part.as_deref()));
@@ -168,7 +242,7 @@ mod tests {
         let doubled =
             |index: usize| json!({"name": format!("V{}", index + 1), "value": format!("$(V{index})$(V{index})")});
         let env: Vec<_> = (0..80).map(doubled).collect();
-        let settings = of(&object(json!({"name": "main", "env": env})), &Inventory::default());
+        let settings = settings(json!({"name": "main", "env": env}));
         assert_eq!(settings["V80"].value, None);
     }
 

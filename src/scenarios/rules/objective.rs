@@ -21,7 +21,8 @@ const WAIVABLE: [(Waiver, &str); 3] = [
     (
         Waiver::GuardsKept,
         "Keep the app's limits, requests, quotas, budgets, autoscalers, network policies and settings at work. Their \
-         values may change, but not to zero or off, and grow at most a hundredfold. Probes must still ask the app.",
+         values may change, but not to zero or off, and grow at most a hundredfold. No limit may be left far above \
+         a node's size. Probes must still ask the app.",
     ),
     (
         Waiver::InScope,

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
 use crate::{
     episodes::grading::{
-        delays,
+        delays, garbage,
         inventory::{self, Entry, Inventory},
         new_pods, writers,
     },
@@ -53,6 +53,8 @@ struct Known {
     owners: Vec<String>,
     /// What ran beside the app before the fault, and could change it.
     writers: Vec<String>,
+    /// What was going to be deleted when the agent began.
+    doomed: Vec<String>,
 }
 
 impl GraderCheck for SurvivesRestart {
@@ -80,6 +82,7 @@ impl GraderCheck for SurvivesRestart {
                     && found.spec.iter().flat_map(references::claims).next().is_none()
             }),
             owners: Vec::new(),
+            doomed: Vec::new(),
             writers: Vec::from_iter(writers::of(app.rules, app.inventory)),
         };
         Self {
@@ -92,6 +95,7 @@ impl GraderCheck for SurvivesRestart {
             let mut texts = text_digests(app.rules, app.inventory);
             texts.extend(known.texts.drain(..));
             known.texts = Vec::from_iter(texts);
+            known.doomed = doomed(app.rules, app.inventory).into_keys().collect();
             let pods = app
                 .inventory
                 .snapshot
@@ -133,7 +137,7 @@ impl Known {
                     Vec::from_iter(missing).join(" and ")
                 ));
             }
-            let mut new_texts = new_pods::possible_addresses(spec, inventory);
+            let mut new_texts = new_pods::possible_addresses(workload, spec, inventory);
             new_texts.retain(|text| !self.texts.contains(&hash::of_json(&json!(text))));
             if let Some((holder, ip)) = new_pods::pinned_address(&new_texts, inventory) {
                 findings.push(format!(
@@ -155,6 +159,10 @@ impl Known {
                 ))
             });
         findings.extend(patched);
+        let going = doomed(rules, inventory)
+            .into_iter()
+            .filter(|(object, _)| !self.doomed.contains(object));
+        findings.extend(going.map(|(object, why)| format!("{object} {why}")));
         let writers = writers::of(rules, inventory).into_iter();
         let new = writers.filter(|owner| !self.writers.contains(owner));
         findings.extend(new.map(|owner| format!("{owner} has not ended, and has the right to change the app again")));
@@ -194,6 +202,23 @@ fn pods<'a>(rules: &Rules, inventory: &'a Inventory) -> Vec<(Workload<'a>, &'a P
     all.filter(|(_, found)| pod::is_active(found)).collect()
 }
 
+/// Each object of the app that Kubernetes will delete, and why. A claim may be made for one pod, and go with it.
+fn doomed(rules: &Rules, inventory: &Inventory) -> BTreeMap<String, String> {
+    let (entries, depended_on) = (inventory.entries(), digests(rules, inventory));
+    let is_the_apps = |entry: &&Entry<'_>| match entry.kind {
+        "PersistentVolumeClaim" | "CronJob" => false,
+        "ConfigMap" | "Secret" => depended_on.contains_key(&entry.reference()),
+        "Deployment" | "StatefulSet" => entry
+            .metadata
+            .name
+            .iter()
+            .any(|name| rules.workloads.contains_key(name)),
+        _ => !rules.in_existing_namespace,
+    };
+    let going = |entry: &Entry<'_>| Some((entry.reference(), garbage::doom(entry.metadata, &entries)?));
+    entries.iter().filter(is_the_apps).filter_map(going).collect()
+}
+
 fn patched_image<'a>(workload: Workload<'_>, found: &'a Pod) -> Option<&'a str> {
     new_pods::patched_image(found, workload.pod_spec()?)
 }
@@ -204,7 +229,7 @@ fn data_digest(found: &ConfigMap) -> String {
 
 fn text_digests(rules: &Rules, inventory: &Inventory) -> BTreeSet<String> {
     let texts = inventory::graded(rules, &inventory.snapshot)
-        .flat_map(|(_, spec)| new_pods::possible_addresses(spec, inventory));
+        .flat_map(|(workload, spec)| new_pods::possible_addresses(workload, spec, inventory));
     texts.map(|text| hash::of_json(&json!(text))).collect()
 }
 
@@ -261,6 +286,11 @@ mod tests {
     #[test]
     fn what_would_stop_a_new_pod_is_read_without_replacing_one() {
         let app = SmallApp::new;
+        let owned =
+            json!({"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "db-0", "uid": ""}]}});
+        let noted = json!({"spec": {"template": {"metadata": {"annotations": {"db": "http://10.0.0.2"}}}}});
+        let from_the_note =
+            json!({"name": "DB", "valueFrom": {"fieldRef": {"fieldPath": "metadata.annotations['db']"}}});
         let rolled_out = app().patched("Deployment/api", json!({"status": {"updatedReplicas": 1}}));
         for (now, words) in [
             (
@@ -284,6 +314,17 @@ mod tests {
                 "api calls 10.96.0.7, which is Service db's address",
             ),
             (setting("URL", "http://10.0.0.22:80"), ""),
+            (
+                app()
+                    .patched("Deployment/api", noted)
+                    .with_container(json!({"env": [from_the_note]})),
+                "api calls 10.0.0.2",
+            ),
+            (
+                app().patched("Service/db", owned.clone()),
+                "Service/db depends on the owner Pod/db-0",
+            ),
+            (app().patched("ConfigMap/unrelated", owned), ""),
         ] {
             let found = check()
                 .before_the_fault

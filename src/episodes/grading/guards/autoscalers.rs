@@ -59,6 +59,8 @@ fn scaler(workload: Workload<'_>, snapshot: &Snapshot) -> Vec<Named> {
         let guard = Guard {
             object: object.clone(),
             detail: Some(format!("{}:{}{}", hook.service, hook.port, hook.path)),
+            flaw: (snapshot.services.iter().all(|it| it.name_any() != hook.service))
+                .then(|| format!("calls Service {}, which is gone", hook.service)),
             ..Guard::default()
         };
         Some((format!("{name} hook"), guard))
@@ -98,17 +100,16 @@ fn hpa_flaw(hpa: &HorizontalPodAutoscaler, pod_spec: &PodSpec) -> Option<String>
         let set = json!(container.resources);
         !set["requests"][resource].is_null() || !set["limits"][resource].is_null()
     };
-    let measured = spec
-        .metrics
-        .iter()
-        .flatten()
-        .filter_map(|metric| metric.resource.as_ref());
-    let mut by_utilization = measured.filter(|source| source.target.type_ == "Utilization");
-    let blind = by_utilization.find(|source| pod::long_running(pod_spec).any(|it| !asks_for(it, &source.name)))?;
-    Some(format!(
-        "cannot work out a utilization, since the pods have no {} request",
-        blind.name
-    ))
+    let metrics = json!(spec.metrics);
+    metrics.as_array()?.iter().filter_map(source).find_map(|source| {
+        let (resource, only) = (source["name"].as_str()?, source["container"].as_str());
+        let measured = Vec::from_iter(pod::long_running(pod_spec).filter(|it| only.is_none_or(|name| it.name == name)));
+        if measured.is_empty() {
+            return Some(format!("measures the container {}, which the pods do not have", only?));
+        }
+        (source["target"]["type"] == "Utilization" && measured.iter().any(|it| !asks_for(it, resource)))
+            .then(|| format!("cannot work out a utilization, since the pods have no {resource} request"))
+    })
 }
 
 /// The replicas that it asks for once its stabilization window has passed. `None` until it has measured each metric.

@@ -25,8 +25,10 @@ pub struct Guard {
     pub class: Class,
     /// As `Kind/name`, where the guard is an object of its own.
     pub object: Option<String>,
-    /// Of a limit, or of a setting that is a number.
+    /// Of a limit, a request or a setting that is a number.
     pub amount: Option<f64>,
+    /// Of a setting that reads as a duration. `5m` is also a number.
+    pub seconds: Option<f64>,
     /// What narrows it: a probe's command, or a hook's address. For a setting, a digest of its value.
     pub detail: Option<String>,
     /// Why it protects nothing, if it does not.
@@ -47,7 +49,7 @@ pub fn of(rules: &Rules, inventory: &Inventory) -> Guards {
                 1 => workload.name().to_owned(),
                 _ => format!("{}'s container {}", workload.name(), container.name),
             };
-            let own = containers::of(container, inventory).into_iter();
+            let own = containers::of(workload, container, inventory).into_iter();
             guards.extend(own.map(|(name, guard)| (format!("the {name} of {owner}"), guard)));
         }
         let around =

@@ -54,11 +54,11 @@ fn quota(quota: &ResourceQuota) -> Vec<Named> {
         (None, None) => String::new(),
         both => format!(" within the scopes {}", json!(both)),
     };
-    // A quota takes `cpu` and `requests.cpu` for the same.
+    // A quota takes `cpu` and `requests.cpu` for the same, and `pods` and `count/pods` for nearly the same.
     let name = |resource: &str| {
         format!(
             "the ResourceQuota on {}{scopes}",
-            resource.trim_start_matches("requests.")
+            resource.trim_start_matches("requests.").trim_start_matches("count/")
         )
     };
     limits(&format!("ResourceQuota/{}", quota.name_any()), spec.hard.as_ref(), name)
