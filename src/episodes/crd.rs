@@ -142,7 +142,7 @@ pub struct EpisodeStatus {
     /// A check turned the repair down, and no step has written since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rejected: bool,
-    /// The last step has been taken, and its verdict needs more time.
+    /// The last step has been taken, and its verdict needed more time. It stays once the episode has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaits_verdict: Option<AwaitedVerdict>,
     /// Of the reset that claimed a prepared episode, if that had an `Idempotency-Key`.

@@ -422,7 +422,7 @@ fn stopped(fault: &Fault) -> Option<String> {
 pub fn finish(status: &mut EpisodeStatus, result: EpisodeResult, now: Time) {
     status.conditions.set(READY, false, "Finished", &result.reason, now);
     status.phase = Phase::Finished;
-    (status.preparation, status.awaits_reset_until, status.awaits_verdict) = (None, None, None);
+    (status.preparation, status.awaits_reset_until) = (None, None);
     status.finished_at = Some(now);
     status.result = Some(result);
 }

@@ -174,6 +174,22 @@ fn a_verdict_that_needs_longer_than_a_step_is_pending_and_costs_no_further_step(
 }
 
 #[test]
+fn an_agent_that_is_slow_to_ask_again_still_gets_its_verdict() {
+    let cluster = Cluster::shared();
+    let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false}));
+    let slow = json!({"resources": {"limits": {"memory": "128Mi"}}, "readinessProbe": {"initialDelaySeconds": 45}});
+    episode.act(container_patch(episode.broken(), slow));
+    assert_eq!(episode.act(json!({"action_type": "submit"}))["done"], false);
+    let ended = eventually(180, || episode.view(), |view| view["result"].is_object());
+    let last = episode.act(json!({"action_type": "submit"}));
+    assert_eq!(
+        json!([last["done"], last["info"]["result"]["outcome"], last["reward"]]),
+        json!([true, "resolved", ended["result"]["final_reward"]]),
+        "{last}"
+    );
+}
+
+#[test]
 fn a_pods_address_is_no_repair_in_any_notation() {
     let cluster = Cluster::shared();
     let episode = cluster.reset(json!({"scenario": "oom-killed", "settle": false}));

@@ -1,11 +1,11 @@
-//! The answer to a step that has been sent before, with the same `Idempotency-Key`.
+//! The answer to a step that has been sent before, with the same `Idempotency-Key` or to ask for its verdict.
 
 use super::{EpisodeService, Error, idempotency, shown};
 use crate::{
     episodes::{
         EpisodeRef,
         crd::Episode,
-        types::{IdempotencyRecord, Outcome, StepInfo, Stepped},
+        types::{IdempotencyRecord, Outcome, StepInfo, StepRecord, Stepped},
     },
     objects::snapshot::Probes,
     observation::{self, types::Observation},
@@ -44,30 +44,46 @@ impl EpisodeService {
             {
                 return Ok(Earlier::Answered(kept));
             }
-            // The record has all but the output, and the observation is today's.
-            let result = episode_ref.status.result.clone().filter(|_| is_latest);
-            let was_cut_short = |outcome| outcome != Outcome::Resolved && record.action != "submit";
-            let truncated = result.as_ref().map(|result| was_cut_short(result.outcome));
-            return Ok(Earlier::Answered(Box::new(Stepped {
-                observation: shown(
-                    Observation {
-                        step: number as u32,
-                        ..self.observe_any(episode_ref)?
-                    },
-                    episode,
-                ),
-                reward: record.reward.unwrap_or_default(),
-                done: result.is_some(),
-                info: StepInfo {
-                    output: None,
-                    error: record.error.clone(),
-                    result,
-                    truncated,
-                    pending: None,
-                },
-            })));
+            return Ok(Earlier::Answered(Box::new(self.as_recorded(
+                episode_ref,
+                number,
+                record,
+            )?)));
         }
         Ok(Earlier::None)
+    }
+
+    /// A pending verdict comes even if nobody asks. The `submit` that then asks for it must not be refused.
+    pub(super) fn late_verdict(&self, episode: &Episode) -> Option<Result<Stepped, Error>> {
+        let episode_ref = EpisodeRef::of(episode).ok()?;
+        let status = episode_ref.status;
+        status.awaits_verdict.and(status.result.as_ref())?;
+        Some(self.as_recorded(episode_ref, status.steps.len(), status.steps.last()?))
+    }
+
+    /// The record has all but the output, and the observation is today's.
+    fn as_recorded(&self, episode_ref: EpisodeRef<'_>, number: usize, record: &StepRecord) -> Result<Stepped, Error> {
+        let status = episode_ref.status;
+        let result = status.result.clone().filter(|_| number == status.steps.len());
+        let was_cut_short = |outcome| outcome != Outcome::Resolved && record.action != "submit";
+        let truncated = result.as_ref().map(|result| was_cut_short(result.outcome));
+        let observation = Observation {
+            step: number as u32,
+            ..self.observe_any(episode_ref)?
+        };
+        let of_the_ending = result.as_ref().and_then(|result| result.final_reward);
+        Ok(Stepped {
+            observation: shown(observation, episode_ref.episode),
+            reward: record.reward.or(of_the_ending).unwrap_or_default(),
+            done: result.is_some(),
+            info: StepInfo {
+                output: None,
+                error: record.error.clone(),
+                result,
+                truncated,
+                pending: None,
+            },
+        })
     }
 
     /// Starts no prober for an episode that has ended.

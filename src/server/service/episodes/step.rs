@@ -142,7 +142,10 @@ impl EpisodeService {
             ..
         } = turn;
         let cached = self.episode(caller, id).await?;
-        if request.is_none() {
+        let is_a_submit = parsed
+            .as_ref()
+            .is_ok_and(|chosen| matches!(chosen.action, Action::Submit(_)));
+        if request.is_none() && !is_a_submit {
             running(&cached)?;
         }
         if let (Err(invalid), InvalidActions::Error) = (parsed, cached.spec.invalid_actions) {
@@ -155,7 +158,10 @@ impl EpisodeService {
         let stepped = match self.earlier_step(&episode, request.as_ref())? {
             Earlier::Answered(stepped) => return Ok(*stepped),
             Earlier::Unfinished => self.resume(&read_live(&self.episodes, id).await?, turn).await?,
-            Earlier::None => self.begin(&episode, turn).await?,
+            Earlier::None => match self.late_verdict(&episode).filter(|_| is_a_submit) {
+                Some(stepped) => return stepped,
+                None => self.begin(&episode, turn).await?,
+            },
         };
         // A step whose verdict is still to come goes on when it is sent again.
         if let Some(request) = request.as_ref().filter(|_| stepped.info.pending.is_none())

@@ -87,7 +87,7 @@ impl EpisodeService {
                 verdict.record(episodes, episode_ref, wrote, stored);
                 stored.steps.clone_from(&status.steps);
                 stored.written |= wrote;
-                stored.awaits_verdict = awaits_verdict;
+                stored.awaits_verdict = awaits_verdict.or(status.awaits_verdict.filter(|_| outcome.is_some()));
                 if reward.is_some() && outcome != Some(Outcome::HarnessError) {
                     stored.potential = potential;
                 }
