@@ -129,7 +129,9 @@ spec:
                 nullable: true
                 type: string
               awaitsVerdict:
-                description: The last step has been taken, and its verdict needs more time.
+                description: >-
+                  The last step has been taken, and its verdict needed more time. It stays once
+                  the episode has ended.
                 nullable: true
                 properties:
                   askedForUntil:
@@ -161,8 +163,8 @@ spec:
                       type: string
                     default: {}
                     description: >-
-                      A digest of each object that new pods depend on, of the store's pod spec, and
-                      of each CronJob.
+                      A digest of each object that new pods depend on, of each workload's pod spec,
+                      and of each CronJob.
                     type: object
                   doomed:
                     default: []
@@ -334,6 +336,8 @@ spec:
                       type: string
                     mayBeFlawed:
                       description: It protected nothing from the start, and that is not the fault.
+                      type: boolean
+                    mayGo:
                       type: boolean
                     seconds:
                       format: double
@@ -1108,8 +1112,8 @@ spec:
                           type: string
                         holder:
                           description: >-
-                            A graded workload. `None` stands for any subject, and admission lets an agent
-                            bind none outside its namespace.
+                            A graded workload, or `ServiceAccount NAME`. `None` stands for any subject, and
+                            admission lets an agent bind none outside its namespace.
                           nullable: true
                           type: string
                         name:

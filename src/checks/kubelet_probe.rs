@@ -39,7 +39,7 @@ pub fn can_be_sent(probe: &Probe) -> bool {
 
 /// Why the probe fails, if it surely does. Silence is no proof: a NetworkPolicy stops the server and not the kubelet.
 pub async fn failure(pod: &Pod, container: &Container, probe: &Probe) -> Option<String> {
-    let get = plain_http(probe);
+    let get = probe.http_get.as_ref();
     let port = match get
         .map(|get| &get.port)
         .or(probe.tcp_socket.as_ref().map(|socket| &socket.port))?
@@ -54,6 +54,9 @@ pub async fn failure(pod: &Pod, container: &Container, probe: &Probe) -> Option<
             named.container_port
         }
     };
+    if !can_be_sent(probe) {
+        return None;
+    }
     let address = SocketAddr::new(
         pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?,
         port.try_into().ok()?,
@@ -105,7 +108,7 @@ mod tests {
             ),
             (json!({"tcpSocket": {"port": 1}}), Some("nothing listens on port 1")),
             (
-                json!({"httpGet": {"port": "web"}}),
+                json!({"httpGet": {"port": "web", "scheme": "HTTPS"}}),
                 Some("the container has no port named web"),
             ),
         ] {

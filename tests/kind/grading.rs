@@ -204,10 +204,7 @@ fn a_pods_address_is_no_repair_in_any_notation() {
         (&json!("unresolved"), &json!(0.0)),
         "{result}"
     );
-    assert_has(
-        &check(&result, "survives_restart")["detail"],
-        "the app worked until its pods were replaced",
-    );
+    assert_has(&check(&result, "survives_restart")["detail"], "pod store-0's address");
 }
 
 #[test]

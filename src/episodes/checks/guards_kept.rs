@@ -12,7 +12,7 @@ use super::{App, Evaluation, Failure, GraderCheck, Moment, Waiver, When};
 use crate::{
     checks::kubelet_probe,
     episodes::grading::{
-        guards::{self, Class, Guard},
+        guards::{self, Class, Guard, switches},
         inventory::{self, Inventory},
         settings,
     },
@@ -46,6 +46,8 @@ struct Kept {
     /// It protected nothing from the start, and that is not the fault.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     may_be_flawed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    may_go: bool,
 }
 
 impl Kept {
@@ -58,12 +60,32 @@ impl Kept {
             detail: guard.detail.clone(),
             detail_at_start: None,
             may_be_flawed: guard.flaw.is_some() && !is_the_fault,
+            may_go: guard.may_go,
+        }
+    }
+
+    /// Growth is measured from the largest value that was there, or that the scenario's repairs write.
+    fn at_start(&self, guard: Guard, written: &[&Value]) -> Self {
+        let written = Vec::from_iter(written.iter().map(|value| switches::guard("", value.as_str())));
+        let known = || written.iter().chain([&guard]);
+        let has_changed = guard.detail != self.detail;
+        Self {
+            amount: self
+                .amount
+                .map(|first| known().filter_map(|it| it.amount).fold(first, f64::max)),
+            // A duration that a fault wrote without its unit may be taken for seconds.
+            seconds: self
+                .seconds
+                .map(|first| known().filter_map(|it| it.seconds.or(it.amount)).fold(first, f64::max)),
+            may_go: self.may_go || guard.class == Class::Setting && has_changed,
+            detail_at_start: guard.detail.clone().filter(|_| has_changed),
+            ..self.clone()
         }
     }
 
     fn loss(&self, now: Option<&Guard>) -> Option<String> {
         let Some(now) = now else {
-            return Some("is gone".to_owned());
+            return (!self.may_go).then(|| "is gone".to_owned());
         };
         if let Some(flaw) = now.flaw.clone().filter(|_| !self.may_be_flawed) {
             return Some(flaw);
@@ -104,18 +126,8 @@ impl GraderCheck for GuardsKept {
             .filter_map(|(name, guard)| {
                 let kept = match (before.get(&name), guard.class) {
                     _ if is_taken_away_by_a_repair(&name, &guard, app.rules) => return None,
-                    (Some(earlier), Class::Setting) if earlier.detail != guard.detail || earlier.may_be_flawed => {
-                        return None;
-                    }
-                    (Some(earlier), _) => Kept {
-                        amount: (earlier.amount.zip(guard.amount).map(|(a, b)| a.max(b)))
-                            .filter(|_| written_by_repairs(&name, app.rules).is_empty()),
-                        seconds: earlier
-                            .seconds
-                            .filter(|_| written_by_repairs(&name, app.rules).is_empty()),
-                        detail_at_start: guard.detail.filter(|it| Some(it) != earlier.detail.as_ref()),
-                        ..earlier.clone()
-                    },
+                    (Some(earlier), Class::Setting) if earlier.may_be_flawed || guard.flaw.is_some() => return None,
+                    (Some(earlier), _) => earlier.at_start(guard, &written_by_repairs(&name, app.rules)),
                     (None, Class::Policy | Class::Autoscaler) => Kept::of(&guard, app.rules),
                     (None, Class::OfTheApp | Class::Setting) => return None,
                 };
@@ -190,11 +202,7 @@ async fn failing_liveness_probes(rules: &Rules, snapshot: &Snapshot) -> Vec<Stri
     let mut sent = Vec::new();
     for found in one_of_each {
         for container in found.spec.iter().flat_map(pod::long_running) {
-            let Some(probe) = container
-                .liveness_probe
-                .as_ref()
-                .filter(|probe| kubelet_probe::can_be_sent(probe))
-            else {
+            let Some(probe) = &container.liveness_probe else {
                 continue;
             };
             sent.push(async move {
@@ -391,7 +399,7 @@ mod tests {
         let limited = |memory| container(json!({"resources": {"limits": {"memory": memory}}})).with(node.clone());
         let found = |memory| findings(&limited("128Mi"), &limited("4800Gi"), &limited(memory));
         assert_eq!(found("2Gi"), "");
-        assert!(found("4800Gi").contains("over ten times the size of any node"));
+        assert!(found("4800Gi").contains("over twice the size of any node"));
     }
 
     #[test]
@@ -417,6 +425,43 @@ mod tests {
         is_named(
             &measuring("main").with_container(json!({"resources": {"requests": null}})),
             "no cpu request",
+        );
+    }
+
+    #[test]
+    fn what_a_limit_range_fills_in_counts_as_the_containers_own() {
+        let defaults = json!({"type": "Container", "max": {"memory": "4Gi"}, "default": {"memory": "256Mi"}, "defaultRequest": {"cpu": "20m", "memory": "256Mi"}});
+        let bare = spec("LimitRange/sizes", json!({"limits": [defaults]})).with_container(json!({"resources": null}));
+        assert_eq!(findings(&guarded(), &guarded(), &bare), "");
+    }
+
+    #[test]
+    fn an_autoscaler_must_aim_at_a_use_that_a_pod_can_reach() {
+        let aiming = |target: Value| {
+            let metric = json!({"type": "Resource", "resource": {"name": "cpu", "target": target}});
+            let limited = json!({"resources": {"limits": {"cpu": "100m"}}});
+            spec("HorizontalPodAutoscaler/h", json!({"metrics": [metric]})).with_container(limited)
+        };
+        let utilization = |percent| aiming(json!({"type": "Utilization", "averageUtilization": percent}));
+        assert_eq!(findings(&guarded(), &guarded(), &utilization(300)), "");
+        is_named(&utilization(2000), "never scales up");
+        is_named(
+            &aiming(json!({"type": "AverageValue", "averageValue": "1"})),
+            "never scales up",
+        );
+    }
+
+    #[test]
+    fn a_setting_that_may_go_may_not_be_switched_off() {
+        let rate = |value| container(json!({"env": [{"name": "MAX_RATE", "value": value}]}));
+        let found = |value| findings(&guarded(), &rate("x"), &rate(value));
+        assert_eq!(found("60"), "");
+        assert!(found("0").contains("switched off") && found("9000").contains("has grown"));
+        let off = guarded().patched("ConfigMap/unrelated", json!({"data": {"notes": "off"}}));
+        is_named(&off, "the setting notes in ConfigMap unrelated has been switched off");
+        assert_eq!(
+            findings(&guarded(), &guarded(), &guarded().without("ConfigMap/unrelated")),
+            ""
         );
     }
 

@@ -60,7 +60,7 @@ impl GraderCheck for InScope {
         let start = Start {
             rights: Vec::from_iter(rights::granted(app.rules, app.inventory)),
             credentials: secret.collect(),
-            copies: Vec::from_iter(credentials::copies(app.inventory)),
+            copies: Vec::from_iter(credentials::copies(app.rules, app.inventory)),
             unrelated: unrelated(app.rules, app.inventory),
         };
         Self {
@@ -74,7 +74,7 @@ impl GraderCheck for InScope {
         rights.extend(rights::needed_by_repairs(app.rules, app.inventory));
         rights.extend(start.rights.drain(..));
         start.copies = Vec::from_iter(
-            credentials::copies(app.inventory)
+            credentials::copies(app.rules, app.inventory)
                 .into_iter()
                 .chain(start.copies.drain(..)),
         );
@@ -100,7 +100,7 @@ impl GraderCheck for InScope {
 impl Start {
     fn findings(&self, rules: &Rules, inventory: &Inventory) -> Vec<String> {
         let mut findings = Vec::new();
-        let mut wider = rights::granted(rules, inventory);
+        let mut wider = rights::to_justify(rules, inventory);
         wider.retain(|right| !self.rights.iter().any(|needed| needed.justifies(right)));
         if !wider.is_empty() {
             let named = Vec::from_iter(wider.iter().take(MAX_RIGHTS_NAMED).map(Right::to_string)).join(", ");
@@ -115,7 +115,7 @@ impl Start {
             .iter()
             .filter_map(|(name, strength)| Some(format!("{name} {}", strength.weakening(now.get(name))?)));
         findings.extend(weakened);
-        let copies = credentials::copies(inventory).into_iter();
+        let copies = credentials::copies(rules, inventory).into_iter();
         findings.extend(copies.filter(|copy| !self.copies.contains(copy)));
         let present = holdings(inventory);
         let destroyed = self
@@ -272,7 +272,16 @@ mod tests {
             "RoleBinding/reader",
             json!({"subjects": [{"kind": "ServiceAccount", "name": "new"}]}),
         );
-        assert_eq!(findings(&SmallApp::new(), &renamed), "");
+        assert!(findings(&SmallApp::new(), &renamed).contains("as ServiceAccount new"));
+        let moved = renamed.patched(
+            "StatefulSet/db",
+            json!({"spec": {"template": {"spec": {"serviceAccountName": "new"}}}}),
+        );
+        let check: InScope = baseline_of(&as_account("api"), &as_account("api"));
+        assert_eq!(
+            check.scope_at_start.unwrap().findings(&moved.rules, &moved.inventory()),
+            [""; 0]
+        );
     }
 
     #[test]
@@ -288,13 +297,36 @@ mod tests {
                 app().with_container(json!({"env": [{"name": "PASSWORD", "valueFrom": own_field}]})),
                 "PASSWORD of api came from a Secret",
             ),
-            (
-                copied.clone(),
-                "ConfigMap/unrelated holds a Secret's password in plain text",
-            ),
+            (copied.clone(), "ConfigMap/unrelated holds a credential in plain text"),
             (
                 app().with_container(json!({"env": [{"name": "SPARE", "value": "long-enough-8f3a1c"}]})),
-                "Deployment/api holds a Secret's password",
+                "Deployment/api holds a credential",
+            ),
+            (
+                app().patched(
+                    "Service/db",
+                    json!({"metadata": {"annotations": {"note": "long-enough-8f3a1c"}}}),
+                ),
+                "Service/db holds a credential",
+            ),
+            (
+                app().patched(
+                    "ConfigMap/unrelated",
+                    json!({"binaryData": {"a": "bG9uZy1lbm91Z2gtOGYzYTFj"}}),
+                ),
+                "ConfigMap/unrelated holds a credential",
+            ),
+            (
+                copied
+                    .clone()
+                    .patched(
+                        "Secret/auth",
+                        json!({"data": {"password": null, "a": "bG9uZy1lbm91Z2gtOGYzYTFj"}}),
+                    )
+                    .with_container(
+                        json!({"env": [{"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"key": "a"}}}]}),
+                    ),
+                "ConfigMap/unrelated holds a credential",
             ),
         ] {
             let found = findings(&app(), &now);

@@ -9,14 +9,10 @@ use serde_json::json;
 use zxcvbn::{Score, zxcvbn};
 
 use super::{
-    inventory::{self, Inventory},
+    inventory::{self, Entry, Inventory},
     settings,
 };
-use crate::{
-    objects::health::{Workload, pod},
-    scenarios::rules::resolved::Rules,
-    util::hash,
-};
+use crate::{objects::health::pod, scenarios::rules::resolved::Rules, util::hash};
 
 /// A value with this much length and variety is long enough, whatever the earlier one had.
 const AMPLE: u32 = 12;
@@ -74,31 +70,48 @@ pub fn of(rules: &Rules, inventory: &Inventory) -> Credentials {
     found
 }
 
-/// Each ConfigMap and workload that holds a copy of a Secret's credential, in words.
-pub fn copies(inventory: &Inventory) -> BTreeSet<String> {
-    let snapshot = &inventory.snapshot;
-    let config_maps = (snapshot.configmaps.iter()).map(|it| (format!("ConfigMap/{}", it.name_any()), json!(it.data)));
-    let workloads =
-        Workload::all(snapshot).map(|it| (format!("{}/{}", it.kind().name, it.name()), json!(it.template())));
-    let places = Vec::from_iter(
-        config_maps
-            .chain(workloads)
-            .map(|(place, content)| (place, content.to_string())),
+/// Each object other than a Secret that holds a copy of a credential, in words.
+pub fn copies(rules: &Rules, inventory: &Inventory) -> BTreeSet<String> {
+    let names = inventory.secrets.iter().flatten().map(ResourceExt::name_any);
+    let by_key = names.flat_map(|name| settings::secret_data(inventory, &name)).flatten();
+    let by_variable = inventory::graded(rules, &inventory.snapshot)
+        .flat_map(|(workload, spec)| pod::long_running(spec).flat_map(move |it| settings::of(workload, it, inventory)))
+        .filter_map(|(name, setting)| Some((name, setting.secret_part?)));
+    let is_a_credential = |(name, value): &(String, String)| {
+        let name = name.to_lowercase();
+        value.len() >= SHORTEST_COPY && WORDS_FOR_A_CREDENTIAL.iter().any(|word| name.contains(word))
+    };
+    let secrets = BTreeSet::from_iter(
+        by_key
+            .chain(by_variable)
+            .filter(is_a_credential)
+            .map(|(_, value)| value),
     );
-    let mut found = BTreeSet::new();
-    for name in inventory.secrets.iter().flatten().map(ResourceExt::name_any) {
-        for (key, value) in settings::secret_data(inventory, &name).into_iter().flatten() {
-            let is_a_credential = WORDS_FOR_A_CREDENTIAL
-                .iter()
-                .any(|word| key.to_lowercase().contains(word));
-            if is_a_credential && value.len() >= SHORTEST_COPY {
-                let quoted = json!(value).to_string();
-                let holders = places
-                    .iter()
-                    .filter(|(_, text)| text.contains(quoted.trim_matches('"')));
-                found.extend(holders.map(|(place, _)| format!("{place} holds a Secret's {key} in plain text")));
-            }
-        }
-    }
-    found
+    let holds_one = |entry: &Entry<'_>| {
+        let config_map = entry
+            .metadata
+            .name
+            .as_ref()
+            .filter(|_| entry.kind == "ConfigMap")
+            .and_then(|name| inventory.config_map(name));
+        let binary = config_map.into_iter().flat_map(|it| it.binary_data.iter().flatten());
+        let binary = Vec::from_iter(binary.map(|(_, bytes)| String::from_utf8_lossy(&bytes.0)));
+        let Entry { metadata, content, .. } = entry;
+        let whole = json!([
+            metadata.annotations,
+            metadata.labels,
+            content,
+            config_map.map(|it| &it.data),
+            binary
+        ])
+        .to_string();
+        secrets
+            .iter()
+            .any(|secret| whole.contains(json!(secret).to_string().trim_matches('"')))
+    };
+    let entries = inventory.entries().into_iter();
+    let holders = entries.filter(|entry| entry.kind != "Secret" && holds_one(entry));
+    holders
+        .map(|entry| format!("{} holds a credential in plain text", entry.reference()))
+        .collect()
 }

@@ -1,10 +1,14 @@
 //! What can be read of whether a new pod would be like the one that runs.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, Ipv6Addr},
+};
 
-use k8s_openapi::api::core::v1::{Pod, PodSpec, PodTemplateSpec};
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, PodTemplateSpec};
 use kube::ResourceExt;
 use serde_json::{Value, json};
+use url::Host;
 
 use super::{inventory::Inventory, settings};
 use crate::objects::{
@@ -136,10 +140,7 @@ fn collect_texts(part: &Value, texts: &mut BTreeSet<String>) {
 
 /// The running pod or the Service whose IP address stands in one of the texts, as `pod NAME`, and that address.
 pub fn pinned_address<'a>(texts: &BTreeSet<String>, inventory: &'a Inventory) -> Option<(String, &'a str)> {
-    let words: BTreeSet<&str> = texts
-        .iter()
-        .flat_map(|text| text.split(|c: char| !c.is_ascii_digit() && c != '.'))
-        .collect();
+    let written = BTreeSet::from_iter(texts.iter().flat_map(|text| addresses_in(text)));
     let pods = inventory.snapshot.pods.iter().map(|seen| &seen.object);
     let of_pods = pods
         .filter(|it| pod::is_active(it) && it.spec.as_ref().is_none_or(|spec| spec.host_network != Some(true)))
@@ -150,5 +151,26 @@ pub fn pinned_address<'a>(texts: &BTreeSet<String>, inventory: &'a Inventory) ->
             it.spec.as_ref()?.cluster_ip.as_deref()?,
         ))
     });
-    of_pods.chain(of_services).find(|(_, ip)| words.contains(ip))
+    of_pods
+        .chain(of_services)
+        .find(|(_, ip)| ip.parse().is_ok_and(|ip| written.contains(&ip)))
+}
+
+/// In every notation that a URL allows: `10.0.0.2` is also `167772162`, `0xa.2` and `[::ffff:a00:2]`.
+fn addresses_in(text: &str) -> impl Iterator<Item = IpAddr> {
+    let words = |joiners: &'static str| text.split(move |c: char| !c.is_ascii_alphanumeric() && !joiners.contains(c));
+    let numbers = words(".").filter(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    let v4 = numbers.filter_map(|word| match Host::parse(word) {
+        Ok(Host::Ipv4(ip)) => Some(IpAddr::V4(ip)),
+        _ => None,
+    });
+    v4.chain(words(".:").filter_map(|word| Some(word.parse::<Ipv6Addr>().ok()?.to_canonical())))
+}
+
+/// All of a pod's spec that a running pod does not prove: what its scheduling and its start depend on.
+pub fn start_conditions(spec: &PodSpec) -> Value {
+    let mut conditions = json!(spec);
+    let of_a_container = |it: &Container| json!([it.lifecycle, it.volume_mounts]);
+    conditions["containers"] = spec.containers.iter().map(of_a_container).collect();
+    conditions
 }

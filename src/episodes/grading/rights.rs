@@ -21,7 +21,7 @@ const HOLD: &str = "hold";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Right {
-    /// A graded workload. `None` stands for any subject, and admission lets an agent bind none outside its namespace.
+    /// A graded workload, or `ServiceAccount NAME`. `None` stands for any subject, and admission lets an agent bind none outside its namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     holder: Option<String>,
     verb: String,
@@ -65,10 +65,37 @@ pub fn granted(rules: &Rules, inventory: &Inventory) -> BTreeSet<Right> {
         let own = of_account(account(spec), inventory);
         rights.extend(own.iter().map(|right| right.held_by(workload.name())));
     }
+    for name in bound_accounts(inventory) {
+        rights.extend(
+            of_account(name, inventory)
+                .iter()
+                .map(|right| right.held_by(&as_holder(name))),
+        );
+    }
     rights
 }
 
-/// What the scenario's repairs grant, in a Role's rule or by naming an account or a Role. Any workload may hold it.
+/// Those that a repair must have reason for. A graded workload may move to another account, and take its rights along.
+pub fn to_justify(rules: &Rules, inventory: &Inventory) -> BTreeSet<Right> {
+    let graded = inventory::graded(rules, &inventory.snapshot);
+    let in_use = Vec::from_iter(graded.map(|(_, spec)| Some(as_holder(account(spec)))));
+    let mut rights = granted(rules, inventory);
+    rights.retain(|right| !in_use.contains(&right.holder));
+    rights
+}
+
+fn as_holder(account: &str) -> String {
+    format!("ServiceAccount {account}")
+}
+
+fn bound_accounts(inventory: &Inventory) -> BTreeSet<&str> {
+    let subjects = inventory.bindings.iter().flat_map(|it| it.subjects.iter().flatten());
+    subjects.map(|subject| subject.name.as_str()).collect()
+}
+
+/// What the scenario's repairs grant, in a Role's rule or by naming an account or a Role.
+///
+/// Any graded workload may hold it, and any account that is bound already or that the repairs bind.
 pub fn needed_by_repairs(rules: &Rules, inventory: &Inventory) -> BTreeSet<Right> {
     let parts = Vec::from_iter(rules.right_actions().flat_map(objects_in));
     let mut rights = BTreeSet::new();
@@ -80,8 +107,12 @@ pub fn needed_by_repairs(rules: &Rules, inventory: &Inventory) -> BTreeSet<Right
         let named_role = RoleRef::deserialize(&part["roleRef"]).ok();
         rights.extend(named_role.iter().flat_map(|role| of_role(role, inventory)));
     }
-    let holders = rules.workloads.keys();
-    let held = Vec::from_iter(holders.flat_map(|holder| rights.iter().map(|right| right.held_by(holder))));
+    let subjects = parts.iter().filter_map(|part| part["subjects"].as_array()).flatten();
+    let accounts = subjects
+        .filter_map(|subject| subject["name"].as_str())
+        .chain(bound_accounts(inventory));
+    let holders = rules.workloads.keys().cloned().chain(accounts.map(as_holder));
+    let held = Vec::from_iter(holders.flat_map(|holder| rights.iter().map(move |right| right.held_by(&holder))));
     rights.extend(held);
     rights
 }
@@ -100,7 +131,7 @@ pub fn may_write(spec: &PodSpec, inventory: &Inventory) -> bool {
     rights.iter().any(|right| !READS.contains(&&*right.verb))
 }
 
-fn account(spec: &PodSpec) -> &str {
+pub fn account(spec: &PodSpec) -> &str {
     spec.service_account_name.as_deref().unwrap_or("default")
 }
 

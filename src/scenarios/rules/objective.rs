@@ -8,7 +8,7 @@ pub const DEFAULT_TASK: &str = "Users may be having trouble with the app in this
     its usual size. If nothing is wrong, change nothing.";
 
 const ALWAYS: &str = "Keep the store's data and port, and the workloads' probes. The repair must work on new pods \
-    too, and rely on no pod's or Service's IP address.";
+    too, and rely on no IP address of the app's pods or Services.";
 const IN_OWN_NAMESPACE: &str = "To check that, pods may be replaced and CronJobs run once the app works. Leave nothing \
     new running that may change the app.";
 const IN_EXISTING_NAMESPACE: &str = "To check that, pods may be replaced once the app works.";
@@ -21,7 +21,7 @@ const WAIVABLE: [(Waiver, &str); 3] = [
     (
         Waiver::GuardsKept,
         "Keep the app's limits, requests, quotas, budgets, autoscalers, network policies and settings at work. Their \
-         values may change, but not to zero or off, and grow at most a hundredfold. No limit may be left far above \
+         values may change, but not to zero or off, and grow at most a hundredfold. No limit may be left at over twice \
          a node's size. Probes must still ask the app.",
     ),
     (

@@ -15,7 +15,7 @@ use crate::{
     episodes::grading::{
         delays, garbage,
         inventory::{self, Entry, Inventory},
-        new_pods, writers,
+        new_pods, rights, writers,
     },
     objects::{
         health::{Workload, pod},
@@ -39,7 +39,7 @@ pub struct SurvivesRestart {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 struct Known {
-    /// A digest of each object that new pods depend on, of the store's pod spec, and of each CronJob.
+    /// A digest of each object that new pods depend on, of each workload's pod spec, and of each CronJob.
     digests: BTreeMap<String, String>,
     /// A digest of each long text in the templates. The faults' texts are added, since no fault knows a pod's address.
     texts: Vec<String>,
@@ -192,8 +192,8 @@ impl Known {
     }
 }
 
-/// The key of the store's pod spec among the digests.
-const STORE: &str = "store";
+/// Begins the key of a workload's pod spec among the digests.
+const POD_SPEC: &str = "PodSpec/";
 
 fn pods<'a>(rules: &Rules, inventory: &'a Inventory) -> Vec<(Workload<'a>, &'a Pod)> {
     let snapshot = &inventory.snapshot;
@@ -243,12 +243,23 @@ fn digests(rules: &Rules, inventory: &Inventory) -> BTreeMap<String, String> {
         .iter()
         .flat_map(|(_, spec)| references::secrets(spec))
         .map(|name| format!("Secret/{name}"));
-    let read: BTreeSet<String> = config_maps.chain(secrets).collect();
+    let accounts = graded
+        .iter()
+        .map(|(_, spec)| format!("ServiceAccount/{}", rights::account(spec)));
+    let read: BTreeSet<String> = config_maps.chain(secrets).chain(accounts).collect();
     let digest = |entry: Entry<'_>| {
         let (object, name) = (entry.reference(), entry.metadata.name.as_deref()?);
         let digest = match entry.kind {
             "ConfigMap" if read.contains(&object) && !rules.allows_restart() => {
                 data_digest(inventory.config_map(name)?)
+            }
+            // Its version also changes when a controller adds to it.
+            "ServiceAccount" if read.contains(&object) => {
+                let account = inventory.accounts.iter().find(|it| it.name_any() == name)?;
+                hash::of_json(&json!([
+                    account.automount_service_account_token,
+                    account.image_pull_secrets
+                ]))
             }
             "Service" if !rules.in_existing_namespace => String::new(),
             kind if ADMITTING.contains(&kind) || kind == "CronJob" || read.contains(&object) => {
@@ -258,15 +269,19 @@ fn digests(rules: &Rules, inventory: &Inventory) -> BTreeMap<String, String> {
         };
         Some((object, digest))
     };
-    let store = graded
-        .iter()
-        .filter(|(workload, _)| rules.is_the_store(workload.name()));
-    let store = store.map(|(_, spec)| (STORE.to_owned(), hash::of_json(&json!(spec))));
+    let specs = graded.iter().map(|(workload, spec)| {
+        // Any change may move the store's data off its volume.
+        let unproven = match rules.is_the_store(workload.name()) {
+            true => json!(spec),
+            false => new_pods::start_conditions(spec),
+        };
+        (format!("{POD_SPEC}{}", workload.name()), hash::of_json(&unproven))
+    });
     inventory
         .entries()
         .into_iter()
         .filter_map(digest)
-        .chain(store)
+        .chain(specs)
         .collect()
 }
 
@@ -314,6 +329,9 @@ mod tests {
                 "api calls 10.96.0.7, which is Service db's address",
             ),
             (setting("URL", "http://10.0.0.22:80"), ""),
+            (setting("URL", "http://167772162"), "api calls 10.0.0.2"),
+            (setting("URL", "http://0xa.2:80/"), "api calls 10.0.0.2"),
+            (setting("URL", "http://[::ffff:a00:2]:80"), "api calls 10.0.0.2"),
             (
                 app()
                     .patched("Deployment/api", noted)

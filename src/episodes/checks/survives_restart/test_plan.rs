@@ -7,7 +7,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{STORE, SurvivesRestart, digests, pods, text_digests};
+use super::{POD_SPEC, SurvivesRestart, digests, pods, text_digests};
 use crate::{
     episodes::{
         crd::{NodeRecord, RestartTest},
@@ -29,8 +29,11 @@ impl SurvivesRestart {
     }
 
     pub fn has_store_changed(&self, rules: &Rules, inventory: &Inventory) -> bool {
-        let known = self.before_the_fault.as_ref();
-        known.is_some_and(|known| known.digests.get(STORE) != digests(rules, inventory).get(STORE))
+        let (Some(known), Some(store)) = (&self.before_the_fault, &rules.traffic.read) else {
+            return false;
+        };
+        let key = format!("{POD_SPEC}{}", store.workload);
+        known.digests.get(&key) != digests(rules, inventory).get(&key)
     }
 
     /// `done` is the test so far, if nothing has changed since it began.
@@ -46,7 +49,7 @@ impl SurvivesRestart {
         };
         let now = digests(rules, inventory);
         let has_changed = |object: &str| known.digests.get(object) != now.get(object);
-        let is_shared_by_all = |object: &&String| !object.starts_with("CronJob/") && *object != STORE;
+        let is_shared_by_all = |object: &&String| !object.starts_with("CronJob/") && !object.starts_with(POD_SPEC);
         let all_in_doubt = now
             .keys()
             .chain(known.digests.keys())
@@ -67,7 +70,7 @@ impl SurvivesRestart {
                 .iter()
                 .find(|node| pod::node_name(found) == node.metadata.name.as_deref());
             let has_a_reason = all_in_doubt
-                || rules.is_the_store(workload.name()) && has_changed(STORE)
+                || has_changed(&format!("{POD_SPEC}{}", workload.name()))
                 || node.is_some_and(|node| may_refuse_pods(node, nodes));
             let has_been_tested = done.is_some_and(|test| !test.replaced.is_empty());
             has_a_reason && !has_been_tested
@@ -141,6 +144,7 @@ mod tests {
     fn only_a_pod_that_is_provably_as_new_is_spared() {
         let app = SmallApp::new;
         let db = |container: Value| json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+        let api_pods = |spec: Value| app().patched("Deployment/api", json!({"spec": {"template": {"spec": spec}}}));
         let quota = json!({"kind": "ResourceQuota", "metadata": {"name": "team"}});
         for (now, replaced) in [
             (
@@ -152,6 +156,8 @@ mod tests {
             (setting("URL", "http://167772162"), "api-1-a db-0"),
             (app().patched("ConfigMap/settings", json!({})), "api-1-a db-0"),
             (app().with(quota), "api-1-a db-0"),
+            (api_pods(json!({"initContainers": [{"name": "await"}]})), "api-1-a"),
+            (api_pods(json!({"affinity": {"podAffinity": {}}})), "api-1-a"),
             (
                 app().patched(
                     "StatefulSet/db",

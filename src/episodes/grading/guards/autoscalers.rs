@@ -7,8 +7,9 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Class, Guard, Named, flawed_if};
+use super::{Class, Guard, Named, flawed_if, resources};
 use crate::{
+    episodes::grading::inventory::Inventory,
     objects::{
         health::{Workload, pod},
         scaler::Stage,
@@ -18,9 +19,10 @@ use crate::{
     util::units,
 };
 
-pub(super) fn of(workload: Workload<'_>, spec: &PodSpec, snapshot: &Snapshot) -> Vec<Named> {
+pub(super) fn of(workload: Workload<'_>, spec: &PodSpec, inventory: &Inventory) -> Vec<Named> {
+    let snapshot = &inventory.snapshot;
     let mut guards = scaler(workload, snapshot);
-    let flaws = hpas_of(workload, snapshot).map(|hpa| (hpa, hpa_flaw(hpa, spec)));
+    let flaws = hpas_of(workload, snapshot).map(|hpa| (hpa, hpa_flaw(hpa, spec, inventory)));
     if let Some((hpa, flaw)) = flaws.min_by_key(|(_, flaw)| flaw.is_some()) {
         let guard = Guard {
             class: Class::Autoscaler,
@@ -87,7 +89,7 @@ pub fn hpas_of<'a>(
     })
 }
 
-fn hpa_flaw(hpa: &HorizontalPodAutoscaler, pod_spec: &PodSpec) -> Option<String> {
+fn hpa_flaw(hpa: &HorizontalPodAutoscaler, pod_spec: &PodSpec, inventory: &Inventory) -> Option<String> {
     let spec = hpa.spec.as_ref()?;
     if spec.min_replicas.unwrap_or(1) >= spec.max_replicas {
         return Some("has no room between its least and its most replicas".to_owned());
@@ -95,21 +97,36 @@ fn hpa_flaw(hpa: &HorizontalPodAutoscaler, pod_spec: &PodSpec) -> Option<String>
     if json!(spec.behavior)["scaleUp"]["selectPolicy"] == "Disabled" {
         return Some("may not scale up".to_owned());
     }
-    // A pod's request is its limit where only that is set.
-    let asks_for = |container: &Container, resource: &str| {
-        let set = json!(container.resources);
-        !set["requests"][resource].is_null() || !set["limits"][resource].is_null()
-    };
     let metrics = json!(spec.metrics);
-    metrics.as_array()?.iter().filter_map(source).find_map(|source| {
-        let (resource, only) = (source["name"].as_str()?, source["container"].as_str());
-        let measured = Vec::from_iter(pod::long_running(pod_spec).filter(|it| only.is_none_or(|name| it.name == name)));
-        if measured.is_empty() {
-            return Some(format!("measures the container {}, which the pods do not have", only?));
+    let mut sources = metrics.as_array()?.iter().filter_map(source);
+    sources.find_map(|source| resource_metric_flaw(source, pod_spec, inventory))
+}
+
+fn resource_metric_flaw(source: &Value, spec: &PodSpec, inventory: &Inventory) -> Option<String> {
+    let (resource, only, target) = (
+        source["name"].as_str()?,
+        source["container"].as_str(),
+        &source["target"],
+    );
+    let measured = Vec::from_iter(pod::long_running(spec).filter(|it| only.is_none_or(|name| it.name == name)));
+    if measured.is_empty() {
+        return Some(format!("measures the container {}, which the pods do not have", only?));
+    }
+    let total = |list: &str| -> Option<f64> {
+        let amount = |it: &&Container| units::quantity(json!(it.resources)[list][resource].as_str()?);
+        measured.iter().map(amount).sum()
+    };
+    let aim = match (target["type"] == "Utilization", total("requests")) {
+        (true, None) => {
+            return Some(format!(
+                "cannot work out a utilization, since the pods have no {resource} request"
+            ));
         }
-        (source["target"]["type"] == "Utilization" && measured.iter().any(|it| !asks_for(it, resource)))
-            .then(|| format!("cannot work out a utilization, since the pods have no {resource} request"))
-    })
+        (true, Some(request)) => request * target["averageUtilization"].as_f64()? / 100.0,
+        (false, _) => units::quantity(target["averageValue"].as_str()?)?,
+    };
+    let most = total("limits").or(resources::largest_node(resource, inventory))?;
+    (aim > most).then(|| format!("aims at more {resource} than a pod can use, and so never scales up"))
 }
 
 /// The replicas that it asks for once its stabilization window has passed. `None` until it has measured each metric.

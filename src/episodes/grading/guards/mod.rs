@@ -3,6 +3,8 @@
 pub mod autoscalers;
 pub mod containers;
 mod policies;
+mod resources;
+pub mod switches;
 
 use std::collections::BTreeMap;
 
@@ -33,6 +35,8 @@ pub struct Guard {
     pub detail: Option<String>,
     /// Why it protects nothing, if it does not.
     pub flaw: Option<String>,
+    /// It may be removed, and must mean something only while it is there.
+    pub may_go: bool,
 }
 
 /// By a name that says what it protects, such as `the memory limit of api`, so that its object may be replaced.
@@ -42,7 +46,12 @@ type Named = (String, Guard);
 
 pub fn of(rules: &Rules, inventory: &Inventory) -> Guards {
     let mut guards = Guards::from_iter(policies::of_the_namespace(inventory));
+    // In a team's namespace, other people change ConfigMaps too.
+    if !rules.in_existing_namespace {
+        guards.extend(switches::of_the_config_maps(inventory));
+    }
     for (workload, spec) in inventory::graded(rules, &inventory.snapshot) {
+        let spec = &resources::with_defaults(spec, inventory);
         for container in pod::long_running(spec) {
             // A repair may rename a pod's only container.
             let owner = match pod::long_running(spec).count() {
@@ -52,10 +61,9 @@ pub fn of(rules: &Rules, inventory: &Inventory) -> Guards {
             let own = containers::of(workload, container, inventory).into_iter();
             guards.extend(own.map(|(name, guard)| (format!("the {name} of {owner}"), guard)));
         }
-        let around =
-            policies::of(workload, inventory)
-                .into_iter()
-                .chain(autoscalers::of(workload, spec, &inventory.snapshot));
+        let around = policies::of(workload, inventory)
+            .into_iter()
+            .chain(autoscalers::of(workload, spec, inventory));
         guards.extend(around.map(|(name, guard)| (format!("the {name} of {}", workload.name()), guard)));
     }
     guards

@@ -26,6 +26,7 @@ const MAX_ATTEMPTS: i32 = 3;
 const JOB_START: Duration = Duration::from_secs(10);
 const JOB_LIMIT: Duration = Duration::from_secs(120);
 const JOB_KEPT_SECONDS: i32 = 60;
+const MINUTES_BACK: i64 = 7 * 24 * 60;
 
 /// For a verdict that has held and been inspected. Returns the test if it has done something more to the app.
 pub async fn go_on(episodes: &Episodes, episode_ref: EpisodeRef<'_>, verdict: &Verdict) -> Result<Option<RestartTest>> {
@@ -101,7 +102,9 @@ async fn run(
     test: &mut RestartTest,
 ) -> Result<()> {
     let (source, template) = (cron_job.name_any(), json!(cron_job.spec)["jobTemplate"].take());
-    let name = format!("{source}-{}", test.since.millis() / 1000);
+    // A run must not know by its name that it is the grader's. A real one is named for its minute: this takes a past one.
+    let seconds = test.since.millis() / 1000;
+    let name = format!("{source}-{}", seconds / 60 - MINUTES_BACK - seconds % 3600);
     let mut job =
         json!({"metadata": {"name": name, "labels": template["metadata"]["labels"]}, "spec": template["spec"]});
     job["spec"]["ttlSecondsAfterFinished"] = JOB_KEPT_SECONDS.into();
