@@ -89,3 +89,15 @@ fn up_lets_a_service_with_no_endpoints_refuse_every_request() {
         );
     }
 }
+
+#[test]
+fn up_gives_the_control_plane_more_cpu_than_a_worker() {
+    let _cluster = Cluster::shared();
+    let weight = |role: &str| -> u32 {
+        // A node has the file of one cgroup version, and `cat` fails on the other.
+        let files = "/sys/fs/cgroup/cpu.weight /sys/fs/cgroup/cpu/cpu.shares";
+        let read = on_node(&format!("{}-{role}", cluster_name()), &format!("cat {files}"));
+        read.stdout.trim().parse().unwrap()
+    };
+    assert!(weight("control-plane") > weight("worker"));
+}

@@ -14,6 +14,9 @@ use super::{
 };
 use crate::cluster::connection::Target;
 
+/// A container has 1024 by default.
+const CONTROL_PLANE_CPU_SHARES: &str = "4096";
+
 #[derive(Debug, thiserror::Error)]
 #[error("breakfix did not make cluster {0}, and will not delete it: use `kind delete cluster --name {0}`")]
 pub struct Foreign(String);
@@ -118,6 +121,19 @@ impl KindCluster {
             lifted.with_context(|| format!("lifting the ICMP rate limit of node {node}"))?;
         }
         Ok(())
+    }
+
+    /// The nodes share one machine, and every pod's start and every Event waits for the API server. With equal weights
+    /// the workers' pods starve it, and the kubelets' writes fall behind for longer than a reset may take.
+    pub async fn prioritize_control_plane(&self) -> Result<()> {
+        let args = [
+            "update",
+            "--cpu-shares",
+            CONTROL_PLANE_CPU_SHARES,
+            &self.control_plane(),
+        ];
+        let updated = self.engine.run(args).await;
+        updated.map(drop).context("raising the control plane's CPU shares")
     }
 
     /// Refuses a cluster that breakfix did not make. Without nodes, it only removes the kubeconfig's context.

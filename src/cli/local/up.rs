@@ -46,7 +46,8 @@ pub async fn run(kind: &KindCluster, options: &Options, say: &dyn Fn(&str)) -> R
     tools::find("helm")?;
     let scratch = tempfile::tempdir()?;
     let is_new = ensure_cluster(kind, options, say).await?;
-    if let Err(error) = kind.refuse_promptly().await {
+    let tuned = [kind.refuse_promptly().await, kind.prioritize_control_plane().await];
+    for error in tuned.into_iter().filter_map(Result::err) {
         say(&format!("resets will be slower: {error:#}"));
     }
     let archive = scratch.path().join("image.tar");
