@@ -5,10 +5,11 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/breakfix
 # Installs what is missing, and puts it on PATH for the rest of the recipe's line.
 TOOLS := tools=$$(hack/setup) && eval "$$tools"
 HELM := tools=$$(hack/setup helm) && eval "$$tools"
+PYTHON_BIN := bin=$$(hack/setup-python-package) && "$$bin"
 WITH_API_SERVER := tools=$$(hack/setup api-server) && eval "$$tools" && hack/with-api-server $(BREAKFIX)
 
 .NOTPARALLEL:
-.PHONY: validate bench bench-size soak demo test test-full test-pure test-api test-sample test-kind test-reference
+.PHONY: validate bench bench-size soak demo test test-full test-pure test-python test-api test-sample test-kind test-reference
 .PHONY: lint lint-format lint-clippy lint-generated lint-chart lint-workflows lint-python build generate
 
 demo: build
@@ -25,13 +26,16 @@ demo: build
 
 # Each part runs even if an earlier one failed, and make fails at the end.
 test:
-	$(MAKE) --keep-going lint test-pure test-api test-sample
+	$(MAKE) --keep-going lint test-pure test-python test-api test-sample
 
 test-full:
-	$(MAKE) --keep-going lint test-pure test-api test-kind
+	$(MAKE) --keep-going lint test-pure test-python test-api test-kind
 
 test-pure:
 	$(HELM) && cargo test --locked --no-fail-fast --lib --test chart --test cli --test compatibility --test layers --test proxy
+
+test-python:
+	$(PYTHON_BIN)/pytest --quiet clients/python/tests --ignore clients/python/tests/on_kind
 
 test-api: build
 	cargo test --locked --no-run --test api
@@ -94,4 +98,5 @@ build:
 # The chart is embedded, so the binary is built again with the new CRDs.
 generate: build
 	$(BREAKFIX) generate .
+	$(PYTHON_BIN)/python clients/python/generate.py
 	cargo build --locked

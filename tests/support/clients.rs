@@ -15,12 +15,16 @@ pub fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// PATH with the clients first, which are installed if they are missing.
-pub fn path_with_clients() -> String {
+/// Runs a script that installs programs if they are missing, and gives their folder.
+pub fn set_up(script: &str) -> String {
     let turn = File::create(concat!(env!("CARGO_TARGET_TMPDIR"), "/clients.lock")).unwrap();
     turn.lock().unwrap();
-    let folder = run(&mut Command::new(in_checkout("hack/setup-clients")), "").ok();
-    format!("{}:{}", folder.trim(), env::var("PATH").unwrap())
+    run(&mut Command::new(in_checkout(script)), "").ok().trim().to_owned()
+}
+
+/// PATH with the clients first.
+pub fn path_with_clients() -> String {
+    format!("{}:{}", set_up("hack/setup-clients"), env::var("PATH").unwrap())
 }
 
 /// One of the clients' programs. Screenshots go to `target/tmp/screenshots`.

@@ -6,6 +6,7 @@ mod mcp;
 mod openai;
 mod openapi;
 mod openenv;
+mod python;
 mod shell;
 
 use std::{fs, path::Path, process::Command};
