@@ -63,14 +63,15 @@ spec:
     - { action_type: wait, seconds: 30 }
     - { action_type: wait, seconds: 30 }
   alternatives:
-    - name: scaling on an absolute value
+    # An autoscaler on an absolute value is no alternative: on a busy node, pods that request no CPU get none.
+    - name: setting a limit, which Kubernetes takes for the request
       repair:
         - action_type: patch
-          resource_type: hpa
+          resource_type: deployment
           name: ${api}
-          patch:
-            spec:
-              metrics: [{ type: Resource, resource: { name: cpu, target: { type: AverageValue, averageValue: 5m } } }]
+          patch: { spec: { template: { spec: { containers: [{ name: main, resources: { limits: { cpu: 120m } } }] } } } }
+        - { action_type: wait, seconds: 30 }
+        - { action_type: wait, seconds: 30 }
         - { action_type: wait, seconds: 30 }
         - { action_type: wait, seconds: 30 }
         - { action_type: wait, seconds: 30 }

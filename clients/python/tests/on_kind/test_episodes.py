@@ -56,8 +56,9 @@ def test_a_group_plays_one_episode_twice_and_a_lost_reply_repeats_no_step(url):
 
     async def play(episode):
         seen.append({found.name: found.env_vars for found in episode.observation.deployments})
+        broken = next(found for found in episode.observation.deployments if not found.health.healthy)
         # A second undo would bring the fault back.
-        await episode.step(RolloutUndo(deployment="api"))
+        await episode.step(RolloutUndo(deployment=broken.name))
 
     async def group():
         async with breakfix.AsyncClient(url, transport=transport) as client:
