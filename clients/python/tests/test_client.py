@@ -1,8 +1,11 @@
 """The client against scripted replies. tests/on_kind has it against the real server."""
 
+import asyncio
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import httpx
@@ -38,13 +41,15 @@ class Server:
 
     def __call__(self, request):
         self.requests.append(request)
-        reply = self.replies.pop(0)
+        reply = self.replies.pop(0) if self.replies else problem(404)
         if isinstance(reply, Exception):
             raise reply
         return reply if isinstance(reply, httpx.Response) else httpx.Response(200, json=reply)
 
     def client(self, url="http://127.0.0.1:1", **options):
-        return breakfix.Client(url, transport=httpx.MockTransport(self), **options)
+        # Kept, since a client that is collected gives up its episodes.
+        self.latest = breakfix.Client(url, transport=httpx.MockTransport(self), **options)
+        return self.latest
 
     def header(self, name):
         return [request.headers.get(name) for request in self.requests]
@@ -169,3 +174,74 @@ def test_a_seed_decides_the_environments_later_seeds():
 
     first = seeds()
     assert first == seeds() and first[0] == 7 and len(set(first)) == 3
+
+
+def test_a_group_refuses_a_play_that_it_would_never_run_and_passes_on_an_exit():
+    async def never_run(_):
+        pass
+
+    for play, error in [(never_run, TypeError), (lambda _: sys.exit(3), SystemExit)]:
+        server = Server(STARTED, view(), {"items": []})
+        client = server.client()
+        with pytest.raises(error):
+            client.rollouts(play, 1, scenario="a")
+        assert client.scenarios() == [] and server.calls() == ["POST", "DELETE", "GET"]
+
+
+def test_a_rollout_that_runs_out_of_time_is_graded():
+    server = Server(STARTED, problem(409), problem(409), view("unsafe"), view("unsafe"))
+    (only,) = server.client().rollouts(lambda episode: episode.step({"action_type": "wait"}), 1, scenario="a")
+    assert only.result.outcome == "unsafe"
+
+
+def test_closing_gives_up_what_the_client_started_and_not_what_it_joined():
+    server = Server(STARTED, OBSERVATION, view())
+    with server.client() as client:
+        started, _ = client.start(), client.join("ep-2")
+    assert (server.calls(), started.result.outcome) == (["POST", "GET", "DELETE"], "unresolved")
+    with pytest.raises(breakfix.BreakfixError, match="closed"):
+        client.scenarios()
+
+
+def test_a_cancellation_does_not_stop_an_episode_from_being_given_up():
+    deletions = []
+
+    async def main():
+        task = asyncio.current_task()
+
+        async def serve(request):
+            if request.method == "DELETE":
+                deletions.append(request)
+                if len(deletions) == 1:
+                    task.cancel()
+                    await asyncio.Event().wait()
+            return httpx.Response(200, json=view() if deletions else STARTED)
+
+        async with breakfix.AsyncClient("http://127.0.0.1:1", transport=httpx.MockTransport(serve)).episode():
+            raise KeyError
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+    assert len(deletions) == 2
+
+
+def test_a_forked_process_neither_uses_nor_waits_for_its_parents_client():
+    script = """if True:
+        import breakfix, os
+        client = breakfix.Client("http://127.0.0.1:1")
+        if os.fork():
+            raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+        try:
+            client.scenarios()
+        except breakfix.BreakfixError as error:
+            print(error)
+        client = breakfix.Client("http://127.0.0.1:1")
+    """
+    assert "of its own" in subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120)
+
+
+@pytest.mark.parametrize("options", [{"token": "secret\nmore"}, {"url": "http://me:secret@127.0.0.1:1"}])
+def test_a_misplaced_secret_is_refused_and_not_quoted(options):
+    with pytest.raises(ValueError) as raised:
+        Server().client(**options)
+    assert "secret" not in str(raised.value)

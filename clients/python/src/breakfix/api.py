@@ -30,9 +30,11 @@ class Api:
         transport: httpx.AsyncBaseTransport | None,
     ) -> None:
         address = httpx.URL(url)
+        if address.userinfo:
+            raise ValueError("the URL holds a user or a password: give a token instead")
         if address.scheme not in ("http", "https") or not address.host:
             raise ValueError(f"{url!r} is not a URL such as http://127.0.0.1:8000")
-        self._timeouts = (outage_timeout, queue_timeout)
+        self._outage_timeout, self._queue_timeout = outage_timeout, queue_timeout
         self._has_answered = False
         self._http = httpx.AsyncClient(
             base_url=address,
@@ -65,7 +67,9 @@ class Api:
         if method == "POST":
             headers["Idempotency-Key"] = uuid.uuid4().hex
         request = self._http.build_request(method, path, headers=headers, json=body)
-        retries, began = Retries(*self._timeouts), anyio.current_time()
+        # A step queues too, behind its own first sending.
+        queue_timeout = self._queue_timeout if path == "/v1/episodes" else self._outage_timeout
+        retries, began = Retries(self._outage_timeout, queue_timeout), anyio.current_time()
         pause = FIRST_PAUSE_SECONDS
         while True:
             try:
@@ -80,6 +84,8 @@ class Api:
             pause = min(2 * pause, MAX_PAUSE_SECONDS)
 
     async def _send_once(self, request: httpx.Request) -> str:
+        if self._http.is_closed:
+            raise BreakfixError("the client is closed")
         try:
             reply = await self._http.send(request)
         except httpx.TransportError as error:

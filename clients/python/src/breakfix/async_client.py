@@ -3,8 +3,9 @@
 import json
 import os
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Self, Unpack
 from urllib.parse import quote
 
@@ -61,17 +62,17 @@ class AsyncEpisode:
 
     async def observe(self) -> Observation:
         """The namespace as it is now. It costs no step."""
-        async with self._running():
+        with _while_running():
             return await self._api.call(Observation, "GET", f"{self._path}/observation", self._token)
 
     async def text(self) -> str:
         """The same as text for a language model."""
-        async with self._running():
+        with _while_running():
             return await self._api.send("GET", f"{self._path}/observation?format=text", self._token)
 
     async def kubeconfig(self) -> str:
         """The text of a kubeconfig that reaches only the episode's namespace."""
-        async with self._running():
+        with _while_running():
             return await self._api.send("GET", f"{self._path}/kubeconfig", self._token)
 
     async def status(self) -> EpisodeView:
@@ -99,21 +100,20 @@ class AsyncEpisode:
 
     async def abandon(self) -> None:
         """`end` for the way out of an error or a cancellation, which it never hides."""
+        try:
+            await self._try_to_end()
+        except anyio.get_cancelled_exc_class():
+            # asyncio's own `cancel` passes through a shield, once.
+            await self._try_to_end()
+            raise
+
+    async def _try_to_end(self) -> None:
         with anyio.move_on_after(END_TIMEOUT_SECONDS, shield=True), suppress(BreakfixError):
             await self.end()
 
     async def _post(self, action: Mapping[str, Any]) -> Stepped:
-        async with self._running():
+        with _while_running():
             return await self._api.call(Stepped, "POST", f"{self._path}/step", self._token, {"action": action})
-
-    @asynccontextmanager
-    async def _running(self) -> AsyncIterator[None]:
-        try:
-            yield
-        except ApiError as error:
-            if error.problem.status == 409:
-                raise EpisodeEndedError(error.problem.detail) from None
-            raise
 
 
 class AsyncClient:
@@ -140,6 +140,9 @@ class AsyncClient:
             token = token or os.environ.get("BREAKFIX_TOKEN")
         # A token that was read from a file ends in a line break.
         self._token = token and token.strip()
+        if self._token and not re.fullmatch(r"[!-~]+", self._token):
+            raise ValueError("the token holds a space, a line break or a character that is not ASCII")
+        self._started: list[AsyncEpisode] = []
         self._api = Api(url, ca, outage_timeout, queue_timeout, transport)
 
     async def __aenter__(self) -> Self:
@@ -149,7 +152,12 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        await self._api.close()
+        """Gives up the episodes that the client started and that are still running."""
+        with anyio.CancelScope(shield=True):
+            async with anyio.create_task_group() as group:
+                for episode in self._started:
+                    group.start_soon(episode.abandon)
+            await self._api.close()
 
     async def scenarios(self) -> list[ScenarioSummary]:
         return (await self._api.call(ScenarioList, "GET", "/v1/scenarios", self._token)).items
@@ -164,16 +172,19 @@ class AsyncClient:
 
     async def prepare(self, **options: Unpack[ResetOptions]) -> Prepared:
         """Has an episode prepared for a later reset with the same options, and returns at once."""
-        return await self._api.call(Prepared, "POST", "/v1/prepared-episodes", self._token, options)
+        return await self._api.call(Prepared, "POST", "/v1/prepared-episodes", self._token, _with_a_seed(options))
 
     async def start(self, **options: Unpack[ResetOptions]) -> AsyncEpisode:
         """An episode that the caller must `finish` or `end`."""
         started = await self._api.call(Started, "POST", "/v1/episodes", self._token, options)
-        return AsyncEpisode(self._api, started.id, started.token, started.observation)
+        episode = AsyncEpisode(self._api, started.id, started.token, started.observation)
+        self._started = [*(other for other in self._started if other.result is None), episode]
+        return episode
 
     async def join(self, id: str) -> AsyncEpisode:
         """An episode that is already running, played with the client's token."""
-        observation = await self._api.call(Observation, "GET", f"{_path(id)}/observation", self._token)
+        with _while_running():
+            observation = await self._api.call(Observation, "GET", f"{_path(id)}/observation", self._token)
         return AsyncEpisode(self._api, id, self._token, observation)
 
     @asynccontextmanager
@@ -197,13 +208,17 @@ class AsyncClient:
         """Has `play` play the same episode `count` times. The first error gives up the others, and is raised."""
         if parallel < 1:
             raise ValueError("parallel must be 1 or more")
-        options, turns = same_episode(options), iter(range(count))
+        if not options.get("scenario"):
+            raise ValueError("a group of rollouts needs a scenario, since a seed alone may choose another")
+        options, turns = _with_a_seed(options), iter(range(count))
         views: dict[int, EpisodeView] = {}
 
         async def take_turns() -> None:
             for index in turns:
                 async with self.episode(**options) as episode:
-                    await play(episode)
+                    # An episode that ran out of time has a grade like any other.
+                    with suppress(EpisodeEndedError):
+                        await play(episode)
                 views[index] = await episode.status()
 
         try:
@@ -212,14 +227,23 @@ class AsyncClient:
                     group.start_soon(take_turns)
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__
+        if len(views) < count:
+            raise BreakfixError("a rollout was cancelled from within `play`")
         return [views[index] for index in range(count)]
 
 
-def same_episode(options: ResetOptions) -> ResetOptions:
-    """Options that give the same episode every time."""
-    if not options.get("scenario"):
-        raise ValueError("a group of rollouts needs a scenario, since a seed alone may choose another")
+def _with_a_seed(options: ResetOptions) -> ResetOptions:
     return options if options.get("seed") is not None else options | {"seed": random.randrange(2**31)}
+
+
+@contextmanager
+def _while_running() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.problem.status == 409:
+            raise EpisodeEndedError(error.problem.detail) from None
+        raise
 
 
 def _path(id: str) -> str:

@@ -70,8 +70,8 @@ async def call(episode: AsyncEpisode, name: str, arguments: Mapping[str, Any]) -
         if error.problem.status not in (400, 413, 422):
             raise
         return malformed(error.problem.detail)
-    # Python reads NaN and half a surrogate pair from JSON, and cannot write them back.
-    except ValueError as error:
+    # Python reads NaN, half a surrogate pair and deep nesting from JSON, and cannot write them back.
+    except (ValueError, RecursionError) as error:
         return malformed(error)
 
 

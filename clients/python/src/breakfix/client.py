@@ -1,21 +1,28 @@
 """The blocking client. Each method runs the one of the same name in `async_client`, on the client's own thread."""
 
+import os
 import threading
 import weakref
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 
 import anyio.to_thread
 import httpx
-from anyio.from_thread import start_blocking_portal
+from anyio.from_thread import BlockingPortal
 
 from breakfix.async_client import END_TIMEOUT_SECONDS, Action, AsyncClient, AsyncEpisode
+from breakfix.errors import BreakfixError
 from breakfix.models import CauseView, EpisodeResult, EpisodeView, Observation, Prepared, ScenarioSummary, Stepped
 from breakfix.options import ResetOptions
 
 T = TypeVar("T")
+
+
+class _ExitError(Exception):
+    """Carries a `play`'s exit through the event loop, which the exit itself would stop."""
 
 
 class Episode:
@@ -54,6 +61,10 @@ class Episode:
     def end(self) -> None:
         self._run(self._inner.end)
 
+    def abandon(self) -> None:
+        with suppress(BreakfixError):
+            self._run(self._inner.abandon)
+
 
 class Client:
     """See `AsyncClient`. Threads may share a client. A forked process needs its own."""
@@ -71,10 +82,8 @@ class Client:
         self._inner = AsyncClient(
             url, token=token, ca=ca, outage_timeout=outage_timeout, queue_timeout=queue_timeout, transport=transport
         )
-        resources = ExitStack()
-        self._portal = resources.enter_context(start_blocking_portal())
-        resources.callback(self._portal.call, self._inner.close)
-        self._close = weakref.finalize(self, resources.close)
+        self._portal, self._pid = _start_portal(), os.getpid()
+        self._close = weakref.finalize(self, _release, self._portal, self._inner, self._pid)
 
     def __enter__(self) -> Self:
         return self
@@ -110,23 +119,37 @@ class Client:
             yield episode
             episode.finish()
         finally:
-            self._run(episode._inner.abandon)
+            episode.abandon()
 
     def rollouts(
         self, play: Callable[[Episode], object], count: int, *, parallel: int = 3, **options: Unpack[ResetOptions]
     ) -> list[EpisodeView]:
         """Each call of `play` has a thread of its own."""
 
+        def run_play(episode: AsyncEpisode) -> None:
+            try:
+                played = play(Episode(self, episode))
+            except (SystemExit, KeyboardInterrupt) as error:
+                raise _ExitError from error
+            if isinstance(played, Coroutine):
+                played.close()
+                raise TypeError("`play` is asynchronous: use AsyncClient")
+
         async def in_a_thread(episode: AsyncEpisode) -> None:
             # A thread cannot be cancelled. Its episode is given up, so its next step raises.
-            await anyio.to_thread.run_sync(
-                play, Episode(self, episode), abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
-            )
+            await anyio.to_thread.run_sync(run_play, episode, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
 
-        return self._run(partial(self._inner.rollouts, in_a_thread, count, parallel=parallel, **options))
+        try:
+            return self._run(partial(self._inner.rollouts, in_a_thread, count, parallel=parallel, **options))
+        except _ExitError as error:
+            raise error.__cause__ or error from None
 
     def _run(self, work: Callable[[], Awaitable[T]]) -> T:
         """After Ctrl-C it cancels the work and waits for it, so that the work gives up its episodes."""
+        if os.getpid() != self._pid:
+            raise BreakfixError("a forked process needs a Client of its own")
+        if not self._close.alive:
+            raise BreakfixError("the client is closed")
         has_stopped = threading.Event()
 
         async def watched() -> T:
@@ -141,3 +164,22 @@ class Client:
         finally:
             if future.cancel():
                 has_stopped.wait(END_TIMEOUT_SECONDS)
+
+
+def _start_portal() -> BlockingPortal:
+    """anyio's `start_blocking_portal` would make a forked process wait at its exit for a thread that it lacks."""
+    started: Future[BlockingPortal] = Future()
+
+    async def serve() -> None:
+        async with BlockingPortal() as portal:
+            started.set_result(portal)
+            await portal.sleep_until_stopped()
+
+    threading.Thread(target=anyio.run, args=(serve,), name="breakfix", daemon=True).start()
+    return started.result()
+
+
+def _release(portal: BlockingPortal, client: AsyncClient, pid: int) -> None:
+    if os.getpid() == pid:
+        portal.call(client.close)
+        portal.call(portal.stop, True)

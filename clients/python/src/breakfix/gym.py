@@ -24,7 +24,8 @@ class Env:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        if self.episode is not None:
+            self.episode.abandon()
 
     def reset(self, *, seed: int | None = None, options: ResetOptions | None = None) -> tuple[Observation, Info]:
         """Gives up the last episode. As in Gymnasium, a seed also decides the seeds of later resets that have none."""
@@ -32,6 +33,7 @@ class Env:
         chosen = self._options | (options or ResetOptions())
         if seed is not None:
             self._seeds.seed(seed)
+            self._options.pop("seed", None)
             chosen["seed"] = seed
         elif chosen.get("seed") is None:
             chosen["seed"] = self._seeds.randrange(2**31)
@@ -48,6 +50,9 @@ class Env:
             reward, info = stepped.reward, stepped.info
         except EpisodeEndedError:
             result = episode.finish()
+            # A step has carried the last reward already.
+            if result.final_reward is None and result.outcome != "harness_error":
+                raise
             reward, info = result.final_reward or 0.0, StepInfo(result=result, truncated=result.outcome != "resolved")
         if info.result is None:
             return episode.observation, reward, False, False, dict(info)

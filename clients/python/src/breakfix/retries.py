@@ -1,4 +1,4 @@
-"""Whether to send a failed request again. Every request that changes something has an idempotency key."""
+"""Whether to send a failed request again. Each is safe to repeat, by its idempotency key or its seed."""
 
 from dataclasses import dataclass
 
