@@ -14,8 +14,9 @@ use super::{
 };
 use crate::cluster::connection::Target;
 
-/// A container has 1024 by default.
+/// Both are set, since runtimes differ in how shares compare with cgroup v2's default weight.
 const CONTROL_PLANE_CPU_SHARES: &str = "4096";
+const WORKER_CPU_SHARES: &str = "2048";
 
 #[derive(Debug, thiserror::Error)]
 #[error("breakfix did not make cluster {0}, and will not delete it: use `kind delete cluster --name {0}`")]
@@ -126,14 +127,16 @@ impl KindCluster {
     /// The nodes share one machine, and every pod's start and every Event waits for the API server. With equal weights
     /// the workers' pods starve it, and the kubelets' writes fall behind for longer than a reset may take.
     pub async fn prioritize_control_plane(&self) -> Result<()> {
-        let args = [
-            "update",
-            "--cpu-shares",
-            CONTROL_PLANE_CPU_SHARES,
-            &self.control_plane(),
-        ];
-        let updated = self.engine.run(args).await;
-        updated.map(drop).context("raising the control plane's CPU shares")
+        for node in self.nodes().await? {
+            let shares = if node == self.control_plane() {
+                CONTROL_PLANE_CPU_SHARES
+            } else {
+                WORKER_CPU_SHARES
+            };
+            let updated = self.engine.run(["update", "--cpu-shares", shares, &node]).await;
+            updated.with_context(|| format!("setting the CPU shares of node {node}"))?;
+        }
+        Ok(())
     }
 
     /// Refuses a cluster that breakfix did not make. Without nodes, it only removes the kubeconfig's context.
