@@ -23,7 +23,7 @@ class BreakfixHarness(vf.Harness[vf.HarnessConfig]):
     async def launch(
         self,
         ctx: vf.ModelContext,
-        trace: vf.Trace,
+        trace: vf.Trace[Any, Any],
         runtime: vf.Runtime,
         endpoint: str,
         secret: str,

@@ -39,7 +39,8 @@ class BreakfixTaskset(vf.Taskset[BreakfixTask, BreakfixConfig]):
             chosen = choose(client.scenarios(), config.scenarios, config.split, config.difficulty)
         for seed in dict.fromkeys(config.seeds):
             for found in chosen:
-                data = BreakfixData(
+                # verifiers gives one field its default in a way that mypy cannot see.
+                data = BreakfixData(  # type: ignore[call-arg]
                     name=f"{found.name}-{seed}",
                     system_prompt=chat.INSTRUCTIONS,
                     # The harness adds the observation.
