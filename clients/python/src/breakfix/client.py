@@ -151,18 +151,22 @@ class Client:
         if not self._close.alive:
             raise BreakfixError("the client is closed")
         has_stopped = threading.Event()
+        scopes: list[anyio.CancelScope] = []
 
         async def watched() -> T:
             try:
-                return await work()
+                with anyio.CancelScope() as scope:
+                    scopes.append(scope)
+                    return await work()
+                raise BreakfixError("the call was interrupted")
             finally:
                 has_stopped.set()
 
-        future = self._portal.start_task_soon(watched)
         try:
-            return future.result()
+            return self._portal.call(watched)
         finally:
-            if future.cancel():
+            if scopes and not has_stopped.is_set():
+                self._portal.call(scopes[0].cancel)
                 has_stopped.wait(END_TIMEOUT_SECONDS)
 
 
