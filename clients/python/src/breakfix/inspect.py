@@ -113,8 +113,7 @@ def grade() -> Scorer:
 
 
 async def give_up(state: TaskState) -> None:
-    """The task's `cleanup`, for a sample that failed or was cancelled before its grade."""
-    if episode := _EPISODES.pop(state.uuid, None):
-        await episode.abandon()
+    """The task's `cleanup`. Closing the client gives up an episode whose sample failed or was cancelled."""
+    _EPISODES.pop(state.uuid, None)
     if client := _CLIENTS.pop(state.uuid, None):
         await client.close()
