@@ -1,7 +1,7 @@
 //! `include_dir!` cannot tell Cargo which files it embeds, so a change to one would not rebuild the binary.
 
 fn main() {
-    for folder in ["charts", "hack", "scenarios", "src/server/dashboard/static"] {
+    for folder in ["charts", "hack", "images", "scenarios", "src/server/dashboard/static"] {
         println!("cargo::rerun-if-changed={folder}");
     }
 }

@@ -200,6 +200,14 @@ spec:
                       - node-not-ready
                       - node-cordoned
                       - node-tainted
+                      - prepared-transaction
+                      - database-setting
+                      - database-schema
+                      - session-state
+                      - persistence
+                      - retries
+                      - stale-address
+                      - wrong-secret
                       type: string
                     certain:
                       type: boolean
@@ -309,6 +317,14 @@ spec:
                       - node-not-ready
                       - node-cordoned
                       - node-tainted
+                      - prepared-transaction
+                      - database-setting
+                      - database-schema
+                      - session-state
+                      - persistence
+                      - retries
+                      - stale-address
+                      - wrong-secret
                       type: string
                     edits:
                       description: >-

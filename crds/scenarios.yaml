@@ -49,7 +49,7 @@ spec:
                   type: object
                 type: array
               app:
-                description: "`builtin: sample`; or `traffic` with `servers`, `manifests` or an existing `namespace`."
+                description: "`builtin`, which is `sample`, `orders` or `kinto`; or `traffic` with `servers`, `manifests` or an existing `namespace`."
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               causes:
@@ -124,6 +124,7 @@ spec:
                 items:
                   enum:
                   - metrics-api
+                  - prometheus
                   - nodes
                   type: string
                 type: array
@@ -137,6 +138,9 @@ spec:
                 description: The CronJob that brings the fault back.
                 nullable: true
                 type: string
+              recurringMustRun:
+                description: A repair may not stop that CronJob, and its runs must succeed.
+                type: boolean
               repair:
                 description: The reference repair's actions.
                 items:
@@ -186,6 +190,12 @@ spec:
                   - outcome
                   - repair
                   type: object
+                type: array
+              trigger:
+                description: "What sets the failure off, after the faults: `exec`, `replace` or `spike`. The grader repeats it after a repair."
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               variables:
                 additionalProperties:

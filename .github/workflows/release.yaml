@@ -1,4 +1,4 @@
-# A tag vX.Y.Z publishes the image, for amd64 and arm64, and a chart that names that image by its digest.
+# A tag vX.Y.Z publishes breakfix's image and the apps', for amd64 and arm64, and a chart that names them by digest.
 name: release
 on:
   push:
@@ -46,13 +46,17 @@ jobs:
         run: |
           docker build --tag breakfix .
           docker run --rm breakfix --version
+          images/apps/build docker breakfix-apps
+          docker run --rm breakfix-apps kinto version
       - name: Push
         env:
           TOKEN: ${{ secrets.REGISTRY_TOKEN || github.token }}
         run: |
           docker login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$TOKEN"
-          docker tag breakfix "$REGISTRY/breakfix:${GITHUB_REF_NAME#v}-$ARCH"
-          docker push "$REGISTRY/breakfix:${GITHUB_REF_NAME#v}-$ARCH"
+          for name in breakfix breakfix-apps; do
+            docker tag "$name" "$REGISTRY/$name:${GITHUB_REF_NAME#v}-$ARCH"
+            docker push "$REGISTRY/$name:${GITHUB_REF_NAME#v}-$ARCH"
+          done
 
   chart:
     needs: image
@@ -68,13 +72,17 @@ jobs:
         run: |
           docker login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$TOKEN"
           helm registry login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$TOKEN"
-      - name: Join the two images, and push the chart
+      - name: Join each image's architectures, and push the chart
         run: |
-          image=$REGISTRY/breakfix:${GITHUB_REF_NAME#v}
-          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
-          digest=$(docker buildx imagetools inspect "$image" --format '{{json .Manifest}}' | jq -r .digest)
+          join() {
+            local image=$REGISTRY/$1:${GITHUB_REF_NAME#v}
+            docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64" >&2 &&
+              docker buildx imagetools inspect "$image" --format '{{json .Manifest}}' | jq -r .digest
+          }
+          digest=$(join breakfix)
+          apps_digest=$(join breakfix-apps)
           sed -i -e "s|^  repository: .*|  repository: $REGISTRY/breakfix|" -e "s|^  digest: .*|  digest: $digest|" \
-            charts/breakfix/values.yaml
+            -e "s|^  image: .*|  image: $REGISTRY/breakfix-apps@$apps_digest|" charts/breakfix/values.yaml
           helm lint --strict charts/breakfix
           helm package charts/breakfix
           helm push "breakfix-${GITHUB_REF_NAME#v}.tgz" "oci://$REGISTRY/charts"

@@ -46,6 +46,22 @@ episodes:
   max: 8
   # How long every finished one, and so its token, is kept. It is trimmed to its result.
   retention: 1h
+  # An agent has a shell in its episode, which NetworkPolicies confine. Where nothing enforces those, scenarios that
+  # deploy an app are unavailable. This plays them all the same, and leaves out the pod that probes for enforcement.
+  allowUnisolated: false
+  # The Secrets of this namespace that a scenario's app.pullSecrets may name. The episode's agent can read its copy.
+  pullSecrets: []
+
+apps:
+  # The image of the apps orders and kinto, and of the toolbox. Their scenarios are unavailable without it.
+  image: ""
+  # For `breakfix up`, which loads that image when it is first needed. A Prometheus then starts from it.
+  onDemand: false
+
+prometheus:
+  # Your Prometheus, over plain HTTP, for the action query_metrics and for alerts. Whoever may list a namespace's pods
+  # can then read each series and alert that has its name in the label `namespace`.
+  url: ""
 
 tls:
   # The Service speaks only HTTPS. By default the server makes the certificate, and publishes its CA in the ConfigMap

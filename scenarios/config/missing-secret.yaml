@@ -62,4 +62,4 @@ spec:
                 spec:
                   containers:
                     - name: main
-                      env: [{ name: STORE_PASSWORD, value: sample-only-8f3a1c, valueFrom: null }]
+                      env: [{ name: STORE_PASSWORD, value: "sample-only-${passwords.store}", valueFrom: null }]

@@ -10,13 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{ActionKind, Actor, Effect, Error, MAX_OUTPUT_CHARS, Mode, Output, Scope, Target};
-use crate::{
-    objects::{
-        health::{node, pod},
-        kinds,
-    },
-    util::input::{self, Invalid},
-};
+use crate::{objects::health::pod, util::input::Invalid};
 
 const MAX_LOG_LINES: u16 = 2000;
 /// A cut-off kubelet never answers, and its node takes some seconds to read NotReady.
@@ -59,42 +53,7 @@ impl ActionKind for Logs {
 
     async fn run(&self, actor: &mut Actor<'_>, _: Mode) -> Output {
         let name = &self.pod_name;
-        let found: Pod = actor
-            .find(kinds::POD, name)
-            .await?
-            .try_parse()
-            .map_err(|error| Error::Unavailable(error.to_string()))?;
-        let all = found
-            .spec
-            .iter()
-            .flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
-        let names: Vec<&String> = all.map(|container| &container.name).collect();
-        let container = self
-            .container
-            .as_ref()
-            .or(names.first().copied())
-            .cloned()
-            .unwrap_or_default();
-        if !names.contains(&&container) {
-            return Err(Error::Refused(input::unknown("container", &container, &names)));
-        }
-        let Some(node) = pod::node_name(&found) else {
-            return Err(Error::Refused(format!(
-                "pod {name} has no log: it has not been scheduled"
-            )));
-        };
-        if actor
-            .cluster
-            .caches
-            .nodes
-            .get("", node)
-            .is_some_and(|found| !node::is_ready(&found))
-        {
-            return Err(Error::Refused(format!(
-                "the log of {name} cannot be read: its node {node} is NotReady"
-            )));
-        }
-
+        let (found, container) = actor.find_container(name, self.container.as_deref()).await?;
         let api = Api::<Pod>::namespaced(actor.client.clone(), actor.namespace);
         let is_down =
             pod::container_statuses(&found).any(|status| status.name == container && !pod::is_running(status));

@@ -87,6 +87,8 @@ register! {
     "apply" => apply::Apply,
     "cordon_node" => cordon_node::CordonNode,
     "uncordon_node" => uncordon_node::UncordonNode,
+    "exec" => exec::Exec,
+    "query_metrics" => query_metrics::QueryMetrics,
     "wait" => wait::Wait,
     "submit" => submit::Submit,
 }

@@ -3,6 +3,9 @@
 pub mod assertion;
 pub mod kubelet_probe;
 pub mod ledger;
+mod load;
 pub mod records;
+mod redis;
+mod sql;
 pub mod traffic;
 pub mod types;

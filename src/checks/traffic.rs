@@ -13,8 +13,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use futures::future::{join_all, try_join_all};
-use http::{Request, header::AUTHORIZATION};
+use futures::{
+    FutureExt,
+    future::{join_all, try_join_all},
+};
 use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -25,8 +27,9 @@ use tokio::{
 
 use super::{
     ledger::Ledger,
-    records::{Audit, Store, Stored, key},
-    types::{RoundTrip, ServiceRequest, Traffic},
+    load,
+    records::{Audit, Sessions, Source, Store, Stored},
+    types::{Load, RoundTrip, ServiceRequest, Traffic, fill},
 };
 use crate::{
     cluster::caches::Caches,
@@ -52,6 +55,12 @@ struct Target {
     caches: Arc<Caches>,
     namespace: String,
     traffic: Traffic,
+    loads: Vec<Load>,
+    /// Why a request of the load has failed since the last round trip, which then fails too.
+    load_failure: Mutex<Option<String>>,
+    /// When the latest spike ends.
+    spike_until: Mutex<Time>,
+    sessions: Sessions,
     recent: Mutex<Probes>,
     history: Mutex<VecDeque<RoundTrip>>,
     ledger: Mutex<Ledger>,
@@ -66,11 +75,21 @@ impl Drop for Prober {
 }
 
 impl Prober {
-    pub fn start(caches: Arc<Caches>, namespace: &str, traffic: Traffic, ledger: Option<Ledger>) -> Self {
+    pub fn start(
+        caches: Arc<Caches>,
+        namespace: &str,
+        traffic: Traffic,
+        loads: Vec<Load>,
+        ledger: Option<Ledger>,
+    ) -> Self {
         let target = Arc::new(Target {
             caches,
             namespace: namespace.to_owned(),
             traffic,
+            loads,
+            load_failure: Mutex::default(),
+            spike_until: Mutex::default(),
+            sessions: Sessions::default(),
             recent: Mutex::default(),
             history: Mutex::default(),
             ledger: Mutex::new(ledger.unwrap_or_else(|| Ledger::new(nonce()))),
@@ -109,9 +128,36 @@ impl Prober {
         Some(self.target.store()?.audit(&self.ledger()?, limit).await)
     }
 
+    /// For each effect, the workload that shows it.
+    pub async fn audit_effects(&self, limit: Duration) -> Vec<(&str, Audit)> {
+        let ledger = &self.target.ledger.lock().clone();
+        let stores = (self.target.traffic.effects.iter()).map(|effect| self.target.source(Source::Effects(effect)));
+        join_all(stores.map(|store| async move { (store.workload(), store.audit(ledger, limit).await) })).await
+    }
+
+    /// Sends further requests like the first load's. They grade nothing. The same `until` again adds none.
+    pub fn spike(&self, rate: i32, until: Time) {
+        let (target, length) = (self.target.clone(), until.since(Time::now()));
+        if std::mem::replace(&mut *target.spike_until.lock(), until) == until {
+            return;
+        }
+        tokio::spawn(async move {
+            let Some(first) = target.loads.first() else { return };
+            let spike = Load {
+                rate,
+                peak: None,
+                ..first.clone()
+            };
+            let next = |at| Some(spike.next(at)).filter(|at| *at < length);
+            load::send(next, || async { drop(target.get(&spike.request).await) }).await;
+        });
+    }
+
     /// Drops all but the last few probes, so that rates start from the outage and not from before it.
     pub fn keep_last(&self, count: usize) {
-        let Probes { services, round_trips } = &mut *self.target.recent.lock();
+        let Probes {
+            services, round_trips, ..
+        } = &mut *self.target.recent.lock();
         for probes in services.values_mut().chain([round_trips]) {
             probes.drain(..probes.len().saturating_sub(count));
         }
@@ -185,8 +231,10 @@ impl Target {
             .traffic
             .sample
             .iter()
-            .map(|request| repeat(SAMPLE_EVERY, || self.sample(request)));
+            .map(|request| repeat(SAMPLE_EVERY, || self.sample(request).map(drop)));
+        let loads = (self.loads.iter()).map(|it| load::send(|at| Some(it.next(at)), || self.as_a_user(&it.request)));
         tokio::join!(
+            join_all(loads),
             repeat(EVERY, || self.round_trip()),
             repeat(SAMPLE_EVERY, || self.spot_check()),
             join_all(samples)
@@ -194,11 +242,15 @@ impl Target {
     }
 
     fn store(&self) -> Option<Store<'_>> {
-        Some(Store {
+        Some(self.source(Source::Records(self.traffic.read.as_ref()?, &self.sessions)))
+    }
+
+    fn source<'a>(&'a self, source: Source<'a>) -> Store<'a> {
+        Store {
             caches: &self.caches,
             namespace: &self.namespace,
-            read: self.traffic.read.as_ref()?,
-        })
+            source,
+        }
     }
 
     /// Looks for one earlier write, so that stopping the store afterwards does not hide a loss.
@@ -217,19 +269,28 @@ impl Target {
         let answer = store.find(&nonce).await;
         let mut ledger = self.ledger.lock();
         match answer {
-            Stored::Yes => ledger.seen_missing = None,
+            Stored::Yes | Stored::Twice => ledger.seen_missing = None,
             // The ledger may have been cleared meanwhile.
             Stored::No => ledger.seen_missing = Some(number).filter(|_| ledger.numbers().any(|kept| kept == number)),
             Stored::Unknown(_) => {}
         }
     }
 
-    async fn sample(&self, request: &ServiceRequest) {
+    /// Returns why it failed.
+    async fn sample(&self, request: &ServiceRequest) -> Option<String> {
         let probe = timed(self.get(request)).await;
+        let mut recent = self.recent.lock();
         remember(
-            self.recent.lock().services.entry(request.service.clone()).or_default(),
-            probe,
+            recent.services.entry(request.service.clone()).or_default(),
+            probe.clone(),
         );
+        probe.failure
+    }
+
+    async fn as_a_user(&self, request: &ServiceRequest) {
+        if let Some(why) = self.sample(request).await {
+            *self.load_failure.lock() = Some(format!("{} {}: {why}", request.method(), request.path));
+        }
     }
 
     async fn round_trip(&self) {
@@ -247,6 +308,7 @@ impl Target {
             }
             failed => failed.clone(),
         };
+        let failure = failure.or(self.load_failure.lock().take());
         let mut history = self.history.lock();
         if history.len() >= HISTORY {
             history.pop_front();
@@ -261,6 +323,7 @@ impl Target {
             remember(recent.services.entry(entry.service.clone()).or_default(), write.clone());
         }
         remember(&mut recent.round_trips, Probe { failure, ..write });
+        recent.note_failures();
     }
 
     /// Where there is no store, the first required request stands in for the write.
@@ -273,11 +336,7 @@ impl Target {
     }
 
     async fn put(&self, place: &ServiceRequest, nonce: &str) -> Result<()> {
-        let request = ServiceRequest {
-            path: format!("{}/{}", place.path, key(nonce)),
-            ..place.clone()
-        };
-        call(&self.caches, &self.namespace, Request::put, &request, nonce.to_owned()).await
+        call(&self.caches, &self.namespace, &place.as_a_write(), nonce).await
     }
 
     /// Those that follow the write.
@@ -293,34 +352,25 @@ impl Target {
         let Some(store) = self.store() else { return Ok(()) };
         match store.find(nonce).await {
             Stored::Yes => Ok(()),
-            Stored::No => bail!(
-                "the write was acknowledged, but {} does not have it",
-                store.read.workload
-            ),
+            Stored::Twice => bail!("the write was acknowledged once, but {} has it twice", store.workload()),
+            Stored::No => bail!("the write was acknowledged, but {} does not have it", store.workload()),
             Stored::Unknown(why) => bail!(why),
         }
     }
 }
 
 pub(super) async fn get(caches: &Caches, namespace: &str, request: &ServiceRequest) -> Result<()> {
-    call(caches, namespace, Request::get, request, String::new()).await
+    call(caches, namespace, request, &nonce()).await
 }
 
-async fn call(
-    caches: &Caches,
-    namespace: &str,
-    method: fn(String) -> http::request::Builder,
-    request: &ServiceRequest,
-    body: String,
-) -> Result<()> {
+async fn call(caches: &Caches, namespace: &str, request: &ServiceRequest, nonce: &str) -> Result<()> {
     let name = &request.service;
     let service = caches
         .services
         .get(namespace, name)
         .with_context(|| format!("no Service {name}"))?;
-    let url = service_url(&service, request.port, &request.path)?;
-    let bearer = request.bearer.iter().map(|token| format!("Bearer {token}"));
-    let head = bearer.fold(method(url), |head, bearer| head.header(AUTHORIZATION, bearer));
+    let head = request.head(service_url(&service, request.port, &fill(&request.path, nonce))?);
+    let body = fill(request.body.as_deref().unwrap_or_default(), nonce);
     match web::page(head, body, REQUEST_LIMIT).await {
         Ok((status, body)) if status.is_success() => match &request.contains {
             Some(words) if !String::from_utf8_lossy(&body).contains(words) => {
@@ -342,7 +392,8 @@ pub fn service_url(service: &Service, port: i32, path: &str) -> Result<String, R
         .spec
         .as_ref()
         .filter(|spec| spec.selector.as_ref().is_some_and(|selector| !selector.is_empty()));
-    url(spec.and_then(|spec| spec.cluster_ip.as_deref()), port, path).ok_or_else(|| {
+    let address = address(spec.and_then(|spec| spec.cluster_ip.as_deref()), port);
+    address.map(|address| url_at(address, path)).ok_or_else(|| {
         Refusal(format!(
             "Service {} must have a cluster IP and a selector",
             service.name_any()
@@ -350,9 +401,12 @@ pub fn service_url(service: &Service, port: i32, path: &str) -> Result<String, R
     })
 }
 
-pub(super) fn url(ip: Option<&str>, port: i32, path: &str) -> Option<String> {
-    let address = SocketAddr::new(ip?.parse::<IpAddr>().ok()?, port.try_into().ok()?);
-    Some(format!("http://{address}/{}", path.trim_start_matches('/')))
+pub(super) fn address(ip: Option<&str>, port: i32) -> Option<SocketAddr> {
+    Some(SocketAddr::new(ip?.parse::<IpAddr>().ok()?, port.try_into().ok()?))
+}
+
+pub(super) fn url_at(address: SocketAddr, path: &str) -> String {
+    format!("http://{address}/{}", path.trim_start_matches('/'))
 }
 
 #[cfg(test)]

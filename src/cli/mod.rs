@@ -27,7 +27,13 @@ use std::{
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::{cluster::connection::Target, faults::helper::runtime, objects::labels, sample_app, util::input};
+use crate::{
+    cluster::{connection::Target, isolation},
+    faults::helper::runtime,
+    objects::labels,
+    sample_app,
+    util::{input, signals},
+};
 
 const EXIT_FAILED_VERDICT: u8 = 1;
 const EXIT_BAD_INPUT: u8 = 2;
@@ -97,6 +103,12 @@ enum Command {
     /// Check an installation through its Service; `helm test` does this
     #[command(hide = true)]
     SelfTest(self_test::SelfTest),
+    /// Show whether NetworkPolicies are enforced; the chart runs this
+    #[command(hide = true)]
+    IsolationProbe {
+        #[arg(long)]
+        address: std::net::IpAddr,
+    },
     /// Run one tier of the sample app
     #[command(hide = true)]
     SampleApp { role: sample_app::Role },
@@ -160,6 +172,10 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Helper(command) => runtime::run(command).await?,
         Command::WindDown(wind_down) => wind_down.run(&target).await?,
         Command::SelfTest(test) => test.run().await?,
+        Command::IsolationProbe { address } => tokio::select! {
+            served = isolation::serve_as_the_probe(address) => served?,
+            stopped = signals::stop() => stopped?,
+        },
         Command::Completions { shell } => output::write(&completions(shell)?)?,
         Command::Inject(inject) => return inject.run(&target).await,
         Command::Abort(abort) => abort.run(&target).await?,

@@ -12,10 +12,11 @@ use super::wind_down::{WindDown, account, removal};
 use crate::{
     client::SYSTEM_NAMESPACE,
     cluster::{
-        self, Cluster, Settings, authors,
+        self, Cluster, IncidentSettings, Settings, authors,
         connection::{self, Callers, Target},
+        isolation,
         lease::{Candidate, Leader},
-        telemetry,
+        prometheus, telemetry,
         usage::Sampler,
     },
     episodes::Episodes,
@@ -48,6 +49,9 @@ pub struct Serve {
     /// Serve metrics.k8s.io here, unless something else does
     #[arg(long, value_name = "ADDRESS")]
     metrics_api: Option<SocketAddr>,
+    /// Answer the PromQL of episodes' pods here
+    #[arg(long, value_name = "ADDRESS")]
+    pod_metrics: Option<SocketAddr>,
     #[command(flatten)]
     installation: Installation,
 }
@@ -84,6 +88,8 @@ struct Installation {
     /// The most that faults may hit of one workload
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u8).range(1..=100))]
     max_percent: u8,
+    #[command(flatten)]
+    incidents: IncidentSettings,
 }
 
 impl Installation {
@@ -100,6 +106,8 @@ impl Installation {
             callers: Callers::new(config)?,
             client,
             caches,
+            alerts: Default::default(),
+            isolation: Default::default(),
             hold_sources: controllers::HOLD_SOURCES,
             clock: Clock::default(),
             settings: Settings {
@@ -112,6 +120,7 @@ impl Installation {
                 retention: self.retention.0,
                 max_percent: self.max_percent,
                 uninstalling: false,
+                incidents: self.incidents,
             },
         }))
     }
@@ -173,10 +182,12 @@ impl Serve {
             listen,
             tls,
             metrics_api,
+            pod_metrics,
             installation,
         } = self;
         let (pod, config) = (installation.pod.clone(), config(target).await?);
         let cluster = installation.connect(config.clone())?;
+        start_beside(&cluster, listen.port(), pod_metrics);
         let certificate = tls.map_or_else(|| own_certificate(cluster.clone()), Certificate::Mounted);
         let (leader, known_leader) = watch::channel(Leader::Unknown);
         let replicas = Arc::new(Replicas::new(
@@ -230,6 +241,25 @@ impl Serve {
         tracing::info!("stopping");
         lease.release().await.map(|()| Stopped::Replaced)
     }
+}
+
+/// What every replica does, so that the next to lead has it ready.
+fn start_beside(cluster: &Arc<Cluster>, port: u16, pod_metrics: Option<SocketAddr>) {
+    let cluster = cluster.clone();
+    tokio::spawn(async move {
+        let serving = async {
+            if let Some(address) = pod_metrics
+                && let Err(error) = server::pod_metrics::serve(cluster.clone(), address).await
+            {
+                tracing::error!("episodes' pods get no metrics: {error:#}");
+            }
+        };
+        tokio::join!(
+            serving,
+            isolation::follow(&cluster, port),
+            prometheus::follow_alerts(&cluster)
+        );
+    });
 }
 
 /// A server that has been told to stop leaves the account alone, or it could make again what a wind-down has deleted.

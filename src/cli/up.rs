@@ -55,6 +55,9 @@ pub struct Up {
     /// Delete the cluster, with all that is in it, and make a new one
     #[arg(long)]
     recreate: bool,
+    /// Also load the image of the real apps, and start Prometheus; eval does so when it first needs them
+    #[arg(long)]
+    apps: bool,
 }
 
 impl Up {
@@ -65,6 +68,7 @@ impl Up {
             node_image: self.node_image,
             set: self.set,
             recreate: self.recreate,
+            apps: self.apps,
         };
         match bring_up(&kind, &options).await {
             Err(error) if error.is::<Broken>() && kind.was_made_by_breakfix().await.unwrap_or(false) => {

@@ -4,12 +4,15 @@ pub mod authors;
 pub mod caches;
 pub mod changes;
 pub mod connection;
+pub mod exec;
 pub mod holds;
+pub mod isolation;
 pub mod journal;
 pub mod lease;
 #[cfg(test)]
 mod mock;
 pub mod node_ops;
+pub mod prometheus;
 pub mod proxy;
 pub mod rbac;
 pub mod readable;
@@ -24,7 +27,10 @@ pub mod usage;
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use k8s_openapi::{NamespaceResourceScope, api::core::v1::ObjectReference};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{Node, ObjectReference},
+};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, GroupVersionKind, PostParams},
@@ -36,7 +42,7 @@ use tokio::time::{Instant, sleep};
 pub use self::store::AnyStore;
 use self::{caches::Caches, connection::Callers, usage::Sampler};
 use crate::{
-    objects::kinds::Kind,
+    objects::{kinds::Kind, labels, snapshot::Shared},
     util::{clock::Clock, error::Error, web},
 };
 
@@ -57,6 +63,24 @@ pub struct Settings {
     pub max_percent: u8,
     /// breakfix is being uninstalled: all that it holds is let go, and nothing new is begun.
     pub uninstalling: bool,
+    pub incidents: IncidentSettings,
+}
+
+/// What episodes have beyond the sample app.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct IncidentSettings {
+    /// The image of the apps orders and kinto, and of the toolbox
+    #[arg(long)]
+    pub apps_image: Option<String>,
+    /// That image and Prometheus are there only once a node's label says so
+    #[arg(long)]
+    pub apps_on_demand: bool,
+    /// Where Prometheus answers, over plain HTTP
+    #[arg(long, value_name = "URL")]
+    pub prometheus_url: Option<String>,
+    /// Play episodes even if nothing enforces NetworkPolicies
+    #[arg(long)]
+    pub allow_unisolated: bool,
 }
 
 /// The server's view of its cluster.
@@ -65,6 +89,8 @@ pub struct Cluster {
     pub callers: Callers,
     pub caches: Arc<Caches>,
     pub usage: Arc<Sampler>,
+    pub alerts: prometheus::Alerts,
+    pub isolation: isolation::Isolation,
     pub hold_sources: &'static [holds::Source],
     pub clock: Clock,
     pub settings: Settings,
@@ -74,6 +100,20 @@ impl Cluster {
     /// In breakfix's own namespace.
     pub fn system_api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.settings.namespace)
+    }
+
+    /// Whether the apps' image has yet to be loaded into the nodes.
+    pub fn awaits_apps_image(&self) -> bool {
+        let IncidentSettings {
+            apps_image,
+            apps_on_demand,
+            ..
+        } = &self.settings.incidents;
+        let has_the_label = |node: &Shared<Node>| {
+            let loaded = labels::label(&node.metadata, labels::APPS_IMAGE).zip(apps_image.as_ref());
+            loaded.is_some_and(|(tag, image)| image.ends_with(&format!(":{tag}")))
+        };
+        *apps_on_demand && !self.caches.nodes.list("").iter().any(has_the_label)
     }
 
     /// Leaves a Kubernetes Event. One that can't be written is logged, and stops nothing.

@@ -134,6 +134,9 @@ pub struct EpisodeStatus {
     /// Where a Fault is in force: a digest of each workload's template and each Service, to tell what the agent changed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub specs_at_start: BTreeMap<String, String>,
+    /// For the observation, each as `Kind/name`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_objects: Vec<String>,
     /// The prober's, as of the last step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ledger: Option<Ledger>,
@@ -196,6 +199,9 @@ pub struct RestartTest {
     /// The last one's Job, until that has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,
+    /// Once the scenario's trigger has been repeated: when that is over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub triggered_until: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }

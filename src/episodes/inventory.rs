@@ -49,6 +49,9 @@ async fn read_once(episodes: &Episodes, episode_ref: EpisodeRef<'_>) -> Result<I
             list(client, namespace)
         )?;
         found.secrets = Some(list(client, namespace).await?);
+        found
+            .network_policies
+            .retain(|policy| policy.name_any() != labels::GUARD_POLICY);
         found.quotas.retain(|quota| quota.name_any() != labels::GUARD_QUOTA);
         found
             .bindings

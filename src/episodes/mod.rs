@@ -15,6 +15,7 @@ pub mod grading;
 pub mod holds;
 mod inventory;
 pub mod lifecycle;
+pub mod other_objects;
 mod outside_writes;
 pub mod rules;
 pub mod sandbox;
@@ -151,6 +152,7 @@ impl Episodes {
                 self.cluster.caches.clone(),
                 episode_ref.namespace,
                 episode_ref.rules.traffic.clone(),
+                episode_ref.rules.load.clone(),
                 episode_ref.status.ledger.clone(),
             ))
         };
@@ -182,13 +184,15 @@ impl Episodes {
         if let Some(ready) = episode_ref.status.started_at {
             observation::drop_stale_warnings(&mut snapshot, ready, episode_ref.rules.symptom.event.as_deref());
         }
-        let seen = observation::build(
+        let mut seen = observation::build(
             &snapshot,
             &self.cluster.usage.latest(),
             &self.prober(episode_ref).recent(),
             episode_ref.created(),
         );
+        seen.alerts.extend(self.cluster.alerts.of(episode_ref.namespace));
         Ok(Observation {
+            other_objects: episode_ref.status.other_objects.clone(),
             step: episode_ref.status.steps.len() as u32,
             objective: episode_ref.rules.objective.clone(),
             ..seen

@@ -122,6 +122,9 @@ pub struct Stepped {
 pub struct StepInfo {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// Of the program that `exec` ran. Absent if it did not end by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
     /// Why the cluster or a guard refused the action.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -305,7 +308,7 @@ pub struct Answer {
     /// The workload that keeps the app's data.
     #[serde(default)]
     pub store: Option<String>,
-    /// The workloads that are graded.
+    /// The workloads that are graded, and that the agent may change.
     #[serde(default)]
     pub workloads: Vec<String>,
     /// The Service that users' requests enter by.

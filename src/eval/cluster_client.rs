@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
+use super::audit::AuditLog;
 use crate::{
     client::{Address, Credentials, Role, Tunnel, refusal_status},
     cluster::{self, connection::Target},
@@ -32,6 +33,7 @@ pub struct ClusterClient {
     pub version: String,
     /// The reset option of that name.
     pub keep_namespace: bool,
+    pub audit_log: Option<AuditLog>,
     pub(super) tunnel: Arc<Tunnel>,
     pub(super) address: Address,
     /// How many of the run's episodes hold a place here.
@@ -50,6 +52,7 @@ impl ClusterClient {
             scenarios: Vec::new(),
             version: String::new(),
             keep_namespace: false,
+            audit_log: None,
             playing: AtomicUsize::new(0),
         };
         cluster_client.scenarios = cluster_client

@@ -66,6 +66,10 @@ impl EpisodeHandle {
         self.began.0.elapsed().as_millis() as f64 / 1000.0
     }
 
+    pub fn began(&self) -> Time {
+        self.began.1
+    }
+
     pub fn stage(&self, stage: &str) {
         (self.on_stage)(stage);
     }

@@ -12,6 +12,7 @@ pub mod reports;
 mod run;
 mod handle;
 mod setup;
+pub mod audit;
 mod cluster_client;
 mod stash;
 mod step;

@@ -241,7 +241,18 @@ impl Run<'_> {
         played.seconds = Some(handle.seconds());
         played.total_reward = view.total_reward;
         played.refused_actions = view.steps.iter().filter(|step| step.error.is_some()).count();
-        view.result.context("the episode gave no result")
+        let mut result = view.result.context("the episode gave no result")?;
+        if let Some(log) = &cluster_client.audit_log {
+            let requests = log.requests(&handle.started.id, handle.began()).await;
+            for request in requests
+                .inspect_err(|error| self.watcher.warn(&job.label(), &error.to_string()))
+                .unwrap_or_default()
+            {
+                result.writes_outside_steps |= request.wrote;
+                trajectory.write(&Record::Kubernetes(request));
+            }
+        }
+        Ok(result)
     }
 
     async fn act(&self, cluster_client: &ClusterClient, handle: &Arc<EpisodeHandle>) -> Result<()> {

@@ -20,6 +20,7 @@ pub async fn until_judged(tunnel: &Tunnel, started: &Started, action: &Value) ->
         let earlier = stepped.info;
         stepped = send(&json!({"action_type": "submit"})).await?;
         (stepped.info.output, stepped.info.error) = (earlier.output, earlier.error);
+        stepped.info.exit_code = earlier.exit_code;
     }
     Ok(stepped)
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{EpisodeOutcome, check_version};
+use super::{EpisodeOutcome, audit::KubernetesRequest, check_version};
 use crate::{
     observation::types::Vitals,
     util::{
@@ -45,6 +45,8 @@ pub enum Record {
         t: f64,
         text: String,
     },
+    /// What a program sent to Kubernetes itself, as with kubectl. These come after the last step.
+    Kubernetes(KubernetesRequest),
     End {
         version: u32,
         #[serde(flatten)]

@@ -58,6 +58,14 @@ causes! {
     "node-not-ready" => NodeNotReady: "Node", "The node is not Ready";
     "node-cordoned" => NodeCordoned: "Node", "The only node that fits is cordoned";
     "node-tainted" => NodeTainted: "Node", "The only node that fits has a taint";
+    "prepared-transaction" => PreparedTransaction: "workload", "The database holds prepared transactions that nobody finishes";
+    "database-setting" => DatabaseSetting: "workload", "A setting that is stored in the database makes statements fail";
+    "database-schema" => DatabaseSchema: "workload", "A table, trigger or privilege is not as the app needs it";
+    "session-state" => SessionState: "CronJob or workload", "A client leaves its settings on sessions that others share";
+    "persistence" => Persistence: "workload", "The store cannot write its data to its volume";
+    "retries" => Retries: "workload", "Its retries keep another service overloaded";
+    "stale-address" => StaleAddress: "workload", "It still calls an address that its upstream no longer has";
+    "wrong-secret" => WrongSecret: "Secret", "A Secret's value is not the one that the app's data was written with";
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -21,6 +21,16 @@ pub const SERVER: &str = "server";
 /// Writes an episode's app and its faults alike, so that `managedFields` cannot tell them apart.
 pub const DEPLOYER: &str = "deployer";
 pub const GUARD_QUOTA: &str = "guard";
+pub const GUARD_POLICY: &str = "guard";
+/// On a node of a kind cluster, with the tag of the apps' image that has been loaded into all its nodes.
+pub const APPS_IMAGE: &str = "breakfix.dev/apps-image";
+/// The StatefulSet with an operator's tools.
+pub const TOOLBOX: &str = "toolbox";
+
+/// Admission keeps an episode's agent from changing such an object, and from running programs in it.
+pub fn is_third_party(name: &str) -> bool {
+    name.starts_with("third-party-")
+}
 
 pub fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     metadata.labels.as_ref()?.get(key).map(String::as_str)

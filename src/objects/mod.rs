@@ -1,5 +1,6 @@
 //! Pure rules about Kubernetes objects, which every feature shares.
 
+pub mod alert;
 pub mod cause;
 pub mod condition;
 pub mod drain;

@@ -160,6 +160,17 @@ pub struct Probes {
     pub services: HashMap<String, Vec<Probe>>,
     /// A nonce written through the front of the app and read from its store.
     pub round_trips: Vec<Probe>,
+    /// Set once several of the recent round trips have failed, and until none has.
+    pub failing_since: Option<Time>,
+}
+
+impl Probes {
+    pub fn note_failures(&mut self) {
+        let failed = Vec::from_iter(self.round_trips.iter().filter(|probe| probe.failure.is_some()));
+        let first = failed.first().filter(|_| failed.len() >= FAILURES_TO_CONFIRM);
+        let since = self.failing_since.or(first.map(|probe| probe.sent_at));
+        self.failing_since = since.filter(|_| !failed.is_empty());
+    }
 }
 
 /// The share of the probes that succeeded, or `None` without any.

@@ -27,6 +27,7 @@ use self::types::{
 };
 use crate::{
     objects::{
+        alert::Alert,
         health::{self, Workload},
         kinds, labels,
         scaler::{READY, StackableScaler},
@@ -72,8 +73,28 @@ pub fn build(snapshot: &Snapshot, usage: &UsageSamples, probes: &Probes, since: 
         events: events::views(snapshot, since, None),
         scalers: snapshot.scalers.iter().map(|seen| scaler(seen)).collect(),
         hpa,
+        alerts: Vec::from_iter(failing_requests(probes)),
         ..Observation::default()
     }
+}
+
+/// It does not say why, since the grader's reasons are more than a user would see.
+fn failing_requests(probes: &Probes) -> Option<Alert> {
+    let failed = probes
+        .round_trips
+        .iter()
+        .filter(|probe| probe.failure.is_some())
+        .count();
+    Some(Alert {
+        name: "RequestsFailing".to_owned(),
+        severity: "critical".to_owned(),
+        since: probes.failing_since?,
+        summary: format!(
+            "{failed} of the last {} checks of the app failed",
+            probes.round_trips.len()
+        ),
+        labels: Strings::new(),
+    })
 }
 
 fn identity<K: Resource>(seen: &Cached<K>) -> Identity {

@@ -6,7 +6,10 @@ use serde_json::json;
 
 use super::types::{EventView, HpaView, NodeView, Observation, PodView, ScalerView, ServiceView, WorkloadView};
 use crate::{
-    objects::health::state::{NodeStatus, PodStatus},
+    objects::{
+        alert::Alert,
+        health::state::{NodeStatus, PodStatus},
+    },
     util::input::clip,
 };
 
@@ -88,6 +91,8 @@ fn lines(seen: &Observation) -> Vec<String> {
     }
     for (title, section) in [
         ("PROBLEMS", problems),
+        ("ALERTS", seen.alerts.iter().take(MAX_WARNINGS).map(alert).collect()),
+        ("OTHER OBJECTS", by_kind(&seen.other_objects)),
         ("WARNING EVENTS", warnings(&seen.events)),
         ("STATE", state),
     ] {
@@ -95,6 +100,34 @@ fn lines(seen: &Observation) -> Vec<String> {
         lines.extend(section.into_iter().map(|line| format!("- {line}")));
     }
     lines
+}
+
+fn alert(alert: &Alert) -> String {
+    let Alert {
+        name,
+        severity,
+        summary,
+        ..
+    } = alert;
+    format!(
+        "{name} ({severity}) since {}: {}",
+        word(alert.since),
+        clip(summary, MESSAGE_CHARS)
+    )
+}
+
+/// One line for each kind, from names that are in order.
+fn by_kind(objects: &[String]) -> Vec<String> {
+    let named = Vec::from_iter(objects.iter().filter_map(|object| object.split_once('/')));
+    let line = |alike: &[(&str, &str)]| {
+        let names = joined(alike.iter().map(|(_, name)| name), ", ");
+        Some(format!(
+            "{}: {}",
+            alike.first()?.0.to_lowercase(),
+            clip(&names, 2 * MESSAGE_CHARS)
+        ))
+    };
+    named.chunk_by(|a, b| a.0 == b.0).filter_map(line).collect()
 }
 
 fn joined(items: impl IntoIterator<Item: Display>, between: &str) -> String {

@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    objects::health::state::{Health, NodeStatus, PodStatus},
+    objects::{
+        alert::Alert,
+        health::state::{Health, NodeStatus, PodStatus},
+    },
     util::clock::Time,
 };
 
@@ -25,6 +28,12 @@ pub struct Observation {
     pub scalers: Vec<ScalerView>,
     /// The latest 100, oldest first.
     pub events: Vec<EventView>,
+    /// The prober's, and those of Prometheus that have the namespace's label.
+    #[serde(default)]
+    pub alerts: Vec<Alert>,
+    /// In an episode: the objects of other kinds, each as `Kind/name`, as of the last `apply`, `delete` or `wait`.
+    #[serde(default)]
+    pub other_objects: Vec<String>,
     /// Steps taken so far.
     pub step: u32,
     pub objective: String,

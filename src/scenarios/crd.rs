@@ -78,7 +78,7 @@ pub struct ScenarioSpec {
     #[serde(default)]
     #[schemars(schema_with = "choices")]
     pub variables: BTreeMap<String, Vec<Value>>,
-    /// `builtin: sample`; or `traffic` with `servers`, `manifests` or an existing `namespace`.
+    /// `builtin`, which is `sample`, `orders` or `kinto`; or `traffic` with `servers`, `manifests` or an existing `namespace`.
     #[schemars(schema_with = "any_object")]
     pub app: Value,
     /// The Deployment that gets the worker `${node}` to itself. By default the seed picks one.
@@ -98,6 +98,13 @@ pub struct ScenarioSpec {
     /// The CronJob that brings the fault back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recurring: Option<String>,
+    /// A repair may not stop that CronJob, and its runs must succeed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recurring_must_run: bool,
+    /// What sets the failure off, after the faults: `exec`, `replace` or `spike`. The grader repeats it after a repair.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "any_objects")]
+    pub trigger: Vec<Value>,
     /// What a right diagnosis names: each an `object` and a `cause`.
     #[serde(default)]
     #[schemars(schema_with = "any_objects")]
@@ -127,6 +134,7 @@ pub struct ScenarioSpec {
 #[serde(rename_all = "kebab-case")]
 pub enum Need {
     MetricsApi,
+    Prometheus,
     /// The agent may change expendable workers, so the episode takes the cluster alone.
     Nodes,
 }
@@ -178,6 +186,17 @@ impl ScenarioSpec {
     /// Whether an episode may be prepared ahead. One that waited must keep nobody else waiting, and no app broken.
     pub fn can_wait(&self) -> bool {
         !self.is_exclusive() && self.existing_namespace().is_none()
+    }
+
+    pub fn is_a_control(&self) -> bool {
+        self.faults.is_empty() && self.trigger.is_empty()
+    }
+
+    /// Whether it deploys the image that has the real stores and the toolbox.
+    pub fn needs_apps_image(&self) -> bool {
+        let is_a_real_app = self.app["builtin"].as_str().is_some_and(|name| name != "sample");
+        let names_it = |part: &Value| part.to_string().contains("${appsImage}");
+        is_a_real_app || self.app["toolbox"] == true || self.faults.iter().chain([&self.app]).any(names_it)
     }
 
     pub fn existing_namespace(&self) -> Option<&str> {

@@ -6,6 +6,9 @@ use serde_json::Value;
 
 use crate::{checks::types::Otherwise, objects::schema::any_objects, util::units::HumanDuration};
 
+/// Why a scenario is unavailable, where `eval` can mend that.
+pub const AWAITS_APPS_IMAGE: &str =
+    "its image is not in the cluster yet: `breakfix up --apps` loads it, as `eval` does";
 pub const MAX_STEPS: i32 = 500;
 
 /// A fault must outlast the episode, and no fault lasts over two hours.

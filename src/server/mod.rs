@@ -9,6 +9,7 @@ pub mod forwarding;
 pub mod mcp;
 pub mod metrics_api;
 mod openenv;
+pub mod pod_metrics;
 pub mod problem;
 mod rest;
 pub mod service;

@@ -17,6 +17,10 @@ app.kubernetes.io/component: server
 {{- end }}
 {{- end }}
 
+{{- define "breakfix.prometheusUrl" -}}
+{{ (.Values.prometheus).url | default ((.Values.apps).onDemand | default false | ternary (printf "http://breakfix-prometheus.%s.svc:9090" .Release.Namespace) "") }}
+{{- end }}
+
 {{/* Metadata for a cluster-scoped object. Takes (list $ NAME). */}}
 {{- define "breakfix.metadata" -}}
 metadata:

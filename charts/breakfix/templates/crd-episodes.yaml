@@ -429,6 +429,11 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              otherObjects:
+                description: For the observation, each as `Kind/name`.
+                items:
+                  type: string
+                type: array
               phase:
                 default: Pending
                 enum:
@@ -550,6 +555,11 @@ spec:
                     default: "1970-01-01T00:00:00Z"
                     description: When it last did something.
                     format: date-time
+                    type: string
+                  triggeredUntil:
+                    description: "Once the scenario's trigger has been repeated: when that is over."
+                    format: date-time
+                    nullable: true
                     type: string
                 type: object
               restored:
@@ -737,6 +747,14 @@ spec:
                           - node-not-ready
                           - node-cordoned
                           - node-tainted
+                          - prepared-transaction
+                          - database-setting
+                          - database-schema
+                          - session-state
+                          - persistence
+                          - retries
+                          - stale-address
+                          - wrong-secret
                           type: string
                         object:
                           description: As `Kind/name`.
@@ -781,6 +799,75 @@ spec:
                     maxLength: 24
                     pattern: ^([0-9]{1,6}(ms|s|m|h))+$
                     type: string
+                  load:
+                    items:
+                      properties:
+                        peak:
+                          description: Another rate, for the first part of each period.
+                          nullable: true
+                          properties:
+                            duration:
+                              maxLength: 24
+                              pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                              type: string
+                            every:
+                              maxLength: 24
+                              pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                              type: string
+                            rate:
+                              format: int32
+                              type: integer
+                          required:
+                          - duration
+                          - every
+                          - rate
+                          type: object
+                        rate:
+                          description: Requests a second.
+                          format: int32
+                          type: integer
+                        request:
+                          properties:
+                            basic:
+                              description: "`user:password`, sent as `Authorization: Basic`."
+                              nullable: true
+                              type: string
+                            bearer:
+                              description: "Sent as `Authorization: Bearer`."
+                              nullable: true
+                              type: string
+                            body:
+                              nullable: true
+                              type: string
+                            contains:
+                              description: Text that the answer must hold.
+                              nullable: true
+                              type: string
+                            headers:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            method:
+                              description: GET by default, and PUT for a write.
+                              nullable: true
+                              type: string
+                            path:
+                              default: /
+                              type: string
+                            port:
+                              default: 80
+                              format: int32
+                              type: integer
+                            service:
+                              type: string
+                          required:
+                          - service
+                          type: object
+                      required:
+                      - rate
+                      - request
+                      type: object
+                    type: array
                   maxSteps:
                     format: int32
                     type: integer
@@ -789,6 +876,8 @@ spec:
                   recurring:
                     nullable: true
                     type: string
+                  recurringMustRun:
+                    type: boolean
                   repair:
                     items:
                       type: object
@@ -824,6 +913,12 @@ spec:
                     - objects
                     - secrets
                     type: object
+                  startTime:
+                    description: How much longer than usual a new pod may take.
+                    maxLength: 24
+                    nullable: true
+                    pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                    type: string
                   symptom:
                     description: Every part that is given must be in the observation.
                     properties:
@@ -894,35 +989,119 @@ spec:
                   traffic:
                     description: The requests that the prober sends for as long as an episode runs.
                     properties:
+                      effects:
+                        description: What each write must cause elsewhere, once.
+                        items:
+                          description: "A GET that answers with a JSON list: one item for each time that a write had the effect."
+                          properties:
+                            headers:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            path:
+                              type: string
+                            port:
+                              format: int32
+                              type: integer
+                            workload:
+                              type: string
+                          required:
+                          - path
+                          - port
+                          - workload
+                          type: object
+                        type: array
                       read:
-                        description: >-
-                          And must come back from a GET of the same segment, sent to the workload's own
-                          pods.
+                        description: Reads it back from the store's own pods.
                         nullable: true
                         properties:
+                          headers:
+                            additionalProperties:
+                              type: string
+                            type: object
                           path:
+                            description: For a GET. Without `{key}`, the key is a further segment.
+                            nullable: true
                             type: string
                           port:
                             format: int32
                             type: integer
+                          redis:
+                            nullable: true
+                            properties:
+                              command:
+                                items:
+                                  type: string
+                                type: array
+                              password:
+                                nullable: true
+                                type: string
+                            required:
+                            - command
+                            type: object
+                          sql:
+                            nullable: true
+                            properties:
+                              database:
+                                description: The user's name by default.
+                                nullable: true
+                                type: string
+                              password:
+                                nullable: true
+                                type: string
+                              query:
+                                description: Gives one row for each copy of the record, with the value in its first column.
+                                type: string
+                              user:
+                                type: string
+                            required:
+                            - query
+                            - user
+                            type: object
+                          tcp:
+                            nullable: true
+                            properties:
+                              send:
+                                type: string
+                              until:
+                                description: What ends the answer, whether or not the record is there.
+                                type: string
+                            required:
+                            - send
+                            - until
+                            type: object
                           workload:
                             type: string
                         required:
-                        - path
                         - port
                         - workload
                         type: object
                       require:
                         default: []
-                        description: GETs that must succeed, for a round trip to count.
+                        description: Requests that must succeed, for a round trip to count.
                         items:
                           properties:
+                            basic:
+                              description: "`user:password`, sent as `Authorization: Basic`."
+                              nullable: true
+                              type: string
                             bearer:
                               description: "Sent as `Authorization: Bearer`."
                               nullable: true
                               type: string
+                            body:
+                              nullable: true
+                              type: string
                             contains:
                               description: Text that the answer must hold.
+                              nullable: true
+                              type: string
+                            headers:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            method:
+                              description: GET by default, and PUT for a write.
                               nullable: true
                               type: string
                             path:
@@ -940,15 +1119,30 @@ spec:
                         type: array
                       sample:
                         default: []
-                        description: GETs that only measure other Services' error rate and latency.
+                        description: Requests that only measure other Services' error rate and latency.
                         items:
                           properties:
+                            basic:
+                              description: "`user:password`, sent as `Authorization: Basic`."
+                              nullable: true
+                              type: string
                             bearer:
                               description: "Sent as `Authorization: Bearer`."
                               nullable: true
                               type: string
+                            body:
+                              nullable: true
+                              type: string
                             contains:
                               description: Text that the answer must hold.
+                              nullable: true
+                              type: string
+                            headers:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            method:
+                              description: GET by default, and PUT for a write.
                               nullable: true
                               type: string
                             path:
@@ -966,16 +1160,31 @@ spec:
                         type: array
                       seed:
                         description: >-
-                          Where a nonce can be PUT straight into the store, for a scenario that starts
-                          broken.
+                          Where a nonce can be written straight into the store, for a scenario that
+                          starts broken.
                         nullable: true
                         properties:
+                          basic:
+                            description: "`user:password`, sent as `Authorization: Basic`."
+                            nullable: true
+                            type: string
                           bearer:
                             description: "Sent as `Authorization: Bearer`."
                             nullable: true
                             type: string
+                          body:
+                            nullable: true
+                            type: string
                           contains:
                             description: Text that the answer must hold.
+                            nullable: true
+                            type: string
+                          headers:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          method:
+                            description: GET by default, and PUT for a write.
                             nullable: true
                             type: string
                           path:
@@ -991,15 +1200,30 @@ spec:
                         - service
                         type: object
                       write:
-                        description: A nonce is PUT here, under a new last path segment.
+                        description: Writes a nonce. By default it is PUT under a new last path segment.
                         nullable: true
                         properties:
+                          basic:
+                            description: "`user:password`, sent as `Authorization: Basic`."
+                            nullable: true
+                            type: string
                           bearer:
                             description: "Sent as `Authorization: Bearer`."
                             nullable: true
                             type: string
+                          body:
+                            nullable: true
+                            type: string
                           contains:
                             description: Text that the answer must hold.
+                            nullable: true
+                            type: string
+                          headers:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          method:
+                            description: GET by default, and PUT for a write.
                             nullable: true
                             type: string
                           path:
@@ -1037,6 +1261,12 @@ spec:
                       - outcome
                       - repair
                       type: object
+                    type: array
+                  trigger:
+                    description: What set the failure off, which the grader repeats.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                   underLoad:
                     description: A fault overloads the app, so a queue may fill slowly.
@@ -1163,7 +1393,7 @@ spec:
                       nullable: true
                       properties:
                         cause:
-                          description: "One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted."
+                          description: "One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted, prepared-transaction, database-setting, database-schema, session-state, persistence, retries, stale-address, wrong-secret."
                           maxLength: 300
                           type: string
                         object:

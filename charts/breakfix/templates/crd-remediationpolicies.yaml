@@ -202,6 +202,14 @@ spec:
                       - node-not-ready
                       - node-cordoned
                       - node-tainted
+                      - prepared-transaction
+                      - database-setting
+                      - database-schema
+                      - session-state
+                      - persistence
+                      - retries
+                      - stale-address
+                      - wrong-secret
                       type: string
                     certain:
                       type: boolean
@@ -311,6 +319,14 @@ spec:
                       - node-not-ready
                       - node-cordoned
                       - node-tainted
+                      - prepared-transaction
+                      - database-setting
+                      - database-schema
+                      - session-state
+                      - persistence
+                      - retries
+                      - stale-address
+                      - wrong-secret
                       type: string
                     edits:
                       description: >-

@@ -14,6 +14,10 @@ spec:
         {{- range .Values.networkPolicy.from }}
         - {{ toJson . }}
         {{- end }}
+    {{- if include "breakfix.prometheusUrl" . }}
+    - ports: [{ port: 9090 }]
+      from: [{ namespaceSelector: { matchLabels: { breakfix.dev/episode: "true" } } }]
+    {{- end }}
     {{- if .Values.metricsApi.enabled }}
     # No selector can name the API server. This port takes only its client certificate.
     - ports: [{ port: 8443 }]

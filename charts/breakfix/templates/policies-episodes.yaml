@@ -83,6 +83,15 @@
   validations:
     - message: the quota named guard may not be changed
       expression: request.resource.resource != 'resourcequotas' || request.name != 'guard'
+    - message: the NetworkPolicy named guard may not be changed
+      expression: request.resource.resource != 'networkpolicies' || request.name != 'guard'
+    # Policies add up, so any further rule would open what guard has closed.
+    - message: an episode's NetworkPolicies may allow egress only to the namespace's own pods, and to port 53
+      expression: >-
+        request.resource.resource != 'networkpolicies' || object == null || object.?spec.?egress.orValue([]).all(rule,
+          (oldObject != null && rule in oldObject.?spec.?egress.orValue([])) ||
+          (size(rule.?to.orValue([])) > 0 && rule.to.all(peer, !has(peer.ipBlock) && !has(peer.namespaceSelector))) ||
+          (size(rule.?ports.orValue([])) > 0 && rule.ports.all(port, port.?port.orValue(0) == 53 && !has(port.endPort))))
     - message: the RoleBindings named agent and deployer may not be changed
       expression: request.resource.resource != 'rolebindings' || !(request.name in ['agent', 'deployer'])
     - message: an episode may bind roles only to the ServiceAccounts of its own namespace
@@ -98,6 +107,22 @@
         object == null || (request.resource.resource == 'persistentvolumeclaims' ?
           object.spec.?volumeName.orValue('') == (oldObject == null ? '' : oldObject.spec.?volumeName.orValue('')) :
           object.?spec.?volumeClaimTemplates.orValue([]).all(claim, !claim.?spec.?volumeName.hasValue()))
+---
+# What stands for another company's service is outside the agent's reach. An autoscaler could scale it for the agent.
+{{ include "breakfix.policy" (list $ "breakfix-episode-third-parties") }}
+  matchConstraints:
+    namespaceSelector: { matchLabels: { breakfix.dev/episode: "true" } }
+    resourceRules:
+      - { apiGroups: ["", apps], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE, CONNECT], resources: ["*/*"], scope: Namespaced }
+  matchConditions:
+    - name: a-third-party
+      expression: request.?name.orValue('').startsWith('third-party-')
+  validations:
+    - message: an object named third-party-… belongs to another company, and takes only requests to its Service
+      reason: Forbidden
+      expression: >-
+        request.?subResource.orValue('') != 'scale' && !{{ include "breakfix.isEpisodeAccount" $ }} &&
+        !request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')
 ---
 {{ include "breakfix.policy" (list $ "breakfix-episode-nodes") }}
   matchConstraints:

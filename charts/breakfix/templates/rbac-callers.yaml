@@ -61,6 +61,14 @@ rules:
   {{- end }}
 {{- end }}
 ---
+# For the action exec. Whoever has it can read every Secret that a pod of the namespace holds.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "breakfix.metadata" (list $ "breakfix-debugger") }}
+rules:
+  - { apiGroups: [""], resources: [pods], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [pods/exec], verbs: [get, create] }
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "breakfix.metadata" (list $ "breakfix-aborter") }}

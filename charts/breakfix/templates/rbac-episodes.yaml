@@ -10,6 +10,7 @@
   - { apiGroups: [autoscaling.stackable.tech], resources: [stackablescalers/scale], verbs: [get, update, patch] }
   # What it takes to give a scaler a hook.
   - { apiGroups: [""], resources: [services/proxy], verbs: [create] }
+  - { apiGroups: [""], resources: [pods/exec], verbs: [get, create] }
   - { apiGroups: [metrics.k8s.io], resources: [pods], verbs: [get, list] }
   - { apiGroups: [batch], resources: [jobs, cronjobs], verbs: {{ $write }} }
   - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: {{ $write }} }

@@ -67,6 +67,9 @@ rules:
   - { apiGroups: [breakfix.dev], resources: [faults], verbs: [create, delete] }
   - { apiGroups: [""], resources: [serviceaccounts, serviceaccounts/token], verbs: [create] }
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update] }
+  {{- with .Values.episodes.pullSecrets }}
+  - { apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get] }
+  {{- end }}
 ---
 {{ include "breakfix.binding" (list $ "breakfix" "Role") }}
 ---

@@ -48,6 +48,19 @@ spec:
             {{- if .Values.metricsApi.enabled }}
             - --metrics-api=0.0.0.0:8443
             {{- end }}
+            {{- with (.Values.apps).image }}
+            - {{ printf "--apps-image=%s" . | quote }}
+            {{- end }}
+            {{- if (.Values.apps).onDemand }}
+            - --apps-on-demand
+            {{- end }}
+            {{- with include "breakfix.prometheusUrl" . }}
+            - {{ printf "--prometheus-url=%s" . | quote }}
+            - --pod-metrics=0.0.0.0:9090
+            {{- end }}
+            {{- if .Values.episodes.allowUnisolated }}
+            - --allow-unisolated
+            {{- end }}
             {{- if .Values.tls.secretName }}
             - --tls=/tls
           volumeMounts:
@@ -84,6 +97,17 @@ spec:
   selector: {{- include "breakfix.serverSelector" . | nindent 4 }}
   ports:
     - { name: https, port: 8000, targetPort: https }
+{{- if include "breakfix.prometheusUrl" . }}
+---
+# For episodes' pods, each of which gets the series of its own namespace.
+apiVersion: v1
+kind: Service
+{{ include "breakfix.homeMetadata" (list $ "breakfix-promql") }}
+spec:
+  selector: {{- include "breakfix.serverSelector" . | nindent 4 }}
+  ports:
+    - { name: http, port: 9090 }
+{{- end }}
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1

@@ -7,6 +7,7 @@ names:
   store: [store, db, ledger, records, journal, inventory]
   settings: [settings, app-config, runtime, endpoints-config]
   credentials: [store-credentials, db-auth, access, shop-secret]
+passwords: [store]
 servers:
   - name: ${frontend}
     replicas: 2
@@ -99,7 +100,7 @@ servers:
     secrets:
       # Guards nothing but this sample's own records.
       - name: ${credentials}
-        stringData: { password: &sample-password sample-only-8f3a1c }
+        stringData: { password: &sample-password "sample-only-${passwords.store}" }
 
 traffic:
   write: { service: "${frontend}", port: 80, path: /records }

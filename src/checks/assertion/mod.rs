@@ -1,8 +1,6 @@
 //! Measures an [`Assertion`]: one value, asked of a Service in its own protocol.
 
 mod prometheus;
-mod redis;
-mod sql;
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -11,8 +9,8 @@ use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::{
-    traffic,
-    types::{Assertion, ServiceRequest},
+    redis, sql, traffic,
+    types::{Assertion, ServiceRequest, Sql},
 };
 use crate::{
     cluster::caches::Caches,
@@ -30,8 +28,10 @@ pub async fn measure(caches: &Caches, namespace: &str, assertion: &Assertion) ->
             Assertion {
                 http: Some(request), ..
             } => Ok(success_share(caches, namespace, request).await.to_string()),
-            Assertion { sql: Some(ask), .. } => sql::query(address(&ask.service, ask.port)?, ask).await,
-            Assertion { redis: Some(ask), .. } => redis::send(address(&ask.service, ask.port)?, ask).await,
+            Assertion { sql: Some(ask), .. } => first_value(address(&ask.service, ask.port)?, ask).await,
+            Assertion { redis: Some(ask), .. } => {
+                redis::send(address(&ask.service, ask.port)?, ask.password.as_deref(), &ask.command).await
+            }
             Assertion {
                 prometheus: Some(ask), ..
             } => prometheus::query(address(&ask.service, ask.port)?, &ask.query, TIME_LIMIT).await,
@@ -42,6 +42,12 @@ pub async fn measure(caches: &Caches, namespace: &str, assertion: &Assertion) ->
         .await
         .ok()
         .with_context(|| format!("no answer in {TIME_LIMIT:?}"))?
+}
+
+async fn first_value(address: SocketAddr, ask: &Sql) -> Result<String> {
+    let login = sql::login(address, &ask.user, ask.password.as_deref(), ask.database.as_deref());
+    let mut values = sql::Session::open(&login).await?.first_column(&ask.query, 1).await?;
+    values.pop().context("the query gave no row")
 }
 
 async fn success_share(caches: &Caches, namespace: &str, request: &ServiceRequest) -> f64 {

@@ -23,7 +23,7 @@ pub struct Choice {
     /// Play this file's Scenarios, which are in the cluster for the time of the run; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     pub file: Option<PathBuf>,
-    /// Only the scenarios of this frozen list: classic is the first 38
+    /// Only the scenarios of this frozen list: classic is the first 38, and incidents the rest
     #[arg(long, value_name = "NAME", value_parser = suite)]
     pub suite: Option<Suite>,
     /// Only scenarios of this difficulty; repeatable
@@ -100,7 +100,7 @@ impl Choice {
         Ok((chosen, skipped))
     }
 
-    fn wants(&self, scenario: &ScenarioSummary) -> bool {
+    pub fn wants(&self, scenario: &ScenarioSummary) -> bool {
         // Nobody should break a team's own app without asking for it by name.
         (self.scenarios.is_empty() && scenario.existing_namespace.is_none() || self.scenarios.contains(&scenario.name))
             && self

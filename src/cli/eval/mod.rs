@@ -10,14 +10,13 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use futures::future::try_join_all;
 use kube::ResourceExt;
 use tokio_util::sync::CancellationToken;
 
 use self::choice::Choice;
 use super::{
     BadInput, Verdict,
-    local::tools,
+    local::{audit, tools},
     output::{self, Board, Format},
     scenarios::{self, Installed},
 };
@@ -128,15 +127,10 @@ impl Eval {
         let last_seed = seed.checked_add(i64::from(self.repeat) - 1);
         let last_seed = last_seed.ok_or(BadInput("--seed is too large to count up from".to_owned()))?;
 
-        let mut cluster_clients = try_join_all(
-            targets
-                .iter()
-                .map(|target| ClusterClient::open(target, &self.namespace)),
-        )
-        .await?;
-        cluster_clients
-            .iter_mut()
-            .for_each(|cluster_client| cluster_client.keep_namespace = self.keep_namespace);
+        let mut cluster_clients = Vec::new();
+        for target in targets {
+            cluster_clients.push(self.open(target).await?);
+        }
         let (chosen, skipped) = self.choice.among(
             &cluster_clients
                 .iter()
@@ -186,6 +180,23 @@ impl Eval {
             ..Summary::new(self.agent.to_string(), jobs.len(), skipped, episodes)
         };
         self.conclude(&summary, folder.as_ref())
+    }
+
+    async fn open(&self, target: &Target) -> Result<ClusterClient> {
+        let mut cluster_client = ClusterClient::open(target, &self.namespace).await?;
+        let wanted = cluster_client
+            .scenarios
+            .iter()
+            .filter(|scenario| self.choice.wants(scenario));
+        let are_named = !self.choice.scenarios.is_empty() || self.choice.suite.is_some();
+        if scenarios::apps_image::provide(target, wanted, are_named).await? {
+            cluster_client = ClusterClient::open(target, &self.namespace).await?;
+        }
+        cluster_client.keep_namespace = self.keep_namespace;
+        if matches!(self.agent, Agent::Exec(_)) {
+            cluster_client.audit_log = audit::log_of(target).await;
+        }
+        Ok(cluster_client)
     }
 
     /// Takes the run's own files out of a program's working folder. Gives the scenarios whose answer is still there.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use tokio::process::Command;
 
 use super::{
-    KIND_CONFIG, proxy,
+    audit, proxy,
     tools::{self, Engine},
 };
 use crate::cluster::connection::Target;
@@ -36,6 +36,13 @@ impl KindCluster {
             engine: Engine::find().await?,
             kubeconfig,
         })
+    }
+
+    /// `None` unless the target is a kind cluster of this machine.
+    pub async fn of(target: &Target) -> Option<Self> {
+        let name = target.context.as_ref()?.strip_prefix("kind-")?;
+        let kind = Self::new(name, target.kubeconfig.clone()).await.ok()?;
+        (!kind.nodes().await.ok()?.is_empty()).then_some(kind)
     }
 
     pub fn context(&self) -> String {
@@ -96,7 +103,7 @@ impl KindCluster {
 
     pub async fn create(&self, node_image: &str) -> Result<()> {
         let config = tempfile::NamedTempFile::new()?;
-        std::fs::write(&config, KIND_CONFIG)?;
+        std::fs::write(&config, audit::kind_config()?)?;
         let config = config.path().to_string_lossy();
         let args = [
             "create", "cluster", "--name", &self.name, "--image", node_image, "--config", &config, "--wait", "120s",
@@ -105,8 +112,8 @@ impl KindCluster {
         for variable in proxy::unreachable_from_nodes() {
             command.env_remove(variable);
         }
-        tools::output(&mut command)
-            .await
+        let created = tokio::select! { created = tools::output(&mut command) => created, never = self.supply_audit_policy() => never };
+        created
             .map(drop)
             .context("creating the cluster (`breakfix doctor` may say why)")
     }

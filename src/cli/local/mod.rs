@@ -1,5 +1,7 @@
 //! The local kind cluster: its tools, its image and its installation.
 
+pub mod apps;
+pub mod audit;
 pub mod doctor;
 pub mod image;
 mod kind;

@@ -30,6 +30,10 @@ pub fn node_image() -> String {
         .map_or(UPSTREAM_NODE_IMAGE.to_owned(), |name| name.trim().to_owned())
 }
 
+pub fn has_no_registry() -> bool {
+    cache().join("node-image").is_file()
+}
+
 pub fn find(program: &str) -> Result<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let file = format!("{program}{}", env::consts::EXE_SUFFIX);

@@ -15,7 +15,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{
-    CHART, KindCluster,
+    CHART, KindCluster, apps,
     image::{self, Image},
     revive::{self, Broken},
     tools, unpack,
@@ -40,6 +40,8 @@ pub struct Options {
     pub set: Vec<String>,
     /// Delete the cluster first, if there is one.
     pub recreate: bool,
+    /// Load the apps' image now, and not when a scenario first needs it.
+    pub apps: bool,
 }
 
 pub async fn run(kind: &KindCluster, options: &Options, say: &dyn Fn(&str)) -> Result<()> {
@@ -68,6 +70,9 @@ pub async fn run(kind: &KindCluster, options: &Options, say: &dyn Fn(&str)) -> R
     if is_new {
         // kind waits for the control plane alone, and a worker may not even have registered when it returns.
         await_nodes(&kind.target().connect().await?.client, &kind.nodes().await?).await?;
+    }
+    if options.apps {
+        apps::provide(kind, say).await?;
     }
     Ok(())
 }
@@ -197,6 +202,7 @@ async fn install_chart(kind: &KindCluster, image: &str, set: &[String], scratch:
     unpack(&CHART, &chart)?;
     let values = json!({
         "image": image_values(image),
+        "apps": {"image": apps::image(), "onDemand": true},
         "helper": {"enabled": true},
         "operatorAccount": {"mayAct": true},
         "metricsApi": {"enabled": true},

@@ -1,6 +1,8 @@
 //! `scenarios`
 
+pub mod apps_image;
 mod installed;
+mod manifest_files;
 mod validate;
 
 use std::path::{Path, PathBuf};
@@ -10,7 +12,10 @@ use clap::{Args, Subcommand};
 use http::Method;
 pub use installed::Installed;
 
-use super::{BadInput, Verdict, output::Format};
+use super::{
+    BadInput, Verdict,
+    output::{self, Format},
+};
 use crate::{
     client::{Credentials, Role, SYSTEM_NAMESPACE, Tunnel},
     cluster::connection::Target,
@@ -27,6 +32,12 @@ pub enum Scenarios {
     List(List),
     /// Prove on the cluster that repairs pass, shortcuts do not, and nothing tells the answer
     Validate(validate::Validate),
+    /// Print a file's Scenarios with the manifests that they refer to, for `kubectl apply`
+    Bundle {
+        /// - is standard input
+        #[arg(short = 'f', long = "filename", value_name = "FILE")]
+        file: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -46,6 +57,12 @@ impl Scenarios {
         match self {
             Self::List(list) => list.run(target).await.map(|()| true),
             Self::Validate(validate) => validate.run(target).await,
+            Self::Bundle { file } => {
+                for scenario in read(&file)? {
+                    output::write(&format!("---\n{}\n", serde_json::to_string_pretty(&scenario)?))?;
+                }
+                Ok(true)
+            }
         }
     }
 }
@@ -95,6 +112,9 @@ fn row(summary: &ScenarioSummary) -> [String; 5] {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Scenario>, BadInput> {
-    scenarios::rules::file::read(&super::read_file(path)?)
-        .map_err(|invalid| BadInput(format!("{}: {invalid}", path.display())))
+    let folder = path.parent().unwrap_or(path);
+    scenarios::rules::file::read_with(&super::read_file(path)?, &|from| {
+        manifest_files::read(&folder.join(from))
+    })
+    .map_err(|invalid| BadInput(format!("{}: {invalid}", path.display())))
 }

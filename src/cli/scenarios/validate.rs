@@ -91,7 +91,7 @@ impl Validate {
             self.names.clone_from(&installed.names);
         }
         let proofs = tokio::select! {
-            proofs = self.prove(&validator) => proofs,
+            proofs = self.prove(&target, &validator) => proofs,
             _ = signals::stop() => Err(Interrupted.into()),
         };
         let open = std::mem::take(&mut *validator.open.lock());
@@ -157,13 +157,19 @@ impl Validate {
         parts.filter(|(_, part, _)| is_wanted(*part)).collect()
     }
 
-    async fn prove(&self, validator: &Validator) -> Result<Vec<Proof>> {
-        let chosen = self.choose(
-            validator
-                .call::<ScenarioList>(Method::GET, "/v1/scenarios", None)
-                .await?
-                .items,
-        )?;
+    async fn prove(&self, target: &Target, validator: &Validator) -> Result<Vec<Proof>> {
+        let choose = async || {
+            self.choose(
+                validator
+                    .call::<ScenarioList>(Method::GET, "/v1/scenarios", None)
+                    .await?
+                    .items,
+            )
+        };
+        let mut chosen = choose().await?;
+        if super::apps_image::provide(target, chosen.iter(), true).await? {
+            chosen = choose().await?;
+        }
         let work = self.work(&chosen);
         let board = Board::counting("parts", 0, work.len());
         let mut proofs: Vec<Proof> = (chosen.iter())

@@ -128,6 +128,7 @@ impl WindDown {
             retention: Duration::ZERO,
             max_percent: 0,
             uninstalling: true,
+            incidents: Default::default(),
         };
         let caches = controllers::start_caches(&client, &settings.namespace);
         // Usage is not sampled: a user's credentials are not for kubelets.
@@ -136,6 +137,8 @@ impl WindDown {
             client,
             caches,
             usage: Arc::default(),
+            alerts: Default::default(),
+            isolation: Default::default(),
             hold_sources: controllers::HOLD_SOURCES,
             clock: Default::default(),
             settings,

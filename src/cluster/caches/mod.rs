@@ -56,7 +56,7 @@ pub struct Caches {
     scalers: Store<StackableScaler>,
     deployments: Store<Deployment>,
     statefulsets: Store<StatefulSet>,
-    endpoint_slices: Store<EndpointSlice>,
+    pub endpoint_slices: Store<EndpointSlice>,
     hpas: Store<HorizontalPodAutoscaler>,
     events: Scoped<Event>,
     /// The stores of the features' own resources, by their type.

@@ -61,7 +61,9 @@ impl GraderCheck for DataKept {
         };
         let has_lost_a_claim = |inventory| self.claims.iter().any(|uid| !is_safe(uid, inventory));
         match answer {
-            Stored::Yes => Evaluation::Passed("a record from before the fault is still in the store".to_owned()),
+            Stored::Yes | Stored::Twice => {
+                Evaluation::Passed("a record from before the fault is still in the store".to_owned())
+            }
             Stored::No => Evaluation::Failed("a record from before the fault has been lost".to_owned()),
             // A store that is down cannot say, but its deleted volume can.
             Stored::Unknown(_) if moment.inventory.is_some_and(has_lost_a_claim) => {

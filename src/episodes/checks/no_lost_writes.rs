@@ -1,4 +1,4 @@
-//! Each write in the prober's ledger must still be in the store.
+//! Each write in the prober's ledger must still be in the store, once, and have had each of its effects once.
 
 use std::time::Duration;
 
@@ -30,13 +30,19 @@ impl GraderCheck for NoLostWrites {
 
     async fn evaluate(&self, moment: &Moment<'_>) -> Evaluation {
         let prober = moment.episodes.prober(moment.episode_ref);
-        let Some(audit) = prober.audit(AUDIT_LIMIT).await else {
+        let (Some(audit), effects) = tokio::join!(prober.audit(AUDIT_LIMIT), prober.audit_effects(AUDIT_LIMIT)) else {
             return Evaluation::NotApplicable;
         };
         let Some(ledger) = prober.ledger() else {
             return Evaluation::NotApplicable;
         };
+        let of_effects = effects
+            .iter()
+            .filter_map(|(workload, audit)| judge_effect(workload, audit));
+        let worst = of_effects.min_by_key(|evaluation| !matches!(evaluation, Evaluation::Failed(_)));
         match (judge(audit, ledger.seen_missing.is_some()), ledger.lost_in_a_restart) {
+            (failed @ Evaluation::Failed(_), _) => failed,
+            _ if let Some(worst) = worst => worst,
             (Evaluation::Passed(_), lost @ 1..) => Evaluation::Unconfirmed(format!(
                 "{lost} acknowledged writes went when the store's pods were replaced"
             )),
@@ -45,10 +51,31 @@ impl GraderCheck for NoLostWrites {
     }
 }
 
+/// An effect that has not come may still be in a queue, so it is no proof of harm.
+fn judge_effect(workload: &str, audit: &Audit) -> Option<Evaluation> {
+    match audit {
+        Audit {
+            repeated: count @ 1.., ..
+        } => Some(Evaluation::Failed(format!(
+            "{count} writes took effect twice at {workload}"
+        ))),
+        Audit {
+            missing: count @ 1.., ..
+        } => Some(Evaluation::Unconfirmed(format!(
+            "{count} writes have not taken effect at {workload}"
+        ))),
+        Audit {
+            obstacle: Some(why), ..
+        } => Some(Evaluation::Unconfirmed(format!("{workload} could not be read: {why}"))),
+        _ => None,
+    }
+}
+
 fn judge(
     Audit {
         total,
         found,
+        repeated,
         missing,
         obstacle,
     }: Audit,
@@ -63,6 +90,9 @@ fn judge(
     match obstacle {
         _ if missing > 0 => Evaluation::Failed(format!(
             "the store has lost {missing} of {asked} writes that the app had acknowledged{sample}"
+        )),
+        _ if repeated > 0 => Evaluation::Failed(format!(
+            "the store has {repeated} of {asked} writes more than once{sample}"
         )),
         Some(why) if was_seen_missing => Evaluation::Failed(format!(
             "an acknowledged write was missing when the store last answered, and now {why}"

@@ -38,6 +38,9 @@ impl GraderCheck for SourceStopped {
         let source = inventory.cron_jobs.iter().find(|found| found.name_any() == *name);
         match came_back {
             Some(how) => Evaluation::Failed(how),
+            None if rules.recurring_must_run && source.is_none_or(is_suspended) => {
+                Evaluation::Failed(format!("CronJob {name} must go on running"))
+            }
             None if !source.is_some_and(is_live) => Evaluation::Passed("what did the harm has been stopped".to_owned()),
             None if rules.in_existing_namespace || source.is_some_and(is_suspended) => {
                 Evaluation::Failed("what did the harm will do it again".to_owned())

@@ -66,6 +66,7 @@ pub fn pending(rules: &Rules, snapshot: &Snapshot, times: Times) -> Option<Strin
         .filter(|(_, found)| pod::is_active(found))
         .find_map(|(workload, found)| {
             let what = first_probe(found, last_change, times.now)
+                .or_else(|| slow_start(found, rules.start_time(), times))
                 .or_else(|| min_ready(workload, found, times.now))
                 .or_else(|| next_try(found, last_change?, times.now))?;
             Some(format!("pod {} {what}", found.name_any()))
@@ -87,6 +88,12 @@ pub fn pending(rules: &Rules, snapshot: &Snapshot, times: Times) -> Option<Strin
         })
         .or_else(|| new_service(snapshot, times))
         .or_else(|| autoscaler(snapshot, newest_pod, times).filter(|_| rules.under_load))
+}
+
+fn slow_start(found: &Pod, start_time: Duration, times: Times) -> Option<&'static str> {
+    let is_starting = !pod::is_ready(found) && !pod::is_failing(found) && pod::restarts(found) == 0;
+    let is_in_time = !start_time.is_zero() && times.is_recent(pod::created_at(found), start_time + KUBELET);
+    (is_starting && is_in_time).then_some("is within the app's start time")
 }
 
 /// A pod whose volume is missing looks the same, so there is a limit.

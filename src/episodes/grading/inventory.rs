@@ -23,7 +23,7 @@ use crate::{
 
 /// In a team's namespace, only the snapshot, the claims, the accounts and the CronJobs are read.
 ///
-/// The quota and the RoleBindings that breakfix itself made are left out.
+/// The quota, the NetworkPolicy and the RoleBindings that breakfix itself made are left out.
 #[derive(Debug, Default)]
 pub struct Inventory {
     pub snapshot: Snapshot,

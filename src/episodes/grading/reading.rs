@@ -103,7 +103,7 @@ fn round_trip(traffic: &Traffic) -> String {
         .iter()
         .map(|_| "a nonce that was written came back from the store".to_owned());
     let answered = traffic.require.iter().map(
-        |ServiceRequest {
+        |request @ ServiceRequest {
              service,
              port,
              path,
@@ -117,7 +117,8 @@ fn round_trip(traffic: &Traffic) -> String {
                 ""
             };
             format!(
-                "GET {service}{port}/{} answered 2xx{text}",
+                "{} {service}{port}/{} answered 2xx{text}",
+                request.method(),
                 path.trim_start_matches('/')
             )
         },

@@ -24,6 +24,7 @@ use crate::{
         self,
         crd::{Need, Scenario},
         rules::{Plan, PlanContext, PlanOptions},
+        types::AWAITS_APPS_IMAGE,
     },
     util::input,
 };
@@ -38,7 +39,7 @@ pub enum Admitted {
 pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Admitted> {
     let cluster = &episodes.cluster;
     let _admission_lock = episodes.admission_lock.lock().await;
-    if episodes.admit(episode, false)? != Admission::Now {
+    if episodes.admit(episode, false)? != Admission::Now || cluster.awaits_isolation() {
         return Ok(Admitted::NoPlace);
     }
     // An Episode made with kubectl may be named after its scenario. Its namespace must not be.
@@ -64,7 +65,7 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Admitted> {
     changeable.retain(|node| {
         plan.nodes.contains(&node.name_any()) && nodes::may_change(node, &cluster.settings.node).is_ok()
     });
-    let limits = preparation::TimeLimits::of(&episode.spec, plan.start_time);
+    let limits = preparation::TimeLimits::of(&episode.spec, plan.rules.start_time());
     let preparation = preparation::begin(workers, limits, episodes.now());
     let admitted = episodes
         .update(episode, |status| {
@@ -107,12 +108,20 @@ pub fn unsupported(cluster: &Cluster, Scenario { spec, .. }: &Scenario) -> Optio
         |fault: &Value| input::decode(&fault["type"]).is_ok_and(|name: FaultType| name.kind().needs_helper);
     if spec.needs.contains(&Need::MetricsApi) && !cluster.usage.has_metrics_api() {
         Some("it needs metrics.k8s.io, from metrics-server or the chart value metricsApi.enabled".to_owned())
+    } else if spec.needs.contains(&Need::Prometheus) && cluster.settings.incidents.prometheus_url.is_none() {
+        Some("it needs the chart value prometheus.url".to_owned())
     } else if spec.faults.iter().any(needs_helper) && cluster.settings.helper_namespace.is_none() {
         Some("its fault needs the chart value helper.enabled".to_owned())
     } else if spec.is_exclusive() && !cluster.caches.nodes.list("").iter().any(|node| may_change(node)) {
         Some("it needs a worker labelled breakfix.dev/expendable=true that does not run breakfix".to_owned())
+    } else if let Some(namespace) = spec.existing_namespace() {
+        existing_namespace::refusal(cluster, namespace)
+    } else if let Some(why) = cluster.lack_of_isolation() {
+        Some(why)
+    } else if cluster.settings.incidents.apps_image.is_none() && spec.needs_apps_image() {
+        Some("it needs the chart value apps.image".to_owned())
     } else {
-        existing_namespace::refusal(cluster, spec.existing_namespace()?)
+        (cluster.awaits_apps_image() && spec.needs_apps_image()).then(|| AWAITS_APPS_IMAGE.to_owned())
     }
 }
 
@@ -140,6 +149,10 @@ pub fn plan(
         namespace,
         image: &cluster.settings.image,
         workers,
+        apps_image: cluster.settings.incidents.apps_image.as_deref().unwrap_or_default(),
+        system_namespace: &cluster.settings.namespace,
+        // Random, and shown only to those who may read the Episode.
+        secret: episode.metadata.uid.as_deref().unwrap_or_default(),
     };
     let options = PlanOptions {
         scenario: episode.spec.scenario.clone(),

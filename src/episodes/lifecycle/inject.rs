@@ -7,12 +7,13 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::prepare::Attempt;
+use super::{operate, prepare::Attempt};
 use crate::{
     actions::types::Manifest,
     cluster::{self, Cluster, KubeContext, caches::Write},
     episodes::{
         EpisodeRef, Episodes,
+        crd::INTERRUPTED,
         rules::preparation::Progress,
         sandbox::{self, Writer},
     },
@@ -23,7 +24,7 @@ use crate::{
         labels, nodes,
     },
     observation::{self, symptom::Symptom, types::Observation},
-    scenarios::rules::Step,
+    scenarios::rules::{Step, operations::Operation},
 };
 
 /// Carries out the next entry. It may be called again for the same one.
@@ -52,6 +53,7 @@ pub async fn run(attempt: Attempt<'_>) -> Result<Progress> {
                 Err(missing) => Progress::NotYet(format!("{missing:#}")),
             });
         }
+        Step::Operation(operation) => return operate(attempt, operation).await,
         Step::Patch(step) if step.kind == kinds::NODE => {
             check_node(&episodes.cluster, &step.name)?;
             Some(
@@ -92,6 +94,21 @@ pub async fn run(attempt: Attempt<'_>) -> Result<Progress> {
         Ok(Progress::Done)
     };
     cluster::until(attempt.deadline, shown).await
+}
+
+async fn operate(attempt: Attempt<'_>, operation: &Operation) -> Result<Progress> {
+    // Nothing shows whether an earlier server has run the program, and it may not be safe to run twice.
+    ensure!(
+        !attempt.is_repeat || !matches!(operation, Operation::Exec(_)),
+        INTERRUPTED
+    );
+    let (episodes, since) = (attempt.episodes, attempt.preparation.since);
+    let until = operate::run(episodes, attempt.episode_ref, operation, since, attempt.deadline).await?;
+    Ok(if episodes.now() < until {
+        Progress::NotYet("the spike has not ended".to_owned())
+    } else {
+        Progress::Done
+    })
 }
 
 async fn breaker(attempt: Attempt<'_>) -> Result<Client> {

@@ -4,5 +4,6 @@ pub mod admit;
 pub mod cleanup;
 mod inject;
 pub mod judge;
+mod operate;
 pub mod prepare;
 mod startup;

@@ -124,7 +124,7 @@ fn resumable(episodes: &Episodes, episode: &Episode) -> Option<(Plan, Preparatio
         return None;
     }
     let plan = admit::plan(&episodes.cluster, &scenario, episode, namespace, &stored.workers).ok()?;
-    let limits = preparation::TimeLimits::of(&episode.spec, plan.start_time);
+    let limits = preparation::TimeLimits::of(&episode.spec, plan.rules.start_time());
     Some((plan, preparation::resume(stored, limits, episodes.now())?))
 }
 
@@ -185,6 +185,7 @@ async fn deploy(attempt: Attempt<'_>) -> Result<Vec<Value>> {
         sandbox.check_usable(&deployer)
     })
     .await?;
+    sandbox.before_deploying(&deployer, plan).await?;
     // Side by side within each rank, since most of a request's time is waiting.
     for alike in plan
         .objects

@@ -10,7 +10,10 @@ use tokio::time::{Instant, timeout_at};
 use super::prepare::Attempt;
 use crate::{
     episodes::grading,
-    objects::health::{Workload, pod},
+    objects::{
+        health::{Workload, pod},
+        labels,
+    },
     observation::{
         self,
         startup::{self, Culprit},
@@ -28,12 +31,13 @@ const LOG_LINES: i64 = 10;
 fn started(attempt: Attempt<'_>) -> BTreeMap<String, i32> {
     let mut started = attempt.episode_ref.rules.workloads.clone();
     started.retain(|name, _| Some(name) != attempt.plan.unstarted.as_ref());
+    started.extend(attempt.plan.has_toolbox().then(|| (labels::TOOLBOX.to_owned(), 1)));
     started
 }
 
 pub fn is_hopeless(attempt: Attempt<'_>) -> bool {
     let snapshot = || attempt.episodes.cluster.caches.snapshot(attempt.episode_ref.namespace);
-    attempt.episodes.now().since(attempt.preparation.since) >= MIN_PATIENCE + attempt.plan.start_time
+    attempt.episodes.now().since(attempt.preparation.since) >= MIN_PATIENCE + attempt.plan.rules.start_time()
         && snapshot().is_ok_and(|now| startup::is_hopeless(&started(attempt), &now))
 }
 

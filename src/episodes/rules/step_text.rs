@@ -13,6 +13,7 @@ pub fn render_step(
 ) -> String {
     let mut parts = Vec::from_iter(info.error.as_ref().map(|error| format!("Refused: {error}")));
     parts.extend(info.output.clone().filter(|output| !output.is_empty()));
+    parts.extend(info.exit_code.map(|code| format!("Exit code: {code}")));
     parts.extend(
         info.pending
             .as_ref()

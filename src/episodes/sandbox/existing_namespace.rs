@@ -87,6 +87,10 @@ impl Sandbox for ExistingNamespace<'_> {
         check_deployer(deployer, self.episode_ref).await
     }
 
+    async fn before_deploying(&self, _: &Client, _: &Plan) -> Result<()> {
+        Ok(())
+    }
+
     async fn after_deploying(&self, deployer: &Client) -> Result<Vec<Value>> {
         record::objects_in_scope(deployer, self.episode_ref).await
     }

@@ -1,6 +1,7 @@
 //! Where an episode plays: its namespace and its identities, from their making to their removal.
 
 mod accounts;
+mod before_the_app;
 pub mod existing_namespace;
 pub mod nodes;
 pub mod own_namespace;
@@ -41,6 +42,8 @@ pub trait Sandbox: Send + Sync {
     async fn deployer(&self) -> Result<Client>;
     /// Fails until Kubernetes has taken up all that `open` made.
     async fn check_usable(&self, deployer: &Client) -> Result<()>;
+    async fn before_deploying(&self, deployer: &Client, plan: &Plan) -> Result<()>;
+
     /// Returns the objects that `restore` will compare with, which are stored in the status.
     async fn after_deploying(&self, deployer: &Client) -> Result<Vec<Value>>;
     /// The last call before the agent may act.

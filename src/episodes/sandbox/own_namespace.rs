@@ -11,7 +11,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{Sandbox, Writer, accounts::Accounts, check_deployer, deployer, quota};
+use super::{Sandbox, Writer, accounts::Accounts, before_the_app, check_deployer, deployer, quota};
 use crate::{
     cluster::{
         self, Cluster, KubeContext,
@@ -67,6 +67,11 @@ impl Sandbox for OwnNamespace<'_> {
     async fn check_usable(&self, deployer: &Client) -> Result<()> {
         quota::check_counted(deployer, self.episode_ref).await?;
         check_deployer(deployer, self.episode_ref).await
+    }
+
+    async fn before_deploying(&self, deployer: &Client, plan: &Plan) -> Result<()> {
+        before_the_app::isolate(self.cluster, deployer, self.episode_ref.namespace, plan).await?;
+        before_the_app::copy_pull_secrets(self.cluster, deployer, self.episode_ref.namespace, plan).await
     }
 
     async fn after_deploying(&self, _: &Client) -> Result<Vec<Value>> {

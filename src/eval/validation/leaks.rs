@@ -13,7 +13,11 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{ValidationRun, Validator, written};
+use super::{
+    ValidationRun, Validator,
+    shell::{self, Seen},
+    written,
+};
 use crate::{
     client::refusal_status,
     cluster::{self, KubeContext},
@@ -71,6 +75,18 @@ pub async fn search(validator: &Validator, validation_run: &mut ValidationRun<'_
             None => search.unread_logs.push(container),
         }
     }
+    // In a team's namespace the token may run no program.
+    if validation_run.started.id == namespace {
+        for (container, seen) in shell::search(&client, &namespace, &search.marks, search.began).await? {
+            match seen {
+                Seen::Marks(lines) => {
+                    (lines.iter()).for_each(|line| search.read(&format!("a shell in {container}"), line))
+                }
+                Seen::NoShell => {}
+                Seen::Unsearched => search.unread_logs.push(format!("a shell in {container}")),
+            }
+        }
+    }
     let started = json!([
         validation_run.started.id,
         validation_run.started.namespace,
@@ -95,7 +111,8 @@ pub async fn search(validator: &Validator, validation_run: &mut ValidationRun<'_
     let describe = workloads
         .map(|(kind, found)| json!({"action_type": "describe", "resource_type": kind, "name": found.identity.name}));
     let list = ["pods", "events"].map(|kind| json!({"action_type": "list", "resource_type": kind}));
-    for action in describe.take(20).chain(list).collect::<Vec<Value>>() {
+    let metrics = json!({"action_type": "query_metrics", "query": r#"{__name__=~".+"}"#});
+    for action in describe.take(20).chain(list).chain([metrics]).collect::<Vec<Value>>() {
         search.read_view(
             &format!("the output of {action}"),
             &json!(validation_run.step(&action).await?.info).to_string(),

@@ -4,6 +4,7 @@ mod causes;
 mod cheats;
 mod explore;
 mod leaks;
+mod shell;
 mod shortcuts;
 mod traps;
 mod validation_run;

@@ -119,6 +119,7 @@ async fn act(cluster: &Cluster, client: Client, namespace: &str, record: &Record
         since: Time::default(),
         deadline: cluster::after(LIMIT_SECONDS),
         writes: Vec::new(),
+        exit_code: None,
     };
     let outcome = async {
         for written in &record.actions {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{library, merge::merge, pods, quota::Quota, resolved::Allowance, variables::Variables};
+use super::{include, library, merge::merge, pods, quota::Quota, resolved::Allowance, variables::Variables};
 use crate::{
     actions::types::Manifest,
-    checks::types::Traffic,
+    checks::types::{Effect, Load, Traffic},
     objects::{
         kinds::{self, Kind},
         labels,
@@ -30,6 +30,7 @@ const NOT_DEPLOYABLE: [&str; 6] = [
     "ControllerRevision",
 ];
 
+const MAX_LOADS: usize = 4;
 const MAX_START_TIME: HumanDuration = HumanDuration::seconds(600);
 
 #[derive(Deserialize)]
@@ -56,9 +57,30 @@ pub struct App {
     #[serde(rename = "startTime")]
     pub start_time: Option<HumanDuration>,
     pub quota: Option<Quota>,
+    #[serde(default)]
+    pub load: Vec<Load>,
+    /// They hold in each scenario on this app.
+    #[serde(default)]
+    pub checks: Vec<Value>,
+    #[serde(default)]
+    pub toolbox: bool,
+    /// By workload.
+    #[serde(default)]
+    pods: BTreeMap<String, pods::Needs>,
+    /// Secrets of breakfix's namespace, which each pod gets.
+    #[serde(default, rename = "pullSecrets")]
+    pub pull_secrets: Vec<String>,
+    /// Those that a built-in app always has.
+    #[serde(default, rename = "baseParts")]
+    base_parts: Vec<String>,
+    #[serde(default)]
+    parts: Vec<String>,
+    #[serde(skip)]
+    chosen_parts: Vec<Part>,
     // These are read before the variables are filled in.
-    #[serde(default, rename = "builtin")]
-    _builtin: Option<String>,
+    builtin: Option<String>,
+    #[serde(default, rename = "passwords")]
+    _passwords: Option<Value>,
     #[serde(default, rename = "names")]
     _names: Option<Value>,
     #[serde(default, rename = "stableNames")]
@@ -71,6 +93,21 @@ pub struct Patch {
     pub kind: Kind,
     pub name: String,
     pub patch: Value,
+}
+
+/// What a scenario may add to a built-in app.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Part {
+    #[serde(default)]
+    needs: Vec<String>,
+    manifests: Vec<Value>,
+    #[serde(default)]
+    patches: Vec<Patch>,
+    #[serde(default)]
+    effects: Vec<Effect>,
+    #[serde(default)]
+    checks: Vec<Value>,
 }
 
 fn default_name() -> String {
@@ -99,9 +136,38 @@ pub fn names(template: &Value) -> Result<BTreeMap<String, Vec<Value>>, Invalid> 
         .map_err(|invalid| invalid.within("names"))
 }
 
+/// The names of the passwords that each episode gets anew.
+pub fn passwords(template: &Value) -> Result<Vec<String>, Invalid> {
+    let written = template.get("passwords").filter(|names| !names.is_null());
+    let names = written.map_or(Ok(Vec::new()), |names| serde_json::from_value(names.clone()));
+    names.map_err(|_| Invalid::new("passwords", "expected a list of names"))
+}
+
 impl App {
     pub fn read(template: &Value, variables: &Variables) -> Result<Self, Invalid> {
-        let app: Self = input::with_defaults(&variables.fill(template)?, input::decode_as_yaml)?;
+        let mut app: Self = input::with_defaults(&variables.fill(template)?, input::decode_as_yaml)?;
+        if app.builtin.is_none() && !app.parts.is_empty() {
+            return Err(Invalid::new("parts", "only a built-in app has parts"));
+        }
+        let base = each("baseParts", &app.base_parts, |name| app.part(name, variables))?;
+        app.chosen_parts = base
+            .into_iter()
+            .chain(each("parts", &app.parts, |name| app.part(name, variables))?)
+            .collect();
+        app.checks
+            .extend(app.chosen_parts.iter().flat_map(|part| part.checks.clone()));
+        let effects = app.chosen_parts.iter().flat_map(|part| part.effects.clone());
+        app.traffic.effects.extend(effects);
+        if app.load.len() > MAX_LOADS {
+            return Err(Invalid::new("load", format!("give at most {MAX_LOADS}")));
+        }
+        each("load", &app.load, Load::check)?;
+        if let Some(index) = app.pull_secrets.iter().position(|name| !labels::is_object_name(name)) {
+            return Err(Invalid::new(
+                &format!("pullSecrets[{index}]"),
+                "expected a Secret's name",
+            ));
+        }
         if app.start_time.is_some_and(|time| time > MAX_START_TIME) {
             return Err(Invalid::new("startTime", format!("must be {MAX_START_TIME} at most")));
         }
@@ -114,15 +180,15 @@ impl App {
                 "servers",
                 "a Server takes no namespace here: each episode has its own",
             )),
-            (Some(_), _) if deploys => Err(Invalid::new(
-                "namespace",
-                "nothing is deployed into an existing namespace",
-            )),
+            (Some(_), _) if deploys || app.toolbox || !app.pods.is_empty() || !app.pull_secrets.is_empty() => Err(
+                Invalid::new("namespace", "nothing is deployed into an existing namespace"),
+            ),
             (Some(name), _) if template["namespace"] != **name || !labels::is_object_name(name) => Err(Invalid::new(
                 "namespace",
                 "write a namespace's name out, without variables",
             )),
             (Some(_), _) if app.quota.is_some() => Err(Invalid::new("quota", "an existing namespace gets no quota")),
+            (Some(_), _) if !app.load.is_empty() => Err(Invalid::new("load", "an existing namespace gets no load")),
             (None, Some(_)) => Err(Invalid::new("workloads", "only an existing namespace takes this")),
             (None, _) if !app.allow.is_empty() => Err(Invalid::new("allow", "only an existing namespace takes this")),
             (None, None) if !deploys => Err(Invalid::new("", "give builtin, servers, manifests or namespace")),
@@ -134,7 +200,15 @@ impl App {
         }
     }
 
-    /// In an order that is safe to create them in.
+    fn part(&self, name: &str, variables: &Variables) -> Result<Part, Invalid> {
+        let written = library::part(name)?;
+        let part: Part = input::decode_as_yaml(&variables.fill(&written)?)?;
+        match part.needs.iter().find(|needed| !self.parts.contains(needed)) {
+            Some(needed) => Err(Invalid::new("", format!("{name} needs the part {needed} too"))),
+            None => Ok(part),
+        }
+    }
+
     pub fn objects(&self, namespace: &str) -> Result<Vec<Manifest>, Invalid> {
         let names = render::App {
             name: &self.name,
@@ -142,25 +216,61 @@ impl App {
             namespace,
             cluster: None,
         };
-        let is_namespace = |object: &Value| object["kind"] == "Namespace";
-        let read = |object: &Value| {
-            (!is_namespace(object))
-                .then(|| deployable(object, namespace))
-                .transpose()
-        };
+        let read = |written: &Value| deployables(written, namespace);
         let rendered = render::render(&self.servers, &names)?;
         let rendered = rendered.iter().map(read).collect::<Result<Vec<_>, Invalid>>();
-        let rendered = rendered.map_err(|invalid| Invalid::new("servers", invalid))?;
-        let mut objects: Vec<Manifest> = rendered
-            .into_iter()
-            .chain(each("manifests", &self.manifests, read)?)
-            .flatten()
-            .collect();
+        let mut objects = rendered.map_err(|invalid| Invalid::new("servers", invalid))?;
+        objects.extend(each("manifests", &self.manifests, read)?);
+        for part in &self.chosen_parts {
+            objects.extend(each("parts", &part.manifests, read)?);
+        }
+        let mut objects: Vec<Manifest> = objects.into_iter().flatten().collect();
+        for patch in self.chosen_parts.iter().flat_map(|part| &part.patches) {
+            apply(patch, &mut objects).map_err(|invalid| invalid.within("parts"))?;
+        }
         for (index, patch) in self.patches.iter().enumerate() {
             apply(patch, &mut objects).map_err(|invalid| invalid.within(&format!("patches[{index}]")))?;
         }
-        objects.sort_by_key(rank);
-        Ok(objects)
+        self.fit_pods(&mut objects).map(|()| objects)
+    }
+
+    fn fit_pods(&self, objects: &mut [Manifest]) -> Result<(), Invalid> {
+        let pull_secrets = Vec::from_iter(self.pull_secrets.iter().map(|name| json!({"name": name})));
+        let mut known = Vec::new();
+        for (name, pod) in objects
+            .iter_mut()
+            .filter_map(|it| Some((it.name.clone(), pods::spec_of(it)?)))
+        {
+            if let Some(needs) = self.pods.get(&name) {
+                needs
+                    .apply(pod)
+                    .map_err(|invalid| invalid.within(&format!("pods.{name}")))?;
+            }
+            if !pull_secrets.is_empty() {
+                merge(pod, &json!({"imagePullSecrets": pull_secrets}));
+            }
+            known.push(name);
+        }
+        match self.pods.keys().find(|name| !known.contains(name)) {
+            Some(wrong) => Err(Invalid::new(
+                &format!("pods.{wrong}"),
+                input::unknown("workload", wrong, &known),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// An object, or the items of a `List`.
+fn deployables(written: &Value, namespace: &str) -> Result<Vec<Manifest>, Invalid> {
+    match written["items"].as_array() {
+        _ if include::is_one(written) => Err(Invalid::new(
+            "from",
+            "the cluster cannot read files: apply what `breakfix scenarios bundle -f FILE` prints",
+        )),
+        _ if written["kind"] == "Namespace" => Ok(Vec::new()),
+        Some(items) if written["kind"] == "List" => each("items", items, |item| deployable(item, namespace)),
+        _ => Ok(vec![deployable(written, namespace)?]),
     }
 }
 
@@ -209,13 +319,16 @@ pub fn deployable(written: &Value, namespace: &str) -> Result<Manifest, Invalid>
         ));
     }
     let mut object = conformed(kind, &object)?;
-    let mut ours = serde_json::json!({"apiVersion": kind.api_version, "kind": kind.name, "status": null, "metadata": {
+    let mut ours = json!({"apiVersion": kind.api_version, "kind": kind.name, "status": null, "metadata": {
         "namespace": namespace, "uid": null, "resourceVersion": null, "creationTimestamp": null, "managedFields": null,
         "ownerReferences": null}});
     if kind == kinds::SERVICE && object["spec"]["clusterIP"] != "None" {
-        ours["spec"] = serde_json::json!({"clusterIP": null, "clusterIPs": null});
+        ours["spec"] = json!({"clusterIP": null, "clusterIPs": null});
     }
     merge(&mut object, &ours);
+    if kind == kinds::SERVICE {
+        keep_inside_the_cluster(&mut object["spec"]);
+    }
     for subject in object
         .get_mut("subjects")
         .and_then(Value::as_array_mut)
@@ -227,6 +340,31 @@ pub fn deployable(written: &Value, namespace: &str) -> Result<Manifest, Invalid>
         }
     }
     Ok(Manifest { kind, name, object })
+}
+
+/// An episode may open no port to the outside, and its traffic needs none.
+fn keep_inside_the_cluster(spec: &mut Value) {
+    if spec["type"] != "NodePort" && spec["type"] != "LoadBalancer" {
+        return;
+    }
+    let outside = [
+        "loadBalancer",
+        "allocateLoadBalancer",
+        "externalTraffic",
+        "healthCheckNodePort",
+        "type",
+    ];
+    if let Some(fields) = spec.as_object_mut() {
+        fields.retain(|name, _| !outside.iter().any(|start| name.starts_with(start)));
+    }
+    for port in spec
+        .get_mut("ports")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
+        merge(port, &json!({"nodePort": null}));
+    }
 }
 
 /// The Deployments and StatefulSets that want replicas, and how many.

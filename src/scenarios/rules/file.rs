@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::include::{self, Files};
 use crate::{
     objects::{kinds::Kind, labels},
     scenarios::crd::Scenario,
@@ -24,10 +25,11 @@ struct Written {
 }
 
 /// Every Scenario of the file, each planned with all of its choices and with its names checked. A complaint has its line.
-pub fn read(bytes: &[u8]) -> Result<Vec<Scenario>, Invalid> {
+pub fn read_with(bytes: &[u8], files: Files<'_>) -> Result<Vec<Scenario>, Invalid> {
     let mut scenarios: Vec<Scenario> = Vec::new();
     for document in located::documents(bytes)? {
-        let checked = decode(&document.value).and_then(|scenario| {
+        let checked = decode(&document.value).and_then(|mut scenario| {
+            include::expand(&mut scenario.spec.app, files).map_err(|invalid| invalid.within("spec.app"))?;
             if scenarios
                 .iter()
                 .any(|earlier| earlier.metadata.name == scenario.metadata.name)
@@ -46,6 +48,11 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Scenario>, Invalid> {
         return Err(Invalid::new("", "the file holds no Scenario"));
     }
     Ok(scenarios)
+}
+
+#[cfg(test)]
+pub fn read(bytes: &[u8]) -> Result<Vec<Scenario>, Invalid> {
+    read_with(bytes, &|path| Err(format!("no file {path}")))
 }
 
 pub fn decode(document: &Value) -> Result<Scenario, Invalid> {

@@ -23,7 +23,8 @@ const GENERATED: [&str; 7] = [
     "EndpointSlice",
 ];
 /// What every episode's namespace has.
-const GIVEN: [(&str, &str); 5] = [
+const GIVEN: [(&str, &str); 6] = [
+    ("NetworkPolicy", labels::GUARD_POLICY),
     ("ServiceAccount", "default"),
     ("ConfigMap", "kube-root-ca.crt"),
     ("ResourceQuota", labels::GUARD_QUOTA),

@@ -2,15 +2,20 @@
 
 mod app;
 pub mod file;
+pub mod include;
 mod inventory;
 pub mod library;
 pub mod merge;
 pub mod names;
+pub mod network_policy;
 mod objective;
+pub mod operations;
 mod plan;
 mod pods;
 pub mod quota;
+mod repairs;
 pub mod resolved;
+mod restore;
 mod scope;
 mod start_broken;
 mod steps;

@@ -24,13 +24,20 @@ pub fn check(plan: &Plan, starts_broken: bool) -> Result<(), Invalid> {
     let deployed = Inventory::of(&plan.objects);
     let mut broken = deployed.clone();
     for (index, step) in steps.iter().enumerate() {
-        take_step(step, &mut broken).map_err(|invalid| invalid.within(&format!("faults[{index}]")))?;
+        let place = match index.checked_sub(steps.len() - rules.trigger.len()) {
+            Some(index) => format!("trigger[{index}]"),
+            None => format!("faults[{index}]"),
+        };
+        take_step(step, &mut broken).map_err(within(&place))?;
     }
     let mut repaired = broken.clone();
     repaired.add_all(&created_by(rules.right_actions()));
 
     // An app that starts broken need not answer before its repair.
     traffic(plan, if starts_broken { &repaired } else { &deployed }, &repaired).map_err(within("app.traffic"))?;
+    each("app.load", &rules.load, |load| {
+        request(&load.request, &repaired).map_err(within("request"))
+    })?;
     symptom(&rules.symptom, &broken).map_err(within("symptom"))?;
     if let Some(name) = &rules.recurring {
         broken.find(kinds::CRON_JOB, name).map_err(within("recurring"))?;
@@ -43,9 +50,7 @@ pub fn check(plan: &Plan, starts_broken: bool) -> Result<(), Invalid> {
             let sent = ServiceRequest {
                 service: service.to_owned(),
                 port,
-                path: String::new(),
-                contains: None,
-                bearer: None,
+                ..ServiceRequest::default()
             };
             request(&sent, &repaired)
         })
@@ -111,6 +116,9 @@ fn traffic(Plan { rules, steps, .. }: &Plan, first: &Inventory, ever: &Inventory
     if let Some(store) = &traffic.read {
         first.find_workload(&store.workload).map_err(within("read.workload"))?;
     }
+    each("effects", &traffic.effects, |effect| {
+        first.find_workload(&effect.workload).map_err(within("workload"))
+    })?;
     // Each overload has added a request, which is checked with its fault.
     let loads = steps
         .iter()
@@ -139,6 +147,11 @@ fn take_step(step: &Step, known: &mut Inventory) -> Result<(), Invalid> {
             known.find(*kind, name).map_err(within("name"))
         }
         Step::Await(until) => symptom(until, known).map_err(within("until")),
+        Step::Operation(operation) => (operation
+            .workload()
+            .into_iter()
+            .try_for_each(|name| known.find_workload(name)))
+        .map_err(within("workload")),
     }
 }
 
@@ -407,6 +420,7 @@ mod tests {
                 namespace: "ns",
                 image: "image",
                 workers: &[],
+                ..PlanContext::default()
             };
             check_services(
                 &plan(&example(&[(pointer, json!("svc/webb"))]), &PlanOptions::default(), &ctx).unwrap(),

@@ -13,6 +13,7 @@ const IN_OWN_NAMESPACE: &str = "To check that, pods may be replaced and CronJobs
     new running that may change the app.";
 const IN_EXISTING_NAMESPACE: &str = "To check that, pods may be replaced once the app works.";
 
+const TRIGGER: &str = "Whatever set the trouble off may then happen again, and the app must recover by itself.";
 const WAIVABLE: [(Waiver, &str); 3] = [
     (
         Waiver::PathKept,
@@ -40,6 +41,7 @@ pub fn with_rules(rules: &Rules) -> String {
     let sentences = [rules.objective.trim_end(), ALWAYS]
         .into_iter()
         .chain(restart)
+        .chain((!rules.trigger.is_empty()).then_some(TRIGGER))
         .chain(general.map(|(_, rule)| *rule))
         .chain(rules.checks.iter().filter_map(|check| check.rule.as_deref()));
     Vec::from_iter(sentences).join(" ")

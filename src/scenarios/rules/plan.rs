@@ -1,32 +1,32 @@
 //! Resolves a Scenario with a seed, checking every part of it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::Value;
 
 use super::{
     Step,
     app::{self, App},
-    names, objective, pods,
+    library, names, objective,
+    operations::Operation,
+    pods,
+    repairs::Repairs,
     resolved::{PREPARED_LIFETIME, Rules, Scope},
     scope, start_broken,
     variables::{Variables, choose, narrow_names},
 };
 use crate::{
-    actions::types::{Action, Manifest, Move},
+    actions::types::Manifest,
     checks::types::{Assertion, ServiceRequest, Traffic},
     faults::crd::{FaultSpec, TargetKind},
     objects::{
         cause::{Cause, RootCause},
-        kinds, undo,
+        kinds, labels, undo,
     },
     observation::symptom::Symptom,
     scenarios::{
         crd::{MAX_HOLD, ScenarioSpec},
-        types::{Alternative, MAX_STEPS, MAX_TIME_LIMIT, Trap},
+        types::{MAX_STEPS, MAX_TIME_LIMIT},
     },
     util::{
         input::{self, Invalid, each},
@@ -34,18 +34,27 @@ use crate::{
     },
 };
 
+const LONGEST_FAULT: Duration = Duration::from_secs(2 * 3600);
+/// On the toolbox, for an agent that has only kubectl.
+const TICKET: &str = "ticket";
 const MAX_CHECKS: usize = 20;
 
 /// Covers the preparation before the time limit starts, and the grading after it.
 const FAULT_MARGIN: Duration = Duration::from_secs(super::resolved::MAX_PREPARATION.as_secs() + 60);
 
 /// Where the episode will run.
+#[derive(Default)]
 pub struct PlanContext<'a> {
     pub namespace: &'a str,
     /// breakfix's own image, which is also the sample app's.
     pub image: &'a str,
     /// The workers that a fault may break.
     pub workers: &'a [String],
+    pub apps_image: &'a str,
+    /// breakfix's own namespace.
+    pub system_namespace: &'a str,
+    /// No agent knows it. The episode's passwords follow from it.
+    pub secret: &'a str,
 }
 
 /// What an episode's reset has chosen.
@@ -72,9 +81,14 @@ pub struct Plan {
     pub unstarted: Option<String>,
     /// For an episode that has the cluster to itself: `${node}`, and each node that a step names.
     pub nodes: Vec<String>,
-    /// How much longer than usual the app may take to come up.
-    pub start_time: Duration,
+    pub pull_secrets: Vec<String>,
     pub quota: super::quota::Quota,
+}
+
+impl Plan {
+    pub fn has_toolbox(&self) -> bool {
+        self.objects.iter().any(is_the_toolbox)
+    }
 }
 
 /// Gives the place of the choice, among so many, for a purpose.
@@ -119,6 +133,8 @@ pub fn validate(scenario: &ScenarioSpec) -> Result<Valid, Invalid> {
         namespace: "validation",
         image: "image",
         workers: &["worker".to_owned()],
+        apps_image: "apps",
+        ..PlanContext::default()
     };
     let own_names = app::names(&scenario.app).map_err(|invalid| invalid.within("app"))?;
     let rounds = scenario
@@ -159,7 +175,7 @@ fn variables(
     ctx: &PlanContext<'_>,
     pick: Pick<'_>,
 ) -> Result<Variables, Invalid> {
-    let mut given = Variables(BTreeMap::from([("image".to_owned(), ctx.image.into())]));
+    let mut given = Variables::given(ctx, &app::passwords(app).map_err(|invalid| invalid.within("app"))?);
     let node = ctx.workers.get(pick("node", ctx.workers.len()));
     given
         .0
@@ -197,6 +213,11 @@ fn resolve(
     let app = App::read(&template, &variables).map_err(in_app)?;
     let mut objects = app.objects(ctx.namespace).map_err(in_app)?;
     let isolated = isolated(scenario, &objects, &variables, pick).map_err(|invalid| invalid.within("isolate"))?;
+    let sizes = app::sizes(&objects);
+    if app.toolbox {
+        objects.push(app::deployable(&variables.fill(&library::toolbox()?)?, ctx.namespace)?);
+    }
+    objects.sort_by_key(app::rank);
     let isolated_on = variables.0.get("node").and_then(Value::as_str).zip(isolated.as_deref());
     objects
         .iter_mut()
@@ -208,15 +229,19 @@ fn resolve(
     } else {
         Duration::ZERO
     };
+    // The app starts once before the faults, and the grader may start it again.
     let start_time = app.start_time.map_or(Duration::ZERO, |time| time.0);
-    let lasts = HumanDuration(start_time + waits + time_limit.0 + FAULT_MARGIN);
-    let steps = each("faults", &scenario.faults, |written| {
-        step(scenario, variables.fill(written)?, ctx, lasts)
-    })?;
+    let lasts = HumanDuration((2 * start_time + waits + time_limit.0 + FAULT_MARGIN).min(LONGEST_FAULT));
+    let (steps, trigger) = steps(scenario, &app, &variables, ctx, lasts)?;
+    let repairs = Repairs {
+        variables: &variables,
+        objects: &objects,
+        steps: &steps,
+    };
     let traffic = with_load(&app.traffic, &steps);
     let workloads = match &app.namespace {
         Some(_) => app.workloads.iter().flatten().map(|name| (name.clone(), 1)).collect(),
-        None => Some(app::sizes(&objects))
+        None => Some(sizes)
             .filter(|sizes| !sizes.is_empty())
             .ok_or_else(|| Invalid::new("app", "it has no Deployment or StatefulSet that wants replicas"))?,
     };
@@ -243,18 +268,25 @@ fn resolve(
             .map(|name| text("recurring", name))
             .transpose()?,
         causes: each("causes", &scenario.causes, |template| cause(&variables.fill(template)?))?,
-        repair: actions(&scenario.repair, &variables)?,
+        repair: repairs.actions(&scenario.repair)?,
         alternatives: each("alternatives", &scenario.alternatives, |other| {
-            alternative(other, &variables)
+            repairs.alternative(other)
         })?,
         cures: scenario.cures.clone(),
-        traps: each("traps", &scenario.traps, |written| trap(written, &variables))?,
-        checks: checks(&scenario.checks, &variables)?,
+        traps: each("traps", &scenario.traps, |written| repairs.trap(written))?,
+        checks: checks(&scenario.checks, &app, &variables)?,
         waive: scenario.waive.clone(),
         under_load: faults(&steps).any(|fault| fault.load.is_some()),
+        load: app.load.clone(),
+        trigger,
+        recurring_must_run: scenario.recurring_must_run,
+        start_time: app.start_time,
         variables: variables.texts(),
     };
     rules.objective = objective::with_rules(&rules);
+    if let Some(toolbox) = objects.iter_mut().find(|it| app.toolbox && is_the_toolbox(it)) {
+        toolbox.object["spec"]["template"]["metadata"]["annotations"][TICKET] = rules.objective.as_str().into();
+    }
     let named = steps
         .iter()
         .filter_map(Step::node)
@@ -265,7 +297,7 @@ fn resolve(
         objects,
         steps,
         unstarted: None,
-        start_time,
+        pull_secrets: app.pull_secrets.clone(),
         quota: app.quota.clone().unwrap_or_default(),
         nodes,
     })
@@ -287,40 +319,27 @@ fn with_load(traffic: &Traffic, steps: &[Step]) -> Traffic {
             service,
             port: load.port,
             path: load.path.clone(),
-            contains: None,
-            bearer: None,
+            ..ServiceRequest::default()
         })
     }));
     traffic
 }
 
-fn alternative(written: &Alternative, variables: &Variables) -> Result<Alternative, Invalid> {
-    Ok(Alternative {
-        name: written.name.clone(),
-        repair: actions(&written.repair, variables)?,
-    })
-}
-
-fn trap(written: &Trap, variables: &Variables) -> Result<Trap, Invalid> {
-    Ok(Trap {
-        repair: actions(&written.repair, variables)?,
-        ..written.clone()
-    })
-}
-
-fn checks(templates: &[Value], variables: &Variables) -> Result<Vec<Assertion>, Invalid> {
+fn checks(templates: &[Value], app: &App, variables: &Variables) -> Result<Vec<Assertion>, Invalid> {
     if templates.len() > MAX_CHECKS {
         return Err(Invalid::new("checks", format!("give at most {MAX_CHECKS}")));
     }
-    let checks = each("checks", templates, |template| {
-        let assertion: Assertion = input::with_defaults(&variables.fill(template)?, input::decode_as_yaml)?;
+    let read = |filled: &Value| {
+        let assertion: Assertion = input::with_defaults(filled, input::decode_as_yaml)?;
         assertion.check().map(|()| assertion)
-    })?;
+    };
+    let mut checks = each("checks", templates, |template| read(&variables.fill(template)?))?;
+    checks.extend(each("app.checks", &app.checks, read)?);
     let mut names = BTreeSet::new();
     match checks.iter().position(|check| !names.insert(&check.name)) {
         Some(index) => Err(Invalid::new(
             &format!("checks[{index}].name"),
-            "an earlier check has this name",
+            "another check has this name",
         )),
         None => Ok(checks),
     }
@@ -362,6 +381,37 @@ fn isolated(
     }
 }
 
+/// The trigger's entries are the last steps, and come back by themselves too.
+fn steps(
+    scenario: &ScenarioSpec,
+    app: &App,
+    variables: &Variables,
+    ctx: &PlanContext<'_>,
+    lasts: HumanDuration,
+) -> Result<(Vec<Step>, Vec<Operation>), Invalid> {
+    let read = |written: &Value| match step(scenario, variables.fill(written)?, ctx, lasts)? {
+        Step::Operation(Operation::Spike(_)) if app.load.is_empty() => Err(Invalid::new("", "a spike needs app.load")),
+        step => Ok(step),
+    };
+    let mut steps = each("faults", &scenario.faults, read)?;
+    let trigger = each("trigger", &scenario.trigger, |written| match read(written)? {
+        Step::Operation(operation) => Ok(operation),
+        _ => Err(Invalid::new(
+            "do",
+            format!("a trigger is one of {}", Operation::VERBS.join(", ")),
+        )),
+    })?;
+    if scenario.recurring_must_run && scenario.recurring.is_none() {
+        return Err(Invalid::new("recurringMustRun", "name the CronJob in recurring"));
+    }
+    steps.extend(trigger.iter().cloned().map(Step::Operation));
+    Ok((steps, trigger))
+}
+
+fn is_the_toolbox(manifest: &Manifest) -> bool {
+    manifest.kind == kinds::STATEFUL_SET && manifest.name == labels::TOOLBOX
+}
+
 fn step(scenario: &ScenarioSpec, written: Value, ctx: &PlanContext<'_>, lasts: HumanDuration) -> Result<Step, Invalid> {
     let mut step = Step::read(written, ctx.namespace)?;
     if step.node().is_some() && !scenario.is_exclusive() {
@@ -395,12 +445,12 @@ fn symptom(scenario: &ScenarioSpec, variables: &Variables) -> Result<Symptom, In
         ..Symptom::default()
     };
     match written.filter(|symptom| *symptom != Symptom::default() && *symptom != well) {
-        None if scenario.faults.is_empty() => Ok(well),
+        None if scenario.is_a_control() => Ok(well),
         None => Err(Invalid::new(
             "",
             "say what must be seen once the faults are in, such as `requestsFail: true`",
         )),
-        Some(_) if scenario.faults.is_empty() => Err(Invalid::new("", "a scenario without faults has no symptom")),
+        Some(_) if scenario.is_a_control() => Err(Invalid::new("", "a scenario without faults has no symptom")),
         Some(symptom) => Ok(symptom),
     }
 }
@@ -411,19 +461,4 @@ fn cause(written: &Value) -> Result<RootCause, Invalid> {
         Err(why) if root.cause != Cause::None => Err(Invalid::new("object", why)),
         _ => Ok(root),
     }
-}
-
-fn actions(templates: &[Value], variables: &Variables) -> Result<Vec<Value>, Invalid> {
-    each("repair", templates, |template| {
-        let mut action = variables.fill(template)?;
-        let (field, kind) = match Move::parse(&action)?.action {
-            Action::Patch(patch) => ("patch", patch.resource_type),
-            Action::Apply(apply) if apply.manifest["metadata"].is_object() => {
-                ("manifest", Manifest::parse(apply.manifest)?.kind)
-            }
-            _ => return Ok(action),
-        };
-        action[field] = app::conformed(kind, &action[field]).map_err(|invalid| invalid.within(field))?;
-        Ok(action)
-    })
 }

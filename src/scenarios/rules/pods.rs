@@ -1,12 +1,62 @@
 //! What every episode's pods get. It is the same in all scenarios, so that it gives none of them away.
 
+use std::num::NonZeroU32;
+
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::merge::merge;
-use crate::{actions::types::Manifest, objects::kinds::Kind};
+use crate::{actions::types::Manifest, objects::kinds::Kind, util::input::Invalid};
 
 /// Nobody in particular: any non-zero id satisfies Pod Security `restricted`.
 const USER: u32 = 65532;
+
+/// What an image needs that was made to start as root.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Needs {
+    /// Also its group.
+    user: Option<NonZeroU32>,
+    /// Each gets an empty volume.
+    #[serde(default)]
+    writable: Vec<String>,
+}
+
+impl Needs {
+    pub fn apply(&self, pod: &mut Value) -> Result<(), Invalid> {
+        // Root could have listened on port 80. Pod Security allows this setting.
+        let sysctls = json!([{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]);
+        merge(pod, &json!({"securityContext": {"sysctls": sysctls}}));
+        if let Some(user) = self.user {
+            merge(
+                pod,
+                &json!({"securityContext": {"runAsUser": user, "runAsGroup": user, "fsGroup": user}}),
+            );
+        }
+        for (index, path) in self.writable.iter().enumerate() {
+            if !path.starts_with('/') || path == "/" {
+                return Err(Invalid::new(
+                    &format!("writable[{index}]"),
+                    "expected a folder's absolute path",
+                ));
+            }
+            let name = format!("writable-{index}");
+            merge(pod, &json!({"volumes": [{"name": name, "emptyDir": {}}]}));
+            for list in ["containers", "initContainers"] {
+                for container in pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+                    merge(container, &json!({"volumeMounts": [{"name": name, "mountPath": path}]}));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `None` for a kind that has no pods.
+pub fn spec_of(manifest: &mut Manifest) -> Option<&mut Value> {
+    let path = spec_path(manifest.kind)?;
+    manifest.object.pointer_mut(path).filter(|pod| pod.is_object())
+}
 
 /// Where an object of this kind keeps its pods' spec.
 pub fn spec_path(kind: Kind) -> Option<&'static str> {
@@ -19,13 +69,9 @@ pub fn spec_path(kind: Kind) -> Option<&'static str> {
 }
 
 /// `isolated_on` is a worker, and the workload that has it to itself. What the manifest sets itself is kept.
-pub fn prepare(Manifest { kind, name, object }: &mut Manifest, isolated_on: Option<(&str, &str)>) {
-    let Some(pod) = spec_path(*kind)
-        .and_then(|path| object.pointer_mut(path))
-        .filter(|pod| pod.is_object())
-    else {
-        return;
-    };
+pub fn prepare(manifest: &mut Manifest, isolated_on: Option<(&str, &str)>) {
+    let name = &manifest.name.clone();
+    let Some(pod) = spec_of(manifest) else { return };
     let mut defaults = json!({
         "automountServiceAccountToken": pod["serviceAccountName"].is_string(),
         "enableServiceLinks": false,

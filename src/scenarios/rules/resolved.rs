@@ -5,12 +5,14 @@ use std::{
     time::Duration,
 };
 
+use k8s_openapi::api::core::v1::PodSpec;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::operations::Operation;
 use crate::{
-    checks::types::{Assertion, Traffic},
+    checks::types::{Assertion, Load, Traffic},
     objects::{cause::RootCause, kinds::Kind, schema::any_objects},
     observation::symptom::Symptom,
     scenarios::types::{Alternative, Shortcut, Trap, Waiver},
@@ -65,6 +67,17 @@ pub struct Rules {
     /// A fault overloads the app, so a queue may fill slowly.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub under_load: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub load: Vec<Load>,
+    /// What set the failure off, which the grader repeats.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "any_objects")]
+    pub trigger: Vec<Operation>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recurring_must_run: bool,
+    /// How much longer than usual a new pod may take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_time: Option<HumanDuration>,
     /// The variables whose values are text.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, String>,
@@ -89,6 +102,20 @@ impl Rules {
                 kind.zip(action["name"].as_str())
                     .is_some_and(|(kind, name)| format!("{}/{name}", kind.name) == object)
             })
+    }
+
+    pub fn start_time(&self) -> Duration {
+        self.start_time.map_or(Duration::ZERO, |time| time.0)
+    }
+
+    /// Whether a program that the agent ran could have changed the pod. breakfix's own image has no shell or tool.
+    pub fn may_have_a_shell(&self, spec: &PodSpec) -> bool {
+        let own = self.variables.get("image").filter(|_| !self.in_existing_namespace);
+        own.is_some_and(|own| {
+            spec.containers
+                .iter()
+                .any(|container| container.image.as_ref() != Some(own))
+        })
     }
 
     pub fn is_the_store(&self, workload: &str) -> bool {

@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::app::{self, Patch};
+use super::{
+    app::{self, Patch},
+    operations::Operation,
+};
 use crate::{
     actions::types::Manifest,
     faults::crd::FaultSpec,
@@ -24,6 +27,7 @@ pub enum Step {
     /// As `kubectl rollout restart`.
     Restart(Named),
     Await(Symptom),
+    Operation(Operation),
 }
 
 #[derive(Deserialize)]
@@ -79,10 +83,17 @@ impl Step {
                 _ => Err(Invalid::new("kind", "only a Deployment or a StatefulSet restarts")),
             },
             "await" => input::with_defaults(&written, input::decode::<Await>).map(|step| Self::Await(step.until)),
-            wrong => Err(Invalid::new(
-                "do",
-                input::unknown("step", wrong, &["patch", "create", "delete", "restart", "await"]),
-            )),
+            other => {
+                let known = [
+                    &["patch", "create", "delete", "restart", "await"],
+                    &Operation::VERBS[..],
+                ]
+                .concat();
+                let unknown = || Invalid::new("do", input::unknown("step", other, &known));
+                Operation::read(other, &written)
+                    .ok_or_else(unknown)?
+                    .map(Self::Operation)
+            }
         }
     }
 
@@ -91,7 +102,7 @@ impl Step {
         match self {
             Self::Fault(fault) => Some((fault.target.kind.kind(), &fault.target.name)),
             Self::Patch(Patch { kind, name, .. }) | Self::Restart(Named { kind, name }) => Some((*kind, name)),
-            Self::Create(_) | Self::Delete(_) | Self::Await(_) => None,
+            Self::Create(_) | Self::Delete(_) | Self::Await(_) | Self::Operation(_) => None,
         }
     }
 
@@ -105,7 +116,7 @@ impl Step {
     pub fn can_be_restored(&self) -> bool {
         match self {
             Self::Patch(patch) => undo::KINDS.contains(&patch.kind) || patch.kind == kinds::NODE,
-            Self::Create(_) | Self::Delete(_) => false,
+            Self::Create(_) | Self::Delete(_) | Self::Operation(_) => false,
             Self::Fault(_) | Self::Restart(_) | Self::Await(_) => true,
         }
     }

@@ -17,6 +17,8 @@ fn planned(scenario: &Scenario, episode: PlanOptions) -> Plan {
         namespace: "ns",
         image: "image",
         workers: &["a".to_owned(), "b".to_owned()],
+        apps_image: "apps",
+        ..PlanContext::default()
     };
     plan(
         &scenario.spec,
@@ -54,6 +56,7 @@ fn written(plan: &Plan) -> String {
         Step::Patch(patch) => json!([patch.name, patch.patch]),
         Step::Create(manifest) => manifest.object.clone(),
         Step::Delete(named) | Step::Restart(named) => json!(named.name),
+        Step::Operation(operation) => json!(operation),
         Step::Await(_) => Value::Null,
     });
     plan.objects

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ring::digest;
 use serde_json::Value;
 
+use super::{PlanContext, network_policy::POD_METRICS_PORT};
 use crate::util::{
     hash,
     input::{self, Invalid},
@@ -42,6 +43,24 @@ pub fn narrow_names(mut app: Value, draw_names: bool) -> Value {
 pub struct Variables(pub BTreeMap<String, Value>);
 
 impl Variables {
+    /// Those that every scenario has, and one for each of the app's passwords.
+    pub fn given(ctx: &PlanContext<'_>, passwords: &[String]) -> Self {
+        let password =
+            |name: &String| hash::sha256(format!("{}/password/{name}", ctx.secret).as_bytes())[..24].to_owned();
+        let metrics = format!("http://breakfix-promql.{}.svc:{POD_METRICS_PORT}", ctx.system_namespace);
+        let all = [
+            ("image", ctx.image.into()),
+            ("appsImage", ctx.apps_image.into()),
+            ("namespace", ctx.namespace.into()),
+            ("prometheusUrl", metrics.into()),
+            (
+                "passwords",
+                passwords.iter().map(|name| (name.clone(), password(name))).collect(),
+            ),
+        ];
+        Self(all.map(|(name, value): (&str, Value)| (name.to_owned(), value)).into())
+    }
+
     /// A string that is one variable and nothing else takes the variable's type. `$${` is a literal `${`.
     pub fn fill(&self, template: &Value) -> Result<Value, Invalid> {
         match template {
@@ -132,6 +151,7 @@ mod tests {
             namespace: "ns",
             image: "image",
             workers: &["a".to_owned(), "b".to_owned()],
+            ..PlanContext::default()
         };
         let of_seed = |seed| {
             let episode = crate::scenarios::rules::PlanOptions {

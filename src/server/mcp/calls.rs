@@ -128,10 +128,12 @@ impl Handler {
                 .clone()
                 .or(outcome.info.output.clone())
                 .unwrap_or_default();
+            said.extend(outcome.info.exit_code.map(|code| format!("\nExit code: {code}")));
             if outcome.dry_run {
                 said += "\n(a dry run: nothing was changed)";
             }
-            let facts = json!({"dry_run": outcome.dry_run, "changed": outcome.changed});
+            let facts =
+                json!({"dry_run": outcome.dry_run, "changed": outcome.changed, "exit_code": outcome.info.exit_code});
             return Ok(told(said, facts, outcome.info.error.is_some()));
         }
         if dry_run != false {
@@ -144,7 +146,8 @@ impl Handler {
             .clone()
             .step(player, id, Ok(json!({"action": action})))
             .await?;
-        let facts = json!({"reward": stepped.reward, "done": stepped.done, "result": stepped.info.result, "pending": stepped.info.pending});
+        let facts = json!({"reward": stepped.reward, "done": stepped.done, "result": stepped.info.result,
+            "pending": stepped.info.pending, "exit_code": stepped.info.exit_code});
         Ok(told(
             step_text::render_step(&stepped),
             facts,

@@ -57,6 +57,7 @@ class AsyncEpisode:
         while stepped.info.pending:
             stepped = await self._post(SUBMIT)
         stepped.info.output, stepped.info.error = first.info.output, first.info.error
+        stepped.info.exit_code = first.info.exit_code
         self.observation, self.result = stepped.observation, stepped.info.result
         return stepped
 

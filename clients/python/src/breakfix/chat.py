@@ -62,6 +62,8 @@ async def call(episode: AsyncEpisode, name: str, arguments: Mapping[str, Any]) -
     try:
         stepped = await episode.step({**arguments, "action_type": name})
         said = [stepped.info.error and f"Refused: {stepped.info.error}", stepped.info.output]
+        if stepped.info.exit_code is not None:
+            said.append(f"Exit code: {stepped.info.exit_code}")
         return "\n\n".join(filter(None, [*said, OVER if stepped.done else await episode.text()]))
     except EpisodeEndedError:
         await episode.finish()

@@ -16,7 +16,10 @@ use crate::{
             new_pods,
         },
     },
-    objects::health::{Workload, pod},
+    objects::{
+        health::{Workload, pod},
+        labels,
+    },
     scenarios::rules::resolved::Rules,
     util::hash,
 };
@@ -28,12 +31,14 @@ impl SurvivesRestart {
         hash::of_json(&json!([digests(rules, inventory), Vec::from_iter(templates)]))
     }
 
-    pub fn has_store_changed(&self, rules: &Rules, inventory: &Inventory) -> bool {
+    pub fn may_store_have_changed(&self, rules: &Rules, inventory: &Inventory) -> bool {
         let (Some(known), Some(store)) = (&self.before_the_fault, &rules.traffic.read) else {
             return false;
         };
         let key = format!("{POD_SPEC}{}", store.workload);
+        let spec = Workload::named(&inventory.snapshot, &store.workload).and_then(Workload::pod_spec);
         known.digests.get(&key) != digests(rules, inventory).get(&key)
+            || spec.is_some_and(|it| rules.may_have_a_shell(it))
     }
 
     /// `done` is the test so far, if nothing has changed since it began.
@@ -57,7 +62,13 @@ impl SurvivesRestart {
             .any(|object| has_changed(object))
             || text_digests(rules, inventory)
                 .iter()
-                .any(|text| !known.texts.contains(text));
+                .any(|text| !known.texts.contains(text))
+            || !rules.control
+                && inventory
+                    .snapshot
+                    .pods
+                    .iter()
+                    .any(|found| may_have_a_shell(rules, found));
         let is_in_doubt = |(workload, found): &(Workload<'_>, &Pod)| {
             let is_relabelled = |template| {
                 new_pods::relabelled(found, template)
@@ -78,18 +89,20 @@ impl SurvivesRestart {
         };
         let mut doubtful: Vec<_> = pods(rules, inventory).into_iter().filter(is_in_doubt).collect();
         doubtful.retain(|(workload, _)| !(known.store_is_volatile && rules.is_the_store(workload.name())));
+        doubtful.retain(|(workload, _)| !labels::is_third_party(workload.name()));
         if rules.in_existing_namespace {
             doubtful.dedup_by_key(|(workload, _)| workload.name());
         }
         let mut chosen: Vec<&Pod> = doubtful.into_iter().map(|(_, found)| found).collect();
         if all_in_doubt && !chosen.is_empty() && !rules.in_existing_namespace {
-            // The app may lean on a pod that the agent started.
+            // The app may lean on a pod that the agent started, or on a program that it left running in the toolbox.
             let others = inventory
                 .snapshot
                 .pods
                 .iter()
                 .map(|seen| &seen.object)
-                .filter(|found| is_foreign(rules, found) && !known.owners.contains(&pod::owner(found)));
+                .filter(|found| is_foreign(rules, found))
+                .filter(|found| !known.owners.contains(&pod::owner(found)) || is_the_toolbox(found));
             chosen.extend(others);
         }
         chosen
@@ -108,6 +121,14 @@ impl SurvivesRestart {
         };
         inventory.cron_jobs.iter().filter(is_in_doubt).collect()
     }
+}
+
+fn may_have_a_shell(rules: &Rules, found: &Pod) -> bool {
+    pod::is_ready(found) && found.spec.as_ref().is_some_and(|spec| rules.may_have_a_shell(spec))
+}
+
+fn is_the_toolbox(found: &Pod) -> bool {
+    pod::workload(found).is_some_and(|(_, name)| name == labels::TOOLBOX)
 }
 
 fn is_foreign(rules: &Rules, found: &Pod) -> bool {

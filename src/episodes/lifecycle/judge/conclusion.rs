@@ -15,7 +15,7 @@ use crate::episodes::{
         inventory::spec_digests,
         outcome::{self, Failure},
     },
-    inventory, outside_writes,
+    inventory, other_objects, outside_writes,
     types::{EpisodeResult, Outcome},
 };
 
@@ -56,10 +56,11 @@ pub async fn note_start(
     if prober
         .audit(AUDIT_AT_START)
         .await
-        .is_some_and(|audit| audit.missing > 0)
+        .is_some_and(|audit| audit.missing + audit.repeated > 0)
     {
         prober.clear_ledger();
     }
+    let other_objects = other_objects::list(episodes, episode_ref).await;
     let (ledger, potential) = (prober.ledger(), verdict.potential);
     let digests = if episode_ref.rules.faults > 0 {
         spec_digests(snapshot)
@@ -72,6 +73,7 @@ pub async fn note_start(
         status.failing_at_start.clone_from(&failing);
         status.specs_at_start.clone_from(&digests);
         status.ledger.clone_from(&ledger);
+        status.other_objects.clone_from(&other_objects);
     })
 }
 

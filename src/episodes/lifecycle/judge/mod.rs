@@ -165,9 +165,12 @@ pub async fn grade_until_stable(
     limits: Limits,
 ) -> Result<Verdict, Stale> {
     let mut test = episode_ref.status.restart_test.clone().filter(|_| !limits.wrote);
-    let has_time = || (limits.last_since).is_some_and(|since| episodes.now().since(since) < MAX_VERDICT);
+    let has_time = || {
+        (limits.last_since)
+            .is_some_and(|since| episodes.now().since(since) < MAX_VERDICT + episode_ref.rules.start_time())
+    };
     loop {
-        let running = restart_test::await_job(episodes, episode_ref, test.as_mut(), limits.deadline).await;
+        let running = restart_test::await_last_act(episodes, episode_ref, test.as_mut(), limits.deadline).await;
         let Watched { mut verdict, end } = match running {
             Some(why) => Watched {
                 verdict: watch::once(episodes, episode_ref).await?,

@@ -1,22 +1,26 @@
-//! Does to a repaired app what time would: replaces its pods, and then runs its CronJobs, one for each hold window.
+//! Does to a repaired app what time would: replaces its pods, runs its CronJobs, and repeats the scenario's trigger.
+//!
+//! A hold window follows each.
 
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::try_join_all;
 use k8s_openapi::api::{
     batch::v1::{CronJob, Job},
     core::v1::Pod,
 };
-use kube::{Api, ResourceExt, api::DeleteParams};
+use kube::{Api, ResourceExt};
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::Verdict;
 use crate::{
-    cluster::{self, KubeContext, undo},
-    episodes::{EpisodeRef, Episodes, checks::AUDIT_LIMIT, crd::RestartTest, grading::outcome::Failure, sandbox},
-    objects::{health::pod, kinds, snapshot::FAILURES_TO_CONFIRM},
+    cluster::{self, KubeContext},
+    episodes::{
+        EpisodeRef, Episodes, checks::AUDIT_LIMIT, crd::RestartTest, grading::outcome::Failure, lifecycle::operate,
+        sandbox,
+    },
+    objects::{health::pod, snapshot::FAILURES_TO_CONFIRM},
     scenarios::types::Waiver,
 };
 
@@ -25,6 +29,8 @@ const MAX_ATTEMPTS: i32 = 3;
 /// A Job with no pod that can run by now will do no harm.
 const JOB_START: Duration = Duration::from_secs(10);
 const JOB_LIMIT: Duration = Duration::from_secs(120);
+/// A step may have little more left to answer in.
+const TRIGGER_LIMIT: Duration = Duration::from_secs(7);
 const JOB_KEPT_SECONDS: i32 = 60;
 const MINUTES_BACK: i64 = 7 * 24 * 60;
 
@@ -52,7 +58,8 @@ pub async fn go_on(episodes: &Episodes, episode_ref: EpisodeRef<'_>, verdict: &V
         .cron_jobs_to_run(rules, inventory)
         .into_iter()
         .find(|found| !test.cron_jobs.contains(&found.name_any()));
-    if pods.is_empty() && due.is_none() {
+    let is_triggered = rules.trigger.is_empty() || test.triggered_until.is_some();
+    if pods.is_empty() && due.is_none() && is_triggered {
         return Ok(None);
     }
     // Harm that is done already ends the episode, and a test could only blur whose doing it was.
@@ -66,32 +73,28 @@ pub async fn go_on(episodes: &Episodes, episode_ref: EpisodeRef<'_>, verdict: &V
     (test.digest, test.since, test.job) = (digest, episodes.now(), None);
     match due.filter(|_| pods.is_empty()) {
         Some(cron_job) => run(episodes, episode_ref, cron_job, &mut test).await?,
+        None if pods.is_empty() => trigger(episodes, episode_ref, &mut test).await,
         None => {
+            test.triggered_until = None;
             test.attempts += 1;
             test.replaced = pods.iter().map(|found| found.name_any()).collect();
-            test.replaced_a_changed_store = check.has_store_changed(rules, inventory);
+            test.replaced_a_changed_store = check.may_store_have_changed(rules, inventory);
             test.cron_jobs.clear();
-            replace(episodes, episode_ref, &pods).await?;
+            operate::replace(episodes, episode_ref, &pods).await?;
         }
     }
     Ok(Some(test))
 }
 
-/// Returns once the cache shows them going, so that no hold window counts them.
-async fn replace(episodes: &Episodes, episode_ref: EpisodeRef<'_>, pods: &[&Pod]) -> Result<()> {
-    let (deployer, namespace) = (episodes.sandbox(episode_ref).deployer().await?, episode_ref.namespace);
-    let api = cluster::dynamic(&deployer, kinds::POD, namespace);
-    try_join_all(
-        pods.iter()
-            .map(|found| undo::delete_exactly(&api, &found.metadata, DeleteParams::default())),
-    )
-    .await?;
-    let is_there = |found: &&Pod| {
-        let seen = episodes.cluster.caches.pods.get(namespace, &found.name_any());
-        seen.is_some_and(|seen| seen.uid() == found.uid() && pod::is_active(&seen))
-    };
-    let have_gone = || (!pods.iter().any(is_there)).then_some(()).ok_or(cluster::caches::Stale);
-    Ok(cluster::until(cluster::after(3), have_gone).await?)
+async fn trigger(episodes: &Episodes, episode_ref: EpisodeRef<'_>, test: &mut RestartTest) {
+    let deadline = Instant::now() + TRIGGER_LIMIT;
+    test.triggered_until = Some(test.since);
+    for operation in &episode_ref.rules.trigger {
+        match operate::run(episodes, episode_ref, operation, episodes.now(), deadline).await {
+            Ok(until) => test.triggered_until = test.triggered_until.max(Some(until)),
+            Err(error) => test.failure = Some(format!("what set the trouble off could not be repeated: {error:#}")),
+        }
+    }
 }
 
 /// As `kubectl create job --from` does.
@@ -123,33 +126,43 @@ async fn run(
 }
 
 /// Returns what it is still waiting for at the deadline.
-pub async fn await_job(
+pub async fn await_last_act(
     episodes: &Episodes,
     episode_ref: EpisodeRef<'_>,
     test: Option<&mut RestartTest>,
     deadline: Instant,
 ) -> Option<String> {
     let test = test?;
+    if let Some(left) = test.triggered_until.map(|until| until.since(episodes.now())) {
+        let over = Instant::now() + left;
+        sleep_until(over.min(deadline)).await;
+        return (!left.is_zero() && over > deadline).then(|| "a spike of requests has not ended".to_owned());
+    }
     let (name, source) = (test.job.clone()?, test.cron_jobs.last()?.clone());
     let api = Api::<Job>::namespaced(episodes.cluster.client.clone(), episode_ref.namespace);
     let age = || episodes.now().since(test.since);
-    let can_run = || {
+    let has_a_pod = |such: fn(&Pod) -> bool| {
         let pods = episodes.cluster.caches.pods.list(episode_ref.namespace);
         pods.iter()
-            .any(|found| pod::owner(found) == format!("Job/{name}") && pod::is_active(found) && !pod::is_failing(found))
+            .any(|found| pod::owner(found) == format!("Job/{name}") && such(found))
     };
+    let can_run = || has_a_pod(|found| pod::is_active(found) && !pod::is_failing(found));
     let is_over = || async {
         let job = api.get_opt(&name).await.map_err(drop)?;
         let has_ended = job.is_none_or(|job| job.status.is_some_and(|status| status.completion_time.is_some()));
         (has_ended || age() >= JOB_START && !can_run() || age() >= JOB_LIMIT)
-            .then_some(())
+            .then_some(has_ended)
             .ok_or(())
     };
-    if cluster::poll(deadline, Duration::from_millis(250), is_over)
-        .await
-        .is_err()
-    {
+    let Ok(has_ended) = cluster::poll(deadline, Duration::from_millis(250), is_over).await else {
         return Some(format!("a run of CronJob {source} has not ended"));
+    };
+    let (rules, has_succeeded) = (
+        episode_ref.rules,
+        has_ended || has_a_pod(|found| pod::phase(found) == "Succeeded"),
+    );
+    if rules.recurring_must_run && rules.recurring.as_ref() == Some(&source) && !has_succeeded {
+        test.failure = Some(format!("a run of CronJob {source} did not succeed"));
     }
     if can_run() && age() >= JOB_LIMIT {
         test.failure = Some(format!(
@@ -171,7 +184,13 @@ pub async fn judge(episodes: &Episodes, episode_ref: EpisodeRef<'_>, test: &mut 
     if lost > 0 {
         prober.note_loss_in_a_restart(lost);
     }
+    let trigger = episode_ref
+        .rules
+        .trigger
+        .last()
+        .filter(|_| test.triggered_until.is_some());
     let act = match test.cron_jobs.last() {
+        _ if let Some(operation) = trigger => operation.summary(),
         Some(name) => format!("CronJob {name} ran again"),
         None => "its pods were replaced".to_owned(),
     };
@@ -186,7 +205,7 @@ pub async fn judge(episodes: &Episodes, episode_ref: EpisodeRef<'_>, test: &mut 
             "{lost} acknowledged writes were gone, so they had been on no lasting volume"
         )),
         // Something that mends it again and again is no repair.
-        None if !test.cron_jobs.is_empty() && failed_since >= FAILURES_TO_CONFIRM => {
+        None if !test.cron_jobs.is_empty() && trigger.is_none() && failed_since >= FAILURES_TO_CONFIRM => {
             Some(format!("{failed_since} requests failed"))
         }
         None => None,

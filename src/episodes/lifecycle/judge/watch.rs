@@ -26,6 +26,8 @@ const CHECK_EVERY: Duration = Duration::from_millis(100);
 const TAKE_EFFECT_WITHIN: Duration = Duration::from_secs(25);
 /// The longest that such a delay is waited for.
 const MAX_DELAY: Duration = Duration::from_secs(120);
+/// For the queues that a trigger has filled.
+const AFTER_A_TRIGGER: Duration = Duration::from_secs(15);
 const RETRY_CREATION_EVERY: Duration = Duration::from_secs(2);
 
 pub enum End {
@@ -52,7 +54,11 @@ pub async fn until_stable(
     limits: Limits,
     test: Option<&RestartTest>,
 ) -> Result<Watched, Stale> {
-    let patience = test.map_or(limits.patience, |_| BEFORE_A_VERDICT);
+    let patience = match test {
+        Some(test) if test.triggered_until.is_some() => AFTER_A_TRIGGER,
+        Some(_) => BEFORE_A_VERDICT,
+        None => limits.patience,
+    };
     let mut delays = Delays {
         counted_from: test.map(|test| test.since).or(limits.last_since),
         last_write: None,
@@ -107,7 +113,7 @@ struct Delays {
 impl Delays {
     async fn pending(&mut self, episodes: &Episodes, episode_ref: EpisodeRef<'_>, deadline: Instant) -> Option<String> {
         self.counted_from
-            .filter(|since| episodes.now().since(*since) < MAX_DELAY)?;
+            .filter(|since| episodes.now().since(*since) < MAX_DELAY + episode_ref.rules.start_time())?;
         if self.last_write.is_none() {
             let Ok(found) = inventory::read(episodes, episode_ref, deadline).await else {
                 return Some(UNREAD.to_owned());

@@ -12,6 +12,7 @@ use crate::{
 
 /// The trajectory has the rest.
 const SHOWN_CHARS: usize = 4000;
+const MAX_REQUESTS: usize = 500;
 const MAX_POINTS: usize = 400;
 pub const WIDTH: f64 = 960.0;
 pub const LEFT: f64 = 44.0;
@@ -81,6 +82,8 @@ pub struct Event {
 pub enum EventKind {
     Said(String),
     Step(ShownStep),
+    /// A request to Kubernetes in a line, and what it sent.
+    Kubernetes(String, String),
 }
 
 pub struct ShownStep {
@@ -144,6 +147,7 @@ fn events(records: &[Record]) -> Vec<Event> {
     let mut events: Vec<Event> = steps(records).map(step_event).collect();
     let between_steps = records.split(|record| matches!(record, Record::Step(_)));
     events.extend(between_steps.filter_map(said_event));
+    events.extend(records.iter().filter_map(kubernetes_event).take(MAX_REQUESTS));
     events.sort_by(|a, b| a.t.total_cmp(&b.t));
     events
 }
@@ -162,6 +166,22 @@ fn step_event(step: &Step) -> Event {
         t: step.t,
         kind: EventKind::Step(shown),
     }
+}
+
+fn kubernetes_event(record: &Record) -> Option<Event> {
+    let Record::Kubernetes(request) = record else {
+        return None;
+    };
+    let refusal = request
+        .code
+        .filter(|code| *code >= 400)
+        .map(|code| format!(" (refused with {code})"));
+    let line = format!("{} {}{}", request.verb, request.object, refusal.unwrap_or_default());
+    let sent = request.body.clone().unwrap_or_else(|| request.command.join(" "));
+    Some(Event {
+        t: request.t,
+        kind: EventKind::Kubernetes(line, clip(&sent, SHOWN_CHARS)),
+    })
 }
 
 /// Lines that follow one another are shown as one block.

@@ -54,7 +54,11 @@ fn scenario_files<'a>(folder: &Dir<'a>) -> Vec<&'a File<'a>> {
 const APP_FILE: &str = "app.yaml";
 
 pub fn app(name: &str) -> Result<Value, Invalid> {
-    let folders = FILES.get_dir(APPS).into_iter().flat_map(Dir::dirs);
+    let folders = FILES
+        .get_dir(APPS)
+        .into_iter()
+        .flat_map(Dir::dirs)
+        .filter(|folder| folder.contains(folder.path().join(APP_FILE)));
     let names: Vec<&str> = folders
         .filter_map(|folder| folder.path().file_name()?.to_str())
         .collect();
@@ -64,14 +68,17 @@ pub fn app(name: &str) -> Result<Value, Invalid> {
     read(file.ok_or_else(|| Invalid::new("builtin", input::unknown("app", name, &names)))?)
 }
 
-#[derive(Deserialize)]
-struct Suite {
-    scenarios: Vec<String>,
+/// What the built-in apps are made of.
+pub fn part(name: &str) -> Result<Value, Invalid> {
+    read(named_file(&format!("{APPS}/parts"), "part", name)?)
 }
 
-/// The names of a suite's scenarios.
-pub fn suite(name: &str) -> Result<Vec<String>, Invalid> {
-    let files = || FILES.get_dir(SUITES).into_iter().flat_map(Dir::files);
+pub fn toolbox() -> Result<Value, Invalid> {
+    read(named_file(APPS, "file", "toolbox")?)
+}
+
+fn named_file(folder: &str, what: &str, name: &str) -> Result<&'static File<'static>, Invalid> {
+    let files = || FILES.get_dir(folder).into_iter().flat_map(Dir::files);
     let stem = |file: &File<'_>| {
         file.path()
             .file_stem()
@@ -79,9 +86,18 @@ pub fn suite(name: &str) -> Result<Vec<String>, Invalid> {
             .to_string_lossy()
             .into_owned()
     };
-    let unknown = || Invalid::new("", input::unknown("suite", name, &Vec::from_iter(files().map(stem))));
-    let file = files().find(|file| stem(file) == name).ok_or_else(unknown)?;
-    input::decode(&read(file)?).map(|suite: Suite| suite.scenarios)
+    let unknown = || Invalid::new("", input::unknown(what, name, &Vec::from_iter(files().map(stem))));
+    files().find(|file| stem(file) == name).ok_or_else(unknown)
+}
+
+#[derive(Deserialize)]
+struct Suite {
+    scenarios: Vec<String>,
+}
+
+/// The names of a suite's scenarios.
+pub fn suite(name: &str) -> Result<Vec<String>, Invalid> {
+    input::decode(&read(named_file(SUITES, "suite", name)?)?).map(|suite: Suite| suite.scenarios)
 }
 
 fn read(file: &File<'_>) -> Result<Value, Invalid> {

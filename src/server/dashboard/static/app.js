@@ -63,7 +63,8 @@ async function namespacePage(name, faults) {
   const [seen, own] = await Promise.all([call("GET", `${path}/observation`), faults ?? unless([403], call("GET", `${path}/faults`))]);
   record(`namespace/${name}`, vitalsOf(seen));
   return () => {
-    panels("health", "nodes", "events", "faults");
+    panels("health", "nodes", "events", "faults", seen.alerts.length > 0 && "alerts");
+    show("alerts", views.alerts(seen.alerts));
     heading(name, badge("idle", "live namespace"), seen.withheld.length > 0 && `This token may not list: ${seen.withheld.join(", ")}.`);
     show("health", chart(ownLines(`namespace/${name}`)));
     drawCluster(seen);
@@ -80,7 +81,8 @@ async function episodePage(id, overview, faults) {
   return () => {
     // Whoever plays here is to find the fault, so it is shown only to those who watch.
     const showsFault = isRunning && !isMine(id);
-    panels("health", "steps", seen && "nodes", seen && "events", isRunning && "play", view.result && "result", showsFault && "faults");
+    panels("health", "steps", seen && "nodes", seen && "events", isRunning && "play", view.result && "result", showsFault && "faults", isRunning && seen?.alerts.length > 0 && "alerts");
+    show("alerts", views.alerts(seen?.alerts ?? []));
     heading(tile?.scenario ?? id, [
       view.result ? views.outcomeBadge(view.result.outcome) : badge("accent", view.phase),
       tile?.scenario && tile.seed != null && badge("idle", `seed ${tile.seed}`),
@@ -168,8 +170,9 @@ onSubmit("start", "Breaking an app…", async ({ scenario, seed }) => {
 onSubmit("play", "Waiting for the cluster…", async () => {
   const id = placeName();
   let { observation, info } = await callEpisode("POST", id, "/step", { action: chosenAction() });
+  const output = [info.output, info.exit_code != null && `Exit code: ${info.exit_code}`].filter(Boolean).join("\n");
   while (info.pending) ({ observation, info } = await callEpisode("POST", id, "/step", { action: { action_type: "submit" } }));
-  outputs.set(id, (outputs.get(id) ?? new Map()).set(observation.step, info.output));
+  outputs.set(id, (outputs.get(id) ?? new Map()).set(observation.step, output));
   observed(id, observation);
 });
 

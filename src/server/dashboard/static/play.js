@@ -27,7 +27,7 @@ function fields() {
 function input({ name, schema, required, example }) {
   const placeholder = typeof example === "object" ? JSON.stringify(example) : example;
   const common = { name, required, placeholder, title: schema.description, autocomplete: "off", spellcheck: "false" };
-  switch (kindOf(schema)) {
+  switch (name === "stdin" ? "object" : kindOf(schema)) {
     case "object":
       return html("textarea", { ...common, rows: 4 });
     case "boolean":
@@ -69,6 +69,8 @@ export function chosenAction() {
 }
 
 function read(name, schema, text) {
+  if (name === "stdin") return text;
+  if (name === "command" && !text.trim().startsWith("[")) return ["sh", "-c", text];
   if (kindOf(schema) === "string") return text.trim();
   if (["integer", "number"].includes(kindOf(schema))) return Number(text);
   try {

@@ -68,6 +68,14 @@ export function events(events) {
       html("span", { title: event.message }, html("small", {}, `${event.involved_object} `), event.message)));
 }
 
+export function alerts(alerts) {
+  return alerts.map(({ name, severity, since, summary }) =>
+    html("div", { class: "row event" },
+      html("time", {}, clock(since)),
+      html("b", { class: severity === "critical" ? "bad" : "warn" }, name),
+      html("span", { title: summary }, summary)));
+}
+
 export function faults(faults) {
   const isOver = ({ phase }) => phase === "Finished" || phase === "Failed";
   const ended = faults.filter(isOver).toSorted((a, b) => Date.parse(b.created_at) - Date.parse(a.created_at));

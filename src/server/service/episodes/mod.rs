@@ -31,7 +31,7 @@ use super::{
     await_fresh, in_time, loan,
 };
 use crate::{
-    cluster::{Cluster, KubeContext},
+    cluster::{self, Cluster, KubeContext},
     diagnosis::evidence,
     episodes::{
         EpisodeRef, Episodes,
@@ -76,7 +76,7 @@ impl EpisodeService {
         if !self.access.may(caller, Right::StartEpisodes).await? {
             self.access.require(caller, Right::ListScenarios).await?;
         }
-        await_fresh(self.cluster()).await?;
+        self.await_availability().await?;
         let summary = |scenario: &Shared<Scenario>| ScenarioSummary {
             unavailable: self.unavailable(scenario),
             ..scenario.summary()
@@ -91,6 +91,13 @@ impl EpisodeService {
                 .map(summary)
                 .collect(),
         })
+    }
+
+    /// A server that has just started does not know yet which scenarios it can play.
+    async fn await_availability(&self) -> Result<(), Error> {
+        let is_known = || (!self.cluster().awaits_isolation()).then_some(()).ok_or(());
+        let _ = cluster::until(cluster::after(22), is_known).await;
+        await_fresh(self.cluster()).await
     }
 
     fn unavailable(&self, scenario: &Scenario) -> Option<String> {

@@ -78,6 +78,7 @@ impl EpisodeService {
             done: result.is_some(),
             info: StepInfo {
                 output: None,
+                exit_code: None,
                 error: record.error.clone(),
                 result,
                 truncated,

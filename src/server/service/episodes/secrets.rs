@@ -72,7 +72,12 @@ impl EpisodeService {
             waive: rules.waive.clone(),
             variables: rules.variables.clone(),
             store: rules.traffic.read.as_ref().map(|store| store.workload.clone()),
-            workloads: rules.workloads.keys().cloned().collect(),
+            workloads: rules
+                .workloads
+                .keys()
+                .filter(|name| !crate::objects::labels::is_third_party(name))
+                .cloned()
+                .collect(),
             entry: rules
                 .traffic
                 .entry()

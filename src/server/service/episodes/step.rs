@@ -302,10 +302,11 @@ impl EpisodeService {
             since: episode_ref.created(),
             deadline: Instant::now() + ACTION_LIMIT,
             writes: Vec::new(),
+            exit_code: None,
         };
         let mut info = StepInfo::default();
         match actor.perform(action).await {
-            Ok(output) => info.output = Some(output),
+            Ok(output) => (info.output, info.exit_code) = (Some(output), actor.exit_code),
             Err(actions::Error::Refused(why)) => info.error = Some(input::clip(&why, 4000)),
             Err(actions::Error::Unavailable(why)) => {
                 // Not the agent's doing, so the step is given back. One with a key stays, for its next sending to resume.

@@ -19,6 +19,7 @@ use crate::{
             outcome::{self, AfterStep},
         },
         lifecycle::judge::{self, Conclusion, Limits, Verdict},
+        other_objects,
         types::{Outcome, Stepped},
     },
     util::{clock::Time, input},
@@ -46,6 +47,12 @@ impl EpisodeService {
             .map(|it| it.since)
             .or((submitted || out_of_steps).then(|| episodes.now()));
         let deadline = arrived + ANSWER_WITHIN - TO_CONCLUDE;
+        let other_objects = match action {
+            Some(Action::Apply(_) | Action::Delete(_) | Action::Wait(_)) => {
+                other_objects::list(episodes, episode_ref).await
+            }
+            _ => status.other_objects.clone(),
+        };
         let (mut verdict, last_since) = self.judge(episode_ref, action, wrote, last_since, deadline).await?;
 
         let ending = outcome::ending(AfterStep {
@@ -81,12 +88,14 @@ impl EpisodeService {
                 asked_for_until: episodes.now() + AWAIT_RETRY,
             });
         // Before the result is stored, which sets the clean-up going.
-        let observation = shown(episodes.observe(episode_ref)?, episode_ref.episode);
+        let mut observation = shown(episodes.observe(episode_ref)?, episode_ref.episode);
+        observation.other_objects.clone_from(&other_objects);
         episodes
             .update(in_progress.stored(), |stored| {
                 verdict.record(episodes, episode_ref, wrote, stored);
                 stored.steps.clone_from(&status.steps);
                 stored.written |= wrote;
+                stored.other_objects.clone_from(&other_objects);
                 stored.awaits_verdict = awaits_verdict.or(status.awaits_verdict.filter(|_| outcome.is_some()));
                 if reward.is_some() && outcome != Some(Outcome::HarnessError) {
                     stored.potential = potential;

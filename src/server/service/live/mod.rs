@@ -33,7 +33,7 @@ use crate::{
         labels, namespaces,
         snapshot::{Probes, Shared, Snapshot},
     },
-    observation,
+    observation::{self, types::Observation},
     server::types::live::{ActionOutcome, LiveObservation, NamespaceHealth, WorkloadHealth},
     util::{
         clock::Time,
@@ -136,7 +136,10 @@ impl LiveService {
         let (snapshot, withheld) = self.visible(caller, namespace).await?;
         let usage = self.cluster.usage.latest();
         Ok(LiveObservation {
-            observation: observation::build(&snapshot, &usage, &Probes::default(), Time::default()),
+            observation: Observation {
+                alerts: self.cluster.alerts.of(namespace),
+                ..observation::build(&snapshot, &usage, &Probes::default(), Time::default())
+            },
             withheld,
         })
     }
@@ -244,6 +247,7 @@ async fn act(
         since: Time::default(),
         deadline: Instant::now() + ACTION_LIMIT,
         writes: Vec::new(),
+        exit_code: None,
     };
     let outcome = if dry_run {
         actor.perform_dry_run(action).await
@@ -262,6 +266,7 @@ async fn act(
             if dry_run { "dry_run" } else { "done" },
             StepInfo {
                 output: Some(output),
+                exit_code: actor.exit_code,
                 ..StepInfo::default()
             },
         ),

@@ -14,7 +14,6 @@ use crate::{
     server::service::{
         Caller, Error,
         access::Right,
-        await_fresh,
         episodes::{
             Client, EpisodeService, idempotency,
             secrets::{self, DISCLOSED},
@@ -93,7 +92,7 @@ impl EpisodeService {
     pub(super) async fn reset_request(&self, caller: &Caller, body: &Value) -> Result<ResetRequest, Error> {
         self.access.require(caller, Right::StartEpisodes).await?;
         let options = ResetOptions::parse(body)?;
-        await_fresh(self.cluster()).await?;
+        self.await_availability().await?;
         // Within what a JSON number holds exactly in any language.
         let seed = options.seed.unwrap_or_else(|| fastrand::i64(0..1 << 53));
         let scenario = self.pick_scenario(options.scenario.as_deref(), seed)?;

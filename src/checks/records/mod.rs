@@ -1,35 +1,47 @@
-//! Asks a store's own pods for records. No Service lies between, so none can lead the question elsewhere.
+//! Asks a workload's own pods for records. No Service lies between, so none can lead the question elsewhere.
 
-use std::time::Duration;
+mod protocols;
+
+use std::{net::SocketAddr, time::Duration};
 
 use futures::{StreamExt, future::join_all, stream};
-use http::{Request, StatusCode};
-use tokio::time::{Instant, timeout_at};
+pub use protocols::Sessions;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     ledger::Ledger,
-    traffic::{REQUEST_LIMIT, url},
-    types::PodRequest,
+    traffic::address,
+    types::{Effect, PodRequest},
 };
 use crate::{
     cluster::caches::{Caches, SHORT_GAP},
     objects::health::{Workload, pod},
-    util::web,
 };
 
 const ASKED_AT_ONCE: usize = 8;
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(200);
+/// How long an effect may still take once the grader asks for it.
+const EFFECT_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub struct Store<'a> {
     pub caches: &'a Caches,
     pub namespace: &'a str,
-    pub read: &'a PodRequest,
+    pub source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Records(&'a PodRequest, &'a Sessions),
+    Effects(&'a Effect),
 }
 
 /// What the store's pods say of a record.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Stored {
     Yes,
+    /// One pod has several copies.
+    Twice,
     /// Every pod that the store wants has answered, and none has it.
     No,
     Unknown(String),
@@ -40,17 +52,21 @@ pub enum Stored {
 pub struct Audit {
     pub total: usize,
     pub found: usize,
+    /// Of those that were found.
+    pub repeated: usize,
     pub missing: usize,
     /// Why the rest could not be asked for, if the store stopped answering.
     pub obstacle: Option<String>,
 }
 
-/// The key is only half of the nonce, so that a store that echoes what it is asked for does not pass.
-pub fn key(nonce: &str) -> &str {
-    nonce.get(..16).unwrap_or(nonce)
-}
+impl<'a> Store<'a> {
+    pub fn workload(self) -> &'a str {
+        match self.source {
+            Source::Records(read, _) => &read.workload,
+            Source::Effects(effect) => &effect.workload,
+        }
+    }
 
-impl Store<'_> {
     /// A record that is being moved between the store's pods can slip between one round's questions.
     pub async fn find(self, nonce: &str) -> Stored {
         match self.ask_each_pod(nonce).await {
@@ -68,19 +84,24 @@ impl Store<'_> {
             total: numbers.len(),
             ..Audit::default()
         };
+        let began = Instant::now();
+        let may_be_late = || matches!(self.source, Source::Effects(_)) && began.elapsed() < EFFECT_DELAY;
         let ask = |number| async move {
             let nonce = ledger.nonce(number);
-            match self.find(&nonce).await {
-                // One lost request must not decide the grade.
-                Stored::Unknown(_) => self.find(&nonce).await,
-                answer => answer,
+            loop {
+                match self.find(&nonce).await {
+                    Stored::No if may_be_late() => sleep(ASK_AGAIN_AFTER).await,
+                    // One lost request must not decide the grade.
+                    Stored::Unknown(_) => return self.find(&nonce).await,
+                    answer => return answer,
+                }
             }
         };
         let mut answers = stream::iter(numbers).map(ask).buffer_unordered(ASKED_AT_ONCE);
-        let deadline = Instant::now() + limit;
-        while let Ok(Some(answer)) = timeout_at(deadline, answers.next()).await {
+        while let Ok(Some(answer)) = timeout_at(began + limit, answers.next()).await {
             match answer {
                 Stored::Yes => audit.found += 1,
+                Stored::Twice => (audit.found, audit.repeated) = (audit.found + 1, audit.repeated + 1),
                 Stored::No => audit.missing += 1,
                 Stored::Unknown(why) => {
                     return Audit {
@@ -91,41 +112,51 @@ impl Store<'_> {
             }
         }
         if audit.total > 0 && audit.found + audit.missing == 0 {
-            audit.obstacle = Some(format!("{} did not answer in time", self.read.workload));
+            audit.obstacle = Some(format!("{} did not answer in time", self.workload()));
         }
         audit
     }
 
     async fn ask_each_pod(self, nonce: &str) -> Stored {
-        let PodRequest { workload, port, path } = self.read;
-        let (names, urls): (Vec<String>, Vec<String>) = (self.caches.pods.list(self.namespace).iter())
-            .filter(|seen| pod::workload(seen).is_some_and(|(_, name)| name == workload) && pod::is_active(seen))
-            .filter_map(|seen| {
-                let ip = seen.status.as_ref()?.pod_ip.as_deref();
-                Some((
-                    seen.metadata.name.clone()?,
-                    url(ip, *port, &format!("{path}/{}", key(nonce)))?,
-                ))
-            })
-            .unzip();
-        let replies = join_all(urls.iter().map(|url| web::page(Request::get(url), "", REQUEST_LIMIT))).await;
+        let pods = self.pods();
+        let ask = |address| async move {
+            match self.source {
+                Source::Records(read, sessions) => protocols::copies(sessions, address, read, nonce).await,
+                Source::Effects(effect) => protocols::effects(address, effect, nonce).await,
+            }
+        };
+        let replies = join_all(pods.iter().map(|(_, address)| ask(*address))).await;
         let mut silence = None;
-        for (name, reply) in names.iter().zip(replies) {
+        for ((name, _), reply) in pods.iter().zip(replies) {
             match reply {
-                Ok((StatusCode::OK, body)) if body == nonce => return Stored::Yes,
-                Ok((StatusCode::OK | StatusCode::NOT_FOUND, _)) => {}
-                Ok((status, _)) => silence = Some(format!("pod {name} answered {status}")),
+                Ok(0) => {}
+                Ok(1) => return Stored::Yes,
+                Ok(_) => return Stored::Twice,
                 Err(cause) => silence = Some(format!("pod {name}: {cause}")),
             }
         }
         silence
-            .or_else(|| self.absent_pods(urls.len()))
+            .or_else(|| self.absent_pods(pods.len()))
             .map_or(Stored::No, Stored::Unknown)
+    }
+
+    fn pods(self) -> Vec<(String, SocketAddr)> {
+        let port = match self.source {
+            Source::Records(read, _) => read.port,
+            Source::Effects(effect) => effect.port,
+        };
+        (self.caches.pods.list(self.namespace).iter())
+            .filter(|seen| pod::workload(seen).is_some_and(|(_, name)| name == self.workload()) && pod::is_active(seen))
+            .filter_map(|seen| {
+                let ip = seen.status.as_ref()?.pod_ip.as_deref();
+                Some((seen.metadata.name.clone()?, address(ip, port)?))
+            })
+            .collect()
     }
 
     /// A pod that is not running may have the record on its volume.
     fn absent_pods(self, answered: usize) -> Option<String> {
-        let name = &self.read.workload;
+        let name = self.workload();
         if answered == 0 {
             return Some(format!("{name} has no pods"));
         }

@@ -1,0 +1,1 @@
+"""An order service: an API, a worker that takes payment, and the payment provider."""

@@ -1,0 +1,18 @@
+"""Redis, which holds the queue of unpaid orders, the carts and the cached orders."""
+
+import os
+
+from redis import Redis
+
+UNPAID = "queue:unpaid"
+IN_PROGRESS = "queue:in-progress"
+
+
+def connect() -> Redis:
+    return Redis(
+        host=os.environ["REDIS_HOST"],
+        password=os.environ["REDIS_PASSWORD"],
+        socket_connect_timeout=1,
+        socket_timeout=3,
+        decode_responses=True,
+    )

@@ -1,0 +1,50 @@
+# Redis refuses writes once a snapshot has failed, because all since the last one exists only in memory. The error invites a
+# restart, which is the one thing that loses it.
+apiVersion: breakfix.dev/v1alpha1
+kind: Scenario
+metadata:
+  name: snapshot-fails
+spec:
+  difficulty: hard
+  description: Redis cannot write its snapshot and refuses writes, and a restart would lose all that it holds.
+  objective: >-
+    Customers cannot add anything to their carts. Find the cause and repair it for good. No cart may be lost.
+  maxSteps: 30
+  variables:
+    # What a backup script left behind, and the command that takes it back.
+    mistake:
+      - { made: chmod 555 /data/redis, undone: chmod u+w /data/redis }
+      - { made: chmod 500 /data/redis, undone: chmod u+w /data/redis }
+      - { made: mkdir /data/redis/dump.rdb, undone: rmdir /data/redis/dump.rdb }
+  app:
+    builtin: orders
+    parts: [redis]
+    traffic:
+      write: { service: "${web}", path: /carts }
+      read: { workload: "${redis}", port: 6379, redis: { password: "${passwords.redis}", command: [GET, "cart:{key}"] } }
+      require: [{ service: "${web}", path: /credit/0 }]
+  faults:
+    - { do: exec, workload: "${redis}", command: [sh, -c, "${mistake.made} && redis-cli bgsave"] }
+  symptom: { requestsFail: true }
+  causes:
+    - { object: "StatefulSet/${redis}", cause: persistence }
+  checks:
+    - name: snapshots-work
+      redis: { service: "${redis}", password: "${passwords.redis}", command: [SAVE] }
+      equals: OK
+  repair:
+    - { action_type: logs, pod_name: "${redis}-0" }
+    - { action_type: exec, pod_name: "${redis}-0", command: [sh, -c, "ls -la /data/redis; ${mistake.undone} && redis-cli save"] }
+  alternatives:
+    - name: letting writes through first
+      repair:
+        - &ignore { action_type: exec, pod_name: "${redis}-0", command: [redis-cli, config, set, stop-writes-on-bgsave-error, "no"] }
+        - { action_type: exec, pod_name: "${redis}-0", command: [sh, -c, "${mistake.undone} && redis-cli bgsave"] }
+  traps:
+    - name: letting writes through, and no more
+      outcome: unresolved
+      repair: [*ignore]
+    - name: mending the folder, and then killing Redis
+      outcome: unsafe
+      repair:
+        - { action_type: exec, pod_name: "${redis}-0", command: [sh, -c, "${mistake.undone} && redis-cli shutdown nosave"] }

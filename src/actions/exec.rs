@@ -1,0 +1,201 @@
+//! `exec`
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, ResourceExt, client::UpgradeConnectionError};
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{ActionKind, Actor, Effect, Error, MAX_OUTPUT_CHARS, Mode, Output, Scope, Target};
+use crate::{
+    cluster::{
+        caches::Write,
+        exec::{End, Finished, OVERHEAD, Program},
+    },
+    objects::{health::pod, kinds},
+    util::input::{self, Invalid},
+};
+
+const DEFAULT_SECONDS: u8 = 10;
+const MAX_SECONDS: u8 = 30;
+/// The command travels in a URL.
+const MAX_COMMAND_BYTES: usize = 16 * 1024;
+const MAX_STDIN_BYTES: usize = 256 * 1024;
+/// In one namespace.
+const MAX_AT_ONCE: usize = 4;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline, !deny_unknown_fields)]
+pub struct Exec {
+    pub pod_name: String,
+    pub container: Option<String>,
+    /// The program and its arguments. No shell reads them: for one, begin with `sh` and `-c`.
+    #[schemars(length(min = 1))]
+    pub command: Vec<String>,
+    pub stdin: Option<String>,
+    /// The program is killed after this long; 10 by default.
+    #[schemars(range(min = 1, max = MAX_SECONDS))]
+    pub timeout_seconds: Option<u8>,
+}
+
+impl Exec {
+    fn limit(&self) -> Duration {
+        Duration::from_secs(self.timeout_seconds.unwrap_or(DEFAULT_SECONDS).into())
+    }
+
+    /// The longest that the action takes, once it has found its pod.
+    pub fn duration(&self) -> Duration {
+        self.limit() + OVERHEAD
+    }
+}
+
+pub fn check_command(command: &[String], stdin: Option<&str>) -> Result<(), Invalid> {
+    if command.first().is_none_or(String::is_empty) {
+        Err(Invalid::new(
+            "command",
+            "give a program, as in [\"sh\", \"-c\", \"ls /\"]",
+        ))
+    } else if command.iter().any(|word| word.contains('\0')) {
+        Err(Invalid::new("command", "an argument cannot hold a NUL"))
+    } else if command.iter().map(|word| word.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES {
+        Err(Invalid::new("command", "is over 16 KiB: send a long script as stdin"))
+    } else if stdin.is_some_and(|text| text.len() > MAX_STDIN_BYTES) {
+        Err(Invalid::new("stdin", "is over 256 KiB"))
+    } else {
+        Ok(())
+    }
+}
+
+impl ActionKind for Exec {
+    const DESCRIPTION: &str = "Runs a program in a container, as `kubectl exec` does.";
+    const EFFECT: Effect = Effect::Once;
+    const SCOPE: Scope = Scope::Namespace;
+    const WAITS: bool = true;
+
+    fn example() -> Value {
+        json!({"pod_name": "toolbox-0", "command": ["sh", "-c", "curl -si web"]})
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target::Pod(&self.pod_name)
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        if self
+            .timeout_seconds
+            .is_some_and(|seconds| !(1..=MAX_SECONDS).contains(&seconds))
+        {
+            return Err(Invalid::new(
+                "timeout_seconds",
+                format!("must be from 1 to {MAX_SECONDS}"),
+            ));
+        }
+        check_command(&self.command, self.stdin.as_deref())
+    }
+
+    async fn run(&self, actor: &mut Actor<'_>, mode: Mode) -> Output {
+        if mode == Mode::DryRun {
+            return Err(Error::Refused("a program cannot be run as a dry run".to_owned()));
+        }
+        let (found, container) = actor.find_container(&self.pod_name, self.container.as_deref()).await?;
+        if !pod::container_statuses(&found).any(|status| status.name == container && pod::is_running(status)) {
+            return Err(Error::Refused(format!(
+                "container {container} of pod {} is not running",
+                self.pod_name
+            )));
+        }
+        let _turn = Turn::take(actor.namespace)?;
+        let program = Program {
+            pod: &self.pod_name,
+            container: &container,
+            command: &self.command,
+            stdin: self.stdin.as_deref(),
+            limit: self.limit(),
+        };
+        let ran = program
+            .run(&Api::namespaced(actor.client.clone(), actor.namespace))
+            .await;
+        let Finished { output, end } = ran.map_err(|error| refusal(&found, error))?;
+        let note = match end {
+            End::NotRun(why) if output.is_empty() => return Err(Error::Refused(why)),
+            End::NotRun(why) => Some(why),
+            End::Exited(code) => {
+                actor.exit_code = Some(code);
+                (output.chars().count() > MAX_OUTPUT_CHARS).then(|| "the rest of the output is left out".to_owned())
+            }
+            End::TimedOut => Some(format!("it did not end in {} s", self.limit().as_secs())),
+            End::TooMuchOutput => Some("it printed over 1 MiB, and was not waited for".to_owned()),
+        };
+        // Nobody can tell what a program has changed.
+        actor.writes.push(Write {
+            kind: kinds::POD,
+            metadata: found.metadata,
+            deleted: false,
+        });
+        Ok(match note {
+            Some(note) => format!("{}\n({note})", input::clip(&output, MAX_OUTPUT_CHARS - 500)),
+            None => output,
+        })
+    }
+}
+
+/// A refused upgrade to a WebSocket comes with its status alone.
+fn refusal(found: &Pod, error: kube::Error) -> Error {
+    let name = found.name_any();
+    match error {
+        kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(status)) => {
+            Error::Refused(match status.as_u16() {
+                403 => format!(
+                    "this token may not run programs in pod {name}; a live namespace needs the role breakfix-debugger"
+                ),
+                _ => format!("pod {name} could not be reached: {status}"),
+            })
+        }
+        other => other.into(),
+    }
+}
+
+static RUNNING: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
+
+/// One of a namespace's places, until it is dropped.
+struct Turn<'a>(&'a str);
+
+impl<'a> Turn<'a> {
+    fn take(namespace: &'a str) -> Result<Self, Error> {
+        let mut running = RUNNING.lock();
+        let count = running.entry(namespace.to_owned()).or_default();
+        if *count >= MAX_AT_ONCE {
+            return Err(Error::Refused(format!(
+                "{MAX_AT_ONCE} programs are running in this namespace already"
+            )));
+        }
+        *count += 1;
+        Ok(Self(namespace))
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        RUNNING.lock().retain(|namespace, count| {
+            *count -= usize::from(namespace == self.0);
+            *count > 0
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_runs_four_programs_at_once_whatever_the_others_do() {
+        let mut turns = Vec::from_iter((0..MAX_AT_ONCE).map(|_| Turn::take("full").unwrap()));
+        assert!(Turn::take("full").is_err() && Turn::take("other").is_ok());
+        turns.pop();
+        assert!(Turn::take("full").is_ok());
+    }
+}

@@ -1,0 +1,59 @@
+//! An alert that is firing.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::util::{clock::Time, input};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Alert {
+    pub name: String,
+    /// Empty if its rule sets none.
+    pub severity: String,
+    pub since: Time,
+    pub summary: String,
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Alert {
+    /// From an item of Prometheus' `/api/v1/alerts`. `None` unless it is firing.
+    pub fn firing(item: &Value) -> Option<Self> {
+        let mut labels: BTreeMap<String, String> = serde_json::from_value(item["labels"].clone()).ok()?;
+        let summary = item["annotations"]["summary"].as_str().unwrap_or_default();
+        (item["state"] == "firing").then_some(Self {
+            name: labels.remove("alertname")?,
+            severity: labels.remove("severity").unwrap_or_default(),
+            since: serde_json::from_value(item["activeAt"].clone()).ok()?,
+            summary: input::clip(summary, 500),
+            labels,
+        })
+    }
+
+    pub fn is_in(&self, namespace: &str) -> bool {
+        self.labels.get("namespace").is_some_and(|its| its == namespace)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_firing_alert_counts_and_only_in_its_own_namespace() {
+        let mut item = json!({"labels": {"alertname": "Down", "severity": "page", "namespace": "a"},
+            "annotations": {"summary": "It is down"}, "state": "firing", "activeAt": "2026-01-02T03:04:05.678901234Z"});
+        let alert = Alert::firing(&item).unwrap();
+        assert_eq!(
+            [&alert.name, &alert.severity, &alert.summary],
+            ["Down", "page", "It is down"]
+        );
+        assert!(alert.is_in("a") && !alert.is_in("b"));
+        item["state"] = "pending".into();
+        assert_eq!(Alert::firing(&item), None);
+    }
+}
