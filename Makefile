@@ -36,6 +36,7 @@ test-pure:
 
 test-python:
 	$(PYTHON_BIN)/pytest --quiet clients/python/tests --ignore clients/python/tests/on_kind
+	export PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=hack/offline-kind/node/usr/local/lib && $(PYTHON_BIN)/pytest --quiet tests/offline_kind
 
 test-api: build
 	cargo test --locked --no-run --test api
@@ -43,7 +44,7 @@ test-api: build
 
 # The tests that tests/sample.txt names. All is built first, since pods start slowly beside a compiler.
 test-sample: build
-	cargo test --locked --no-run --test kind --test installation
+	cargo test --locked --no-run --test kind --test installation --test shop
 	cargo build --locked --examples
 	$(TOOLS) && hack/with-cluster $(BREAKFIX) hack/test-on-kind $(BREAKFIX) sample
 

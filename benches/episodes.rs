@@ -1,4 +1,5 @@
-//! Each figure of docs/performance.md beside its baseline. Arguments pick among `rate`, `reset`, `requests` and `scale`.
+//! Each figure of docs/performance.md beside its baseline. Arguments pick among `rate`, `reset`, `requests`, `scale`
+//! and `orders`.
 #![cfg(test)]
 
 mod common;
@@ -31,7 +32,7 @@ fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let wants = |part: &str| chosen.is_empty() || chosen.iter().any(|word| word == part);
     println!("| What | Measured | Baseline | Ratio | Target | Met |\n|---|---|---|---|---|---|");
-    limit_row("The server's memory at rest", server_memory(), 40.0);
+    limit_row("The server's memory at rest", " MiB", server_memory(), 40.0);
     let cluster = Cluster::alone();
     let app = sample_app(&cluster);
     if wants("reset") {
@@ -45,6 +46,10 @@ fn main() {
     }
     if wants("scale") {
         scale(&cluster);
+    }
+    // Last, since Prometheus runs from then on.
+    if wants("orders") {
+        orders(&cluster);
     }
 }
 
@@ -65,10 +70,10 @@ fn row(what: &str, unit: &str, measured: f64, baseline: f64, target: Target) {
     );
 }
 
-fn limit_row(what: &str, mebibytes: f64, most: f64) {
+fn limit_row(what: &str, unit: &str, measured: f64, most: f64) {
     println!(
-        "| {what} | {mebibytes:.0} MiB | | | {most} MiB | {} |",
-        if mebibytes <= most { "yes" } else { "no" }
+        "| {what} | {measured:.1}{unit} | | | {most}{unit} | {} |",
+        if measured <= most { "yes" } else { "no" }
     );
 }
 
@@ -129,6 +134,47 @@ fn bare_episode(app: &NamedTempFile) -> f64 {
         .arg(app.path())
         .arg(format!("bare-{}", fastrand::u32(..)));
     run(&mut script, "").ok().trim().parse().unwrap()
+}
+
+/// The whole app, with each of its default parts.
+fn orders(cluster: &Cluster) {
+    const SCENARIO: &str = "orphan-prepared-tx";
+    breakfix(&format!("eval --scenario {SCENARIO} --agent idle")).ok();
+    let mebibytes = |episode: &Episode<'_>| {
+        let is_measured = |pods: &Value| items(pods).iter().all(|pod| pod["usage_measured_at"].is_string());
+        let pods = eventually(120, || episode.observe()["pods"].clone(), is_measured);
+        items(&pods)
+            .iter()
+            .filter_map(|pod| pod["mem_usage"].as_f64())
+            .sum::<f64>()
+    };
+    let cold = |seed| {
+        await_quiet();
+        let (took, episode) = seconds(|| cluster.reset(json!({"scenario": SCENARIO, "seed": seed})));
+        (took, mebibytes(&episode))
+    };
+    let (resets, memory): (Vec<f64>, Vec<f64>) = (0..setting("BENCH_RESETS", 5)).map(cold).unzip();
+    limit_row("A cold reset of `orders`", " s", median(resets), 15.0);
+    limit_row(
+        "The memory of its pods",
+        " MiB",
+        memory.into_iter().fold(0.0, f64::max),
+        400.0,
+    );
+    await_quiet();
+    let played = breakfix(&format!(
+        "eval --scenario {SCENARIO} --seed 1 --repeat 9 --parallel 3 -o json"
+    ))
+    .json();
+    let lost = items(&played["episodes"])
+        .iter()
+        .filter(|episode| episode["outcome"] != "resolved");
+    limit_row(
+        "Of 9 such episodes, three at a time, not resolved",
+        "",
+        lost.count() as f64,
+        0.0,
+    );
 }
 
 fn resets(cluster: &Cluster, app: &NamedTempFile) {
@@ -381,5 +427,5 @@ fn scale(cluster: &Cluster) {
         few,
         Target::AtMost(1.2),
     );
-    limit_row("The server's memory with 10,000 pods", server_memory(), 200.0);
+    limit_row("The server's memory with 10,000 pods", " MiB", server_memory(), 200.0);
 }

@@ -1,10 +1,9 @@
 //! `exec`
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt, client::UpgradeConnectionError};
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,7 +15,10 @@ use crate::{
         exec::{End, Finished, OVERHEAD, Program},
     },
     objects::{health::pod, kinds},
-    util::input::{self, Invalid},
+    util::{
+        input::{self, Invalid},
+        turns::Turns,
+    },
 };
 
 const DEFAULT_SECONDS: u8 = 10;
@@ -26,6 +28,7 @@ const MAX_COMMAND_BYTES: usize = 16 * 1024;
 const MAX_STDIN_BYTES: usize = 256 * 1024;
 /// In one namespace.
 const MAX_AT_ONCE: usize = 4;
+static RUNNING: Turns = Turns::new(MAX_AT_ONCE);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -108,7 +111,8 @@ impl ActionKind for Exec {
                 self.pod_name
             )));
         }
-        let _turn = Turn::take(actor.namespace)?;
+        let crowded = || Error::Refused(format!("{MAX_AT_ONCE} programs are running in this namespace already"));
+        let _turn = RUNNING.take(actor.namespace).ok_or_else(crowded)?;
         let program = Program {
             pod: &self.pod_name,
             container: &container,
@@ -156,46 +160,5 @@ fn refusal(found: &Pod, error: kube::Error) -> Error {
             })
         }
         other => other.into(),
-    }
-}
-
-static RUNNING: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
-
-/// One of a namespace's places, until it is dropped.
-struct Turn<'a>(&'a str);
-
-impl<'a> Turn<'a> {
-    fn take(namespace: &'a str) -> Result<Self, Error> {
-        let mut running = RUNNING.lock();
-        let count = running.entry(namespace.to_owned()).or_default();
-        if *count >= MAX_AT_ONCE {
-            return Err(Error::Refused(format!(
-                "{MAX_AT_ONCE} programs are running in this namespace already"
-            )));
-        }
-        *count += 1;
-        Ok(Self(namespace))
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        RUNNING.lock().retain(|namespace, count| {
-            *count -= usize::from(namespace == self.0);
-            *count > 0
-        });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_namespace_runs_four_programs_at_once_whatever_the_others_do() {
-        let mut turns = Vec::from_iter((0..MAX_AT_ONCE).map(|_| Turn::take("full").unwrap()));
-        assert!(Turn::take("full").is_err() && Turn::take("other").is_ok());
-        turns.pop();
-        assert!(Turn::take("full").is_ok());
     }
 }

@@ -213,16 +213,16 @@ mod tests {
     }
 
     #[test]
-    fn only_deletions_and_rollouts_are_not_repeated_and_four_tools_only_read() {
+    fn only_deletions_rollouts_and_programs_are_not_repeated_and_five_tools_only_read() {
         let once = Action::EFFECTS.iter().filter(|(_, effect)| *effect == Effect::Once);
         assert_eq!(
             Vec::from_iter(once.map(|(name, _)| *name)),
-            ["delete_pod", "rollout_restart", "rollout_undo", "delete"]
+            ["delete_pod", "rollout_restart", "rollout_undo", "delete", "exec"]
         );
         let readers = ActionTool::all().into_iter().filter(ActionTool::only_reads);
         assert_eq!(
             Vec::from_iter(readers.map(|tool| tool.name)),
-            ["describe", "logs", "list", "wait"]
+            ["describe", "logs", "list", "query_metrics", "wait"]
         );
     }
 

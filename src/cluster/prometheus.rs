@@ -5,7 +5,6 @@ use std::time::Duration;
 use http::{Request, header::CONTENT_TYPE, request::Builder};
 use parking_lot::RwLock;
 use serde_json::Value;
-use tokio::sync::Semaphore;
 
 use super::Cluster;
 use crate::{
@@ -13,6 +12,7 @@ use crate::{
     util::{
         error::Refusal,
         promql,
+        turns::Turns,
         web::{self, Trust},
     },
 };
@@ -22,7 +22,7 @@ const MAX_REPLY_BYTES: usize = 8 << 20;
 const READ_ALERTS_EVERY: Duration = Duration::from_secs(2);
 /// For one namespace.
 const MAX_ALERTS: usize = 50;
-static QUERIES_AT_ONCE: Semaphore = Semaphore::const_new(4);
+static QUERIES: Turns = Turns::new(4);
 
 /// The alerts of all namespaces, as last read.
 #[derive(Default)]
@@ -61,9 +61,14 @@ pub async fn query(
 ) -> Result<Value, Refusal> {
     let is_a_range = times.iter().any(|(name, _)| *name == "start");
     let url = url(cluster, if is_a_range { "query_range" } else { "query" })?;
-    let _turn = QUERIES_AT_ONCE.acquire().await;
+    let _turn =
+        (QUERIES.take(namespace)).ok_or_else(|| Refusal::new("four queries of this namespace are running already"))?;
+    // The parser compiles each regular expression, which can take a while.
+    let (query, owned) = (query.to_owned(), namespace.to_owned());
+    let confined = tokio::task::spawn_blocking(move || promql::confine(&query, &owned)).await;
+    let confined = confined.map_err(|_| Refusal::new("not valid PromQL"))??;
     let form = url::form_urlencoded::Serializer::new(String::new())
-        .append_pair("query", &promql::confine(query, namespace)?)
+        .append_pair("query", &confined)
         .append_pair("timeout", "5s")
         .extend_pairs(times)
         .finish();

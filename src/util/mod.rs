@@ -7,5 +7,6 @@ pub mod input;
 pub mod promql;
 pub mod signals;
 pub mod table;
+pub mod turns;
 pub mod units;
 pub mod web;

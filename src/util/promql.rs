@@ -30,9 +30,7 @@ pub fn confine(query: &str, namespace: &str) -> Result<String, Refusal> {
 }
 
 fn parse(query: &str) -> Result<Expr, Refusal> {
-    let parsed = std::panic::catch_unwind(|| parser::parse(query));
-    let parsed = parsed.unwrap_or(Err("it cannot be read".to_owned()));
-    parsed.map_err(|why| Refusal(format!("not valid PromQL: {why}")))
+    parser::parse(query).map_err(|why| Refusal(format!("not valid PromQL: {why}")))
 }
 
 /// The parser's own visitor passes over an aggregation's parameter, as in `topk(scalar(x), y)`.

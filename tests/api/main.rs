@@ -14,6 +14,7 @@ mod caches;
 mod callers;
 mod commands;
 mod guards;
+mod incidents;
 mod lifecycle;
 mod live;
 mod openenv;

@@ -13,5 +13,8 @@ serviceMonitor: { enabled: true, labels: { release: prometheus }, tlsConfig: { s
 networkPolicy:
   enabled: true
   from: [{ namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: monitoring } } }]
+episodes: { pullSecrets: [registry] }
+apps: { image: "registry.example.com/team/breakfix-apps:1", onDemand: true }
+prometheus: { url: "http://prometheus.monitoring:9090" }
 hooks: always
 podAnnotations: { team: platform }

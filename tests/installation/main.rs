@@ -10,6 +10,7 @@ mod kill;
 
 mod contract;
 mod death;
+mod isolation;
 mod release;
 mod removal;
 mod rollback;

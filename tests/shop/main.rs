@@ -9,6 +9,7 @@ mod fixture;
 mod broken;
 mod grading;
 mod health;
+mod incidents;
 mod unusual;
 
 use support::shop;

@@ -34,3 +34,31 @@ pub fn read(path: &Path) -> Result<Vec<(String, Vec<u8>)>, String> {
     }
     Ok(files)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_folder_gives_its_manifests_at_any_depth_and_a_missing_one_is_named() {
+        let folder = tempfile::tempdir().unwrap();
+        for name in [
+            "b.YML",
+            "a/deep/c.json",
+            "README.md",
+            "kustomization.yaml",
+            ".git/x.yaml",
+            "._b.yaml",
+        ] {
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, name).unwrap();
+        }
+        let contents = |path: &Path| Vec::from_iter(read(path).unwrap().into_iter().map(|(_, bytes)| bytes));
+        assert_eq!(contents(folder.path()), [&b"a/deep/c.json"[..], b"b.YML"]);
+        assert_eq!(contents(&folder.path().join("README.md")), [b"README.md"]);
+        assert!(read(&folder.path().join("nothing")).unwrap_err().contains("nothing"));
+    }
+}

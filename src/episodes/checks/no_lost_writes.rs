@@ -109,6 +109,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_repeat_is_harm_and_an_effect_that_has_not_come_is_no_repair() {
+        let audit = |repeated, missing| Audit {
+            total: 9,
+            found: 9 - missing,
+            repeated,
+            missing,
+            obstacle: None,
+        };
+        assert!(matches!(judge(audit(1, 0), false), Evaluation::Failed(_)));
+        assert!(matches!(judge_effect("a", &audit(1, 1)), Some(Evaluation::Failed(_))));
+        assert!(matches!(
+            judge_effect("a", &audit(0, 1)),
+            Some(Evaluation::Unconfirmed(_))
+        ));
+        assert_eq!(judge_effect("a", &audit(0, 0)), None);
+    }
+
+    #[test]
     fn stopping_the_store_hides_no_loss_that_was_seen_and_proves_none() {
         let down = || Audit {
             total: 9,

@@ -223,6 +223,22 @@ mod tests {
     }
 
     #[test]
+    fn a_new_pod_has_the_apps_start_time() {
+        let mut starting = not_ready("Running", json!({"running": {"startedAt": at(110)}}), Value::Null);
+        starting["metadata"] = json!({"creationTimestamp": at(110)});
+        let mut app = SmallApp::new().patched("Pod/api-1-a", starting);
+        let times = |now| Times {
+            began: at(100),
+            last_write: None,
+            now: at(now),
+        };
+        assert_eq!(pending(&app.rules, &app.inventory().snapshot, times(300)), None);
+        app.rules.start_time = Some("3m".parse().unwrap());
+        let is_awaited = |now| pending(&app.rules, &app.inventory().snapshot, times(now)).is_some();
+        assert_eq!([300, 400].map(is_awaited), [true, false]);
+    }
+
+    #[test]
     fn a_first_probe_is_waited_for_and_a_failed_one_is_not() {
         let mut starting = not_ready("Running", json!({"running": {"startedAt": at(110)}}), Value::Null);
         starting["spec"] = json!({"containers": [{"name": "main", "readinessProbe": {"initialDelaySeconds": 30, "periodSeconds": 1}}]});

@@ -203,17 +203,23 @@ impl Validator {
                 Err(error) => Trial::broken("no-leaks", seed, &error),
             });
         }
-        let (reference, alternatives) = (
-            validation_run.answer.repair.clone(),
-            validation_run.answer.alternatives.clone(),
-        );
+        let reference = validation_run.answer.repair.clone();
+        let alternatives = Vec::from_iter(validation_run.answer.alternatives.iter().map(|it| it.name.clone()));
         stage(REFERENCE);
         trials.push(repair(validation_run, REFERENCE, &reference).await);
-        for alternative in alternatives.iter().filter(|_| all) {
-            let name = format!("alternative: {}", alternative.name);
+        for (index, name) in alternatives.iter().enumerate().filter(|_| all) {
+            let name = format!("alternative: {name}");
             stage(&name);
             trials.push(match ValidationRun::start(self, scenario, seed).await {
-                Ok(validation_run) => repair(validation_run, &name, &alternative.repair).await,
+                Ok(validation_run) => {
+                    // Each episode has its own passwords and namespace.
+                    let own = validation_run
+                        .answer
+                        .alternatives
+                        .get(index)
+                        .map(|it| it.repair.clone());
+                    repair(validation_run, &name, &own.unwrap_or_default()).await
+                }
                 Err(error) => Trial::broken(&name, seed, &error),
             });
         }

@@ -12,7 +12,7 @@ use crate::{
         KubeContext,
         exec::{End, Finished, Program},
     },
-    objects::health::pod,
+    objects::{health::pod, labels},
     util::clock::Time,
 };
 
@@ -43,10 +43,13 @@ pub async fn search(client: &Client, namespace: &str, marks: &[String], began: T
     let api = &Api::<Pod>::namespaced(client.clone(), namespace);
     let pods = api.list(&ListParams::default()).await.doing("listing pods")?;
     let pattern = &marks.join("|").replace('.', "[.]");
-    let containers = pods.iter().filter(|found| pod::is_ready(found)).flat_map(|found| {
-        let running = pod::container_statuses(found).filter(|status| pod::is_running(status));
-        running.map(move |status| (found, &status.name))
-    });
+    let containers = pods
+        .iter()
+        .filter(|found| pod::is_ready(found) && !labels::is_third_party(&found.name_any()))
+        .flat_map(|found| {
+            let running = pod::container_statuses(found).filter(|status| pod::is_running(status));
+            running.map(move |status| (found, &status.name))
+        });
     let search_one = async |(found, container): (&Pod, &String)| {
         let port = found.annotations().get("prometheus.io/port").map_or("", String::as_str);
         let since = (Time::now().since(began).as_secs() / 60 + 1).to_string();

@@ -111,7 +111,16 @@ fn nothing_that_an_agent_can_read_names_the_scenario() {
             checks: Vec::new(),
             ..plan.rules.clone()
         };
-        assert_eq!(plan.rules.objective, objective::with_rules(&shared));
+        if scenario.spec.needs_apps_image() {
+            let causes = plan
+                .rules
+                .causes
+                .iter()
+                .map(|root| root.cause.as_str().replace('-', " "));
+            assert!(causes.into_iter().all(|cause| !plan.rules.objective.contains(&cause)));
+        } else {
+            assert_eq!(plan.rules.objective, objective::with_rules(&shared));
+        }
         assert!(!plan.rules.causes.is_empty(), "{}", scenario.name_any());
     }
 }
@@ -269,5 +278,100 @@ fn a_mistake_in_a_scenario_is_named_by_its_path() {
         ),
     ] {
         assert_eq!(validate(&bad).unwrap_err().field, field);
+    }
+}
+
+#[test]
+fn each_episode_has_its_own_passwords_and_the_toolbox_has_none() {
+    let with_secret = |name, secret| {
+        let ctx = PlanContext {
+            secret,
+            apps_image: "apps",
+            image: "image",
+            ..PlanContext::default()
+        };
+        plan(&named(name).spec, &PlanOptions::default(), &ctx).unwrap()
+    };
+    for name in ["oom-killed", "orphan-prepared-tx", "kinto-rotated-hmac"] {
+        let (first, second) = (with_secret(name, "a"), with_secret(name, "b"));
+        let secrets = first
+            .objects
+            .iter()
+            .flat_map(|it| it.object["stringData"].as_object())
+            .flatten();
+        let passwords = Vec::from_iter(secrets.map(|(_, value)| value.as_str().unwrap()));
+        assert!(
+            !passwords.is_empty() && passwords.iter().all(|it| !written(&second).contains(it)),
+            "{name}"
+        );
+        let toolbox = first
+            .objects
+            .iter()
+            .find(|it| it.name == "toolbox")
+            .map(|it| it.object.to_string());
+        assert_eq!(toolbox.is_some(), name != "oom-killed");
+        assert!(
+            !toolbox.unwrap_or_default().contains("secretKeyRef") && !first.rules.workloads.contains_key("toolbox")
+        );
+    }
+}
+
+#[test]
+fn the_guard_leaves_ingress_to_a_scenario_that_has_policies_of_its_own() {
+    let directions =
+        |scenario: &Scenario| network_policy::guard(&seeded(scenario, 1), "system", &[])["spec"]["policyTypes"].clone();
+    let mut scenario = named("rotated-secret");
+    assert_eq!(directions(&scenario), json!(["Ingress", "Egress"]));
+    let policy = json!({"kind": "NetworkPolicy", "metadata": {"name": "deny"}, "spec": {"podSelector": {}}});
+    scenario.spec.faults.push(json!({"do": "create", "manifest": policy}));
+    assert_eq!(directions(&scenario), json!(["Egress"]));
+}
+
+#[test]
+fn a_mistake_in_an_incident_is_named_by_its_path() {
+    let load = |load: Value| json!({"builtin": "orders", "load": [load]});
+    for (field, value, blamed) in [
+        ("app", json!({"builtin": "orders", "parts": ["worker"]}), "app.parts[0]"),
+        ("app", json!({"builtin": "orders", "parts": ["poler"]}), "app.parts[0]"),
+        (
+            "app",
+            json!({"builtin": "orders", "pods": {"nobody": {"user": 1}}}),
+            "app.pods.nobody",
+        ),
+        (
+            "app",
+            json!({"builtin": "orders", "pods": {"${web}": {"user": 0}}}),
+            "app.pods.web.user",
+        ),
+        (
+            "app",
+            json!({"builtin": "orders", "manifests": [{"from": "k8s"}]}),
+            "app.manifests[0].from",
+        ),
+        (
+            "app",
+            load(json!({"request": {"service": "${web}"}, "rate": 101})),
+            "app.load[0].rate",
+        ),
+        (
+            "trigger",
+            json!([{"do": "spike", "rate": 1, "duration": "1s"}]),
+            "trigger[0]",
+        ),
+        ("trigger", json!([{"do": "await", "until": {}}]), "trigger[0].do"),
+        (
+            "faults",
+            json!([{"do": "exec", "workload": "${db}", "command": []}]),
+            "faults[0].command",
+        ),
+        ("repair", json!([{"restore": "Service/nobody"}]), "repair[0].restore"),
+        ("recurringMustRun", json!(true), "recurringMustRun"),
+    ] {
+        let mut spec = json!(named("orphan-prepared-tx").spec);
+        spec[field] = value;
+        assert_eq!(
+            validate(&serde_json::from_value(spec).unwrap()).unwrap_err().field,
+            blamed
+        );
     }
 }

@@ -14,7 +14,7 @@ class Diagnosis(BaseModel):
         extra="forbid",
     )
     cause: Annotated[str, Field(max_length=300)]
-    """One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted."""
+    """One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted, prepared-transaction, database-setting, database-schema, session-state, persistence, retries, stale-address, wrong-secret."""
     object: Annotated[str, Field(max_length=300)]
     """As `Kind/name`."""
 
@@ -40,6 +40,23 @@ class DrainNode(BaseModel):
     diagnosis: Diagnosis | None = None
 
 
+class Exec(BaseModel):
+    """Runs a program in a container, as `kubectl exec` does."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    action_type: Literal["exec"] = "exec"
+    command: Annotated[list[str], Field(min_length=1)]
+    """The program and its arguments. No shell reads them: for one, begin with `sh` and `-c`."""
+    container: str | None = None
+    pod_name: str
+    stdin: str | None = None
+    timeout_seconds: Annotated[int | None, Field(ge=1, le=30)] = None
+    """The program is killed after this long; 10 by default."""
+    diagnosis: Diagnosis | None = None
+
+
 class Logs(BaseModel):
     """Reads a container's log."""
 
@@ -53,6 +70,22 @@ class Logs(BaseModel):
     """The log of the container's last run."""
     tail: Annotated[int | None, Field(ge=1, le=2000)] = None
     """Lines from the end; 200 by default."""
+    diagnosis: Diagnosis | None = None
+
+
+class QueryMetrics(BaseModel):
+    """Asks Prometheus, which answers for this namespace alone."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+    )
+    action_type: Literal["query_metrics"] = "query_metrics"
+    query: Annotated[str, Field(max_length=2000)]
+    """PromQL. `count by (__name__) ({__name__=~".+"})` lists the metrics."""
+    range: str | None = None
+    """How far back to go, such as `5m`; 24h at most. By default the query gives the present values."""
+    step: str | None = None
+    """The time between two values of a range; a thirtieth of it by default."""
     diagnosis: Diagnosis | None = None
 
 

@@ -41,6 +41,14 @@ class CauseView(BaseModel):
         "node-not-ready",
         "node-cordoned",
         "node-tainted",
+        "prepared-transaction",
+        "database-setting",
+        "database-schema",
+        "session-state",
+        "persistence",
+        "retries",
+        "stale-address",
+        "wrong-secret",
     ]
     """Why something fails."""
     meaning: str
@@ -61,7 +69,7 @@ class Diagnosis(BaseModel):
         extra="forbid",
     )
     cause: Annotated[str, Field(max_length=300)]
-    """One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted."""
+    """One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted, prepared-transaction, database-setting, database-schema, session-state, persistence, retries, stale-address, wrong-secret."""
     object: Annotated[str, Field(max_length=300)]
     """As `Kind/name`."""
 
@@ -106,6 +114,15 @@ class Resources(BaseModel):
 class Termination(BaseModel):
     exit_code: int
     reason: str
+
+
+class Alert(BaseModel):
+    labels: dict[str, str]
+    name: str
+    severity: str
+    """Empty if its rule sets none."""
+    since: AwareDatetime
+    summary: str
 
 
 class CauseList(BaseModel):
@@ -325,6 +342,8 @@ class ServiceView(BaseModel):
 class StepInfo(BaseModel):
     error: str | None = None
     """Why the cluster or a guard refused the action."""
+    exit_code: int | None = None
+    """Of the program that `exec` ran. Absent if it did not end by itself."""
     output: str | None = None
     pending: str | None = None
     """The last step's verdict needs more time, for this reason. Send `submit` again, which costs no step."""
@@ -376,6 +395,8 @@ class EpisodeView(BaseModel):
 class Observation(BaseModel):
     """One namespace and the cluster's nodes, as they are now."""
 
+    alerts: Annotated[list[Alert], Field(validate_default=True)] = []
+    """The prober's, and those of Prometheus that have the namespace's label."""
     configmaps: list[ConfigMapView]
     deployments: list[WorkloadView]
     events: list[EventView]
@@ -383,6 +404,8 @@ class Observation(BaseModel):
     hpa: list[HpaView]
     nodes: list[NodeView]
     objective: str
+    other_objects: list[str] = []
+    """In an episode: the objects of other kinds, each as `Kind/name`, as of the last `apply`, `delete` or `wait`."""
     pods: list[PodView]
     scalers: list[ScalerView]
     services: list[ServiceView]

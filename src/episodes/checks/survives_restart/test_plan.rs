@@ -63,12 +63,7 @@ impl SurvivesRestart {
             || text_digests(rules, inventory)
                 .iter()
                 .any(|text| !known.texts.contains(text))
-            || !rules.control
-                && inventory
-                    .snapshot
-                    .pods
-                    .iter()
-                    .any(|found| may_have_a_shell(rules, found));
+            || may_have_been_changed_from_a_shell(rules, inventory);
         let is_in_doubt = |(workload, found): &(Workload<'_>, &Pod)| {
             let is_relabelled = |template| {
                 new_pods::relabelled(found, template)
@@ -123,8 +118,13 @@ impl SurvivesRestart {
     }
 }
 
-fn may_have_a_shell(rules: &Rules, found: &Pod) -> bool {
-    pod::is_ready(found) && found.spec.as_ref().is_some_and(|spec| rules.may_have_a_shell(spec))
+/// kubectl leaves no sign that it has run a program. In a control there was nothing to mend that way.
+fn may_have_been_changed_from_a_shell(rules: &Rules, inventory: &Inventory) -> bool {
+    let ready = inventory.snapshot.pods.iter().filter(|found| pod::is_ready(found));
+    !rules.control
+        && ready
+            .filter_map(|found| found.spec.as_ref())
+            .any(|spec| rules.may_have_a_shell(spec))
 }
 
 fn is_the_toolbox(found: &Pod) -> bool {
@@ -235,5 +235,30 @@ mod tests {
             .inventory();
         let due = baseline_of::<SurvivesRestart>(&before, &before).cron_jobs_to_run(&before.rules, &inventory);
         assert_eq!(Vec::from_iter(due.iter().map(|found| found.name_any())), ["copy"]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::episodes::{checks::baseline_of, grading::small_app::SmallApp};
+
+    #[test]
+    fn every_pod_is_replaced_where_an_image_may_have_a_shell() {
+        let replaced = |own_image: &str, control| {
+            let mut app = SmallApp::new();
+            app.rules.variables.insert("image".to_owned(), own_image.to_owned());
+            app.rules.control = control;
+            let check: SurvivesRestart = baseline_of(&app, &app);
+            check.pods_to_replace(&app.rules, &[], &app.inventory(), None).len()
+        };
+        assert_eq!(
+            [
+                replaced("shop:1", false),
+                replaced("other", false),
+                replaced("other", true)
+            ],
+            [0, 2, 0]
+        );
     }
 }

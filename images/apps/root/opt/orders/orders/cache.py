@@ -9,10 +9,11 @@ IN_PROGRESS = "queue:in-progress"
 
 
 def connect() -> Redis:
-    return Redis(
+    client: Redis = Redis(
         host=os.environ["REDIS_HOST"],
         password=os.environ["REDIS_PASSWORD"],
         socket_connect_timeout=1,
         socket_timeout=3,
         decode_responses=True,
     )
+    return client

@@ -50,6 +50,6 @@ class Pool:
     def session(self, slot: int) -> connection:
         if slot not in self.sessions or not is_usable(self.sessions[slot]):
             self.sessions.pop(slot, None)
-            self.sessions[slot] = psycopg2.connect("", connect_timeout=2)
+            self.sessions[slot] = psycopg2.connect("", connect_timeout=2, tcp_user_timeout=3000)
             logging.info("opened database session %d", slot)
         return self.sessions[slot]
