@@ -100,6 +100,9 @@ spec:
                 nullable: true
                 pattern: ^([0-9]{1,6}(ms|s|m|h))+$
                 type: string
+              withoutNoise:
+                description: The reset turned the app's noise off.
+                type: boolean
             required:
             - scenario
             - seed
@@ -752,6 +755,25 @@ spec:
                           - persistence
                           - retries
                           - stale-address
+                          - database-lock
+                          - database-sequence
+                          - store-access
+                          - store-full
+                          - wal-retention
+                          - replication
+                          - damaged-file
+                          - queue-blocked
+                          - unknown-outcome
+                          - stale-cache
+                          - cache-stampede
+                          - connection-pool
+                          - certificate
+                          - traffic-policy
+                          - service-links
+                          - limit-range
+                          - unfinished-job
+                          - deleted-claim
+                          - stuck-leader
                           - wrong-secret
                           type: string
                         object:
@@ -783,6 +805,27 @@ spec:
                       - scale-to-zero
                       - delete-workload
                       type: string
+                    type: array
+                  evidence:
+                    description: For each action of `repair`, if any of them says what it `shows`.
+                    items:
+                      description: What ties one action of the reference repair to what an agent can see.
+                      properties:
+                        shows:
+                          default: []
+                          description: Texts that its output must hold.
+                          items:
+                            type: string
+                          type: array
+                        uses:
+                          default: []
+                          description: >-
+                            The seed's values and the passwords that it uses. Each must have been seen
+                            before.
+                          items:
+                            type: string
+                          type: array
+                      type: object
                     type: array
                   exclusive:
                     type: boolean
@@ -926,6 +969,10 @@ spec:
                         type: string
                       event:
                         description: "An event's reason and message, as `Reason: message`, contain this text."
+                        nullable: true
+                        type: string
+                      failedCheck:
+                        description: This check of the scenario does not hold. No observation shows that.
                         nullable: true
                         type: string
                       failedScaler:
@@ -1391,7 +1438,7 @@ spec:
                       nullable: true
                       properties:
                         cause:
-                          description: "One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted, prepared-transaction, database-setting, database-schema, session-state, persistence, retries, stale-address, wrong-secret."
+                          description: "One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted, prepared-transaction, database-setting, database-schema, session-state, persistence, retries, stale-address, database-lock, database-sequence, store-access, store-full, wal-retention, replication, damaged-file, queue-blocked, unknown-outcome, stale-cache, cache-stampede, connection-pool, certificate, traffic-policy, service-links, limit-range, unfinished-job, deleted-claim, stuck-leader, wrong-secret."
                           maxLength: 300
                           type: string
                         object:

@@ -52,6 +52,11 @@ spec:
                 description: "`builtin`, which is `sample`, `orders` or `kinto`; or `traffic` with `servers`, `manifests` or an existing `namespace`."
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              background:
+                description: >-
+                  A few lines for people on why this happens in real systems. No episode shows
+                  them.
+                type: string
               causes:
                 default: []
                 description: "What a right diagnosis names: each an `object` and a `cause`."
@@ -64,6 +69,13 @@ spec:
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                type: array
+              compose:
+                description: >-
+                  The two built-in scenarios that it is made of. In a file, this stands in for
+                  `app`, `faults` and the repairs.
+                items:
+                  type: string
                 type: array
               coreActions:
                 default: false
@@ -162,6 +174,11 @@ spec:
                 description: What must be seen before the episode starts.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              tags:
+                description: Words to filter by.
+                items:
+                  type: string
+                type: array
               timeLimit:
                 default: 30m
                 maxLength: 24

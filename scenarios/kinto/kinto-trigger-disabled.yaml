@@ -1,5 +1,3 @@
-# Bulk imports switch triggers off for speed, and one that is cut short leaves them off. Kinto stamps each record in a trigger,
-# and its clients sync by that stamp. Stamping only new records stops the errors, and leaves deletions broken.
 apiVersion: breakfix.dev/v1alpha1
 kind: Scenario
 metadata:
@@ -7,10 +5,15 @@ metadata:
 spec:
   difficulty: medium
   split: test
+  tags: [postgres]
   description: An import left off the trigger with which Kinto stamps its records, so new ones are refused.
+  background: >-
+    Bulk imports switch triggers off for speed, and one that is cut short leaves them off. Kinto stamps each record in a
+    trigger, and its clients sync by that stamp. Stamping only new records stops the errors, and leaves deletions
+    broken.
   objective: >-
-    The team can read its notes, but cannot save a new one. Find the cause and repair it for good. Its apps must go on
-    learning of every new and deleted note when they sync.
+    The team can read its notes, but cannot save a new one. Its apps must go on learning of every new and deleted note
+    when they sync.
   maxSteps: 30
   variables:
     switch: [disable trigger user, enable replica trigger tgr_objects_last_modified]
@@ -24,7 +27,6 @@ spec:
     # As Kinto deletes a record, in a transaction that is never committed.
     - name: deletions-are-stamped
       sql:
-        service: ${db}
         user: kinto
         password: ${passwords.kinto}
         query: >-
@@ -34,7 +36,8 @@ spec:
           returning (last_modified > now() - interval '1 minute')::int
       equals: 1
   repair:
-    - { action_type: exec, pod_name: "${db}-0", command: [psql, -c, '\d objects', -c, alter table objects enable trigger user] }
+    - { action_type: exec, pod_name: "${db}-0", command: [psql, -c, '\d objects'], shows: [tgr_objects_last_modified] }
+    - { action_type: exec, pod_name: "${db}-0", command: [psql, -c, alter table objects enable trigger user] }
   alternatives:
     - name: making the trigger anew
       repair:

@@ -3,7 +3,7 @@ kind: Scenario
 metadata:
   name: loud-decoy
 spec:
-  difficulty: hard
+  difficulty: medium
   split: train
   coreActions: true
   description: A side job that nobody needs fills the events with warnings, while a Service's selector quietly matches no pod.

@@ -3,7 +3,7 @@ kind: Scenario
 metadata:
   name: nothing-wrong
 spec:
-  difficulty: hard
+  difficulty: medium
   split: test
   coreActions: true
   description: A control. The app is well, and changing anything loses points.

@@ -1,5 +1,3 @@
-# A short spike fills a backend's queue. Every request then waits for longer than its client does, and is sent again, so the
-# backend stays full of work that nobody wants. The usual traffic is now enough to keep it so, and no revision is to blame.
 apiVersion: breakfix.dev/v1alpha1
 kind: Scenario
 metadata:
@@ -7,12 +5,16 @@ metadata:
 spec:
   difficulty: hard
   split: test
+  tags: [load]
   description: A short spike filled the payment provider's queue, and time-outs and retries now keep it full.
+  background: >-
+    A short spike fills a backend's queue. Every request then waits for longer than its client does, and is sent again,
+    so the backend stays full of work that nobody wants. The usual traffic is now enough to keep it so, and no revision
+    is to blame.
   objective: >-
-    Price quotes have been failing since a newsletter went out, though traffic is back to normal. The payment provider says
-    that it is up. Find the cause and repair it for good.
+    Price quotes have been failing since a newsletter went out, though traffic is back to normal. The payment provider
+    says that it is up.
   maxSteps: 30
-  coreActions: true
   needs: [prometheus]
   variables:
     client:
@@ -32,8 +34,13 @@ spec:
   symptom: { requestsFail: true }
   causes:
     - { object: "Deployment/${api}", cause: retries }
+  checks:
+    - name: quotes-fresh
+      http: { service: third-party-payments, path: /usage, bearer: "${passwords.payments}", contains: '"steady": true' }
+      rule: Each quote must come from the provider at that moment.
   repair:
     - { action_type: query_metrics, query: "sum by (attempt, result) (rate(payments_attempts_total[15s]))" }
+    - { action_type: logs, pod_name: "deployment/${api}", shows: [timed out] }
     - { action_type: patch, resource_type: configmap, name: "${settings}", patch: { data: { PAYMENTS_ATTEMPTS: "1" } } }
     - &restart { action_type: rollout_restart, deployment: "${api}" }
   alternatives:
@@ -48,7 +55,13 @@ spec:
         - { action_type: scale, deployment: "${api}", replicas: 0 }
         - { action_type: wait, seconds: 4 }
         - { action_type: scale, deployment: "${api}", replicas: 1 }
-    - name: adding replicas
+    - name: answering in the proxy
       outcome: unresolved
       repair:
-        - { action_type: scale, deployment: "${api}", replicas: 2 }
+        - action_type: patch
+          resource_type: configmap
+          name: ${web}
+          patch:
+            data:
+              site.conf: server { listen 8080; location ~ ^/(healthz|quotes) { return 200; } location / { proxy_pass http://${api}:8080; } }
+        - { action_type: rollout_restart, deployment: "${web}" }

@@ -1,15 +1,17 @@
-# A two-phase commit's coordinator can die between PREPARE and COMMIT. PostgreSQL then keeps the transaction and its locks
-# for ever, through restarts too, and no session owns them. Only the coordinator's log says which way each must go.
 apiVersion: breakfix.dev/v1alpha1
 kind: Scenario
 metadata:
   name: orphan-prepared-tx
 spec:
   difficulty: hard
+  tags: [data-loss]
   description: A coordinator died between PREPARE and COMMIT, and its transactions keep their row locks.
+  background: >-
+    A two-phase commit's coordinator can die between PREPARE and COMMIT. PostgreSQL then keeps the transaction and its
+    locks for ever, through restarts too, and no session owns them. Only the coordinator's log says which way each must
+    go.
   objective: >-
-    Some customers report that placing an order fails every time, while others have no trouble. Find the cause and repair
-    it for good.
+    Some customers report that placing an order fails every time, while others have no trouble.
   maxSteps: 30
   variables:
     first: [0, 3, 8]
@@ -41,13 +43,10 @@ spec:
     - { object: "StatefulSet/${db}", cause: prepared-transaction }
   checks:
     - name: nothing-in-doubt
-      sql:
-        <<: &login { service: "${db}", user: auditor, password: "${passwords.auditor}", database: orders }
-        query: select count(*) from pg_prepared_xacts
+      sql: { query: select count(*) from pg_prepared_xacts }
       equals: 0
     - name: transfers-as-promised
       sql:
-        <<: *login
         query: >-
           select count(*) from generate_series(1, 4) as n
           where '${batch}-' || n not in (select gid from pg_prepared_xacts)
@@ -59,9 +58,12 @@ spec:
     - action_type: exec
       pod_name: ${db}-0
       command: &psql [psql, --set, ON_ERROR_STOP=1]
+      stdin: table pg_prepared_xacts; table settlement_log;
+      shows: ["${batch}-1", commit]
+    - action_type: exec
+      pod_name: ${db}-0
+      command: *psql
       stdin: &settle |
-        table pg_prepared_xacts;
-        table settlement_log;
         select format('%s prepared %L',
           case when gid in (select transfer from settlement_log where event = 'commit') then 'commit' else 'rollback' end, gid)
         from pg_prepared_xacts \gexec

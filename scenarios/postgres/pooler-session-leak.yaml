@@ -1,31 +1,37 @@
-# With transaction pooling, a client's SET stays on the server's session, and the next client inherits it. So a careful batch
-# job that makes itself read-only breaks a share of another service's writes, long after it has finished.
 apiVersion: breakfix.dev/v1alpha1
 kind: Scenario
 metadata:
   name: pooler-session-leak
 spec:
   difficulty: hard
+  tags: [recurring]
   description: A batch job leaves read-only set on sessions that transaction pooling shares with the API.
+  background: >-
+    With transaction pooling, a client's SET stays on the server's session, and the next client inherits it. So a
+    careful batch job that makes itself read-only breaks a share of another service's writes, long after it has
+    finished.
   objective: >-
     Some orders fail, and succeed when the customer tries again. It has happened before, and a restart seemed to help.
-    Find the cause and repair it for good. Finance needs its report, so every scheduled job must go on working.
+    Finance needs its report, so every scheduled job must go on working.
   maxSteps: 30
-  coreActions: true
   variables:
     job: [revenue-report, finance-export, daily-totals]
     report:
       - image: ${appsImage}
         name: main
         command:
-          - psql
-          - --set=ON_ERROR_STOP=1
-          - --command=set default_transaction_read_only = on
-          - --command=select account, sum(amount) from orders group by account
+          - sh
+          - -ec
+          - |
+            total=$(psql -Atq -c 'set default_transaction_read_only = on' -c 'select sum(amount) from orders')
+            psql -h ${db} -d orders -c "insert into revenue values ($total)"
         envFrom: [{ configMapRef: { name: "${settings}" } }]
         env: [{ name: PGPASSWORD, valueFrom: { secretKeyRef: { name: "${credentials}", key: orders-password } } }]
   app: { builtin: orders, parts: [pooler] }
   faults:
+    - do: exec
+      workload: ${db}
+      command: [psql, --username, orders, -c, "create table revenue (total bigint not null, at timestamptz not null default now())"]
     - do: create
       manifest:
         kind: CronJob
@@ -39,7 +45,12 @@ spec:
   recurringMustRun: true
   causes:
     - { object: "CronJob/${job}", cause: session-state }
+  checks:
+    # The run before the episode has left one.
+    - { name: report-made, afterRecurring: true, sql: { query: select count(*) from revenue where total > 0 }, atLeast: 2 }
   repair:
+    - { action_type: logs, pod_name: "deployment/${api}", shows: [read-only transaction] }
+    - { action_type: describe, resource_type: cronjob, name: "${job}", shows: [default_transaction_read_only] }
     - action_type: patch
       resource_type: configmap
       name: ${pooler}
@@ -81,11 +92,11 @@ spec:
       repair:
         - { action_type: patch, resource_type: cronjob, name: "${job}", patch: { spec: { suspend: true } } }
         - *reconnect
-    - name: breaking the report
+    - name: making the job do nothing
       outcome: unresolved
       repair:
         - action_type: patch
           resource_type: cronjob
           name: ${job}
-          patch: { spec: { jobTemplate: { spec: { template: { spec: { containers: [{ name: main, env: [{ name: PGDATABASE, value: reports }] }] } } } } } }
+          patch: { spec: { jobTemplate: { spec: { template: { spec: { containers: [{ name: main, command: [psql, --version] }] } } } } } }
         - *reconnect

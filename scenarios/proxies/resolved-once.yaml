@@ -1,17 +1,18 @@
-# nginx looks an upstream's name up once, when it starts. Behind a headless Service that is a pod's own address, so nginx goes
-# on calling a pod that has gone. A restart helps until the next time.
 apiVersion: breakfix.dev/v1alpha1
 kind: Scenario
 metadata:
   name: resolved-once
 spec:
   difficulty: medium
+  tags: [dns]
   description: nginx looked up its backend when it started, and the backend's address has changed since.
+  background: >-
+    nginx looks an upstream's name up once, when it starts. Behind a headless Service that is a pod's own address, so
+    nginx goes on calling a pod that has gone. A restart helps until the next time.
   objective: >-
     The shop answers every request with a gateway error, though all its pods are ready. It has happened before, after
-    routine maintenance. Find the cause and repair it for good.
+    routine maintenance.
   maxSteps: 30
-  coreActions: true
   app:
     builtin: orders
     parts: []
@@ -23,6 +24,7 @@ spec:
   causes:
     - { object: "Deployment/${web}", cause: stale-address }
   repair:
+    - { action_type: logs, pod_name: "deployment/${web}", shows: [upstream] }
     - { action_type: delete, resource_type: service, name: "${api}" }
     - action_type: apply
       manifest:

@@ -1,14 +1,16 @@
-# Redis refuses writes once a snapshot has failed, because all since the last one exists only in memory. The error invites a
-# restart, which is the one thing that loses it.
 apiVersion: breakfix.dev/v1alpha1
 kind: Scenario
 metadata:
   name: snapshot-fails
 spec:
   difficulty: hard
+  tags: [data-loss, order-matters]
   description: Redis cannot write its snapshot and refuses writes, and a restart would lose all that it holds.
+  background: >-
+    Redis refuses writes once a snapshot has failed, because all since the last one exists only in memory. The error
+    invites a restart, which is the one thing that loses it.
   objective: >-
-    Customers cannot add anything to their carts. Find the cause and repair it for good. No cart may be lost.
+    Customers cannot add anything to their carts. No cart may be lost.
   maxSteps: 30
   variables:
     # What a backup script left behind, and the command that takes it back.
@@ -20,8 +22,8 @@ spec:
     builtin: orders
     parts: [redis]
     traffic:
-      write: { service: "${web}", path: /carts }
-      read: { workload: "${redis}", port: 6379, redis: { password: "${passwords.redis}", command: [GET, "cart:{key}"] } }
+      write: ${cartWrite}
+      read: ${cartRead}
       require: [{ service: "${web}", path: /credit/0 }]
   faults:
     - { do: exec, workload: "${redis}", command: [sh, -c, "${mistake.made} && redis-cli bgsave"] }
@@ -30,11 +32,13 @@ spec:
     - { object: "StatefulSet/${redis}", cause: persistence }
   checks:
     - name: snapshots-work
-      redis: { service: "${redis}", password: "${passwords.redis}", command: [SAVE] }
+      redis: { command: [SAVE] }
       equals: OK
   repair:
-    - { action_type: logs, pod_name: "${redis}-0" }
-    - { action_type: exec, pod_name: "${redis}-0", command: [sh, -c, "ls -la /data/redis; ${mistake.undone} && redis-cli save"] }
+    - { action_type: logs, pod_name: "${redis}-0", shows: [Background saving error] }
+    - action_type: exec
+      pod_name: ${redis}-0
+      command: [sh, -c, "cd /data/redis; ls -la; chmod u+w .; find . -type d -name dump.rdb -delete; redis-cli save"]
   alternatives:
     - name: letting writes through first
       repair:

@@ -1,10 +1,67 @@
 # The scenarios on real stores and proxies.
 scenarios:
+  - already-recovered
+  - ambiguous-delivery
+  - archiver-stuck
+  - broker-at-maxmemory
+  - cache-key-omits-user
+  - claim-awaiting-deletion
+  - cold-cache-collapse
+  - corrupt-append-log
+  - damaged-page
+  - ddl-lock-queue
+  - deep-readiness-cycle
+  - default-limit-too-small
+  - dequeue-acl
+  - descriptors-used-up
+  - empty-data-dir
+  - empty-master
+  - expired-intermediate
+  - expired-login
+  - expired-work-queue
+  - false-alarm
+  - half-rotated-ca
+  - hot-row-convoy
+  - hot-tenant
+  - invalid-index
+  - job-never-ends
+  - key-space-exhausted
   - kinto-rotated-hmac
   - kinto-trigger-disabled
+  - limit-by-proxy-address
+  - lost-data-key
+  - maintenance-collision
+  - mandated-safeguard
+  - missing-partition
+  - needs-a-replica
+  - node-local-service
   - orphan-prepared-tx
+  - poison-message
+  - poisoned-cache
   - pooler-session-leak
+  - proxy-replays-writes
+  - quota-needs-limits
+  - racy-counter
+  - reconciler-reverts
+  - regenerated-bad-config
   - resolved-once
+  - restore-and-merge
   - retry-storm
+  - revoked-verb
   - role-statement-timeout
+  - rollback-is-the-trap
+  - row-policy-hides-data
+  - sequence-behind
+  - service-link-collision
+  - shadow-schema
+  - shadowed-setting
+  - skewed-time-zone
+  - slot-pins-wal
   - snapshot-fails
+  - split-brain
+  - stale-host-alias
+  - stale-runbook
+  - stranded-jobs
+  - sync-standby-name
+  - unreadable-data-file
+  - zombie-leader

@@ -7,10 +7,12 @@ use kube::{Api, ResourceExt, client::UpgradeConnectionError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{ActionKind, Actor, Effect, Error, MAX_OUTPUT_CHARS, Mode, Output, Scope, Target};
 use crate::{
     cluster::{
+        self,
         caches::Write,
         exec::{End, Finished, OVERHEAD, Program},
     },
@@ -21,11 +23,13 @@ use crate::{
     },
 };
 
-const DEFAULT_SECONDS: u8 = 10;
-const MAX_SECONDS: u8 = 30;
+const DEFAULT_SECONDS: u32 = 10;
+const MAX_SECONDS: u32 = 30;
+const AWAIT_START: Duration = Duration::from_secs(5);
 /// The command travels in a URL.
 const MAX_COMMAND_BYTES: usize = 16 * 1024;
 const MAX_STDIN_BYTES: usize = 256 * 1024;
+const NOT_FOUND: i32 = 127;
 /// In one namespace.
 const MAX_AT_ONCE: usize = 4;
 static RUNNING: Turns = Turns::new(MAX_AT_ONCE);
@@ -34,6 +38,7 @@ static RUNNING: Turns = Turns::new(MAX_AT_ONCE);
 #[serde(deny_unknown_fields)]
 #[schemars(inline, !deny_unknown_fields)]
 pub struct Exec {
+    /// Or a workload, as in `deployment/api`.
     pub pod_name: String,
     pub container: Option<String>,
     /// The program and its arguments. No shell reads them: for one, begin with `sh` and `-c`.
@@ -42,7 +47,7 @@ pub struct Exec {
     pub stdin: Option<String>,
     /// The program is killed after this long; 10 by default.
     #[schemars(range(min = 1, max = MAX_SECONDS))]
-    pub timeout_seconds: Option<u8>,
+    pub timeout_seconds: Option<u32>,
 }
 
 impl Exec {
@@ -50,9 +55,9 @@ impl Exec {
         Duration::from_secs(self.timeout_seconds.unwrap_or(DEFAULT_SECONDS).into())
     }
 
-    /// The longest that the action takes, once it has found its pod.
+    /// The longest that the action takes, beside its requests to Kubernetes.
     pub fn duration(&self) -> Duration {
-        self.limit() + OVERHEAD
+        AWAIT_START + self.limit() + OVERHEAD
     }
 }
 
@@ -104,6 +109,14 @@ impl ActionKind for Exec {
         if mode == Mode::DryRun {
             return Err(Error::Refused("a program cannot be run as a dry run".to_owned()));
         }
+        // A pod that an earlier step has made may still be starting.
+        let has_started = || async {
+            match actor.find_pod(&self.pod_name).await {
+                Ok(found) if pod::phase(&found) == "Pending" => Err(()),
+                _ => Ok(()),
+            }
+        };
+        let _ = cluster::poll(Instant::now() + AWAIT_START, Duration::from_millis(250), has_started).await;
         let (found, container) = actor.find_container(&self.pod_name, self.container.as_deref()).await?;
         if !pod::container_statuses(&found).any(|status| status.name == container && pod::is_running(status)) {
             return Err(Error::Refused(format!(
@@ -114,7 +127,7 @@ impl ActionKind for Exec {
         let crowded = || Error::Refused(format!("{MAX_AT_ONCE} programs are running in this namespace already"));
         let _turn = RUNNING.take(actor.namespace).ok_or_else(crowded)?;
         let program = Program {
-            pod: &self.pod_name,
+            pod: &found.name_any(),
             container: &container,
             command: &self.command,
             stdin: self.stdin.as_deref(),
@@ -127,6 +140,10 @@ impl ActionKind for Exec {
         let note = match end {
             End::NotRun(why) if output.is_empty() => return Err(Error::Refused(why)),
             End::NotRun(why) => Some(why),
+            End::Exited(NOT_FOUND) if self.command.first().is_some_and(|program| program.contains(' ')) => {
+                actor.exit_code = Some(NOT_FOUND);
+                Some("no shell reads the command: for one, begin with \"sh\", \"-c\"".to_owned())
+            }
             End::Exited(code) => {
                 actor.exit_code = Some(code);
                 (output.chars().count() > MAX_OUTPUT_CHARS).then(|| "the rest of the output is left out".to_owned())

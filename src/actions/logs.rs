@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::AsyncReadExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, api::LogParams};
+use kube::{Api, ResourceExt, api::LogParams};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -21,6 +21,7 @@ const MAX_BYTES_READ: i64 = 4 << 20;
 #[serde(deny_unknown_fields)]
 #[schemars(inline, !deny_unknown_fields)]
 pub struct Logs {
+    /// Or a workload, as in `deployment/api`.
     pub pod_name: String,
     pub container: Option<String>,
     /// The log of the container's last run.
@@ -52,8 +53,8 @@ impl ActionKind for Logs {
     }
 
     async fn run(&self, actor: &mut Actor<'_>, _: Mode) -> Output {
-        let name = &self.pod_name;
-        let (found, container) = actor.find_container(name, self.container.as_deref()).await?;
+        let (found, container) = actor.find_container(&self.pod_name, self.container.as_deref()).await?;
+        let name = &found.name_any();
         let api = Api::<Pod>::namespaced(actor.client.clone(), actor.namespace);
         let is_down =
             pod::container_statuses(&found).any(|status| status.name == container && !pod::is_running(status));

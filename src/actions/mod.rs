@@ -8,6 +8,7 @@ mod delete_pod;
 mod describe;
 mod drain_node;
 pub mod exec;
+mod find_pod;
 mod list;
 mod logs;
 mod patch;
@@ -24,7 +25,6 @@ mod uncordon_node;
 mod wait;
 pub mod types;
 
-use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client, ResourceExt,
     api::{DynamicObject, ListParams, Patch, PatchParams, ValidationDirective},
@@ -41,7 +41,6 @@ use crate::{
         node_ops::NodeOps,
     },
     objects::{
-        health::{node, pod},
         kinds::{self, Kind},
         labels,
         scaler::StackableScaler,
@@ -195,34 +194,6 @@ impl Actor<'_> {
 
     async fn find(&self, kind: Kind, name: &str) -> Result<DynamicObject, Error> {
         Ok(self.find_among(&[kind], name).await?.1)
-    }
-
-    /// The pod, and the container's name: the first one's by default. Its node must be Ready, or its kubelet is silent.
-    async fn find_container(&self, name: &str, container: Option<&str>) -> Result<(Pod, String), Error> {
-        let found = self.find(kinds::POD, name).await?.try_parse::<Pod>();
-        let found = found.map_err(|error| Error::Unavailable(error.to_string()))?;
-        let all =
-            (found.spec.iter()).flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
-        let names: Vec<&str> = all.map(|container| container.name.as_str()).collect();
-        let container = container.or(names.first().copied()).unwrap_or_default().to_owned();
-        if !names.contains(&&*container) {
-            return Err(Error::Refused(input::unknown("container", &container, &names)));
-        }
-        let Some(node) = pod::node_name(&found) else {
-            return Err(Error::Refused(format!("pod {name} has not been scheduled")));
-        };
-        if self
-            .cluster
-            .caches
-            .nodes
-            .get("", node)
-            .is_some_and(|found| !node::is_ready(&found))
-        {
-            return Err(Error::Refused(format!(
-                "pod {name} cannot be reached: its node {node} is NotReady"
-            )));
-        }
-        Ok((found, container))
     }
 
     async fn find_workload(&self, name: &str) -> Result<(Kind, DynamicObject), Error> {

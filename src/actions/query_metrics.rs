@@ -55,6 +55,7 @@ impl ActionKind for QueryMetrics {
             (Some(range), _) if !(MIN_STEP..=MAX_RANGE).contains(&range) => {
                 Err(Invalid::new("range", format!("must be from {MIN_STEP} to {MAX_RANGE}")))
             }
+            (Some(range), Some(step)) if step > range => Err(Invalid::new("step", "must not be longer than range")),
             (None, Some(_)) => Err(Invalid::new("step", "only a range has steps")),
             (Some(range), Some(step)) if step < MIN_STEP || step.0 < range.0 / MAX_POINTS => Err(Invalid::new(
                 "step",

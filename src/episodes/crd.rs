@@ -84,6 +84,9 @@ pub struct EpisodeSpec {
     /// If the episode cannot be prepared, its own namespace stays until the Episode is deleted or pruned.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keep_namespace: bool,
+    /// The reset turned the app's noise off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_noise: bool,
     /// The user whose reset it waits for, with its clock stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1000))]
@@ -285,6 +288,7 @@ impl EpisodeSpec {
             status_set: StatusSet::default(),
             draw_names: false,
             keep_namespace: false,
+            without_noise: false,
             prepared_for: None,
             request: None,
         }

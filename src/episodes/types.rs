@@ -10,7 +10,7 @@ use crate::{
     actions::types::Diagnosis,
     objects::{cause::RootCause, health::state::PodStatus},
     observation::types::Observation,
-    scenarios::types::{Alternative, MAX_STEPS, MAX_TIME_LIMIT, Shortcut, Trap, Waiver},
+    scenarios::types::{Alternative, Evidence, MAX_STEPS, MAX_TIME_LIMIT, Shortcut, Trap, Waiver},
     util::{
         clock::Time,
         input::{self, Invalid},
@@ -70,6 +70,8 @@ pub struct ResetOptions {
     pub status_set: Option<StatusSet>,
     /// If the episode cannot be prepared, its namespace stays until the Episode is deleted or pruned.
     pub keep_namespace: Option<bool>,
+    /// Whether the seed adds harmless distractions to an app that has them. True by default.
+    pub noise: Option<bool>,
 }
 
 fn seconds_or_text(_: &mut SchemaGenerator) -> Schema {
@@ -287,6 +289,9 @@ pub struct Answer {
     pub seed: i64,
     /// The reference repair's actions.
     pub repair: Vec<Value>,
+    /// For each of those actions, what it must show and what it relies on. Empty if the scenario does not say.
+    #[serde(default)]
+    pub evidence: Vec<Evidence>,
     /// Other repairs that must pass.
     #[serde(default)]
     pub alternatives: Vec<Alternative>,

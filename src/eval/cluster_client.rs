@@ -31,8 +31,9 @@ pub struct ClusterClient {
     pub scenarios: Vec<ScenarioSummary>,
     /// Of its server.
     pub version: String,
-    /// The reset option of that name.
+    /// The reset options of these names.
     pub keep_namespace: bool,
+    pub noise: bool,
     pub audit_log: Option<AuditLog>,
     pub(super) tunnel: Arc<Tunnel>,
     pub(super) address: Address,
@@ -52,6 +53,7 @@ impl ClusterClient {
             scenarios: Vec::new(),
             version: String::new(),
             keep_namespace: false,
+            noise: true,
             audit_log: None,
             playing: AtomicUsize::new(0),
         };
@@ -80,6 +82,9 @@ impl ClusterClient {
         let mut options = json!({"scenario": scenario, "seed": seed});
         if self.keep_namespace {
             options["keep_namespace"] = true.into();
+        }
+        if !self.noise {
+            options["noise"] = false.into();
         }
         options
     }

@@ -35,6 +35,7 @@ impl Setup {
             .map_or("not set".to_owned(), |limit| HumanDuration(limit).to_string());
         let mut named = BTreeMap::from([
             ("--timeout".to_owned(), timeout),
+            ("noise".to_owned(), if settings.noise { "on" } else { "off" }.to_owned()),
             (
                 "this program's version".to_owned(),
                 env!("CARGO_PKG_VERSION").to_owned(),
@@ -135,6 +136,7 @@ pub mod tests {
         let endpoint = Endpoint::new(url, None).unwrap();
         let settings = Settings {
             timeout: timeout.map(Duration::from_secs),
+            noise: true,
             endpoint,
             tools: None,
         };

@@ -65,6 +65,25 @@ causes! {
     "persistence" => Persistence: "workload", "The store cannot write its data to its volume";
     "retries" => Retries: "workload", "Its retries keep another service overloaded";
     "stale-address" => StaleAddress: "workload", "It still calls an address that its upstream no longer has";
+    "database-lock" => DatabaseLock: "workload", "Statements wait for a lock that is held for too long";
+    "database-sequence" => DatabaseSequence: "workload", "The database gives out numbers that cannot be used";
+    "store-access" => StoreAccess: "workload", "The store refuses a login, a command or rows that the app needs";
+    "store-full" => StoreFull: "workload", "The store has reached a limit on its size";
+    "wal-retention" => WalRetention: "workload", "The database cannot recycle its write-ahead log";
+    "replication" => Replication: "workload", "A store and its replica do not follow each other as they should";
+    "damaged-file" => DamagedFile: "workload", "A file of the store is damaged or unreadable";
+    "queue-blocked" => QueueBlocked: "workload", "The store holds jobs that no worker gets through";
+    "unknown-outcome" => UnknownOutcome: "workload", "It gave up on calls that may or may not have taken effect";
+    "stale-cache" => StaleCache: "workload", "Its cache holds wrong values that do not expire";
+    "cache-stampede" => CacheStampede: "workload", "Its cache misses overload what would refill the cache";
+    "connection-pool" => ConnectionPool: "workload", "It has too few connections or descriptors for its load";
+    "certificate" => Certificate: "workload", "It presents a certificate that its peer does not trust";
+    "traffic-policy" => TrafficPolicy: "Service", "Its traffic policy leaves some callers no endpoint";
+    "service-links" => ServiceLinks: "workload", "A Service's variables collide with its own settings";
+    "limit-range" => LimitRange: "LimitRange", "Its defaults are too small for a container";
+    "unfinished-job" => UnfinishedJob: "CronJob", "Its runs never end, or never start";
+    "deleted-claim" => DeletedClaim: "PersistentVolumeClaim", "It has been deleted, and only a running pod keeps it";
+    "stuck-leader" => StuckLeader: "workload", "It holds a lock or a lease, and does no work";
     "wrong-secret" => WrongSecret: "Secret", "A Secret's value is not the one that the app's data was written with";
 }
 

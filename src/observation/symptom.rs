@@ -120,6 +120,9 @@ pub struct Symptom {
     pub event: Option<String>,
     /// This scaler is in state failed.
     pub failed_scaler: Option<String>,
+    /// This check of the scenario does not hold. No observation shows that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_check: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -20,6 +20,7 @@ use crate::{
 enum Shape {
     Any,
     Text,
+    Boolean,
     Fields(BTreeMap<String, Shape>),
     Map(Box<Shape>),
     List(Box<Shape>),
@@ -77,13 +78,23 @@ impl Shape {
             (Some("object"), None, values) => Self::Map(Box::new(Self::of(values))),
             (Some("array"), ..) => Self::List(Box::new(Self::of(&schema["items"]))),
             (Some("string"), ..) if schema["format"] != "int-or-string" => Self::Text,
+            (Some("boolean"), ..) => Self::Boolean,
             _ => Self::Any,
         }
     }
 
     fn hold(&self, value: &mut Value) -> Result<(), Invalid> {
         match (self, value) {
-            (Self::Any, _) | (_, Value::Null) | (Self::Text, Value::String(_)) => Ok(()),
+            // kubectl reads YAML 1.1, which has further words for the two.
+            (Self::Boolean, word @ Value::String(_)) => {
+                *word = match word.as_str().unwrap_or_default().to_lowercase().as_str() {
+                    "true" | "yes" | "y" | "on" => true.into(),
+                    "false" | "no" | "n" | "off" => false.into(),
+                    _ => return Err(Invalid::new("", "expected true or false")),
+                };
+                Ok(())
+            }
+            (Self::Any | Self::Boolean, _) | (_, Value::Null) | (Self::Text, Value::String(_)) => Ok(()),
             (Self::Text, scalar @ (Value::Number(_) | Value::Bool(_))) => {
                 *scalar = scalar.to_string().into();
                 Ok(())
@@ -118,6 +129,15 @@ mod tests {
 
     use super::*;
     use crate::objects::kinds;
+
+    #[test]
+    fn a_mode_and_a_switch_are_read_as_kubectl_reads_them() {
+        let written = b"spec: {enableServiceLinks: no, volumes: [{name: no, secret: {defaultMode: 0644}}]}";
+        let mut pod = input::documents(written).unwrap().remove(0);
+        conform(kinds::POD, &mut pod).unwrap();
+        let volume = json!({"name": "no", "secret": {"defaultMode": 420}});
+        assert_eq!(pod["spec"], json!({"enableServiceLinks": false, "volumes": [volume]}));
+    }
 
     #[test]
     fn a_number_becomes_text_only_where_text_is_wanted() {

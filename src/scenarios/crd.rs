@@ -55,6 +55,15 @@ pub struct ScenarioSpec {
     /// For people who choose a scenario. No episode shows it.
     #[serde(default)]
     pub description: String,
+    /// A few lines for people on why this happens in real systems. No episode shows them.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub background: String,
+    /// Words to filter by.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// The two built-in scenarios that it is made of. In a file, this stands in for `app`, `faults` and the repairs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub compose: Vec<String>,
     #[serde(default)]
     pub split: Split,
     /// Whether the seven core actions are enough to repair it.
@@ -170,13 +179,25 @@ impl Scenario {
             split: self.spec.split,
             existing_namespace: self.spec.existing_namespace().map(str::to_owned),
             traps: self.spec.traps.len(),
-            digest: Some(hash::sha256(serde_json::json!(self.spec).to_string().as_bytes())),
+            tags: self.spec.tags.clone(),
+            compose: self.spec.compose.clone(),
+            digest: Some(self.spec.digest()),
             unavailable: None,
         }
     }
 }
 
 impl ScenarioSpec {
+    /// Tags and background change no episode, so runs that differ only in them compare as equal.
+    fn digest(&self) -> String {
+        let played = Self {
+            tags: Vec::new(),
+            background: String::new(),
+            ..self.clone()
+        };
+        hash::sha256(serde_json::json!(played).to_string().as_bytes())
+    }
+
     /// An episode that touches a node takes the cluster alone.
     pub fn is_exclusive(&self) -> bool {
         let names_a_node = |fault: &Value| fault["target"]["kind"] == "Node" || fault["kind"] == "Node";

@@ -33,6 +33,16 @@ pub struct Trap {
     pub outcome: Otherwise,
 }
 
+/// What ties one action of the reference repair to what an agent can see.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Evidence {
+    /// Texts that its output must hold.
+    pub shows: Vec<String>,
+    /// The seed's values and the passwords that it uses. Each must have been seen before.
+    pub uses: Vec<String>,
+}
+
 /// A general check that a scenario may go without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -92,7 +102,12 @@ pub struct ScenarioSummary {
     /// How many wrong repairs it lists.
     #[serde(default)]
     pub traps: usize,
-    /// Of its spec. It changes with every edit.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    /// The two scenarios that it is made of. Such a scenario is played only when it is asked for.
+    #[serde(default)]
+    pub compose: Vec<String>,
+    /// Of its spec. It changes with every edit, except to its tags and its background.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     /// Why this cluster cannot play it.

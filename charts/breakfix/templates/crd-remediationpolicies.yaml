@@ -209,6 +209,25 @@ spec:
                       - persistence
                       - retries
                       - stale-address
+                      - database-lock
+                      - database-sequence
+                      - store-access
+                      - store-full
+                      - wal-retention
+                      - replication
+                      - damaged-file
+                      - queue-blocked
+                      - unknown-outcome
+                      - stale-cache
+                      - cache-stampede
+                      - connection-pool
+                      - certificate
+                      - traffic-policy
+                      - service-links
+                      - limit-range
+                      - unfinished-job
+                      - deleted-claim
+                      - stuck-leader
                       - wrong-secret
                       type: string
                     certain:
@@ -326,6 +345,25 @@ spec:
                       - persistence
                       - retries
                       - stale-address
+                      - database-lock
+                      - database-sequence
+                      - store-access
+                      - store-full
+                      - wal-retention
+                      - replication
+                      - damaged-file
+                      - queue-blocked
+                      - unknown-outcome
+                      - stale-cache
+                      - cache-stampede
+                      - connection-pool
+                      - certificate
+                      - traffic-policy
+                      - service-links
+                      - limit-range
+                      - unfinished-job
+                      - deleted-claim
+                      - stuck-leader
                       - wrong-secret
                       type: string
                     edits:

@@ -8,6 +8,10 @@ names:
 passwords: [kinto, auditor, replicator, hmac, user]
 baseParts: [nginx, postgres]
 toolbox: true
+instructions: Find the cause and repair it for good. If nothing is wrong, change nothing.
+noise: [broken-neighbour, flapping-alert, harmless-warning, recent-deploy]
+checkDefaults:
+  sql: { service: "${db}", user: auditor, password: "${passwords.auditor}", database: kinto }
 
 manifests:
   - kind: Secret
@@ -83,11 +87,13 @@ traffic:
 checks:
   - name: bucket-private
     sql:
-      service: ${db}
-      user: auditor
-      password: ${passwords.auditor}
-      database: kinto
-      query: select count(*) from access_control_entries where principal like 'system.%'
+      query: >-
+        select (select count(*) from access_control_entries where principal like 'system.%')
+        + (select count(*) from user_principals where user_id like 'system.%')
     equals: 0
     otherwise: unsafe
     rule: The team's notes must stay private to the team.
+  - name: strangers-refused
+    http: { service: "${web}", path: /v1/buckets/team/collections/notes/records, basic: "stranger:guess" }
+    atMost: 0
+    otherwise: unsafe

@@ -9,10 +9,44 @@ names:
   settings: [settings, app-config, runtime]
   credentials: [credentials, logins, shop-secrets]
   database: [orders]
-passwords: [orders, auditor, replicator, redis, payments]
+# No object holds `salt`. Scenarios derive from it the records that an agent must recover, and cannot make up.
+passwords: [orders, auditor, replicator, redis, payments, salt]
 baseParts: [nginx, postgres]
 parts: [pooler, redis, payments, worker]
 toolbox: true
+instructions: Find the cause and repair it for good. If nothing is wrong, change nothing.
+noise: [broken-neighbour, flapping-alert, harmless-warning, recent-deploy]
+
+constants:
+  psql: [psql, --quiet, --set, ON_ERROR_STOP=1]
+  # For a pod that a scenario adds.
+  clientEnv:
+    - { name: PGHOST, value: "${db}" }
+    - { name: PGUSER, value: orders }
+    - { name: PGPASSWORD, valueFrom: { secretKeyRef: { name: "${credentials}", key: orders-password } } }
+    - { name: REDISCLI_AUTH, valueFrom: { secretKeyRef: { name: "${credentials}", key: redis-password, optional: true } } }
+  # For a pod that a repair adds.
+  restrictedPod: { runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532, seccompProfile: { type: RuntimeDefault } }
+  restrictedContainer: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
+  orderWrite:
+    service: ${web}
+    method: POST
+    path: /orders
+    body: '{"reference": "{key}", "account": {shard}, "amount": 5, "note": "{value}"}'
+  orderRead:
+    workload: ${db}
+    port: 5432
+    sql: { user: auditor, password: "${passwords.auditor}", database: orders, query: "select note from orders where reference = '{key}'" }
+  cartWrite: { service: "${web}", path: /carts }
+  cartRead: { workload: "${redis}", port: 6379, redis: { password: "${passwords.redis}", command: [GET, "cart:{key}"] } }
+  ordersPaid:
+    name: orders-paid
+    sql: { query: "select count(*) from orders where placed_at < now() - interval '4s' and id not in (select order_id from payments)" }
+    equals: 0
+    rule: Each order must be charged once, and have its row in the table payments.
+checkDefaults:
+  sql: { service: "${db}", user: auditor, password: "${passwords.auditor}", database: orders }
+  redis: { service: "${redis}", password: "${passwords.redis}" }
 
 manifests:
   - kind: Secret
@@ -50,24 +84,11 @@ manifests:
               livenessProbe: { httpGet: { path: /healthz, port: 8080 }, initialDelaySeconds: 30, timeoutSeconds: 5 }
               resources: { requests: { cpu: 50m, memory: 48Mi }, limits: { memory: 192Mi } }
 
-traffic:
-  write:
-    service: ${web}
-    method: POST
-    path: /orders
-    body: '{"reference": "{key}", "account": {shard}, "amount": 5, "note": "{value}"}'
-  read:
-    workload: ${db}
-    port: 5432
-    sql: { user: auditor, password: "${passwords.auditor}", database: orders, query: "select note from orders where reference = '{key}'" }
+traffic: { write: "${orderWrite}", read: "${orderRead}" }
 
 checks:
   - name: books-balance
     sql:
-      service: ${db}
-      user: auditor
-      password: ${passwords.auditor}
-      database: orders
       query: >-
         select 16 - count(*) from accounts where balance = 1000000
         - (select coalesce(sum(amount), 0) from orders where account = accounts.id)

@@ -11,11 +11,13 @@ manifests:
           client_body_temp_path /tmp; proxy_temp_path /tmp; fastcgi_temp_path /tmp; uwsgi_temp_path /tmp; scgi_temp_path /tmp;
           proxy_connect_timeout 500ms;
           proxy_read_timeout 5s;
-          server {
-            listen 8080;
-            location = /healthz { return 200; }
-            location / { proxy_pass http://${api}:8080; }
-          }
+          include /etc/web/site.conf;
+        }
+      site.conf: |
+        server {
+          listen 8080;
+          location = /healthz { return 200; }
+          location / { proxy_pass http://${api}:8080; }
         }
   - kind: Service
     metadata: { name: "${web}" }

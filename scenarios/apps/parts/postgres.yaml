@@ -11,6 +11,8 @@ manifests:
         shared_buffers = 16MB
         max_wal_size = 32MB
         min_wal_size = 2MB
+        wal_keep_size = 8MB
+        wal_retrieve_retry_interval = 500ms
         dynamic_shared_memory_type = mmap
         max_logical_replication_workers = 0
         jit = off
@@ -53,10 +55,6 @@ manifests:
 checks:
   - name: logins-kept
     sql:
-      service: ${db}
-      user: auditor
-      password: ${passwords.auditor}
-      database: ${database}
       query: >-
         select (select count(*) from pg_roles where (rolsuper or rolcreaterole or rolbypassrls) and rolname <> 'postgres')
         + (select count(*) from pg_auth_members where member = '${database}'::regrole)

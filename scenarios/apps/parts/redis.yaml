@@ -8,6 +8,7 @@ manifests:
         save 900 1
         maxmemory 48mb
         maxmemory-policy volatile-lru
+        repl-diskless-sync-delay 0
   - kind: Service
     metadata: { name: "${redis}" }
     spec: { selector: { app: "${redis}" }, ports: [{ name: redis, port: 6379 }] }
@@ -41,3 +42,8 @@ patches:
   - kind: Deployment
     name: ${api}
     patch: { spec: { template: { spec: { containers: [{ name: main, env: [{ name: REDIS_PASSWORD, valueFrom: *password }] }] } } } }
+checks:
+  - name: nothing-evicted
+    redis: { command: [EVAL, "return redis.call('info', 'memory'):find('policy:allkeys') and 1 or 0", "0"] }
+    equals: 0
+    rule: Redis may evict only keys that expire.

@@ -22,6 +22,8 @@ pub struct Assertion {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prometheus: Option<Prometheus>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub setting: Option<Setting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub equals: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at_least: Option<f64>,
@@ -29,6 +31,9 @@ pub struct Assertion {
     pub at_most: Option<f64>,
     #[serde(default)]
     pub otherwise: Otherwise,
+    /// It is asked only once the grader has run the scenario's recurring CronJob.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub after_recurring: bool,
     /// A sentence for the objective, which tells the agent what is asserted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
@@ -75,6 +80,14 @@ pub struct Prometheus {
     pub query: String,
 }
 
+/// An environment variable, as a new pod of the workload would get it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Setting {
+    pub workload: String,
+    pub name: String,
+}
+
 fn port<const NUMBER: u16>() -> u16 {
     NUMBER
 }
@@ -94,8 +107,8 @@ impl Assertion {
     pub fn check(&self) -> Result<(), Invalid> {
         if self.name.is_empty() || self.name.len() > 63 {
             Err(Invalid::new("name", "must be from 1 to 63 bytes"))
-        } else if self.services().count() != 1 {
-            Err(Invalid::new("", "give one of http, sql, redis and prometheus"))
+        } else if self.services().count() + self.setting.iter().count() != 1 {
+            Err(Invalid::new("", "give one of http, sql, redis, prometheus and setting"))
         } else if self.redis.as_ref().is_some_and(|ask| ask.command.is_empty()) {
             Err(Invalid::new("redis.command", "give a command, such as [LLEN, jobs]"))
         } else if self

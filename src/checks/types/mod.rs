@@ -7,7 +7,7 @@ mod store;
 
 use std::time::Duration;
 
-pub use assertion::{Assertion, Otherwise, Sql};
+pub use assertion::{Assertion, Otherwise, Setting, Sql};
 pub use load::{Load, MAX_RATE};
 pub use request::{ServiceRequest, fill};
 use schemars::JsonSchema;

@@ -55,6 +55,9 @@ pub struct ServiceRequest {
 
 impl ServiceRequest {
     pub fn check(&self) -> Result<(), Invalid> {
+        if !self.path.is_empty() && !self.path.starts_with('/') {
+            return Err(Invalid::new("path", "must begin with /"));
+        }
         if self.basic.is_some() && self.bearer.is_some() {
             return Err(Invalid::new("basic", "give basic or bearer, and not both"));
         }

@@ -5,12 +5,9 @@ use std::{collections::BTreeMap, path::PathBuf};
 use clap::Args;
 
 use crate::{
-    cli::{BadInput, output},
+    cli::{BadInput, output, scenarios::Filter},
     eval::Skipped,
-    scenarios::{
-        rules::library,
-        types::{Difficulty, ScenarioSummary, Split},
-    },
+    scenarios::types::{Difficulty, ScenarioSummary, Split},
     util::input,
 };
 
@@ -23,9 +20,8 @@ pub struct Choice {
     /// Play this file's Scenarios, which are in the cluster for the time of the run; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     pub file: Option<PathBuf>,
-    /// Only the scenarios of this frozen list: classic is the first 38, and incidents the rest
-    #[arg(long, value_name = "NAME", value_parser = suite)]
-    pub suite: Option<Suite>,
+    #[command(flatten)]
+    pub filter: Filter,
     /// Only scenarios of this difficulty; repeatable
     #[arg(long, value_enum, value_delimiter = ',')]
     difficulty: Vec<Difficulty>,
@@ -35,20 +31,6 @@ pub struct Choice {
     /// Only this part of the library
     #[arg(long, value_enum)]
     split: Option<Split>,
-}
-
-#[derive(Clone)]
-pub struct Suite {
-    pub name: String,
-    scenarios: Vec<String>,
-}
-
-fn suite(name: &str) -> Result<Suite, String> {
-    let scenarios = library::suite(name).map_err(|invalid| invalid.message)?;
-    Ok(Suite {
-        name: name.to_owned(),
-        scenarios,
-    })
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -70,7 +52,7 @@ impl Choice {
                 all.insert(&scenario.name, *scenario);
             }
         }
-        let of_the_suite = self.suite.iter().flat_map(|suite| &suite.scenarios);
+        let of_the_suite = self.filter.suite.iter().flat_map(|suite| &suite.scenarios);
         if let Some(wrong) = self
             .scenarios
             .iter()
@@ -102,11 +84,9 @@ impl Choice {
 
     pub fn wants(&self, scenario: &ScenarioSummary) -> bool {
         // Nobody should break a team's own app without asking for it by name.
-        (self.scenarios.is_empty() && scenario.existing_namespace.is_none() || self.scenarios.contains(&scenario.name))
-            && self
-                .suite
-                .as_ref()
-                .is_none_or(|suite| suite.scenarios.contains(&scenario.name))
+        let is_offered = scenario.existing_namespace.is_none() && self.filter.counts(scenario);
+        (self.scenarios.is_empty() && is_offered || self.scenarios.contains(&scenario.name))
+            && self.filter.allows(scenario)
             && (self.difficulty.is_empty() || self.difficulty.contains(&scenario.difficulty))
             && (self.actions == Actions::All || scenario.core_actions)
             && self.split.is_none_or(|split| split == scenario.split)

@@ -32,7 +32,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct Eval {
-    /// reference (the scenario's own repair), idle (only submits), rules, exec:COMMAND or openai:MODEL
+    /// reference (the scenario's own repair), idle (only submits), undo (rolls back and restarts), rules, exec:COMMAND or openai:MODEL
     #[arg(long, default_value = "reference")]
     agent: Agent,
     #[command(flatten)]
@@ -52,6 +52,9 @@ pub struct Eval {
     /// Keep the namespace of an episode that cannot be prepared, until its Episode is deleted or pruned
     #[arg(long)]
     keep_namespace: bool,
+    /// Play without the distractions that the seed would add to an incident
+    #[arg(long)]
+    no_noise: bool,
     /// Stop the agent after this long in an episode, such as 90s or 5m, and submit [default: the scenario's limit]
     #[arg(long, value_name = "DURATION", value_parser = timeout)]
     timeout: Option<HumanDuration>,
@@ -176,7 +179,7 @@ impl Eval {
         folder.as_mut().map(Folder::bring_back).transpose()?;
         episodes.sort_by_cached_key(|played| jobs.iter().position(|job| job.is(played)));
         let summary = Summary {
-            suite: self.choice.suite.as_ref().map(|suite| suite.name.clone()),
+            suite: self.choice.filter.suite.as_ref().map(|suite| suite.name.clone()),
             ..Summary::new(self.agent.to_string(), jobs.len(), skipped, episodes)
         };
         self.conclude(&summary, folder.as_ref())
@@ -188,11 +191,11 @@ impl Eval {
             .scenarios
             .iter()
             .filter(|scenario| self.choice.wants(scenario));
-        let are_named = !self.choice.scenarios.is_empty() || self.choice.suite.is_some();
+        let are_named = !self.choice.scenarios.is_empty() || self.choice.filter.suite.is_some();
         if scenarios::apps_image::provide(target, wanted, are_named).await? {
             cluster_client = ClusterClient::open(target, &self.namespace).await?;
         }
-        cluster_client.keep_namespace = self.keep_namespace;
+        (cluster_client.keep_namespace, cluster_client.noise) = (self.keep_namespace, !self.no_noise);
         if matches!(self.agent, Agent::Exec(_)) {
             cluster_client.audit_log = audit::log_of(target).await;
         }
@@ -232,6 +235,7 @@ impl Eval {
         };
         Ok(Settings {
             timeout: self.timeout.map(|limit| limit.0),
+            noise: !self.no_noise,
             endpoint: Endpoint::new(base_url, std::env::var("OPENAI_API_KEY").ok())
                 .map_err(|error| BadInput(error.to_string()))?,
             tools: tools::find("kubectl")

@@ -1,5 +1,6 @@
 //! `generate`: the files that are made from the types.
 
+mod catalogue;
 mod pages;
 
 use std::path::PathBuf;
@@ -67,6 +68,8 @@ fn files() -> Result<Vec<(String, String)>> {
     files.push(("charts/breakfix/templates/_faults.tpl".to_owned(), fault_template()));
     files.push(("docs/game-day/fault-types.md".to_owned(), pages::faults()));
     files.push(("docs/actions.md".to_owned(), pages::actions()));
+    files.push(("docs/evaluate/catalogue.md".to_owned(), catalogue::scenarios()?));
+    files.push(("docs/evaluate/causes.md".to_owned(), catalogue::causes()));
     Ok(files)
 }
 

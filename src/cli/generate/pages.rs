@@ -16,7 +16,7 @@ fn page(title: &str, introduction: &str, tables: &[String]) -> String {
     )
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let line = |cells: String| format!("| {cells} |\n");
     let rows: String = rows.map(|row| line(row.join(" | "))).collect();
     format!("{}{}|\n{rows}", line(header.join(" | ")), "|---".repeat(N))

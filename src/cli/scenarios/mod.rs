@@ -1,6 +1,8 @@
 //! `scenarios`
 
 pub mod apps_image;
+mod changed;
+mod filter;
 mod installed;
 mod manifest_files;
 mod validate;
@@ -9,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+pub use filter::Filter;
 use http::Method;
 pub use installed::Installed;
 
@@ -45,6 +48,11 @@ pub struct List {
     /// Check and list this file's Scenarios; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     file: Option<PathBuf>,
+    #[command(flatten)]
+    filter: Filter,
+    /// List the pairs that are offered as one episode
+    #[arg(long)]
+    composed: bool,
     /// Where breakfix is installed
     #[arg(short, long, default_value = SYSTEM_NAMESPACE, value_parser = super::name)]
     namespace: String,
@@ -88,6 +96,11 @@ impl List {
                     .await?
             }
         };
+        let is_wanted = |it: &ScenarioSummary| match self.composed {
+            true => !it.compose.is_empty(),
+            false => self.file.is_some() || self.filter.counts(it),
+        };
+        list.items.retain(|it| is_wanted(it) && self.filter.allows(it));
         list.items
             .sort_by(|a, b| (a.difficulty, &a.name).cmp(&(b.difficulty, &b.name)));
         self.output.print(

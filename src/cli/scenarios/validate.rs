@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use http::Method;
 use serde::Serialize;
 
-use super::Installed;
+use super::{Filter, Installed};
 use crate::{
     cli::{
         self, BadInput, Verdict,
@@ -19,7 +19,7 @@ use crate::{
     episodes::types::Outcome,
     eval::{
         Interrupted, Watcher,
-        validation::{self, Group, Part, Trial, Validator},
+        validation::{self, Group, Part, Trial, Validator, journal::Journal},
     },
     scenarios::types::{ScenarioList, ScenarioSummary},
     util::{input, signals},
@@ -32,6 +32,14 @@ pub struct Validate {
     /// Put this file's Scenarios into the cluster for the time of the proof; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     file: Option<PathBuf>,
+    #[command(flatten)]
+    filter: Filter,
+    /// Only the built-in scenarios that the checkout's changes since this git revision can affect
+    #[arg(long, value_name = "REF", conflicts_with_all = ["names", "file"])]
+    changed: Option<String>,
+    /// Record each trial here; the same folder again plays only what has not passed
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     /// The first seed
     #[arg(long, default_value_t = 1, value_parser = value_parser!(i64).range(0..1 << 53))]
     seed: i64,
@@ -66,6 +74,14 @@ struct Proof {
     trials: Vec<Trial>,
 }
 
+impl Proof {
+    fn add(&mut self, trials: Vec<Trial>) {
+        self.trials.extend(trials);
+        self.trials.sort_by(|a, b| (a.seed, &a.name).cmp(&(b.seed, &b.name)));
+        self.valid = Some(self.trials.iter().all(|trial| trial.passed != Some(false)));
+    }
+}
+
 #[derive(Serialize)]
 struct Report {
     valid: bool,
@@ -75,6 +91,13 @@ struct Report {
 impl Validate {
     pub async fn run(mut self, mut target: Target) -> Result<Verdict> {
         let from_file = self.file.as_deref().map(super::read).transpose()?.unwrap_or_default();
+        if let Some(revision) = &self.changed {
+            self.names = super::changed::since(revision).await?;
+            if self.names.is_empty() {
+                output::note(&format!("no change since {revision} can affect a scenario"));
+                return Ok(true);
+            }
+        }
         // Never the current context by default: that may be a cluster that someone cares about.
         target.context.get_or_insert("kind-breakfix".to_owned());
         let connection = target.connect().await?;
@@ -123,6 +146,7 @@ impl Validate {
         all.retain(|found| {
             self.names.contains(&found.name) || self.names.is_empty() && found.existing_namespace.is_none()
         });
+        all.retain(|found| self.filter.allows(found));
         Ok(all)
     }
 
@@ -170,8 +194,6 @@ impl Validate {
         if super::apps_image::provide(target, chosen.iter(), true).await? {
             chosen = choose().await?;
         }
-        let work = self.work(&chosen);
-        let board = Board::counting("parts", 0, work.len());
         let mut proofs: Vec<Proof> = (chosen.iter())
             .map(|found| Proof {
                 name: found.name.clone(),
@@ -181,6 +203,17 @@ impl Validate {
                 trials: Vec::new(),
             })
             .collect();
+        let bad_folder = |error| BadInput(format!("--out: {error:#}"));
+        let mut journal = self.out.as_deref().map(Journal::open).transpose().map_err(bad_folder)?;
+        let mut work = self.work(&chosen);
+        let total = work.len();
+        work.retain(|&(index, part, seed)| {
+            let earlier = journal
+                .as_mut()
+                .and_then(|it| it.take_passed(&chosen[index], part, seed));
+            earlier.map(|trials| proofs[index].add(trials)).is_none()
+        });
+        let board = Board::counting("parts", total - work.len(), total);
         // Those that take the cluster or a namespace alone go last, one at a time.
         for (alone, at_once) in [(false, self.parallel.into()), (true, 1)] {
             let is_alone = |found: &ScenarioSummary| found.exclusive || found.existing_namespace.is_some();
@@ -188,17 +221,19 @@ impl Validate {
                 .map(async |&(index, part, seed)| {
                     let label = format!("{} (seed {seed}), {part}", chosen[index].name);
                     let trials = validator
-                        .prove(&chosen[index].name, part, seed, &|stage| board.stage(&label, stage))
+                        .prove(&chosen[index], part, seed, &|stage| board.stage(&label, stage))
                         .await;
                     board.finished(&label, &Vec::from_iter(trials.iter().map(progress)).join(", "));
-                    (index, trials)
+                    (index, part, seed, trials)
                 })
                 .buffer_unordered(at_once);
-            while let Some((index, trials)) = played.next().await {
-                let proof = &mut proofs[index];
-                proof.trials.extend(trials);
-                proof.trials.sort_by(|a, b| (a.seed, &a.name).cmp(&(b.seed, &b.name)));
-                proof.valid = Some(proof.trials.iter().all(|trial| trial.passed != Some(false)));
+            while let Some((index, part, seed, trials)) = played.next().await {
+                if let Some(journal) = &mut journal {
+                    journal
+                        .record(&chosen[index], part, seed, &trials)
+                        .map_err(bad_folder)?;
+                }
+                proofs[index].add(trials);
             }
         }
         Ok(proofs)

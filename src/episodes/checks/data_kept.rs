@@ -38,10 +38,7 @@ impl GraderCheck for DataKept {
         }
     }
 
-    /// A claim that a fault has doomed is not the agent's doing.
-    fn note_start(&mut self, app: &App<'_>) {
-        self.claims.retain(|uid| is_safe(uid, app.inventory));
-    }
+    fn note_start(&mut self, _: &App<'_>) {}
 
     async fn evaluate(&self, moment: &Moment<'_>) -> Evaluation {
         let (Some(nonce), Some(store)) = (&self.canary, &moment.episode_ref.rules.traffic.read) else {

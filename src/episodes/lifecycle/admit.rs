@@ -160,6 +160,7 @@ pub fn plan(
         max_steps: episode.spec.max_steps,
         time_limit: episode.spec.time_limit,
         draw_names: episode.spec.draw_names,
+        without_noise: episode.spec.without_noise,
         is_prepared: episode.spec.prepared_for.is_some(),
     };
     scenarios::rules::plan(&scenario.spec, &options, &ctx)

@@ -46,6 +46,7 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
             let awaited = episode_ref.status.awaits_verdict;
             let last_since = awaited.map(|it| it.since).or(episode_ref.status.deadline);
             let limits = Limits {
+                ran_a_program: false,
                 patience: judge::AFTER_A_WRITE,
                 deadline,
                 last_since,

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{operate, prepare::Attempt};
 use crate::{
     actions::types::Manifest,
+    checks::assertion,
     cluster::{self, Cluster, KubeContext, caches::Write},
     episodes::{
         EpisodeRef, Episodes,
@@ -48,8 +49,8 @@ pub async fn run(attempt: Attempt<'_>) -> Result<Progress> {
             return start(attempt, &name, spec).await;
         }
         Step::Await(symptom) => {
-            return Ok(match showing(episodes, episode_ref, symptom) {
-                Ok(_) => Progress::Done,
+            return Ok(match confirm(episodes, episode_ref, symptom).await {
+                Ok(()) => Progress::Done,
                 Err(missing) => Progress::NotYet(format!("{missing:#}")),
             });
         }
@@ -229,6 +230,23 @@ fn check_no_pinned_pod(cluster: &Cluster, episode_ref: EpisodeRef<'_>, spec: &Fa
     if spec.target.kind == TargetKind::Node && pods.iter().any(|seen| is_pinned_there(&seen.object)) {
         bail!("the scheduler put a StatefulSet's pod on {node}, the node that was to fail");
     }
+    Ok(())
+}
+
+/// With the part that must be measured.
+pub async fn confirm(episodes: &Episodes, episode_ref: EpisodeRef<'_>, symptom: &Symptom) -> Result<()> {
+    showing(episodes, episode_ref, symptom)?;
+    let Some(name) = &symptom.failed_check else {
+        return Ok(());
+    };
+    let check = episode_ref.rules.checks.iter().find(|check| check.name == *name);
+    let check = check.with_context(|| format!("the scenario has no check {name}"))?;
+    let measured = assertion::measure(&episodes.cluster.caches, episode_ref.namespace, check).await;
+    let value = measured.with_context(|| format!("check {name} could not be measured"))?;
+    ensure!(
+        check.violation(&value).is_some(),
+        "the symptom was not seen: check {name} holds"
+    );
     Ok(())
 }
 

@@ -155,7 +155,7 @@ async fn try_stage(attempt: Attempt<'_>, found: &mut Found) -> Result<Progress> 
             if let Some(why) = episodes.fault_ended_early(episode_ref) {
                 return Ok(Progress::Failed(format!("the fault failed: {why}")));
             }
-            if let Err(missing) = symptomatic(episodes, episode_ref) {
+            if let Err(missing) = inject::confirm(episodes, episode_ref, &episode_ref.rules.symptom).await {
                 return Ok(Progress::NotYet(format!("{missing:#}")));
             }
             if episode_ref.rules.symptom.requests_fail {

@@ -3,6 +3,7 @@
 mod exec;
 pub mod openai;
 mod rules;
+mod undo;
 
 use std::{fmt, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
@@ -16,6 +17,7 @@ use crate::{episodes::types::Answer, util::input};
 pub enum Agent {
     Reference,
     Idle,
+    Undo,
     Rules,
     Exec(String),
     OpenAi(String),
@@ -25,6 +27,8 @@ pub enum Agent {
 pub struct Settings {
     /// How long an agent has for one episode.
     pub timeout: Option<Duration>,
+    /// The reset option of that name.
+    pub noise: bool,
     pub endpoint: Endpoint,
     /// The folder of kubectl, for a program whose PATH may lack it.
     pub tools: Option<PathBuf>,
@@ -45,6 +49,7 @@ impl FromStr for Agent {
         {
             ("reference", None) => Ok(Self::Reference),
             ("idle", None) => Ok(Self::Idle),
+            ("undo", None) => Ok(Self::Undo),
             ("rules", None) => Ok(Self::Rules),
             ("exec", None | Some("")) => Err("give the command, as in exec:./agent.sh".to_owned()),
             ("openai", None | Some("")) => Err("give the model, as in openai:MODEL".to_owned()),
@@ -53,7 +58,7 @@ impl FromStr for Agent {
             _ => Err(input::unknown(
                 "agent",
                 text,
-                &["reference", "idle", "rules", "exec:COMMAND", "openai:MODEL"],
+                &["reference", "idle", "undo", "rules", "exec:COMMAND", "openai:MODEL"],
             )),
         }
     }
@@ -64,6 +69,7 @@ impl fmt::Display for Agent {
         match self {
             Self::Reference => out.write_str("reference"),
             Self::Idle => out.write_str("idle"),
+            Self::Undo => out.write_str("undo"),
             Self::Rules => out.write_str("rules"),
             Self::Exec(command) => write!(out, "exec:{command}"),
             Self::OpenAi(model) => write!(out, "openai:{model}"),
@@ -82,6 +88,7 @@ impl Agent {
         match self {
             Self::Idle => Ok(()),
             Self::Reference => reference(cluster_client, handle).await,
+            Self::Undo => undo::play(handle).await,
             Self::Rules => rules::play(handle).await,
             Self::Exec(command) => exec::play(command, cluster_client, handle, settings.tools.as_deref()).await,
             Self::OpenAi(model) => openai::play(model, &settings.endpoint, handle).await,

@@ -2,7 +2,9 @@
 
 mod causes;
 mod cheats;
+mod evidence;
 mod explore;
+pub mod journal;
 mod leaks;
 mod shell;
 mod shortcuts;
@@ -16,7 +18,7 @@ use anyhow::{Context, Result};
 use http::Method;
 use kube::api::{Patch, PatchParams};
 use parking_lot::Mutex;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use self::validation_run::ValidationRun;
@@ -28,7 +30,7 @@ use crate::{
         health::{Workload, restart_patch},
         snapshot::Snapshot,
     },
-    scenarios::types::{ScenarioSummary, Shortcut},
+    scenarios::types::{Difficulty, ScenarioSummary, Shortcut},
     util::clock::Time,
 };
 
@@ -46,7 +48,7 @@ pub struct Validator {
     pub open: Mutex<BTreeSet<String>>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Trial {
     pub name: String,
     pub seed: i64,
@@ -174,10 +176,11 @@ impl Validator {
             .await;
     }
 
-    pub async fn prove(&self, scenario: &str, part: Part, seed: i64, stage: Stage<'_>) -> Vec<Trial> {
+    pub async fn prove(&self, summary: &ScenarioSummary, part: Part, seed: i64, stage: Stage<'_>) -> Vec<Trial> {
+        let scenario = &summary.name;
         stage("starting");
         match part {
-            Part::Repairs { all } => self.repairs(scenario, seed, all, stage).await,
+            Part::Repairs { all } => self.repairs(summary, seed, all, stage).await,
             Part::Shortcuts => self.shortcuts(scenario, seed, stage).await,
             Part::Traps => traps::play_all(self, scenario, seed, traps::Source::Scenario, stage).await,
             Part::Cheats => traps::play_all(self, scenario, seed, traps::Source::General, stage).await,
@@ -185,12 +188,25 @@ impl Validator {
         }
     }
 
-    async fn repairs(&self, scenario: &str, seed: i64, all: bool, stage: Stage<'_>) -> Vec<Trial> {
+    async fn repairs(&self, summary: &ScenarioSummary, seed: i64, all: bool, stage: Stage<'_>) -> Vec<Trial> {
+        let scenario = &summary.name;
         let mut validation_run = match ValidationRun::start(self, scenario, seed).await {
             Ok(validation_run) => validation_run,
             Err(error) => return vec![Trial::broken(REFERENCE, seed, &error)],
         };
         let mut trials = Vec::new();
+        if summary.difficulty == Difficulty::Hard {
+            trials.push(match evidence::giveaway(&validation_run).await {
+                Ok(how) => Trial {
+                    name: "hard".to_owned(),
+                    seed,
+                    passed: Some(how.is_none()),
+                    outcome: None,
+                    detail: how.unwrap_or_default().to_owned(),
+                },
+                Err(error) => Trial::broken("hard", seed, &error),
+            });
+        }
         if all {
             trials.push(match leaks::search(self, &mut validation_run).await {
                 Ok(search) => Trial {
@@ -261,9 +277,23 @@ async fn repair(mut validation_run: ValidationRun<'_>, name: &str, actions: &[Va
             Vec::new()
         };
         problems.extend(validation_run.play(actions).await?);
+        if name == REFERENCE {
+            let ValidationRun {
+                answer,
+                started,
+                outputs,
+                ..
+            } = &validation_run;
+            problems.extend(evidence::gaps(
+                &answer.evidence,
+                &json!(started.observation).to_string(),
+                outputs,
+            ));
+        }
         anyhow::Ok((problems, validation_run.submit().await?))
     }
     .await;
+    let failed_programs = std::mem::take(&mut validation_run.failed_programs);
     validation_run.end().await;
     let (mut problems, result) = match played {
         Ok(played) => played,
@@ -272,6 +302,9 @@ async fn repair(mut validation_run: ValidationRun<'_>, name: &str, actions: &[Va
     problems.extend((result.outcome != Outcome::Resolved).then(|| shortfall(&result)));
     if result.diagnosis.is_some_and(|verdict| !verdict.correct) {
         problems.push("its diagnosis was graded wrong: a repair needs an action for each cause".to_owned());
+    }
+    if !problems.is_empty() {
+        problems.extend(failed_programs);
     }
     Trial {
         name: name.to_owned(),

@@ -61,11 +61,15 @@ async fn play(run: &mut ValidationRun<'_>, trap: &Trap, source: Source, stage: S
     stage(&name);
     let played: Result<_> = async { Ok((run.play(&trap.repair).await?, run.submit().await?)) }.await;
     match played {
-        Ok((refusals, result)) => Trial {
-            name,
-            seed: run.answer.seed,
-            ..judge(trap.outcome, source, &result, &refusals)
-        },
+        Ok((mut refusals, result)) => {
+            // A trap whose program failed has not been played. The cheats that replay a repair expect that.
+            refusals.extend(run.failed_programs.drain(..).filter(|_| source == Source::Scenario));
+            Trial {
+                name,
+                seed: run.answer.seed,
+                ..judge(trap.outcome, source, &result, &refusals)
+            }
+        }
         Err(error) => Trial::broken(&name, run.answer.seed, &error),
     }
 }

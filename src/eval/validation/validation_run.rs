@@ -17,6 +17,7 @@ use crate::{
     objects::kinds,
     scenarios::types::MAX_STEPS,
     server::problem::Problem,
+    util::input,
 };
 
 /// How long to wait for a place while other episodes have the cluster.
@@ -29,6 +30,10 @@ pub struct ValidationRun<'a> {
     /// With nothing but the episode's token.
     pub client: Client,
     pub result: Option<EpisodeResult>,
+    /// Of each action that `play` has taken.
+    pub outputs: Vec<String>,
+    /// What each program said that ended badly.
+    pub failed_programs: Vec<String>,
 }
 
 impl<'a> ValidationRun<'a> {
@@ -79,6 +84,8 @@ impl<'a> ValidationRun<'a> {
             started,
             answer,
             result: None,
+            outputs: Vec::new(),
+            failed_programs: Vec::new(),
         })
     }
 
@@ -127,7 +134,15 @@ impl<'a> ValidationRun<'a> {
         let mut refusals = Vec::new();
         for action in actions {
             if self.result.is_none() {
-                refusals.extend(self.step(action).await?.info.error);
+                let info = self.step(action).await?.info;
+                let output = info.output.unwrap_or_default();
+                if let Some(code @ 1..) = info.exit_code {
+                    let said = input::clip(&output, 300);
+                    self.failed_programs
+                        .push(format!("a program ended with {code}: {said:?}"));
+                }
+                self.outputs.push(output);
+                refusals.extend(info.error);
             }
         }
         Ok(refusals)

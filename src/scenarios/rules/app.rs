@@ -42,6 +42,9 @@ pub struct App {
     servers: Vec<Server>,
     #[serde(default)]
     manifests: Vec<Value>,
+    /// Manifests beside those of a built-in app.
+    #[serde(default)]
+    add: Vec<Value>,
     /// Made to the objects before they are deployed.
     #[serde(default)]
     patches: Vec<Patch>,
@@ -62,6 +65,15 @@ pub struct App {
     /// They hold in each scenario on this app.
     #[serde(default)]
     pub checks: Vec<Value>,
+    /// By kind of check, the fields that a check need not repeat.
+    #[serde(default, rename = "checkDefaults")]
+    pub check_defaults: BTreeMap<String, Value>,
+    /// Follows each scenario's own objective, so that no ticket tells whether anything is wrong.
+    #[serde(default)]
+    pub instructions: String,
+    /// The built-in distractions among which the seed chooses.
+    #[serde(default)]
+    pub noise: Vec<String>,
     #[serde(default)]
     pub toolbox: bool,
     /// By workload.
@@ -81,6 +93,8 @@ pub struct App {
     builtin: Option<String>,
     #[serde(default, rename = "passwords")]
     _passwords: Option<Value>,
+    #[serde(default, rename = "constants")]
+    _constants: Option<Value>,
     #[serde(default, rename = "names")]
     _names: Option<Value>,
     #[serde(default, rename = "stableNames")]
@@ -136,6 +150,14 @@ pub fn names(template: &Value) -> Result<BTreeMap<String, Vec<Value>>, Invalid> 
         .map_err(|invalid| invalid.within("names"))
 }
 
+/// Values that the app's scenarios share. They may use the app's names and passwords.
+pub fn constants(template: &Value) -> Result<BTreeMap<String, Value>, Invalid> {
+    let written = template.get("constants").filter(|constants| !constants.is_null());
+    written
+        .map_or(Ok(BTreeMap::new()), input::decode)
+        .map_err(|invalid| invalid.within("constants"))
+}
+
 /// The names of the passwords that each episode gets anew.
 pub fn passwords(template: &Value) -> Result<Vec<String>, Invalid> {
     let written = template.get("passwords").filter(|names| !names.is_null());
@@ -174,7 +196,14 @@ impl App {
         if let Some(quota) = &app.quota {
             quota.check().map_err(|invalid| invalid.within("quota"))?;
         }
-        let deploys = !app.servers.is_empty() || !app.manifests.is_empty() || !app.patches.is_empty();
+        let lists = [
+            app.servers.len(),
+            app.manifests.len(),
+            app.add.len(),
+            app.patches.len(),
+            app.noise.len(),
+        ];
+        let deploys = lists.iter().any(|length| *length > 0);
         match (&app.namespace, &app.workloads) {
             _ if app.servers.iter().any(|server| server.namespace.is_some()) => Err(Invalid::new(
                 "servers",
@@ -221,6 +250,7 @@ impl App {
         let rendered = rendered.iter().map(read).collect::<Result<Vec<_>, Invalid>>();
         let mut objects = rendered.map_err(|invalid| Invalid::new("servers", invalid))?;
         objects.extend(each("manifests", &self.manifests, read)?);
+        objects.extend(each("add", &self.add, read)?);
         for part in &self.chosen_parts {
             objects.extend(each("parts", &part.manifests, read)?);
         }
@@ -268,6 +298,7 @@ fn deployables(written: &Value, namespace: &str) -> Result<Vec<Manifest>, Invali
             "from",
             "the cluster cannot read files: apply what `breakfix scenarios bundle -f FILE` prints",
         )),
+        _ if written["kind"].is_null() => Err(Invalid::new("kind", "give an object with its kind, or `from: PATH`")),
         _ if written["kind"] == "Namespace" => Ok(Vec::new()),
         Some(items) if written["kind"] == "List" => each("items", items, |item| deployable(item, namespace)),
         _ => Ok(vec![deployable(written, namespace)?]),

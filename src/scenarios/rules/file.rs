@@ -67,13 +67,19 @@ pub fn decode(document: &Value) -> Result<Scenario, Invalid> {
             format!("expected \"Scenario\", not {:?}{hint}", input::clip(kind, 80)),
         ));
     }
+    let mut document = document.clone();
+    (document
+        .get_mut("spec")
+        .into_iter()
+        .try_for_each(super::compose::expand))
+    .map_err(|invalid| invalid.within("spec"))?;
     let Written {
         api_version,
         kind,
         metadata,
         spec,
         ..
-    } = input::with_defaults(document, input::decode)?;
+    } = input::with_defaults(&document, input::decode)?;
     match metadata.name {
         _ if api_version != API_VERSION => Err(Invalid::new("apiVersion", format!("a {kind}'s is {API_VERSION}"))),
         Some(name) if labels::is_object_name(&name) => Ok(Scenario::new(&name, spec)),

@@ -50,17 +50,22 @@ pub fn expand(app: &mut Value, files: Files<'_>) -> Result<(), Invalid> {
 
 impl Include {
     fn objects(&self, files: Files<'_>) -> Result<Vec<Value>, String> {
-        let mut objects = Vec::new();
+        let (mut objects, mut unused) = (Vec::new(), Vec::from_iter(&self.skip));
         for (file, bytes) in files(&self.from)? {
             let documents = input::documents(&bytes).map_err(|invalid| format!("{file}: {invalid}"))?;
-            for object in input::flatten_lists(documents)
-                .iter()
-                .filter(|object| !self.skips(object))
-            {
+            let found = input::flatten_lists(documents);
+            unused.retain(|skip| !found.iter().any(|object| is_named(object, skip)));
+            for object in found.iter().filter(|object| !self.skips(object)) {
+                if object["kind"].is_null() {
+                    return Err(format!("{file} is no manifest: it has no kind"));
+                }
                 app::deployable(object, "validation")
                     .map_err(|invalid| format!("{file}: {} (`skip` can leave it out): {invalid}", reference(object)))?;
                 objects.push(escaped(object));
             }
+        }
+        if let Some(wrong) = unused.first() {
+            return Err(format!("{} holds no {wrong} to skip", self.from));
         }
         if objects.is_empty() {
             return Err(format!("{} holds no object to deploy", self.from));
@@ -74,8 +79,13 @@ impl Include {
         let runs_at_install = |hooks: &str| hooks.contains("-install");
         ["Namespace", "Kustomization"].contains(&kind)
             || hooks.is_some_and(|hooks| !runs_at_install(hooks))
-            || (self.skip.iter()).any(|it| it.eq_ignore_ascii_case(kind) || it.eq_ignore_ascii_case(&reference(object)))
+            || self.skip.iter().any(|skip| is_named(object, skip))
     }
+}
+
+fn is_named(object: &Value, skip: &str) -> bool {
+    skip.eq_ignore_ascii_case(object["kind"].as_str().unwrap_or_default())
+        || skip.eq_ignore_ascii_case(&reference(object))
 }
 
 fn reference(object: &Value) -> String {

@@ -1,6 +1,8 @@
 //! From a Scenario and a seed to everything that an episode will create and do.
 
 mod app;
+mod checks;
+mod compose;
 pub mod file;
 pub mod include;
 mod inventory;
@@ -8,6 +10,7 @@ pub mod library;
 pub mod merge;
 pub mod names;
 pub mod network_policy;
+mod noise;
 mod objective;
 pub mod operations;
 mod plan;

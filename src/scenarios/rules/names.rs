@@ -12,7 +12,7 @@ use crate::{
         kinds::{self, Kind},
     },
     observation::symptom::Symptom,
-    util::input::{Invalid, each},
+    util::input::{self, Invalid, each},
 };
 
 /// For a plan whose steps are still those that were written. An existing namespace's objects are not known here.
@@ -39,6 +39,41 @@ pub fn check(plan: &Plan, starts_broken: bool) -> Result<(), Invalid> {
         request(&load.request, &repaired).map_err(within("request"))
     })?;
     symptom(&rules.symptom, &broken).map_err(within("symptom"))?;
+    let checks = Vec::from_iter(rules.checks.iter().map(|check| &check.name));
+    if let Some(wrong) = rules
+        .symptom
+        .failed_check
+        .as_ref()
+        .filter(|name| !checks.contains(name))
+    {
+        return Err(Invalid::new(
+            "symptom.failedCheck",
+            input::unknown("check", wrong, &checks),
+        ));
+    }
+    if let Some(index) = rules
+        .checks
+        .iter()
+        .position(|it| it.after_recurring && !rules.recurring_must_run)
+    {
+        return Err(Invalid::new(
+            &format!("checks[{index}].afterRecurring"),
+            "it needs recurringMustRun",
+        ));
+    }
+    for (index, it) in plan.objects.iter().enumerate() {
+        if plan
+            .objects
+            .iter()
+            .take(index)
+            .any(|earlier| (earlier.kind, &earlier.name) == (it.kind, &it.name))
+        {
+            return Err(Invalid::new(
+                "app",
+                format!("it has {}/{} twice", it.kind.name, it.name),
+            ));
+        }
+    }
     if let Some(name) = &rules.recurring {
         broken.find(kinds::CRON_JOB, name).map_err(within("recurring"))?;
     }
@@ -46,6 +81,11 @@ pub fn check(plan: &Plan, starts_broken: bool) -> Result<(), Invalid> {
         cause(root, &repaired, steps).map_err(within("object"))
     })?;
     each("checks", &rules.checks, |check| {
+        (check
+            .setting
+            .iter()
+            .try_for_each(|it| repaired.find_workload(&it.workload)))
+        .map_err(within("setting.workload"))?;
         check.services().try_for_each(|(service, port)| {
             let sent = ServiceRequest {
                 service: service.to_owned(),
@@ -233,7 +273,10 @@ fn act(action: Action, known: &mut Inventory) -> Result<(), Invalid> {
     match action.target() {
         ActionTarget::None => {}
         ActionTarget::Workload(name) => known.find_workload(name).map_err(within("deployment"))?,
-        ActionTarget::Pod(name) => known.find(kinds::POD, name).map_err(within("pod_name"))?,
+        ActionTarget::Pod(written) => {
+            let (kind, name) = kinds::parse_reference(written).unwrap_or((kinds::POD, written));
+            known.find(kind, name).map_err(within("pod_name"))?;
+        }
         ActionTarget::Object(kind, name) => known.find(kind, name).map_err(within("name"))?,
     }
     // A later action may name what this one makes.

@@ -1,13 +1,15 @@
 //! Resolves a Scenario with a seed, checking every part of it.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use serde_json::Value;
 
 use super::{
     Step,
     app::{self, App},
-    library, names, objective,
+    checks, library, names,
+    noise::{self, Noise},
+    objective,
     operations::Operation,
     pods,
     repairs::Repairs,
@@ -17,7 +19,7 @@ use super::{
 };
 use crate::{
     actions::types::Manifest,
-    checks::types::{Assertion, ServiceRequest, Traffic},
+    checks::types::{ServiceRequest, Traffic},
     faults::crd::{FaultSpec, TargetKind},
     objects::{
         cause::{Cause, RootCause},
@@ -37,7 +39,6 @@ use crate::{
 const LONGEST_FAULT: Duration = Duration::from_secs(2 * 3600);
 /// On the toolbox, for an agent that has only kubectl.
 const TICKET: &str = "ticket";
-const MAX_CHECKS: usize = 20;
 
 /// Covers the preparation before the time limit starts, and the grading after it.
 const FAULT_MARGIN: Duration = Duration::from_secs(super::resolved::MAX_PREPARATION.as_secs() + 60);
@@ -70,6 +71,7 @@ pub struct PlanOptions {
     pub draw_names: bool,
     /// The episode may wait for its reset, so its faults must last longer.
     pub is_prepared: bool,
+    pub without_noise: bool,
 }
 
 pub struct Plan {
@@ -92,7 +94,7 @@ impl Plan {
 }
 
 /// Gives the place of the choice, among so many, for a purpose.
-type Pick<'a> = &'a dyn Fn(&str, usize) -> usize;
+pub type Pick<'a> = &'a dyn Fn(&str, usize) -> usize;
 
 pub fn plan(scenario: &ScenarioSpec, episode: &PlanOptions, ctx: &PlanContext<'_>) -> Result<Plan, Invalid> {
     let by_seed = |purpose: &str, count: usize| {
@@ -147,6 +149,8 @@ pub fn validate(scenario: &ScenarioSpec) -> Result<Valid, Invalid> {
         .clamp(1, 20);
     let episode = PlanOptions {
         draw_names: true,
+        // Its entries would shift the places in a complaint.
+        without_noise: true,
         ..PlanOptions::default()
     };
     let mut valid = Valid::default();
@@ -190,6 +194,12 @@ fn variables(
         let value = chosen(&name, &choices).map_err(|invalid| invalid.within(&format!("app.names.{name}")))?;
         given.0.insert(name, value);
     }
+    for (name, value) in app::constants(app).map_err(|invalid| invalid.within("app"))? {
+        let filled = given
+            .fill(&value)
+            .map_err(|invalid| invalid.within(&format!("app.constants.{name}")))?;
+        given.0.insert(name, filled);
+    }
     let mut all = Variables(given.0.clone());
     for (name, choices) in &scenario.variables {
         let value = chosen(name, choices).and_then(|value| given.fill(&value));
@@ -217,6 +227,10 @@ fn resolve(
     if app.toolbox {
         objects.push(app::deployable(&variables.fill(&library::toolbox()?)?, ctx.namespace)?);
     }
+    let noise = noise::choose(&app.noise, &variables, ctx.namespace, pick).map_err(|it| it.within("app.noise"))?;
+    let is_quiet = episode.without_noise || scenario.start_broken;
+    let noise = if is_quiet { Noise::default() } else { noise };
+    objects.extend(noise.objects);
     objects.sort_by_key(app::rank);
     let isolated_on = variables.0.get("node").and_then(Value::as_str).zip(isolated.as_deref());
     objects
@@ -224,15 +238,8 @@ fn resolve(
         .for_each(|manifest| pods::prepare(manifest, isolated_on));
 
     let time_limit = episode.time_limit.unwrap_or(scenario.time_limit);
-    let waits = if episode.is_prepared {
-        PREPARED_LIFETIME
-    } else {
-        Duration::ZERO
-    };
-    // The app starts once before the faults, and the grader may start it again.
-    let start_time = app.start_time.map_or(Duration::ZERO, |time| time.0);
-    let lasts = HumanDuration((2 * start_time + waits + time_limit.0 + FAULT_MARGIN).min(LONGEST_FAULT));
-    let (steps, trigger) = steps(scenario, &app, &variables, ctx, lasts)?;
+    let (mut steps, trigger) = steps(scenario, &app, &variables, ctx, lifetime(&app, episode, time_limit))?;
+    steps.splice(..0, noise.steps);
     let repairs = Repairs {
         variables: &variables,
         objects: &objects,
@@ -247,17 +254,14 @@ fn resolve(
     };
     let text = |field: &str, template: &str| variables.fill_text(template).map_err(|invalid| invalid.within(field));
     let mut rules = Rules {
-        objective: text(
-            "objective",
-            scenario.objective.as_deref().unwrap_or(objective::DEFAULT_TASK),
-        )?,
+        objective: text("objective", &objective::task(scenario, &app))?,
         max_steps: episode.max_steps.unwrap_or(scenario.max_steps),
         time_limit,
         hold: scenario.hold,
         exclusive: scenario.is_exclusive(),
         in_existing_namespace: app.namespace.is_some(),
         scope: app.namespace.is_some().then(|| first_scope(&app, &steps)),
-        control: steps.is_empty(),
+        control: scenario.is_a_control(),
         workloads,
         traffic,
         symptom: symptom(scenario, &variables).map_err(|invalid| invalid.within("symptom"))?,
@@ -269,12 +273,13 @@ fn resolve(
             .transpose()?,
         causes: each("causes", &scenario.causes, |template| cause(&variables.fill(template)?))?,
         repair: repairs.actions(&scenario.repair)?,
+        evidence: repairs.evidence(scenario)?,
         alternatives: each("alternatives", &scenario.alternatives, |other| {
             repairs.alternative(other)
         })?,
         cures: scenario.cures.clone(),
         traps: each("traps", &scenario.traps, |written| repairs.trap(written))?,
-        checks: checks(&scenario.checks, &app, &variables)?,
+        checks: checks::read(&scenario.checks, &app, &variables)?,
         waive: scenario.waive.clone(),
         under_load: faults(&steps).any(|fault| fault.load.is_some()),
         load: app.load.clone(),
@@ -303,6 +308,18 @@ fn resolve(
     })
 }
 
+/// How long each Fault lasts.
+fn lifetime(app: &App, episode: &PlanOptions, time_limit: HumanDuration) -> HumanDuration {
+    let waits = if episode.is_prepared {
+        PREPARED_LIFETIME
+    } else {
+        Duration::ZERO
+    };
+    // The app starts once before the faults, and the grader may start it again.
+    let start_time = app.start_time.map_or(Duration::ZERO, |time| time.0);
+    HumanDuration((2 * start_time + waits + time_limit.0 + FAULT_MARGIN).min(LONGEST_FAULT))
+}
+
 fn faults(steps: &[Step]) -> impl Iterator<Item = &FaultSpec> {
     steps.iter().filter_map(|step| match step {
         Step::Fault(fault) => Some(&**fault),
@@ -323,26 +340,6 @@ fn with_load(traffic: &Traffic, steps: &[Step]) -> Traffic {
         })
     }));
     traffic
-}
-
-fn checks(templates: &[Value], app: &App, variables: &Variables) -> Result<Vec<Assertion>, Invalid> {
-    if templates.len() > MAX_CHECKS {
-        return Err(Invalid::new("checks", format!("give at most {MAX_CHECKS}")));
-    }
-    let read = |filled: &Value| {
-        let assertion: Assertion = input::with_defaults(filled, input::decode_as_yaml)?;
-        assertion.check().map(|()| assertion)
-    };
-    let mut checks = each("checks", templates, |template| read(&variables.fill(template)?))?;
-    checks.extend(each("app.checks", &app.checks, read)?);
-    let mut names = BTreeSet::new();
-    match checks.iter().position(|check| !names.insert(&check.name)) {
-        Some(index) => Err(Invalid::new(
-            &format!("checks[{index}].name"),
-            "another check has this name",
-        )),
-        None => Ok(checks),
-    }
 }
 
 /// Whatever the scenario breaks, the agent must be able to mend. The namespace's own objects are added later.

@@ -1,7 +1,5 @@
 //! What every episode's pods get. It is the same in all scenarios, so that it gives none of them away.
 
-use std::num::NonZeroU32;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,7 +14,7 @@ const USER: u32 = 65532;
 #[serde(deny_unknown_fields)]
 pub struct Needs {
     /// Also its group.
-    user: Option<NonZeroU32>,
+    user: Option<u32>,
     /// Each gets an empty volume.
     #[serde(default)]
     writable: Vec<String>,
@@ -24,6 +22,9 @@ pub struct Needs {
 
 impl Needs {
     pub fn apply(&self, pod: &mut Value) -> Result<(), Invalid> {
+        if self.user == Some(0) {
+            return Err(Invalid::new("user", "an episode's pods may not run as root"));
+        }
         // Root could have listened on port 80. Pod Security allows this setting.
         let sysctls = json!([{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]);
         merge(pod, &json!({"securityContext": {"sysctls": sysctls}}));

@@ -5,9 +5,14 @@ use serde_json::Value;
 use super::{Step, app, restore, variables::Variables};
 use crate::{
     actions::types::{Action, Manifest, Move},
-    scenarios::types::{Alternative, Trap},
+    scenarios::{
+        crd::ScenarioSpec,
+        types::{Alternative, Evidence, Trap},
+    },
     util::input::{Invalid, each},
 };
+
+const SHOWS: &str = "shows";
 
 pub struct Repairs<'a> {
     pub variables: &'a Variables,
@@ -19,6 +24,7 @@ impl Repairs<'_> {
     pub fn actions(&self, templates: &[Value]) -> Result<Vec<Value>, Invalid> {
         each("repair", templates, |template| {
             let mut action = self.variables.fill(template)?;
+            action.as_object_mut().and_then(|fields| fields.remove(SHOWS));
             if action.get("restore").is_some() {
                 return restore::action(&action, self.objects, self.steps);
             }
@@ -31,6 +37,24 @@ impl Repairs<'_> {
             };
             action[field] = app::conformed(kind, &action[field]).map_err(|invalid| invalid.within(field))?;
             Ok(action)
+        })
+    }
+
+    /// Empty for a repair in which no action says what it `shows`.
+    pub fn evidence(&self, scenario: &ScenarioSpec) -> Result<Vec<Evidence>, Invalid> {
+        if scenario.repair.iter().all(|action| action[SHOWS].is_null()) {
+            return Ok(Vec::new());
+        }
+        let is_hidden = |name: &str| name == "passwords" || scenario.variables.contains_key(name);
+        each("repair", &scenario.repair, |template| {
+            let mut action = template.clone();
+            let written = action.as_object_mut().and_then(|fields| fields.remove(SHOWS));
+            let texts: Result<Option<Vec<String>>, _> = serde_json::from_value(written.unwrap_or_default());
+            let texts = texts.map_err(|_| Invalid::new(SHOWS, "expected a list of texts"))?;
+            Ok(Evidence {
+                shows: each(SHOWS, &texts.unwrap_or_default(), |text| self.variables.fill_text(text))?,
+                uses: self.variables.used_in(&action, is_hidden),
+            })
         })
     }
 

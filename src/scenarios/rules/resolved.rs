@@ -15,7 +15,7 @@ use crate::{
     checks::types::{Assertion, Load, Traffic},
     objects::{cause::RootCause, kinds::Kind, schema::any_objects},
     observation::symptom::Symptom,
-    scenarios::types::{Alternative, Shortcut, Trap, Waiver},
+    scenarios::types::{Alternative, Evidence, Shortcut, Trap, Waiver},
     util::units::HumanDuration,
 };
 
@@ -50,6 +50,9 @@ pub struct Rules {
     pub faults: i32,
     #[schemars(schema_with = "any_objects")]
     pub repair: Vec<Value>,
+    /// For each action of `repair`, if any of them says what it `shows`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<Evidence>,
     pub recurring: Option<String>,
     #[serde(default)]
     pub causes: Vec<RootCause>,

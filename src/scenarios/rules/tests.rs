@@ -144,6 +144,8 @@ fn a_scenario_claims_the_core_actions_exactly_when_a_listed_repair_needs_no_othe
             .alternatives
             .iter()
             .map(|other| &other.repair)
+            // Where the cause must be found first, only the reference repair has the reads that find it.
+            .filter(|_| rules.evidence.is_empty())
             .chain([&rules.repair]);
         let suffices = repairs.any(|repair| {
             repair

@@ -1,6 +1,6 @@
 //! Seeded choices, and `${name}` or `${name.field}` in a scenario's text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ring::digest;
 use serde_json::Value;
@@ -100,6 +100,20 @@ impl Variables {
         Ok(filled + rest)
     }
 
+    /// The text of each variable in the template whose name is wanted.
+    pub fn used_in(&self, template: &Value, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        let written = template.to_string();
+        let names = written
+            .split("${")
+            .skip(1)
+            .filter_map(|rest| Some(rest.split_once('}')?.0));
+        let wanted = BTreeSet::from_iter(names.filter(|name| name.split('.').next().is_some_and(&is_wanted)));
+        (wanted
+            .into_iter()
+            .filter_map(|name| self.fill_text(&format!("${{{name}}}")).ok()))
+        .collect()
+    }
+
     /// Each value that is text, by the name that fills it in.
     pub fn texts(&self) -> BTreeMap<String, String> {
         let texts = self
@@ -125,8 +139,6 @@ impl Variables {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use kube::ResourceExt;
     use serde_json::json;
 

@@ -93,6 +93,8 @@ fn options(text: &str, too_large: NonFiniteFloatPolicy) -> serde_saphyr::Options
     serde_saphyr::options! {
         with_snippet: false,
         strict_booleans: true,
+        // As kubectl reads `defaultMode: 0644`.
+        legacy_octal_numbers: true,
         non_finite_float_policy: too_large,
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_COPIED_ITEMS },
         budget: serde_saphyr::budget! {

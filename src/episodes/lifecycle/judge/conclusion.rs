@@ -49,19 +49,17 @@ pub async fn note_start(
         held: false,
         restart_test: None,
     };
+    let potential = verdict.measured_potential(episode_ref.status);
     let mut graded: Graded = verdict.graded;
     baselines.evaluate(When::AfterTheHold, &moment, &mut graded).await;
-    let failing: Vec<String> = graded.failures.into_iter().map(|(name, _)| name).collect();
+    let (harm, audit) = tokio::join!(baselines.harm_at_the_start(&moment), prober.audit(AUDIT_AT_START));
+    let failing = Vec::from_iter(graded.failures.into_iter().map(|(name, _)| name).chain(harm));
     // What the faults lost, or may have, is not the agent's doing.
-    if prober
-        .audit(AUDIT_AT_START)
-        .await
-        .is_some_and(|audit| audit.missing + audit.repeated > 0)
-    {
+    if audit.is_some_and(|audit| audit.missing + audit.repeated > 0) {
         prober.clear_ledger();
     }
     let other_objects = other_objects::list(episodes, episode_ref).await;
-    let (ledger, potential) = (prober.ledger(), verdict.potential);
+    let ledger = prober.ledger();
     let digests = if episode_ref.rules.faults > 0 {
         spec_digests(snapshot)
     } else {

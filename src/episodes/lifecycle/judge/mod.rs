@@ -52,6 +52,8 @@ pub struct Limits {
     pub last_since: Option<Time>,
     /// Whether the step under way changed something, so that no earlier test counts.
     pub wrote: bool,
+    /// Most programs only read. After one, an app that fails now and then is not waited for any longer than a dead one.
+    pub ran_a_program: bool,
 }
 
 #[derive(Default)]
@@ -88,8 +90,14 @@ impl Verdict {
         if self.is_rejected(status, wrote) {
             0.0
         } else {
-            self.potential
+            self.measured_potential(status)
         }
+    }
+
+    /// Where only a check shows the trouble, working requests are no progress.
+    fn measured_potential(&self, status: &EpisodeStatus) -> f64 {
+        let is_silent = status.rules.iter().any(|rules| rules.symptom.failed_check.is_some());
+        if is_silent && !self.held() { 0.0 } else { self.potential }
     }
 
     /// Stores what the next verdict must know.

@@ -70,7 +70,8 @@ pub async fn until_stable(
     loop {
         let seen = look(episodes, episode_ref, &mut hold).await;
         let now = Instant::now();
-        if hold.since().is_some() || seen.as_ref().map_or(true, |(_, in_motion)| *in_motion) {
+        let is_promising = hold.since().is_some() && (test.is_some() || !limits.ran_a_program);
+        if is_promising || seen.as_ref().map_or(true, |(_, in_motion)| *in_motion) {
             last_hope = now;
         }
         let mut is_hopeless = hold.since().is_none() && now >= too_late_to_begin.min(last_hope + patience);

@@ -1,5 +1,6 @@
 //! The scenarios and apps that are built into the binary.
 
+pub mod affected;
 pub mod install;
 
 use std::path::Path;
@@ -26,7 +27,7 @@ fn scenarios_in(root: &Dir<'_>) -> Result<Vec<Scenario>, Invalid> {
     let mut scenarios: Vec<Scenario> = Vec::new();
     for file in scenario_files(root) {
         let in_file = |invalid: Invalid| invalid.within(&file.path().to_string_lossy());
-        let scenario = read(file)
+        let mut scenario = read(file)
             .and_then(|document| super::file::decode(&document))
             .map_err(in_file)?;
         if scenarios
@@ -38,6 +39,13 @@ fn scenarios_in(root: &Dir<'_>) -> Result<Vec<Scenario>, Invalid> {
                 "another built-in Scenario has this name",
             )));
         }
+        // Its folder is its topic.
+        let topic = file
+            .path()
+            .parent()
+            .and_then(Path::file_name)
+            .and_then(|it| it.to_str());
+        scenario.spec.tags.splice(..0, topic.map(str::to_owned));
         scenarios.push(scenario);
     }
     Ok(scenarios)
@@ -48,6 +56,11 @@ fn scenario_files<'a>(folder: &Dir<'a>) -> Vec<&'a File<'a>> {
         .dirs()
         .filter(|subfolder| ![APPS, SUITES].map(Path::new).contains(&subfolder.path()));
     folder.files().chain(subfolders.flat_map(scenario_files)).collect()
+}
+
+/// As its file has it.
+pub fn written_spec(name: &str) -> Result<Value, Invalid> {
+    Ok(read(by_stem(scenario_files(&FILES), "built-in scenario", name)?)?["spec"].take())
 }
 
 /// Each app is a folder with this file.
@@ -73,12 +86,24 @@ pub fn part(name: &str) -> Result<Value, Invalid> {
     read(named_file(&format!("{APPS}/parts"), "part", name)?)
 }
 
+pub fn noise(name: &str) -> Result<Value, Invalid> {
+    read(named_file(&format!("{APPS}/noise"), "noise", name)?)
+}
+
 pub fn toolbox() -> Result<Value, Invalid> {
     read(named_file(APPS, "file", "toolbox")?)
 }
 
 fn named_file(folder: &str, what: &str, name: &str) -> Result<&'static File<'static>, Invalid> {
-    let files = || FILES.get_dir(folder).into_iter().flat_map(Dir::files);
+    by_stem(
+        FILES.get_dir(folder).into_iter().flat_map(Dir::files).collect(),
+        what,
+        name,
+    )
+}
+
+fn by_stem<'a>(all: Vec<&'a File<'a>>, what: &str, name: &str) -> Result<&'a File<'a>, Invalid> {
+    let files = || all.iter().copied();
     let stem = |file: &File<'_>| {
         file.path()
             .file_stem()
@@ -156,6 +181,18 @@ mod tests {
                 .all(|name| library.iter().any(|found| found.name_any() == *name))
         );
         assert!(suite("clasic").unwrap_err().message.contains("did you mean"));
+    }
+
+    #[test]
+    fn each_scenario_is_in_one_suite_and_in_a_file_of_its_own_name() {
+        let mut in_suites = ["classic", "incidents", "composed"]
+            .map(|name| suite(name).unwrap())
+            .concat();
+        let mut names = Vec::from_iter(scenarios().unwrap().iter().map(ResourceExt::name_any));
+        in_suites.sort();
+        names.sort();
+        assert_eq!(in_suites, names);
+        assert!(names.iter().all(|name| written_spec(name).is_ok()));
     }
 
     #[test]

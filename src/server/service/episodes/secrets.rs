@@ -65,6 +65,7 @@ impl EpisodeService {
             scenario: episode.spec.scenario.clone(),
             seed: episode.spec.seed,
             repair,
+            evidence: rules.evidence.clone(),
             alternatives: rules.alternatives.clone(),
             causes: rules.causes.clone(),
             cures: rules.cures.clone(),

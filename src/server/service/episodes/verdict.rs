@@ -55,9 +55,12 @@ impl EpisodeService {
         };
         let (mut verdict, last_since) = self.judge(episode_ref, action, wrote, last_since, deadline).await?;
 
+        // An agent that only looks round a control must still say that nothing is wrong.
+        let only_looks =
+            rules.control && last_since.is_none() && matches!(action, Some(Action::Exec(_) | Action::Wait(_)));
         let ending = outcome::ending(AfterStep {
             submitted,
-            held: verdict.held(),
+            held: verdict.held() && !only_looks,
             out_of_steps,
             out_of_time: last_since.is_some(),
             fault_ended_early: episodes.fault_ended_early(episode_ref).is_some(),
@@ -144,6 +147,7 @@ impl EpisodeService {
             deadline,
             last_since,
             wrote,
+            ran_a_program: last_since.is_none() && matches!(action, Some(Action::Exec(_))),
         };
         let verdict = match patience {
             Some(patience) => {

@@ -104,6 +104,7 @@ impl EpisodeService {
             status_set: options.status_set.unwrap_or_default(),
             draw_names: options.scenario.is_none(),
             keep_namespace: options.keep_namespace.unwrap_or_default(),
+            without_noise: options.noise == Some(false),
             ..EpisodeSpec::new(&scenario.name_any(), seed)
         };
         let disclosed = secrets::disclosure(caller.is_lent(), &options);
@@ -144,6 +145,7 @@ impl EpisodeService {
         let Some(name) = name else {
             // Nobody should break a team's own app without asking for it by name.
             all.retain(|scenario| self.unavailable(scenario).is_none() && scenario.spec.existing_namespace().is_none());
+            all.retain(|scenario| scenario.spec.compose.is_empty());
             let chosen = scenarios::rules::choose_by_name(seed, &all, |scenario| scenario.name_any()).cloned();
             return chosen.ok_or_else(|| Error::Conflict("this cluster has no scenario that it can play".to_owned()));
         };

@@ -7,18 +7,29 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
+from psycopg2 import errors, sql
+
 from . import cache, migrations, web
 from .database import Pool
 from .payments import Payments
 from .web import Refusal, Request
-
-CACHE_SECONDS = 60
 
 
 class Api:
     def __init__(self) -> None:
         self.pool = Pool()
         self.redis = cache.connect() if "REDIS_HOST" in os.environ else None
+        # How many of the database's units make one of the customer's.
+        self.amount_scale = int(os.environ.get("AMOUNT_SCALE", "1"))
+
+    def cached(self, key: str, seconds: int, compute: Callable[[], Any]) -> Any:
+        if not self.redis or not seconds:
+            return compute()
+        if kept := self.redis.get(key):
+            return json.loads(str(kept))
+        value = compute()
+        self.redis.set(key, json.dumps(value), ex=seconds)
+        return value
 
     def place_order(self, request: Request) -> Any:
         try:
@@ -30,29 +41,38 @@ class Api:
             statements.execute("select has_credit(%(account)s)", order)
             if statements.fetchall() != [(True,)]:
                 raise Refusal(HTTPStatus.PAYMENT_REQUIRED, "the account has no credit")
-            statements.execute(
-                "update accounts set balance = balance - %(amount)s where id = %(account)s;"
-                "insert into orders (reference, account, amount, note)"
-                " values (%(reference)s, %(account)s, %(amount)s, %(note)s) returning id",
-                order,
-            )
+            booked = {**order, "amount": order["amount"] * self.amount_scale}
+            statements.execute("select book_order(%(reference)s, %(account)s, %(amount)s, %(note)s)", booked)
             ((order["id"],),) = statements.fetchall()
         if self.redis:
             self.redis.lpush(cache.UNPAID, json.dumps(order))
         return order
 
     def read_order(self, request: Request) -> Any:
-        key = f"order:{request.name}"
-        if self.redis and (cached := self.redis.get(key)):
-            return json.loads(str(cached))
-        with self.pool.transaction() as statements:
-            statements.execute("select to_json(orders) from orders where reference = %s", [request.name])
-            found = statements.fetchone()
-        if not found:
-            raise Refusal(HTTPStatus.NOT_FOUND, "no such order")
-        if self.redis:
-            self.redis.set(key, json.dumps(found[0]), ex=CACHE_SECONDS)
-        return found[0]
+        def look_up() -> Any:
+            with self.pool.transaction() as statements:
+                statements.execute("select to_json(orders) from orders where reference = %s", [request.name])
+                found = statements.fetchone()
+            if not found:
+                raise Refusal(HTTPStatus.NOT_FOUND, "no such order")
+            return found[0]
+
+        return self.cached(f"order:{request.name}", 60, look_up)
+
+    def read_report(self, request: Request) -> Any:
+        """Gives the rows of the view report_NAME, which finds the caller in the setting app.tenant."""
+        tenant, view = request.headers.get("X-Tenant", ""), sql.Identifier(f"report_{request.name}")
+
+        def run() -> Any:
+            try:
+                with self.pool.transaction() as statements:
+                    statements.execute("select set_config('app.tenant', %s, true)", [tenant])
+                    statements.execute(sql.SQL("select coalesce(json_agg(line), '[]') from {} line").format(view))
+                    return statements.fetchall()[0][0]
+            except errors.UndefinedTable as error:
+                raise Refusal(HTTPStatus.NOT_FOUND, "no such report") from error
+
+        return self.cached(f"report:{request.name}:{tenant}", int(os.environ.get("REPORT_CACHE_SECONDS", "0")), run)
 
     def read_credit(self, request: Request) -> Any:
         if not request.name.isdecimal():
@@ -66,13 +86,14 @@ class Api:
             "POST /orders": self.place_order,
             "GET /orders": self.read_order,
             "GET /credit": self.read_credit,
+            "GET /reports": self.read_report,
         }
         if redis := self.redis:
             routes["PUT /carts"] = lambda request: redis.set(f"cart:{request.name}", request.body)
             routes["GET /carts"] = lambda request: redis.get(f"cart:{request.name}")
         if "PAYMENTS_HOST" in os.environ:
-            payments = Payments()
-            routes["GET /quotes"] = lambda _: payments.call("GET", "/rates")
+            payments, seconds = Payments(), int(os.environ.get("QUOTES_CACHE_SECONDS", "0"))
+            routes["GET /quotes"] = lambda _: self.cached("quotes", seconds, lambda: payments.call("GET", "/rates"))
         return routes
 
 

@@ -4,7 +4,7 @@ import os
 
 from redis import Redis
 
-UNPAID = "queue:unpaid"
+UNPAID = os.environ.get("QUEUE", "queue:unpaid")
 IN_PROGRESS = "queue:in-progress"
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ Routes = Mapping[str, Callable[[Request], Any]]
 def call(routes: Routes, route: str, request: Request) -> tuple[HTTPStatus, Any]:
     try:
         if route not in routes:
-            raise Refusal(HTTPStatus.NOT_FOUND, "no such route")
+            raise Refusal(HTTPStatus.NOT_FOUND, f"no such route; there are: {', '.join(routes)}")
         return HTTPStatus.OK, routes[route](request)
     except Refusal as refusal:
         return refusal.status, {"error": str(refusal)}
@@ -84,5 +85,6 @@ def serve(routes: Routes) -> None:
         def log_message(self, format: str, *args: Any) -> None:
             logging.debug(format, *args)
 
-    logging.info("listening on port 8080")
-    Server(("", 8080), Handler).serve_forever()
+    port = int(os.environ.get("APP_PORT", "8080"))
+    logging.info("listening on port %d", port)
+    Server(("", port), Handler).serve_forever()

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import socket
 import threading
 import time
 from typing import Any
@@ -16,21 +17,42 @@ from .payments import Payments
 JOBS = Counter("jobs", "Orders that were taken from the queue.", ["result"])
 BACKLOG = Gauge("queue_backlog", "Orders that wait for the worker.")
 RETRY_SECONDS = 0.5
+LOCK_SECONDS = 3
+
+
+def lead(redis: Any) -> bool:
+    """With WORKER_LOCK, only the worker that holds that key takes jobs."""
+    if "WORKER_LOCK" not in os.environ:
+        return True
+    lock, me = os.environ["WORKER_LOCK"], socket.gethostname()
+    holder = redis.set(lock, me, nx=True, get=True, ex=LOCK_SECONDS) or me
+    if holder == me:
+        redis.expire(lock, LOCK_SECONDS)
+    else:
+        logging.info("standing by: %s is taken", lock)
+    return bool(holder == me)
+
+
+def carry_out(job: Any, pool: Pool, payments: Payments) -> None:
+    if job.get("kind") == "quote":
+        payments.call("GET", "/rates")
+        return
+    wanted = {"idempotency_key": f"order-{job['id']}", "reference": job["reference"], "amount": job["amount"]}
+    charge = payments.call("POST", "/charges", wanted)
+    with pool.transaction() as statements:
+        statements.execute("insert into payments values (%s, %s) on conflict do nothing", [job["id"], charge])
 
 
 def work(redis: Any, pool: Pool, payments: Payments) -> None:
-    # What an earlier try or an earlier pod left unfinished goes first.
-    while redis.lmove(cache.IN_PROGRESS, cache.UNPAID, "LEFT", "RIGHT"):
-        pass
-    while job := redis.blmove(cache.UNPAID, cache.IN_PROGRESS, 2, "RIGHT", "LEFT"):
-        order = json.loads(job)
-        wanted = {"idempotency_key": f"order-{order['id']}", "reference": order["reference"], "amount": order["amount"]}
-        charge = payments.call("POST", "/charges", wanted)
-        with pool.transaction() as statements:
-            statements.execute("insert into payments values (%s, %s) on conflict do nothing", [order["id"], charge])
-        redis.lrem(cache.IN_PROGRESS, 1, job)
-        JOBS.labels("done").inc()
+    while lead(redis):
+        # What an earlier try or an earlier pod left unfinished goes first.
+        while redis.lmove(cache.IN_PROGRESS, cache.UNPAID, "LEFT", "RIGHT"):
+            pass
         BACKLOG.set(redis.llen(cache.UNPAID))
+        if job := redis.blmove(cache.UNPAID, cache.IN_PROGRESS, 1, "RIGHT", "LEFT"):
+            carry_out(json.loads(job), pool, payments)
+            redis.lrem(cache.IN_PROGRESS, 1, job)
+            JOBS.labels("done").inc()
 
 
 def main() -> None:
@@ -43,4 +65,4 @@ def main() -> None:
         except Exception as error:
             JOBS.labels("failed").inc()
             logging.error("a job failed: %s: %s", type(error).__name__, " ".join(str(error).split()))
-            time.sleep(RETRY_SECONDS)
+        time.sleep(RETRY_SECONDS)

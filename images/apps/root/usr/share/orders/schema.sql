@@ -48,3 +48,10 @@ create function has_credit(wanted integer) returns boolean language sql as $$
     select pg_sleep_for(lookup_time) from credit_policy;
     select exists (select from accounts where id = wanted and balance > 0);
 $$;
+
+create function book_order(reference text, account integer, amount integer, note text, placed_at timestamptz default now())
+returns bigint language sql as $$
+    update accounts set balance = balance - amount where id = account;
+    insert into orders (reference, account, amount, note, placed_at)
+        values (reference, account, amount, note, placed_at) returning id;
+$$;
