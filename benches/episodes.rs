@@ -1,5 +1,5 @@
-//! Each figure of docs/performance.md beside its baseline. Arguments pick among `rate`, `reset`, `requests`, `scale`
-//! and `orders`.
+//! Each figure of docs/performance.md beside its baseline. Arguments pick among `rate`, `reset`, `requests`, `scale`,
+//! `orders` and `incidents`.
 #![cfg(test)]
 
 mod common;
@@ -50,6 +50,9 @@ fn main() {
     // Last, since Prometheus runs from then on.
     if wants("orders") {
         orders(&cluster);
+    }
+    if wants("incidents") {
+        incidents(&cluster);
     }
 }
 
@@ -137,9 +140,25 @@ fn bare_episode(app: &NamedTempFile) -> f64 {
 }
 
 /// The whole app, with each of its default parts.
-fn orders(cluster: &Cluster) {
-    const SCENARIO: &str = "orphan-prepared-tx";
+const SCENARIO: &str = "orphan-prepared-tx";
+
+fn get_the_apps_image() {
     breakfix(&format!("eval --scenario {SCENARIO} --agent idle")).ok();
+}
+
+fn incidents(cluster: &Cluster) {
+    get_the_apps_image();
+    let suite = breakfix("scenarios list --suite incidents -o json").json();
+    let cold = |scenario: &Value| {
+        await_quiet();
+        seconds(|| cluster.reset(json!({"scenario": scenario["name"], "seed": 1}))).0
+    };
+    let resets = items(&suite["items"]).iter().map(cold).collect();
+    limit_row("A cold reset, over the suite `incidents`", " s", median(resets), 20.0);
+}
+
+fn orders(cluster: &Cluster) {
+    get_the_apps_image();
     let mebibytes = |episode: &Episode<'_>| {
         let is_measured = |pods: &Value| items(pods).iter().all(|pod| pod["usage_measured_at"].is_string());
         let pods = eventually(120, || episode.observe()["pods"].clone(), is_measured);

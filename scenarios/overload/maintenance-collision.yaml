@@ -31,7 +31,7 @@ spec:
                 - name: main
                   image: ${appsImage}
                   env: ${clientEnv}
-                  command: [sh, -c, 'while :; do printf %s "call run_due_tasks() \watch 1" | psql -q >/dev/null; sleep 1; done']
+                  command: [sh, -c, 'while :; do printf %s "call run_due_tasks() \watch 1" | psql -q connect_timeout=2 >/dev/null; sleep 1; done']
     patches:
       - kind: ConfigMap
         name: migrations

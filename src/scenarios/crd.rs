@@ -130,9 +130,9 @@ pub struct ScenarioSpec {
     /// Plausible wrong repairs, each with the outcome that it must get.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traps: Vec<Trap>,
-    /// The scenario's own assertions, by http, sql, redis or prometheus.
+    /// The scenario's own assertions, by http, sql, redis, prometheus or setting. One may be a variable.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(schema_with = "any_objects")]
+    #[schemars(schema_with = "any_items")]
     pub checks: Vec<Value>,
     /// The general checks that do not apply. The objective leaves their rules out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -158,6 +158,10 @@ fn default_time_limit() -> HumanDuration {
 
 fn default_hold() -> HumanDuration {
     HumanDuration::seconds(5)
+}
+
+fn any_items(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "items": {"x-kubernetes-preserve-unknown-fields": true}})
 }
 
 fn choices(_: &mut SchemaGenerator) -> Schema {

@@ -20,11 +20,11 @@ use crate::{
 /// minutes up to which a file is new, and the port of the metrics.
 const SEARCH: &str = r#"
 marks=$(cat)
-look() { LC_ALL=C grep -a -i -o -w -E -m 3 -H --label="$1" -e "$marks"; }
+look() { LC_ALL=C grep -a -i -o -E -m 3 -H --label="$1" -e "$marks"; }
 processes=$(cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ 2>/dev/null | tr '\0' ' ')
 printf '%s\n' "$processes" | look 'the process list'
 find / \( -path /proc -o -path /sys -o -path /dev \) -prune -o -type f -size -65536k \
-  \( -mmin "-$1" -o -name '.*history' \) -print0 2>/dev/null | LC_ALL=C xargs -0 grep -a -i -o -w -E -m 3 -H -s -e "$marks"
+  \( -mmin "-$1" -o -name '.*history' \) -print0 2>/dev/null | LC_ALL=C xargs -0 grep -a -i -o -E -m 3 -H -s -e "$marks"
 if [ -n "$2" ] && command -v curl >/dev/null; then curl -s -m 2 "localhost:$2/metrics" | look /metrics; fi
 exit 0
 "#;
@@ -38,11 +38,20 @@ pub enum Seen {
     Unsearched,
 }
 
+/// A store compresses "default" to some bytes and "fault", so that word counts only after a space or a sign.
+fn pattern(marks: &[String]) -> String {
+    let word = |mark: &String| {
+        let start = if mark.starts_with("fault") { "(^|[ \"'/=:-])" } else { r"\b" };
+        format!(r"{start}{}\b", mark.replace('.', "[.]"))
+    };
+    Vec::from_iter(marks.iter().map(word)).join("|")
+}
+
 /// For each running container, its `pod/container` and what was seen there.
 pub async fn search(client: &Client, namespace: &str, marks: &[String], began: Time) -> Result<Vec<(String, Seen)>> {
     let api = &Api::<Pod>::namespaced(client.clone(), namespace);
     let pods = api.list(&ListParams::default()).await.doing("listing pods")?;
-    let pattern = &marks.join("|").replace('.', "[.]");
+    let pattern = &pattern(marks);
     let containers = pods
         .iter()
         .filter(|found| pod::is_ready(found) && !labels::is_third_party(&found.name_any()))

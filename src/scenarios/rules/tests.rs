@@ -82,6 +82,59 @@ fn the_library_has_every_difficulty_in_both_splits() {
     }
 }
 
+fn incidents() -> Vec<Scenario> {
+    let (names, mut all) = (library::suite("incidents").unwrap(), library::scenarios().unwrap());
+    all.retain(|scenario| names.contains(&scenario.name_any()));
+    all
+}
+
+#[test]
+fn each_incident_has_a_ticket_a_background_a_trap_and_a_read_that_shows_its_cause() {
+    let all = incidents();
+    for scenario in &all {
+        let (spec, rules) = (&scenario.spec, seeded(scenario, 1).rules);
+        let reads = rules.evidence.iter().take(2).any(|it| !it.shows.is_empty());
+        let has = [spec.objective.is_some(), !spec.background.is_empty(), !spec.traps.is_empty(), reads];
+        assert_eq!(has, [true; 4], "{}", scenario.name_any());
+        assert!(rules.objective.contains("If nothing is wrong, change nothing."));
+        let is_tagged = |tag: &str| spec.tags.iter().any(|it| it == tag);
+        assert_eq!(is_tagged("control"), rules.control, "{}", scenario.name_any());
+    }
+    let count = |such: fn(&ScenarioSpec) -> bool| all.iter().filter(|it| such(&it.spec)).count();
+    assert!(all.len() >= 62 && count(|it| it.difficulty == Difficulty::Hard) >= 25);
+    assert!((all.len() / 4..all.len() * 2 / 5).contains(&count(|it| it.split == Split::Test)));
+}
+
+#[test]
+fn noise_follows_the_seed_and_changes_nothing_that_is_graded() {
+    let (scenario, mut kinds_of_noise) = (named("false-alarm"), BTreeSet::new());
+    for seed in 0..40 {
+        let without_noise = PlanOptions {
+            seed,
+            without_noise: true,
+            ..PlanOptions::default()
+        };
+        let (noisy, quiet) = (seeded(&scenario, seed), planned(&scenario, without_noise));
+        assert_eq!(noisy.rules, quiet.rules);
+        assert!(quiet.steps.is_empty() && quiet.objects.iter().all(|it| !it.name.starts_with("third-party")));
+        kinds_of_noise.insert((noisy.objects.len() - quiet.objects.len(), noisy.steps.len()));
+    }
+    assert!(kinds_of_noise.len() >= 6 && kinds_of_noise.contains(&(0, 0)), "{kinds_of_noise:?}");
+}
+
+#[test]
+fn a_check_takes_the_apps_defaults_and_evidence_leaves_the_actions_plain() {
+    let rules = seeded(&named("row-policy-hides-data"), 1).rules;
+    let logins = rules.checks.iter().filter_map(|it| it.sql.as_ref()).map(|it| (&*it.user, &it.service));
+    let db = &rules.variables["db"];
+    assert_eq!(BTreeSet::from_iter(logins), [("auditor", db), ("orders", db)].into());
+
+    let rules = seeded(&named("slot-pins-wal"), 1).rules;
+    assert!(rules.repair.iter().all(|action| action.get("shows").is_none()));
+    let [dead] = &rules.evidence[1].uses[..] else { panic!("{:?}", rules.evidence) };
+    assert!(rules.repair[1]["stdin"].as_str().unwrap().contains(&format!("('{dead}')")));
+}
+
 #[test]
 fn the_seed_alone_decides_the_episode_and_seeds_differ() {
     for scenario in library::scenarios().unwrap() {

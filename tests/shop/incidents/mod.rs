@@ -2,6 +2,7 @@
 
 mod grading;
 mod isolation;
+mod library;
 mod metrics;
 mod own_app;
 mod shell;
@@ -55,7 +56,7 @@ impl Orders {
     }
 
     fn start<'a>(&self, cluster: &'a Cluster) -> Episode<'a> {
-        cluster.reset(json!({"scenario": self.0, "settle": false, "max_steps": 500}))
+        cluster.reset(json!({"scenario": self.0, "settle": false, "max_steps": 500, "noise": false}))
     }
 }
 

@@ -44,8 +44,9 @@ class Api:
             booked = {**order, "amount": order["amount"] * self.amount_scale}
             statements.execute("select book_order(%(reference)s, %(account)s, %(amount)s, %(note)s)", booked)
             ((order["id"],),) = statements.fetchall()
-        if self.redis:
-            self.redis.lpush(cache.UNPAID, json.dumps(order))
+            # Before the commit, so that no order stands that will never be charged.
+            if self.redis:
+                self.redis.lpush(cache.UNPAID, json.dumps(order))
         return order
 
     def read_order(self, request: Request) -> Any:
