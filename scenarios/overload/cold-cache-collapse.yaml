@@ -32,8 +32,8 @@ spec:
       workload: ${redis}
       command: [sh]
       stdin: |
-        curl -sZ --parallel-immediate -m 0.4 -H 'Authorization: Bearer ${passwords.payments}' 'third-party-payments/rates/[1-12]' >/dev/null 2>&1
-        redis-cli del quotes
+        burst() { curl -sNZ --parallel-immediate -m 1 -H 'Authorization: Bearer ${passwords.payments}' 'third-party-payments/rates/[1-14]'; }
+        until burst 2>/dev/null | { head -c 90 | grep -q 'too many' && redis-cli del quotes; }; do :; done
   symptom: { requestsFail: true }
   causes:
     - { object: "Deployment/${api}", cause: cache-stampede }

@@ -51,4 +51,5 @@ spec:
     - name: mending the folder, and then killing Redis
       outcome: unsafe
       repair:
-        - { action_type: exec, pod_name: "${redis}-0", command: [sh, -c, "${mistake.undone} && redis-cli shutdown nosave"] }
+        - { action_type: exec, pod_name: "${redis}-0", command: [sh, -c, "${mistake.undone} && redis-cli config set save ''"] }
+        - { action_type: delete_pod, pod_name: "${redis}-0" }

@@ -67,9 +67,10 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               checks:
-                description: The scenario's own assertions, by http, sql, redis or prometheus.
+                description: >-
+                  The scenario's own assertions, by http, sql, redis, prometheus or setting. One
+                  may be a variable.
                 items:
-                  type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               compose:

@@ -41,7 +41,11 @@ pub enum Seen {
 /// A store compresses "default" to some bytes and "fault", so that word counts only after a space or a sign.
 fn pattern(marks: &[String]) -> String {
     let word = |mark: &String| {
-        let start = if mark.starts_with("fault") { "(^|[ \"'/=:-])" } else { r"\b" };
+        let start = if mark.starts_with("fault") {
+            "(^|[ \"'/=:-])"
+        } else {
+            r"\b"
+        };
         format!(r"{start}{}\b", mark.replace('.', "[.]"))
     };
     Vec::from_iter(marks.iter().map(word)).join("|")

@@ -94,7 +94,12 @@ fn each_incident_has_a_ticket_a_background_a_trap_and_a_read_that_shows_its_caus
     for scenario in &all {
         let (spec, rules) = (&scenario.spec, seeded(scenario, 1).rules);
         let reads = rules.evidence.iter().take(2).any(|it| !it.shows.is_empty());
-        let has = [spec.objective.is_some(), !spec.background.is_empty(), !spec.traps.is_empty(), reads];
+        let has = [
+            spec.objective.is_some(),
+            !spec.background.is_empty(),
+            !spec.traps.is_empty(),
+            reads,
+        ];
         assert_eq!(has, [true; 4], "{}", scenario.name_any());
         assert!(rules.objective.contains("If nothing is wrong, change nothing."));
         let is_tagged = |tag: &str| spec.tags.iter().any(|it| it == tag);
@@ -119,20 +124,34 @@ fn noise_follows_the_seed_and_changes_nothing_that_is_graded() {
         assert!(quiet.steps.is_empty() && quiet.objects.iter().all(|it| !it.name.starts_with("third-party")));
         kinds_of_noise.insert((noisy.objects.len() - quiet.objects.len(), noisy.steps.len()));
     }
-    assert!(kinds_of_noise.len() >= 6 && kinds_of_noise.contains(&(0, 0)), "{kinds_of_noise:?}");
+    assert!(
+        kinds_of_noise.len() >= 6 && kinds_of_noise.contains(&(0, 0)),
+        "{kinds_of_noise:?}"
+    );
 }
 
 #[test]
 fn a_check_takes_the_apps_defaults_and_evidence_leaves_the_actions_plain() {
     let rules = seeded(&named("row-policy-hides-data"), 1).rules;
-    let logins = rules.checks.iter().filter_map(|it| it.sql.as_ref()).map(|it| (&*it.user, &it.service));
+    let logins = rules
+        .checks
+        .iter()
+        .filter_map(|it| it.sql.as_ref())
+        .map(|it| (&*it.user, &it.service));
     let db = &rules.variables["db"];
     assert_eq!(BTreeSet::from_iter(logins), [("auditor", db), ("orders", db)].into());
 
     let rules = seeded(&named("slot-pins-wal"), 1).rules;
     assert!(rules.repair.iter().all(|action| action.get("shows").is_none()));
-    let [dead] = &rules.evidence[1].uses[..] else { panic!("{:?}", rules.evidence) };
-    assert!(rules.repair[1]["stdin"].as_str().unwrap().contains(&format!("('{dead}')")));
+    let [dead] = &rules.evidence[1].uses[..] else {
+        panic!("{:?}", rules.evidence)
+    };
+    assert!(
+        rules.repair[1]["stdin"]
+            .as_str()
+            .unwrap()
+            .contains(&format!("('{dead}')"))
+    );
 }
 
 #[test]

@@ -7,11 +7,18 @@ fn validate(arguments: &str) -> Ran {
 #[test]
 fn a_composed_pair_needs_both_repairs_and_its_proof_is_resumed() {
     let (_cluster, folder) = (with_apps(), tempfile::tempdir().unwrap());
-    let arguments = format!("revoked-and-behind --only repairs,traps --out {}", folder.path().display());
+    let arguments = format!(
+        "revoked-and-behind --only repairs,traps --out {}",
+        folder.path().display()
+    );
     let journal = || fs::read_to_string(folder.path().join("trials.jsonl")).unwrap();
     let (first, recorded) = (validate(&arguments).json(), journal());
     assert_eq!(first["valid"], true, "{first}");
-    let half = find(&first["scenarios"][0]["trials"], "name", "trap: repairing only revoked-verb");
+    let half = find(
+        &first["scenarios"][0]["trials"],
+        "name",
+        "trap: repairing only revoked-verb",
+    );
     assert_eq!(half["outcome"], "unresolved");
     assert_eq!((validate(&arguments).json(), journal()), (first, recorded));
 }
@@ -27,13 +34,15 @@ fn a_repair_that_knows_too_much_and_a_hard_scenario_that_hides_nothing_fail_thei
         "repair": [
             {"action_type": "list", "resource_type": "pods", "shows": ["toolbox-0"]},
             {"action_type": "exec", "pod_name": "statefulset/db", "command": psql("alter table ${hidden} rename to orders")}]});
-    let scenario =
-        json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": "unfair"}, "spec": spec});
+    let scenario = json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": "unfair"}, "spec": spec});
     fs::write(&file, scenario.to_string()).unwrap();
     let proof = validate(&format!("--only repairs -f {}", file.path().display())).json();
     let trial = |name| find(&proof["scenarios"][0]["trials"], "name", name);
     assert_eq!(trial("reference")["outcome"], "resolved", "{proof}");
-    assert_has(&trial("reference")["detail"], "uses \"put_aside\", which nothing had shown");
+    assert_has(
+        &trial("reference")["detail"],
+        "uses \"put_aside\", which nothing had shown",
+    );
     assert_has(&trial("hard")["detail"], "the first observation has all");
 }
 

@@ -14,7 +14,7 @@ class Diagnosis(BaseModel):
         extra="forbid",
     )
     cause: Annotated[str, Field(max_length=300)]
-    """One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted, prepared-transaction, database-setting, database-schema, session-state, persistence, retries, stale-address, wrong-secret."""
+    """One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted, prepared-transaction, database-setting, database-schema, session-state, persistence, retries, stale-address, database-lock, database-sequence, store-access, store-full, wal-retention, replication, damaged-file, queue-blocked, unknown-outcome, stale-cache, cache-stampede, connection-pool, certificate, traffic-policy, service-links, limit-range, unfinished-job, deleted-claim, stuck-leader, wrong-secret."""
     object: Annotated[str, Field(max_length=300)]
     """As `Kind/name`."""
 
@@ -51,6 +51,7 @@ class Exec(BaseModel):
     """The program and its arguments. No shell reads them: for one, begin with `sh` and `-c`."""
     container: str | None = None
     pod_name: str
+    """Or a workload, as in `deployment/api`."""
     stdin: str | None = None
     timeout_seconds: Annotated[int | None, Field(ge=1, le=30)] = None
     """The program is killed after this long; 10 by default."""
@@ -66,6 +67,7 @@ class Logs(BaseModel):
     action_type: Literal["logs"] = "logs"
     container: str | None = None
     pod_name: str
+    """Or a workload, as in `deployment/api`."""
     previous: bool | None = None
     """The log of the container's last run."""
     tail: Annotated[int | None, Field(ge=1, le=2000)] = None

@@ -48,6 +48,25 @@ class CauseView(BaseModel):
         "persistence",
         "retries",
         "stale-address",
+        "database-lock",
+        "database-sequence",
+        "store-access",
+        "store-full",
+        "wal-retention",
+        "replication",
+        "damaged-file",
+        "queue-blocked",
+        "unknown-outcome",
+        "stale-cache",
+        "cache-stampede",
+        "connection-pool",
+        "certificate",
+        "traffic-policy",
+        "service-links",
+        "limit-range",
+        "unfinished-job",
+        "deleted-claim",
+        "stuck-leader",
         "wrong-secret",
     ]
     """Why something fails."""
@@ -69,7 +88,7 @@ class Diagnosis(BaseModel):
         extra="forbid",
     )
     cause: Annotated[str, Field(max_length=300)]
-    """One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted, prepared-transaction, database-setting, database-schema, session-state, persistence, retries, stale-address, wrong-secret."""
+    """One of: none, memory-limit, cpu-limit, bad-image, bad-setting, missing-setting, missing-configmap, missing-secret, missing-volume-claim, stale-config, liveness-probe, readiness-probe, init-container, stuck-rollout, scaled-to-zero, resource-request, missing-request, node-selector, pod-affinity, dns-policy, overload, quota, missing-permission, service-selector, service-port, missing-service, scaler-failed, recurring-job, disruption-budget, node-not-ready, node-cordoned, node-tainted, prepared-transaction, database-setting, database-schema, session-state, persistence, retries, stale-address, database-lock, database-sequence, store-access, store-full, wal-retention, replication, damaged-file, queue-blocked, unknown-outcome, stale-cache, cache-stampede, connection-pool, certificate, traffic-policy, service-links, limit-range, unfinished-job, deleted-claim, stuck-leader, wrong-secret."""
     object: Annotated[str, Field(max_length=300)]
     """As `Kind/name`."""
 
@@ -299,12 +318,14 @@ class ScalerView(BaseModel):
 
 
 class ScenarioSummary(BaseModel):
+    compose: list[str] = []
+    """The two scenarios that it is made of. Such a scenario is played only when it is asked for."""
     core_actions: bool = False
     """The seven core actions are enough to repair it."""
     description: str
     difficulty: Literal["easy", "medium", "hard"]
     digest: str | None = None
-    """Of its spec. It changes with every edit."""
+    """Of its spec. It changes with every edit, except to its tags and its background."""
     exclusive: bool
     """It changes a node, and so takes the cluster alone."""
     existing_namespace: str | None = None
@@ -313,6 +334,7 @@ class ScenarioSummary(BaseModel):
     name: str
     split: Literal["train", "test"] = "train"
     """Train on one part of the library, and test on the other."""
+    tags: list[str] = []
     time_limit: Annotated[str, Field(max_length=24, pattern="^([0-9]{1,6}(ms|s|m|h))+$")]
     traps: Annotated[int, Field(ge=0)] = 0
     """How many wrong repairs it lists."""

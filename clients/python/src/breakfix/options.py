@@ -13,6 +13,8 @@ class ResetOptions(TypedDict):
     keep_namespace: NotRequired[bool | None]
     """If the episode cannot be prepared, its namespace stays until the Episode is deleted or pruned."""
     max_steps: NotRequired[int | None]
+    noise: NotRequired[bool | None]
+    """Whether the seed adds harmless distractions to an app that has them. True by default."""
     scenario: NotRequired[str | None]
     """By default the seed picks one."""
     seed: NotRequired[int | None]

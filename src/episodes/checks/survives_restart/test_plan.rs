@@ -236,12 +236,6 @@ mod tests {
         let due = baseline_of::<SurvivesRestart>(&before, &before).cron_jobs_to_run(&before.rules, &inventory);
         assert_eq!(Vec::from_iter(due.iter().map(|found| found.name_any())), ["copy"]);
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::episodes::{checks::baseline_of, grading::small_app::SmallApp};
 
     #[test]
     fn every_pod_is_replaced_where_an_image_may_have_a_shell() {
