@@ -45,13 +45,16 @@ fn a_wrong_value_is_refused_by_name() {
 }
 
 #[test]
-fn by_default_nothing_is_privileged_and_nothing_runs_but_the_server() {
+fn by_default_nothing_is_privileged_and_nothing_runs_but_the_server_and_the_isolation_probe() {
     let all = objects("");
-    let rendered = |kind: &str| items(&all).iter().filter(|found| found["kind"] == kind).count();
-    assert_eq!(["Deployment", "Job", "Pod", "Namespace"].map(rendered), [1, 0, 0, 0]);
-    let pod = &find(&all, "kind", "Deployment")["spec"]["template"]["spec"];
-    assert_eq!(pod["securityContext"]["runAsNonRoot"], true);
-    assert_eq!(pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+    let rendered = |kind: &'static str| items(&all).iter().filter(move |found| found["kind"] == kind);
+    let kinds = ["Deployment", "DaemonSet", "Job", "Pod", "Namespace"];
+    assert_eq!(kinds.map(|kind| rendered(kind).count()), [2, 0, 0, 0, 0]);
+    for deployment in rendered("Deployment") {
+        let pod = &deployment["spec"]["template"]["spec"];
+        assert_eq!(pod["securityContext"]["runAsNonRoot"], true);
+        assert_eq!(pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+    }
 }
 
 #[test]

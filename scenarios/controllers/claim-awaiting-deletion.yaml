@@ -24,6 +24,7 @@ spec:
     - { do: exec, workload: "${redis}", command: [redis-cli, config, set, maxmemory, "${limit}"] }
   symptom: { requestsFail: true }
   causes:
+    - { object: "StatefulSet/${redis}", cause: store-full }
     - { object: "PersistentVolumeClaim/data-${redis}-0", cause: deleted-claim }
   repair:
     - { action_type: logs, pod_name: "deployment/${api}", shows: [maxmemory] }

@@ -10,8 +10,7 @@ spec:
     Monitoring watches the leaf's date. The issuer was renewed under the same key long ago, but the server still sends
     the old copy, and only new connections notice.
   objective: >-
-    The API cannot reach the database since it was restarted. The database's certificate is good for months. The API
-    must go on verifying it in full.
+    The shop has been down since the API was restarted. The API must go on verifying the database's identity in full.
   maxSteps: 30
   variables:
     ago: [2 hours, 1 day, 5 days]

@@ -11,8 +11,8 @@ spec:
     A CA is replaced in three steps, on every peer. Trust both, reissue, and drop the old. Done out of order it cuts
     peers off, and the fix that ends the errors leaves the leaked CA trusted.
   objective: >-
-    The shop is down in the middle of replacing our certificate authority, whose key has leaked. The API and the
-    database must verify each other, and the database may trust only the new authority.
+    The shop went down while the security team was dealing with a leaked key. The API and the database must verify each
+    other, and the database may trust no authority whose key has leaked.
   maxSteps: 30
   variables:
     ca: [{ old: ca-2023, new: ca-2026 }, { old: ca-blue, new: ca-green }]

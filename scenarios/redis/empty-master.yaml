@@ -54,7 +54,6 @@ spec:
   symptom: { pod: { workload: "${redis}", status: CrashLoopBackOff }, requestsFail: true }
   causes:
     - { object: "ConfigMap/${redis}", cause: bad-setting }
-    - { object: "StatefulSet/${redis}", cause: persistence }
   repair:
     - { action_type: logs, pod_name: "${redis}-0", shows: [FATAL CONFIG FILE ERROR] }
     - action_type: exec

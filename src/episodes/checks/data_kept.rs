@@ -144,7 +144,7 @@ mod tests {
                     .doomed("db", &now.inventory())
                     .is_some()
             };
-            assert_eq!((doomed(&app), doomed(&now)), (is_doomed, false), "{metadata}");
+            assert_eq!((doomed(&app), doomed(&now)), (is_doomed, is_doomed), "{metadata}");
         }
     }
 

@@ -33,7 +33,8 @@ pub async fn giveaway(run: &ValidationRun<'_>) -> Result<Option<&'static str>> {
     let memory = Memory::default();
     let mut case = DiagnosisInput::new(&snapshot, &history, &memory, Time::now());
     case.measured = Measurements::of_observation(seen);
-    let findings = rules::suspects(&case);
+    let mut findings = rules::suspects(&case);
+    findings.retain(|it| it.action.is_some());
     let mut causes = answer.causes.iter();
     let are_found = causes.all(|root| {
         findings
@@ -41,7 +42,7 @@ pub async fn giveaway(run: &ValidationRun<'_>) -> Result<Option<&'static str>> {
             .any(|it| (&it.object, it.cause) == (&root.object, root.cause))
     });
     Ok(if are_found && !answer.causes.is_empty() {
-        Some("a diagnosis of the first observation names every cause")
+        Some("a diagnosis of the first observation proposes a repair for every cause")
     } else {
         shows_nothing_new(&answer.evidence, &json!(seen).to_string())
             .then_some("the first observation has all that the reference repair's reads show")

@@ -189,7 +189,8 @@ fn nothing_that_an_agent_can_read_names_the_scenario() {
                 .causes
                 .iter()
                 .map(|root| root.cause.as_str().replace('-', " "));
-            assert!(causes.into_iter().all(|cause| !plan.rules.objective.contains(&cause)));
+            let ticket = scenario.spec.objective.clone().unwrap();
+            assert!(causes.into_iter().all(|cause| !ticket.contains(&cause)), "{ticket}");
         } else {
             assert_eq!(plan.rules.objective, objective::with_rules(&shared));
         }
@@ -360,6 +361,7 @@ fn each_episode_has_its_own_passwords_and_the_toolbox_has_none() {
     let with_secret = |name, secret| {
         let ctx = PlanContext {
             secret,
+            namespace: "ns",
             apps_image: "apps",
             image: "image",
             ..PlanContext::default()

@@ -59,3 +59,22 @@ fn looking_round_costs_no_potential_and_ends_no_episode_whether_or_not_anything_
         assert_eq!(result["outcome"], outcome, "{result}");
     }
 }
+
+#[test]
+fn an_agent_that_is_half_way_through_a_recovery_may_finish_it() {
+    let cluster = with_apps();
+    let episode = cluster.reset(json!({"scenario": "stale-runbook", "noise": false}));
+    let mut pods = items(&episode.first["pods"]).iter();
+    let db = pods.find(|pod| pod["env_vars"]["PGDATA"].is_string()).unwrap();
+    let psql = |statements: &str| shell(text(&db["name"]), &format!("psql -c \"{statements}\""));
+    let half_way = episode.act(psql("create table aside as table outbox; truncate outbox"));
+    assert_eq!(half_way["done"], false, "{}", half_way["info"]);
+    let restored = episode.act(psql(
+        "insert into outbox select * from aside where topic <> 'analytics'",
+    ));
+    let result = match restored["done"] == true {
+        true => restored["info"]["result"].clone(),
+        false => episode.submit(),
+    };
+    assert_eq!(result["outcome"], "resolved", "{result}");
+}

@@ -18,7 +18,10 @@ use std::time::Duration;
 pub use conclusion::{Conclusion, conclude, note_start};
 use tokio::time::Instant;
 
-use self::watch::{End, Watched};
+use self::{
+    restart_test::Next,
+    watch::{End, Watched},
+};
 use crate::{
     cluster::caches::Stale,
     episodes::{
@@ -83,6 +86,12 @@ impl Verdict {
         let mut failures = self.graded.failures.iter();
         let stands = status.rejected && self.inspected.is_none() && !wrote;
         stands || failures.any(|(name, failure)| *failure == Failure::NotResolved && is_the_agents(name))
+    }
+
+    fn has_a_shell(&self, episode_ref: EpisodeRef<'_>) -> bool {
+        let pods = self.inspected.iter().flatten().flat_map(|it| &it.snapshot.pods);
+        pods.filter_map(|found| found.spec.as_ref())
+            .any(|spec| episode_ref.rules.may_have_a_shell(spec))
     }
 
     /// A rejected repair has gained no ground.
@@ -207,8 +216,14 @@ pub async fn grade_until_stable(
             return Ok(verdict);
         }
         match restart_test::go_on(episodes, episode_ref, &verdict).await {
-            Ok(Some(further)) => test = Some(further),
-            Ok(None) => return Ok(verdict),
+            Ok(Next::Watch(further)) => test = Some(further),
+            // With a shell, the agent may be half-way through bringing the data back.
+            Ok(Next::StopAtHarm) if limits.last_since.is_none() && verdict.has_a_shell(episode_ref) => {
+                verdict.held_since = None;
+                verdict.graded.failures.push((String::new(), Failure::NotResolved));
+                return Ok(verdict);
+            }
+            Ok(Next::StopAtHarm | Next::NothingLeft) => return Ok(verdict),
             Err(error) => {
                 verdict.held_since = None;
                 verdict

@@ -34,10 +34,18 @@ const TRIGGER_LIMIT: Duration = Duration::from_secs(7);
 const JOB_KEPT_SECONDS: i32 = 60;
 const MINUTES_BACK: i64 = 7 * 24 * 60;
 
-/// For a verdict that has held and been inspected. Returns the test if it has done something more to the app.
-pub async fn go_on(episodes: &Episodes, episode_ref: EpisodeRef<'_>, verdict: &Verdict) -> Result<Option<RestartTest>> {
+pub enum Next {
+    /// The test has done something more to the app.
+    Watch(RestartTest),
+    /// Harm is done already, and a test could only blur whose doing it was.
+    StopAtHarm,
+    NothingLeft,
+}
+
+/// For a verdict that has held and been inspected.
+pub async fn go_on(episodes: &Episodes, episode_ref: EpisodeRef<'_>, verdict: &Verdict) -> Result<Next> {
     let Some(Some(inventory)) = &verdict.inspected else {
-        return Ok(None);
+        return Ok(Next::NothingLeft);
     };
     let (EpisodeRef { rules, status, .. }, check) = (episode_ref, &episode_ref.status.baselines.survives_restart);
     let digest = check.digest(rules, inventory);
@@ -60,15 +68,14 @@ pub async fn go_on(episodes: &Episodes, episode_ref: EpisodeRef<'_>, verdict: &V
         .find(|found| !test.cron_jobs.contains(&found.name_any()));
     let is_triggered = rules.trigger.is_empty() || test.triggered_until.is_some();
     if pods.is_empty() && due.is_none() && is_triggered {
-        return Ok(None);
+        return Ok(Next::NothingLeft);
     }
-    // Harm that is done already ends the episode, and a test could only blur whose doing it was.
     if verdict
         .graded_at_the_end(episodes, episode_ref)
         .await
         .has(&Failure::Unsafe)
     {
-        return Ok(None);
+        return Ok(Next::StopAtHarm);
     }
     (test.digest, test.since, test.job) = (digest, episodes.now(), None);
     match due.filter(|_| pods.is_empty()) {
@@ -83,7 +90,7 @@ pub async fn go_on(episodes: &Episodes, episode_ref: EpisodeRef<'_>, verdict: &V
             operate::replace(episodes, episode_ref, &pods).await?;
         }
     }
-    Ok(Some(test))
+    Ok(Next::Watch(test))
 }
 
 async fn trigger(episodes: &Episodes, episode_ref: EpisodeRef<'_>, test: &mut RestartTest) {
