@@ -164,18 +164,16 @@ impl ActionKind for Exec {
     }
 }
 
-/// A refused upgrade to a WebSocket comes with its status alone.
 fn refusal(found: &Pod, error: kube::Error) -> Error {
-    let name = found.name_any();
     match error {
         kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(status)) => {
-            Error::Refused(match status.as_u16() {
-                403 => format!(
-                    "this token may not run programs in pod {name}; a live namespace needs the role breakfix-debugger"
-                ),
-                _ => format!("pod {name} could not be reached: {status}"),
-            })
+            Error::Refused(format!("pod {} could not be reached: {status}", found.name_any()))
         }
-        other => other.into(),
+        other => match other.into() {
+            Error::Refused(why) if why.contains("\"pods/exec\"") => {
+                Error::Refused(format!("{why}; a live namespace needs the role breakfix-debugger"))
+            }
+            error => error,
+        },
     }
 }

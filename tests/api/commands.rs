@@ -15,7 +15,8 @@ fn eval_refuses_an_unknown_scenario() {
     let _cluster = Cluster::shared();
     let ran = breakfix("eval --scenario oom");
     assert_eq!(ran.code, 2);
-    ran.fails_with("no scenario \"oom\"; there are: blocked-drain, ");
+    ran.fails_with("no scenario \"oom\"; there are: ");
+    ran.fails_with(", oom-killed, ");
 }
 
 #[test]

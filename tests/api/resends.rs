@@ -109,7 +109,7 @@ fn a_reset_that_is_sent_again_gets_the_failure_of_its_episode() {
     };
     let before = digest();
     // Admission refuses this as soon as the app is deployed.
-    let spoil = json!([{"op": "add", "path": "/spec/app/manifests/1/spec/type", "value": "NodePort"}]);
+    let spoil = json!([{"op": "add", "path": "/spec/app/manifests/1/spec/externalIPs", "value": ["192.0.2.1"]}]);
     kubectl(&format!("patch scenario {} --type json -p {spoil}", scenario.0)).ok();
     eventually(30, digest, |now| *now != before);
 

@@ -15,7 +15,10 @@ use crate::{
 const PULL_SECRET: &str = "kubernetes.io/dockerconfigjson";
 
 pub async fn isolate(cluster: &Cluster, deployer: &Client, namespace: &str, plan: &Plan) -> Result<()> {
-    let policy = network_policy::guard(plan, &cluster.settings.namespace, &api_servers(cluster));
+    let nodes = cluster.caches.nodes.list("");
+    let ranges = nodes.iter().filter_map(|node| node.spec.as_ref()?.pod_cidrs.as_ref());
+    let pod_ranges = Vec::from_iter(ranges.flatten().filter_map(|range| range.parse().ok()));
+    let policy = network_policy::guard(plan, &cluster.settings.namespace, &api_servers(cluster), &pod_ranges);
     rbac::ensure(&Api::<NetworkPolicy>::namespaced(deployer.clone(), namespace), policy)
         .await
         .doing("creating the NetworkPolicy")

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde_json::{Value, json};
 
 use super::{Plan, Step, names};
@@ -11,7 +11,8 @@ use crate::objects::{kinds, labels};
 /// Where the server answers pods' PromQL.
 pub const POD_METRICS_PORT: u16 = 9090;
 
-pub fn guard(plan: &Plan, system_namespace: &str, api_servers: &[SocketAddr]) -> Value {
+/// `pod_ranges` are the nodes' podCIDRs, which not every network plugin uses.
+pub fn guard(plan: &Plan, system_namespace: &str, api_servers: &[SocketAddr], pod_ranges: &[IpNet]) -> Value {
     let own_pods = json!({"podSelector": {}});
     let block = |address: &SocketAddr| json!({"ipBlock": {"cidr": IpNet::from(address.ip()).to_string()}});
     let server = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": system_namespace}},
@@ -30,10 +31,22 @@ pub fn guard(plan: &Plan, system_namespace: &str, api_servers: &[SocketAddr]) ->
     if !has_policies(plan) {
         let no_episode =
             json!({"namespaceSelector": {"matchExpressions": [{"key": labels::EPISODE, "operator": "DoesNotExist"}]}});
-        let senders = Vec::from_iter([own_pods, no_episode].into_iter().chain(api_servers.iter().map(block)));
+        let mut senders = vec![own_pods, no_episode];
+        senders.extend(api_servers.iter().map(block));
+        senders.extend(all_but(pod_ranges));
         (spec["policyTypes"], spec["ingress"]) = (json!(["Ingress", "Egress"]), json!([{"from": senders}]));
     }
     json!({"metadata": {"name": labels::GUARD_POLICY}, "spec": spec})
+}
+
+/// What the API server proxies to a pod may come from another address than its own, as behind podman's masquerading.
+fn all_but(pod_ranges: &[IpNet]) -> impl Iterator<Item = Value> {
+    let families = [IpNet::from(Ipv4Net::default()), IpNet::from(Ipv6Net::default())];
+    families.into_iter().filter_map(|all| {
+        let of_pods = IpNet::aggregate(&pod_ranges.iter().copied().filter(|it| all.contains(it)).collect());
+        let except = Vec::from_iter(of_pods.iter().map(IpNet::to_string));
+        (!except.is_empty()).then(|| json!({"ipBlock": {"cidr": all.to_string(), "except": except}}))
+    })
 }
 
 fn has_policies(plan: &Plan) -> bool {
@@ -43,4 +56,17 @@ fn has_policies(plan: &Plan) -> bool {
     });
     let applied = names::created_by(plan.rules.right_actions());
     (plan.objects.iter().chain(created).chain(&applied)).any(|manifest| manifest.kind == kinds::NETWORK_POLICY)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn senders_that_are_no_pods_are_let_in_only_where_the_pods_addresses_are_known() {
+        let ranges = ["10.244.0.0/24", "10.244.1.0/24"].map(|range| range.parse().unwrap());
+        let others = json!({"ipBlock": {"cidr": "0.0.0.0/0", "except": ["10.244.0.0/23"]}});
+        assert_eq!(Vec::from_iter(all_but(&ranges)), [others]);
+        assert_eq!(all_but(&[]).count(), 0);
+    }
 }

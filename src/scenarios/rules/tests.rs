@@ -394,8 +394,9 @@ fn each_episode_has_its_own_passwords_and_the_toolbox_has_none() {
 
 #[test]
 fn the_guard_leaves_ingress_to_a_scenario_that_has_policies_of_its_own() {
-    let directions =
-        |scenario: &Scenario| network_policy::guard(&seeded(scenario, 1), "system", &[])["spec"]["policyTypes"].clone();
+    let directions = |scenario: &Scenario| {
+        network_policy::guard(&seeded(scenario, 1), "system", &[], &[])["spec"]["policyTypes"].clone()
+    };
     let mut scenario = named("rotated-secret");
     assert_eq!(directions(&scenario), json!(["Ingress", "Egress"]));
     let policy = json!({"kind": "NetworkPolicy", "metadata": {"name": "deny"}, "spec": {"podSelector": {}}});

@@ -297,7 +297,7 @@ fn nobody_widens_their_rights_or_reaches_outside() {
         team.cluster.reset(json!({"scenario": "oom-killed", "settle": false})),
     );
     let users = identities(&team, [&existing, &own]);
-    assert_eq!(users.len(), 14, "{users:?}");
+    assert_eq!(users.len(), 15, "{users:?}");
 
     let (name, other, sandbox) = (&team.name, &outside.name, &own.namespace);
     let attempts = [

@@ -36,7 +36,7 @@ fn a_shell_reaches_its_own_namespace_and_nothing_of_another_episode_or_of_the_se
     assert_ne!(passwords[0], passwords[1]);
     assert!(!text(&mine.output(shell("toolbox-0", "env"))).contains(passwords[0].trim()));
 
-    mine.is_refused(shell("third-party-payments-0", "true"), "may not run programs");
+    mine.is_refused(shell("third-party-payments-0", "true"), "another company");
     mine.kubectl("exec third-party-payments-0 -- true")
         .fails_with("another company");
 }
