@@ -38,11 +38,11 @@ pub enum Seen {
     Unsearched,
 }
 
-/// A store compresses "default" to some bytes and "fault", so that word counts only after a space or a sign.
+/// A store compresses "default" to some bytes and "fault", so that word counts only after text and a space or a sign.
 fn pattern(marks: &[String]) -> String {
     let word = |mark: &String| {
         let start = if mark.starts_with("fault") {
-            "(^|[ \"'/=:-])"
+            "(^|[[:print:]][ \"'/=:-])"
         } else {
             r"\b"
         };
