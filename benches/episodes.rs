@@ -160,7 +160,9 @@ fn incidents(cluster: &Cluster) {
 fn orders(cluster: &Cluster) {
     get_the_apps_image();
     let mebibytes = |episode: &Episode<'_>| {
-        let is_measured = |pods: &Value| items(pods).iter().all(|pod| pod["usage_measured_at"].is_string());
+        // A noisy episode may have a pod that never starts.
+        let is_settled = |pod: &Value| pod["usage_measured_at"].is_string() || pod["status"] == "Pending";
+        let is_measured = |pods: &Value| items(pods).iter().all(is_settled);
         let pods = eventually(120, || episode.observe()["pods"].clone(), is_measured);
         items(&pods)
             .iter()

@@ -27,6 +27,7 @@ spec:
       workload: ${db}
       command: [psql, --quiet, --username, orders, --set, ON_ERROR_STOP=1]
       stdin: |
+        set lock_timeout = 0;
         create temporary table batch as
           select '${batch}-' || n as id, ${first} + 2 * n - 2 as source, ${first} + 2 * n - 1 as destination, 100 * n as amount, event
           from unnest('{${log.events}}'::text[]) with ordinality as last (event, n);

@@ -20,6 +20,7 @@ spec:
       workload: ${db}
       command: [psql, --quiet, --username, orders, --set, ON_ERROR_STOP=1]
       stdin: |
+        set lock_timeout = 0;
         create schema ${schema};
         create table ${schema}.orders (like public.orders including all);
         alter role orders set search_path = ${schema}, public;

@@ -24,6 +24,7 @@ spec:
         import json
         from orders import cache, database, payments
         with database.Pool().transaction() as statements:
+            statements.execute("set lock_timeout = 0")
             for n in range(1, 13):
                 job = {"reference": f"${batch}-{n:02}", "account": n, "amount": 40, "note": ""}
                 statements.execute("select book_order(%(reference)s, %(account)s, 40, '', now() - interval '3 days')", job)

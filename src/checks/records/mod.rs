@@ -21,7 +21,7 @@ use crate::{
 const ASKED_AT_ONCE: usize = 8;
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(200);
 /// How long an effect may still take once the grader asks for it.
-const EFFECT_DELAY: Duration = Duration::from_secs(2);
+const EFFECT_DELAY: Duration = Duration::from_millis(3500);
 
 #[derive(Clone, Copy)]
 pub struct Store<'a> {
