@@ -15,6 +15,14 @@ const MAX_BYTES_READ: usize = 1 << 20;
 /// For the connection, and for the status of a program that was killed.
 pub const OVERHEAD: Duration = Duration::from_secs(3);
 const KILLED: i32 = 137;
+/// Runs its arguments, and then reads what they left of the input. If a program ends while input is on its way, the
+/// connection is reset, and its status and its last output may be lost. The shell's own messages are dropped.
+const READ_ALL_INPUT: &str = r#"exec 3>&2 2>/dev/null
+command -v timeout >/dev/null || shift 4
+(exec "$@" 2>&3 3>&-)
+code=$?
+cat >/dev/null
+exit $code"#;
 
 pub struct Program<'a> {
     pub pod: &'a str,
@@ -40,18 +48,32 @@ pub enum End {
 }
 
 impl Program<'_> {
-    /// Kubernetes cannot stop a program that it has started, so the container's `timeout` does, where it has one.
     pub async fn run(&self, pods: &Api<Pod>) -> kube::Result<Finished> {
         let began = Instant::now();
-        let wrapper = ["timeout", "-s", "KILL", &self.limit.as_secs().to_string()].map(str::to_owned);
-        let mut finished = self.attach(pods, &[&wrapper, self.command].concat()).await?;
-        if matches!(&finished.end, End::NotRun(why) if why.contains("timeout") && why.contains("not found")) {
-            finished = self.attach(pods, self.command).await?;
-        }
+        let mut wrapped = self.wrapped().into_iter();
+        let mut finished = loop {
+            let Some(command) = wrapped.next() else {
+                break self.attach(pods, self.command).await?;
+            };
+            let finished = self.attach(pods, &command).await?;
+            if !matches!(&finished.end, End::NotRun(why) if why.contains("not found")) {
+                break finished;
+            }
+        };
         if finished.end == End::Exited(KILLED) && began.elapsed() >= self.limit {
             finished.end = End::TimedOut;
         }
         Ok(finished)
+    }
+
+    /// The best first: a container may lack the wrappers. Kubernetes cannot stop a program that it has started, so
+    /// `timeout` does.
+    fn wrapped(&self) -> Vec<Vec<String>> {
+        let timeout = ["timeout", "-s", "KILL", &self.limit.as_secs().to_string()].map(str::to_owned);
+        let limited = [&timeout, self.command].concat();
+        let shell = ["sh", "-c", READ_ALL_INPUT, "sh"].map(str::to_owned);
+        let reading = self.stdin.map(|_| [&shell, &limited[..]].concat());
+        reading.into_iter().chain([limited]).collect()
     }
 
     async fn attach(&self, pods: &Api<Pod>, command: &[String]) -> kube::Result<Finished> {
@@ -117,5 +139,37 @@ fn end_of(status: Option<Status>) -> End {
     match codes.find_map(|cause| cause.message?.parse().ok()) {
         Some(code) => End::Exited(code),
         None => End::NotRun(status.message.unwrap_or_default()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Stdio;
+
+    use super::*;
+
+    /// Fails if any of the input is refused.
+    async fn run_here(script: &str) -> (Option<i32>, String) {
+        let (command, input) = (["sh", "-c", script].map(str::to_owned), "x".repeat(1 << 20));
+        let program = Program {
+            pod: "",
+            container: "",
+            command: &command,
+            stdin: Some(&input),
+            limit: Duration::from_secs(60),
+        };
+        let words = program.wrapped().remove(0);
+        let mut child = tokio::process::Command::new(&words[0]);
+        let child = child.args(&words[1..]).stdin(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = child.spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
+        let ended = child.wait_with_output().await.unwrap();
+        (ended.status.code(), String::from_utf8(ended.stderr).unwrap())
+    }
+
+    #[tokio::test]
+    async fn input_that_a_program_leaves_is_read_and_its_status_and_errors_stay_its_own() {
+        assert_eq!(run_here("head -c 2 >&2; exit 7").await, (Some(7), "xx".to_owned()));
+        assert_eq!(run_here("kill -KILL $$").await, (Some(KILLED), String::new()));
     }
 }

@@ -170,7 +170,7 @@ fn next_try(found: &Pod, last_change: Time, now: Time) -> Option<&'static str> {
         return (last_end? <= last_change).then_some("is in a back-off that began before the last change");
     }
     let is_waiting = pod::phase(found) == "Pending" && pod::created_at(found) <= last_change;
-    (is_waiting && now < last_change + RETRY).then_some("has not been tried again since the last change")
+    (is_waiting && now < last_change + RETRY).then_some("is Pending, and the last change may yet let it start")
 }
 
 fn new_service(snapshot: &Snapshot, times: Times) -> Option<String> {

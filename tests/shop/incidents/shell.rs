@@ -24,7 +24,10 @@ fn a_program_that_misbehaves_costs_one_step_and_nothing_else() {
         ran(r"printf 'a\377b'", json!({})),
         json!({"output": "a\u{FFFD}b", "exit_code": 0})
     );
-    assert_eq!(ran("true", json!({"stdin": "x".repeat(200_000)}))["exit_code"], 0);
+    assert_eq!(
+        ran("echo unread", json!({"stdin": "x".repeat(200_000)})),
+        json!({"output": "unread\n", "exit_code": 0})
+    );
     assert_eq!(
         ran("which psql redis-cli curl dig openssl jq", json!({}))["exit_code"],
         0
