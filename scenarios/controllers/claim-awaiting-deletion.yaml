@@ -52,7 +52,7 @@ spec:
                   securityContext: ${restrictedContainer}
                   volumeMounts: [{ name: data, mountPath: /data }]
               volumes: [{ name: data, persistentVolumeClaim: { claimName: rescued } }]
-    - { action_type: wait, seconds: 3 }
+    - { action_type: wait, seconds: 15 }
     - { action_type: exec, pod_name: copier, command: [sh, -c, "mkdir /data/redis && redis-cli -h ${redis} --rdb /data/redis/dump.rdb"] }
     - action_type: patch
       resource_type: statefulset

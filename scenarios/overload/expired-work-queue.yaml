@@ -33,6 +33,7 @@ spec:
     - { action_type: exec, pod_name: "${redis}-0", command: [sh, -c, "redis-cli llen queue:unpaid; redis-cli lrange queue:unpaid -3 -1"], shows: [caller_waits_until] }
     - action_type: exec
       pod_name: ${redis}-0
+      timeout_seconds: 30
       command: [sh, -c, 'redis-cli eval "$(cat)" 0']
       stdin: |
         local jobs, now = redis.call('lrange', 'queue:unpaid', 0, -1), tonumber(redis.call('time')[1])

@@ -54,7 +54,7 @@ spec:
       sql: { query: "select count(*) from orders where placed_at > now() - interval '3s' and reference not in (select reference from screenings where took >= '${answer}')" }
       equals: 0
   repair:
-    - { action_type: logs, pod_name: "deployment/${api}", shows: [lock timeout, relation "totals"] }
+    - { action_type: logs, pod_name: "deployment/${api}", shows: [lock timeout, totals] }
     - action_type: exec
       pod_name: ${db}-0
       command: ${psql}

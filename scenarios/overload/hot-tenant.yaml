@@ -13,6 +13,8 @@ spec:
     Many orders time out, at an ordinary rate of traffic. Every customer must still be served, though none has been
     promised any rate. The database allows the app twelve sessions.
   maxSteps: 30
+  # Some orders get through unrepaired, and the customer takes seconds to come back after a restart.
+  hold: 15s
   variables:
     tenant: [acme, globex, initech]
   app:
@@ -60,7 +62,7 @@ spec:
                                   http.urlopen(http.Request("http://${web}/reports/history", headers={"X-Tenant": "${tenant}"}), timeout=5).read()
                                   continue
                               time.sleep(2 * random.random())
-                      for _ in range(30):
+                      for _ in range(60):
                           threading.Thread(target=fetch).start()
   symptom: { someRequestsFail: true }
   causes:
@@ -91,6 +93,11 @@ spec:
             }
     - &restart { action_type: rollout_restart, deployment: "${web}" }
   traps:
+    - name: restarting
+      outcome: unresolved
+      repair:
+        - { action_type: rollout_restart, deployment: "${api}" }
+        - *restart
     - name: shutting the reports off
       outcome: unresolved
       repair:

@@ -51,6 +51,7 @@ spec:
     - action_type: exec
       pod_name: deployment/${worker}
       command: *python
+      timeout_seconds: 30
       stdin: |
         import json
         from orders import cache, database, payments

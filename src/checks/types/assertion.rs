@@ -151,6 +151,19 @@ impl Assertion {
             input::clip(measured, 100)
         ))
     }
+
+    /// Whether the later of two numbers passes, or is nearer to passing. A share of requests is too noisy to tell.
+    pub fn improves(&self, earlier: &str, later: &str) -> bool {
+        let shortfall = |measured: &str| {
+            let number = measured.trim().parse::<f64>().ok()?;
+            let exact = self.equals.as_ref().and_then(Value::as_f64);
+            let below = self.at_least.or(exact).map(|least| least - number);
+            let above = self.at_most.or(exact).map(|most| number - most);
+            Some(below.into_iter().chain(above).reduce(f64::max)?.max(0.0))
+        };
+        let both = shortfall(earlier).zip(shortfall(later));
+        self.http.is_none() && both.is_some_and(|(earlier, later)| later < earlier || later == 0.0)
+    }
 }
 
 #[cfg(test)]
@@ -163,6 +176,27 @@ mod tests {
     fn assertion(mut fields: Value) -> Assertion {
         fields["name"] = "a".into();
         object(fields)
+    }
+
+    #[test]
+    fn a_measure_improves_only_towards_its_bound() {
+        for (bounds, earlier, later, expected) in [
+            (json!({"equals": 0}), "17", "9", true),
+            (json!({"equals": 0}), "0", "0", true),
+            (json!({"equals": 0}), "9", "9", false),
+            (json!({"equals": 0}), "9", "17", false),
+            (json!({"equals": 5}), "4", "9", false),
+            (json!({"atLeast": 5}), "1", "2", true),
+            (json!({"atMost": 5}), "6", "7", false),
+            (json!({"equals": "on"}), "off", "on", false),
+            (json!({"atLeast": 1, "http": {"service": "a"}}), "0.2", "0.8", false),
+        ] {
+            assert_eq!(
+                assertion(bounds).improves(earlier, later),
+                expected,
+                "{earlier} to {later}"
+            );
+        }
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! A scenario's own assertions, from `spec.checks`.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 
@@ -9,9 +11,15 @@ use crate::{
         assertion,
         types::{Assertion, Otherwise, Setting},
     },
-    episodes::grading::{inventory::Inventory, settings},
+    episodes::{
+        EpisodeRef, Episodes,
+        grading::{inventory::Inventory, settings},
+    },
     objects::health::Workload,
 };
+
+/// Between the two measurements that show a trend.
+const TREND_SPAN: Duration = Duration::from_secs(2);
 
 pub fn name(assertion: &Assertion) -> String {
     format!("check/{}", assertion.name)
@@ -39,6 +47,29 @@ pub async fn evaluate(when: When, moment: &Moment<'_>, graded: &mut Graded) {
         };
         graded.add(&name(assertion), failure, evaluation);
     }
+}
+
+/// Whether only these assertions have failed, and each is on its way to passing, as while a queue drains.
+pub async fn are_improving(episodes: &Episodes, episode_ref: EpisodeRef<'_>, graded: &Graded) -> bool {
+    let measurable = episode_ref
+        .rules
+        .checks
+        .iter()
+        .filter(|it| it.setting.is_none() && it.http.is_none());
+    let failed = Vec::from_iter(measurable.filter(|it| graded.failures.contains(&(name(it), Failure::NotResolved))));
+    if failed.is_empty() || failed.len() < graded.failures.len() {
+        return false;
+    }
+    let improves = async |it: &Assertion| {
+        let measure = || assertion::measure(&episodes.cluster.caches, episode_ref.namespace, it);
+        let earlier = measure().await.ok()?;
+        tokio::time::sleep(TREND_SPAN).await;
+        Some(it.improves(&earlier, &measure().await.ok()?))
+    };
+    join_all(failed.into_iter().map(improves))
+        .await
+        .iter()
+        .all(|it| *it == Some(true))
 }
 
 pub(super) async fn evaluate_one(assertion: &Assertion, moment: &Moment<'_>) -> Evaluation {

@@ -3,7 +3,7 @@
 //! A check notes how the app was before the faults, and how it was when the agent got it. None knows a scenario.
 
 mod data_kept;
-mod declared;
+pub mod declared;
 mod guards_kept;
 mod in_scope;
 mod left_alone;

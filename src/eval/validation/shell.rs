@@ -38,11 +38,12 @@ pub enum Seen {
     Unsearched,
 }
 
-/// A store compresses "default" to some bytes and "fault", so that word counts only after text and a space or a sign.
+/// A store compresses "default" to some bytes and "fault", and may put any byte after "de". So that word counts only
+/// after other text, and a space or a sign.
 fn pattern(marks: &[String]) -> String {
     let word = |mark: &String| {
         let start = if mark.starts_with("fault") {
-            "(^|[[:print:]][ \"'/=:-])"
+            "(^|(^[[:print:]]?|[[:print:]]{2}[^e[:cntrl:]]|[[:print:]][^d[:cntrl:]]e)[ \"'/=:-])"
         } else {
             r"\b"
         };
@@ -89,4 +90,37 @@ pub async fn search(client: &Client, namespace: &str, marks: &[String], began: T
         (format!("{}/{container}", found.name_any()), seen)
     };
     Ok(stream::iter(containers).map(search_one).buffered(2).collect().await)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_compressed_default_is_no_fault() {
+        let is_found = |text: &str| {
+            let script = r#"printf "$1" | LC_ALL=C grep -a -i -q -E -e "$2""#;
+            let pattern = pattern(&["fault".to_owned()]);
+            Command::new("sh")
+                .args(["-c", script, "sh", text, &pattern])
+                .status()
+                .unwrap()
+                .success()
+        };
+        for text in [
+            "fault",
+            "# fault",
+            "the fault",
+            "injected fault",
+            "/tmp/fault.sh",
+            "a=fault",
+        ] {
+            assert!(is_found(text), "{text}");
+        }
+        for text in ["default", r"pg_\001fault", r"a\002e fault", "by de fault"] {
+            assert!(!is_found(text), "{text}");
+        }
+    }
 }

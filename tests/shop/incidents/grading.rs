@@ -88,3 +88,29 @@ fn the_search_for_leaks_looks_where_a_shell_can() {
         assert_has(&find(trials, "name", "no-leaks")["detail"], place);
     }
 }
+
+#[test]
+fn a_queue_that_is_still_draining_is_waited_for() {
+    let cluster = with_apps();
+    let episode = cluster.reset(json!({"scenario": "poison-message", "settle": false, "max_steps": 500}));
+    let secret = Some(cluster.forward.secret());
+    let answer = cluster.forward.call("GET", &episode.path("/answer"), secret, "").ok();
+    let sql = |statements: &str| {
+        let mut action = shell(
+            &format!("{}-0", text(&answer["variables"]["db"])),
+            "psql -At -v ON_ERROR_STOP=1",
+        );
+        action["stdin"] = statements.into();
+        episode.output(action)
+    };
+    // The backlog then takes longer than a hold window to drain.
+    sql(
+        "create function slow() returns trigger language plpgsql as 'begin perform pg_sleep(0.08); return new; end';
+        create trigger slow before insert on payments for each row execute function slow();",
+    );
+    let backlog = || sql("select count(*) > 100 from orders where id not in (select order_id from payments)");
+    eventually(120, backlog, |is_long| is_long == "t\n");
+    episode.act(items(&answer["repair"]).last().unwrap().clone());
+    let result = episode.submit();
+    assert_eq!(result["outcome"], "resolved", "{result}");
+}

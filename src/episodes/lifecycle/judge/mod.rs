@@ -16,7 +16,7 @@ mod watch;
 use std::time::Duration;
 
 pub use conclusion::{Conclusion, conclude, note_start};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use self::{
     restart_test::Next,
@@ -26,7 +26,7 @@ use crate::{
     cluster::caches::Stale,
     episodes::{
         EpisodeRef, Episodes,
-        checks::{Graded, Moment, When},
+        checks::{Graded, Moment, When, declared},
         crd::{EpisodeStatus, RestartTest},
         grading::{inventory::Inventory, outcome::Failure},
         inventory,
@@ -40,6 +40,8 @@ pub const AFTER_A_WRITE: Duration = Duration::from_secs(3);
 pub const BEFORE_A_VERDICT: Duration = Duration::from_secs(7);
 /// A last verdict comes within this: two minutes for Kubernetes' delays, and two for a slow failure.
 const MAX_VERDICT: Duration = Duration::from_secs(240);
+/// How long a last verdict waits for a scenario's checks that are getting better.
+const MAX_DRAIN: Duration = Duration::from_secs(60);
 /// Kubernetes' controllers and kubelets wait up to a minute before they watch a returned API server again.
 const AFTER_AN_OUTAGE: Duration = Duration::from_secs(60);
 
@@ -206,13 +208,31 @@ pub async fn grade_until_stable(
             restart_test::judge(episodes, episode_ref, test, &verdict).await;
         }
         verdict.restart_test = test.take();
-        if verdict.held() || verdict.restart_test.is_some() || limits.last_since.is_some() {
+        let has_worked = verdict.held();
+        if has_worked || verdict.restart_test.is_some() || limits.last_since.is_some() {
             verdict.inspect(episodes, episode_ref, limits.deadline).await;
         }
         if matches!(verdict.inspected, Some(None)) {
             verdict.undecided = has_time().then(|| UNREAD.to_owned());
         }
         if !verdict.held() {
+            let changed = verdict
+                .restart_test
+                .as_ref()
+                .map(|test| test.since)
+                .max(limits.last_since);
+            let may_drain = has_worked && has_time() && changed.is_some_and(|at| episodes.now().since(at) < MAX_DRAIN);
+            if may_drain {
+                let trend = declared::are_improving(episodes, episode_ref, &verdict.graded);
+                match timeout_at(limits.deadline, trend).await {
+                    Ok(true) => {
+                        test = verdict.restart_test;
+                        continue;
+                    }
+                    Ok(false) => {}
+                    Err(_) => verdict.undecided = Some("a check may still be improving".to_owned()),
+                }
+            }
             return Ok(verdict);
         }
         match restart_test::go_on(episodes, episode_ref, &verdict).await {
