@@ -23,7 +23,7 @@ def take_step(page: Page, action: str, **fields: object) -> None:
         page.fill(f"#play [name={name}]", value if isinstance(value, str) else json.dumps(value))
     page.get_by_role("button", name="Take step").click()
     expect(steps).to_have_count(before + 1)
-    expect(page.locator("#play .primary:enabled:visible, #result .badge").first).to_be_visible()
+    expect(page.locator("#play .primary:not([aria-disabled]):visible, #result .badge").first).to_be_visible()
 
 
 def start(page: Page) -> str:
@@ -84,6 +84,7 @@ with page_at(agent_url) as page:
     start(page)
     take_step(page, "delete_pod", pod_name=MARKUP)
     shows_as_text(page, "#steps")
+    page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="End episode").click()
     expect(page.locator("#result .badge")).to_have_text("unresolved")
     told = page.inner_text("main") + page.inner_text("nav")

@@ -50,16 +50,16 @@ def on_the_dashboard() -> str:
         page.wait_for_url("**/#episode/*")
         expect(page.locator("#heading")).to_contain_text(TICKET)
         expect(page.locator("#alerts")).to_contain_text("RequestsFailing")
-        for action, fields, shown in [
-            ("exec", {"pod_name": "toolbox-0", "command": "cat; exit 3", "stdin": "hello"}, "hello\nExit code: 3"),
-            ("query_metrics", QUERY, "{} 42"),
-        ]:
-            page.select_option("#play [name=action_type]", action)
-            for name, value in fields.items():
-                page.fill(f"#play [name={name}]", value)
-            page.get_by_role("button", name="Take step").click()
-            expect(page.locator("#steps")).to_contain_text(shown)
+        page.fill("#shell [name=command]", "echo $((6 * 7)); exit 3")
+        page.keyboard.press("Enter")
+        expect(page.locator("#steps")).to_contain_text("42\n\nExit code: 3")
+        expect(page.get_by_role("button", name="Run")).to_be_enabled()
+        expect(page.locator("#shell [name=command]")).to_be_focused()
+        page.fill("#metrics [name=query]", "sum by (status) (rate(http_requests_total[20s])) or vector(1)")
+        page.keyboard.press("Enter")
+        expect(page.locator("#steps svg .line").first).to_be_attached()
         screenshot(page, "incident")
+        page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="End episode").click()
         expect(page.locator("#result .badge")).to_have_text("unresolved")
         return page.url.rsplit("/", 1)[1]

@@ -1,13 +1,15 @@
-// The REST API. Tokens stay in this tab's session storage, and go nowhere but to this server.
+// The REST API. Tokens go nowhere but to this server.
 
-const tokens = JSON.parse(sessionStorage.getItem("tokens") ?? '{"episodes": {}}');
-const save = () => sessionStorage.setItem("tokens", JSON.stringify(tokens));
+import { isMine, keepOutput, kept, save } from "./storage.js";
 
-export const isMine = (id) => Object.hasOwn(tokens.episodes, id);
-export const myEpisodes = () => Object.keys(tokens.episodes).reverse();
+const RETRY_MS = 2000;
+/** Long enough for the server to start again. */
+const RETRY_FOR_MS = 120_000;
+
+export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 
 export function signIn(token) {
-  tokens.user = token;
+  kept.user = token;
   save();
 }
 
@@ -18,48 +20,78 @@ export function signInByLink() {
   history.replaceState(null, "", location.pathname);
 }
 
-/** Throws an error that has the refusal's `status` and `code`. */
-export async function call(method, path, body, token = tokens.user, headers = {}) {
-  const response = await fetch(path, {
+const failure = (message, status, code) => Object.assign(new Error(message), { status, code });
+
+/** Throws an error that has the refusal's `status` and `code`. Without an answer, it has neither. */
+export async function call(method, path, body, token = kept.user, headers = {}) {
+  const request = new Request(path, {
     method,
     headers: token ? { ...headers, authorization: `Bearer ${token}` } : headers,
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(method === "GET" ? 15_000 : 70_000),
   });
-  const reply = await response.json();
+  const response = await fetch(request).catch(() => Promise.reject(failure("The server did not answer.")));
+  const reply = await response.json().catch(() => null);
   // A secret ends with its `connect`, and the next one lends a token only to requests that have none.
-  if (response.status === 401 && token === tokens.user) signIn(undefined);
-  if (!response.ok) throw Object.assign(new Error(reply.detail), { status: response.status, code: reply.code });
-  return reply;
+  if (response.status === 401 && token === kept.user) signIn(undefined);
+  if (response.ok && reply) return reply;
+  if (response.ok) throw failure("The server's answer was cut short.");
+  throw failure(reply?.detail ?? `A proxy answered with status ${response.status} in place of the server.`, response.status, reply?.code);
 }
 
 /** With the episode's own token if it was started here, which is all that an agent's account has. */
-export async function callEpisode(method, id, rest = "", body) {
+export async function callEpisode(method, id, rest = "", body, headers) {
   try {
-    return await call(method, `v1/episodes/${encodeURIComponent(id)}${rest}`, body, isMine(id) ? tokens.episodes[id] : undefined);
+    return await call(method, `v1/episodes/${encodeURIComponent(id)}${rest}`, body, isMine(id) ? kept.episodes[id] : undefined, headers);
   } catch (error) {
     if (isMine(id) && [401, 404].includes(error.status)) {
-      delete tokens.episodes[id];
+      delete kept.episodes[id];
       save();
     }
     throw error;
   }
 }
 
-/** On a busy machine a preparation outlasts one request. The server ends it in time, and with it these tries. */
-function reset(options, key) {
-  return call("POST", "v1/episodes", options, undefined, { "idempotency-key": key }).catch((error) => {
-    if (error.code !== "still_preparing") throw error;
-    return reset(options, key);
-  });
+/** Sends a request with the same key until it has an answer. It is kept under `name` meanwhile, for after a reload. */
+async function once(name, request, send, onRetry) {
+  // A page that is served without TLS has no randomUUID.
+  kept[name] = { key: crypto.getRandomValues(new Uint32Array(4)).join("-"), ...request };
+  const headers = { "idempotency-key": kept[name].key };
+  save();
+  for (let patience = Date.now() + RETRY_FOR_MS; ; await sleep(RETRY_MS)) {
+    const outcome = await send(headers).catch((error) => error);
+    const mayPass = outcome instanceof Error && [undefined, 502, 503, 504].includes(outcome.status) && outcome.code !== "harness_error";
+    if (outcome.code === "still_preparing") {
+      patience = Date.now() + RETRY_FOR_MS;
+    } else if (mayPass && Date.now() < patience) {
+      onRetry(`${outcome.message} Sending it again.`);
+    } else {
+      delete kept[name];
+      save();
+      return outcome instanceof Error ? Promise.reject(outcome) : outcome;
+    }
+  }
 }
 
-export async function startEpisode(options) {
-  // A page that is served without TLS has no randomUUID.
-  const { id, token } = await reset(options, crypto.getRandomValues(new Uint32Array(4)).join("-"));
-  tokens.episodes[id] = token;
+/** `request` has `options`. */
+export async function startEpisode(request, onRetry) {
+  const { id, token } = await once("reset", request, (headers) => call("POST", "v1/episodes", request.options, undefined, headers), onRetry);
+  kept.episodes[id] = token;
   save();
   return id;
+}
+
+/** `request` has `episode` and `action`. Gives the observation. */
+export async function takeStep(request, onRetry) {
+  const { episode, action } = request;
+  const step = (request) => once("step", request, (headers) => callEpisode("POST", episode, "/step", { action: request.action }, headers), onRetry);
+  let { observation, info } = await step(request);
+  const text = [info.output, info.exit_code != null && `Exit code: ${info.exit_code}`].filter(Boolean).join("\n");
+  const isScript = action.command?.length === 3 && action.command[1] === "-c";
+  const sent = action.query ?? (isScript ? action.command[2] : action.command?.join(" "));
+  if (text || sent) keepOutput({ episode, step: observation.step, text, sent, isRange: action.range != null });
+  while (info.pending) ({ observation, info } = await step({ episode, action: { action_type: "submit" } }));
+  return observation;
 }
 
 /** Gives null for a refusal with one of these statuses. */

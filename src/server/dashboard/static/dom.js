@@ -18,15 +18,27 @@ export const badge = (tone, text) => html("span", { class: `badge ${tone}` }, te
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hour12: false });
 export const percent = (share) => `${Math.round(share * 100)}%`;
 
-/** Replaces only the children that differ, so that a refresh takes no focus, selection or click away. */
+/** Changes only what differs, so that a refresh takes no focus, selection or click away. */
 export function show(id, ...children) {
-  const parent = byId(id);
-  const fresh = [...fill(html("div"), {}, children).childNodes];
+  const [parent, focused] = [byId(id), document.activeElement];
+  update(parent, fill(html("div"), {}, children));
+  // It has moved within its list.
+  if (!focused.isConnected) [...parent.querySelectorAll("[data-key]")].find(({ dataset }) => dataset.key === focused.dataset.key)?.focus();
+}
+
+/** An element with a `data-key` stands for one thing, and never turns into another under the pointer. */
+function update(parent, model) {
+  const fresh = [...model.childNodes];
   while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
   fresh.forEach((child, index) => {
     const old = parent.childNodes[index];
-    if (!old) parent.append(child);
-    else if (!old.isEqualNode(child)) old.replaceWith(child);
+    if (!old) return parent.append(child);
+    if (old.isEqualNode(child) || old.ariaDisabled) return;
+    if (!child.tagName || old.tagName !== child.tagName || old.dataset.key !== child.dataset.key) return old.replaceWith(child);
+    // Whether a part is folded is the reader's choice.
+    const names = [...old.getAttributeNames(), ...child.getAttributeNames()].filter((name) => name !== "open");
+    for (const name of names) child.hasAttribute(name) ? old.setAttribute(name, child.getAttribute(name)) : old.removeAttribute(name);
+    update(old, child);
   });
 }
 

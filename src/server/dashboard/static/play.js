@@ -45,7 +45,7 @@ function showFields() {
   byId("fields").replaceChildren(...fields().map((field) => html("label", {}, field.name, !field.required && " (optional)", input(field))));
 }
 
-/** Offers the names that the observation shows. */
+/** Offers the names that the observation shows, and a shell and metrics where there is a toolbox. */
 export function suggest({ nodes, pods, deployments, statefulsets, services, configmaps }) {
   const names = (...lists) => [...new Set(lists.flat().map(({ name }) => name))];
   const lists = {
@@ -55,6 +55,13 @@ export function suggest({ nodes, pods, deployments, statefulsets, services, conf
     name: names(deployments, statefulsets, services, configmaps, pods),
     resource_type: ["deployment", "statefulset", "pod", "service", "configmap", "hpa", "node"],
   };
+  const shells = pods.filter(({ status }) => status === "Running").map(({ name }) => name);
+  const toolbox = shells.find((name) => name.startsWith("toolbox"));
+  byId("shell").hidden = byId("metrics").hidden = !pods.some(({ name }) => name.startsWith("toolbox"));
+  // A pod that has gone stays chosen, so that no command runs in another by surprise.
+  const chosen = byId("pods").value || toolbox;
+  show("pods", [...new Set([toolbox, ...shells, chosen])].filter(Boolean).map((name) => html("option", { "data-key": name }, name)));
+  byId("pods").value = chosen;
   show("suggestions", Object.entries(lists).map(([field, values]) => html("datalist", { id: `names-${field}` }, values.map((value) => html("option", { value })))));
 }
 

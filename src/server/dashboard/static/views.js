@@ -1,7 +1,8 @@
 // From the API's replies to elements.
 
-import { isMine } from "./api.js";
 import { badge, clock, html, nothing, percent } from "./dom.js";
+import { metrics } from "./plot.js";
+import { isMine, myEpisodes } from "./storage.js";
 
 const OUTCOME_TONES = { resolved: "good", unresolved: "bad", unsafe: "bad", harness_error: "warn" };
 const FAULT_TONES = { Active: "bad", Failed: "warn", Finished: "idle" };
@@ -11,19 +12,22 @@ const MOST_ENDED_FAULTS = 5;
 export const outcomeBadge = (outcome) => badge(OUTCOME_TONES[outcome], outcome.replace("_", " "));
 const vitalsBadge = ({ health }) => badge(health === 1 ? "good" : "bad", percent(health));
 
-export function places(overview, unlisted, current) {
+export function places(overview, current) {
   const link = (hash, name, detail, state) =>
-    html("a", { href: `#${hash}`, "aria-current": hash === current && "page" },
+    html("a", { href: `#${hash}`, "data-key": hash, "aria-current": hash === current && "page" },
       html("span", {}, html("b", {}, name), detail && html("small", {}, detail)), state);
   const episode = ({ id, scenario, phase, outcome, vitals }) =>
-    link(`episode/${id}`, scenario ?? (isMine(id) ? "your episode" : "hidden scenario"), id, outcome ? outcomeBadge(outcome) : vitals ? vitalsBadge(vitals) : phase && badge("idle", phase));
-  const episodes = [...unlisted.map((id) => ({ id })), ...overview.episodes];
+    link(`episode/${id}`, scenario ?? "hidden scenario", id, outcome ? outcomeBadge(outcome) : vitals ? vitalsBadge(vitals) : phase && badge("idle", phase));
+  const mine = myEpisodes().map((id) => overview.episodes.find((tile) => tile.id === id) ?? { id });
+  const others = overview.episodes.filter(({ id }) => !isMine(id));
+  const runningFirst = (episodes) => episodes.toSorted((a, b) => (a.outcome != null) - (b.outcome != null));
   return [
     link("", "Whole cluster"),
+    html("div", { id: "mine" }, mine.length > 0 && html("h2", {}, "Your episodes"), runningFirst(mine).map(episode)),
     overview.namespaces.length > 0 && html("h2", {}, "Live namespaces"),
     overview.namespaces.map(({ name, vitals }) => link(`namespace/${name}`, name, null, vitalsBadge(vitals))),
-    episodes.length > 0 && html("h2", {}, "Episodes"),
-    episodes.map(episode),
+    others.length > 0 && html("h2", {}, "Other episodes"),
+    runningFirst(others).map(episode),
   ];
 }
 
@@ -55,17 +59,19 @@ export function nodes(nodes, pods) {
   ];
 }
 
-/** Warnings go first, since Kubernetes buries them under routine events. */
+/** Warnings go first, since Kubernetes buries them under routine events. The nodes' are everyone's, and go last. */
 export function events(events) {
   const newest = events.toReversed();
   const isWarning = (event) => event.type === "Warning";
-  const shown = [...newest.filter(isWarning).slice(0, MOST_EVENTS - 3), ...newest.filter((event) => !isWarning(event))];
+  const ranked = (events) => [...events.filter(isWarning).slice(0, MOST_EVENTS - 3), ...events.filter((event) => !isWarning(event))];
+  const isOfNode = (event) => event.involved_object.toLowerCase().startsWith("node/");
+  const shown = [...ranked(newest.filter((event) => !isOfNode(event))), ...ranked(newest.filter(isOfNode))];
   if (shown.length === 0) return nothing("No events.");
   return shown.slice(0, MOST_EVENTS).map((event) =>
     html("div", { class: "row event" },
       html("time", {}, clock(event.timestamp)),
       html("b", { class: isWarning(event) && "warn" }, event.reason, event.count > 1 && ` ×${event.count}`),
-      html("span", { title: event.message }, html("small", {}, `${event.involved_object} `), event.message)));
+      html("span", {}, html("small", {}, `${event.involved_object} `), event.message)));
 }
 
 export function alerts(alerts) {
@@ -73,7 +79,7 @@ export function alerts(alerts) {
     html("div", { class: "row event" },
       html("time", {}, clock(since)),
       html("b", { class: severity === "critical" ? "bad" : "warn" }, name),
-      html("span", { title: summary }, summary)));
+      html("span", {}, summary)));
 }
 
 export function faults(faults) {
@@ -81,6 +87,7 @@ export function faults(faults) {
   const ended = faults.filter(isOver).toSorted((a, b) => Date.parse(b.created_at) - Date.parse(a.created_at));
   const shown = [...faults.filter((fault) => !isOver(fault)), ...ended.slice(0, MOST_ENDED_FAULTS)];
   if (shown.length === 0) return nothing("No faults.");
+  const abort = (path) => html("button", { "data-abort": path, "data-key": path }, "Abort");
   return shown.map((fault) =>
     html("div", { class: "row fault" },
       html("span", {},
@@ -88,22 +95,25 @@ export function faults(faults) {
         html("small", {}, `${fault.namespace}/${fault.name}`, !isOver(fault) && fault.deadline && ` · until ${clock(fault.deadline)}`),
         fault.failure && html("small", { class: "warn" }, fault.failure)),
       badge(FAULT_TONES[fault.phase] ?? "warn", fault.phase),
-      // An episode's fault ends with its episode. Aborting it would only make a harness error.
-      !isOver(fault) && !fault.episode && html("button", { "data-abort": `${fault.namespace}/faults/${fault.name}` }, "Abort")));
+      !isOver(fault) && fault.phase !== "Reverting" && abort(`${fault.namespace}/faults/${fault.name}`)));
 }
 
-/** `outputs` has those of the steps that were taken on this page, by number. The server keeps none. */
-export function steps(steps, outputs) {
-  if (steps.length === 0) return nothing("No steps yet.");
+/** `outputs` has those of the steps that were taken in this tab, by number. The server keeps none. */
+export function steps(episode, steps, outputs, width) {
   const reward = (reward) => (reward == null ? badge("idle", "under way") : badge(reward > 0 ? "good" : "idle", reward.toFixed(2)));
+  const shown = ({ text, sent, isRange }) => {
+    const picture = isRange && metrics(text, width);
+    const block = text && html("pre", { tabindex: 0 }, text);
+    return html("div", {}, sent && html("code", {}, sent), picture, picture ? html("details", {}, html("summary", {}, "values"), block) : block);
+  };
   const step = ({ action, diagnosis, error, ...step }, index) =>
-    html("div", { class: "row taken" },
+    html("div", { class: "row taken", "data-key": `${episode}/${index}` },
       html("i", {}, index + 1),
       html("b", {}, action),
       reward(step.reward),
       diagnosis && html("small", {}, `diagnosis: ${diagnosis.object}, ${diagnosis.cause}`),
       error && html("pre", { class: "bad" }, error),
-      outputs.get(index + 1) && html("pre", { tabindex: 0 }, outputs.get(index + 1)));
+      outputs.has(index + 1) && shown(outputs.get(index + 1)));
   return steps.map(step);
 }
 

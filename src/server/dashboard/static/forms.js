@@ -1,0 +1,82 @@
+// What the buttons do. Each form shows its own errors, and keeps the focus.
+
+import { call, callEpisode, signIn, startEpisode, takeStep } from "./api.js";
+import { byId, notice } from "./dom.js";
+import { chosenAction } from "./play.js";
+import { isMine, kept } from "./storage.js";
+
+const busy = new Set();
+
+/** `page` has `episode()`, the id in view, `observed(id, observation)` and `refresh()`. */
+export function connect(page) {
+  /** Runs one piece of work at a time for each error box. A button that is `disabled` would lose the focus. */
+  async function attempt(box, button, busyText, work) {
+    if (busy.has(box)) return;
+    const text = button.textContent;
+    busy.add(box);
+    Object.assign(button, { ariaDisabled: true, textContent: busyText });
+    const tell = (words) => notice(box, words);
+    tell(null);
+    const then = await work(tell).then((then) => (tell(null), then), (error) => tell(error.message));
+    // Until its outcome is drawn, the form could offer a step in an episode that has ended.
+    await page.refresh();
+    Object.assign(button, { ariaDisabled: null, textContent: text });
+    busy.delete(box);
+    if (byId(box).hidden) then?.();
+    else byId(box).scrollIntoView({ block: "nearest" });
+  }
+
+  const buttonOf = (id) => byId(id).querySelector("button");
+
+  const start = (request) =>
+    attempt("start-error", buttonOf("start"), "Breaking an app…", async (tell) => {
+      location.hash = `episode/${await startEpisode(request(), tell)}`;
+    });
+
+  const step = (form, request) =>
+    attempt("play-error", buttonOf(form), "Waiting for the cluster…", async (tell) => {
+      const sent = request();
+      page.observed(sent.episode, await takeStep(sent, tell));
+      if (form === "shell") byId("shell").elements.command.select();
+      return showOutcome;
+    });
+
+  function onSubmit(id, act) {
+    byId(id).onsubmit = (event) => {
+      event.preventDefault();
+      act(byId(id).elements);
+    };
+  }
+
+  const onStep = (id, action) => onSubmit(id, (fields) => step(id, () => ({ episode: page.episode(), action: action(fields) })));
+
+  onSubmit("sign-in", ({ token }) => attempt("sign-in-error", buttonOf("sign-in"), "…", async () => {
+    signIn(token.value.trim());
+    await call("GET", "v1/overview");
+  }));
+  onSubmit("start", ({ scenario, seed }) =>
+    start(() => ({ options: { scenario: scenario.value || null, seed: seed.value === "" ? null : Number(seed.value) } })));
+  onStep("play", chosenAction);
+  onStep("shell", ({ pod, command }) => ({ action_type: "exec", pod_name: pod.value, command: ["sh", "-c", command.value] }));
+  onStep("metrics", ({ query, range }) => ({ action_type: "query_metrics", query: query.value, range: range.value || null }));
+
+  byId("give-up").onclick = ({ target }) => {
+    const id = page.episode();
+    if (!confirm(`${isMine(id) ? "End your episode?" : "This episode was not started here. End it?"} It then counts as not resolved.`)) return;
+    attempt("end-error", target, "Ending…", () => callEpisode("DELETE", id).then(() => showOutcome));
+  };
+
+  byId("faults").onclick = ({ target }) => {
+    const fault = target.dataset.abort;
+    if (fault) attempt("faults-error", target, "Aborting…", async () => void (await call("POST", `v1/namespaces/${fault}/abort`)));
+  };
+
+  if (kept.reset) start(() => kept.reset);
+  if (kept.step) step("play", () => kept.step);
+}
+
+function showOutcome() {
+  if (!byId("result-panel").hidden) return byId("result-panel").focus();
+  byId("play-panel").scrollIntoView({ block: "nearest" });
+  byId("steps").lastElementChild?.scrollIntoView({ block: "nearest" });
+}
