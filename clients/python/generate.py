@@ -9,7 +9,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = Path(sys.executable).parent
-REPLIES = ["Started", "Stepped", "EpisodeView", "ScenarioList", "CauseList", "Prepared", "Problem"]
+REPLIES = ["Started", "Stepped", "EpisodeView", "ScenarioList", "CauseList", "ToolList", "Prepared", "Problem"]
 Schemas = dict[str, Any]
 
 

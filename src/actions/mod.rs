@@ -23,6 +23,7 @@ mod set_hpa;
 mod submit;
 mod uncordon_node;
 mod wait;
+pub mod tools;
 pub mod types;
 
 use kube::{

@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{ActionKind, Actor, Effect, Error, Mode, Output, Scope, Target, cordon};
-use crate::objects::kinds::{self, Kind};
+use crate::{
+    cluster,
+    objects::kinds::{self, Kind},
+    util::units,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -47,15 +51,15 @@ impl ActionKind for Patch {
             cordon::guard(actor, name, adds_taints || patch["spec"]["unschedulable"] == true).await?;
         }
         // Custom resources take no strategic merge.
-        let patch = if *kind == kinds::SCALER {
-            api::Patch::Merge(patch)
+        let sent = if *kind == kinds::SCALER {
+            api::Patch::Merge(patch.clone())
         } else {
-            api::Patch::Strategic(patch)
+            api::Patch::Strategic(patch.clone())
         };
-        let after = actor
-            .patch(*kind, name, &patch)
-            .await
-            .map_err(|error| without_object(*kind, error))?;
+        let after = match actor.patch(*kind, name, &sent).await {
+            Err(Error::Refused(message)) => return Err(Error::Refused(self.explain(actor, &patch, message).await)),
+            patched => patched?,
+        };
         // A dry run leaves the version as it was in any case.
         let unchanged = after == before;
         Ok(format!(
@@ -65,16 +69,75 @@ impl ActionKind for Patch {
     }
 }
 
+impl Patch {
+    /// The API server names the field of a wrong type only for a plain merge patch, so a dry run of one asks.
+    async fn explain(&self, actor: &Actor<'_>, patch: &Value, message: String) -> String {
+        let Some(cause) = without_object(&message) else {
+            return message;
+        };
+        let (api, params) = (actor.api(self.resource_type), api::PatchParams::default().dry_run());
+        let as_merge = api.patch(&self.name, &params, &api::Patch::Merge(patch)).await.err();
+        let as_merge = as_merge.map(|error| cluster::explain(&error)).unwrap_or_default();
+        let named = match cause.starts_with("quantities must match") {
+            true => wrong_quantity(patch, "").map(|field| format!("{field} is not a quantity, such as 500m or 128Mi")),
+            false => without_object(&as_merge).and_then(wrong_type),
+        };
+        format!(
+            "the patch is invalid for a {}: {}",
+            self.resource_type,
+            named.as_deref().unwrap_or(cause)
+        )
+    }
+}
+
 /// When it refuses a patch, the API server quotes the whole patched object: noise, and for a Secret its values.
-fn without_object(kind: Kind, error: Error) -> Error {
-    let Error::Refused(message) = error else { return error };
-    Error::Refused(
-        match message
-            .split_once("patch: Invalid value: ")
-            .and_then(|(_, rest)| rest.rsplit_once("\": "))
-        {
-            Some((_, cause)) => format!("the patch is invalid for a {kind}: {cause}"),
-            None => message,
-        },
-    )
+fn without_object(message: &str) -> Option<&str> {
+    Some(message.split_once("patch: Invalid value: ")?.1.rsplit_once("\": ")?.1)
+}
+
+/// From Go's "cannot unmarshal string into Go struct field DeploymentSpec.spec.replicas of type int32".
+fn wrong_type(cause: &str) -> Option<String> {
+    let (given, rest) = cause
+        .split_once("cannot unmarshal ")?
+        .1
+        .split_once(" into Go struct field ")?;
+    let (field, wanted) = rest.split_once('.')?.1.split_once(" of type ")?;
+    Some(format!("{field} takes {wanted}, and not this {given}"))
+}
+
+fn wrong_quantity(value: &Value, path: &str) -> Option<String> {
+    let mut names = path.rsplit('.');
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(name, field)| wrong_quantity(field, &format!("{path}.{name}"))),
+        Value::Array(items) => {
+            (items.iter().zip(0..)).find_map(|(item, at)| wrong_quantity(item, &format!("{path}[{at}]")))
+        }
+        Value::String(text) if names.any(|name| ["limits", "requests", "hard", "sizeLimit"].contains(&name)) => {
+            units::quantity(text)
+                .is_none()
+                .then(|| path.trim_start_matches('.').to_owned())
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_type_and_a_wrong_quantity_are_told_by_their_field() {
+        let cause = "json: cannot unmarshal string into Go struct field DeploymentSpec.spec.replicas of type int32";
+        assert_eq!(
+            wrong_type(cause).unwrap(),
+            "spec.replicas takes int32, and not this string"
+        );
+        let patch = json!({"containers": [{"name": "a", "resources": {"limits": {"cpu": "1", "memory": "1 GB"}}}]});
+        assert_eq!(
+            wrong_quantity(&patch, "").unwrap(),
+            "containers[0].resources.limits.memory"
+        );
+    }
 }

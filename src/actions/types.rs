@@ -1,8 +1,8 @@
 //! What an agent can do: flat objects told apart by `action_type`.
 
-use schemars::{JsonSchema, generate::SchemaSettings};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use super::{
     apply::Apply, delete_pod::DeletePod, drain_node::DrainNode, patch::Patch, registry::Action,
@@ -93,49 +93,6 @@ impl Diagnosis {
     }
 }
 
-/// One action as a function that a language model can call.
-pub struct ActionTool {
-    pub name: String,
-    pub description: String,
-    /// A JSON Schema of the fields beside `action_type`, with no references.
-    pub parameters: Value,
-}
-
-impl ActionTool {
-    pub fn all() -> Vec<Self> {
-        let (schema, diagnosis) = (inlined_schema::<Action>(), inlined_schema::<Diagnosis>());
-        let tool = |alternative: &Value| {
-            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-            let mut properties = alternative["properties"].as_object().cloned().unwrap_or_default();
-            let tag = properties.remove("action_type").unwrap_or_default();
-            properties.insert("diagnosis".to_owned(), diagnosis.clone());
-            let required = alternative["required"].as_array().into_iter().flatten();
-            let required: Vec<&Value> = required.filter(|field| *field != "action_type").collect();
-            Self {
-                name: text(&tag["const"]),
-                description: text(&alternative["description"]),
-                parameters: json!({"type": "object", "properties": properties, "required": required}),
-            }
-        };
-        schema["oneOf"].as_array().into_iter().flatten().map(tool).collect()
-    }
-
-    pub fn only_reads(&self) -> bool {
-        Action::EFFECTS.contains(&(self.name.as_str(), Effect::Read))
-    }
-}
-
-/// A schema that stands alone, since not every model's API follows `$ref`.
-pub fn inlined_schema<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::default().with(|settings| {
-        settings.inline_subschemas = true;
-        settings.meta_schema = None;
-    });
-    let mut schema = settings.into_generator().into_root_schema_for::<T>();
-    schema.remove("title");
-    schema.to_value()
-}
-
 impl Action {
     /// A few words for the episode's record. Never a patch or a manifest, which may hold a Secret's values.
     pub fn summary(&self) -> String {
@@ -188,29 +145,10 @@ impl Manifest {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use serde_json::json;
 
-    #[test]
-    fn every_action_is_a_tool_whose_example_parses() {
-        let (tools, examples) = (ActionTool::all(), Action::examples());
-        assert_eq!(tools.len(), examples.len());
-        for (tool, example) in tools.iter().zip(examples) {
-            assert_eq!(Move::parse(&example).unwrap().action.action_type(), tool.name);
-            assert!(
-                !tool.description.is_empty() && !tool.parameters.to_string().contains("$ref"),
-                "{}",
-                tool.name
-            );
-            for field in example.as_object().unwrap().keys() {
-                assert_eq!(
-                    tool.parameters["properties"].get(field).is_some(),
-                    field != "action_type",
-                    "{field}"
-                );
-            }
-        }
-        assert_eq!(tools[0].parameters["required"], json!(["deployment", "replicas"]));
-    }
+    use super::*;
+    use crate::actions::tools::ActionTool;
 
     #[test]
     fn only_deletions_rollouts_and_programs_are_not_repeated_and_five_tools_only_read() {

@@ -67,12 +67,9 @@ impl Connect {
             ));
         }
         lender.limit().iter().for_each(|limit| output::note(limit));
-        let address = Address::of(&connection.config);
         let proxy = Proxy {
-            tunnel: Arc::new(tunnel),
-            address,
             lender: Some(lender),
-            on_step: None,
+            ..Proxy::new(Arc::new(tunnel), Address::of(&connection.config))
         };
         tokio::select! { served = proxy.serve(listener) => served, stopped = signals::stop() => stopped }
     }

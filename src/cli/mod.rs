@@ -5,6 +5,7 @@ mod connect;
 mod diagnose;
 mod eval;
 mod generate;
+mod harbor;
 mod health;
 mod inject;
 mod local;
@@ -58,7 +59,7 @@ struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, else ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context; eval takes several [default: the current one; for eval and scenarios, kind-breakfix]
+    /// The kubeconfig context; eval takes several [default: the current one; for eval, harbor and scenarios, kind-breakfix]
     #[arg(long, global = true)]
     context: Vec<String>,
 }
@@ -77,6 +78,11 @@ enum Command {
     Eval(Box<eval::Eval>),
     /// Compare runs of eval on the same seeds
     Report(report::Report),
+    /// Write scenarios in another tool's format
+    #[command(subcommand)]
+    Export(Box<harbor::Export>),
+    /// Run Harbor, and give its tasks a way to the cluster
+    Harbor(harbor::Harbor),
     /// Speak MCP on standard input and output
     Mcp(mcp::Mcp),
     /// List the scenarios, or prove their grading on the cluster
@@ -182,6 +188,8 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Doctor(doctor) => return doctor.run().await,
         Command::Eval(eval) => return eval.run(target, &cluster.context).await,
         Command::Report(report) => return report.run(),
+        Command::Export(export) => export.run()?,
+        Command::Harbor(harbor) => return harbor.run(target).await,
         Command::Mcp(mcp) => mcp.run(&target).await?,
         Command::Scenarios(scenarios) => return scenarios.run(target).await,
         Command::Diagnose(diagnose) => return diagnose.run(&target).await,
@@ -214,6 +222,18 @@ fn read_file(path: &Path) -> Result<Vec<u8>, BadInput> {
     outcome
         .map(|_| bytes)
         .map_err(|error| BadInput(format!("{}: {error}", path.display())))
+}
+
+/// A file's text, which may not be empty.
+fn read_text(path: &Path) -> Result<String, BadInput> {
+    let bad = |why: &str| BadInput(format!("{}: {why}", path.display()));
+    let text = input::text(&read_file(path)?, 1 << 20).map_err(|invalid| bad(&invalid.to_string()))?;
+    let text = text.replace("\r\n", "\n").trim().to_owned();
+    if text.is_empty() {
+        Err(bad("the file is empty"))
+    } else {
+        Ok(text)
+    }
 }
 
 /// For clap: a namespace's or a cluster's name.

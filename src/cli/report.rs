@@ -73,6 +73,10 @@ impl Report {
         comparison.differences.iter().for_each(|line| output::note(line));
         for Compared { name, figures, .. } in &comparison.runs {
             figures
+                .sandbox()
+                .iter()
+                .for_each(|words| output::note(&format!("{name}: {words}")));
+            figures
                 .marks()
                 .for_each(|(what, count)| output::note(&format!("{name}: {what}: {count}")));
             if figures.writes_outside_steps > 0 && runs.len() > 1 {

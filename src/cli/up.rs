@@ -10,8 +10,9 @@ use super::{
     local::{
         Foreign, KindCluster, doctor,
         image::{self, Image},
+        install_tools,
         revive::Broken,
-        tools, up,
+        up,
     },
     output::{self, Format, Progress},
 };
@@ -147,7 +148,7 @@ pub struct Doctor {
 impl Doctor {
     pub async fn run(self) -> Result<Verdict> {
         if self.install {
-            tools::install().await?;
+            install_tools().await?;
         }
         let findings = doctor::examine().await;
         let rows = findings

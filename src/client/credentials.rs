@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
 use secrecy::ExposeSecret;
@@ -27,8 +27,8 @@ pub enum Role {
 pub struct Credentials {
     /// The kubeconfig's own token, where it has one.
     own: Option<String>,
-    accounts: Api<ServiceAccount>,
-    account: &'static str,
+    /// The account for which a token is minted otherwise.
+    account: Option<(Api<ServiceAccount>, &'static str)>,
     /// With the wall-clock time, which unlike a monotonic clock goes on while a laptop sleeps.
     minted: Mutex<Option<(Time, String)>>,
 }
@@ -41,14 +41,13 @@ impl Credentials {
             .token
             .as_ref()
             .filter(|_| role == Role::Operator);
+        let account = match role {
+            Role::Agent => "breakfix-agent",
+            Role::Operator => "breakfix-operator",
+        };
         Self {
             own: own.map(|token| token.expose_secret().to_owned()),
-            accounts: Api::namespaced(connection.client.clone(), namespace),
-            account: if role == Role::Agent {
-                "breakfix-agent"
-            } else {
-                "breakfix-operator"
-            },
+            account: Some((Api::namespaced(connection.client.clone(), namespace), account)),
             minted: Mutex::default(),
         }
     }
@@ -58,6 +57,14 @@ impl Credentials {
         Self {
             own: None,
             ..Self::new(connection, namespace, role)
+        }
+    }
+
+    pub fn given(token: String) -> Self {
+        Self {
+            own: Some(token),
+            account: None,
+            minted: Mutex::default(),
         }
     }
 
@@ -91,6 +98,10 @@ impl Credentials {
     }
 
     async fn mint(&self, lifetime: Duration) -> Result<String> {
-        connection::mint_token(&self.accounts, self.account, lifetime).await
+        let (accounts, account) = self
+            .account
+            .as_ref()
+            .context("there is no account to mint a token for")?;
+        connection::mint_token(accounts, account, lifetime).await
     }
 }

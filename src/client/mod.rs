@@ -1,10 +1,13 @@
-//! Reaches the in-cluster server from outside, with nothing but a kubeconfig.
+//! Reaches the in-cluster server from outside, with a kubeconfig or with its address.
 
 mod credentials;
+mod gateway;
 mod kubeconfig;
 mod lender;
 pub mod mcp;
+mod port_forward;
 pub mod proxy;
+mod remote;
 mod tunnel;
 
 use std::time::Duration;
@@ -13,9 +16,11 @@ use anyhow::{Context, Result};
 use backon::{ConstantBuilder, Retryable};
 use bytes::Bytes;
 pub use credentials::{Credentials, Role};
+pub use gateway::Gateway;
 use http::{Method, Request, header, request};
 pub use kubeconfig::Address;
 pub use lender::Lender;
+pub use remote::Remote;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -87,21 +92,31 @@ impl Tunnel {
         let request = head.body(body.map_or_else(Bytes::new, |body| body.to_string().into()))?;
         let path = request.uri().clone();
         let response = self.send(request).await?;
-        let unreadable = || format!("reading the server's answer ({}) to {path}", response.status());
-        if response.status().is_success() {
-            return serde_json::from_slice(response.body()).with_context(unreadable);
+        let status = response.status();
+        let target = response.headers().get(header::LOCATION).and_then(|it| it.to_str().ok());
+        let target = target
+            .map(|target| format!(", and points to {target}"))
+            .unwrap_or_default();
+        let foreign = || format!("the server answered {status} to {path}, and not as breakfix does{target}");
+        if status.is_success() {
+            return serde_json::from_slice(response.body()).with_context(foreign);
         }
         Err(serde_json::from_slice::<Problem>(response.body())
-            .with_context(unreadable)?
+            .ok()
+            .with_context(foreign)?
             .into())
     }
 }
 
+/// Without a token, `connect` lends its own.
 fn head(method: Method, path: &str, token: &str) -> request::Builder {
-    (Request::builder().method(method).uri(path))
+    let head = (Request::builder().method(method).uri(path))
         .header(header::HOST, "breakfix")
-        .header(header::AUTHORIZATION, format!("Bearer {token}"))
-        .header(header::CONTENT_TYPE, "application/json")
+        .header(header::CONTENT_TYPE, "application/json");
+    match token {
+        "" => head,
+        token => head.header(header::AUTHORIZATION, format!("Bearer {token}")),
+    }
 }
 
 /// Whether the same request with the same key may get another answer.

@@ -1,6 +1,6 @@
-//! The API on a loopback port: for `connect`, which adds a token to requests that have none, and for `eval`'s agents.
+//! The API on a port of this machine: for `connect`, which adds a token to requests that have none, and for agents.
 
-use std::sync::Arc;
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use axum::{
@@ -8,28 +8,41 @@ use axum::{
     body::{self, Body},
     extract::{Request, State},
     response::Response,
+    serve::Listener,
 };
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header, uri::Authority};
 use hyper::upgrade::OnUpgrade;
 use serde_json::Value;
-use tokio::net::TcpListener;
+use tokio::time::Instant;
 
 use super::{Address, Lender, Tunnel};
 use crate::server::{extract, problem::Problem, service::Loan};
 
-/// Is told the body of each step that the server took, and of its reply.
-pub type StepWatcher = Box<dyn Fn(&[u8], &[u8]) + Send + Sync>;
+/// Is told the body of each step that the server took, that of its reply, and how long it took.
+pub type StepWatcher = Box<dyn Fn(&[u8], &[u8], Duration) + Send + Sync>;
 
 pub struct Proxy {
     pub tunnel: Arc<Tunnel>,
     pub address: Address,
     pub lender: Option<Lender>,
     pub on_step: Option<StepWatcher>,
+    /// This machine's name, if the clients are containers. They are lent nothing without the secret.
+    pub container_host: Option<&'static str>,
 }
 
 impl Proxy {
-    pub async fn serve(self, listener: TcpListener) -> Result<()> {
+    pub fn new(tunnel: Arc<Tunnel>, address: Address) -> Self {
+        Self {
+            tunnel,
+            address,
+            lender: None,
+            on_step: None,
+            container_host: None,
+        }
+    }
+
+    pub async fn serve(self, listener: impl Listener<Addr = SocketAddr>) -> Result<()> {
         Ok(axum::serve(listener, Router::new().fallback(forward).with_state(Arc::new(self))).await?)
     }
 
@@ -38,7 +51,7 @@ impl Proxy {
         let lender = self
             .lender
             .as_ref()
-            .filter(|lender| presented.is_none_or(|value| lender.is_secret(value)));
+            .filter(|lender| presented.map_or(self.container_host.is_none(), |value| lender.is_secret(value)));
         let Some(Lender { credentials, loan, .. }) = lender else {
             return self.tunnel.stream(request.clone(), upgrade).await;
         };
@@ -69,7 +82,7 @@ impl Proxy {
     }
 
     /// Replies pass as they are, but for the two that this side has something to do with.
-    async fn inspect(&self, request: &http::Request<Bytes>, response: Response) -> Result<Response> {
+    async fn inspect(&self, request: &http::Request<Bytes>, response: Response, sent: Instant) -> Result<Response> {
         let path: Vec<&str> = request.uri().path().split('/').collect();
         let (["", "v1", "episodes", _, route @ ("step" | "kubeconfig")], StatusCode::OK) =
             (&path[..], response.status())
@@ -79,7 +92,9 @@ impl Proxy {
         let (mut parts, body) = response.into_parts();
         let mut reply = body::to_bytes(body, usize::MAX).await?;
         if *route == "step" {
-            self.on_step.iter().for_each(|watcher| watcher(request.body(), &reply));
+            self.on_step
+                .iter()
+                .for_each(|watcher| watcher(request.body(), &reply, sent.elapsed()));
         } else if !reply.is_empty() {
             reply = self
                 .address
@@ -94,7 +109,7 @@ impl Proxy {
 
 async fn forward(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Response, Problem> {
     let (mut parts, body) = request.into_parts();
-    check_local(&parts.headers).map_err(|why| Problem::new(StatusCode::FORBIDDEN, why))?;
+    check_local(&parts.headers, proxy.container_host).map_err(|why| Problem::new(StatusCode::FORBIDDEN, why))?;
     let body = extract::read_limited(body).await?;
     let is_socket = parts
         .headers
@@ -108,21 +123,26 @@ async fn forward(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Re
         parts.headers.remove(header::UPGRADE);
     }
     let request = http::Request::from_parts(parts, Bytes::from(body));
-    let exchange = async { proxy.inspect(&request, proxy.relay(&request, upgrade).await?).await };
+    let sent = Instant::now();
+    let exchange = async {
+        proxy
+            .inspect(&request, proxy.relay(&request, upgrade).await?, sent)
+            .await
+    };
     exchange
         .await
         .map_err(|error| Problem::new(StatusCode::BAD_GATEWAY, format!("{error:#}")))
 }
 
 /// Any web page can make a browser send requests to a loopback port, and this one lends them the user's rights.
-fn check_local(headers: &HeaderMap) -> Result<(), &'static str> {
+fn check_local(headers: &HeaderMap, container_host: Option<&str>) -> Result<(), &'static str> {
     let host = headers
         .get(header::HOST)
         .and_then(|value| value.to_str().ok())
         .unwrap_or_default();
     if !host
         .parse::<Authority>()
-        .is_ok_and(|host| ["127.0.0.1", "localhost"].contains(&host.host()))
+        .is_ok_and(|host| ["127.0.0.1", "localhost"].contains(&host.host()) || container_host == Some(host.host()))
     {
         return Err("the Host header must be 127.0.0.1 or localhost");
     }

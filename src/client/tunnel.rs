@@ -1,177 +1,55 @@
-//! HTTP to the server's pod over Kubernetes' port forwarding. The service proxy would strip the token.
+//! The way to the server.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result};
 use axum::body::Body;
 use bytes::Bytes;
-use http::{Request, Response, StatusCode, header::HOST};
-use http_body_util::{BodyExt, Full};
-use hyper::{
-    body::{Body as _, Incoming},
-    client::conn::{http1, http1::SendRequest},
-    upgrade::OnUpgrade,
-};
+use http::{Request, Response};
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use k8s_openapi::api::core::v1::{Pod, Service};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{ListParams, Portforwarder},
-};
-use parking_lot::Mutex;
-use tokio::io;
+use kube::Client;
+use tokio::io::{self, AsyncRead, AsyncWrite};
 
-use super::SERVER_LABELS;
-use crate::{
-    cluster::{self, KubeContext},
-    objects::health::pod,
-};
+use super::{port_forward::PortForward, remote::Remote};
 
-const SERVER_PORT: u16 = 8000;
-/// Long enough for a killed server's lease to run out and its successor to start.
-const AWAIT_SERVER_SECONDS: u64 = 45;
-const RETRY_EVERY: Duration = Duration::from_millis(250);
-const PING_LIMIT: Duration = Duration::from_secs(3);
 const REPLY_LIMIT: Duration = Duration::from_secs(60);
 
-/// One connection to the server. Dropping it closes the forwarded port.
-struct Link {
-    sender: SendRequest<Full<Bytes>>,
-    forward: Portforwarder,
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.forward.abort();
-    }
-}
-
-pub struct Tunnel {
-    pods: Api<Pod>,
-    idle: Mutex<Vec<Link>>,
+pub enum Tunnel {
+    Forwarded(Box<PortForward>),
+    Remote(Remote),
 }
 
 impl Tunnel {
     pub async fn open(client: &Client, namespace: &str) -> Result<Self> {
-        let services = Api::<Service>::namespaced(client.clone(), namespace);
-        if services
-            .get_metadata_opt("breakfix")
-            .await
-            .doing("looking for breakfix")?
-            .is_none()
-        {
-            bail!(
-                "breakfix is not installed in namespace {namespace}: run `breakfix up`, or name its namespace with -n"
-            );
-        }
-        Ok(Self {
-            pods: Api::namespaced(client.clone(), namespace),
-            idle: Mutex::default(),
-        })
+        Ok(Self::Forwarded(Box::new(PortForward::open(client, namespace).await?)))
     }
 
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
-        let mut link = self.await_link().await?;
-        let response = exchange(&mut link, request, REPLY_LIMIT).await?;
-        self.idle.lock().push(link);
-        Ok(response)
+        match self {
+            Self::Forwarded(forward) => forward.send(request).await,
+            Self::Remote(remote) => remote.send(request).await,
+        }
     }
 
     /// For a reply that may have no end. If the server switches protocols, it is joined to `client`.
     pub async fn stream(&self, request: Request<Bytes>, client: Option<OnUpgrade>) -> Result<Response<Body>> {
-        let mut link = self.await_link().await?;
-        let mut response = within(REPLY_LIMIT, begin(&mut link, request)).await?;
-        if let Some(client) = client.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
-            tokio::spawn(splice(client, hyper::upgrade::on(&mut response), link));
-            return Ok(response.map(|_| Body::empty()));
-        }
-        if response.body().size_hint().exact().is_some() {
-            let response = within(REPLY_LIMIT, gather(response)).await?;
-            self.idle.lock().push(link);
-            return Ok(response.map(Body::from));
-        }
-        let keep_link = move |frame| {
-            let _open_while_the_body_lasts = &link;
-            frame
-        };
-        Ok(response.map(|body| Body::new(body.map_frame(keep_link))))
-    }
-
-    async fn await_link(&self) -> Result<Link> {
-        cluster::poll(cluster::after(AWAIT_SERVER_SECONDS), RETRY_EVERY, || self.living_link()).await
-    }
-
-    /// A forwarded port looks open for a while after its server has died, and a step must not be sent twice.
-    /// So each link first carries a request that can be lost.
-    async fn living_link(&self) -> Result<Link> {
-        loop {
-            let kept = self.idle.lock().pop();
-            let is_new = kept.is_none();
-            let mut link = match kept {
-                Some(link) => link,
-                None => self.link().await?,
-            };
-            let ping = Request::get("/health").header(HOST, "breakfix").body(Bytes::new())?;
-            match exchange(&mut link, ping, PING_LIMIT).await {
-                Ok(_) => return Ok(link),
-                Err(error) if is_new => return Err(error),
-                Err(_) => {}
-            }
+        match self {
+            Self::Forwarded(forward) => forward.stream(request, client).await,
+            Self::Remote(remote) => remote.stream(request, client).await,
         }
     }
-
-    async fn link(&self) -> Result<Link> {
-        let servers = self
-            .pods
-            .list(&ListParams::default().labels(SERVER_LABELS))
-            .await
-            .doing("looking for the server")?;
-        let server = servers
-            .iter()
-            .find(|server| pod::is_active(server) && pod::is_ready(server));
-        let server =
-            server.ok_or_else(|| anyhow!("no breakfix server is ready: look at its pod, or run `breakfix up`"))?;
-        let mut forward = self
-            .pods
-            .portforward(&server.name_any(), &[SERVER_PORT])
-            .await
-            .doing("forwarding a port")?;
-        let stream = forward.take_stream(SERVER_PORT).context("the port was not forwarded")?;
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        // Whoever has a request on this link gets its error.
-        tokio::spawn(connection.with_upgrades());
-        Ok(Link { sender, forward })
-    }
 }
 
-async fn exchange(link: &mut Link, request: Request<Bytes>, limit: Duration) -> Result<Response<Bytes>> {
-    within(limit, async { gather(begin(link, request).await?).await }).await
-}
-
-async fn begin(link: &mut Link, request: Request<Bytes>) -> hyper::Result<Response<Incoming>> {
-    link.sender.ready().await?;
-    link.sender.send_request(request.map(Full::new)).await
-}
-
-async fn gather(response: Response<Incoming>) -> hyper::Result<Response<Bytes>> {
-    let (parts, body) = response.into_parts();
-    Ok(Response::from_parts(parts, body.collect().await?.to_bytes()))
-}
-
-async fn within<T>(limit: Duration, work: impl Future<Output = hyper::Result<T>>) -> Result<T> {
-    let in_time = tokio::time::timeout(limit, work)
-        .await
-        .context("the server did not answer in time")?;
-    in_time.context("the connection to the server was lost")
+pub(super) async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    (tokio::time::timeout(REPLY_LIMIT, work).await).context("the server did not answer in time")?
 }
 
 /// Until either side closes. A forwarded port cannot be half closed, so the other side is then closed too.
-async fn splice(client: OnUpgrade, server: OnUpgrade, _link: Link) {
-    let Ok((client, server)) = tokio::try_join!(client, server) else {
-        return;
-    };
+pub(super) async fn splice(client: OnUpgrade, server: impl AsyncRead + AsyncWrite) {
+    let Ok(client) = client.await else { return };
     let (mut from_client, mut to_client) = io::split(TokioIo::new(client));
-    let (mut from_server, mut to_server) = io::split(TokioIo::new(server));
+    let (mut from_server, mut to_server) = io::split(server);
     tokio::select! {
         _ = io::copy(&mut from_client, &mut to_server) => {}
         _ = io::copy(&mut from_server, &mut to_client) => {}

@@ -89,7 +89,8 @@ fn plain_host(host: &str) -> String {
 }
 
 /// kind writes `0.0.0.0` into a kubeconfig when it listens on every address.
-fn is_loopback(host: &str) -> bool {
+pub fn is_loopback(host: &str) -> bool {
+    let host = plain_host(host);
     let address = host.parse().map(|address: IpAddr| address.to_canonical());
     host == "localhost" || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
 }

@@ -211,7 +211,7 @@ impl EpisodeResult {
     }
 
     pub fn harness_error(reason: &str, steps: i32) -> Self {
-        let reason = input::clip(reason, 1000);
+        let reason = input::clip_words(reason, 2000);
         Self {
             outcome: Outcome::HarnessError,
             score: 0.0,

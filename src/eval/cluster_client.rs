@@ -1,6 +1,7 @@
 //! One cluster of a run, as its operator has it.
 
 use std::{
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -10,13 +11,14 @@ use std::{
 
 use anyhow::Result;
 use http::Method;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::audit::AuditLog;
 use crate::{
-    client::{Address, Credentials, Role, Tunnel, refusal_status},
+    client::{Address, Credentials, Remote, Role, Tunnel, refusal_status},
     cluster::{self, connection::Target},
     episodes::types::{EpisodeView, Prepared, Started},
     scenarios::types::{ScenarioList, ScenarioSummary},
@@ -40,16 +42,36 @@ pub struct ClusterClient {
     /// How many of the run's episodes hold a place here.
     pub(super) playing: AtomicUsize,
     credentials: Credentials,
+    /// By id. An account that may only start episodes ends one with its own token.
+    episode_tokens: Mutex<HashMap<String, String>>,
 }
 
 impl ClusterClient {
     pub async fn open(target: &Target, namespace: &str) -> Result<Self> {
         let connection = target.connect().await?;
+        let tunnel = Tunnel::open(&connection.client, namespace).await?;
+        let credentials = Credentials::new(&connection, namespace, Role::Operator);
+        Self::new(connection.context, tunnel, Address::of(&connection.config), credentials).await
+    }
+
+    pub async fn at(remote: Remote, token: String) -> Result<Self> {
+        let context = remote.url.clone();
+        Self::new(
+            context,
+            Tunnel::Remote(remote),
+            Address::default(),
+            Credentials::given(token),
+        )
+        .await
+    }
+
+    async fn new(context: String, tunnel: Tunnel, address: Address, credentials: Credentials) -> Result<Self> {
         let mut cluster_client = Self {
-            tunnel: Arc::new(Tunnel::open(&connection.client, namespace).await?),
-            address: Address::of(&connection.config),
-            credentials: Credentials::new(&connection, namespace, Role::Operator),
-            context: connection.context,
+            tunnel: Arc::new(tunnel),
+            address,
+            credentials,
+            context,
+            episode_tokens: Mutex::default(),
             scenarios: Vec::new(),
             version: String::new(),
             keep_namespace: false,
@@ -97,13 +119,19 @@ impl ClusterClient {
             let options = self.options(scenario, seed);
             match self
                 .tunnel
-                .post_once("/v1/episodes", &self.credentials.token().await?, options)
+                .post_once::<Started>("/v1/episodes", &self.credentials.token().await?, options)
                 .await
             {
                 Err(error) if refusal_status(&error) == Some(429) && began < patience => {
                     say(&format!("waiting: {error}"));
                 }
-                outcome => return outcome.map(|started| (started, began.elapsed())),
+                outcome => {
+                    let started = outcome?;
+                    self.episode_tokens
+                        .lock()
+                        .insert(started.id.clone(), started.token.clone());
+                    return Ok((started, began.elapsed()));
+                }
             }
             // The run's own episodes are sure to end, however slow their agent is.
             if self.playing.load(Ordering::Relaxed) > 0 {
@@ -123,10 +151,12 @@ impl ClusterClient {
     }
 
     pub(super) async fn end(&self, id: &str) -> Result<()> {
-        match self
-            .call::<EpisodeView>(Method::DELETE, &format!("/v1/episodes/{id}"), None)
-            .await
-        {
+        let (path, token) = (format!("/v1/episodes/{id}"), self.episode_tokens.lock().remove(id));
+        let mut ended = self.call::<EpisodeView>(Method::DELETE, &path, None).await;
+        if let Some(token) = token.filter(|_| ended.as_ref().is_err_and(|error| refusal_status(error) == Some(403))) {
+            ended = self.tunnel.call(Method::DELETE, &path, &token, None).await;
+        }
+        match ended {
             Err(error) if refusal_status(&error) != Some(404) => Err(error),
             _ => Ok(()),
         }

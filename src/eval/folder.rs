@@ -291,6 +291,7 @@ mod tests {
             difficulty: Difficulty::Easy,
             exclusive: false,
             digest: None,
+            topic: None,
         }
     }
 
@@ -394,6 +395,7 @@ mod tests {
             difficulty: Difficulty::Easy,
             exclusive: false,
             digest: None,
+            topic: None,
         };
         assert!(folder.finished(&job).unwrap().is_none());
         for (outcome, kept) in [(Outcome::HarnessError, false), (Outcome::Unresolved, true)] {

@@ -1,6 +1,10 @@
 //! A running episode as its agent has it: the token, and the record of what is done with it.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use anyhow::Result;
 use http::Method;
@@ -10,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
+    Watcher,
     reports::outcome::Tokens,
     step,
     trajectory::{Record, Step, Writer},
@@ -31,9 +36,16 @@ const MAX_SAID_BYTES: usize = 1024 * 1024;
 pub struct EpisodeHandle {
     pub started: Started,
     pub tokens: Mutex<Option<Tokens>>,
+    /// In tries that a model's provider failed, and in the pauses after them.
+    pub lost_to_provider: Mutex<Duration>,
+    /// Whether the provider has answered, and has not failed since.
+    pub provider_answers: AtomicBool,
+    /// Each with the name that stands for it in what the agent says.
+    secrets: Vec<(String, String)>,
     tunnel: Arc<Tunnel>,
     trajectory: Arc<Writer>,
-    on_stage: Box<dyn Fn(&str) + Send + Sync>,
+    watcher: Arc<dyn Watcher>,
+    label: String,
     began: (Instant, Time),
     recorded_steps: Mutex<BTreeSet<u32>>,
     said_bytes: Mutex<usize>,
@@ -44,13 +56,20 @@ impl EpisodeHandle {
         started: Started,
         tunnel: Arc<Tunnel>,
         trajectory: Arc<Writer>,
-        on_stage: Box<dyn Fn(&str) + Send + Sync>,
+        watcher: Arc<dyn Watcher>,
+        label: String,
+        mut secrets: Vec<(String, String)>,
     ) -> Self {
+        secrets.push(("token".to_owned(), started.token.clone()));
         Self {
             started,
             tunnel,
             trajectory,
-            on_stage,
+            watcher,
+            label,
+            secrets,
+            lost_to_provider: Mutex::default(),
+            provider_answers: AtomicBool::new(false),
             began: (Instant::now(), Time::now()),
             tokens: Mutex::default(),
             recorded_steps: Mutex::default(),
@@ -71,7 +90,12 @@ impl EpisodeHandle {
     }
 
     pub fn stage(&self, stage: &str) {
-        (self.on_stage)(stage);
+        self.watcher.stage(&self.label, stage);
+    }
+
+    pub fn warn(&self, warning: &str) {
+        self.watcher.warn(&self.label, warning);
+        self.say(&format!("warning: {warning}"));
     }
 
     pub async fn get<T: DeserializeOwned>(&self, rest: &str) -> Result<T> {
@@ -81,12 +105,13 @@ impl EpisodeHandle {
     }
 
     pub async fn step(&self, action: Value) -> Result<Stepped> {
+        let sent = Instant::now();
         let stepped = step::until_judged(&self.tunnel, &self.started, &action).await?;
-        self.record_step(action, &stepped);
+        self.record_step(action, &stepped, sent.elapsed());
         Ok(stepped)
     }
 
-    pub fn record_step(&self, action: Value, stepped: &Stepped) {
+    pub fn record_step(&self, action: Value, stepped: &Stepped, took: Duration) {
         let Stepped {
             observation,
             reward,
@@ -102,6 +127,7 @@ impl EpisodeHandle {
         self.record_health(observation);
         self.trajectory.write(&Record::Step(Box::new(Step {
             t: self.seconds(),
+            sent: Some(self.began.0.elapsed().saturating_sub(took).as_millis() as f64 / 1000.0),
             step: observation.step,
             summary,
             action,
@@ -119,6 +145,15 @@ impl EpisodeHandle {
         });
     }
 
+    pub fn without_secrets(&self, text: &str) -> String {
+        let blank = |text: String, (name, value): &(String, String)| text.replace(value, &format!("<{name}>"));
+        self.secrets.iter().fold(text.to_owned(), blank)
+    }
+
+    pub fn steps_taken(&self) -> u32 {
+        self.recorded_steps.lock().last().copied().unwrap_or(0)
+    }
+
     /// Keeps the agent's own words, up to a limit, so that one that prints without end cannot fill the disk.
     pub fn say(&self, text: &str) {
         let mut said = self.said_bytes.lock();
@@ -134,7 +169,7 @@ impl EpisodeHandle {
         };
         self.trajectory.write(&Record::Say {
             t: self.seconds(),
-            text: text.to_owned(),
+            text: self.without_secrets(text),
         });
     }
 
@@ -178,6 +213,7 @@ impl EpisodeHandle {
             self.trajectory.write(&Record::Step(Box::new(Step {
                 // By the server's clock, which may differ from this one.
                 t: kept.at.since(self.began.1).as_secs_f64().min(self.seconds()),
+                sent: None,
                 step,
                 summary: kept.action.clone(),
                 action: Value::Null,

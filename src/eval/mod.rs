@@ -19,7 +19,11 @@ mod step;
 mod trajectory;
 pub mod validation;
 
-pub use agents::{Agent, Settings, openai::Endpoint};
+pub use agents::{
+    Agent, Settings, Tooling,
+    container::Container,
+    model::{Api, Endpoint, Model},
+};
 pub use cluster_client::ClusterClient;
 pub use folder::Folder;
 pub use reports::{

@@ -6,25 +6,25 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{
     FutureExt,
     future::{join_all, pending},
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Agent, ClusterClient, EpisodeOutcome, FORMAT_VERSION, Folder, Settings,
+    Agent, ClusterClient, EpisodeOutcome, FORMAT_VERSION, Folder, Settings, Tooling,
     agents::AgentError,
     handle::EpisodeHandle,
     trajectory::{Record, Writer},
 };
 use crate::{
     client::refusal_status,
-    episodes::types::EpisodeResult,
+    episodes::types::{EpisodeResult, Outcome},
     scenarios::types::{Difficulty, ScenarioSummary},
     util::{clock::Time, units::HumanDuration},
 };
@@ -40,6 +40,7 @@ pub struct Job {
     pub difficulty: Difficulty,
     pub exclusive: bool,
     pub digest: Option<String>,
+    pub topic: Option<String>,
 }
 
 impl Job {
@@ -53,6 +54,7 @@ impl Job {
                 difficulty: scenario.difficulty,
                 exclusive: scenario.exclusive || scenario.existing_namespace.is_some(),
                 digest: scenario.digest.clone(),
+                topic: scenario.tags.first().cloned(),
             })
         };
         let mut jobs: Vec<Self> = seeds.flat_map(round).collect();
@@ -113,11 +115,11 @@ impl Run<'_> {
                 results
                     .lock()
                     .extend(played.inspect_err(|_| self.stop.cancel()).transpose());
-                if let Some(id) = prepared.filter(|_| self.stop.is_cancelled()) {
+                if let Some(id) = prepared.filter(|_| !self.goes_on()) {
                     self.end(cluster_client, &job, &id).await;
                 }
                 next = next
-                    .filter(|_| !self.stop.is_cancelled())
+                    .filter(|_| self.goes_on())
                     .or_else(|| self.take(&queue, cluster_client, exclusive));
             }
         };
@@ -129,6 +131,10 @@ impl Run<'_> {
         results.into_inner().into_iter().collect()
     }
 
+    fn goes_on(&self) -> bool {
+        !self.stop.is_cancelled() && !self.settings.is_out_of_budget()
+    }
+
     /// A job that no cluster can play goes to any, whose refusal is then its result.
     fn take(&self, queue: &Mutex<VecDeque<Job>>, cluster_client: &ClusterClient, exclusive: bool) -> Option<Job> {
         let suits =
@@ -137,7 +143,7 @@ impl Run<'_> {
         let index = queue
             .iter()
             .position(|job| job.exclusive == exclusive && suits(&job.scenario))?;
-        queue.remove(index).filter(|_| !self.stop.is_cancelled())
+        queue.remove(index).filter(|_| self.goes_on())
     }
 
     /// A run that was killed outright left its episodes running, and they would hold their places until they expire.
@@ -183,7 +189,8 @@ impl Run<'_> {
             cluster_client.playing.fetch_sub(1, Ordering::Relaxed);
         }
         let Some(outcome) = outcome else { return Ok(None) };
-        played.result = outcome.unwrap_or_else(|error| EpisodeResult::harness_error(&format!("{error:#}"), 0));
+        played.result =
+            outcome.unwrap_or_else(|error| EpisodeResult::harness_error(&format!("{error:#}"), played.result.steps));
         trajectory.write(&Record::End {
             version: FORMAT_VERSION,
             played: Box::new(played.clone()),
@@ -200,8 +207,7 @@ impl Run<'_> {
         played: &mut EpisodeOutcome,
         meanwhile: impl Future<Output = ()>,
     ) -> Result<EpisodeResult> {
-        let (watcher, label) = (self.watcher.clone(), job.label());
-        let say = move |stage: &str| watcher.stage(&label, stage);
+        let say = |stage: &str| self.watcher.stage(&job.label(), stage);
         say("deploying the app and breaking it");
         let (started, took) = cluster_client.reset(&job.scenario, job.seed, &say).await?;
         (played.id, played.reset_seconds) = (Some(started.id.clone()), Some(took.as_secs_f64()));
@@ -222,7 +228,9 @@ impl Run<'_> {
             started,
             cluster_client.tunnel.clone(),
             trajectory.clone(),
-            Box::new(say),
+            self.watcher.clone(),
+            job.label(),
+            self.settings.secrets(),
         ));
         let watching = async {
             handle.watch().await;
@@ -231,6 +239,7 @@ impl Run<'_> {
         let mut watching = Box::pin(watching.fuse());
         let acted = tokio::select! { acted = self.act(cluster_client, &handle) => acted, () = &mut watching => Ok(()) };
         played.tokens = *handle.tokens.lock();
+        played.result.steps = handle.steps_taken() as i32;
         match acted {
             Err(error) if error.is::<AgentError>() => played.agent_error = Some(error.to_string()),
             // The episode ran out of time under the agent.
@@ -242,6 +251,7 @@ impl Run<'_> {
         played.total_reward = view.total_reward;
         played.refused_actions = view.steps.iter().filter(|step| step.error.is_some()).count();
         let mut result = view.result.context("the episode gave no result")?;
+        check_provider(&result, *handle.lost_to_provider.lock())?;
         if let Some(log) = &cluster_client.audit_log {
             let requests = log.requests(&handle.started.id, handle.began()).await;
             for request in requests
@@ -260,15 +270,55 @@ impl Run<'_> {
         let Some(limit) = self.settings.timeout else {
             return playing.await;
         };
-        let late = |_| Err(AgentError(format!("it was stopped after {}", HumanDuration(limit))).into());
-        tokio::time::timeout(limit, playing).await.unwrap_or_else(late)
+        let began = Instant::now();
+        let end = || began + limit + *handle.lost_to_provider.lock();
+        let time_runs_out = async {
+            while Instant::now() < end() {
+                sleep_until(end()).await;
+            }
+        };
+        tokio::select! { biased; played = playing => return played, () = time_runs_out => {} }
+        let is_a_model = matches!(self.settings.tooling, Tooling::Model(_));
+        ensure!(
+            !is_a_model || handle.provider_answers.load(Ordering::Relaxed),
+            "--timeout ran out while the model's endpoint had not answered yet, or was failing"
+        );
+        bail!(AgentError(format!("it was stopped after {}", HumanDuration(limit))))
     }
+}
+
+/// The episode's own clock cannot be stopped while a provider fails. Only a time limit gives an ending no step.
+fn check_provider(result: &EpisodeResult, lost: Duration) -> Result<()> {
+    ensure!(
+        lost.is_zero() || result.final_reward.is_none() || result.outcome != Outcome::Unresolved,
+        "the episode ran out of time, and the model's endpoint had failed for {} s of it",
+        lost.as_secs()
+    );
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::testing;
+
+    #[test]
+    fn time_that_runs_out_after_a_providers_outage_is_not_the_models_failure() {
+        for (outcome, ran_out, lost, is_fair) in [
+            (Outcome::Unresolved, true, 60, false),
+            (Outcome::Unresolved, true, 0, true),
+            (Outcome::Unresolved, false, 60, true),
+            (Outcome::Unsafe, true, 60, true),
+            (Outcome::Resolved, true, 60, true),
+        ] {
+            let result = EpisodeResult {
+                outcome,
+                final_reward: ran_out.then_some(0.0),
+                ..EpisodeResult::harness_error("", 0)
+            };
+            assert_eq!(check_provider(&result, Duration::from_secs(lost)).is_ok(), is_fair);
+        }
+    }
 
     #[test]
     fn node_episodes_go_last_and_the_rest_round_by_round() {

@@ -7,8 +7,9 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{Agent, Settings};
+use super::{Agent, Model, Settings, Tooling};
 use crate::{
     scenarios::types::ScenarioSummary,
     util::{hash, units::HumanDuration},
@@ -22,7 +23,7 @@ const SCRIPT_ENDINGS: [&str; 9] = ["sh", "bash", "py", "js", "mjs", "ts", "rb", 
 pub struct Setup {
     /// By the name that a user knows each by.
     settings: BTreeMap<String, String>,
-    /// The digest of each program that an `exec:` command names, by its path.
+    /// The digest of each program that an `exec:` command names, by its path, or of an image.
     programs: BTreeMap<String, String>,
     /// The digest of each scenario that the run has played.
     scenarios: BTreeMap<String, String>,
@@ -45,13 +46,18 @@ impl Setup {
                 Vec::from_iter(servers.iter().copied()).join(" and "),
             ),
         ]);
-        if let Agent::OpenAi(_) = agent {
-            named.insert("--base-url".to_owned(), settings.endpoint.place());
+        if let Tooling::Model(model) = &settings.tooling {
+            named.extend(of_model(model).map(|(name, value)| (name.to_owned(), value)));
         }
-        let programs = if let Agent::Exec(command) = agent {
-            programs(command)
-        } else {
-            BTreeMap::new()
+        if let Tooling::Container(container) = &settings.tooling {
+            // A value from the environment is left out, so that a key may be renewed.
+            let variables = json!(BTreeSet::from_iter(&container.variables)).to_string();
+            named.insert("--agent-env".to_owned(), digest(&variables));
+        }
+        let programs = match (agent, &settings.tooling) {
+            (Agent::Exec(command), _) => programs(command),
+            (Agent::Container(image), Tooling::Container(it)) => [(image.clone(), it.image_id.clone())].into(),
+            _ => BTreeMap::new(),
         };
         let scenarios = scenarios
             .iter()
@@ -96,6 +102,30 @@ impl Setup {
     }
 }
 
+/// For a setting that may hold a key.
+fn digest(text: &str) -> String {
+    format!("sha256:{}", &hash::sha256(text.as_bytes())[..12])
+}
+
+fn of_model(model: &Model) -> [(&'static str, String); 6] {
+    let or_unset = |value: Option<String>| value.unwrap_or("not set".to_owned());
+    let fields = (!model.fields.is_empty()).then(|| json!(model.fields).to_string());
+    [
+        ("--base-url", model.endpoint.place()),
+        ("--api", format!("{:?}", model.endpoint.api).to_lowercase()),
+        ("--request-field", or_unset(fields.as_deref().map(digest))),
+        ("--system-prompt", or_unset(model.system_prompt.as_deref().map(digest))),
+        (
+            "--context-tokens",
+            or_unset(model.context_tokens.map(|it| it.to_string())),
+        ),
+        (
+            "--episode-tokens",
+            or_unset(model.episode_budget.map(|it| it.to_string())),
+        ),
+    ]
+}
+
 /// The name, the old value and the new one of each entry that is in both.
 fn differences<'a>(
     old: &'a BTreeMap<String, String>,
@@ -126,19 +156,19 @@ fn is_program(path: &Path) -> bool {
 pub mod tests {
     use std::time::Duration;
 
-    use serde_json::json;
-
     use super::*;
-    use crate::{eval::Endpoint, testing};
+    use crate::{
+        eval::{Api, Endpoint},
+        testing,
+    };
 
     /// With the one scenario `a`.
     pub fn setup(agent: &str, url: &str, timeout: Option<u64>, server: &str, digest: &str) -> Setup {
-        let endpoint = Endpoint::new(url, None).unwrap();
+        let endpoint = Endpoint::new(Api::Chat, url, None).unwrap();
         let settings = Settings {
             timeout: timeout.map(Duration::from_secs),
             noise: true,
-            endpoint,
-            tools: None,
+            tooling: Tooling::Model(Box::new(Model::at(endpoint))),
         };
         let scenario = testing::object(
             json!({"name": "a", "exclusive": false, "difficulty": "easy", "description": "",

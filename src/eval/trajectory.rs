@@ -62,6 +62,8 @@ pub enum Record {
 pub struct Step {
     /// When the step was answered.
     pub t: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent: Option<f64>,
     /// From 1.
     pub step: u32,
     pub summary: String,

@@ -162,6 +162,7 @@ fn resume(run: &str, agent: &str) -> Vec<i64> {
         difficulty: Difficulty::Medium,
         exclusive: false,
         digest: None,
+        topic: None,
     };
     [1, 2]
         .into_iter()

@@ -1,4 +1,4 @@
-//! What any program needs: time, units, hashes, input files, tables, signals and HTTP requests.
+//! What any program needs: time, units, hashes, input files, tables, signals, other programs and HTTP requests.
 
 pub mod clock;
 pub mod error;
@@ -7,6 +7,7 @@ pub mod input;
 pub mod promql;
 pub mod signals;
 pub mod table;
+pub mod tools;
 pub mod turns;
 pub mod units;
 pub mod web;

@@ -41,6 +41,16 @@ pub enum Trust<'a> {
     ThisMachine,
 }
 
+impl Trust<'_> {
+    pub fn needed_for(url: &Uri, proxy: Option<&Uri>) -> Self {
+        let needs_tls = proxy
+            .into_iter()
+            .chain([url])
+            .any(|url| url.scheme_str() == Some("https"));
+        if needs_tls { Self::ThisMachine } else { Self::Nobody }
+    }
+}
+
 pub struct Client(reqwest::Client);
 
 impl Client {
@@ -82,6 +92,11 @@ impl Client {
         Ok(reply)
     }
 
+    /// Returns once the reply's head has come.
+    pub async fn begin(&self, request: http::Request<Bytes>) -> Result<reqwest::Response, Error> {
+        Ok(self.0.execute(request.try_into()?).await?)
+    }
+
     /// The reply, with no more of its body than `max_bytes`.
     async fn read_start(
         &self,
@@ -92,7 +107,7 @@ impl Client {
     ) -> Result<Response<Bytes>, Error> {
         let request = request.body(body).map_err(|error| Error::Failed(error.to_string()))?;
         let exchange = async {
-            let mut reply = self.0.execute(request.try_into()?).await?;
+            let mut reply = self.begin(request).await?;
             let mut start = Vec::new();
             while start.len() < max_bytes
                 && let Some(chunk) = reply.chunk().await?

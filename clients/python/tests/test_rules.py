@@ -52,15 +52,12 @@ def test_a_teams_namespace_is_broken_only_by_name():
             chosen(*arguments)
 
 
-def test_each_action_is_a_class_and_a_tool_that_stands_alone():
-    text = (Path(__file__).parents[3] / "docs/openapi.json").read_text()
-    schemas = json.loads(text.replace("#/components/schemas/", "#/$defs/"))["components"]["schemas"]
-    tools = chat.tools(schemas["Move"] | {"$defs": schemas})
-    assert len(tools) == len(schemas["Move"]["oneOf"])
-    for tool in tools:
-        fields = getattr(actions, tool.name.title().replace("_", "")).model_fields
-        assert {*tool.parameters["properties"], "action_type"} == set(fields)
-        assert "$ref" not in json.dumps(tool.parameters)
+def test_each_action_is_a_class():
+    schemas = json.loads((Path(__file__).parents[3] / "docs/openapi.json").read_text())["components"]["schemas"]
+    for action in schemas["Move"]["oneOf"]:
+        name = action["properties"]["action_type"]["const"]
+        fields = getattr(actions, name.title().replace("_", "")).model_fields
+        assert {*action["properties"], "diagnosis"} == set(fields)
 
 
 def test_a_harness_error_has_no_figures():

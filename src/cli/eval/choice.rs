@@ -17,7 +17,7 @@ pub struct Choice {
     /// A scenario to play; repeatable [default: all that the cluster can play]
     #[arg(long = "scenario", value_name = "NAME")]
     pub scenarios: Vec<String>,
-    /// Play this file's Scenarios, which are in the cluster for the time of the run; - is standard input
+    /// This file's Scenarios, which only eval puts into the cluster, for the time of its run; - is standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     pub file: Option<PathBuf>,
     #[command(flatten)]

@@ -1,38 +1,34 @@
 //! `eval`
 
+mod agent;
 mod choice;
+mod server;
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use kube::ResourceExt;
 use tokio_util::sync::CancellationToken;
 
-use self::choice::Choice;
+pub use self::choice::Choice;
+use self::{agent::AgentFlags, server::Server};
 use super::{
     BadInput, Verdict,
-    local::{audit, tools},
+    local::audit,
     output::{self, Board, Format},
     scenarios::{self, Installed},
 };
 use crate::{
     client::SYSTEM_NAMESPACE,
     cluster::connection::Target,
-    eval::{
-        Agent, ClusterClient, Endpoint, EpisodeOutcome, Folder, Interrupted, Job, Run, Settings, Setup, Summary,
-        exposure,
-    },
+    eval::{Agent, ClusterClient, EpisodeOutcome, Folder, Interrupted, Job, Run, Settings, Setup, Summary, exposure},
     util::{error::Refusal, signals, units::HumanDuration},
 };
 
 #[derive(Args)]
 pub struct Eval {
-    /// reference (the scenario's own repair), idle (only submits), undo (rolls back and restarts), rules, exec:COMMAND or openai:MODEL
+    /// reference (the scenario's own repair), idle (only submits), undo (rolls back and restarts), rules, exec:COMMAND, container:IMAGE, openai:MODEL or anthropic:MODEL
     #[arg(long, default_value = "reference")]
     agent: Agent,
     #[command(flatten)]
@@ -64,17 +60,16 @@ pub struct Eval {
     /// Exit 1 if the share of resolved episodes is below this, from 0 to 1
     #[arg(long, value_name = "RATE", default_value_t = 0.0, value_parser = rate)]
     fail_under: f64,
-    /// Where openai:MODEL is served; its key is read from OPENAI_API_KEY
-    #[arg(long, value_name = "URL", env = "OPENAI_BASE_URL", hide_env_values = true, default_value = OPENAI)]
-    base_url: String,
     /// Where breakfix is installed
     #[arg(short, long, default_value = SYSTEM_NAMESPACE, value_parser = super::name)]
     namespace: String,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
+    #[command(flatten)]
+    agent_flags: AgentFlags,
+    #[command(flatten)]
+    server: Server,
 }
-
-const OPENAI: &str = "https://api.openai.com/v1";
 
 fn rate(text: &str) -> Result<f64, &'static str> {
     text.parse()
@@ -98,6 +93,11 @@ fn timeout(text: &str) -> Result<HumanDuration, Refusal> {
 
 impl Eval {
     pub async fn run(mut self, target: Target, contexts: &[String]) -> Result<Verdict> {
+        let names_a_cluster = target.kubeconfig.is_some() || !contexts.is_empty();
+        ensure!(
+            self.server.url.is_none() || !names_a_cluster,
+            BadInput("give either --server, or --context and --kubeconfig".to_owned())
+        );
         let targets = targets(&target, contexts);
         let Some(path) = self.choice.file.clone() else {
             return self.play(&targets).await;
@@ -118,7 +118,11 @@ impl Eval {
     }
 
     async fn play(&self, targets: &[Target]) -> Result<Verdict> {
-        let settings = self.settings()?;
+        let settings = Settings {
+            timeout: self.timeout.map(|limit| limit.0),
+            noise: !self.no_noise,
+            tooling: self.agent_flags.tooling(&self.agent).await?,
+        };
         let drawn = fastrand::i64(0..1_000_000);
         let folder = self
             .out
@@ -130,10 +134,7 @@ impl Eval {
         let last_seed = seed.checked_add(i64::from(self.repeat) - 1);
         let last_seed = last_seed.ok_or(BadInput("--seed is too large to count up from".to_owned()))?;
 
-        let mut cluster_clients = Vec::new();
-        for target in targets {
-            cluster_clients.push(self.open(target).await?);
-        }
+        let cluster_clients = self.open_all(targets).await?;
         let (chosen, skipped) = self.choice.among(
             &cluster_clients
                 .iter()
@@ -182,7 +183,23 @@ impl Eval {
             suite: self.choice.filter.suite.as_ref().map(|suite| suite.name.clone()),
             ..Summary::new(self.agent.to_string(), jobs.len(), skipped, episodes)
         };
-        self.conclude(&summary, folder.as_ref())
+        self.conclude(&summary, folder.as_ref(), &settings)
+    }
+
+    async fn open_all(&self, targets: &[Target]) -> Result<Vec<ClusterClient>> {
+        let mut all = Vec::new();
+        match &self.server.url {
+            Some(url) => all.push(self.server.open(url).await?),
+            None => {
+                for target in targets {
+                    all.push(self.open(target).await?);
+                }
+            }
+        }
+        for cluster_client in &mut all {
+            (cluster_client.keep_namespace, cluster_client.noise) = (self.keep_namespace, !self.no_noise);
+        }
+        Ok(all)
     }
 
     async fn open(&self, target: &Target) -> Result<ClusterClient> {
@@ -195,8 +212,7 @@ impl Eval {
         if scenarios::apps_image::provide(target, wanted, are_named).await? {
             cluster_client = ClusterClient::open(target, &self.namespace).await?;
         }
-        (cluster_client.keep_namespace, cluster_client.noise) = (self.keep_namespace, !self.no_noise);
-        if matches!(self.agent, Agent::Exec(_)) {
+        if matches!(self.agent, Agent::Exec(_) | Agent::Container(_)) {
             cluster_client.audit_log = audit::log_of(target).await;
         }
         Ok(cluster_client)
@@ -226,24 +242,6 @@ impl Eval {
         Ok(exposed)
     }
 
-    fn settings(&self) -> Result<Settings, BadInput> {
-        // A variable that is set for another tool must not stop an agent that has no use for it.
-        let base_url = if matches!(self.agent, Agent::OpenAi(_)) {
-            &self.base_url
-        } else {
-            OPENAI
-        };
-        Ok(Settings {
-            timeout: self.timeout.map(|limit| limit.0),
-            noise: !self.no_noise,
-            endpoint: Endpoint::new(base_url, std::env::var("OPENAI_API_KEY").ok())
-                .map_err(|error| BadInput(error.to_string()))?,
-            tools: tools::find("kubectl")
-                .ok()
-                .and_then(|kubectl| kubectl.parent().map(Path::to_owned)),
-        })
-    }
-
     fn bad_folder(&self, error: &anyhow::Error) -> BadInput {
         BadInput(format!(
             "--out {}: {error:#}",
@@ -251,7 +249,7 @@ impl Eval {
         ))
     }
 
-    fn conclude(&self, summary: &Summary, folder: Option<&Folder>) -> Result<Verdict> {
+    fn conclude(&self, summary: &Summary, folder: Option<&Folder>, settings: &Settings) -> Result<Verdict> {
         if let Some((folder, out)) = folder.zip(self.out.as_ref()) {
             folder.write_reports(summary)?;
             output::note(&format!("the report is {}", out.join(Folder::REPORT).display()));
@@ -262,12 +260,17 @@ impl Eval {
             episodes,
             ..
         } = summary;
-        ensure!(episodes.len() == *planned, Interrupted);
+        ensure!(episodes.len() == *planned || settings.is_out_of_budget(), Interrupted);
         let header = [
             "SCENARIO", "SEED", "OUTCOME", "SCORE", "STEPS", "RESET", "REPAIR", "NOTE",
         ];
         self.output.print(summary, header, episodes.iter().map(row))?;
         figures.lines().iter().for_each(|line| output::note(line));
+        ensure!(
+            episodes.len() == *planned,
+            "--run-tokens was used up after {} of {planned} episodes: the same --out resumes the run",
+            episodes.len()
+        );
         ensure!(
             figures.harness_errors == 0,
             "{} of {planned} episodes ended in a harness error",
@@ -339,6 +342,6 @@ fn row(
         result.steps.to_string(),
         output::seconds(*reset_seconds),
         output::seconds(result.time_to_repair),
-        played.note(),
+        played.short_note(),
     ]
 }

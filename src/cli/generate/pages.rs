@@ -1,7 +1,7 @@
 //! The docs' pages that list the faults and the actions.
 
 use crate::{
-    actions::types::ActionTool,
+    actions::tools::ActionTool,
     faults::{
         crd::FaultType,
         descriptor::{Targets, WithoutServer},

@@ -8,21 +8,22 @@ mod kind;
 mod origin;
 mod proxy;
 pub mod revive;
-pub mod tools;
 pub mod up;
 
-use std::path::Path;
+use std::{path::Path, process::Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 pub use kind::{Foreign, KindCluster};
+
+use crate::util::tools;
 
 static CHART: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/charts/breakfix");
 static HACK: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/hack");
 const KIND_CONFIG: &str = include_str!("../../../kind-config.yaml");
 
 /// Writes embedded files out for a tool to read. Embedding loses file modes, so scripts are known by their `#!`.
-fn unpack(files: &Dir<'_>, into: &Path) -> Result<()> {
+pub fn unpack(files: &Dir<'_>, into: &Path) -> Result<()> {
     std::fs::create_dir_all(into.join(files.path()))?;
     for file in files.files() {
         let path = into.join(file.path());
@@ -33,4 +34,16 @@ fn unpack(files: &Dir<'_>, into: &Path) -> Result<()> {
         }
     }
     files.dirs().try_for_each(|folder| unpack(folder, into))
+}
+
+/// Runs the embedded `hack/setup`, whose progress goes to standard error.
+pub async fn install_tools() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    unpack(&HACK, folder.path())?;
+    let status = tools::command("bash", [folder.path().join("setup")])?
+        .stdout(Stdio::null())
+        .status()
+        .await?;
+    ensure!(status.success(), "the set-up did not finish");
+    Ok(())
 }

@@ -145,7 +145,7 @@ impl Graded {
         self.checks.push(Check {
             name: name.to_owned(),
             passed: failure.is_none(),
-            detail: input::clip(&detail, 500),
+            detail: input::clip_words(&detail, 2000),
         });
         self.failures.extend(failure.map(|failure| (name.to_owned(), failure)));
     }

@@ -135,7 +135,7 @@ pub(super) fn check(name: &str, failures: Vec<String>, success: &str) -> Check {
     Check {
         name: name.to_owned(),
         passed: failures.is_empty(),
-        detail: input::clip(&detail, 500),
+        detail: input::clip_words(&detail, 2000),
     }
 }
 

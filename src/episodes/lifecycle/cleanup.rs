@@ -69,7 +69,7 @@ pub async fn end(episodes: &Episodes, episode: &Episode, ending: Ending) -> Resu
         }
         Ending::Abandoned => (
             judge::grade_now(episodes, episode_ref, false).await?,
-            "the episode was deleted",
+            "the episode was ended by request",
         ),
     };
     let Conclusion {

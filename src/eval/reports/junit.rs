@@ -17,6 +17,12 @@ pub fn render(summary: &Summary) -> Result<String> {
     let mut suite = TestSuite::new(printable(&summary.agent));
     suite
         .set_time(time)
+        .add_properties(
+            summary
+                .figures
+                .sandboxed
+                .map(|it| ("sandboxed", if it { "true" } else { "false" })),
+        )
         .add_test_cases(summary.episodes.iter().map(played_case))
         .add_test_cases(summary.skipped.iter().map(skipped_case));
     let mut report = Report::new("breakfix");

@@ -12,6 +12,8 @@ use crate::{episodes::types::Outcome, eval::Agent, scenarios::types::Difficulty}
 
 #[derive(Debug, Serialize)]
 pub struct Metrics {
+    /// Whether the agent could see nothing of its user's. Null for breakfix's own agents.
+    pub sandboxed: Option<bool>,
     pub resolved: usize,
     pub harness_errors: usize,
     /// Resolved episodes over those that had no harness error.
@@ -22,6 +24,9 @@ pub struct Metrics {
     /// pass^k: of the scenarios with k graded tries, those that passed all.
     pub pass_all_k: Option<Rate>,
     pub by_difficulty: BTreeMap<Difficulty, Rate>,
+    pub by_topic: BTreeMap<String, Rate>,
+    /// How many failures each check decided.
+    pub by_failed_check: BTreeMap<String, usize>,
     /// Of the graded episodes in which the agent gave a diagnosis, those in which it was right.
     pub diagnosis: Option<Rate>,
     /// Of the graded episodes that have a cause, those with a right diagnosis. Silence cannot raise it.
@@ -30,6 +35,10 @@ pub struct Metrics {
     pub diagnosis_given: Option<Rate>,
     /// Seconds, over the resolved episodes.
     pub median_time_to_repair: Option<f64>,
+    /// From the reset's answer to the result, over the graded episodes.
+    pub median_seconds: Option<f64>,
+    /// Input and output, for each graded episode that has a count.
+    pub mean_tokens: Option<f64>,
     pub mean_score: Option<f64>,
     pub r#unsafe: usize,
     pub refused_actions: usize,
@@ -62,7 +71,14 @@ impl Metrics {
                 .filter(|played| diagnoses && !played.result.no_cause)
                 .map(|it| it.result.diagnosis)
         };
+        let tokens = Vec::from_iter(graded().filter_map(|played| Some(played.tokens?.total() as f64)));
+        let failures = tries_by(graded(), EpisodeOutcome::failed_check).into_iter();
         Self {
+            sandboxed: agent.parse().ok().and_then(|agent: Agent| agent.is_sandboxed()),
+            by_topic: rates(tries_by(graded(), |played| played.topic.clone())),
+            by_failed_check: failures.map(|(name, tries)| (name.to_owned(), tries.len())).collect(),
+            median_seconds: stats::median(graded().filter_map(|played| played.seconds)),
+            mean_tokens: (!tokens.is_empty()).then(|| tokens.iter().sum::<f64>() / tokens.len() as f64),
             resolved: count(Outcome::Resolved),
             harness_errors: count(Outcome::HarnessError),
             pass_rate: pass_at_1.map(|all| all.rate),
@@ -74,9 +90,7 @@ impl Metrics {
                     .filter(|tries| tries.len() == k)
                     .map(|tries| !tries.contains(&false)),
             ),
-            by_difficulty: (tries_by(graded(), |played| played.difficulty).into_iter())
-                .filter_map(|(difficulty, tries)| Some((difficulty, Rate::of(tries)?)))
-                .collect(),
+            by_difficulty: rates(tries_by(graded(), |played| played.difficulty)),
             diagnosis: Rate::of(verdicts().flatten().map(|verdict| verdict.correct)),
             diagnosis_overall: Rate::of(verdicts().map(|verdict| verdict.is_some_and(|verdict| verdict.correct))),
             diagnosis_given: Rate::of(verdicts().map(|verdict| verdict.is_some())),
@@ -102,6 +116,13 @@ impl Metrics {
             ("episodes with writes outside steps", self.writes_outside_steps),
         ];
         all.into_iter().filter(|(_, count)| *count > 0)
+    }
+
+    pub fn sandbox(&self) -> Option<&'static str> {
+        Some(match self.sandboxed? {
+            true => "the agent was sandboxed",
+            false => "the agent was not sandboxed, so it could have read the answers",
+        })
     }
 
     /// For a terminal.
@@ -131,6 +152,7 @@ impl Metrics {
             self.tokens
                 .map(|Tokens { input, output }| format!("tokens: {input} in, {output} out")),
         );
+        lines.extend(self.sandbox().map(str::to_owned));
         lines.extend(self.marks().map(|(what, count)| format!("{what}: {count}")));
         let Self {
             r#unsafe,
@@ -148,6 +170,11 @@ impl Metrics {
 
 pub fn word(difficulty: Difficulty) -> String {
     format!("{difficulty:?}").to_lowercase()
+}
+
+fn rates<K: Ord>(groups: BTreeMap<K, Vec<bool>>) -> BTreeMap<K, Rate> {
+    let rate = |(key, tries): (K, Vec<bool>)| Some((key, Rate::of(tries)?));
+    groups.into_iter().filter_map(rate).collect()
 }
 
 fn tries_by<'a, K: Ord>(
@@ -192,6 +219,30 @@ mod tests {
             (1, 1, Some(1.5))
         );
         assert_eq!(Metrics::of("idle", &[played("a", 1, HarnessError)]).pass_rate, None);
+    }
+
+    #[test]
+    fn topics_failed_checks_and_costs_leave_out_harness_errors() {
+        let mut episodes = [Resolved, Unsafe, Unresolved, HarnessError].map(|outcome| played("a", 1, outcome));
+        for (played, number) in episodes.iter_mut().zip(1..) {
+            let failed = serde_json::json!({"name": format!("workload/{number}"), "passed": false, "detail": ""});
+            played.result.checks = vec![crate::testing::object(failed)];
+            (played.topic, played.seconds) = (Some("redis".to_owned()), Some(number as f64));
+            played.tokens = Some(Tokens {
+                input: 10 * number,
+                output: number,
+            });
+        }
+        let figures = Metrics::of("container:a", &episodes);
+        assert_eq!(
+            (figures.by_topic["redis"].of, figures.by_failed_check["workload"]),
+            (3, 2)
+        );
+        assert_eq!((figures.median_seconds, figures.mean_tokens), (Some(2.0), Some(22.0)));
+        assert_eq!(
+            ["container:a", "exec:a", "rules"].map(|agent| Metrics::of(agent, &[]).sandboxed),
+            [Some(true), Some(false), None]
+        );
     }
 
     #[test]

@@ -1,7 +1,6 @@
 //! What one episode of a run came to.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
     episodes::types::{EpisodeResult, Outcome},
@@ -18,16 +17,11 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// From a reply's `usage`.
-    pub fn add(&mut self, usage: &Value) {
-        let count = |field: &str| usage[field].as_u64().unwrap_or(0);
-        *self = self.plus(Self {
-            input: count("prompt_tokens"),
-            output: count("completion_tokens"),
-        });
+    pub fn total(self) -> u64 {
+        self.input.saturating_add(self.output)
     }
 
-    pub(super) fn plus(self, other: Self) -> Self {
+    pub fn plus(self, other: Self) -> Self {
         Self {
             input: self.input.saturating_add(other.input),
             output: self.output.saturating_add(other.output),
@@ -40,6 +34,9 @@ pub struct EpisodeOutcome {
     pub scenario: String,
     pub seed: i64,
     pub difficulty: Option<Difficulty>,
+    /// The scenario's first tag.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
     /// Of the scenario as it was played.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
@@ -69,6 +66,7 @@ impl EpisodeOutcome {
             scenario: job.scenario.clone(),
             seed: job.seed,
             difficulty: Some(job.difficulty),
+            topic: job.topic.clone(),
             digest: job.digest.clone(),
             context: Some(context.to_owned()),
             id: None,
@@ -91,10 +89,37 @@ impl EpisodeOutcome {
         self.result.outcome == Outcome::Resolved
     }
 
+    /// The check that decided a graded failure.
+    pub fn failed_check(&self) -> Option<&str> {
+        let check = self
+            .result
+            .deciding_check()
+            .filter(|_| self.is_graded() && !self.passed())?;
+        // The seed draws the workloads' names.
+        Some(if check.name.starts_with("workload/") {
+            "workload"
+        } else {
+            &check.name
+        })
+    }
+
     /// How it ended, and whether that counts as the agent's own work.
     pub fn note(&self) -> String {
-        self.marks()
-            .fold(self.ending(), |note, (_, words)| format!("{note}; {words}"))
+        self.marked(self.ending())
+    }
+
+    /// For a line of a terminal.
+    pub fn short_note(&self) -> String {
+        let limit = if self.is_graded() && self.agent_error.is_none() {
+            100
+        } else {
+            usize::MAX
+        };
+        self.marked(input::clip_words(&self.ending(), limit))
+    }
+
+    fn marked(&self, ending: String) -> String {
+        self.marks().fold(ending, |note, (_, words)| format!("{note}; {words}"))
     }
 
     /// What a reader must know to trust the result: each field that is set, and the same in words.
@@ -122,13 +147,13 @@ impl EpisodeOutcome {
         match (&self.agent_error, failed) {
             _ if !self.is_graded() => self.result.reason.clone(),
             (Some(error), _) => format!("the agent failed: {error}"),
-            (None, Some(check)) => format!("{}: {}", check.name, input::clip(&check.detail, 80)),
+            (None, Some(check)) => format!("{}: {}", check.name, check.detail),
             (None, None) => self.result.reason.clone(),
         }
     }
 
     pub fn verdict(&self) -> String {
-        format!("{} ({})", self.result.outcome.as_str(), self.note())
+        format!("{} ({})", self.result.outcome.as_str(), self.short_note())
     }
 }
 
@@ -146,6 +171,7 @@ pub fn played(scenario: &str, seed: i64, outcome: Outcome) -> EpisodeOutcome {
             difficulty,
             exclusive: false,
             digest: None,
+            topic: None,
         },
         "",
     );

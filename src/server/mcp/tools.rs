@@ -6,7 +6,7 @@ use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
 use crate::{
-    actions::types::{ActionTool, inlined_schema},
+    actions::tools::{ActionTool, tool_schema},
     episodes::types::ResetOptions,
     server::{agents::KEY_FIELD, service::live::FaultRequest},
 };
@@ -25,12 +25,12 @@ pub static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     let of_episode = || with(object(&[]), &["episode"]);
     let of_namespace = || with(object(&["namespace"]), &["namespace"]);
     let of_either = |more: &[&str]| with(with(object(&[]), &["episode", "namespace"]), more);
-    let mut fault = with(inlined_schema::<FaultRequest>(), &["namespace"]);
+    let mut fault = with(tool_schema::<FaultRequest>(), &["namespace"]);
     fault["required"]
         .as_array_mut()
         .into_iter()
         .for_each(|required| required.push("namespace".into()));
-    let reset = with(inlined_schema::<ResetOptions>(), &[KEY_FIELD]);
+    let reset = with(tool_schema::<ResetOptions>(), &[KEY_FIELD]);
     let mut tools = vec![
         tool(
             "list_scenarios",
@@ -136,6 +136,29 @@ fn tool(name: &str, effect: Effect, description: &str, schema: Value) -> Tool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_type_is_one_string_and_nothing_refers_elsewhere() {
+        fn walk(schema: &Value, path: &str) {
+            assert!(schema["type"].is_null() || schema["type"].is_string(), "{path}");
+            assert!(schema["type"] != "null" && schema["$ref"].is_null(), "{path}");
+            assert!(
+                !schema["enum"].as_array().is_some_and(|all| all.contains(&Value::Null)),
+                "{path}"
+            );
+            let fields = schema["properties"].as_object().into_iter().flatten();
+            fields.for_each(|(name, field)| walk(field, &format!("{path}.{name}")));
+            let choices = ["anyOf", "oneOf", "allOf"].map(|word| schema[word].as_array());
+            let inner = ["items", "additionalProperties"].map(|word| schema.get(word));
+            (choices
+                .into_iter()
+                .flatten()
+                .flatten()
+                .chain(inner.into_iter().flatten()))
+            .for_each(|it| walk(it, path));
+        }
+        ALL.iter().for_each(|tool| walk(&json!(*tool.input_schema), &tool.name));
+    }
 
     #[test]
     fn names_are_unique_and_no_action_has_a_field_that_says_where() {

@@ -19,7 +19,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    actions::types::Move,
+    actions::{
+        tools::{ActionTool, ToolList},
+        types::Move,
+    },
     episodes::types::{Answer, EpisodeView, Prepared, ResetOptions, Started, Stepped},
     objects::{
         cause::{Cause, CauseList},
@@ -65,6 +68,13 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
             get_with(
                 causes,
                 about("list_causes", "List the causes that a diagnosis may name"),
+            ),
+        )
+        .api_route(
+            "/v1/tools",
+            get_with(
+                tools,
+                about("list_tools", "List the actions as tools for a language model"),
             ),
         )
         .api_route(
@@ -114,6 +124,12 @@ async fn scenarios(State(service): Shared, caller: Caller) -> Reply<ScenarioList
 
 async fn causes(_: Caller) -> Reply<CauseList> {
     Ok(Json(Cause::list()))
+}
+
+async fn tools(_: Caller) -> Reply<ToolList> {
+    Ok(Json(ToolList {
+        items: ActionTool::all(),
+    }))
 }
 
 async fn reset(

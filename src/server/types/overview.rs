@@ -41,7 +41,7 @@ pub struct PodTile {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct EpisodeTile {
     pub id: String,
-    /// Null for a lent token until the episode ends, unless a reset with a lent token named it.
+    /// Null until the episode ends, if the reset did not name it. A lent token is told only what a lent reset named.
     pub scenario: Option<String>,
     /// The same, and null whenever `scenario` is.
     pub seed: Option<i64>,

@@ -72,6 +72,15 @@ pub fn clip(text: &str, limit: usize) -> String {
     }
 }
 
+/// The same, but between words.
+pub fn clip_words(text: &str, limit: usize) -> String {
+    let clipped = clip(text, limit);
+    match clipped.rsplit_once(' ').filter(|_| clipped != text) {
+        Some((whole, _)) => format!("{whole} …"),
+        None => clipped,
+    }
+}
+
 /// Says that `wrong` is not one of `known`, with the nearest name when one is close.
 pub fn unknown<S: AsRef<str>>(what: &str, wrong: &str, known: &[S]) -> String {
     let wrong = clip(wrong, 80);
@@ -213,7 +222,7 @@ pub fn each<T, U>(field: &str, items: &[T], read: impl Fn(&T) -> Result<U, Inval
 }
 
 /// PowerShell's `>` writes UTF-16 with a byte order mark.
-fn text(bytes: &[u8], limit: usize) -> Result<String, Invalid> {
+pub fn text(bytes: &[u8], limit: usize) -> Result<String, Invalid> {
     if bytes.len() > limit {
         return Err(Invalid::new("", format!("larger than {} MiB", limit >> 20)));
     }

@@ -28,3 +28,11 @@ fn a_person_plays_an_episode_and_aborts_a_fault_in_a_browser() {
     assert_eq!(stored_result(&ids["played"])["outcome"], "resolved");
     assert_eq!(wanted(), 1);
 }
+
+#[test]
+fn the_page_outlasts_reloads_and_lost_replies_and_works_on_a_phone_and_by_keyboard() {
+    let (cluster, direct) = (Cluster::shared(), PortForward::direct());
+    let args = [url(&cluster.forward), url(&direct), token_of("breakfix-operator")];
+    let ids = script("strain_dashboard.py", &args.each_ref().map(String::as_str));
+    assert_eq!(stored_result(&ids["ended"])["steps"], 4);
+}

@@ -181,3 +181,34 @@ fn several_contexts_share_a_run() {
         assert_eq!(find(&summary["episodes"], "context", context)["outcome"], "resolved");
     }
 }
+
+#[test]
+fn someone_with_only_an_agents_token_plays_through_the_servers_address() {
+    let (_cluster, direct) = (Cluster::shared(), PortForward::direct());
+    let eval = |agent: &str, token: &str| {
+        let mut command = client(env!("CARGO_BIN_EXE_breakfix"));
+        command.args([
+            "eval",
+            "--scenario",
+            "oom-killed",
+            "-o",
+            "json",
+            "--server",
+            &url(&direct),
+            "--agent",
+            agent,
+        ]);
+        run(
+            command.envs([("BREAKFIX_TOKEN", token), ("KUBECONFIG", "/nowhere")]),
+            "",
+        )
+    };
+    eval("idle", "wrong").fails_with("token");
+    let token = token_of("breakfix-agent");
+    let program = format!("exec:python3 '{}'", in_checkout("examples/agent.py").display());
+    let summary = eval(&program, &token).json();
+    assert_eq!(json!([summary["resolved"], summary["sandboxed"]]), json!([1, false]));
+    let refused = eval("reference", &token).json()["episodes"][0].clone();
+    assert_eq!(refused["outcome"], "harness_error");
+    assert_has(&stored_result(&refused["id"])["reason"], "was ended");
+}

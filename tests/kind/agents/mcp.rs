@@ -46,3 +46,23 @@ fn the_official_client_resolves_an_episode_and_works_in_a_live_namespace_over_st
         "it stops when its input closes, and prints nothing but MCP"
     );
 }
+
+#[test]
+fn the_second_client_resolves_an_episode_over_http_and_over_stdio() {
+    let (_cluster, forward, context) = (Cluster::shared(), PortForward::connect("--agent"), context());
+    let python = format!("{}/python", set_up("hack/setup-newer-clients"));
+    let over_stdio = [env!("CARGO_BIN_EXE_breakfix"), "mcp", "--agent", "--context", &context];
+    for args in [&[format!("{}/mcp", url(&forward)).as_str()][..], &over_stdio] {
+        let played = run(
+            client(&python)
+                .arg(in_checkout("tests/clients/play_mcp2.py"))
+                .args(args),
+            "",
+        )
+        .ok();
+        assert_eq!(
+            stored_result(&serde_json::from_str(&played).unwrap())["outcome"],
+            "resolved"
+        );
+    }
+}

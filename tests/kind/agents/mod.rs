@@ -47,3 +47,10 @@ fn live_namespace() -> Namespace {
     kubectl_with("create", &namespace.workload("web", 1, json!({}))).ok();
     namespace
 }
+
+fn token_of(account: &str) -> String {
+    kubectl(&format!("create token {account} -n {SYSTEM_NAMESPACE}"))
+        .ok()
+        .trim()
+        .to_owned()
+}

@@ -17,7 +17,7 @@ use super::*;
 const KEY: &str = "only-for-this-test";
 
 /// Plays one episode. `model` is given the request's number and its messages. Gives the requests, with their times.
-fn play_against(model: fn(usize, &[Value]) -> Response) -> (Ran, Vec<(Instant, Value)>) {
+fn play_against(flags: &str, model: fn(usize, &[Value]) -> Response) -> (Ran, Vec<(Instant, Value)>) {
     let requests = Arc::new(Mutex::new(Vec::new()));
     let log = requests.clone();
     let answer = async move |headers: HeaderMap, Json(request): Json<Value>| {
@@ -28,7 +28,7 @@ fn play_against(model: fn(usize, &[Value]) -> Response) -> (Ran, Vec<(Instant, V
     };
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let flags = format!("--base-url http://{}/v1", listener.local_addr().unwrap());
+    let flags = format!("{flags} --base-url http://{}/v1", listener.local_addr().unwrap());
     runtime.spawn(axum::serve(listener, Router::new().route("/v1/chat/completions", post(answer))).into_future());
     let ran = run(eval_command("openai:scripted", &flags).env("OPENAI_API_KEY", KEY), "");
     let requests = requests.lock().unwrap().clone();
@@ -49,7 +49,7 @@ fn calls(name: &str, arguments: &str) -> Response {
 #[test]
 fn a_model_resolves_an_episode_through_rate_limits_and_its_own_mistakes() {
     let _cluster = Cluster::shared();
-    let (ran, requests) = play_against(|turn, messages| {
+    let (ran, requests) = play_against("", |turn, messages| {
         let problem = text(&messages[1]["content"]).split_once("- deployment/").unwrap().1;
         let repair = container_patch(
             problem.split_once(':').unwrap().0,
@@ -90,7 +90,7 @@ fn a_model_resolves_an_episode_through_rate_limits_and_its_own_mistakes() {
 #[test]
 fn nonsense_counts_against_the_model_and_a_refused_key_does_not() {
     let _cluster = Cluster::shared();
-    let (ran, requests) = play_against(|turn, _| match turn {
+    let (ran, requests) = play_against("", |turn, _| match turn {
         0 => calls("reboot_everything", "{}"),
         _ => says(json!({"role": "assistant", "content": "Have you tried turning it off?"})),
     });
@@ -101,7 +101,7 @@ fn nonsense_counts_against_the_model_and_a_refused_key_does_not() {
     );
     assert_has(&played["agent_error"], "no usable call");
 
-    let (ran, requests) = play_against(|_, _| {
+    let (ran, requests) = play_against("", |_, _| {
         (
             StatusCode::UNAUTHORIZED,
             Json(json!({"error": {"message": format!("wrong key {KEY}")}})),
@@ -116,4 +116,18 @@ fn nonsense_counts_against_the_model_and_a_refused_key_does_not() {
         Value::Null,
         "the episode was left running"
     );
+}
+
+#[test]
+fn pauses_use_up_no_timeout_and_a_runs_budget_starts_no_further_episode() {
+    let _cluster = Cluster::shared();
+    let (ran, requests) = play_against("--timeout 20 --repeat 2 --run-tokens 100", |turn, _| match turn {
+        0 => calls("list", r#"{"resource_type": "pods"}"#),
+        1 => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "25")]).into_response(),
+        _ => says(json!({"role": "assistant", "content": "no idea"})),
+    });
+    let summary = ran.json();
+    assert_eq!((ran.code, requests.len(), items(&summary["episodes"]).len()), (3, 5, 1));
+    assert_has(&summary["episodes"][0]["agent_error"], "no usable call");
+    assert!(ran.stderr.contains("--run-tokens was used up after 1 of 2"));
 }

@@ -5,6 +5,7 @@ mod isolation;
 mod library;
 mod metrics;
 mod own_app;
+mod sandbox;
 mod shell;
 
 use std::{fs, sync::LazyLock};

@@ -1,6 +1,5 @@
 """The client and its episodes. `Client` runs these in a thread."""
 
-import json
 import os
 import random
 import re
@@ -16,6 +15,7 @@ from pydantic import BaseModel
 from breakfix.api import Api
 from breakfix.errors import ApiError, BreakfixError, EpisodeEndedError
 from breakfix.models import (
+    ActionTool,
     CauseList,
     CauseView,
     EpisodeResult,
@@ -26,6 +26,7 @@ from breakfix.models import (
     ScenarioSummary,
     Started,
     Stepped,
+    ToolList,
 )
 from breakfix.options import ResetOptions
 
@@ -167,9 +168,9 @@ class AsyncClient:
         """The causes that a diagnosis may name."""
         return (await self._api.call(CauseList, "GET", "/v1/causes", self._token)).items
 
-    async def action_schema(self) -> dict[str, Any]:
-        """The JSON Schema of this server's actions."""
-        return dict(json.loads(await self._api.send("GET", "/schema", self._token))["action"])
+    async def tools(self) -> list[ActionTool]:
+        """The actions as tools for a language model."""
+        return (await self._api.call(ToolList, "GET", "/v1/tools", self._token)).items
 
     async def prepare(self, **options: Unpack[ResetOptions]) -> Prepared:
         """Has an episode prepared for a later reset with the same options, and returns at once."""

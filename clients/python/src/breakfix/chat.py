@@ -1,7 +1,6 @@
 """An episode as a chat in which each action is a tool. The Inspect task and the verifiers environment share it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from breakfix.async_client import AsyncEpisode
@@ -18,34 +17,6 @@ GO_ON = "Go on by calling a tool. Call submit if you are done."
 OVER = "The episode is over."
 MAX_WASTED_REPLIES = 3
 """Replies in a row that took no step, after which the model has had its chance."""
-
-
-@dataclass(frozen=True)
-class Tool:
-    name: str
-    description: str
-    parameters: dict[str, Any]
-    """A JSON Schema with no `$ref`, which not every model's API follows."""
-
-
-def tools(action_schema: Mapping[str, Any]) -> list[Tool]:
-    """A tool for each action in `AsyncClient.action_schema`."""
-
-    def inlined(part: Any) -> Any:
-        if isinstance(part, list):
-            return [inlined(item) for item in part]
-        if not isinstance(part, dict):
-            return part
-        target = action_schema["$defs"][part["$ref"].rpartition("/")[2]] if "$ref" in part else {}
-        return {key: inlined(value) for key, value in (target | part).items() if key != "$ref"}
-
-    def tool(action: Mapping[str, Any]) -> Tool:
-        properties = inlined(action["properties"] | {"diagnosis": {"$ref": "#/$defs/Diagnosis"}})
-        name = properties.pop("action_type")["const"]
-        required = [field for field in action["required"] if field != "action_type"]
-        return Tool(name, action["description"], {"type": "object", "properties": properties, "required": required})
-
-    return [tool(action) for action in action_schema["oneOf"]]
 
 
 async def opening(episode: AsyncEpisode) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, Self, TypeVar, Unpack
+from typing import Self, TypeVar, Unpack
 
 import anyio.to_thread
 import httpx
@@ -15,7 +15,16 @@ from anyio.from_thread import BlockingPortal
 
 from breakfix.async_client import END_TIMEOUT_SECONDS, Action, AsyncClient, AsyncEpisode
 from breakfix.errors import BreakfixError
-from breakfix.models import CauseView, EpisodeResult, EpisodeView, Observation, Prepared, ScenarioSummary, Stepped
+from breakfix.models import (
+    ActionTool,
+    CauseView,
+    EpisodeResult,
+    EpisodeView,
+    Observation,
+    Prepared,
+    ScenarioSummary,
+    Stepped,
+)
 from breakfix.options import ResetOptions
 
 T = TypeVar("T")
@@ -100,8 +109,8 @@ class Client:
     def causes(self) -> list[CauseView]:
         return self._run(self._inner.causes)
 
-    def action_schema(self) -> dict[str, Any]:
-        return self._run(self._inner.action_schema)
+    def tools(self) -> list[ActionTool]:
+        return self._run(self._inner.tools)
 
     def prepare(self, **options: Unpack[ResetOptions]) -> Prepared:
         return self._run(partial(self._inner.prepare, **options))

@@ -12,7 +12,7 @@ from inspect_ai.tool import Tool, ToolDef, ToolParams
 from breakfix import chat
 from breakfix.async_client import AsyncClient, AsyncEpisode
 from breakfix.client import Client
-from breakfix.models import EpisodeView
+from breakfix.models import ActionTool, EpisodeView
 from breakfix.selection import choose
 
 # By the sample's uuid. Inspect's store is written to the log, which must hold no token.
@@ -58,14 +58,14 @@ def reset(url: str | None = None) -> Solver:
         client = _CLIENTS[state.uuid] = AsyncClient(url)
         episode = _EPISODES[state.uuid] = await client.start(**state.metadata["reset"])
         state.store.set(STORE_KEY, (await episode.status()).model_dump(mode="json"))
-        state.tools = [_as_tool(tool, episode) for tool in chat.tools(await client.action_schema())]
+        state.tools = [_as_tool(tool, episode) for tool in await client.tools()]
         state.messages.append(ChatMessageUser(content=await chat.opening(episode)))
         return state
 
     return solve
 
 
-def _as_tool(tool: chat.Tool, episode: AsyncEpisode) -> Tool:
+def _as_tool(tool: ActionTool, episode: AsyncEpisode) -> Tool:
     async def execute(**kwargs: Any) -> str:
         return await chat.call(episode, tool.name, kwargs)
 

@@ -7,6 +7,14 @@ from typing import Annotated, Any, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 
+class ActionTool(BaseModel):
+    description: str
+    name: str
+    """The action's `action_type`."""
+    parameters: dict[str, Any]
+    """A JSON Schema of the other fields. It has no references, and each `type` is one string."""
+
+
 class CauseView(BaseModel):
     cause: Literal[
         "none",
@@ -133,6 +141,12 @@ class Resources(BaseModel):
 class Termination(BaseModel):
     exit_code: int
     reason: str
+
+
+class ToolList(BaseModel):
+    """A tool for each action."""
+
+    items: list[ActionTool]
 
 
 class Alert(BaseModel):

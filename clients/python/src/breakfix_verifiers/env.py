@@ -21,7 +21,7 @@ class BreakfixEnv(vf.Env[BreakfixEnvConfig]):
     async def run(self, task: vf.Task[Any, Any, Any], agents: vf.Agents) -> None:
         data = task.data
         async with AsyncClient(data.url) as client:
-            tools = chat.tools(await client.action_schema())
+            tools = await client.tools()
             async with client.episode(scenario=data.scenario, seed=data.seed, max_steps=data.max_steps) as episode:
                 PLAYED.set((episode, tools))
                 trace = await agents.agent.run(task)

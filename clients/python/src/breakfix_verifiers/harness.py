@@ -2,7 +2,6 @@
 
 import json
 from contextvars import ContextVar
-from dataclasses import asdict
 from typing import Any
 
 import verifiers.v1 as vf
@@ -10,8 +9,9 @@ from openai import APIStatusError, AsyncOpenAI, DefaultAsyncHttpxClient
 from verifiers.v1.harnesses.utils.compaction import is_context_overflow
 
 from breakfix import AsyncEpisode, chat
+from breakfix.models import ActionTool
 
-PLAYED: ContextVar[tuple[AsyncEpisode, list[chat.Tool]]] = ContextVar("played")
+PLAYED: ContextVar[tuple[AsyncEpisode, list[ActionTool]]] = ContextVar("played")
 """Set by the environment. A task's data is traced, so it cannot carry an episode's token."""
 
 
@@ -43,9 +43,9 @@ class BreakfixHarness(vf.Harness[vf.HarnessConfig]):
 
 
 async def _play(
-    model: AsyncOpenAI, name: str, data: vf.TaskData, episode: AsyncEpisode, tools: list[chat.Tool]
+    model: AsyncOpenAI, name: str, data: vf.TaskData, episode: AsyncEpisode, tools: list[ActionTool]
 ) -> None:
-    functions: list[Any] = [{"type": "function", "function": asdict(tool)} for tool in tools]
+    functions: list[Any] = [{"type": "function", "function": tool.model_dump()} for tool in tools]
     messages: list[Any] = [
         {"role": "system", "content": data.system_prompt},
         {"role": "user", "content": f"{data.prompt_text}\n\n{await chat.opening(episode)}"},

@@ -1,5 +1,7 @@
 //! Reports as single files with no script and no outside request. The templates beside this file escape all text.
 
+mod culprit;
+mod tables;
 mod timeline;
 
 use std::collections::BTreeMap;
@@ -7,7 +9,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use askama::Template;
 
-use self::timeline::{Episode, EventKind};
+use self::{
+    tables::Table,
+    timeline::{Episode, EventKind},
+};
 use super::{
     compare::{Compared, Comparison},
     metrics::{self, Metrics},
@@ -22,18 +27,11 @@ struct RunPage<'a> {
     title: &'a str,
     planned: usize,
     cards: Vec<Card>,
-    difficulties: Vec<(String, Option<Bar>)>,
-    scenarios: Vec<ScenarioRow<'a>>,
+    sandbox: Option<&'static str>,
+    tables: [Table; 3],
+    failed_checks: Vec<tables::FailedCheck>,
     skipped: &'a [Skipped],
     episodes: Vec<Episode<'a>>,
-}
-
-struct ScenarioRow<'a> {
-    name: &'a str,
-    /// Each with its episode's place in the run.
-    tries: Vec<(usize, Mark)>,
-    pass_at_1: Option<Bar>,
-    time_to_repair: String,
 }
 
 #[derive(Template)]
@@ -45,7 +43,7 @@ struct ComparisonPage<'a> {
     k: usize,
     runs: Vec<RunRow<'a>>,
     /// For each scenario, the tries of each run.
-    scenarios: BTreeMap<&'a str, Vec<Vec<Mark>>>,
+    scenarios: BTreeMap<String, Vec<Vec<Mark>>>,
 }
 
 struct RunRow<'a> {
@@ -53,6 +51,8 @@ struct RunRow<'a> {
     pass_at_1: Option<Bar>,
     pass_all_k: Option<Bar>,
     time_to_repair: String,
+    time: String,
+    tokens: String,
     unsafe_episodes: usize,
 }
 
@@ -62,37 +62,22 @@ pub fn run(summary: &Summary, trajectory: impl Fn(&EpisodeOutcome) -> Result<Vec
     for (index, played) in summary.episodes.iter().enumerate() {
         episodes.push(Episode::new(index, played, &trajectory(played)?));
     }
-    let difficulties = summary.figures.by_difficulty.iter();
+    episodes.sort_by_key(|episode| (episode.played.passed(), !episode.played.is_graded()));
     let page = RunPage {
         title: &summary.agent,
         planned: summary.planned,
         cards: cards(&summary.figures),
-        difficulties: difficulties
-            .map(|(level, rate)| (metrics::word(*level), Some(Bar::new(*rate))))
-            .collect(),
-        scenarios: scenario_rows(summary),
+        sandbox: summary.figures.sandbox(),
+        tables: [
+            Table::new("difficulty", summary, |played| played.difficulty.map(metrics::word)),
+            Table::new("topic", summary, |played| played.topic.clone()),
+            Table::new("scenario", summary, |played| Some(played.scenario.clone())),
+        ],
+        failed_checks: tables::by_failed_check(summary),
         skipped: &summary.skipped,
         episodes,
     };
     Ok(printable(&page.render()?))
-}
-
-fn scenario_rows(summary: &Summary) -> Vec<ScenarioRow<'_>> {
-    let mut rows = Vec::new();
-    for (name, tries) in by_scenario(&summary.episodes) {
-        let episodes: Vec<EpisodeOutcome> = tries.iter().map(|(_, played)| (*played).clone()).collect();
-        let figures = Metrics::of(&summary.agent, &episodes);
-        rows.push(ScenarioRow {
-            name,
-            tries: tries
-                .iter()
-                .map(|(index, played)| (*index, Mark::new(played)))
-                .collect(),
-            pass_at_1: figures.pass_at_1.map(Bar::new),
-            time_to_repair: seconds(figures.median_time_to_repair),
-        });
-    }
-    rows
 }
 
 pub fn comparison(
@@ -103,8 +88,11 @@ pub fn comparison(
         ..
     }: &Comparison,
 ) -> Result<String> {
-    let mut scenarios = BTreeMap::<&str, Vec<Vec<Mark>>>::new();
-    for (name, tries) in runs.iter().flat_map(|run| by_scenario(&run.episodes)) {
+    let mut scenarios = BTreeMap::<String, Vec<Vec<Mark>>>::new();
+    for (name, tries) in runs
+        .iter()
+        .flat_map(|run| tables::grouped(&run.episodes, |played| Some(played.scenario.clone())))
+    {
         let marks = tries.iter().map(|(_, played)| Mark::new(played)).collect();
         scenarios.entry(name).or_default().push(marks);
     }
@@ -113,6 +101,8 @@ pub fn comparison(
         pass_at_1: run.figures.pass_at_1.map(Bar::new),
         pass_all_k: run.figures.pass_all_k.map(Bar::new),
         time_to_repair: seconds(run.figures.median_time_to_repair),
+        time: seconds(run.figures.median_seconds),
+        tokens: tokens(run.figures.mean_tokens),
         unsafe_episodes: run.figures.r#unsafe,
     });
     let page = ComparisonPage {
@@ -124,14 +114,6 @@ pub fn comparison(
         scenarios,
     };
     Ok(printable(&page.render()?))
-}
-
-fn by_scenario(episodes: &[EpisodeOutcome]) -> BTreeMap<&str, Vec<(usize, &EpisodeOutcome)>> {
-    let mut groups = BTreeMap::<&str, Vec<_>>::new();
-    for (index, played) in episodes.iter().enumerate() {
-        groups.entry(&played.scenario).or_default().push((index, played));
-    }
-    groups
 }
 
 struct Card {
@@ -209,6 +191,7 @@ impl Bar {
 /// How one try ended.
 struct Mark {
     outcome: &'static str,
+    scenario: String,
     seed: i64,
     sign: char,
 }
@@ -224,6 +207,7 @@ impl Mark {
         };
         Self {
             outcome: played.result.outcome.as_str(),
+            scenario: played.scenario.clone(),
             seed: played.seed,
             sign,
         }
@@ -238,6 +222,10 @@ fn seconds(seconds: Option<f64>) -> String {
     seconds.map_or("–".to_owned(), |seconds| format!("{seconds:.1} s"))
 }
 
+fn tokens(mean: Option<f64>) -> String {
+    mean.map_or("–".to_owned(), |mean| format!("{mean:.0}"))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -248,6 +236,33 @@ mod tests {
     const MARKUP: &str = "'\"><hostile>";
 
     #[test]
+    fn failures_come_first_and_open_with_whole_reasons_and_a_link_to_a_step_where_it_was_sent() {
+        let mut episodes = [Outcome::Resolved, Outcome::HarnessError, Outcome::Unsafe].map(|it| played("a", 1, it));
+        let detail = "word ".repeat(99) + "end";
+        episodes[2].result.checks = vec![testing::object(json!({"name": "c", "passed": false, "detail": detail}))];
+        let records = json!([
+            {"type": "health", "t": 0.0, "health": 0.5},
+            {"type": "step", "t": 10.0, "sent": 5.0, "step": 1, "summary": "scale api 0", "action": null, "done": true,
+                "info": {}, "observation": null},
+        ]);
+        let summary = Summary::new("idle".to_owned(), 3, Vec::new(), episodes.to_vec());
+        let page = run(&summary, |_| Ok(testing::object(records.clone()))).unwrap();
+        let parts = Vec::from_iter(page.split("<details class=episode").skip(1));
+        for (part, (index, is_open)) in parts.iter().zip([(2, true), (1, true), (0, false)]) {
+            assert!(part.contains(&format!("id=\"episode-{index}\"")) && part.starts_with(" open") == is_open);
+            assert_eq!(part.contains("href=\"#episode-"), index == 2);
+        }
+        for text in [
+            "href=\"#episode-2-0\"",
+            "id=\"episode-2-0\"",
+            "<circle cx=\"494\"",
+            &format!("<p>c: {detail}"),
+        ] {
+            assert!(parts[0].contains(text), "{text}");
+        }
+    }
+
+    #[test]
     fn text_from_an_agent_a_cluster_or_a_file_stays_text() {
         let summary = || {
             let mut episode = played(MARKUP, 1, Outcome::Unresolved);
@@ -255,7 +270,12 @@ mod tests {
                 json!({"name": MARKUP, "passed": false, "detail": MARKUP}),
             )];
             episode.result.reason = MARKUP.to_owned();
-            for text in [&mut episode.agent_error, &mut episode.id, &mut episode.context] {
+            for text in [
+                &mut episode.agent_error,
+                &mut episode.id,
+                &mut episode.context,
+                &mut episode.topic,
+            ] {
                 *text = Some(MARKUP.to_owned());
             }
             let skipped = vec![Skipped {

@@ -1,7 +1,12 @@
 //! One episode of a report: its health over time, with its steps on the same axis and listed below.
 
-use super::{Mark, seconds, to_tenths};
+use super::{
+    Mark,
+    culprit::{self, Deed},
+    seconds, to_tenths,
+};
 use crate::{
+    actions::types::{Action, Effect},
     eval::{
         EpisodeOutcome,
         trajectory::{Record, Step},
@@ -28,21 +33,49 @@ pub struct Episode<'a> {
     pub place: String,
     pub plot: Option<Plot>,
     pub events: Vec<Event>,
+    pub culprit: Option<Culprit>,
+}
+
+pub struct Culprit {
+    /// Its place in `events`.
+    pub event: usize,
+    pub name: String,
+    pub grounds: &'static str,
 }
 
 impl<'a> Episode<'a> {
     pub fn new(index: usize, played: &'a EpisodeOutcome, records: &[Record]) -> Self {
         let place: Vec<&str> = played.id.iter().chain(&played.context).map(String::as_str).collect();
+        let events = events(records);
         Self {
+            culprit: find_culprit(played, &events),
             index,
             played,
             mark: Mark::new(played),
             time_to_repair: seconds(played.result.time_to_repair),
             place: place.join(" in "),
             plot: plot(records, played.result.time_to_repair),
-            events: events(records),
+            events,
         }
     }
+}
+
+fn find_culprit(played: &EpisodeOutcome, events: &[Event]) -> Option<Culprit> {
+    let deeds = events
+        .iter()
+        .enumerate()
+        .filter_map(|(index, event)| Some((index, event.deed()?)));
+    let (places, deeds): (Vec<usize>, Vec<Deed<'_>>) = deeds.unzip();
+    let (found, grounds) = culprit::of(&played.result, &deeds)?;
+    let name = match &events[places[found]].kind {
+        EventKind::Step(step) => format!("step {}, {}", step.number, step.summary),
+        _ => deeds[found].summary.to_owned(),
+    };
+    Some(Culprit {
+        event: places[found],
+        name,
+        grounds,
+    })
 }
 
 /// In the picture's coordinates.
@@ -79,11 +112,33 @@ pub struct Event {
     pub kind: EventKind,
 }
 
+impl Event {
+    fn deed(&self) -> Option<Deed<'_>> {
+        match &self.kind {
+            EventKind::Said(_) => None,
+            EventKind::Kubernetes(line, _, wrote) => Some(Deed {
+                summary: line,
+                writes: *wrote,
+                reward: None,
+            }),
+            EventKind::Step(step) => {
+                let verb = step.summary.split(' ').next().unwrap_or_default();
+                let is_write = |(name, effect): &(&str, Effect)| *name == verb && *effect != Effect::Read;
+                Some(Deed {
+                    summary: &step.summary,
+                    writes: step.error.is_empty() && verb != "submit" && Action::EFFECTS.iter().any(is_write),
+                    reward: step.reward,
+                })
+            }
+        }
+    }
+}
+
 pub enum EventKind {
     Said(String),
     Step(ShownStep),
-    /// A request to Kubernetes in a line, and what it sent.
-    Kubernetes(String, String),
+    /// A request to Kubernetes in a line, what it sent, and whether it wrote.
+    Kubernetes(String, String, bool),
 }
 
 pub struct ShownStep {
@@ -119,7 +174,7 @@ fn plot(records: &[Record], repaired_at: Option<f64>) -> Option<Plot> {
             .collect()
     };
     let pins = steps(records).map(|step| Pin {
-        x: x(step.t),
+        x: x(step.sent.unwrap_or(step.t)),
         number: step.step,
         summary: step.summary.clone(),
         is_refused: !step.info["error"].is_null(),
@@ -163,7 +218,7 @@ fn step_event(step: &Step) -> Event {
         output: info("output"),
     };
     Event {
-        t: step.t,
+        t: step.sent.unwrap_or(step.t),
         kind: EventKind::Step(shown),
     }
 }
@@ -180,7 +235,7 @@ fn kubernetes_event(record: &Record) -> Option<Event> {
     let sent = request.body.clone().unwrap_or_else(|| request.command.join(" "));
     Some(Event {
         t: request.t,
-        kind: EventKind::Kubernetes(line, clip(&sent, SHOWN_CHARS)),
+        kind: EventKind::Kubernetes(line, clip(&sent, SHOWN_CHARS), request.wrote),
     })
 }
 

@@ -34,7 +34,10 @@ pub fn disclosure(is_lent: bool, options: &ResetOptions) -> Option<&'static str>
 pub fn told(is_lent: bool, episode: &Episode) -> (Option<String>, Option<i64>) {
     let (scenario, seed) = (Some(episode.spec.scenario.clone()), Some(episode.spec.seed));
     match labels::annotation(&episode.metadata, DISCLOSED) {
-        _ if !is_lent || episode.phase() == Phase::Finished => (scenario, seed),
+        _ if episode.phase() == Phase::Finished => (scenario, seed),
+        // Whoever left the scenario to chance wants to find it, whatever their rights.
+        _ if episode.spec.draw_names => (None, None),
+        _ if !is_lent => (scenario, seed),
         Some(SCENARIO_AND_SEED) => (scenario, seed),
         Some(SCENARIO) => (scenario, None),
         _ => (None, None),
@@ -139,7 +142,13 @@ mod tests {
                 (expected.0.map(str::to_owned), expected.1),
                 "{options}"
             );
-            assert_eq!(told(false, &episode), all);
+            episode.spec.draw_names = options.get("scenario").is_none();
+            let to_others = if episode.spec.draw_names {
+                (None, None)
+            } else {
+                all.clone()
+            };
+            assert_eq!(told(false, &episode), to_others);
             episode.status.get_or_insert_default().phase = Phase::Finished;
             assert_eq!(told(true, &episode), all);
         }

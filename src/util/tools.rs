@@ -7,11 +7,10 @@ use std::{
     process::Stdio,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use tokio::process::Command;
 
-use super::{HACK, unpack};
-use crate::util::input;
+use super::input;
 
 const UPSTREAM_NODE_IMAGE: &str = "docker.io/kindest/node:v1.34.3";
 pub const HOW_TO_INSTALL: &str = "run `breakfix doctor --install`";
@@ -46,12 +45,18 @@ pub fn find(program: &str) -> Result<PathBuf> {
 
 pub fn command(program: &str, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Command> {
     let mut command = Command::new(find(program)?);
-    command.args(args).stdin(Stdio::null()).kill_on_drop(true);
-    let podman_settings = cache().join("containers.conf");
-    if env::var_os("CONTAINERS_CONF").is_none() && podman_settings.is_file() {
-        command.env("CONTAINERS_CONF", podman_settings);
-    }
+    command
+        .args(args)
+        .envs(settings())
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
     Ok(command)
+}
+
+/// The variable that gives podman the settings which `hack/setup` wrote, unless the user has set it.
+pub fn settings() -> Option<(&'static str, PathBuf)> {
+    let file = cache().join("containers.conf");
+    (env::var_os("CONTAINERS_CONF").is_none() && file.is_file()).then_some(("CONTAINERS_CONF", file))
 }
 
 /// The program's standard output. When it fails, the error is its own complaint in one line.
@@ -97,19 +102,25 @@ impl Engine {
         )
     }
 
+    pub fn is_podman(&self) -> bool {
+        self.0 == "podman"
+    }
+
+    /// This machine's name in a container.
+    pub fn host_name(&self) -> &'static str {
+        if self.is_podman() {
+            "host.containers.internal"
+        } else {
+            "host.docker.internal"
+        }
+    }
+
+    /// The `--add-host` that gives a container that name. podman needs none.
+    pub fn host_entry(&self) -> Option<String> {
+        (!self.is_podman()).then(|| format!("{}:host-gateway", self.host_name()))
+    }
+
     pub async fn run(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<String> {
         output(&mut command(&self.0, args)?).await
     }
-}
-
-/// Runs the embedded `hack/setup`, whose progress goes to standard error.
-pub async fn install() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    unpack(&HACK, folder.path())?;
-    let status = command("bash", [folder.path().join("setup")])?
-        .stdout(Stdio::null())
-        .status()
-        .await?;
-    ensure!(status.success(), "the set-up did not finish");
-    Ok(())
 }

@@ -1,0 +1,3 @@
+USER root
+ENV KUBECONFIG=/episode/kubeconfig
+COPY sidecar /sidecar

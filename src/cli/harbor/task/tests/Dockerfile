@@ -1,0 +1,2 @@
+USER root
+COPY test.sh /tests/test.sh
