@@ -24,7 +24,8 @@ pub struct AgentFlags {
     /// Give container:IMAGE this variable, as NAME or NAME=VALUE; repeatable
     #[arg(long, value_name = "NAME", value_parser = variable)]
     agent_env: Vec<String>,
-    /// Where the model is served [default: $OPENAI_BASE_URL or $ANTHROPIC_BASE_URL, else the provider's own]
+    /// Where the model is served; anthropic: falls back on ANTHROPIC_BASE_URL and Anthropic's own, and openai: on
+    /// [env: OPENAI_BASE_URL] [default: https://api.openai.com/v1]
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
     /// The API of openai:MODEL [default: responses at OpenAI's own address, else chat]
