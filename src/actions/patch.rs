@@ -75,12 +75,12 @@ impl Patch {
         let Some(cause) = without_object(&message) else {
             return message;
         };
-        let (api, params) = (actor.api(self.resource_type), api::PatchParams::default().dry_run());
-        let as_merge = api.patch(&self.name, &params, &api::Patch::Merge(patch)).await.err();
-        let as_merge = as_merge.map(|error| cluster::explain(&error)).unwrap_or_default();
-        let named = match cause.starts_with("quantities must match") {
-            true => wrong_quantity(patch, "").map(|field| format!("{field} is not a quantity, such as 500m or 128Mi")),
-            false => without_object(&as_merge).and_then(wrong_type),
+        let named = if cause.starts_with("quantities must match") {
+            wrong_quantity(patch, "").map(|field| format!("{field} is not a quantity, such as 500m or 128Mi"))
+        } else {
+            let (api, params) = (actor.api(self.resource_type), api::PatchParams::default().dry_run());
+            let as_merge = api.patch(&self.name, &params, &api::Patch::Merge(patch)).await.err();
+            as_merge.and_then(|error| wrong_type(without_object(&cluster::explain(&error))?))
         };
         format!(
             "the patch is invalid for a {}: {}",
