@@ -2,6 +2,8 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 BREAKFIX := $(or $(CARGO_TARGET_DIR),target)/debug/breakfix
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/breakfix
+# Everything is built one way, so that nothing is compiled twice. The demo leaves out the autoscaler.
+FLAGS := --locked --all-features
 # Installs what is missing, and puts it on PATH for the rest of the recipe's line.
 TOOLS := tools=$$(hack/setup) && eval "$$tools"
 HELM := tools=$$(hack/setup helm) && eval "$$tools"
@@ -12,6 +14,7 @@ WITH_API_SERVER := tools=$$(hack/setup api-server) && eval "$$tools" && hack/wit
 .PHONY: validate bench bench-size soak demo test test-full test-pure test-python test-api test-sample test-kind test-reference
 .PHONY: lint lint-format lint-clippy lint-generated lint-chart lint-workflows lint-python build generate
 
+demo: FLAGS := --locked
 demo: build
 	@hack/setup >/dev/null
 	@$(BREAKFIX) up
@@ -32,33 +35,33 @@ test-full:
 	$(MAKE) --keep-going lint test-pure test-python test-api test-kind
 
 test-pure:
-	$(HELM) && cargo test --locked --no-fail-fast --lib --test chart --test cli --test compatibility --test layers --test proxy
+	$(HELM) && cargo test $(FLAGS) --no-fail-fast --lib --test chart --test cli --test compatibility --test layers --test proxy
 
 test-python:
 	$(PYTHON_BIN)/pytest --quiet clients/python/tests --ignore clients/python/tests/on_kind
 	export PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=hack/offline-kind/node/usr/local/lib && $(PYTHON_BIN)/pytest --quiet tests/offline_kind
 
 test-api: build
-	cargo test --locked --no-run --test api
-	$(WITH_API_SERVER) cargo test --locked --test api -- --test-threads 8
+	cargo test $(FLAGS) --no-run --test api
+	$(WITH_API_SERVER) cargo test $(FLAGS) --test api -- --test-threads 8
 
 # The tests that tests/sample.txt names. All is built first, since pods start slowly beside a compiler.
 test-sample: build
-	cargo test --locked --no-run --test kind --test installation --test shop
-	cargo build --locked --examples
+	cargo test $(FLAGS) --no-run --test kind --test installation --test shop
+	cargo build $(FLAGS) --examples
 	$(TOOLS) && hack/with-cluster $(BREAKFIX) hack/test-on-kind $(BREAKFIX) sample
 
 # BREAKFIX_RELEASED may name the last release's binary, which is otherwise built from history.
 test-kind: build
-	cargo test --locked --no-run --test kind --test installation --test shop --test upgrade
-	cargo build --locked --examples
+	cargo test $(FLAGS) --no-run --test kind --test installation --test shop --test upgrade
+	cargo build $(FLAGS) --examples
 	$(TOOLS) && hack/with-cluster $(BREAKFIX) hack/test-on-kind $(BREAKFIX) all
 
 # The tests against other projects' fixtures, which are not in the repository.
 test-reference: build
-	cargo test --locked --lib -- --ignored
-	cargo test --locked --no-run --test api
-	$(WITH_API_SERVER) cargo test --locked --test api -- --ignored
+	cargo test $(FLAGS) --lib -- --ignored
+	cargo test $(FLAGS) --no-run --test api
+	$(WITH_API_SERVER) cargo test $(FLAGS) --test api -- --ignored
 
 # Every scenario's proof, with its reference repair on three seeds.
 validate: build
@@ -81,7 +84,7 @@ lint-format:
 	cargo fmt --check
 
 lint-clippy:
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy $(FLAGS) --all-targets -- -D warnings
 
 lint-generated: build
 	$(BREAKFIX) generate --check .
@@ -94,10 +97,10 @@ lint-workflows lint-python:
 	hack/$@
 
 build:
-	cargo build --locked
+	cargo build $(FLAGS)
 
 # The chart is embedded, so the binary is built again with the new CRDs.
 generate: build
 	$(BREAKFIX) generate .
 	$(PYTHON_BIN)/python clients/python/generate.py
-	cargo build --locked
+	cargo build $(FLAGS)

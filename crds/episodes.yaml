@@ -901,6 +901,19 @@ spec:
                               type: integer
                             service:
                               type: string
+                            status:
+                              description: The status that the answer must have, in place of any success.
+                              format: uint16
+                              maximum: 599.0
+                              minimum: 100.0
+                              nullable: true
+                              type: integer
+                            within:
+                              description: How soon the answer must come. 2s by default, and 10s at most.
+                              maxLength: 24
+                              nullable: true
+                              pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                              type: string
                           required:
                           - service
                           type: object
@@ -1158,6 +1171,19 @@ spec:
                               type: integer
                             service:
                               type: string
+                            status:
+                              description: The status that the answer must have, in place of any success.
+                              format: uint16
+                              maximum: 599.0
+                              minimum: 100.0
+                              nullable: true
+                              type: integer
+                            within:
+                              description: How soon the answer must come. 2s by default, and 10s at most.
+                              maxLength: 24
+                              nullable: true
+                              pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                              type: string
                           required:
                           - service
                           type: object
@@ -1198,6 +1224,19 @@ spec:
                               format: int32
                               type: integer
                             service:
+                              type: string
+                            status:
+                              description: The status that the answer must have, in place of any success.
+                              format: uint16
+                              maximum: 599.0
+                              minimum: 100.0
+                              nullable: true
+                              type: integer
+                            within:
+                              description: How soon the answer must come. 2s by default, and 10s at most.
+                              maxLength: 24
+                              nullable: true
+                              pattern: ^([0-9]{1,6}(ms|s|m|h))+$
                               type: string
                           required:
                           - service
@@ -1241,6 +1280,19 @@ spec:
                             type: integer
                           service:
                             type: string
+                          status:
+                            description: The status that the answer must have, in place of any success.
+                            format: uint16
+                            maximum: 599.0
+                            minimum: 100.0
+                            nullable: true
+                            type: integer
+                          within:
+                            description: How soon the answer must come. 2s by default, and 10s at most.
+                            maxLength: 24
+                            nullable: true
+                            pattern: ^([0-9]{1,6}(ms|s|m|h))+$
+                            type: string
                         required:
                         - service
                         type: object
@@ -1279,6 +1331,19 @@ spec:
                             format: int32
                             type: integer
                           service:
+                            type: string
+                          status:
+                            description: The status that the answer must have, in place of any success.
+                            format: uint16
+                            maximum: 599.0
+                            minimum: 100.0
+                            nullable: true
+                            type: integer
+                          within:
+                            description: How soon the answer must come. 2s by default, and 10s at most.
+                            maxLength: 24
+                            nullable: true
+                            pattern: ^([0-9]{1,6}(ms|s|m|h))+$
                             type: string
                         required:
                         - service

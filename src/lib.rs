@@ -15,6 +15,8 @@ mod scalers;
 mod observation;
 mod actions;
 mod faults;
+mod experiments;
+mod schedules;
 mod render;
 mod scenarios;
 mod episodes;

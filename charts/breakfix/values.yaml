@@ -18,14 +18,18 @@ faults:
   maxPercent: 50
 
 helper:
-  # Allows oom-kill, crash-loop, cpu-stress, partition and node-not-ready, by short-lived privileged pods in the
-  # namespace breakfix-helpers.
+  # Allows the faults on processes, the network, disks and nodes, by short-lived privileged pods in the namespace
+  # breakfix-helpers.
   enabled: false
+  # Also allows node-drain, which takes the right to evict pods in any namespace.
+  nodeDrain: false
 
 operatorAccount:
   # The account whose token `breakfix connect` adds may read every namespace, and abort faults. This also lets it
   # take actions and inject faults, in enabled namespaces and on expendable nodes.
   mayAct: false
+  # Lets it pause and resume breakfix, as the switch on the dashboard does.
+  mayPause: false
 
 metricsApi:
   # Serves metrics.k8s.io from the kubelets' samples, so that HPAs and `kubectl top` work without metrics-server.

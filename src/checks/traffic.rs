@@ -363,7 +363,27 @@ pub(super) async fn get(caches: &Caches, namespace: &str, request: &ServiceReque
     call(caches, namespace, request, &nonce()).await
 }
 
+/// The same, but a redirect is an answer too.
+pub(super) async fn get_or_be_redirected(caches: &Caches, namespace: &str, request: &ServiceRequest) -> Result<()> {
+    call_expecting(caches, namespace, request, &nonce(), 200..400).await
+}
+
 async fn call(caches: &Caches, namespace: &str, request: &ServiceRequest, nonce: &str) -> Result<()> {
+    call_expecting(caches, namespace, request, nonce, 200..300).await
+}
+
+async fn call_expecting(
+    caches: &Caches,
+    namespace: &str,
+    request: &ServiceRequest,
+    nonce: &str,
+    successes: std::ops::Range<u16>,
+) -> Result<()> {
+    let is_expected = |status: u16| {
+        request
+            .status
+            .map_or(successes.contains(&status), |wanted| wanted == status)
+    };
     let name = &request.service;
     let service = caches
         .services
@@ -371,8 +391,8 @@ async fn call(caches: &Caches, namespace: &str, request: &ServiceRequest, nonce:
         .with_context(|| format!("no Service {name}"))?;
     let head = request.head(service_url(&service, request.port, &fill(&request.path, nonce))?);
     let body = fill(request.body.as_deref().unwrap_or_default(), nonce);
-    match web::page(head, body, REQUEST_LIMIT).await {
-        Ok((status, body)) if status.is_success() => match &request.contains {
+    match web::page(head, body, request.within.map_or(REQUEST_LIMIT, |limit| limit.0)).await {
+        Ok((status, body)) if is_expected(status.as_u16()) => match &request.contains {
             Some(words) if !String::from_utf8_lossy(&body).contains(words) => {
                 bail!("Service {name} answered {} without the expected text", request.path)
             }

@@ -3,9 +3,8 @@
 use anyhow::{Result, bail};
 use clap::Args;
 use kube::{
-    Api, Client, ResourceExt,
-    api::{ListParams, Patch, PatchParams},
-    core::DeserializeGuard,
+    Api, ResourceExt,
+    api::{Patch, PatchParams},
 };
 
 use super::{
@@ -14,7 +13,7 @@ use super::{
     output::{self, Format},
 };
 use crate::{
-    cluster::{self, connection::Target},
+    cluster::connection::Target,
     faults::{
         self,
         crd::{Fault, INJECTED, OBSERVED},
@@ -41,7 +40,7 @@ impl Abort {
     pub async fn run(self, target: &Target) -> Result<()> {
         let connection = target.connect().await?;
         let client = &connection.client;
-        let chosen = self.choose(self.list(client).await?)?;
+        let chosen = self.choose(super::faults::list(client, self.namespace.as_deref()).await?)?;
         output::note(&format!(
             "aborting {} in context {}",
             counted(chosen.len()),
@@ -70,30 +69,7 @@ impl Abort {
         ended.into_iter().try_for_each(|outcome| outcome.map(drop))
     }
 
-    async fn list(&self, client: &Client) -> Result<Vec<Fault>> {
-        let list = async |api: Api<DeserializeGuard<Fault>>| api.list(&ListParams::default()).await;
-        let listed = match &self.namespace {
-            Some(namespace) => list(Api::namespaced(client.clone(), namespace)).await,
-            None => match list(Api::all(client.clone())).await {
-                Err(error) if cluster::refusal_code(&error) == Some(403) => {
-                    output::note(&format!(
-                        "you may not look everywhere, so only in {}",
-                        client.default_namespace()
-                    ));
-                    list(Api::default_namespaced(client.clone())).await
-                }
-                listed => listed,
-            },
-        };
-        Ok(listed
-            .map_err(inject::refusal)?
-            .into_iter()
-            .filter_map(|guard| guard.0.ok())
-            .collect())
-    }
-
     fn choose(&self, mut faults: Vec<Fault>) -> Result<Vec<Fault>> {
-        faults.retain(|fault| fault.episode(&fault.namespace().unwrap_or_default()).is_none());
         let names: Vec<String> = faults.iter().map(Fault::name_any).collect();
         faults.retain(|fault| {
             self.name

@@ -4,6 +4,7 @@ mod abort;
 mod connect;
 mod diagnose;
 mod eval;
+mod faults;
 mod generate;
 mod harbor;
 mod health;
@@ -11,8 +12,10 @@ mod inject;
 mod local;
 mod mcp;
 mod output;
+mod pause;
 mod render;
 mod report;
+mod run;
 mod scenarios;
 mod self_test;
 mod serve;
@@ -92,6 +95,14 @@ enum Command {
     Inject(Box<inject::Inject>),
     /// End faults early, and wait until they are undone
     Abort(abort::Abort),
+    /// List faults, with what became of each
+    Faults(faults::Faults),
+    /// Run an Experiment or a Chaos Mesh file, and exit by its verdict
+    Run(run::Run),
+    /// Abort every fault, and hold all experiments, schedules and repairs
+    Pause(pause::Switch),
+    /// Let them go on
+    Resume(pause::Switch),
     /// Stop the server and undo all that it holds, before or after breakfix is removed
     WindDown(wind_down::WindDown),
     /// Find what is wrong in a namespace, and propose repairs
@@ -185,6 +196,10 @@ async fn dispatch(Cli { cluster, command }: Cli) -> Result<Verdict> {
         Command::Completions { shell } => output::write(&completions(shell)?)?,
         Command::Inject(inject) => return inject.run(&target).await,
         Command::Abort(abort) => abort.run(&target).await?,
+        Command::Faults(faults) => faults.run(&target).await?,
+        Command::Run(run) => return run.run(&target).await,
+        Command::Pause(switch) => switch.pause(&target).await?,
+        Command::Resume(switch) => switch.resume(&target).await?,
         Command::Doctor(doctor) => return doctor.run().await,
         Command::Eval(eval) => return eval.run(target, &cluster.context).await,
         Command::Report(report) => return report.run(),

@@ -77,6 +77,14 @@ impl Progress {
         }
     }
 
+    /// A line within the present stage.
+    pub fn note(&self, line: &str) {
+        match &self.spinner {
+            Some(spinner) => spinner.suspend(|| note(line)),
+            None => note(line),
+        }
+    }
+
     /// Begins the next stage, which ends the one before.
     pub fn say(&self, stage: &str) {
         let mut current = self.current.lock();

@@ -76,6 +76,9 @@ struct Installation {
     /// Read usage from kubelets without checking their certificates
     #[arg(long)]
     kubelet_insecure_tls: bool,
+    /// Allow the fault node-drain
+    #[arg(long)]
+    node_drain: bool,
     /// Let NodePools add, drain and remove nodes
     #[arg(long)]
     node_pools: bool,
@@ -115,6 +118,7 @@ impl Installation {
                 node: self.node,
                 image: self.image,
                 helper_namespace: self.helper_namespace,
+                node_drain: self.node_drain,
                 node_pools: self.node_pools,
                 max_episodes: self.max_episodes,
                 retention: self.retention.0,

@@ -12,6 +12,7 @@ pub mod lease;
 #[cfg(test)]
 mod mock;
 pub mod node_ops;
+pub mod pause;
 pub mod prometheus;
 pub mod proxy;
 pub mod rbac;
@@ -19,6 +20,7 @@ pub mod readable;
 pub mod reconcile;
 mod replies;
 mod scoped;
+pub mod secrets;
 mod store;
 pub mod telemetry;
 mod transport;
@@ -55,6 +57,7 @@ pub struct Settings {
     pub image: String,
     /// Where privileged helpers run. `None` when the chart has them off.
     pub helper_namespace: Option<String>,
+    pub node_drain: bool,
     pub node_pools: bool,
     pub max_episodes: usize,
     /// How long a finished Episode, and so its result and its token, is kept.

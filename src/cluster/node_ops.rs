@@ -199,7 +199,7 @@ impl NodeOps<'_> {
         Ok(drained)
     }
 
-    async fn evict(&self, pod: &Pod, options: &drain::Options, deadline: Instant) -> kube::Result<()> {
+    pub async fn evict(&self, pod: &Pod, options: &drain::Options, deadline: Instant) -> kube::Result<()> {
         let api = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
         let only_this = DeleteParams::default().preconditions(Preconditions {
             uid: pod.uid(),

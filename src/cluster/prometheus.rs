@@ -59,10 +59,19 @@ pub async fn query(
     query: &str,
     times: &[(&str, String)],
 ) -> Result<Value, Refusal> {
-    let is_a_range = times.iter().any(|(name, _)| *name == "start");
-    let url = url(cluster, if is_a_range { "query_range" } else { "query" })?;
     let _turn =
         (QUERIES.take(namespace)).ok_or_else(|| Refusal::new("four queries of this namespace are running already"))?;
+    ask(cluster, namespace, query, times).await
+}
+
+/// For the server's own checks, which a caller's queries must not crowd out.
+pub async fn query_for_a_check(cluster: &Cluster, namespace: &str, query: &str) -> Result<Value, Refusal> {
+    ask(cluster, namespace, query, &[]).await
+}
+
+async fn ask(cluster: &Cluster, namespace: &str, query: &str, times: &[(&str, String)]) -> Result<Value, Refusal> {
+    let is_a_range = times.iter().any(|(name, _)| *name == "start");
+    let url = url(cluster, if is_a_range { "query_range" } else { "query" })?;
     // The parser compiles each regular expression, which can take a while.
     let (query, owned) = (query.to_owned(), namespace.to_owned());
     let confined = tokio::task::spawn_blocking(move || promql::confine(&query, &owned)).await;

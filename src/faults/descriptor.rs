@@ -3,6 +3,7 @@
 use super::Injector;
 
 pub struct FaultKind {
+    pub family: Family,
     pub targets: Targets,
     pub author_right: AuthorRight,
     pub needs_helper: bool,
@@ -15,6 +16,30 @@ pub struct FaultKind {
     pub observed_when: &'static str,
     pub if_the_server_dies: WithoutServer,
     pub injector: &'static dyn Injector,
+}
+
+/// Faults of different families may hit one pod together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// It acts on a whole object, and shares it with no other fault.
+    Object,
+    Processes,
+    Cpu,
+    Memory,
+    Partition,
+    Delay,
+    Loss,
+    Bandwidth,
+    Dns,
+    Http,
+    DiskSpace,
+    DiskSpeed,
+}
+
+impl Family {
+    pub fn combines_with(self, other: Self) -> bool {
+        self != other && self != Self::Object && other != Self::Object
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +58,8 @@ pub enum Targets {
 pub enum AuthorRight {
     PatchTarget,
     DeletePods,
+    /// To patch the node, and to evict pods in any namespace.
+    DrainNode,
 }
 
 /// A field of the spec that only some kinds take.
@@ -45,6 +72,17 @@ pub enum Parameter {
     Cores,
     Memory,
     Interval,
+    /// The field `peer`, where it only narrows the fault.
+    OptionalPeer,
+    Ports,
+    IncludeProbes,
+    Latency,
+    Loss,
+    Bandwidth,
+    Dns,
+    Http,
+    Disk,
+    MemoryStress,
 }
 
 /// A pod that nothing would bring back from this is no victim.
@@ -67,19 +105,30 @@ impl Parameter {
         match self {
             Self::Patch => "patch",
             Self::Load => "load",
-            Self::Peer => "peer",
+            Self::Peer | Self::OptionalPeer => "peer",
             Self::Container => "container",
             Self::Cores => "cores",
             Self::Memory => "memory",
             Self::Interval => "interval",
+            Self::Ports => "ports",
+            Self::IncludeProbes => "includeProbes",
+            Self::Latency => "latency",
+            Self::Loss => "loss",
+            Self::Bandwidth => "bandwidth",
+            Self::Dns => "dns",
+            Self::Http => "http",
+            Self::Disk => "disk",
+            Self::MemoryStress => "memoryStress",
         }
     }
 
     /// Whether it has no default, so that a kind that takes it needs it.
     pub fn is_required(self) -> bool {
         match self {
-            Self::Patch | Self::Load | Self::Peer => true,
+            Self::Patch | Self::Load | Self::Peer | Self::Latency | Self::Loss | Self::Bandwidth => true,
+            Self::Dns | Self::Http | Self::Disk | Self::MemoryStress => true,
             Self::Container | Self::Cores | Self::Memory | Self::Interval => false,
+            Self::OptionalPeer | Self::Ports | Self::IncludeProbes => false,
         }
     }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 
 use super::{
-    Error, FaultContext, Prepared, abort,
+    Error, FaultContext, Prepared, checks,
     crd::{Fault, TargetKind},
     helper, injector,
     rules::victims,
@@ -13,6 +13,7 @@ use crate::{
     cluster::{
         authors::Installation,
         holds::{self, Holder, Place},
+        pause,
     },
     objects::{namespaces, nodes},
 };
@@ -37,6 +38,11 @@ pub async fn check_author(ctx: FaultContext<'_>) -> Result<(), Error> {
 
 pub async fn admit(ctx: FaultContext<'_>) -> Result<Prepared, Error> {
     let spec = &ctx.fault.spec;
+    if ctx.policy().heeds_a_pause
+        && let Some(pause) = pause::read(ctx.cluster).await?
+    {
+        return Err(Error::Refused(pause.to_string()));
+    }
     if spec.r#type.kind().needs_helper {
         helper::api(ctx)?;
     }
@@ -52,7 +58,7 @@ pub async fn admit(ctx: FaultContext<'_>) -> Result<Prepared, Error> {
         Vec::new()
     };
     let prepared = injector(spec.r#type).prepare(ctx, &others).await?;
-    match abort::breach(ctx).await {
+    match checks::breach(ctx).await {
         Some(breach) => Err(Error::Refused(format!("an abort condition fails already: {breach}"))),
         None => Ok(prepared),
     }
@@ -74,7 +80,12 @@ async fn check_rivals(ctx: FaultContext<'_>) -> Result<Vec<Fault>, Error> {
     let mut rivals = others
         .iter()
         .filter(|other| own.is_none() || other.episode(system_namespace) != own);
-    match rivals.find(|other| victims::overlap(&ctx.fault.spec.target, &other.spec.target, snapshot)) {
+    let spec = &ctx.fault.spec;
+    let is_in_the_way = |other: &&Fault| {
+        !spec.r#type.kind().family.combines_with(other.spec.r#type.kind().family)
+            && victims::overlap(&spec.target, &other.spec.target, snapshot)
+    };
+    match rivals.find(is_in_the_way) {
         Some(rival) => Err(Error::Refused(format!(
             "{TAKEN}: Fault {} holds {}",
             rival.name_any(),

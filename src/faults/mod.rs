@@ -1,6 +1,6 @@
 //! `Fault`: its kinds, the guards that each must pass, and its controller.
 
-pub mod abort;
+pub mod checks;
 pub mod controller;
 pub mod crd;
 pub mod guards;
@@ -8,6 +8,8 @@ pub mod helper;
 pub mod holds;
 pub mod descriptor;
 mod kinds;
+mod network;
+mod nodes;
 mod pods;
 mod process;
 pub mod rules;
@@ -98,7 +100,7 @@ impl<'a> FaultContext<'a> {
 
     /// A selector has no object to lose.
     pub async fn target_is_gone(self) -> Result<bool, Error> {
-        Ok(self.fault.spec.target.selector.is_none()
+        Ok(self.fault.spec.target.is_named()
             && self
                 .original()
                 .await?

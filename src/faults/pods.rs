@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     cluster::{self, undo},
-    objects::{health::Workload, kinds},
+    objects::{
+        health::{Workload, pod},
+        kinds,
+    },
     util::error::Refusal,
 };
 
@@ -32,8 +35,11 @@ pub fn prepare(
     let target_uid = match spec.target.kind {
         TargetKind::Pod => chosen
             .first()
-            .filter(|_| spec.target.selector.is_none())
+            .filter(|_| spec.target.is_named())
             .map(|only| only.uid.clone()),
+        TargetKind::DaemonSet | TargetKind::Job => present
+            .first()
+            .and_then(|found| Some(pod::controller(found)?.uid.clone())),
         kind => Workload::find(snapshot, kind.kind(), &spec.target.name).and_then(|found| found.metadata().uid.clone()),
     };
     Ok(Prepared {

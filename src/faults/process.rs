@@ -13,7 +13,7 @@ use crate::{
         descriptor::Kills,
         helper::{self, Task},
         pods,
-        rules::{recovery::Recovery, victims},
+        rules::{recovery::Recovery, victims, volumes},
     },
     objects::{health::pod, snapshot::Snapshot},
     util::{clock::Time, error::Refusal},
@@ -26,7 +26,7 @@ const KUBELET_LAG: Duration = Duration::from_secs(10);
 
 pub struct ProcessFault {
     /// What the helper does to the named container.
-    pub task: fn(&FaultSpec, String) -> Task,
+    pub task: fn(&FaultSpec, &Pod, String) -> Result<Task, Refusal>,
     /// For the record of a fault that ended without harm.
     pub no_harm: &'static str,
 }
@@ -34,14 +34,16 @@ pub struct ProcessFault {
 impl ProcessFault {
     fn task(&self, spec: &FaultSpec, victim: &Pod) -> Result<Task, Refusal> {
         let container = victims::container(spec.container.as_deref(), &victim.metadata, victim.spec.as_ref())?;
-        Ok((self.task)(spec, container))
+        (self.task)(spec, victim, container)
     }
 }
 
 #[async_trait]
 impl Injector for ProcessFault {
     async fn prepare(&self, ctx: FaultContext<'_>, others: &[Fault]) -> Result<Prepared, Error> {
-        pods::prepare(ctx, others, |victim| self.task(&ctx.fault.spec, victim).map(drop))
+        let prepared = pods::prepare(ctx, others, |victim| self.task(&ctx.fault.spec, victim).map(drop))?;
+        volumes::check_not_shared(&ctx.fault.spec, &prepared.victims, ctx.snapshot()?)?;
+        Ok(prepared)
     }
 
     async fn apply(&self, ctx: FaultContext<'_>) -> Result<Applied, Error> {
@@ -101,7 +103,7 @@ fn has_unreported_kill(fault: &Fault, snapshot: &Snapshot, now: Time) -> bool {
 /// A kill counts once the kubelet has seen it too. Exit 137 alone is no proof of its cause.
 fn harm(task: &Task, victim: &Pod, helper: &Pod) -> Option<String> {
     let (name, evidence) = (victim.name_any(), helper::evidence(helper));
-    let (Task::OomKill { container } | Task::CrashLoop { container }) = task else {
+    let (Task::OomKill { container } | Task::CrashLoop { container, .. }) = task else {
         return evidence.map(|measured| format!("in pod {name}, {measured}"));
     };
     let status = pod::container_statuses(victim).find(|status| status.name == *container)?;

@@ -32,6 +32,12 @@ pub struct FaultView {
     /// From the end of the undo until the target was healthy.
     pub seconds_to_recover: Option<f64>,
     pub conditions: Vec<ConditionView>,
+    /// The share of its checks' measurements that failed, if it has checks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checks_failed: Option<f64>,
+    /// For how long the check that failed longest did so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds_failing: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

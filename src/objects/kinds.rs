@@ -38,6 +38,8 @@ pub const DEPLOYMENT: Kind = kind("apps/v1", "Deployment", "deployments", "deplo
 pub const STATEFUL_SET: Kind = kind("apps/v1", "StatefulSet", "statefulsets", "sts");
 pub const REPLICA_SET: Kind = kind("apps/v1", "ReplicaSet", "replicasets", "rs");
 pub const CONTROLLER_REVISION: Kind = kind("apps/v1", "ControllerRevision", "controllerrevisions", "");
+pub const DAEMON_SET: Kind = kind("apps/v1", "DaemonSet", "daemonsets", "ds");
+pub const JOB: Kind = kind("batch/v1", "Job", "jobs", "");
 pub const CRON_JOB: Kind = kind("batch/v1", "CronJob", "cronjobs", "cj");
 pub const HPA: Kind = kind(
     "autoscaling/v2",
@@ -70,7 +72,7 @@ pub const ALL: &[Kind] = &[
     kind("v1", "ServiceAccount", "serviceaccounts", "sa"),
     REPLICA_SET,
     CONTROLLER_REVISION,
-    kind("batch/v1", "Job", "jobs", ""),
+    JOB,
     CRON_JOB,
     kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", ""),
     kind("networking.k8s.io/v1", "Ingress", "ingresses", "ing"),

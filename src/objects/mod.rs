@@ -16,3 +16,4 @@ pub mod schema;
 pub mod selector;
 pub mod snapshot;
 pub mod undo;
+pub mod window;

@@ -10,6 +10,12 @@ pub fn any_objects(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "items": any_object(generator)})
 }
 
+pub fn any_value(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+}
+
+pub const OBJECT_NAME: &str = r"^[a-z0-9][a-z0-9.-]*$";
+pub const DNS_LABEL: &str = r"^[a-z0-9][a-z0-9-]*$";
 pub const URL_PATH: &str = r"^/[A-Za-z0-9._~%/?=&-]*$";
 
 pub fn http_port() -> i32 {

@@ -16,10 +16,12 @@ use crate::{
         reconcile::{Urgency, drive},
     },
     episodes::{self, Episodes, crd::Episode},
+    experiments,
     faults::{self, crd::Fault},
     node_pools::{self, crd::NodePool},
     remediation, scalers,
     scenarios::{self, crd::Scenario},
+    schedules,
 };
 
 /// Episodes come first, so that a refusal names one before a Fault.
@@ -58,6 +60,8 @@ pub async fn run(episodes: Arc<Episodes>) {
                     never_urgent
                 ),
                 remediation::controller::run(cluster.clone()),
+                experiments::controller::run(cluster.clone()),
+                schedules::controller::run(cluster.clone()),
             );
         }
     };

@@ -7,6 +7,8 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1 as meta, jiff};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::error::Refusal;
+
 /// A moment, written in RFC 3339 to the millisecond. The default is the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct Time(DateTime<Utc>);
@@ -31,6 +33,83 @@ impl Time {
 
     pub fn to_micro_time(self) -> meta::MicroTime {
         meta::MicroTime(jiff::Timestamp::from_millisecond(self.millis()).unwrap_or_default())
+    }
+}
+
+/// A time zone of the IANA database.
+#[derive(Clone, Debug)]
+pub struct Zone(jiff::tz::TimeZone);
+
+impl Zone {
+    /// UTC without a name.
+    pub fn named(name: Option<&str>) -> Result<Self, Refusal> {
+        let name = name.unwrap_or("UTC");
+        let found = jiff::tz::TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
+        found
+            .map(Self)
+            .ok_or_else(|| Refusal(format!("no time zone {name:?}: write it as in Europe/Berlin")))
+    }
+
+    fn wall_clock(&self, time: Time) -> jiff::civil::DateTime {
+        self.0.to_datetime(time.to_micro_time().0)
+    }
+
+    /// The day of the week, from 0 for Monday, and the minute of that day.
+    pub fn day_and_minute(&self, time: Time) -> (u8, u16) {
+        let wall = self.wall_clock(time);
+        let minute = u16::from(wall.hour().unsigned_abs()) * 60 + u16::from(wall.minute().unsigned_abs());
+        (wall.weekday().to_monday_zero_offset().unsigned_abs(), minute)
+    }
+}
+
+/// Five fields as in a crontab, read on the wall clock of a zone.
+pub struct Cron {
+    /// In UTC, which has no gaps, so that it only counts through the wall clock's times.
+    fields: cronexpr::Crontab,
+    zone: Zone,
+}
+
+impl Cron {
+    pub fn parse(text: &str, zone: Zone) -> Result<Self, Refusal> {
+        let fields = match text.trim() {
+            "@hourly" => "0 * * * *",
+            "@daily" | "@midnight" => "0 0 * * *",
+            "@weekly" => "0 0 * * 0",
+            "@monthly" => "0 0 1 * *",
+            fields if fields.split_whitespace().count() == 5 => fields,
+            _ => {
+                return Err(Refusal(format!(
+                    "{text:?} must have five fields, as in \"30 2 * * MON-FRI\""
+                )));
+            }
+        };
+        let parsed = cronexpr::parse_crontab(&format!("{} UTC", fields.to_uppercase()));
+        Ok(Self {
+            fields: parsed.map_err(|error| Refusal(error.to_string()))?,
+            zone,
+        })
+    }
+
+    /// A wall time that the clocks skip comes as much later as they jumped. One that they repeat comes once, the first time.
+    pub fn next_after(&self, after: Time) -> Option<Time> {
+        let utc = jiff::tz::TimeZone::UTC;
+        // No clock has jumped by more, so every skipped time that is still to come is found.
+        let earlier = Time::from_millis(after.millis() - 3 * 3_600_000);
+        let mut wall = utc.to_timestamp(self.zone.wall_clock(earlier)).ok()?;
+        let mut candidates = std::iter::from_fn(|| {
+            wall = self.fields.find_next(wall).ok()?.timestamp();
+            let moment = self
+                .zone
+                .0
+                .to_ambiguous_timestamp(utc.to_datetime(wall))
+                .compatible()
+                .ok()?;
+            Some(Time::from_millis(moment.as_millisecond()))
+        });
+        let first = candidates.find(|moment| *moment > after)?;
+        // A time just after the gap comes before one that has moved out of it.
+        let soon = candidates.take_while(|moment| *moment <= first + Duration::from_secs(3 * 3600));
+        soon.filter(|moment| *moment > after).chain([first]).min()
     }
 }
 

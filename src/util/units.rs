@@ -51,6 +51,54 @@ pub fn mebibytes(bytes: f64) -> u64 {
     (bytes / MEBIBYTE).round() as u64
 }
 
+/// A number of bytes, written as a quantity such as `64Ki` or as a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Bytes(pub u64);
+
+impl FromStr for Bytes {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        let bytes = quantity(text).filter(|bytes| *bytes >= 1.0);
+        let refusal = || {
+            Refusal(format!(
+                "{text:?} is not a number of bytes: write it as in 4096, 64Ki or 10M"
+            ))
+        };
+        bytes.map(|bytes| Self(bytes as u64)).ok_or_else(refusal)
+    }
+}
+
+impl Serialize for Bytes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let units = SUFFIXES
+            .iter()
+            .filter(|(_, factor)| *factor > 1.0 && self.0.is_multiple_of(*factor as u64));
+        let largest = units.max_by(|a, b| a.1.total_cmp(&b.1));
+        let (suffix, factor) = largest.unwrap_or(&("", 1.0));
+        serializer.collect_str(&format_args!("{}{suffix}", self.0 / *factor as u64))
+    }
+}
+
+impl<'de> Deserialize<'de> for Bytes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let written = serde_json::Value::deserialize(deserializer)?;
+        let text = written.as_str().map_or_else(|| written.to_string(), str::to_owned);
+        text.parse().map_err(de::Error::custom)
+    }
+}
+
+impl JsonSchema for Bytes {
+    fn schema_name() -> Cow<'static, str> {
+        "Bytes".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true, "minimum": 1, "maxLength": 24,
+            "pattern": r"^([1-9][0-9]*(\.[0-9]+)?(Ki|Mi|Gi|Ti|k|M|G|T)?|0\.[0-9]?[1-9][0-9]*(Ki|Mi|Gi|Ti|k|M|G|T))$"})
+    }
+}
+
 /// A length of time, written as `90s`, `1h30m` or `250ms`, or as a number of seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HumanDuration(pub Duration);

@@ -4,7 +4,7 @@ image:
   digest: sha256:0000000000000000000000000000000000000000000000000000000000000000
 imagePullSecrets: [{ name: registry }]
 replicas: 2
-helper: { enabled: true }
+helper: { enabled: true, nodeDrain: true }
 operatorAccount: { mayAct: true }
 metricsApi: { enabled: true }
 nodePools: { enabled: true }

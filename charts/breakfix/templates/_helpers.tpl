@@ -137,3 +137,13 @@ request.?namespace.orValue('') in ['', '{{ $system }}'] && (
     dyn(object).subjects.all(subject,
       subject.kind == 'ServiceAccount' && subject.name == 'breakfix-wind-down' && subject.namespace == '{{ $system }}')))
 {{- end }}
+
+{{/* In CEL: the right that the check `c` takes, as [resource, subresource, verb]. Only a GET is sure to change nothing. */}}
+{{- define "breakfix.checkRight" -}}
+(has(c.sql) || has(c.redis) || c.?http.?method.orValue('GET') != 'GET' ? ['pods', 'portforward', 'create'] : has(c.http) || has(c.tcp) || c.?prometheus.?service.hasValue() ? ['services', 'proxy', 'get'] : ['pods', '', 'list'])
+{{- end }}
+
+{{/* In CEL: the name of the Secret that the check `c` reads, or an empty text. */}}
+{{- define "breakfix.checkSecret" -}}
+c.?sql.?passwordSecret.?name.or(c.?redis.?passwordSecret.?name).orValue('')
+{{- end }}

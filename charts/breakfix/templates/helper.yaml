@@ -31,7 +31,7 @@ subjects:
       - { apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods] }
   matchConditions:
     - name: a-helper
-      expression: request.userInfo.username == 'system:serviceaccount:breakfix-helpers:helper'
+      expression: request.userInfo.username.startsWith('system:serviceaccount:breakfix-helpers:')
   validations:
     - message: a helper may only annotate its own pod
       reason: Forbidden

@@ -140,18 +140,21 @@
       expression: variables.nodes.map(node, node.metadata.?labels[?'breakfix.dev/expendable'].orValue(''))
     - name: heldBy
       expression: variables.nodes.map(node, node.metadata.?annotations[?'breakfix.dev/held-by'].orValue(''))
+    - name: isDrained
+      expression: variables.nodes.map(node, node.metadata.?annotations[?'breakfix.dev/drained-by'].hasValue())
     - name: newTaints
       expression: >-
         variables.nodes[0].spec.?taints.orValue([]).filter(taint, !(taint in oldObject.spec.?taints.orValue([])))
     - name: isServer
       expression: {{ include "breakfix.isServer" $ | quote }}
   validations:
-    # The write that takes an episode's mark off puts the node back, also if its label has been taken away.
+    # The write that takes an episode's or a drain's mark off puts the node back, also if its label has been taken away.
     - message: only a worker labelled breakfix.dev/expendable=true may be changed, and it must stay one
       expression: >-
         variables.nodes.all(node, !node.metadata.?labels[?'node-role.kubernetes.io/control-plane'].hasValue()) &&
         variables.expendable[0] == variables.expendable[1] && (variables.expendable[0] == 'true' ||
-          (variables.isServer && variables.heldBy[0] == '' && variables.heldBy[1] != ''))
+          (variables.isServer && variables.heldBy[0] == '' && variables.heldBy[1] != '') ||
+          (variables.isServer && variables.isDrained == [false, true]))
     - message: an episode may change only the nodes that its scenario names
       expression: >-
         variables.isServer || (variables.heldBy[1] != '' &&

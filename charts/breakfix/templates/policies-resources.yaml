@@ -9,7 +9,9 @@
     - name: targetNamespace
       expression: "variables.target.kind == 'Node' ? '' : variables.target.?namespace.orValue(request.namespace)"
     - name: hitsPods
-      expression: {{ include "breakfix.faultHitsPods" . }}
+      expression: object.spec.type in {{ include "breakfix.typesThatHitPods" . }}
+    - name: checks
+      expression: dyn(object.spec).?abortWhen.orValue([]) + dyn(object.spec).?checks.orValue([])
   validations:
     - message: only a Fault in {{ .Release.Namespace }} may name a node or another namespace
       reason: Forbidden
@@ -27,16 +29,25 @@
       expression: >-
         !variables.hitsPods ||
         authorizer.group('').resource('pods').namespace(variables.targetNamespace).check('delete').allowed()
-    # One expression can afford no more than two checks, so each abort condition has its own.
-    {{- range until 5 }}
-    - message: the author of an abort condition must be allowed to get services/proxy for http, and to list pods for a workload
+    - message: the author of a Fault that drains a node must be allowed to create pods/eviction anywhere
       reason: Forbidden
       expression: >-
-        size(object.spec.?abortWhen.orValue([])) <= {{ . }} || {{ include "breakfix.isServer" $ }} ||
-        authorizer.group('').resource(has(object.spec.abortWhen[{{ . }}].http) ? 'services' : 'pods')
-          .subresource(has(object.spec.abortWhen[{{ . }}].http) ? 'proxy' : '')
-          .namespace(object.spec.abortWhen[{{ . }}].?namespace.orValue(variables.targetNamespace))
-          .check(has(object.spec.abortWhen[{{ . }}].http) ? 'get' : 'list').allowed()
+        !(object.spec.type in {{ include "breakfix.typesThatDrain" . }}) || {{ include "breakfix.isServer" $ }} ||
+        authorizer.group('').resource('pods').subresource('eviction').check('create').allowed()
+    # One expression can afford no more than two of the authorizer's checks, so each of the Fault's has its own.
+    {{- range until 10 }}
+    - message: >-
+        the author of a check or an abort condition must be allowed to get services/proxy for http, tcp and a Prometheus'
+        Service, to list pods for a workload or the installation's Prometheus, to create pods/portforward for sql, redis
+        and any method but GET, and to get its Secret
+      reason: Forbidden
+      expression: >-
+        size(variables.checks) <= {{ . }} || {{ include "breakfix.isServer" $ }} || [variables.checks[{{ . }}]].all(c,
+          [c.?namespace.orValue(variables.targetNamespace)].all(place,
+            [{{ include "breakfix.checkRight" $ }}].all(right,
+              authorizer.group('').resource(right[0]).subresource(right[1]).namespace(place).check(right[2]).allowed()) &&
+            [{{ include "breakfix.checkSecret" $ }}].all(secret,
+              secret == '' || authorizer.group('').resource('secrets').namespace(place).name(secret).check('get').allowed())))
     {{- end }}
     - message: the author of an overload must be allowed to get services/proxy of its target
       reason: Forbidden
@@ -49,7 +60,7 @@
 {{ include "breakfix.policy" (list $ "breakfix-fault-signatures") }}
   matchConstraints:
     resourceRules:
-      - { apiGroups: [breakfix.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [faults] }
+      - { apiGroups: [breakfix.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [faults, experiments] }
   validations:
     {{- range list "requested-by" "aborted-by" }}
     - message: the annotation breakfix.dev/{{ . }} takes only its writer's own name

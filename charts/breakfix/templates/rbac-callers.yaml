@@ -61,6 +61,13 @@ rules:
   {{- end }}
 {{- end }}
 ---
+# Beside breakfix-operator, which has the rights that their faults and checks take.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "breakfix.metadata" (list $ "breakfix-experimenter") }}
+rules:
+  - { apiGroups: [breakfix.dev], resources: [experiments, schedules], verbs: [get, list, watch, create, update, patch, delete] }
+---
 # For the action exec. Whoever has it can read every Secret that a pod of the namespace holds.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -101,6 +108,11 @@ subjects:
   matchConditions:
     - name: the-operator-account
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:breakfix-operator'
+    - name: not-the-pause-switch
+      expression: >-
+        !{{ .Values.operatorAccount.mayPause | default false }} ||
+        [request.resource.resource, request.?namespace.orValue(''), request.?name.orValue('')] !=
+          ['configmaps', '{{ .Release.Namespace }}', 'breakfix-pause']
   validations:
     - message: the account breakfix-operator changes only enabled namespaces, and workers that are and stay expendable
       reason: Forbidden

@@ -10,6 +10,8 @@ rules:
   # Observing
   - { apiGroups: [""], resources: [nodes, namespaces, pods, services, configmaps, events], verbs: [get, list, watch] }
   - { apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch] }
+  - { apiGroups: [apps], resources: [daemonsets], verbs: [get] }
+  - { apiGroups: [batch], resources: [jobs], verbs: [get] }
   - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch] }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch] }
   - { apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list] }
@@ -51,10 +53,17 @@ rules:
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
   - { apiGroups: [""], resources: [persistentvolumes], verbs: [list] }
   {{- end }}
+  {{- if and .Values.helper.enabled .Values.helper.nodeDrain }}
+  - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
+  {{- end }}
   # Its own resources
   - { apiGroups: [breakfix.dev], resources: [scenarios], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [breakfix.dev], resources: [faults, nodepools], verbs: [get, list, watch, patch] }
-  - { apiGroups: [breakfix.dev], resources: [scenarios/status, faults/status, nodepools/status], verbs: [update] }
+  - { apiGroups: [breakfix.dev], resources: [faults, experiments], verbs: [create, delete] }
+  - { apiGroups: [breakfix.dev], resources: [experiments, schedules], verbs: [get, list, watch] }
+  - apiGroups: [breakfix.dev]
+    resources: [scenarios/status, faults/status, experiments/status, schedules/status, nodepools/status]
+    verbs: [update]
 ---
 {{ include "breakfix.binding" (list $ "breakfix" "ClusterRole") }}
 ---
@@ -64,7 +73,6 @@ kind: Role
 rules:
   - { apiGroups: [breakfix.dev], resources: [episodes], verbs: [get, list, watch, patch, delete] }
   - { apiGroups: [breakfix.dev], resources: [episodes/status, episodes/finalizers], verbs: [update] }
-  - { apiGroups: [breakfix.dev], resources: [faults], verbs: [create, delete] }
   - { apiGroups: [""], resources: [serviceaccounts, serviceaccounts/token], verbs: [create] }
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update] }
   {{- with .Values.episodes.pullSecrets }}

@@ -38,6 +38,9 @@ spec:
             - --max-percent={{ .Values.faults.maxPercent | int }}
             {{- if .Values.helper.enabled }}
             - --helper-namespace=breakfix-helpers
+            {{- if .Values.helper.nodeDrain }}
+            - --node-drain
+            {{- end }}
             {{- end }}
             {{- if .Values.nodePools.enabled }}
             - --node-pools

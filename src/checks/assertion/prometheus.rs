@@ -21,7 +21,7 @@ pub async fn query(address: SocketAddr, query: &str, limit: Duration) -> Result<
     only_value(&reply)
 }
 
-fn only_value(reply: &Value) -> Result<String> {
+pub fn only_value(reply: &Value) -> Result<String> {
     if let Some(error) = reply["error"].as_str() {
         bail!("{error}");
     }

@@ -4,15 +4,17 @@ mod assertion;
 mod load;
 mod request;
 mod store;
+mod tally;
 
 use std::time::Duration;
 
-pub use assertion::{Assertion, Otherwise, Setting, Sql};
+pub use assertion::{Assertion, Otherwise, SecretKey, Setting, Sql};
 pub use load::{Load, MAX_RATE};
 pub use request::{ServiceRequest, fill};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use store::{Effect, PodRequest, SqlRead, TcpRead};
+pub use tally::{Judged, Reading, Tally};
 
 use crate::util::{
     clock::Time,

@@ -7,7 +7,7 @@ use http::{HeaderMap, Method, Request, header::AUTHORIZATION, request::Builder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::util::input::Invalid;
+use crate::util::{input::Invalid, units::HumanDuration};
 
 pub(super) const KEY: &str = "{key}";
 pub(super) const VALUE: &str = "{value}";
@@ -45,6 +45,13 @@ pub struct ServiceRequest {
     /// Text that the answer must hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contains: Option<String>,
+    /// The status that the answer must have, in place of any success.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 100, max = 599))]
+    pub status: Option<u16>,
+    /// How soon the answer must come. 2s by default, and 10s at most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<HumanDuration>,
     /// Sent as `Authorization: Bearer`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bearer: Option<String>,
@@ -57,6 +64,12 @@ impl ServiceRequest {
     pub fn check(&self) -> Result<(), Invalid> {
         if !self.path.is_empty() && !self.path.starts_with('/') {
             return Err(Invalid::new("path", "must begin with /"));
+        }
+        if self
+            .within
+            .is_some_and(|limit| limit.0.is_zero() || limit > HumanDuration::seconds(10))
+        {
+            return Err(Invalid::new("within", "must be from 1ms to 10s"));
         }
         if self.basic.is_some() && self.bearer.is_some() {
             return Err(Invalid::new("basic", "give basic or bearer, and not both"));

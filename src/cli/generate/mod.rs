@@ -74,12 +74,15 @@ fn files() -> Result<Vec<(String, String)>> {
 }
 
 fn fault_template() -> String {
-    let hits_pods = Types::that(|kind| kind.author_right == AuthorRight::DeletePods).cel("object.spec");
-    let lines = [
-        "{{/* Generated from the kinds of fault by `make generate`. */}}",
-        r#"{{- define "breakfix.faultHitsPods" -}}"#,
-        &hits_pods,
-        "{{- end }}",
-    ];
-    lines.join("\n") + "\n"
+    let define = |name: &str, right: AuthorRight| {
+        let types = Types::that(|kind| kind.author_right == right).cel_list();
+        format!("{{{{- define \"breakfix.{name}\" -}}}}\n{types}\n{{{{- end }}}}\n")
+    };
+    let notice = "{{/* Generated from the kinds of fault by `make generate`. */}}\n";
+    [
+        notice,
+        &define("typesThatHitPods", AuthorRight::DeletePods),
+        &define("typesThatDrain", AuthorRight::DrainNode),
+    ]
+    .concat()
 }

@@ -4,7 +4,7 @@ use crate::{
     actions::tools::ActionTool,
     faults::{
         crd::FaultType,
-        descriptor::{Targets, WithoutServer},
+        descriptor::{Family, Targets, WithoutServer},
     },
 };
 
@@ -40,10 +40,15 @@ pub fn faults() -> String {
             WithoutServer::IsUndoneOnReturn => "Is undone when the server returns",
         };
         let helper = if kind.needs_helper { "Yes" } else { "No" };
-        [&format!("`{name}`"), helper, kind.observed_when, ending].map(str::to_owned)
+        let family = match kind.family {
+            Family::Object => "None".to_owned(),
+            family => format!("{family:?}"),
+        };
+        [&format!("`{name}`"), &family, helper, kind.observed_when, ending].map(str::to_owned)
     });
     let ending_header = [
         "`type`",
+        "[Family](faults.md#several-faults-on-one-pod)",
         "Uses the helper",
         "`Observed` becomes true when",
         "If the server dies, the fault",

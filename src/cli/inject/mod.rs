@@ -1,7 +1,7 @@
 //! `inject`: writes a Fault with the user's own credentials, and follows it.
 
+mod parameters;
 mod spec;
-mod verdict;
 
 use std::time::Duration;
 
@@ -24,6 +24,7 @@ use crate::{
     faults::{
         self,
         crd::{Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, REVERTED, TargetKind},
+        rules::verdict,
         types::FaultView,
     },
     util::signals,

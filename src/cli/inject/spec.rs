@@ -3,12 +3,13 @@
 use clap::Args;
 use serde_json::{Value, json};
 
+use super::parameters::ParameterArgs;
 use crate::{
     faults::{
         crd::{FaultSpec, FaultType, MAX_VICTIMS, TargetKind, validation::Types},
         descriptor::Parameter,
     },
-    objects::kinds::Kind,
+    objects::kinds::{self, Kind},
     util::{
         input::{self, Invalid},
         units::HumanDuration,
@@ -19,12 +20,18 @@ use crate::{
 pub struct SpecArgs {
     #[arg(value_name = "KIND")]
     fault_type: FaultType,
-    /// As deployment/web, statefulset/db, pod/x, node/n, service/web or configmap/settings
-    #[arg(value_parser = named, required_unless_present = "selector")]
+    /// As deployment/web, statefulset/db, daemonset/agent, job/load, pod/x, node/n, service/web or configmap/settings
+    #[arg(value_parser = named, required_unless_present_any = ["selector", "node", "zone"])]
     target: Option<Value>,
     /// Pods by their labels, in place of TARGET
     #[arg(short = 'l', long, conflicts_with = "target")]
     selector: Option<String>,
+    /// Only the pods on this node
+    #[arg(long, value_parser = super::super::name)]
+    node: Option<String>,
+    /// Only the pods in this zone
+    #[arg(long)]
+    zone: Option<String>,
     /// How long the fault lasts, 2h at most
     #[arg(long = "for", value_name = "DURATION", default_value = "5m")]
     duration: HumanDuration,
@@ -52,21 +59,14 @@ pub struct SpecArgs {
     #[arg(help = help(Parameter::Memory, "the limit [default: 8Mi]"))]
     #[arg(long, value_name = "QUANTITY")]
     memory: Option<String>,
-    #[arg(help = help(Parameter::Interval, "how long a replacement lives [default: 10s]"))]
+    #[arg(help = help(Parameter::Interval, "how long a replacement lives [default: 10s; for crash-loop, 0s]"))]
     #[arg(long, value_name = "DURATION")]
     interval: Option<HumanDuration>,
     #[arg(help = help(Parameter::Patch, "a strategic merge patch, in JSON or YAML"))]
     #[arg(short, long, value_parser = one_object)]
     patch: Option<Value>,
-    #[arg(help = help(Parameter::Load, "requests a second"))]
-    #[arg(long)]
-    rate: Option<u8>,
-    #[arg(help = help(Parameter::Load, "the port [default: 80]"))]
-    #[arg(long, requires = "rate")]
-    port: Option<u16>,
-    #[arg(help = help(Parameter::Load, "the path [default: /]"))]
-    #[arg(long, requires = "rate")]
-    path: Option<String>,
+    #[command(flatten)]
+    parameters: ParameterArgs,
     /// End early if too few requests to this Service are served; repeatable
     #[arg(long, value_name = "SERVICE[.NAMESPACE][:PORT][/PATH]", value_parser = http_condition)]
     abort_http: Vec<Value>,
@@ -88,7 +88,10 @@ fn named(text: &str) -> Result<Value, String> {
     let (kind, name) = text
         .split_once('/')
         .ok_or("write it as KIND/NAME, as in deployment/web")?;
-    let kind = kind.parse::<Kind>().map_err(|refusal| refusal.0)?;
+    let kind = match kind.to_lowercase().trim_end_matches(".apps") {
+        "daemonset" | "daemonsets" | "ds" => kinds::DAEMON_SET,
+        _ => kind.parse::<Kind>().map_err(|refusal| refusal.0)?,
+    };
     let known = TargetKind::ALL.into_iter().find(|known| known.kind() == kind);
     Ok(json!({"kind": known.ok_or(format!("no fault targets a {kind}"))?, "name": super::super::name(name)?}))
 }
@@ -127,21 +130,25 @@ impl SpecArgs {
         conditions
             .iter_mut()
             .for_each(|condition| condition["below"] = self.abort_below.into());
-        let (port, path) = (self.port.unwrap_or(80), self.path.unwrap_or("/".to_owned()));
-        let spec: FaultSpec = input::decode(&json!({
-            "type": self.fault_type, "target": self.target.or(self.selector.map(pods)), "duration": self.duration,
+        let mut target = self
+            .target
+            .or(self.selector.map(pods))
+            .unwrap_or(json!({"kind": TargetKind::Pod}));
+        (target["node"], target["zone"]) = (json!(self.node), json!(self.zone));
+        let mut written = json!({
+            "type": self.fault_type, "target": target, "duration": self.duration,
             "count": self.count, "percent": self.percent, "seed": self.seed, "container": self.container,
             "peer": self.peer.or(self.peer_selector.map(pods)), "cores": self.cores, "memory": self.memory,
             "interval": self.interval, "patch": self.patch, "abortWhen": conditions, "dryRun": self.dry_run,
             "allowRepairs": self.allow_repairs,
-            "load": self.rate.map(|rate| json!({"requestsPerSecond": rate, "port": port, "path": path})),
-        }))?;
+        });
+        self.parameters.write(self.fault_type, &mut written)?;
+        let spec: FaultSpec = input::decode(&written)?;
         spec.check_against_its_type().map_err(|invalid| {
             let argument = match invalid.field.as_str() {
                 "target.kind" => "TARGET".to_owned(),
                 "type" => "KIND".to_owned(),
-                "load" | "load.requestsPerSecond" => "--rate".to_owned(),
-                field => format!("--{field}"),
+                field => super::parameters::flag_of(field),
             };
             Invalid::new(&argument, invalid.message)
         })?;
@@ -149,7 +156,7 @@ impl SpecArgs {
     }
 }
 
-fn help(parameter: Parameter, text: &str) -> String {
+pub fn help(parameter: Parameter, text: &str) -> String {
     format!("For {}: {text}", Types::taking(parameter).names())
 }
 

@@ -203,8 +203,8 @@ async fn install_chart(kind: &KindCluster, image: &str, set: &[String], scratch:
     let values = json!({
         "image": image_values(image),
         "apps": {"image": apps::image(), "onDemand": true},
-        "helper": {"enabled": true},
-        "operatorAccount": {"mayAct": true},
+        "helper": {"enabled": true, "nodeDrain": true},
+        "operatorAccount": {"mayAct": true, "mayPause": true},
         "metricsApi": {"enabled": true},
         "nodePools": {"enabled": true},
         "kubelet": {"insecureSkipTLSVerify": true},

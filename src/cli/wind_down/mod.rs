@@ -123,6 +123,7 @@ impl WindDown {
             node: self.node.unwrap_or_default(),
             image: String::new(),
             helper_namespace: Some(HELPER_NAMESPACE.to_owned()),
+            node_drain: false,
             node_pools: false,
             max_episodes: 0,
             retention: Duration::ZERO,

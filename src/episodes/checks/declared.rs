@@ -55,13 +55,13 @@ pub async fn are_improving(episodes: &Episodes, episode_ref: EpisodeRef<'_>, gra
         .rules
         .checks
         .iter()
-        .filter(|it| it.setting.is_none() && it.http.is_none());
+        .filter(|it| it.setting.is_none() && !it.is_sampled());
     let failed = Vec::from_iter(measurable.filter(|it| graded.failures.contains(&(name(it), Failure::NotResolved))));
     if failed.is_empty() || failed.len() < graded.failures.len() {
         return false;
     }
     let improves = async |it: &Assertion| {
-        let measure = || assertion::measure(&episodes.cluster.caches, episode_ref.namespace, it);
+        let measure = || assertion::measure(&episodes.cluster, episode_ref.namespace, it);
         let earlier = measure().await.ok()?;
         tokio::time::sleep(TREND_SPAN).await;
         Some(it.improves(&earlier, &measure().await.ok()?))
@@ -75,7 +75,7 @@ pub async fn are_improving(episodes: &Episodes, episode_ref: EpisodeRef<'_>, gra
 pub(super) async fn evaluate_one(assertion: &Assertion, moment: &Moment<'_>) -> Evaluation {
     let measured = match &assertion.setting {
         Some(setting) => (moment.inventory.context("the namespace was not read")).and_then(|it| value_of(setting, it)),
-        None => assertion::measure(&moment.episodes.cluster.caches, moment.episode_ref.namespace, assertion).await,
+        None => assertion::measure(&moment.episodes.cluster, moment.episode_ref.namespace, assertion).await,
     };
     match measured {
         Ok(value) => assertion.violation(&value).map_or_else(

@@ -241,7 +241,7 @@ pub async fn confirm(episodes: &Episodes, episode_ref: EpisodeRef<'_>, symptom: 
     };
     let check = episode_ref.rules.checks.iter().find(|check| check.name == *name);
     let check = check.with_context(|| format!("the scenario has no check {name}"))?;
-    let measured = assertion::measure(&episodes.cluster.caches, episode_ref.namespace, check).await;
+    let measured = assertion::measure(&episodes.cluster, episode_ref.namespace, check).await;
     let value = measured.with_context(|| format!("check {name} could not be measured"))?;
     ensure!(
         check.violation(&value).is_some(),

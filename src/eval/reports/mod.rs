@@ -1,6 +1,7 @@
 //! What a run comes to: its summary, and reports as HTML and JUnit.
 
 pub mod compare;
+pub mod experiment;
 pub mod html;
 pub mod junit;
 mod metrics;

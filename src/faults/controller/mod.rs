@@ -25,7 +25,7 @@ use self::{
     unknown::Stored,
 };
 use super::{
-    Error, FaultContext, Streams, abort,
+    Error, FaultContext, Streams, checks,
     crd::{ABORTED, Fault, FaultPhase, FaultStatus, INJECTED, OBSERVED, RECOVERED, REVERTED, TargetKind},
     guards,
     rules::{reach, recovery::Recovery},
@@ -34,6 +34,7 @@ use crate::{
     cluster::{
         self, Cluster, EventNote, KubeContext,
         changes::{Changed, Scope},
+        pause,
         reconcile::{Urgency, drive, has_finalizer, set_finalizer},
         telemetry,
     },
@@ -43,7 +44,8 @@ use crate::{
 };
 
 const DEBOUNCE: Duration = Duration::from_millis(500);
-const STEP_LIMIT: Duration = Duration::from_secs(20);
+/// Longer than the two rounds of an abort condition's slowest requests.
+const STEP_LIMIT: Duration = Duration::from_secs(30);
 /// The longest that the record of what a fault did may hold up its undo.
 const INSPECTION_LIMIT: Duration = Duration::from_secs(2);
 
@@ -91,6 +93,7 @@ fn is_woken_by(changed: &Changed, stored: &DeserializeGuard<Stored>, cluster: &C
         .iter()
         .chain(&settings.helper_namespace)
         .any(|namespace| changed.touches(namespace))
+        || pause::seen(cluster).is_some()
 }
 
 /// A pod may become due by age alone, which no cache reports.
@@ -197,7 +200,9 @@ async fn advance(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Time) -> 
                 outcome => outcome?,
             }
             let now = ctx.cluster.clock.now();
-            Ok(Some(phases::pause(status.phase, may_rest, ctx.deadline, now)))
+            let pause = phases::pause(status.phase, may_rest, ctx.deadline, now);
+            let measurement = status.checks.first().filter(|_| status.phase == FaultPhase::Active);
+            Ok(Some(measurement.map_or(pause, |tally| tally.due_in(now).min(pause))))
         }
         FaultPhase::Reverting => {
             complete_record(ctx, status, now).await;
@@ -222,8 +227,12 @@ async fn keep_in_force(ctx: FaultContext<'_>, status: &mut FaultStatus, now: Tim
         status.phase = FaultPhase::Reverting;
         return Ok(());
     }
-    let ending = match phases::abort_request(ctx.fault, ctx.cluster.settings.uninstalling) {
-        None => abort::breach(ctx).await.map(|breach| ("CheckFailed", breach)),
+    let paused = pause::seen(ctx.cluster).filter(|_| ctx.policy().heeds_a_pause);
+    let requested = phases::abort_request(ctx.fault, ctx.cluster.settings.uninstalling);
+    let ending = match requested.or(paused.map(|pause| ("Paused", pause.to_string()))) {
+        None => checks::watch(ctx, status, now)
+            .await
+            .map(|breach| ("CheckFailed", breach)),
         requested => requested,
     };
     if let Some((reason, why)) = ending {

@@ -98,11 +98,12 @@ pub fn record_effect(status: &mut FaultStatus, effect: Effect, now: Time) {
     }
 }
 
-/// Its harm has been seen, every victim has been hit, and it has no abort condition to measure.
+/// Its harm has been seen, every victim has been hit, and it has no check to measure.
 pub fn is_steady(fault: &Fault) -> bool {
     fault.phase() == FaultPhase::Active
         && fault.holds(OBSERVED)
         && fault.spec.abort_when.is_empty()
+        && fault.spec.checks.is_empty()
         && !fault.status.as_ref().is_some_and(has_chosen_victims)
 }
 

@@ -5,11 +5,13 @@
     reason = "two printer columns may well have the same type"
 )]
 
+mod parameters;
 mod spec;
 mod status;
 pub mod validation;
 
 use kube::ResourceExt;
+pub use parameters::*;
 use serde_json::{Value, json};
 pub use spec::*;
 pub use status::*;
@@ -127,7 +129,13 @@ impl Fault {
                 .map(|victim| format!("pod/{}", victim.name))
                 .collect(),
         };
+        let (measurements, failures) = (status.checks.iter()).fold((0, 0), |(all, failed), tally| {
+            (all + tally.measurements, failed + tally.failures)
+        });
+        let longest = status.checks.iter().filter_map(|tally| tally.failing_for).max();
         FaultView {
+            checks_failed: (measurements > 0).then(|| f64::from(failures) / f64::from(measurements)),
+            seconds_failing: (measurements > 0).then(|| longest.map_or(0.0, |span| span.0.as_secs_f64())),
             name: self.name_any(),
             namespace: self.namespace().unwrap_or_default(),
             r#type: self.spec.r#type.to_string(),

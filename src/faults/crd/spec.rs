@@ -7,11 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FaultStatus, FaultType};
+use super::{Bandwidth, Disk, Dns, FaultStatus, FaultType, Http, Latency, Loss, MAX_PORTS, MemoryStress};
 use crate::{
+    checks::types::Assertion,
     objects::{
         kinds::{self, Kind},
-        schema::{URL_PATH, any_object, http_port, root_path},
+        schema::{DNS_LABEL, OBJECT_NAME, URL_PATH, any_object, http_port, root_path},
     },
     util::units::HumanDuration,
 };
@@ -22,8 +23,6 @@ pub const MAX_CORES: i32 = 64;
 /// Requests a second.
 pub const MAX_RATE: i32 = 200;
 
-const OBJECT_NAME: &str = r"^[a-z0-9][a-z0-9.-]*$";
-const DNS_LABEL: &str = r"^[a-z0-9][a-z0-9-]*$";
 const SELECTOR: &str = r"^[A-Za-z0-9!][A-Za-z0-9._/=!,() -]*$";
 
 /// One fault, its target and its deadline.
@@ -35,6 +34,7 @@ const SELECTOR: &str = r"^[A-Za-z0-9!][A-Za-z0-9._/=!,() -]*$";
     namespaced,
     status = "FaultStatus",
     category = "breakfix",
+    validation = Rule::new("self.spec == oldSelf.spec").message("a Fault's spec is immutable").field_path(".spec"),
     doc = "A real failure that breakfix causes, confirms and undoes.",
     printcolumn(name = "Type", type_ = "string", json_path = ".spec.type"),
     printcolumn(name = "Target", type_ = "string", json_path = ".spec.target.name"),
@@ -49,13 +49,12 @@ const SELECTOR: &str = r"^[A-Za-z0-9!][A-Za-z0-9._/=!,() -]*$";
     printcolumn(name = "Recovery", type_ = "string", json_path = ".status.timeToRecover")
 )]
 #[x_kube(
-    validation = Rule::new("self == oldSelf").message("a Fault's spec is immutable"),
     validation = Rule::new("duration(self.duration) >= duration('1s') && duration(self.duration) <= duration('2h')")
         .message("duration must be from 1s to 2h").field_path(".duration"),
     validation = Rule::new("!has(self.count) || !has(self.percent)").message("give count or percent, not both"),
-    validation = Rule::new("!has(self.peer) || self.peer.kind in ['Deployment', 'StatefulSet', 'Pod'] && \
+    validation = Rule::new("!has(self.peer) || self.peer.kind in ['Deployment', 'StatefulSet', 'DaemonSet', 'Job', 'Pod'] && \
             !has(self.peer.__namespace__)")
-        .message("a peer is a Deployment, a StatefulSet or pods, in the target's namespace").field_path(".peer")
+        .message("a peer is a workload or pods, in the target's namespace").field_path(".peer")
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(transform = super::validation::add_rules)]
@@ -87,7 +86,7 @@ pub struct FaultSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = DNS_LABEL))]
     pub container: Option<String>,
-    /// For type `partition`: the pods that the target's are cut off from.
+    /// The other side of a `partition`. For `latency`, `packet-loss` and `bandwidth`: hits only the packets to these pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer: Option<Target>,
     /// For type `cpu-stress`: how many threads spin. One by default.
@@ -98,9 +97,41 @@ pub struct FaultSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16), regex(pattern = r"^[1-9][0-9]*(Ki|Mi|Gi|k|M|G)$"))]
     pub memory: Option<String>,
-    /// For type `pod-kill`: how long a replacement lives. 10s by default.
+    /// For type `pod-kill`: how long a replacement lives, 10s by default. For `crash-loop`: how long a restarted container lives.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<HumanDuration>,
+    /// For type `latency`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency: Option<Latency>,
+    /// For type `packet-loss`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loss: Option<Loss>,
+    /// For type `bandwidth`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bandwidth: Option<Bandwidth>,
+    /// For type `dns`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dns: Option<Dns>,
+    /// For type `http`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub http: Option<Http>,
+    /// For types `disk-fill` and `slow-disk`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk: Option<Disk>,
+    /// For type `memory-stress`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_stress: Option<MemoryStress>,
+    /// Hits only the TCP and UDP packets from or to one of these ports.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_PORTS), inner(range(min = 1)))]
+    pub ports: Vec<u16>,
+    /// Lets a network or HTTP fault hit the kubelet's probes too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub include_probes: bool,
+    /// Measured every second for the record. They do not end the fault.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 5))]
+    pub checks: Vec<Assertion>,
     /// The fault ends early when one of these falls below its bound, or cannot be measured.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 5))]
@@ -145,16 +176,20 @@ pub enum TargetKind {
     ConfigMap,
     Node,
     Pod,
+    DaemonSet,
+    Job,
 }
 
 impl TargetKind {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::Deployment,
         Self::StatefulSet,
         Self::Service,
         Self::ConfigMap,
         Self::Node,
         Self::Pod,
+        Self::DaemonSet,
+        Self::Job,
     ];
 
     pub fn kind(self) -> Kind {
@@ -165,13 +200,18 @@ impl TargetKind {
             Self::ConfigMap => kinds::CONFIG_MAP,
             Self::Node => kinds::NODE,
             Self::Pod => kinds::POD,
+            Self::DaemonSet => kinds::DAEMON_SET,
+            Self::Job => kinds::JOB,
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[x_kube(validation = Rule::new("has(self.selector) ? self.kind == 'Pod' && !has(self.name) : has(self.name)")
-    .message("give a name or, with kind Pod, a selector"))]
+#[x_kube(
+    validation = Rule::new("has(self.selector) ? self.kind == 'Pod' && !has(self.name) : \
+            has(self.name) || self.kind == 'Pod' && (has(self.node) || has(self.zone))")
+        .message("give a name or, with kind Pod, a selector, a node or a zone")
+)]
 #[serde(deny_unknown_fields)]
 pub struct Target {
     pub kind: TargetKind,
@@ -182,57 +222,66 @@ pub struct Target {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1000), regex(pattern = SELECTOR))]
     pub selector: Option<String>,
+    /// Only the pods on this node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub node: Option<String>,
+    /// Only the pods on nodes with this value of the label `topology.kubernetes.io/zone`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub zone: Option<String>,
     /// The Fault's own by default. Only a Fault in breakfix's namespace may name another.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = DNS_LABEL))]
     pub namespace: Option<String>,
 }
 
-impl fmt::Display for Target {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.selector {
-            Some(selector) => write!(out, "pods with {selector}"),
-            None => write!(out, "{}/{}", self.kind.kind(), self.name),
-        }
+impl Target {
+    /// Whether it is one object, and not whichever pods fit.
+    pub fn is_named(&self) -> bool {
+        !self.name.is_empty()
     }
 }
 
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.selector {
+            Some(selector) => write!(out, "pods with {selector}")?,
+            None if self.is_named() => write!(out, "{}/{}", self.kind.kind(), self.name)?,
+            None => write!(out, "pods")?,
+        }
+        self.node.iter().try_for_each(|node| write!(out, " on node {node}"))?;
+        self.zone.iter().try_for_each(|zone| write!(out, " in zone {zone}"))
+    }
+}
+
+/// A check that ends the fault when it fails.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[x_kube(
-    validation = Rule::new("has(self.http) != has(self.workload)").message("give http or workload, and not both"),
-    validation = Rule::new("self.below > 0.0").message("below must be above 0, or nothing could fall below it")
-)]
+#[x_kube(validation = Rule::new("self.below > 0.0").message("below must be above 0, or nothing could fall below it"))]
 #[serde(deny_unknown_fields)]
 pub struct AbortCondition {
-    /// Measures the share of five GET requests that are answered with a status below 400.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub http: Option<HttpCheck>,
-    /// Measures the share of this Deployment's or StatefulSet's replicas that are available.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
-    pub workload: Option<String>,
+    #[serde(flatten)]
+    pub check: Assertion,
     /// The target's by default. Only a Fault in breakfix's namespace may name another.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = DNS_LABEL))]
     pub namespace: Option<String>,
+    /// The least share of requests, connections or replicas, where the check has no bound of its own.
     #[serde(default = "one_half")]
     #[schemars(range(min = 0, max = 1))]
     pub below: f64,
 }
 
-fn one_half() -> f64 {
-    0.5
+impl AbortCondition {
+    pub fn bounded(&self) -> Assertion {
+        let mut check = self.check.clone();
+        if !check.has_bounds() && check.is_a_share() {
+            check.at_least = Some(self.below);
+        }
+        check
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct HttpCheck {
-    #[schemars(length(max = 63), regex(pattern = DNS_LABEL))]
-    pub service: String,
-    #[serde(default = "http_port")]
-    #[schemars(range(min = 1, max = 65535))]
-    pub port: i32,
-    #[serde(default = "root_path")]
-    #[schemars(length(max = 1000), regex(pattern = URL_PATH))]
-    pub path: String,
+fn one_half() -> f64 {
+    0.5
 }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    checks::types::Tally,
     objects::{
         condition::{Conditions, ObservedGeneration},
         undo::record::{Change, Restored},
@@ -57,6 +58,9 @@ pub struct FaultStatus {
     pub victims: Vec<Victim>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Baseline>,
+    /// How `abortWhen` and then `checks` fared while the fault was in force.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Tally>,
     /// From `Reverted` to `Recovered`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_to_recover: Option<HumanDuration>,

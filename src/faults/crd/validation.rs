@@ -4,10 +4,14 @@ use clap::ValueEnum;
 use schemars::Schema;
 use serde_json::{Value, json};
 
-use super::{FaultSpec, FaultType, MAX_CORES, MAX_RATE, MAX_VICTIMS, TargetKind};
+use super::{
+    Dns, FaultSpec, FaultType, Http, Latency, Loss, MAX_CORES, MAX_PORTS, MAX_RATE, MAX_VICTIMS, MemoryStress,
+    TargetKind,
+};
 use crate::{
+    checks::types::Assertion,
     faults::descriptor::{FaultKind, Parameter, Targets},
-    util::input::Invalid,
+    util::input::{Invalid, each},
 };
 
 /// Some of the types.
@@ -18,17 +22,24 @@ impl Types {
         Self(FaultType::ALL.iter().copied().filter(|it| test(it.kind())).collect())
     }
 
+    /// Those that take its field, whether or not they need it.
     pub fn taking(parameter: Parameter) -> Self {
-        Self::that(|kind| kind.parameters.contains(&parameter))
+        Self::that(|kind| kind.parameters.iter().any(|own| own.field() == parameter.field()))
     }
 
     /// The CEL expression for whether `spec` has one of these types.
     pub fn cel(&self, spec: &str) -> String {
-        let quoted: Vec<String> = self.0.iter().map(|name| format!("'{name}'")).collect();
-        match &quoted[..] {
-            [only] => format!("{spec}.type == {only}"),
-            _ => format!("{spec}.type in [{}]", quoted.join(", ")),
+        match &self.0[..] {
+            [only] => format!("{spec}.type == '{only}'"),
+            _ => format!("{spec}.type in {}", self.cel_list()),
         }
+    }
+
+    pub fn cel_list(&self) -> String {
+        format!(
+            "[{}]",
+            Vec::from_iter(self.0.iter().map(|name| format!("'{name}'"))).join(", ")
+        )
     }
 
     pub fn names(&self) -> String {
@@ -38,9 +49,9 @@ impl Types {
 
 impl Targets {
     pub fn kinds(self) -> &'static [TargetKind] {
-        use TargetKind::{ConfigMap, Deployment, Node, Pod, Service, StatefulSet};
+        use TargetKind::{ConfigMap, DaemonSet, Deployment, Job, Node, Pod, Service, StatefulSet};
         match self {
-            Self::Pods => &[Deployment, StatefulSet, Pod],
+            Self::Pods => &[Deployment, StatefulSet, DaemonSet, Job, Pod],
             Self::Workload => &[Deployment, StatefulSet],
             Self::Service => &[Service],
             Self::Node => &[Node],
@@ -67,14 +78,35 @@ impl FaultSpec {
                 (true, false) if parameter.is_required() => {
                     return Err(Invalid::new(field, format!("type {name} needs this")));
                 }
-                (false, true) => {
+                (false, true) if !Types::taking(parameter).0.contains(&name) => {
                     let why = format!("this is only for: {}", Types::taking(parameter).names());
                     return Err(Invalid::new(field, why));
                 }
                 _ => {}
             }
         }
-        self.check_values()
+        self.check_values()?;
+        self.check_parameters()
+    }
+
+    fn check_parameters(&self) -> Result<(), Invalid> {
+        self.latency.iter().try_for_each(Latency::check)?;
+        self.loss.iter().try_for_each(Loss::check)?;
+        self.dns.iter().try_for_each(Dns::check)?;
+        self.http.iter().try_for_each(Http::check)?;
+        self.memory_stress.iter().try_for_each(MemoryStress::check)?;
+        (self.disk.iter()).try_for_each(|disk| disk.check(self.r#type == FaultType::DiskFill))?;
+        if self.ports.len() > MAX_PORTS || self.ports.contains(&0) {
+            return Err(Invalid::new(
+                "ports",
+                format!("give at most {MAX_PORTS}, each from 1 to 65535"),
+            ));
+        }
+        each("checks", &self.checks, Assertion::check_outside_a_scenario)?;
+        each("abortWhen", &self.abort_when, |condition| {
+            condition.bounded().check_outside_a_scenario()
+        })
+        .map(drop)
     }
 
     /// The CRD's other rules, for a scenario's faults, which the API server sees only once the app is deployed.
@@ -90,6 +122,7 @@ impl FaultSpec {
                 return Err(Invalid::new(field, format!("must be from 1 to {most}")));
             }
         }
+        let is_placed = self.target.node.is_some() || self.target.zone.is_some();
         let picks_pods = self.count.is_some() || self.percent.is_some() || self.seed.is_some();
         let is_amount = |text: &str| {
             let number = ["Ki", "Mi", "Gi", "k", "M", "G"]
@@ -99,6 +132,8 @@ impl FaultSpec {
         };
         let (field, why) = if picks_pods && self.r#type.kind().targets != Targets::Pods {
             ("type", "count, percent and seed are for the types that hit pods")
+        } else if is_placed && self.r#type.kind().targets != Targets::Pods {
+            ("target", "node and zone are for the types that hit pods")
         } else if self.count.is_some() && self.percent.is_some() {
             ("percent", "give count or percent, not both")
         } else if self.target.selector.is_some()
@@ -106,7 +141,7 @@ impl FaultSpec {
         {
             ("target.selector", "give a name or, with kind Pod, a selector")
         } else if self.peer.iter().any(|peer| !Targets::Pods.kinds().contains(&peer.kind)) {
-            ("peer", "a peer is a Deployment, a StatefulSet or pods")
+            ("peer", "a peer is a workload or pods")
         } else if self.memory.as_deref().is_some_and(|text| !is_amount(text)) {
             ("memory", "expected a whole number and a unit, such as 8Mi")
         } else {
@@ -142,11 +177,12 @@ fn target_rules() -> Vec<Value> {
         ),
         rule(
             format!(
-                "{} ? self.target.kind in ['Deployment', 'StatefulSet', 'Pod'] : self.target.kind != 'Pod'",
+                "{} ? self.target.kind in ['Deployment', 'StatefulSet', 'DaemonSet', 'Job', 'Pod'] : \
+                 !(self.target.kind in ['DaemonSet', 'Job', 'Pod'])",
                 pods.cel("self")
             ),
             format!(
-                "{} target a Deployment, a StatefulSet or pods, and no other type targets pods",
+                "{} target a workload or pods, and no other type targets pods, a DaemonSet or a Job",
                 pods.names()
             ),
             "target",
@@ -166,6 +202,14 @@ fn target_rules() -> Vec<Value> {
             ),
             "count, percent and seed are for the types that hit pods".to_owned(),
             "type",
+        ),
+        rule(
+            format!(
+                "{} || !has(self.target.node) && !has(self.target.zone)",
+                pods.cel("self")
+            ),
+            "node and zone are for the types that hit pods".to_owned(),
+            "target",
         ),
     ];
     // The rule for `load` already holds the kinds that take one to a Service.
@@ -193,6 +237,21 @@ fn parameter_rule(parameter: Parameter) -> Option<Value> {
         Parameter::Interval => (
             format!("!has(self.interval) || {is_taken} && duration(self.interval) >= duration('1s')"),
             format!("an interval is 1s or more, and only for: {names}"),
+        ),
+        Parameter::Peer => {
+            let needing = Types::that(|kind| kind.parameters.contains(&parameter));
+            (
+                format!("!({}) || has(self.peer)", needing.cel("self")),
+                format!("{} needs this", needing.names()),
+            )
+        }
+        Parameter::Disk => (
+            format!(
+                "has(self.disk) ? {is_taken} && has(self.disk.percent) == (self.type == 'disk-fill') && \
+                 has(self.disk.percent) != (has(self.disk.iops) || has(self.disk.rate)) : !({is_taken})"
+            ),
+            "disk-fill needs a disk with percent, slow-disk one with iops or rate, and no other type takes it"
+                .to_owned(),
         ),
         _ if parameter.is_required() => (
             format!("({is_taken}) == has(self.{field})"),

@@ -3,20 +3,18 @@
 //! A helper has no port. Its order is in its arguments, and the two speak through its annotations.
 
 pub mod runtime;
+mod task;
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    time::Duration,
-};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, ListParams, PostParams},
 };
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::task::{Selection, Shape, Task};
 use super::{Applied, Error, FaultContext, Trace, Undone, crd::Victim, pods, trace::Harm};
 use crate::{
     objects::{health::pod, labels},
@@ -27,13 +25,15 @@ use crate::{
 pub const APPLIED: &str = "breakfix.dev/applied";
 /// From the helper: the harm that it measured, in words.
 pub const EVIDENCE: &str = "breakfix.dev/evidence";
-/// From the server: a partition's `Peers`, as JSON.
+/// From the server: a network fault's `Peers`, as JSON.
 pub const PEERS: &str = "breakfix.dev/peers";
 /// Where a pod's helper finds the node's cgroups.
 pub const HOST_CGROUPS: &str = "/host/cgroup";
 
 const FAULT_LABEL: &str = "breakfix.dev/fault-uid";
 const VICTIM_LABEL: &str = "breakfix.dev/victim-uid";
+const REQUESTED_BYTES: u64 = 16 << 20;
+const LIMIT_BYTES: u64 = 64 << 20;
 /// Long enough for a first pull of the image.
 const START_LIMIT: Duration = Duration::from_secs(60);
 /// Long enough for the kubelet to try a failed pull again.
@@ -42,22 +42,6 @@ const FAILING_LIMIT: Duration = Duration::from_secs(15);
 const CLOCK_SKEW: Duration = Duration::from_secs(5);
 /// After this a pod's helper has stopped by itself, and it is only its kubelet that has not said so.
 const REMOVAL_LIMIT: Duration = Duration::from_secs(30);
-
-/// What a pod's helper does to it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Task {
-    OomKill { container: String },
-    CrashLoop { container: String },
-    CpuStress { container: String, cores: u16 },
-    Partition,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Peers {
-    pub addresses: Vec<IpAddr>,
-    /// Where a connection shows whether the cut works.
-    pub probes: Vec<SocketAddr>,
-}
 
 pub fn api(ctx: FaultContext<'_>) -> Result<Api<Pod>, Error> {
     let fault_type = ctx.fault.spec.r#type;
@@ -100,7 +84,8 @@ pub fn template(ctx: FaultContext<'_>, name: &str, node: &str, command: &str, fl
                 "image": ctx.cluster.settings.image,
                 "args": ([common, flags].concat()),
                 "terminationMessagePolicy": "FallbackToLogsOnError",
-                "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"memory": "64Mi"}},
+                "resources": {"requests": {"cpu": "10m", "memory": REQUESTED_BYTES.to_string()},
+                    "limits": {"memory": LIMIT_BYTES.to_string()}},
             }],
         },
     })
@@ -203,6 +188,12 @@ fn beside(ctx: FaultContext<'_>, victim: &Pod, task: &Task, annotations: &[(&str
     }
     let spec = &mut helper["spec"];
     spec["hostPID"] = true.into();
+    // What is written to a volume in memory is charged to its writer. The kubelet refuses a pod that does not fit.
+    if let Task::DiskFill { volume, .. } = task {
+        let resources = &mut spec["containers"][0]["resources"];
+        resources["requests"]["memory"] = (REQUESTED_BYTES + volume.memory_bytes).to_string().into();
+        resources["limits"]["memory"] = (LIMIT_BYTES + volume.memory_bytes).to_string().into();
+    }
     spec["volumes"] = json!([{"name": "cgroups", "hostPath": {"path": "/sys/fs/cgroup", "type": "Directory"}}]);
     spec["containers"][0]["volumeMounts"] = json!([{"name": "cgroups", "mountPath": HOST_CGROUPS}]);
     spec["containers"][0]["securityContext"] =

@@ -7,13 +7,14 @@ use super::patch::PatchFault;
 use crate::{
     faults::{
         crd::FaultSpec,
-        descriptor::{AuthorRight, FaultKind, Kills, Parameter, Targets, WithoutServer},
+        descriptor::{AuthorRight, Family, FaultKind, Kills, Parameter, Targets, WithoutServer},
         rules::shorthands,
     },
     util::error::Refusal,
 };
 
 pub static KIND: FaultKind = FaultKind {
+    family: Family::Object,
     targets: Targets::Workload,
     author_right: AuthorRight::PatchTarget,
     needs_helper: false,

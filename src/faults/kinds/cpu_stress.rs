@@ -1,12 +1,13 @@
 //! `cpu-stress`
 
 use crate::faults::{
-    descriptor::{AuthorRight, FaultKind, Kills, Parameter, Targets, WithoutServer},
+    descriptor::{AuthorRight, Family, FaultKind, Kills, Parameter, Targets, WithoutServer},
     helper::Task,
     process::ProcessFault,
 };
 
 pub static KIND: FaultKind = FaultKind {
+    family: Family::Cpu,
     targets: Targets::Pods,
     author_right: AuthorRight::DeletePods,
     needs_helper: true,
@@ -16,9 +17,9 @@ pub static KIND: FaultKind = FaultKind {
     observed_when: "The container is throttled, or its CPU use has risen",
     if_the_server_dies: WithoutServer::EndsOnTime,
     injector: &ProcessFault {
-        task: |spec, container| Task::CpuStress {
-            container,
-            cores: spec.cores.and_then(|cores| cores.try_into().ok()).unwrap_or(1),
+        task: |spec, _, container| {
+            let cores = spec.cores.and_then(|cores| cores.try_into().ok()).unwrap_or(1);
+            Ok(Task::CpuStress { container, cores })
         },
         no_harm: "the container was not throttled, and its CPU use did not rise",
     },

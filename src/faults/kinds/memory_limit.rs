@@ -7,7 +7,7 @@ use super::patch::PatchFault;
 use crate::{
     faults::{
         crd::FaultSpec,
-        descriptor::{AuthorRight, FaultKind, Kills, Parameter, Targets, WithoutServer},
+        descriptor::{AuthorRight, Family, FaultKind, Kills, Parameter, Targets, WithoutServer},
         rules::shorthands,
     },
     util::{error::Refusal, units},
@@ -16,6 +16,7 @@ use crate::{
 const DEFAULT_MEMORY: &str = "8Mi";
 
 pub static KIND: FaultKind = FaultKind {
+    family: Family::Object,
     targets: Targets::Workload,
     author_right: AuthorRight::PatchTarget,
     needs_helper: false,

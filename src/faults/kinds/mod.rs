@@ -2,15 +2,25 @@
 
 mod bad_command;
 mod bad_image;
+mod bandwidth;
 mod cpu_stress;
 mod crash_loop;
+mod disk_fill;
+mod dns;
+mod freeze;
+mod http;
+mod latency;
 mod memory_limit;
+mod memory_stress;
+pub mod node_drain;
 pub mod node_not_ready;
 mod oom_kill;
 pub mod overload;
+mod packet_loss;
 mod partition;
 mod patch;
 mod pod_kill;
+mod slow_disk;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,4 +55,14 @@ register! {
     BadImage => bad_image,
     BadCommand => bad_command,
     MemoryLimit => memory_limit,
+    Latency => latency,
+    PacketLoss => packet_loss,
+    Bandwidth => bandwidth,
+    Dns => dns,
+    Http => http,
+    DiskFill => disk_fill,
+    SlowDisk => slow_disk,
+    MemoryStress => memory_stress,
+    Freeze => freeze,
+    NodeDrain => node_drain,
 }

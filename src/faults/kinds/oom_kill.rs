@@ -1,12 +1,13 @@
 //! `oom-kill`
 
 use crate::faults::{
-    descriptor::{AuthorRight, FaultKind, Kills, Parameter, Targets, WithoutServer},
+    descriptor::{AuthorRight, Family, FaultKind, Kills, Parameter, Targets, WithoutServer},
     helper::Task,
     process::ProcessFault,
 };
 
 pub static KIND: FaultKind = FaultKind {
+    family: Family::Processes,
     targets: Targets::Pods,
     author_right: AuthorRight::DeletePods,
     needs_helper: true,
@@ -16,7 +17,7 @@ pub static KIND: FaultKind = FaultKind {
     observed_when: "The container ended, and the runtime or the cgroup's `oom_kill` counter confirms why",
     if_the_server_dies: WithoutServer::EndsOnTime,
     injector: &ProcessFault {
-        task: |_, container| Task::OomKill { container },
+        task: |_, _, container| Ok(Task::OomKill { container }),
         no_harm: "no container was seen to be killed for memory",
     },
 };

@@ -21,7 +21,7 @@ use crate::{
     faults::{
         Applied, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, Load, Undo},
-        descriptor::{AuthorRight, FaultKind, Kills, Parameter, Targets, WithoutServer},
+        descriptor::{AuthorRight, Family, FaultKind, Kills, Parameter, Targets, WithoutServer},
         guards,
         rules::{harm, recovery::Recovery},
         trace::Harm,
@@ -38,6 +38,7 @@ const COUNT_KEPT: Duration = Duration::from_secs(60);
 const FIRST_TRIES: u64 = 4;
 
 pub static KIND: FaultKind = FaultKind {
+    family: Family::Object,
     targets: Targets::Service,
     author_right: AuthorRight::PatchTarget,
     needs_helper: false,

@@ -20,7 +20,7 @@ use crate::{
     faults::{
         Applied, Effect, Error, FaultContext, Injector, Prepared, TARGET_GONE, Trace, Undone,
         crd::{Fault, FaultSpec, INJECTED, OBSERVED, Reverting, TargetKind, Undo},
-        descriptor::{AuthorRight, FaultKind, Kills, Parameter, Targets, WithoutServer},
+        descriptor::{AuthorRight, Family, FaultKind, Kills, Parameter, Targets, WithoutServer},
         helper,
         rules::{blast_radius, harm, recovery::Recovery},
         trace::Harm,
@@ -34,6 +34,7 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(1);
 const NEVER_APPLIED: &str = "NeverApplied";
 
 pub static KIND: FaultKind = FaultKind {
+    family: Family::Object,
     targets: Targets::Object,
     author_right: AuthorRight::PatchTarget,
     needs_helper: false,

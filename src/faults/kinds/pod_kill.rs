@@ -11,7 +11,7 @@ use crate::{
     faults::{
         Applied, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, INJECTED, OBSERVED, Victim, VictimState},
-        descriptor::{AuthorRight, FaultKind, Kills, Parameter, Targets, WithoutServer},
+        descriptor::{AuthorRight, Family, FaultKind, Kills, Parameter, Targets, WithoutServer},
         pods,
         rules::victims,
         trace::Harm,
@@ -25,6 +25,7 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 const GRACE_SECONDS: u32 = 1;
 
 pub static KIND: FaultKind = FaultKind {
+    family: Family::Processes,
     targets: Targets::Pods,
     author_right: AuthorRight::DeletePods,
     needs_helper: false,

@@ -12,6 +12,8 @@ pub struct FaultPolicy {
     pub exclusive: bool,
     /// A change that no undo could take back is refused.
     pub must_be_reversible: bool,
+    /// `breakfix pause` ends it. In a namespace that breakfix made it can harm nobody.
+    pub heeds_a_pause: bool,
     /// It leaves Events.
     pub announce: bool,
     /// It is over once its target has gone or been put back. In an episode that is a repair, for the grader to judge.
@@ -36,6 +38,7 @@ impl FaultPolicy {
             },
             exclusive: !is_sandbox,
             must_be_reversible: !is_sandbox,
+            heeds_a_pause: !is_sandbox,
             announce: !is_sandbox && (namespace.is_some() || !is_owned),
             ends_with_target: !is_played,
             needs_an_answer_first: !is_owned,

@@ -1,6 +1,9 @@
 //! Which pods a fault hits: chosen by seed, within the cap on a workload's share, and followed when they are replaced.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap},
+};
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::{
@@ -28,6 +31,7 @@ use crate::{
 /// On a namespace: its own cap, in place of the chart's.
 pub const MAX_PERCENT: &str = "breakfix.dev/max-percent";
 
+const ZONE: &str = "topology.kubernetes.io/zone";
 /// The most pods that a Fault's status lists. More would make it too large to store.
 const MAX_RECORDED: usize = 1000;
 
@@ -97,6 +101,26 @@ fn parse_selector(text: &str) -> Result<Selector, Refusal> {
 
 /// The target's pods that are neither finished nor leaving. A wrong name's error says which names exist.
 pub fn pods_of<'a>(target: &Target, snapshot: &'a Snapshot) -> Result<Vec<&'a Pod>, Refusal> {
+    let zone_of = |node: &str| {
+        let found = snapshot
+            .nodes
+            .iter()
+            .find(|found| found.metadata.name.as_deref() == Some(node))?;
+        labels::label(&found.metadata, ZONE)
+    };
+    let mut pods = pods_anywhere(target, snapshot)?;
+    pods.retain(|found| {
+        let node = pod::node_name(found);
+        target.node.as_deref().is_none_or(|wanted| node == Some(wanted))
+            && target
+                .zone
+                .as_deref()
+                .is_none_or(|wanted| node.and_then(zone_of) == Some(wanted))
+    });
+    Ok(pods)
+}
+
+fn pods_anywhere<'a>(target: &Target, snapshot: &'a Snapshot) -> Result<Vec<&'a Pod>, Refusal> {
     let kind = target.kind.kind();
     let unknown = |names: Vec<&str>| input::unknown(&kind.to_string(), &target.name, &names);
     let all = active_pods(snapshot);
@@ -104,6 +128,20 @@ pub fn pods_of<'a>(target: &Target, snapshot: &'a Snapshot) -> Result<Vec<&'a Po
         (TargetKind::Pod, Some(text)) => {
             let selector = parse_selector(text)?;
             Ok(all.filter(|found| selector.matches(found.labels())).collect())
+        }
+        (TargetKind::Pod, None) if !target.is_named() => Ok(all.collect()),
+        (TargetKind::DaemonSet | TargetKind::Job, _) => {
+            let name_of = |found: &'a Pod| Some(&*pod::controller(found).filter(|owner| owner.kind == kind.name)?.name);
+            let own: Vec<&Pod> = all.filter(|found| name_of(found) == Some(&target.name)).collect();
+            if own.is_empty() {
+                let names = BTreeSet::from_iter(active_pods(snapshot).filter_map(name_of));
+                return Err(Refusal(input::unknown(
+                    &format!("running {kind}"),
+                    &target.name,
+                    &Vec::from_iter(names),
+                )));
+            }
+            Ok(own)
         }
         (TargetKind::Pod, None) => {
             let names = || {
@@ -137,7 +175,7 @@ pub fn pods_of<'a>(target: &Target, snapshot: &'a Snapshot) -> Result<Vec<&'a Po
 /// Whether two targets of one namespace are the same object, or have a pod in common.
 pub fn overlap(one: &Target, other: &Target, snapshot: &Snapshot) -> bool {
     let [ones, others] = [one, other].map(|target| pods_of(target, snapshot).unwrap_or_default());
-    (one.kind, &one.name, &one.selector) == (other.kind, &other.name, &other.selector)
+    one.to_string() == other.to_string()
         || ones
             .iter()
             .any(|found| others.iter().any(|theirs| theirs.metadata.uid == found.metadata.uid))
@@ -185,14 +223,25 @@ impl Victim {
 struct Tally<'a> {
     snapshot: &'a Snapshot,
     cap: Cap,
-    taken: HashMap<String, usize>,
+    /// The victims' UIDs. A pod that two faults hit counts once.
+    taken: HashMap<String, BTreeSet<String>>,
 }
 
 impl Tally<'_> {
     fn admits(&mut self, victim: &Victim) -> bool {
         let taken = self.taken.entry(victim.owner.clone()).or_default();
-        *taken += 1;
-        self.cap.0 >= 100 || *taken <= self.cap.allowance(size(&victim.owner, self.snapshot))
+        let has_room = self.cap.0 >= 100 || taken.len() < self.cap.allowance(size(&victim.owner, self.snapshot));
+        if has_room {
+            taken.insert(victim.uid.clone());
+        }
+        taken.contains(&victim.uid)
+    }
+
+    fn count(&mut self, victim: &Victim) {
+        self.taken
+            .entry(victim.owner.clone())
+            .or_default()
+            .insert(victim.uid.clone());
     }
 }
 
@@ -233,7 +282,7 @@ pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Vict
         taken: HashMap::new(),
     };
     for other in elsewhere {
-        tally.admits(other);
+        tally.count(other);
     }
     let mut chosen: Vec<Victim> = candidates
         .into_iter()
@@ -257,7 +306,7 @@ pub fn choose(spec: &FaultSpec, snapshot: &Snapshot, cap: Cap, elsewhere: &[Vict
 ///
 /// A pod that was `spared` at the start is never taken: that would spread the fault while a replacement is starting.
 pub fn follow(target: &Target, victims: &[Victim], spared: &[String], snapshot: &Snapshot, cap: Cap) -> Vec<Victim> {
-    let is_named_pod = target.kind == TargetKind::Pod && target.selector.is_none();
+    let is_named_pod = target.kind == TargetKind::Pod && target.is_named();
     let mut pods = if is_named_pod {
         Vec::new()
     } else {

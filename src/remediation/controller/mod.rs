@@ -101,6 +101,7 @@ async fn reconcile(cached: RemediationPolicy, context: Arc<Context>) -> Result<A
     let state = NamespaceState {
         digest: cluster.caches.digest(&namespace),
         has_an_episode: holds::is_held_by_an_episode(cluster, Place::Namespace(&namespace)),
+        is_paused: cluster::pause::seen(cluster).is_some(),
     };
     if let Some(reading) = context.readings.current(&cached, state, cluster.clock.now()) {
         let Some(history) = &reading.history else {
@@ -179,6 +180,8 @@ async fn find_obstacle(cluster: &Cluster, policy: &RemediationPolicy) -> Result<
         .doing("reading the installation")?;
     Ok(if let Err(why) = checked {
         Some(Obstacle(authors::NOT_CHECKED, why.0))
+    } else if let Some(paused) = cluster::pause::read(cluster).await.doing("reading the pause")? {
+        Some(Obstacle("Paused", paused.to_string()))
     } else if has_an_episode || labels::is_true(&namespace.metadata, labels::EPISODE) {
         Some(Obstacle("Episode", "an episode is played in this namespace".to_owned()))
     } else if namespace.metadata.deletion_timestamp.is_some() {

@@ -15,6 +15,7 @@ const KEPT_FOR: Duration = Duration::from_secs(30);
 pub struct NamespaceState {
     pub digest: u64,
     pub has_an_episode: bool,
+    pub is_paused: bool,
 }
 
 pub struct Reading {

@@ -104,7 +104,9 @@ fn hit<'a>(target: &Target, case: &DiagnosisInput<'a>) -> Vec<&'a str> {
         TargetKind::Deployment | TargetKind::StatefulSet => {
             Vec::from_iter(case.workload(&target.name).map(Workload::name))
         }
-        TargetKind::Pod => owners(victims::pods_of(target, case.snapshot).unwrap_or_default()),
+        TargetKind::Pod | TargetKind::DaemonSet | TargetKind::Job => {
+            owners(victims::pods_of(target, case.snapshot).unwrap_or_default())
+        }
         TargetKind::ConfigMap => case.workloads().filter(reads).map(Workload::name).collect(),
         TargetKind::Service => {
             let before = case

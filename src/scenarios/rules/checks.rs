@@ -18,7 +18,7 @@ pub fn read(templates: &[Value], app: &App, variables: &Variables) -> Result<Vec
     }
     let read = |filled: &Value| {
         let assertion: Assertion = input::with_defaults(&with_the_apps_defaults(filled, app), input::decode_as_yaml)?;
-        assertion.check().map(|()| assertion)
+        assertion.check_in_a_scenario().map(|()| assertion)
     };
     let mut checks = each("checks", templates, |template| read(&variables.fill(template)?))?;
     checks.extend(each("app.checks", &app.checks, read)?);

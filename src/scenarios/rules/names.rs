@@ -212,7 +212,7 @@ fn fault(spec: &FaultSpec, known: &mut Inventory) -> Result<(), Invalid> {
         known.find_port(name, load.port).map_err(within("load.port"))?;
     }
     each("abortWhen", &spec.abort_when, |condition| {
-        match (&condition.namespace, &condition.workload, &condition.http) {
+        match (&condition.namespace, &condition.check.workload, &condition.check.http) {
             (None, Some(workload), _) => known.find_workload(workload).map_err(within("workload")),
             (None, _, Some(http)) => known
                 .find(kinds::SERVICE, &http.service)

@@ -24,7 +24,7 @@ use crate::{
         extract::Body,
         reply,
         service::{self, Caller, Service, live::FaultRequest},
-        types::live::{ActionOutcome, ActionRequest, LiveObservation, NamespaceHealth},
+        types::live::{ActionOutcome, ActionRequest, LiveObservation, NamespaceHealth, PauseState},
     },
 };
 
@@ -68,6 +68,17 @@ pub fn routes() -> ApiRouter<Arc<Service>> {
             &at("faults/{name}/abort"),
             post_with(abort, about("abort_fault", "Undo a fault, and keep its record")),
         )
+        .api_route(
+            "/v1/pause",
+            post_with(
+                pause,
+                about(
+                    "pause",
+                    "Abort every fault, and hold experiments, schedules and repairs",
+                ),
+            ),
+        )
+        .api_route("/v1/resume", post_with(resume, about("resume", "Lift a pause")))
         .api_route(
             "/v1/faults",
             get_with(list_all, about("list_all_faults", "List the faults of all namespaces")),
@@ -154,6 +165,14 @@ async fn create(
 
 async fn list(State(service): Shared, caller: Caller, At(at): At<Namespace>) -> Reply<FaultList> {
     reply(service.live.faults(&caller, Some(&at.ns)).await)
+}
+
+async fn pause(State(service): Shared, caller: Caller) -> Reply<PauseState> {
+    reply(service.live.set_pause(&caller, true).await)
+}
+
+async fn resume(State(service): Shared, caller: Caller) -> Reply<PauseState> {
+    reply(service.live.set_pause(&caller, false).await)
 }
 
 async fn list_all(State(service): Shared, caller: Caller) -> Reply<FaultList> {

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::{Error, Loan};
 use crate::{
-    cluster::{Cluster, KubeContext},
+    cluster::{Cluster, KubeContext, pause},
     episodes::crd::Episode,
 };
 
@@ -55,6 +55,8 @@ pub enum Right<'a> {
     ReadPods(&'a str),
     /// To get the path `/metrics`, as Prometheus may of Kubernetes' own components.
     Metrics,
+    /// To pause breakfix, and to resume it.
+    Pause,
     /// A verb on a resource of a group, in a namespace or, if that is empty, anywhere.
     On {
         verb: &'a str,
@@ -80,6 +82,7 @@ impl<'a> Right<'a> {
             Self::Play(id) => ("create", "breakfix.dev", "episodes", "play", system_namespace, id),
             Self::ReadEpisode(id) => ("get", "breakfix.dev", "episodes", "", system_namespace, id),
             Self::ReadPods(namespace) => ("list", "", "pods", "", namespace, ""),
+            Self::Pause => ("patch", "", "configmaps", "", system_namespace, pause::NAME),
             Self::Metrics => ("get", "", METRICS_PATH, "", "", ""),
             Self::On {
                 verb,

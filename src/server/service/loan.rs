@@ -59,6 +59,8 @@ impl Loan {
         let namespace = right.namespace();
         let what = match (right, scope) {
             (Right::Metrics, _) if episodes_run => "read the counts of faults while an episode runs".to_owned(),
+            // It would end that episode without a grade.
+            (Right::Pause, _) if episodes_run => "pause or resume breakfix while an episode runs".to_owned(),
             // The guards' refusal would say what an episode's fault holds.
             (
                 Right::On {
@@ -112,7 +114,7 @@ fn is_about_episodes(right: Right<'_>) -> bool {
     match right {
         Right::StartEpisodes | Right::ListScenarios | Right::Play(_) | Right::ReadEpisode(_) => true,
         Right::On { group, resource, .. } => (group, resource) == ("breakfix.dev", "episodes"),
-        Right::ReadPods(_) | Right::Metrics => false,
+        Right::ReadPods(_) | Right::Metrics | Right::Pause => false,
     }
 }
 

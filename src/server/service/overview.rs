@@ -22,7 +22,10 @@ impl Service {
             resource,
             namespace,
         };
-        let mut overview = Overview::default();
+        let mut overview = Overview {
+            pause: self.live.pause_state(caller).await?,
+            ..Overview::default()
+        };
         if self.access.may(caller, list("", "nodes", "")).await? {
             let (snapshot, usage) = (cluster.caches.snapshot("")?, cluster.usage.latest());
             overview.nodes = observation::build(&snapshot, &usage, &Default::default(), Time::now()).nodes;

@@ -15,6 +15,14 @@ pub struct LiveObservation {
     pub withheld: Vec<String>,
 }
 
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct PauseState {
+    pub paused: bool,
+    pub paused_by: Option<String>,
+    /// Whether the caller may pause and resume.
+    pub may_change: bool,
+}
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NamespaceHealth {
     pub namespace: String,

@@ -24,6 +24,7 @@ pub struct Overview {
     pub namespaces: Vec<NamespaceTile>,
     /// The latest 40, oldest first.
     pub events: Vec<EventView>,
+    pub pause: super::live::PauseState,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -1,12 +1,13 @@
 //! Finds a pod's containers in the node's cgroups, v1 or v2, without asking the container runtime.
 
 use std::{
-    fs,
+    fs::{self, File},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
+use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 
 /// Deeper than any kubelet puts a pod.
 const MAX_LEVELS: usize = 8;
@@ -77,15 +78,20 @@ impl PodGroup {
         })
     }
 
+    pub fn uid(&self) -> &str {
+        &self.uid
+    }
+
     /// While it runs. The kubelet mounts each container's termination log from a folder with the container's name.
     pub fn container(&self, name: &str) -> Option<Container> {
         let mark = format!("{}/containers/{name}/", self.uid);
         self.tree.children(&self.path).into_iter().find_map(|path| {
-            let (pid, leaf) = self.tree.processes(&path).into_iter().next()?;
+            let (pid, leaf) = (self.tree.processes(&path).into_iter()).find(|(pid, _)| !is_a_load(&self.proc, *pid))?;
             let mounts = fs::read_to_string(self.proc.join(format!("{pid}/mountinfo"))).ok()?;
             let mut sources = mounts.lines().filter_map(|line| line.split(' ').nth(3));
             sources.any(|source| source.contains(&mark)).then(|| Container {
                 tree: self.tree.clone(),
+                proc: self.proc.clone(),
                 path,
                 leaf,
             })
@@ -105,6 +111,7 @@ impl PodGroup {
 #[derive(Debug, PartialEq)]
 pub struct Container {
     tree: Tree,
+    proc: PathBuf,
     /// Where its limits are.
     path: PathBuf,
     /// Where its processes are.
@@ -112,12 +119,57 @@ pub struct Container {
 }
 
 impl Container {
+    /// Its own, without any fault's load.
     pub fn pids(&self) -> Vec<u32> {
-        self.tree
-            .processes(&self.path)
-            .into_iter()
-            .map(|(pid, _)| pid)
-            .collect()
+        let all = self.tree.processes(&self.path).into_iter().map(|(pid, _)| pid);
+        all.filter(|pid| !is_a_load(&self.proc, *pid)).collect()
+    }
+
+    /// The folder of one of its processes in `/proc`.
+    pub fn process(&self) -> Result<PathBuf> {
+        Ok(self
+            .proc
+            .join(self.pids().first().context("the container has stopped")?.to_string()))
+    }
+
+    /// Opens a path as the container sees it, so that none of its links leads to the helper's files.
+    pub fn open(&self, path: &str) -> Result<File> {
+        let root = File::open(self.process()?.join("root"))?;
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+        let opened = openat2(
+            root,
+            path,
+            flags,
+            Mode::empty(),
+            ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS,
+        );
+        Ok(opened.with_context(|| format!("opening {path}"))?.into())
+    }
+
+    /// Each file that throttles the container's use of the device, with what it is to hold. 0 and `max` are no limit.
+    pub fn io_limits(&self, device: &str, iops: Option<u64>, rate: Option<u64>) -> Vec<(PathBuf, String)> {
+        if self.tree.is_unified {
+            let [iops, rate] = [iops, rate].map(|limit| limit.map_or("max".to_owned(), |limit| limit.to_string()));
+            return vec![(
+                self.file("", "io.max"),
+                format!("{device} rbps={rate} wbps={rate} riops={iops} wiops={iops}"),
+            )];
+        }
+        let limits = [
+            ("read_bps", rate),
+            ("write_bps", rate),
+            ("read_iops", iops),
+            ("write_iops", iops),
+        ];
+        // On v1 a throttle does not reach the cgroups below it.
+        let folder = self.tree.folder("blkio", &self.leaf);
+        let setting = |(name, limit): (&str, Option<u64>)| {
+            (
+                folder.join(format!("blkio.throttle.{name}_device")),
+                format!("{device} {}", limit.unwrap_or(0)),
+            )
+        };
+        limits.map(setting).into()
     }
 
     /// The cgroups to join, so as to be counted against the container by these controllers.
@@ -150,6 +202,16 @@ impl Container {
         number(&self.file("memory.usage_in_bytes", "memory.current"))
     }
 
+    /// What the kernel could not reclaim to avoid a kill.
+    pub fn memory_held(&self) -> Option<u64> {
+        let (stat, prefix) = (
+            self.file("memory.stat", "memory.stat"),
+            if self.tree.is_unified { "" } else { "total_" },
+        );
+        let cache = ["active_file", "inactive_file"].map(|key| field(&stat, &format!("{prefix}{key}")).unwrap_or(0));
+        Some(self.memory_used()?.saturating_sub(cache.iter().sum()))
+    }
+
     pub fn oom_kills(&self) -> Option<u64> {
         field(&self.file("memory.oom_control", "memory.events"), "oom_kill")
     }
@@ -165,6 +227,28 @@ impl Container {
     pub fn throttled_periods(&self) -> u64 {
         field(&self.file("cpu.stat", "cpu.stat"), "nr_throttled").unwrap_or(0)
     }
+}
+
+fn is_a_load(proc: &Path, pid: u32) -> bool {
+    let arguments = fs::read(proc.join(format!("{pid}/cmdline"))).unwrap_or_default();
+    arguments.split(|byte| *byte == 0).nth(1) == Some(b"helper-load")
+}
+
+/// Moves this process out of its container's cgroups, so that the runtime does not stop it with the container.
+pub fn leave_the_container(root: &Path) -> Result<()> {
+    let join = |folder: &Path| fs::write(folder.join("cgroup.procs"), std::process::id().to_string());
+    if root.join("cgroup.controllers").exists() {
+        // Only the machine's own root may hold processes, and a node may be a container.
+        return join(root)
+            .or_else(|_| join(&root.join("init.scope")))
+            .context("leaving the helper's cgroup");
+    }
+    let hierarchies = fs::read_dir(root)?.flatten().map(|entry| entry.path());
+    let joined = hierarchies
+        .filter(|folder| folder.join("cgroup.procs").exists())
+        .filter(|folder| join(folder).is_ok());
+    anyhow::ensure!(joined.count() > 0, "leaving the helper's cgroups");
+    Ok(())
 }
 
 fn number(file: &Path) -> Option<u64> {

@@ -7,13 +7,14 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{Instant, sleep};
 
 use super::{
+    Work,
     cgroups::{Container, PodGroup},
     helper_pod::HelperPod,
     load,
 };
 use crate::faults::helper::{APPLIED, EVIDENCE};
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+pub const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A kill while the runtime still sets the container up would read as a failure to start.
 const SETTLE: Duration = Duration::from_millis(500);
 /// The most that an OOM kill takes from the node, whatever the container's limit is.
@@ -26,7 +27,7 @@ const CPU_WINDOW: Duration = Duration::from_secs(2);
 const NOTICEABLE_RISE: f64 = 0.1;
 
 /// The container's next run, once it has settled.
-async fn next_run(helper_pod: &HelperPod, pod: &PodGroup, name: &str) -> Container {
+pub async fn next_run(helper_pod: &HelperPod, pod: &PodGroup, name: &str) -> Container {
     loop {
         let Some(container) = pod.container(name) else {
             sleep(LOOK_EVERY).await;
@@ -40,10 +41,17 @@ async fn next_run(helper_pod: &HelperPod, pod: &PodGroup, name: &str) -> Contain
     }
 }
 
-pub async fn keep_killing(helper_pod: &HelperPod, pod: &PodGroup, name: &str) -> Result<Infallible> {
+pub async fn keep_killing(
+    helper_pod: &HelperPod,
+    pod: &PodGroup,
+    name: &str,
+    interval: Duration,
+) -> Result<Infallible> {
+    let mut life = Duration::ZERO;
     loop {
-        for pid in next_run(helper_pod, pod, name)
-            .await
+        let container = next_run(helper_pod, pod, name).await;
+        sleep(std::mem::replace(&mut life, interval)).await;
+        for pid in container
             .pids()
             .into_iter()
             .filter_map(|pid| Pid::from_raw(pid.cast_signed()))
@@ -101,8 +109,10 @@ async fn force_oom_kill(helper_pod: &HelperPod, container: &Container) -> Result
         .map(|pid| Changed::to("1000", format!("/proc/{pid}/oom_score_adj").into()))
         .collect();
 
-    let amount = format!("--bytes={}", limit.unwrap_or(roof) + MAX_HEADROOM);
-    let mut filler = load::start(&container.cgroup_dirs(&["memory"]), helper_pod.deadline, &amount)?;
+    let work = Work::Exhaust {
+        bytes: limit.unwrap_or(roof) + MAX_HEADROOM,
+    };
+    let mut filler = load::start(&container.cgroup_dirs(&["memory"]), helper_pod.deadline, &work)?;
     let (mut kills, mut filler_ended) = (before, None);
     while container.pids().iter().any(|pid| pids.contains(pid)) {
         kills = kills.max(container.oom_kills());
@@ -129,10 +139,10 @@ pub async fn burn_cpu(helper_pod: &HelperPod, pod: &PodGroup, name: &str, thread
         let container = next_run(helper_pod, pod, name).await;
         let (idle, _) = measure(&container, SETTLE).await;
         let cgroup_dirs = container.cgroup_dirs(&["cpu", "cpuacct"]);
-        let mut burner = load::start(&cgroup_dirs, helper_pod.deadline, &format!("--threads={threads}"))?;
+        let mut burner = load::start(&cgroup_dirs, helper_pod.deadline, &Work::Spin { threads })?;
         // Left alone in the cgroup, the burner would keep the runtime from removing it.
-        let is_running = |burner: Option<u32>| container.pids().into_iter().any(|pid| Some(pid) != burner);
-        while is_running(burner.id()) && burner.try_wait()?.is_none() {
+        let is_running = || !container.pids().is_empty();
+        while is_running() && burner.try_wait()?.is_none() {
             let (cores, throttled) = measure(&container, CPU_WINDOW).await;
             if throttled > 0 || cores > idle + NOTICEABLE_RISE {
                 let words =
@@ -144,7 +154,7 @@ pub async fn burn_cpu(helper_pod: &HelperPod, pod: &PodGroup, name: &str, thread
             .try_wait()?
             .and_then(|status| status.code())
             .is_some_and(|code| code != 0);
-        ensure!(!failed || !is_running(None), "the container's CPU could not be loaded");
+        ensure!(!failed || !is_running(), "the container's CPU could not be loaded");
     }
 }
 

@@ -7,8 +7,7 @@ mod control_traffic;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use self::control_traffic::ControlTraffic;
@@ -16,16 +15,12 @@ use crate::{
     faults::{
         Applied, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, OBSERVED, Undo},
-        descriptor::{AuthorRight, FaultKind, Kills, Targets, WithoutServer},
-        helper,
+        descriptor::{AuthorRight, Family, FaultKind, Kills, Targets, WithoutServer},
+        helper, nodes,
         rules::recovery::Recovery,
         trace::Harm,
     },
-    objects::{
-        health::{node, pod},
-        labels, nodes,
-    },
-    util::input,
+    objects::health::{node, pod},
 };
 
 /// The cut lets this group's sockets through, which keeps the helper's own path to the API server open.
@@ -34,6 +29,7 @@ pub const HELPER_GROUP: u32 = 64731;
 const RETURN_LIMIT: Duration = Duration::from_secs(120);
 
 pub static KIND: FaultKind = FaultKind {
+    family: Family::Object,
     targets: Targets::Node,
     author_right: AuthorRight::PatchTarget,
     needs_helper: true,
@@ -50,7 +46,7 @@ struct NodeNotReady;
 #[async_trait]
 impl Injector for NodeNotReady {
     async fn prepare(&self, ctx: FaultContext<'_>, others: &[Fault]) -> Result<Prepared, Error> {
-        let target = guarded_node(ctx, others).await?;
+        let target = nodes::guarded(ctx, others).await?;
         ControlTraffic::find(ctx.cluster, &target).await?;
         let target_uid = target.uid().unwrap_or_default();
         Ok(Prepared {
@@ -69,7 +65,7 @@ impl Injector for NodeNotReady {
         let helper = match helper::list(ctx).await?.pop() {
             Some(helper) => helper,
             None => {
-                let traffic = ControlTraffic::find(ctx.cluster, &guarded_node(ctx, &[]).await?).await?;
+                let traffic = ControlTraffic::find(ctx.cluster, &nodes::guarded(ctx, &[]).await?).await?;
                 helper::create(ctx, on_the_node(ctx, &traffic)).await?
             }
         };
@@ -133,57 +129,8 @@ impl Injector for NodeNotReady {
     }
 
     async fn recovery(&self, ctx: FaultContext<'_>) -> Result<Recovery, Error> {
-        let name = &ctx.fault.spec.target.name;
-        Ok(
-            match ctx.snapshot()?.nodes.iter().find(|found| found.name_any() == *name) {
-                None => Recovery::NothingToJudge(format!("node {name} has gone")),
-                Some(found) if node::has_recovered(found) => Recovery::Recovered,
-                Some(_) => Recovery::NotYet(format!("node {name} is NotReady, or still tainted as such")),
-            },
-        )
+        nodes::recovery(ctx)
     }
-}
-
-/// Read live: a cache may not yet show another node's failure.
-async fn guarded_node(ctx: FaultContext<'_>, others: &[Fault]) -> Result<Node, Error> {
-    let name = &ctx.fault.spec.target.name;
-    let all = Api::<Node>::all(ctx.cluster.client.clone())
-        .list(&ListParams::default())
-        .await?
-        .items;
-    let unknown = || {
-        Error::Refused(input::unknown(
-            "node",
-            name,
-            &Vec::from_iter(all.iter().map(Node::name_any)),
-        ))
-    };
-    let target = all.iter().find(|node| node.name_any() == *name).ok_or_else(unknown)?;
-    // A node that another fault is cutting off still reads Ready for some seconds.
-    let mut cutters = helper::api(ctx)?.list(&ListParams::default()).await?.items;
-    cutters.retain(|helper| helper.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true)));
-    let is_cut = |node: &Node| {
-        cutters
-            .iter()
-            .any(|helper| pod::node_name(helper) == node.metadata.name.as_deref())
-            || others.iter().any(|other| other.spec.target.name == node.name_any())
-    };
-    if is_cut(target) || !node::is_ready(target) {
-        return Err(Error::Refused(format!("node {name} is already out of service")));
-    }
-    let prepared: Vec<&Node> = all.iter().filter(|node| !is_cut(node)).collect();
-    // Any replica may come to hold the lease, and have to end this fault.
-    let is_a_server = |found: &Pod| labels::label(&found.metadata, labels::COMPONENT) == Some(labels::SERVER);
-    let system_namespace = ctx.cluster.caches.pods.list(&ctx.cluster.settings.namespace);
-    let hosts_one = system_namespace
-        .iter()
-        .any(|found| is_a_server(found) && pod::is_active(found) && pod::node_name(found) == Some(name));
-    nodes::may_take_out(
-        target,
-        &prepared,
-        if hosts_one { name } else { &ctx.cluster.settings.node },
-    )?;
-    Ok(target.clone())
 }
 
 fn on_the_node(ctx: FaultContext<'_>, traffic: &ControlTraffic) -> Value {

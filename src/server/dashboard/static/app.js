@@ -4,6 +4,7 @@ import { call, callEpisode, signInByLink, sleep, unless } from "./api.js";
 import { chart, record, vitalsOf } from "./chart.js";
 import { badge, byId, clock, html, notice, nothing, show } from "./dom.js";
 import * as forms from "./forms.js";
+import { offerTargets } from "./inject.js";
 import { offer, suggest } from "./play.js";
 import { isMine, outputsOf } from "./storage.js";
 import * as views from "./views.js";
@@ -33,7 +34,14 @@ function drawCluster(seen) {
   show("events", views.events(seen.events));
 }
 
-function drawFaults(faults, note) {
+function drawPause({ paused, paused_by, may_change }) {
+  notice("paused", paused ? `Paused by ${paused_by}. Faults are refused, and experiments, schedules and repairs are held.` : null);
+  Object.assign(byId("pause"), { hidden: !may_change, value: paused ? "resume" : "pause" });
+  byId("pause").textContent = paused ? "Resume breakfix" : "Pause breakfix";
+}
+
+function drawFaults(faults, note, seen) {
+  offerTargets(seen);
   show("faults", faults ? views.faults(faults) : nothing("This token may not list faults."), note && nothing(note));
 }
 
@@ -64,7 +72,7 @@ async function namespacePage(name) {
     heading(name, badge("idle", "live namespace"), seen.withheld.length > 0 && `This token may not list: ${seen.withheld.join(", ")}.`);
     show("health", chart(ownLines(`namespace/${name}`)));
     drawCluster(seen);
-    drawFaults(faults?.items);
+    drawFaults(faults?.items, null, seen);
   };
 }
 
@@ -121,6 +129,7 @@ async function refresh() {
     if (isOutdated()) return;
     latestShown = ticket;
     draw();
+    drawPause(overview.pause);
     notice("offline", null);
     byId("sign-in").hidden = true;
   } catch (error) {
@@ -149,7 +158,7 @@ byId("skip").onclick = () => (byId("play-panel").hidden ? byId("heading") : byId
 
 signInByLink();
 foldMenu();
-forms.connect({ episode: () => place().split("/")[1], observed, refresh });
+forms.connect({ name: () => place().split("/")[1], observed, refresh });
 for (;;) {
   if (!document.hidden) await refresh();
   await sleep(REFRESH_MS);

@@ -2,12 +2,13 @@
 
 import { call, callEpisode, signIn, startEpisode, takeStep } from "./api.js";
 import { byId, notice } from "./dom.js";
+import { chosenFault } from "./inject.js";
 import { chosenAction } from "./play.js";
 import { isMine, kept } from "./storage.js";
 
 const busy = new Set();
 
-/** `page` has `episode()`, the id in view, `observed(id, observation)` and `refresh()`. */
+/** `page` has `name()`, the episode or the namespace in view, `observed(id, observation)` and `refresh()`. */
 export function connect(page) {
   /** Runs one piece of work at a time for each error box. A button that is `disabled` would lose the focus. */
   async function attempt(box, button, busyText, work) {
@@ -48,7 +49,7 @@ export function connect(page) {
     };
   }
 
-  const onStep = (id, action) => onSubmit(id, (fields) => step(id, () => ({ episode: page.episode(), action: action(fields) })));
+  const onStep = (id, action) => onSubmit(id, (fields) => step(id, () => ({ episode: page.name(), action: action(fields) })));
 
   onSubmit("sign-in", ({ token }) => attempt("sign-in-error", buttonOf("sign-in"), "…", async () => {
     signIn(token.value.trim());
@@ -61,7 +62,7 @@ export function connect(page) {
   onStep("metrics", ({ query, range }) => ({ action_type: "query_metrics", query: query.value, range: range.value || null }));
 
   byId("give-up").onclick = ({ target }) => {
-    const id = page.episode();
+    const id = page.name();
     if (!confirm(`${isMine(id) ? "End your episode?" : "This episode was not started here. End it?"} It then counts as not resolved.`)) return;
     attempt("end-error", target, "Ending…", () => callEpisode("DELETE", id).then(() => showOutcome));
   };
@@ -70,6 +71,10 @@ export function connect(page) {
     const fault = target.dataset.abort;
     if (fault) attempt("faults-error", target, "Aborting…", async () => void (await call("POST", `v1/namespaces/${fault}/abort`)));
   };
+
+  onSubmit("inject", () =>
+    attempt("faults-error", buttonOf("inject"), "Injecting…", async () => void (await call("POST", `v1/namespaces/${page.name()}/faults`, chosenFault()))));
+  byId("pause").onclick = ({ target }) => attempt("faults-error", target, "…", async () => void (await call("POST", `v1/${target.value}`)));
 
   if (kept.reset) start(() => kept.reset);
   if (kept.step) step("play", () => kept.step);

@@ -93,6 +93,8 @@ export function faults(faults) {
       html("span", {},
         html("b", {}, fault.type), ` on ${fault.target}`,
         html("small", {}, `${fault.namespace}/${fault.name}`, !isOver(fault) && fault.deadline && ` · until ${clock(fault.deadline)}`),
+        fault.conditions.filter(({ type, status }) => type === "Observed" && status).map(({ message }) => html("small", {}, message)),
+        fault.checks_failed != null && html("small", {}, `${percent(fault.checks_failed)} of its checks failed, for ${fault.seconds_failing.toFixed(0)} s`),
         fault.failure && html("small", { class: "warn" }, fault.failure)),
       badge(FAULT_TONES[fault.phase] ?? "warn", fault.phase),
       !isOver(fault) && fault.phase !== "Reverting" && abort(`${fault.namespace}/faults/${fault.name}`)));

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod faults;
+mod pause;
 
 use std::{sync::Arc, time::Duration};
 

@@ -18,33 +18,39 @@ pub fn shortfalls(fault: &Fault, awaited: bool) -> Vec<String> {
     if !awaited {
         return Vec::new();
     }
-    let message = |name: &str| {
-        conditions
-            .get(name)
-            .map(|found| &*found.message)
-            .filter(|words| !words.is_empty())
-    };
-    let mut lines = Vec::new();
+    let mut lines = of_the_fault_itself(fault);
+    if !conditions.holds(RECOVERED) {
+        let why = message(&status, RECOVERED).unwrap_or("the server gave no verdict");
+        lines.push(format!("it is not known to have recovered: {why}"));
+    }
+    lines
+}
+
+/// The same without the recovery, for a fault that is over.
+pub fn of_the_fault_itself(fault: &Fault) -> Vec<String> {
+    let (status, mut lines) = (fault.status.clone().unwrap_or_default(), Vec::new());
     if !ran_its_course(fault, &status) {
         lines.push(format!("it did not last to its deadline: {}", ending(&status)));
     }
-    if !conditions.holds(OBSERVED) {
-        lines.push(message(OBSERVED).unwrap_or("no harm was seen").to_owned());
-    }
-    if !conditions.holds(RECOVERED) {
-        lines.push(format!(
-            "it is not known to have recovered: {}",
-            message(RECOVERED).unwrap_or("the server gave no verdict")
-        ));
+    if !status.conditions.holds(OBSERVED) {
+        lines.push(message(&status, OBSERVED).unwrap_or("no harm was seen").to_owned());
     }
     lines
+}
+
+fn message<'a>(status: &'a FaultStatus, condition: &str) -> Option<&'a str> {
+    status
+        .conditions
+        .get(condition)
+        .map(|found| &*found.message)
+        .filter(|words| !words.is_empty())
 }
 
 fn ran_its_course(fault: &Fault, status: &FaultStatus) -> bool {
     let spec = &fault.spec;
     // That pod's going is all that such a fault has to do.
     let kills_a_named_pod =
-        spec.r#type.kind().kills == Kills::Pod && spec.target.kind == TargetKind::Pod && spec.target.selector.is_none();
+        spec.r#type.kind().kills == Kills::Pod && spec.target.kind == TargetKind::Pod && spec.target.is_named();
     let was_undone_on_time = status.conditions.get(REVERTED).is_some_and(|reverted| {
         reverted.reason == "Restored" && status.deadline.is_some_and(|due| reverted.last_transition_time >= due)
     });
