@@ -2,11 +2,12 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked
+RUN cargo build --release --locked --features autoscaler --bin breakfix
 
 FROM debian:bookworm-slim AS libraries
 COPY --from=build /src/target/release/breakfix /image/breakfix
-RUN ldd /image/breakfix | grep -o '/[^ ]*' | xargs cp --parents --dereference --target-directory /image
+RUN ldd /image/breakfix | grep -o '/[^ ]*' | xargs cp --parents --dereference --target-directory /image \
+ && ln -s breakfix /image/breakfix-autoscaler
 
 FROM scratch
 COPY --from=libraries /image /

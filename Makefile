@@ -42,6 +42,7 @@ test-python:
 	export PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=hack/offline-kind/node/usr/local/lib && $(PYTHON_BIN)/pytest --quiet tests/offline_kind
 
 test-api: build
+	hack/setup-autoscaler-tools >/dev/null
 	cargo test $(FLAGS) --no-run --test api
 	$(WITH_API_SERVER) cargo test $(FLAGS) --test api -- --test-threads 8
 
@@ -69,14 +70,14 @@ validate: build
 
 # The part of the benchmark that needs no cluster.
 bench-size:
-	cargo bench --locked --bench size
+	cargo bench $(FLAGS) --bench size
 
 bench: bench-size
-bench: BENCH := episodes
-soak: BENCH := soak
+bench: BENCHES := --bench episodes --bench faults --bench autoscaler
+soak: BENCHES := --bench soak --bench kills
 bench soak:
-	cargo bench --locked --no-run --bench $(BENCH)
-	$(TOOLS) && hack/with-cluster $(RELEASE) cargo bench --locked --bench $(BENCH)
+	cargo bench $(FLAGS) --no-run $(BENCHES)
+	$(TOOLS) && hack/with-cluster $(RELEASE) cargo bench $(FLAGS) $(BENCHES)
 
 lint: lint-format lint-clippy lint-generated lint-chart lint-workflows lint-python
 

@@ -29,12 +29,14 @@ mod server;
 mod client;
 mod eval;
 mod sample_app;
+#[cfg(feature = "autoscaler")]
+mod autoscaler;
 mod cli;
 
 #[cfg(test)]
 mod testing;
 
-/// Runs the command that the process's arguments name.
+/// Runs `breakfix-autoscaler` if the program is so named, and otherwise the command that the process's arguments name.
 pub fn run() -> std::process::ExitCode {
     cli::main()
 }

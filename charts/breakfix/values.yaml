@@ -40,6 +40,15 @@ nodePools:
   # Lets NodePools drain and delete expendable nodes, which takes the right to evict pods in any namespace.
   enabled: false
 
+autoscaler:
+  # Runs breakfix-autoscaler, which makes machines for NodePools and for cluster-autoscaler. The image must have been
+  # built with the cargo feature `autoscaler`.
+  enabled: false
+  # A Secret with the key `config`, and the files that this names. They are mounted at /etc/breakfix-autoscaler.
+  secretName: breakfix-autoscaler
+  # For its ServiceAccount, as eks.amazonaws.com/role-arn.
+  accountAnnotations: {}
+
 kubelet:
   # Without metrics.k8s.io, usage is read from the kubelets. On kind the cluster's CA has not signed their
   # certificates. Skipping the check sends the server's token to whatever answers at a node's address.

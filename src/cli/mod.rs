@@ -1,6 +1,8 @@
 //! Commands and wiring. Data goes to standard output, and progress to standard error.
 
 mod abort;
+#[cfg(feature = "autoscaler")]
+mod autoscaler;
 mod connect;
 mod diagnose;
 mod eval;
@@ -145,14 +147,21 @@ struct BadInput(String);
 type Verdict = bool;
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    #[cfg(feature = "autoscaler")]
+    if autoscaler::is_this_program() {
+        return run_to_its_end(autoscaler::Autoscaler::parse().run());
+    }
+    run_to_its_end(dispatch(Cli::parse()))
+}
+
+fn run_to_its_end(command: impl Future<Output = Result<Verdict>>) -> ExitCode {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let outcome = runtime
         .enable_all()
         .build()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| {
-            let outcome = runtime.block_on(dispatch(cli));
+            let outcome = runtime.block_on(command);
             // Dropping it would wait for any DNS lookup that still hangs.
             runtime.shutdown_background();
             outcome

@@ -2,5 +2,6 @@
 
 pub mod controller;
 pub mod crd;
+pub mod machine_group;
 mod providers;
 mod rules;

@@ -10,8 +10,13 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 
 use crate::{
-    episodes::crd::Episode, experiments::crd::Experiment, faults::crd::Fault, node_pools::crd::NodePool,
-    objects::scaler::StackableScaler, remediation::crd::RemediationPolicy, scenarios::crd::Scenario,
+    episodes::crd::Episode,
+    experiments::crd::Experiment,
+    faults::crd::Fault,
+    node_pools::{crd::NodePool, machine_group::MachineGroup},
+    objects::scaler::StackableScaler,
+    remediation::crd::RemediationPolicy,
+    scenarios::crd::Scenario,
     schedules::crd::Schedule,
 };
 
@@ -23,6 +28,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         Schedule::crd(),
         RemediationPolicy::crd(),
         NodePool::crd(),
+        MachineGroup::crd(),
         Scenario::crd(),
         StackableScaler::crd(),
     ]

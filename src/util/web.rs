@@ -39,6 +39,8 @@ pub enum Trust<'a> {
     Nobody,
     Pem(&'a str),
     ThisMachine,
+    /// The public authorities, for an image that has no certificates, and those of this PEM text.
+    PublicAnd(&'a str),
 }
 
 impl Trust<'_> {
@@ -73,6 +75,13 @@ impl Client {
             Trust::Nobody => builder.tls_certs_only([]),
             Trust::Pem(pem) => builder.tls_certs_only(Certificate::from_pem_bundle(pem.as_bytes())?),
             Trust::ThisMachine => builder,
+            Trust::PublicAnd(pem) => {
+                let public = webpki_root_certs::TLS_SERVER_ROOT_CERTS
+                    .iter()
+                    .map(|der| Certificate::from_der(der));
+                let public: Vec<Certificate> = public.collect::<Result<_, _>>()?;
+                builder.tls_certs_only(public.into_iter().chain(Certificate::from_pem_bundle(pem.as_bytes())?))
+            }
         };
         Ok(Self(builder.build()?))
     }

@@ -9,10 +9,13 @@
 mod support;
 mod scenario;
 
+#[cfg(feature = "autoscaler")]
+mod autoscaler;
 mod bad_input;
 mod caches;
 mod callers;
 mod commands;
+mod experiments;
 mod guards;
 mod incidents;
 mod lifecycle;

@@ -6,10 +6,10 @@
 #[expect(dead_code, reason = "other test binaries use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
-mod kill;
 
 mod contract;
 mod death;
+mod experiments;
 mod isolation;
 mod release;
 mod removal;
@@ -18,7 +18,7 @@ mod tls;
 
 use std::process::Command;
 
-use support::{Ran, SYSTEM_NAMESPACE, context, obstacle, run, shop};
+use support::{Ran, SYSTEM_NAMESPACE, context, kill, obstacle, run, shop};
 
 const CHART: &str = "charts/breakfix";
 const SERVERS: &str = "/api/v1/namespaces/breakfix-system/pods?labelSelector=app.kubernetes.io/component%3Dserver";

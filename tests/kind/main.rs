@@ -10,6 +10,8 @@ mod support;
 
 mod actions;
 mod agents;
+#[cfg(feature = "autoscaler")]
+mod autoscaler;
 mod autoscaling;
 mod commands;
 mod faults;

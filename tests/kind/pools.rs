@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{obstacle::Obstacle, pool::pool, *};
 
-struct Pool;
+pub struct Pool;
 
 impl Drop for Pool {
     fn drop(&mut self) {
@@ -17,7 +17,7 @@ impl Drop for Pool {
 }
 
 impl Pool {
-    fn create(more: Value) -> Self {
+    pub fn create(more: Value) -> Self {
         // An earlier test's namespace goes in the background, and a pool would grow for its Pending pods.
         eventually(
             120,
@@ -37,7 +37,7 @@ impl Pool {
     }
 
     #[track_caller]
-    fn settles_at(&self, nodes: i64) -> Value {
+    pub fn settles_at(&self, nodes: i64) -> Value {
         eventually(
             180,
             || self.status(),
@@ -59,7 +59,7 @@ impl Pool {
 }
 
 /// Makes a pod that can run only on one of the pool's nodes.
-fn want_the_pool(namespace: &Namespace) {
+pub fn want_the_pool(namespace: &Namespace) {
     kubectl_with(
         "create",
         &namespace.workload("web", 1, json!({"nodeSelector": {"pool": "test"}})),
@@ -67,7 +67,7 @@ fn want_the_pool(namespace: &Namespace) {
     .ok();
 }
 
-fn running_pod(namespace: &Namespace) -> Value {
+pub fn running_pod(namespace: &Namespace) -> Value {
     let pod = || get(&format!("pods -n {}", namespace.0))["items"][0].clone();
     eventually(180, pod, |pod| pod["status"]["phase"] == "Running")
 }

@@ -1,32 +1,12 @@
 //! The shop: nginx (`front`), `redis`, PostgreSQL (`db`) and a client of it (`orders`).
 
-use std::{process::Command, sync::LazyLock};
-
 use serde_json::{Value, json};
 
+pub use crate::support::real_apps::{IMAGE, apply};
 use crate::{
     shop::{PATIENCE, Shop, condition},
     support::*,
 };
-
-/// Its name. The first use builds it if need be, and loads it into the nodes.
-pub static IMAGE: LazyLock<String> = LazyLock::new(|| {
-    run(Command::new("hack/shop-image/load").arg(cluster_name()), "")
-        .ok()
-        .trim()
-        .to_owned()
-});
-
-/// Manifests call the image `localhost/realapps:1`.
-#[track_caller]
-pub fn apply(shop: &Shop, yaml: &str) {
-    let yaml = yaml.replace("localhost/realapps:1", &IMAGE);
-    run(
-        Command::new("kubectl").args(["--context", &context(), "apply", "-n", &shop.name, "-f", "-"]),
-        &yaml,
-    )
-    .ok();
-}
 
 /// In a new enabled namespace, once it has rolled out.
 pub fn open() -> Shop {

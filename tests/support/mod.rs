@@ -1,10 +1,14 @@
 //! What the tests on kind and those on a bare API server share, with the benchmarks.
 
+#[cfg(feature = "autoscaler")]
+pub mod autoscaler;
 pub mod clients;
 pub mod image;
+pub mod kill;
 pub mod live;
 pub mod obstacle;
 pub mod pool;
+pub mod real_apps;
 pub mod scaler;
 mod settings;
 pub mod shop;

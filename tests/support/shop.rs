@@ -68,10 +68,11 @@ impl Shop {
 
     pub fn send_as(&self, user: Option<&str>, method: &str, what: &str, body: &Value) -> Reply {
         let group = match what.split(['/', '?']).next().unwrap() {
-            "deployments" | "statefulsets" | "replicasets" => "apis/apps/v1",
+            "deployments" | "statefulsets" | "replicasets" | "daemonsets" => "apis/apps/v1",
+            "jobs" | "cronjobs" => "apis/batch/v1",
             "horizontalpodautoscalers" => "apis/autoscaling/v2",
             "roles" | "rolebindings" => "apis/rbac.authorization.k8s.io/v1",
-            "faults" => "apis/breakfix.dev/v1alpha1",
+            "faults" | "experiments" | "schedules" | "remediationpolicies" => "apis/breakfix.dev/v1alpha1",
             _ => "api/v1",
         };
         let path = if what.starts_with('/') {
@@ -242,6 +243,18 @@ impl Shop {
     #[track_caller]
     pub fn fails(&self, service: &str, path: &str) {
         eventually(PATIENCE, || self.ask(service, path), |reply| reply.status >= 500);
+    }
+
+    /// Waits until kube-proxy on the server's node has caught up, so that a check's first requests succeed.
+    #[track_caller]
+    pub fn is_routed(&self, service: &str, port: u16) {
+        let address = self.get(&format!("services/{service}"))["spec"]["clusterIP"].clone();
+        let connect = format!("timeout 2 bash -c :</dev/tcp/{}/{port}", text(&address));
+        eventually(
+            PATIENCE,
+            || on_node(&format!("{}-control-plane", cluster_name()), &connect).code,
+            |code| *code == 0,
+        );
     }
 
     /// The path at which a shop calls this Service's address.

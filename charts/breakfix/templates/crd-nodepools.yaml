@@ -42,6 +42,23 @@ spec:
           spec:
             description: Which nodes, how many, and who provides them.
             properties:
+              autoscaler:
+                nullable: true
+                properties:
+                  drivenByClusterAutoscaler:
+                    default: false
+                    description: >-
+                      The pool then only counts its nodes. Otherwise the group is hidden from
+                      cluster-autoscaler.
+                    type: boolean
+                  group:
+                    description: A group in breakfix-autoscaler's configuration.
+                    maxLength: 63
+                    pattern: ^[a-z0-9][a-z0-9.-]*$
+                    type: string
+                required:
+                - group
+                type: object
               drain:
                 default:
                   deleteLocalData: false
@@ -175,6 +192,7 @@ spec:
                 enum:
                 - standby
                 - webhook
+                - autoscaler
                 type: string
               providerTimeout:
                 default: 10m
@@ -299,6 +317,8 @@ spec:
             x-kubernetes-validations:
             - message: provider webhook needs spec.webhook, and no other takes it
               rule: (self.provider == 'webhook') == has(self.webhook)
+            - message: provider autoscaler needs spec.autoscaler, and no other takes it
+              rule: (self.provider == 'autoscaler') == has(self.autoscaler)
             - message: minNodes must not be above maxNodes
               rule: self.minNodes <= self.maxNodes
             - message: replicas must not be above maxNodes

@@ -137,6 +137,23 @@
       expression: authorizer.group('').resource('{{ first . }}').subresource('{{ index . 1 }}').check('{{ last . }}').allowed()
     {{- end }}
 ---
+# A machine joins the cluster with a token, and a control-plane node gets the cluster's keys.
+{{ include "breakfix.policy" (list $ "breakfix-machinegroups") }}
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: [breakfix.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [machinegroups, machinegroups/status] }
+  validations:
+    - message: the server may ask only for a NodePool's machines
+      reason: Forbidden
+      expression: >-
+        !({{ include "breakfix.isServer" $ }}) || oldObject != null &&
+          object.spec.?workers == oldObject.spec.?workers && object.spec.?controlPlanes == oldObject.spec.?controlPlanes
+    {{- range list "patch" "delete" }}
+    - message: whoever writes a MachineGroup must be allowed to {{ . }} nodes
+      reason: Forbidden
+      expression: authorizer.group('').resource('nodes').check('{{ . }}').allowed()
+    {{- end }}
+---
 {{ include "breakfix.policy" (list $ "breakfix-scenarios") }}
   matchConstraints:
     resourceRules:

@@ -52,6 +52,7 @@ rules:
   - { apiGroups: [""], resources: [nodes/status], verbs: [patch] }
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
   - { apiGroups: [""], resources: [persistentvolumes], verbs: [list] }
+  - { apiGroups: [breakfix.dev], resources: [machinegroups], verbs: [get, patch] }
   {{- end }}
   {{- if and .Values.helper.enabled .Values.helper.nodeDrain }}
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }

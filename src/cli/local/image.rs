@@ -40,6 +40,11 @@ impl Image {
             let bytes = std::fs::read(source).with_context(|| format!("reading {}", source.display()))?;
             append(&mut layer, inside.strip_prefix("/")?, &bytes)?;
         }
+        if cfg!(feature = "autoscaler") {
+            let mut link = header(0);
+            link.set_entry_type(tar::EntryType::Symlink);
+            layer.append_link(&mut link, "breakfix-autoscaler", "breakfix")?;
+        }
         let layer = layer.into_inner()?;
         let library_folders = libraries
             .iter()
@@ -86,15 +91,19 @@ impl Image {
     }
 }
 
-/// With no owner or time, so that the same files give the same bytes.
 fn append(archive: &mut Builder<impl Write>, path: &Path, bytes: &[u8]) -> Result<()> {
+    Ok(archive.append_data(&mut header(bytes.len()), path, bytes)?)
+}
+
+/// With no owner or time, so that the same files give the same bytes.
+fn header(size: usize) -> Header {
     let mut header = Header::new_gnu();
-    header.set_size(bytes.len() as u64);
+    header.set_size(size as u64);
     header.set_mode(0o755);
     header.set_uid(0);
     header.set_gid(0);
     header.set_mtime(0);
-    Ok(archive.append_data(&mut header, path, bytes)?)
+    header
 }
 
 async fn libraries(binary: &Path) -> Result<BTreeSet<PathBuf>> {

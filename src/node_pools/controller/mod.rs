@@ -140,6 +140,17 @@ fn plan(cluster: &Cluster, pool: &NodePool, unchecked: Option<String>) -> PoolSt
         ))
     } else if let Some(why) = unchecked {
         Some((authors::NOT_CHECKED, why))
+    } else if pool
+        .spec
+        .settings
+        .autoscaler
+        .as_ref()
+        .is_some_and(|it| it.driven_by_cluster_autoscaler)
+    {
+        Some((
+            "DrivenByClusterAutoscaler",
+            "cluster-autoscaler adds and removes its nodes".to_owned(),
+        ))
     } else if holds::is_held_by_an_episode(cluster, Place::Nodes) {
         // Such an episode puts its nodes back as it found them, which would undo the pool's work.
         Some(("Paused", "an episode has the nodes to itself".to_owned()))

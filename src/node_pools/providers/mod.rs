@@ -3,6 +3,7 @@
 //! A provider is one file that implements [`Provider`], and one line in `register!`. The values of `spec.provider`,
 //! the provider's own field in the spec and that field's CEL rule are generated from the line.
 
+mod autoscaler;
 mod standby;
 mod webhook;
 
@@ -71,6 +72,7 @@ macro_rules! register {
 register! {
     Standby => standby::Standby,
     Webhook => webhook::Webhook { webhook: webhook::Settings },
+    Autoscaler => autoscaler::Autoscaler { autoscaler: autoscaler::Settings },
 }
 
 /// Gives the spec's schema a CEL rule for each provider with settings: it needs them, and no other takes them.

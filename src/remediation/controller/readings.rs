@@ -65,7 +65,11 @@ mod tests {
         let policy = |version: &str| -> RemediationPolicy {
             crate::testing::object(json!({"metadata": {"uid": "1", "resourceVersion": version}, "spec": {}}))
         };
-        let state = |digest, has_an_episode| NamespaceState { digest, has_an_episode };
+        let state = |digest, has_an_episode| NamespaceState {
+            digest,
+            has_an_episode,
+            is_paused: false,
+        };
         let readings = Readings::default();
         let reading = Reading {
             at: Time::default(),

@@ -2,6 +2,7 @@
 
 mod changes;
 mod episodes;
+mod experiments;
 mod live;
 mod mishaps;
 mod pods;

@@ -188,7 +188,7 @@ fn cpu_stress_throttles_the_container_itself() {
     shop.breakfix("inject cpu-stress deployment/web --name web").ok();
     shop.sees("web", "Observed");
     eventually(PATIENCE, throttled, |now| *now > before + 20);
-    let (pod, load) = (shop.pods("web").remove(0), "helper-load.*--threads");
+    let (pod, load) = (shop.pods("web").remove(0), "helper-load.*Spin");
     let loads = || on_node(text(&pod["spec"]["nodeName"]), &format!("pgrep -cf {load}")).stdout;
     assert_eq!(loads().trim(), "1");
     shop.recovers_from("web");

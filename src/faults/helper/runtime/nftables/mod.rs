@@ -15,6 +15,7 @@ use anyhow::{Result, anyhow};
 use netlink_bindings::{
     nftables::{Chained, Nfgenmsg, SetFlags, TableFlags},
     traits::Pusher,
+    utils::align,
 };
 use netlink_socket2::NetlinkSocket;
 
@@ -218,6 +219,7 @@ fn add_chain(batch: &mut Chained<'_>, table: &CStr, chain: &Chain) {
     for rule in &chain.rules {
         let mut request = batch.request().set_create().set_append().op_newrule_do(&inet());
         let mut attributes = request.encode().push_table(table).push_chain(chain.name);
+        align(attributes.as_vec_mut());
         attributes
             .as_vec_mut()
             .extend(attribute(NFTA_RULE_EXPRESSIONS, rule.bytes()));
