@@ -1,6 +1,7 @@
 # Releases only what has passed a game day in staging. Copy it to .github/workflows/ in the app's repository.
 # Set the variable BREAKFIX_GIT to the URL of breakfix's repository, and the secret STAGING_KUBECONFIG to the kubeconfig
 # of an account with the roles breakfix-operator and breakfix-experimenter in the app's namespace.
+# Checks by SQL, by Redis, or by HTTP with another method than GET also take the right to create pods/portforward.
 name: release
 on:
   push:

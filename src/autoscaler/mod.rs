@@ -79,7 +79,12 @@ pub async fn run(config: Config, files: Files, client: Client) -> Result<()> {
         }));
     }
     let groups = controllers.iter().map(|controller| controller.group.clone()).collect();
-    let provider = grpc::Provider { config, groups, client };
+    let provider = grpc::Provider {
+        config,
+        groups,
+        client,
+        last_pooled: None.into(),
+    };
     tokio::try_join!(
         grpc::serve(provider, files.tls),
         try_join_all(controllers.into_iter().map(Controller::run))

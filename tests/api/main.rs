@@ -23,6 +23,7 @@ mod live;
 mod openenv;
 mod pools;
 mod refusals;
+mod released_rules;
 mod remediation;
 mod resends;
 mod scalers;

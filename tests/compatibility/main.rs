@@ -97,12 +97,19 @@ fn generated() -> tempfile::TempDir {
     root
 }
 
+/// `tests/api/released_rules.rs` puts the rules of these kinds to an API server.
+fn is_a_rule_that_is_evaluated(difference: &str) -> bool {
+    let places = ["Fault", "NodePool", "POST /v1/namespaces/{ns}/faults request"];
+    difference.contains(" has the rule ") && places.iter().any(|place| difference.starts_with(place))
+}
+
 /// Fails on a difference that is no exception, and on an exception of this `area` that is no longer needed.
 #[track_caller]
 fn assert_only_exceptions(area: &str, differences: Vec<String>) {
     let area = format!("{area}: ");
     let found: BTreeSet<String> = differences
         .iter()
+        .filter(|difference| !is_a_rule_that_is_evaluated(difference))
         .map(|difference| format!("{area}{difference}"))
         .collect();
     let listed = EXCEPTIONS.iter().map(|(difference, _)| (*difference).to_owned());

@@ -42,7 +42,7 @@ rules:
   - { apiGroups: [networking.k8s.io], resources: [networkpolicies, ingresses], verbs: {{ $read }} }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: {{ $read }} }
   {{- if ne $name "agent" }}
-  - { apiGroups: [breakfix.dev], resources: [faults, remediationpolicies], verbs: {{ $read }} }
+  - { apiGroups: [breakfix.dev], resources: [faults, experiments, schedules, remediationpolicies], verbs: {{ $read }} }
   {{- end }}
   {{- if ne $name "viewer" }}
   - { apiGroups: [""], resources: [pods], verbs: [delete] }
@@ -61,7 +61,7 @@ rules:
   {{- end }}
 {{- end }}
 ---
-# Beside breakfix-operator, which has the rights that their faults and checks take.
+# Beside breakfix-operator, which has the rights for their faults, and for checks that only read by HTTP or TCP.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "breakfix.metadata" (list $ "breakfix-experimenter") }}

@@ -57,6 +57,17 @@ fn a_wrong_setting_is_an_error_with_its_path() {
             json!([{"subnet": ["a"]}]),
             "did you mean \"subnets\"",
         ),
+        (
+            "ssh-infos/ssh-private-key",
+            json!("-----BEGIN PRIVATE KEY-----"),
+            "not the key itself",
+        ),
+        (
+            "cert-private-key",
+            json!("-----BEGIN PRIVATE KEY-----"),
+            "not the key itself",
+        ),
+        ("aws/batch/region", json!("eu-west-1a"), "expected a region"),
         ("network", json!("udp"), "network: no value"),
         ("cert-ca", Value::Null, "cert-ca: mutual TLS takes"),
         ("default-machine", json!("huge"), "default-machine: no machine"),

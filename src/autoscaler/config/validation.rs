@@ -270,6 +270,17 @@ fn check_join(config: &Config) -> Result<(), Invalid> {
         "ssh-infos",
         "give ssh-private-key or password",
     )?;
+    // A path is printed, in errors and in logs.
+    for (field, path) in [
+        ("ssh-infos.ssh-private-key", &ssh.private_key),
+        ("cert-private-key", &config.cert_private_key),
+    ] {
+        ensure(
+            !path.contains("PRIVATE KEY"),
+            field,
+            "expected the path of a file, and not the key itself",
+        )?;
+    }
     ensure(
         ssh.wait_ssh_ready_seconds > 0,
         "ssh-infos.wait-ssh-ready-seconds",
@@ -310,7 +321,7 @@ fn check_group_name(config: &Config, name: &str) -> Result<(), Invalid> {
 fn check_aws(aws: &Aws) -> Result<(), Invalid> {
     let network = &aws.network;
     ensure(
-        is_a_dns_label(&aws.region),
+        is_a_dns_label(&aws.region) && aws.region.ends_with(|last: char| last.is_ascii_digit()),
         "region",
         "expected a region, such as eu-west-1",
     )?;
@@ -376,7 +387,8 @@ fn check_host(name: &str, host: &Host) -> Result<(), Invalid> {
         "",
         "use lower-case letters, digits and '-'",
     )?;
-    ensure(!host.address.is_empty(), "address", "this field is required")?;
+    let is_a_host = host.address.parse::<std::net::IpAddr>().is_ok() || url::Host::parse(&host.address).is_ok();
+    ensure(is_a_host, "address", "expected a host's name or address")?;
     check_key("host-key", &host.host_key)
 }
 

@@ -32,7 +32,7 @@ pub fn node_group(config: &Config, name: &str) -> NodeGroup {
     }
 }
 
-/// A pool's node and a kept one are not cluster-autoscaler's to touch.
+/// A kept node is not cluster-autoscaler's to touch.
 pub fn has_node(config: &Config, group: &MachineGroup, node: &NodeName) -> bool {
     let (records, prefix) = (rules::records(group), rules::placeholder_id(&group.name_any(), ""));
     let by_id = || {
@@ -46,9 +46,8 @@ pub fn has_node(config: &Config, group: &MachineGroup, node: &NodeName) -> bool 
         .strip_prefix(&prefix)
         .or_else(by_id)
         .or(node.provider_id.is_empty().then_some(&node.name));
-    name.is_some_and(|name| match group.spec.machines.get(name) {
-        Some(wanted) => wanted.pool.is_none(),
-        None => records.contains_key(name) && is_scaled(config, group, name),
+    name.is_some_and(|name| {
+        group.spec.machines.contains_key(name) || records.contains_key(name) && is_scaled(config, group, name)
     })
 }
 

@@ -44,6 +44,8 @@ pub struct Provider {
     pub config: Arc<Config>,
     pub groups: Vec<Arc<Group>>,
     pub client: Client,
+    /// As last read. cluster-autoscaler asks for the groups once a loop, and then about each node.
+    pub last_pooled: tokio::sync::Mutex<Option<Vec<String>>>,
 }
 
 /// Runs until it fails.
@@ -142,7 +144,7 @@ impl Provider {
         let (config, path) = (&*self.config, request.uri().path().to_owned());
         match path.strip_prefix(&format!("/{SERVICE}/")).unwrap_or_default() {
             "NodeGroups" => unary(request, |_: Empty| self.node_groups()).await,
-            "NodeGroupForNode" => unary(request, |asked| ready(Ok(self.group_of(&asked)))).await,
+            "NodeGroupForNode" => unary(request, |asked| self.group_of(asked)).await,
             "PricingNodePrice" => unary(request, |asked| ready(answers::node_price(config, &asked))).await,
             "PricingPodPrice" => unary(request, |asked| ready(answers::pod_price(config, &asked))).await,
             "GPULabel" => {
@@ -220,10 +222,13 @@ impl Provider {
             .await;
         let pools = pools.doing("listing the node pools").map_err(unavailable)?.into_iter();
         let settings = pools.filter_map(|pool| pool.0.ok()?.spec.settings.autoscaler);
-        Ok(settings
-            .filter(|it| !it.driven_by_cluster_autoscaler)
-            .map(|it| it.group)
-            .collect())
+        let pooled = Vec::from_iter(
+            settings
+                .filter(|it| !it.driven_by_cluster_autoscaler)
+                .map(|it| it.group),
+        );
+        *self.last_pooled.lock().await = Some(pooled.clone());
+        Ok(pooled)
     }
 
     async fn node_groups(&self) -> Result<NodeGroups, Status> {
@@ -236,7 +241,12 @@ impl Provider {
         })
     }
 
-    fn group_of(&self, asked: &ForNode) -> GroupOfNode {
+    async fn group_of(&self, asked: ForNode) -> Result<GroupOfNode, Status> {
+        let known = self.last_pooled.lock().await.clone();
+        let pooled = match known {
+            Some(pooled) => pooled,
+            None => self.pooled().await?,
+        };
         let has_it = |group: &&Arc<Group>| {
             asked
                 .node
@@ -246,11 +256,12 @@ impl Provider {
         let own = self
             .groups
             .iter()
+            .filter(|group| !pooled.contains(&group.name))
             .find(has_it)
             .map(|group| answers::node_group(&self.config, &group.name));
-        GroupOfNode {
+        Ok(GroupOfNode {
             group: Some(own.unwrap_or_default()),
-        }
+        })
     }
 
     async fn refresh(&self) -> Result<Empty, Status> {

@@ -11,6 +11,7 @@ use reqsign_aws_v4::{
 };
 use reqsign_command_execute_tokio::TokioCommandExecute;
 use reqsign_core::{Context, HttpSend, OsEnv, Signer};
+use reqsign_crypto_rustcrypto::RustCryptoProvider;
 use reqsign_file_read_tokio::TokioFileRead;
 use serde::Deserialize;
 
@@ -153,6 +154,7 @@ impl Service {
 
     fn new(aws: &Aws, request_signer: RequestSigner, endpoint: String) -> Self {
         let context = Context::new()
+            .with_crypto(RustCryptoProvider::new())
             .with_file_read(TokioFileRead)
             .with_http_send(Http)
             .with_env(OsEnv)

@@ -352,7 +352,11 @@ mod tests {
             (json!({"http": http, "redis": redis}), "give one of"),
             (json!({"redis": redis}), "give equals"),
             (json!({"redis": redis, "equals": [1]}), "text or a number"),
-            (json!({"http": http, "atLeast": 2, "atMost": 1}), "no value could pass"),
+            (json!({"http": http, "atLeast": 2}), "a share is at most 1"),
+            (
+                json!({"redis": redis, "atLeast": 2, "atMost": 1}),
+                "no value could pass",
+            ),
         ] {
             assert!(
                 assertion(fields.clone())

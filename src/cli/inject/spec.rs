@@ -59,7 +59,7 @@ pub struct SpecArgs {
     #[arg(help = help(Parameter::Memory, "the limit [default: 8Mi]"))]
     #[arg(long, value_name = "QUANTITY")]
     memory: Option<String>,
-    #[arg(help = help(Parameter::Interval, "how long a replacement lives [default: 10s; for crash-loop, 0s]"))]
+    #[arg(help = help(Parameter::Interval, "how long a replacement lives; crash-loop waits only if this is given [default: 10s]"))]
     #[arg(long, value_name = "DURATION")]
     interval: Option<HumanDuration>,
     #[arg(help = help(Parameter::Patch, "a strategic merge patch, in JSON or YAML"))]

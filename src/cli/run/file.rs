@@ -128,7 +128,7 @@ fn decode<T: serde::de::DeserializeOwned + Send>(
 }
 
 /// The output of a run ends up in a pipeline's logs and artifacts.
-pub fn without_passwords(experiments: &[Experiment]) -> Value {
+pub fn without_passwords(experiments: &[Experiment]) -> Vec<Value> {
     fn strip(value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(strip),
@@ -141,8 +141,8 @@ pub fn without_passwords(experiments: &[Experiment]) -> Value {
             _ => {}
         }
     }
-    let mut all = json!(experiments);
-    strip(&mut all);
+    let mut all = Vec::from_iter(experiments.iter().map(|it| json!(it)));
+    all.iter_mut().for_each(strip);
     all
 }
 
@@ -186,6 +186,6 @@ mod tests {
         let file = EXAMPLE.replace("path: / }", "path: /, bearer: hunter2 }");
         let experiment = read(file.as_bytes(), None).unwrap().remove(0).0;
         assert!(json!(experiment).to_string().contains("hunter2"));
-        assert!(!without_passwords(&[experiment]).to_string().contains("hunter2"));
+        assert!(!without_passwords(&[experiment])[0].to_string().contains("hunter2"));
     }
 }

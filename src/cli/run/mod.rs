@@ -73,7 +73,12 @@ impl Run {
             experiments.push(experiment);
         }
         if self.dry_run {
-            return output::write(&serde_saphyr::to_string_multiple(&experiments)?).map(|()| true);
+            let shown = file::without_passwords(&experiments);
+            let text = match self.output {
+                Format::Json => serde_json::to_string_pretty(&shown)? + "\n",
+                _ => serde_saphyr::to_string_multiple(&shown)?,
+            };
+            return output::write(&text).map(|()| true);
         }
         let mut ran = Vec::new();
         let outcome = run_in_turn(client, &connection.context, &experiments, &author, &mut ran).await;

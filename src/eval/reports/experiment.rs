@@ -302,7 +302,7 @@ mod tests {
             page(&[experiment]).unwrap(),
         );
         assert!(
-            xml.contains(r#"tests="4" failures="1" errors="0""#) && xml.matches("<skipped").count() == 1,
+            xml.contains(r#"tests="4" skipped="1" failures="1" errors="0""#) && xml.matches("<skipped").count() == 1,
             "{xml}"
         );
         assert!(

@@ -38,6 +38,9 @@ pub fn record(spec: &ExperimentSpec, status: &mut ExperimentStatus, facts: &Fact
         record.passes_in_a_row = if has_passed { record.passes_in_a_row + 1 } else { 0 };
         if counts {
             record.period.seconds += span.as_secs_f64();
+        }
+        // A fault bites a moment before its Fault says so, and a moment after. Only good news is left out then.
+        if counts || status.phase == Phase::Running && reading.value.is_some_and(|share| share < 1.0) {
             record.period.count += u32::from(reading.value.is_some());
             record.period.sum += reading.value.filter(|_| check.is_sampled()).unwrap_or(0.0);
         }

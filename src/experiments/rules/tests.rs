@@ -218,3 +218,19 @@ fn a_long_run_keeps_few_points_and_its_worst_moment() {
         [Some(0.3)]
     );
 }
+
+#[test]
+fn a_failed_request_counts_at_any_moment_of_a_step() {
+    let mut counted = 0;
+    for second in 1..40 {
+        let mut world = world(json!({"http": {"service": "web"}, "atLeast": 1}));
+        let (verdict, _) = world.run(|world| {
+            let is_bad = world.second == second && world.status.phase == Phase::Running;
+            share(if is_bad { 0.0 } else { 1.0 })
+        });
+        let has_failed = world.status.checks[0].tally.failures > 0;
+        assert_eq!(verdict == Verdict::Failed, has_failed, "at {second} s");
+        counted += u32::from(has_failed);
+    }
+    assert!(counted > 10, "{counted}");
+}

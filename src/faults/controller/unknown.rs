@@ -64,7 +64,7 @@ mod tests {
     #[test]
     fn a_fault_of_a_newer_release_is_read_as_one_to_undo() {
         let read = |kind: &str, status: Value| {
-            let spec = json!({"type": "latency", "latency": {"delay": "1s"}, "target": {"kind": kind, "name": "web"}});
+            let spec = json!({"type": "clock-skew", "skew": {"by": "1s"}, "target": {"kind": kind, "name": "web"}});
             let stored: Stored = object(json!({"metadata": {}, "spec": spec, "status": status}));
             stored.read().map(|fault| (fault.spec.r#type, fault.phase())).ok()
         };
@@ -82,9 +82,9 @@ mod tests {
             Some((FaultType::Patch, FaultPhase::Finished))
         );
         assert_eq!(
-            read("DaemonSet", Value::Null),
+            read("CronJob", Value::Null),
             Some((FaultType::CrashLoop, FaultPhase::Reverting))
         );
-        assert_eq!(read("DaemonSet", changed("Active")), None);
+        assert_eq!(read("CronJob", changed("Active")), None);
     }
 }

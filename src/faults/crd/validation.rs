@@ -102,6 +102,12 @@ impl FaultSpec {
                 format!("give at most {MAX_PORTS}, each from 1 to 65535"),
             ));
         }
+        if self.target.kind == TargetKind::Node && !self.checks.is_empty() {
+            return Err(Invalid::new(
+                "checks",
+                "a node has no namespace to measure in. Use abortWhen with a namespace, or an Experiment",
+            ));
+        }
         each("checks", &self.checks, Assertion::check_outside_a_scenario)?;
         each("abortWhen", &self.abort_when, |condition| {
             condition.bounded().check_outside_a_scenario()

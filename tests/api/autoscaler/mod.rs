@@ -154,6 +154,15 @@ fn a_group_has_one_scaler_and_a_pool_that_is_driven_adds_nothing() {
         shop::condition(status, "Ready")["reason"] == "DrivenByClusterAutoscaler"
     });
     assert_eq!(autoscaler.instances().len(), 0);
+    autoscaler.grow(1);
+    let node = json!({"node": {"providerID": autoscaler.instances()[0]["id"]}});
+    let owner = || {
+        autoscaler
+            .call_with("-plaintext -proto autoscaler.proto", "NodeGroupForNode", &node)
+            .json()["group"]["id"]
+            .clone()
+    };
+    assert_eq!(owner(), *group);
 
     kubectl(&format!(r#"patch nodepool {group} --type merge -p {{"spec":{{"minNodes":0,"autoscaler":{{"drivenByClusterAutoscaler":false}}}}}}"#)).ok();
     autoscaler
@@ -162,6 +171,6 @@ fn a_group_has_one_scaler_and_a_pool_that_is_driven_adds_nothing() {
     let offered = autoscaler
         .call_with("-plaintext -proto autoscaler.proto", "NodeGroups", &json!({}))
         .json();
-    assert_eq!(offered["groups"], json!([]));
+    assert_eq!((&offered["groups"], owner()), (&json!([]), json!("")));
     kubectl(&format!("delete nodepool {group}")).ok();
 }

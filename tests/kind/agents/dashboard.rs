@@ -36,3 +36,13 @@ fn the_page_outlasts_reloads_and_lost_replies_and_works_on_a_phone_and_by_keyboa
     let ids = script("strain_dashboard.py", &args.each_ref().map(String::as_str));
     assert_eq!(stored_result(&ids["ended"])["steps"], 4);
 }
+
+#[test]
+fn the_page_pauses_and_resumes_breakfix() {
+    let cluster = Cluster::alone();
+    script("pause_dashboard.py", &[&url(&cluster.forward)]);
+    assert_eq!(
+        get(&format!("configmap breakfix-pause -n {SYSTEM_NAMESPACE}"))["data"],
+        serde_json::Value::Null
+    );
+}

@@ -64,6 +64,18 @@ fn a_run_passes_or_fails_by_its_check_with_three_families_on_one_pod() {
 }
 
 #[test]
+fn a_delay_that_outlasts_its_fault_is_observed_and_loses_no_request() {
+    let shop = Shop::open(Cluster::shared());
+    deploy_web(&shop);
+    shop.breakfix("inject http deployment/web --name f --port 8080 --delay 50s --for 25s")
+        .ok();
+    assert_has(&shop.sees("f", "Observed")["message"], "still held");
+    let proxy = format!("get --raw /api/v1/namespaces/{}/services/web:80/proxy/", shop.name);
+    kubectl(&proxy).ok();
+    assert_eq!(condition(&shop.ends("f"), "Reverted")["status"], "True");
+}
+
+#[test]
 fn a_check_that_fails_beforehand_or_a_refused_fault_is_inconclusive() {
     let shop = Shop::open(Cluster::shared());
     deploy_web(&shop);

@@ -15,7 +15,7 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{
-    sync::Notify,
+    sync::{Notify, watch},
     time::{sleep, timeout},
 };
 
@@ -27,6 +27,8 @@ use crate::{
 
 const CHECK_EVERY: Duration = Duration::from_millis(500);
 const REQUEST_LIMIT: Duration = Duration::from_secs(3);
+/// Less than the pod's grace period.
+const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct HelperPod {
     pods: Api<Pod>,
@@ -38,6 +40,7 @@ pub struct HelperPod {
     said: Mutex<BTreeMap<&'static str, String>>,
     /// Brings the next check forward. The harm that the news is about may abort the fault at any moment.
     has_news: Notify,
+    is_ending: watch::Sender<bool>,
 }
 
 impl HelperPod {
@@ -55,22 +58,34 @@ impl HelperPod {
             heard: Mutex::default(),
             said: Mutex::default(),
             has_news: Notify::new(),
+            is_ending: watch::Sender::new(false),
         };
         let shift = async {
             // A helper that cannot hear an abort must not begin.
             if !helper_pod.is_wanted().await? || Time::now() >= deadline {
                 return Ok(());
             }
-            tokio::select! {
-                failed = work(&helper_pod) => failed.map(drop),
+            work(&helper_pod).await.map(drop)
+        };
+        let end = async {
+            let outcome = tokio::select! {
+                outcome = signals::stop() => outcome,
                 () = helper_pod.deletion() => Ok(()),
                 () = sleep(deadline.since(Time::now())) => Ok(()),
-            }
+            };
+            helper_pod.is_ending.send_replace(true);
+            let _ = timeout(DRAIN_LIMIT, helper_pod.is_ending.closed()).await;
+            outcome
         };
-        let outcome = tokio::select! { outcome = shift => outcome, outcome = signals::stop() => outcome };
+        let outcome = tokio::select! { outcome = shift => outcome, outcome = end => outcome };
         // The work has been put back by now, so a report that fails or hangs holds up nothing.
         let _ = helper_pod.report().await;
         outcome
+    }
+
+    /// Turns true at the fault's end. The work then goes on, for a moment at most, until each of these is dropped.
+    pub fn ending(&self) -> watch::Receiver<bool> {
+        self.is_ending.subscribe()
     }
 
     pub fn hear(&self, key: &str) -> Option<String> {

@@ -17,7 +17,7 @@ use tokio::{
     io::copy_bidirectional,
     net::TcpStream,
     sync::Mutex,
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{Namespace, keep_renewing, node_addresses, renew};
@@ -39,6 +39,8 @@ use crate::{
 const TEST_HEADER: &str = "x-breakfix-test";
 /// More wait to be accepted.
 const MAX_CONNECTIONS: usize = 1000;
+/// A delay may be longer than its fault.
+const TELL_AFTER: Duration = Duration::from_secs(2);
 const BUFFER_BYTES: usize = 64 << 10;
 const METHODS: [&str; 9] = [
     "GET ", "HEAD ", "POST ", "PUT ", "DELETE ", "OPTIONS ", "PATCH ", "TRACE ", "CONNECT ",
@@ -117,6 +119,7 @@ impl Proxy<'_> {
     }
 
     async fn relay(&self, mut stream: TcpStream) -> Result<()> {
+        let mut ending = self.helper_pod.ending();
         let mut app = self.namespace.connect_onwards(&stream, 0).await?;
         let (mut first, mut greeting) = ([0; 8], [0]);
         // In some protocols the server speaks first.
@@ -145,9 +148,11 @@ impl Proxy<'_> {
         let to_the_app = tokio::spawn(to_the_app.with_upgrades());
         tokio::select! {
             served = &mut to_the_client => return Ok(served?),
+            // As it does with an idle connection.
             _ = to_the_app => {}
+            _ = ending.wait_for(|is_ending| *is_ending), if !*self.helper_pod.ending().borrow() => {}
         }
-        // The app has closed its side, as it does with an idle connection. The last answer may still be on its way.
+        // The last answer may still be on its way.
         to_the_client.as_mut().graceful_shutdown();
         Ok(to_the_client.await?)
     }
@@ -162,6 +167,7 @@ impl Proxy<'_> {
             .get(TEST_HEADER)
             .is_some_and(|name| *name == self.helper_pod.name);
         let is_drawn = fastrand::u8(..100) < self.http.percent.unwrap_or(100);
+        let is_drawn = is_drawn && !*self.helper_pod.ending().borrow();
         let is_hit = is_the_test || is_drawn && self.http.covers(request.method().as_str(), request.uri().path());
         if is_hit
             && let Some(status) = self
@@ -195,17 +201,29 @@ impl Proxy<'_> {
     /// Gives the status to answer with, if any. An error resets the connection.
     async fn hit(&self, is_the_test: bool) -> Result<Option<StatusCode>> {
         let (began, mut done) = (Instant::now(), Vec::new());
+        let which = if is_the_test { "a test request" } else { "a request" };
+        let tell = |done: &str| {
+            self.helper_pod
+                .say(EVIDENCE, &format!("{which} to port {} was {done}", self.http.port))
+        };
         if let Some(delay) = self.http.delay {
-            sleep(delay.0).await;
+            let holding = async {
+                if timeout(TELL_AFTER, sleep(delay.0)).await.is_err() {
+                    tell(&format!("still held after {}", HumanDuration(began.elapsed())));
+                    sleep_until(began + delay.0).await;
+                }
+            };
+            // At the fault's end a held request goes on to the app.
+            let mut ending = self.helper_pod.ending();
+            tokio::select! {
+                () = holding => {}
+                _ = ending.wait_for(|is_ending| *is_ending) => return Ok(None),
+            }
             done.push(format!("held for {}", HumanDuration(began.elapsed())));
         }
         done.extend(self.http.status.map(|status| format!("answered with {status}")));
         done.extend(self.http.abort.then(|| "reset".to_owned()));
-        let which = if is_the_test { "a test request" } else { "a request" };
-        self.helper_pod.say(
-            EVIDENCE,
-            &format!("{which} to port {} was {}", self.http.port, done.join(" and ")),
-        );
+        tell(&done.join(" and "));
         if self.http.abort {
             bail!("the fault resets the connection");
         }
