@@ -86,6 +86,7 @@ lint-format:
 
 lint-clippy:
 	cargo clippy $(FLAGS) --all-targets -- -D warnings
+	cargo clippy --locked -- -D warnings
 
 lint-generated: build
 	$(BREAKFIX) generate --check .

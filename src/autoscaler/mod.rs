@@ -70,13 +70,13 @@ pub async fn run(config: Config, files: Files, client: Client) -> Result<()> {
         .unwrap_or_default();
     let mut controllers = Vec::new();
     for name in config.groups() {
-        controllers.push(Arc::new(Controller {
+        controllers.push(Controller {
             group: Arc::new(Group::open(&client, name).await?),
             machines: machines::of_group(&config, name, &cluster_id, files.ssh_key.clone())?,
             config: config.clone(),
             client: client.clone(),
             ssh_key: files.ssh_key.clone(),
-        }));
+        });
     }
     let groups = controllers.iter().map(|controller| controller.group.clone()).collect();
     let provider = grpc::Provider {

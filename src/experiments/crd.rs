@@ -1,10 +1,5 @@
 //! What an Experiment asks for, and its record.
 
-#![expect(
-    clippy::duplicated_attributes,
-    reason = "two printer columns may well have the same type"
-)]
-
 use std::{collections::BTreeSet, time::Duration};
 
 use kube::{CustomResource, KubeSchema};

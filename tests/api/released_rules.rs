@@ -19,9 +19,11 @@ fn accepted(definition: &Value, release: &str, specs: &[Value]) -> BTreeSet<usiz
     let list =
         json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(specs.iter().enumerate().map(object))});
     eventually(60, || kubectl(&format!("get {name} -A")).code, |code| *code == 0);
-    let printed = kubectl_with("create -n default --dry-run=server -o name", &list).stdout;
+    let printed = kubectl_with("create -n default --dry-run=server --validate=false -o name", &list);
+    assert!(!printed.stdout.is_empty(), "{}", printed.stderr);
     kubectl(&format!("delete crd {name} --wait=false")).ok();
     printed
+        .stdout
         .lines()
         .map(|line| line.rsplit('/').next().unwrap().parse().unwrap())
         .collect()
@@ -102,7 +104,7 @@ fn a_fault_that_the_release_accepted_is_accepted() {
         json!({"type": "partition", "peer": named("Pod")}),
         json!({"type": "memory-limit", "memory": "8Mi"}),
         json!({"type": "patch", "patch": {"a": 1}}),
-        json!({"type": "overload", "target": named("Service"), "load": {"rate": 1}}),
+        json!({"type": "overload", "target": named("Service"), "load": {"requestsPerSecond": 1}}),
         json!({"type": "node-not-ready", "target": named("Node")}),
     ]);
     let bases = types.iter().map(|it| with(&json!({"target": named("Deployment")}), it));

@@ -60,6 +60,9 @@ def front(request: Request) -> Response:
     body = body.replace(b"MaxResults=200", b"MaxResults=5")
     passed = Request.from_values(request.path, method=request.method, headers=list(request.headers), data=body)
     reply = Response.from_app(moto, passed.environ)
+    # EC2 lets an instance be terminated twice, and moto does not.
+    if form.get("Action") == ["TerminateInstances"] and b"InvalidNetworkInterfaceID.NotFound" in reply.get_data():
+        return Response("<TerminateInstancesResponse/>")
     return Response(status=502) if mishap else reply
 
 

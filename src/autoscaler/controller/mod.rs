@@ -52,7 +52,7 @@ pub struct Controller {
 
 impl Controller {
     /// Runs for ever.
-    pub async fn run(self: Arc<Self>) -> Result<()> {
+    pub async fn run(self) -> Result<()> {
         let sweep = async || self.sweep().await.inspect_err(|error| self.warn("", error)).is_ok();
         // First, so that a machine whose record was lost is not made again.
         let mut was_swept = sweep().await;

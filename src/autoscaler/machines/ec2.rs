@@ -416,10 +416,11 @@ impl Machines for Ec2 {
             self.terminate_instance(&id).await?;
         }
         let is_gone = || async {
-            anyhow::Ok(ensure!(
+            ensure!(
                 self.find(Some(name)).await?.is_empty(),
                 "its instance is still shutting down"
-            ))
+            );
+            Ok(())
         };
         cluster::poll(cluster::after(120), Duration::from_secs(5), is_gone).await?;
         let Some((zone, address)) = self.zone.as_ref().zip(record.address.as_ref()) else {

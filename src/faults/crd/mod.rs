@@ -1,10 +1,5 @@
 //! `Fault`: one fault, its targets, its deadline and its undo record.
 
-#![expect(
-    clippy::duplicated_attributes,
-    reason = "two printer columns may well have the same type"
-)]
-
 mod parameters;
 mod spec;
 mod status;

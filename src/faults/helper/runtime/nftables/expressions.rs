@@ -128,7 +128,7 @@ impl Rule {
 
     /// Holds only while the helper keeps renewing its table.
     pub fn in_force() -> Self {
-        Self::always().load_meta(MetaKeys::Nfproto).is_in(IN_FORCE)
+        Self::always().load_meta(MetaKeys::Nfproto).look_up(IN_FORCE)
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -168,7 +168,7 @@ impl Rule {
         )
     }
 
-    fn is_in(self, set: Set) -> Self {
+    fn look_up(self, set: Set) -> Self {
         self.then(
             "lookup",
             &[attribute(1, set.name.to_bytes_with_nul()), number(2, REGISTER)],
@@ -227,7 +227,7 @@ impl Rule {
             self = self.load(*field, register);
             register += field.bytes.div_ceil(4);
         }
-        self.is_in(set)
+        self.look_up(set)
     }
 
     fn decide(self, verdict: VerdictCode) -> Self {
