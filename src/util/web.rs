@@ -40,6 +40,7 @@ pub enum Trust<'a> {
     Pem(&'a str),
     ThisMachine,
     /// The public authorities, for an image that has no certificates, and those of this PEM text.
+    #[cfg(feature = "autoscaler")]
     PublicAnd(&'a str),
 }
 
@@ -75,6 +76,7 @@ impl Client {
             Trust::Nobody => builder.tls_certs_only([]),
             Trust::Pem(pem) => builder.tls_certs_only(Certificate::from_pem_bundle(pem.as_bytes())?),
             Trust::ThisMachine => builder,
+            #[cfg(feature = "autoscaler")]
             Trust::PublicAnd(pem) => {
                 let public = webpki_root_certs::TLS_SERVER_ROOT_CERTS
                     .iter()

@@ -72,6 +72,8 @@ async def work_live(session: ClientSession, namespace: str) -> None:
     await call(session, "inject_fault", namespace=namespace, name="by-mcp", **fault)
     await call(session, "abort_fault", namespace=namespace, name="by-mcp")
     assert [fault["name"] for fault in (await call(session, "list_faults", namespace=namespace))["items"]] == ["by-mcp"]
+    fault = {"type": "bandwidth", "target": fault["target"], "bandwidth": {"rate": "1M"}, "dryRun": True}
+    assert (await call(session, "inject_fault", namespace=namespace, name="slow", **fault))["type"] == "bandwidth"
 
 
 async def main(transport: str, place: str, *command: str) -> None:

@@ -5,9 +5,10 @@ image:
 imagePullSecrets: [{ name: registry }]
 replicas: 2
 helper: { enabled: true, nodeDrain: true }
-operatorAccount: { mayAct: true }
+operatorAccount: { mayAct: true, mayPause: true }
 metricsApi: { enabled: true }
 nodePools: { enabled: true }
+autoscaler: { enabled: true }
 tls: { secretName: breakfix-tls }
 serviceMonitor: { enabled: true, labels: { release: prometheus }, tlsConfig: { serverName: breakfix } }
 networkPolicy:

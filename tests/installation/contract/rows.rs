@@ -28,6 +28,7 @@ pub fn node(suffix: &str) -> String {
     format!("{}-{suffix}", cluster_name())
 }
 
+#[expect(clippy::too_many_lines, reason = "a table")]
 pub fn all() -> Vec<Row> {
     let row = |kind, mut spec: Value, is_harmed| {
         spec.as_object_mut()

@@ -69,7 +69,10 @@ fn a_delay_that_outlasts_its_fault_is_observed_and_loses_no_request() {
     deploy_web(&shop);
     shop.breakfix("inject http deployment/web --name f --port 8080 --delay 50s --for 25s")
         .ok();
-    assert_has(&shop.sees("f", "Observed")["message"], "still held");
+    assert_has(
+        &condition(&shop.sees("f", "Observed"), "Observed")["message"],
+        "still held",
+    );
     let proxy = format!("get --raw /api/v1/namespaces/{}/services/web:80/proxy/", shop.name);
     kubectl(&proxy).ok();
     assert_eq!(condition(&shop.ends("f"), "Reverted")["status"], "True");
