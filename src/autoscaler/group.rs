@@ -29,6 +29,8 @@ pub struct Group {
     latest: RwLock<Arc<MachineGroup>>,
     /// Held through each request, so that `latest` never goes back.
     turn: Mutex<()>,
+    /// Records queue here first, so that a caller's change waits for one of them at most.
+    record_turn: Mutex<()>,
 }
 
 impl Group {
@@ -39,6 +41,7 @@ impl Group {
             api: Api::all(client.clone()),
             latest: RwLock::new(Arc::new(empty)),
             turn: Mutex::default(),
+            record_turn: Mutex::default(),
         };
         group.refresh().await.map(|_| group)
     }
@@ -91,6 +94,7 @@ impl Group {
             }
             Ok(Write::Records(json!({name: record})))
         };
+        let _turn = self.record_turn.lock().await;
         self.write(write).await
     }
 

@@ -20,6 +20,7 @@ use crate::{
 pub const SPEC_DIGEST: &str = "breakfix.dev/schedule-spec";
 /// A run begins no later than this. It is long enough for another server to take over.
 const GRACE: Duration = Duration::from_secs(45);
+const TIMES_TO_TRY: usize = 400;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
@@ -203,8 +204,18 @@ fn parse(spec: &ScheduleSpec) -> Result<(Cron, Zone), Refusal> {
     let zone = Zone::named(spec.time_zone.as_deref())?;
     let cron = Cron::parse(&spec.cron, zone.clone())?;
     // 2000 was a leap year.
-    cron.next_after(Time::from_millis(946_684_800_000))
+    let first = cron
+        .next_after(Time::from_millis(946_684_800_000))
         .ok_or_else(|| Refusal(format!("{:?} is never due", spec.cron)))?;
+    // Windows repeat each week, so a few weeks of times that all miss them show a mistake.
+    let times = std::iter::successors(Some(first), |time| cron.next_after(*time)).take(TIMES_TO_TRY);
+    let misses = Vec::from_iter(times.take_while(|time| !window::allow(&spec.windows, &zone, *time, length(spec))));
+    if misses
+        .get(TIMES_TO_TRY - 1)
+        .is_some_and(|last| last.since(first) > Duration::from_hours(14 * 24))
+    {
+        return Err(Refusal(format!("no run at {:?} fits within a window", spec.cron)));
+    }
     Ok((cron, zone))
 }
 
@@ -305,7 +316,7 @@ mod tests {
                 "suspended",
             ),
             (
-                hourly(json!({"windows": [{"start": "05:00", "end": "05:04"}]})),
+                hourly(json!({"windows": [{"start": "05:00", "end": "05:04"}, {"start": "09:00", "end": "10:00"}]})),
                 State::Over,
                 "2027-01-01T05:00:00Z",
                 "window",
@@ -352,6 +363,7 @@ mod tests {
         for spec in [
             json!({"cron": "61 * * * *"}),
             json!({"cron": "0 0 30 2 *"}),
+            json!({"cron": "0 3 * * *", "windows": [{"start": "09:00", "end": "10:00"}]}),
             json!({"cron": "@daily", "timeZone": "Mars/Base"}),
         ] {
             let status = plan(&schedule(spec), Vec::new(), None, time("2027-01-01T05:00:00Z")).status;
