@@ -63,6 +63,8 @@ async def work_live(session: ClientSession, namespace: str) -> None:
         return seen["observation"]["deployments"][0]["desired_replicas"]
 
     scale = {"namespace": namespace, "deployment": "web", "replicas": 2}
+    slow = {"type": "bandwidth", "target": {"kind": "Deployment", "name": "web"}, "bandwidth": {"rate": "1M"}}
+    assert (await call(session, "inject_fault", namespace=namespace, dryRun=True, **slow))["type"] == "bandwidth"
     await is_refused(session, 'did you mean "dry_run"', "scale", **scale, dryrun=True)
     assert (await call(session, "scale", **scale, dry_run=True))["dry_run"] and await wanted() == 1
     assert (await call(session, "scale", **scale))["changed"] and await wanted() == 2
@@ -72,8 +74,6 @@ async def work_live(session: ClientSession, namespace: str) -> None:
     await call(session, "inject_fault", namespace=namespace, name="by-mcp", **fault)
     await call(session, "abort_fault", namespace=namespace, name="by-mcp")
     assert [fault["name"] for fault in (await call(session, "list_faults", namespace=namespace))["items"]] == ["by-mcp"]
-    fault = {"type": "bandwidth", "target": fault["target"], "bandwidth": {"rate": "1M"}, "dryRun": True}
-    assert (await call(session, "inject_fault", namespace=namespace, name="slow", **fault))["type"] == "bandwidth"
 
 
 async def main(transport: str, place: str, *command: str) -> None:
