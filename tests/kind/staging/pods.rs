@@ -52,7 +52,8 @@ fn oom_kill_is_the_kernels_and_follows_a_replacement_but_spares_the_rest() {
 fn oom_kill_bites_under_a_tight_limit_too() {
     let shop = Shop::open(Cluster::shared());
     shop.deploy_with("web", 1, |workload| {
-        workload["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = json!({"memory": "32Mi"});
+        // Without CAP_SYS_RESOURCE it must be above the filler's resident size, which a debug build takes to 57 MiB.
+        workload["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = json!({"memory": "64Mi"});
     });
     shop.breakfix("inject oom-kill deployment/web --name web").ok();
     shop.sees("web", "Observed");
