@@ -4,6 +4,7 @@ mod report;
 #[cfg(test)]
 pub mod tests;
 mod validation;
+mod warnings;
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
