@@ -77,6 +77,9 @@ spec:
                 - body
                 - key
                 type: object
+              reuse:
+                description: The sample app may be that of an earlier episode, and may serve a later one.
+                type: boolean
               scenario:
                 maxLength: 253
                 type: string
@@ -659,6 +662,46 @@ spec:
                 - reason
                 - score
                 - steps
+                type: object
+              reuse:
+                description: With `spec.reuse`, on the sample app.
+                nullable: true
+                properties:
+                  baseline:
+                    additionalProperties:
+                      properties:
+                        manifest:
+                          description: Of what the scenario asked for.
+                          type: string
+                        versions:
+                          description: Of the resource versions of the object and of all that it owns.
+                          type: string
+                      required:
+                      - manifest
+                      - versions
+                      type: object
+                    default: {}
+                    description: "By `Kind/name`: the objects that may be kept, as they were when the app last worked before a fault."
+                    type: object
+                  earlierEpisodes:
+                    default: 0
+                    description: How many episodes it has served before this one.
+                    format: int32
+                    type: integer
+                  readyAt:
+                    description: When the app was ready for this episode. The agent is shown nothing older.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  secret:
+                    default: ""
+                    description: The app's names and passwords follow from it.
+                    type: string
+                  spareUntil:
+                    description: The episode has ended, and another may take the app until then.
+                    format: date-time
+                    nullable: true
+                    type: string
                 type: object
               routes:
                 additionalProperties:

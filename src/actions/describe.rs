@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{ActionKind, Actor, Effect, Error, Mode, Output, Scope, Target, revisions};
 use crate::{
     objects::{
+        earlier,
         kinds::{self, Kind},
         undo::changes,
     },
@@ -58,8 +59,11 @@ impl ActionKind for Describe {
             ),
             _ => {}
         }
-        let mut text =
-            serde_saphyr::to_string(&json!(object)).map_err(|error| Error::Unavailable(error.to_string()))?;
+        let mut shown = json!(object);
+        if let Some(start) = actor.hidden_before {
+            earlier::hide(&mut shown, start);
+        }
+        let mut text = serde_saphyr::to_string(&shown).map_err(|error| Error::Unavailable(error.to_string()))?;
 
         let history = revisions::list(actor, *kind, &object).await?;
         if let Some(first) = history.first() {

@@ -41,16 +41,21 @@ impl ActionKind for List {
         let listed: Value = actor.client.request(request).await?;
         let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
         let text = |cell: &Value| cell.as_str().map_or_else(|| cell.to_string(), str::to_owned);
-        let header = items(&listed["columnDefinitions"])
-            .iter()
-            .map(|column| text(&column["name"]).to_uppercase())
-            .collect();
+        let names = Vec::from_iter(
+            items(&listed["columnDefinitions"])
+                .iter()
+                .map(|column| text(&column["name"]).to_uppercase()),
+        );
         let rows = items(&listed["rows"]);
         if rows.is_empty() {
             return Ok(format!("no {}", kind.plural));
         }
-        Ok(table::render([header].into_iter().chain(
-            rows.iter().map(|row| items(&row["cells"]).iter().map(text).collect()),
-        )))
+        let is_shown = |name: &String| name != "AGE" || actor.hidden_before.is_none();
+        let shown = |cells: Vec<String>| {
+            let named = names.iter().zip(cells);
+            named.filter(|(name, _)| is_shown(name)).map(|(_, cell)| cell).collect()
+        };
+        let rows = rows.iter().map(|row| items(&row["cells"]).iter().map(text).collect());
+        Ok(table::render([names.clone()].into_iter().chain(rows).map(shown)))
     }
 }

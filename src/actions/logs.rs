@@ -63,6 +63,7 @@ impl ActionKind for Logs {
             container: Some(container.clone()),
             previous,
             tail_lines: Some(self.tail.unwrap_or(200).into()),
+            since_time: actor.hidden_before.map(|start| start.to_micro_time().0),
             limit_bytes: Some(MAX_BYTES_READ),
             ..LogParams::default()
         };

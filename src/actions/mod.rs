@@ -122,6 +122,8 @@ pub struct Actor<'a> {
     pub may_write_nodes: bool,
     /// Earlier events are not this caller's concern.
     pub since: Time,
+    /// In a namespace that other episodes have used: nothing older may show.
+    pub hidden_before: Option<Time>,
     pub deadline: Instant,
     /// Kept when an action fails part of the way.
     pub writes: Vec<Write>,

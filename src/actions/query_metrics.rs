@@ -66,6 +66,10 @@ impl ActionKind for QueryMetrics {
     }
 
     async fn run(&self, actor: &mut Actor<'_>, _: Mode) -> Output {
+        if actor.hidden_before.is_some() {
+            let why = "an episode with reuse has no metrics, since they would tell of earlier episodes";
+            return Err(Error::Refused(why.to_owned()));
+        }
         let now = actor.cluster.clock.now();
         let times = self.range.map(|range| self.times(range.0, now)).unwrap_or_default();
         let reply = prometheus::query(actor.cluster, actor.namespace, &self.query, &times).await;

@@ -7,7 +7,7 @@ use kube::{ResourceExt, api::DeleteParams, runtime::controller::Action};
 
 use super::{
     EpisodeRef, Episodes,
-    crd::{CLEANED_UP, Episode, EpisodeStatus},
+    crd::{CLEANED_UP, Episode, EpisodeStatus, Reuse},
     lifecycle::{
         admit::{self, Admitted},
         cleanup::{self, Ending},
@@ -150,6 +150,10 @@ fn result_alone(mut status: EpisodeStatus, now: Time) -> EpisodeStatus {
         failing_at_start: Vec::new(),
         specs_at_start: Default::default(),
         ledger: None,
+        reuse: status.reuse.map(|reuse| Reuse {
+            earlier_episodes: reuse.earlier_episodes,
+            ..Reuse::default()
+        }),
         restart_test: None,
         ..status
     }

@@ -87,6 +87,9 @@ pub struct EpisodeSpec {
     /// The reset turned the app's noise off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub without_noise: bool,
+    /// The sample app may be that of an earlier episode, and may serve a later one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reuse: bool,
     /// The user whose reset it waits for, with its clock stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1000))]
@@ -114,6 +117,9 @@ pub struct EpisodeStatus {
     /// The preparation failed, and the namespace stays as long as the Episode.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub namespace_kept: bool,
+    /// With `spec.reuse`, on the sample app.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<Reuse>,
     /// The episode's ServiceAccount.
     pub account: Option<String>,
     pub rules: Option<Rules>,
@@ -182,6 +188,32 @@ pub struct Preparation {
     pub latest_deadline: Time,
     /// Those that the seed chose among, so that a restarted server makes the same plan.
     pub workers: Vec<String>,
+}
+
+/// An app that serves one episode after another.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Reuse {
+    /// The app's names and passwords follow from it.
+    pub secret: String,
+    /// How many episodes it has served before this one.
+    pub earlier_episodes: i32,
+    /// By `Kind/name`: the objects that may be kept, as they were when the app last worked before a fault.
+    pub baseline: BTreeMap<String, Digests>,
+    /// When the app was ready for this episode. The agent is shown nothing older.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_at: Option<Time>,
+    /// The episode has ended, and another may take the app until then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spare_until: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Digests {
+    /// Of what the scenario asked for.
+    pub manifest: String,
+    /// Of the resource versions of the object and of all that it owns.
+    pub versions: String,
 }
 
 /// What the grader has done to a repaired app, to see whether the repair lasts.
@@ -264,6 +296,10 @@ impl Episode {
             .or_else(|| self.status.as_ref()?.request.as_ref())
     }
 
+    pub fn reuse(&self) -> Option<&Reuse> {
+        self.status.as_ref()?.reuse.as_ref()
+    }
+
     pub fn keeps_namespace(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.namespace_kept)
     }
@@ -289,6 +325,7 @@ impl EpisodeSpec {
             draw_names: false,
             keep_namespace: false,
             without_noise: false,
+            reuse: false,
             prepared_for: None,
             request: None,
         }

@@ -27,6 +27,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::OwnedMutexGuard;
 
 use self::{
@@ -41,6 +42,7 @@ use crate::{
         caches::{SHORT_GAP, Stale},
     },
     faults::crd::{ABORTED, Fault, FaultPhase, TargetKind},
+    objects::earlier,
     observation::{self, types::Observation},
     scenarios::{
         crd::Scenario,
@@ -112,6 +114,26 @@ impl<'a> EpisodeRef<'a> {
             .map(Time::from)
             .unwrap_or_default()
     }
+
+    /// In a reused app: when it was ready for this episode.
+    pub fn hidden_before(self) -> Option<Time> {
+        self.status.reuse.as_ref()?.ready_at
+    }
+
+    /// Earlier events are not this episode's.
+    pub fn shown_from(self) -> Time {
+        self.hidden_before().unwrap_or(self.created())
+    }
+
+    /// What the agent may see of it.
+    pub fn without_the_past<T: Serialize + DeserializeOwned>(self, seen: T) -> Result<T> {
+        let Some(start) = self.hidden_before() else {
+            return Ok(seen);
+        };
+        let mut value = serde_json::to_value(seen)?;
+        earlier::hide(&mut value, start);
+        Ok(serde_json::from_value(value)?)
+    }
 }
 
 impl Episodes {
@@ -173,7 +195,7 @@ impl Episodes {
     }
 
     pub fn sandbox<'a>(&'a self, episode_ref: EpisodeRef<'a>) -> Box<dyn Sandbox + 'a> {
-        sandbox::of(&self.cluster, episode_ref)
+        sandbox::of(self, episode_ref)
     }
 
     /// With every pod status, whatever the episode's `status_set`.
@@ -186,9 +208,13 @@ impl Episodes {
             &snapshot,
             &self.cluster.usage.latest(),
             &self.prober(episode_ref).recent(),
-            episode_ref.created(),
+            episode_ref.shown_from(),
         );
-        seen.alerts.extend(self.cluster.alerts.of(episode_ref.namespace));
+        match episode_ref.hidden_before() {
+            // Prometheus' alerts may be about the last episode.
+            Some(start) => seen.hide_before(start),
+            None => seen.alerts.extend(self.cluster.alerts.of(episode_ref.namespace)),
+        }
         Ok(Observation {
             other_objects: episode_ref.status.other_objects.clone(),
             step: episode_ref.status.steps.len() as u32,

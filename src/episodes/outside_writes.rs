@@ -60,6 +60,9 @@ async fn search(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> Result<bool> 
 }
 
 fn writable_kinds(episode_ref: EpisodeRef<'_>) -> Vec<Kind> {
+    if episode_ref.status.reuse.is_some() {
+        return Vec::new();
+    }
     let in_namespace = match &episode_ref.rules.scope {
         None if !episode_ref.rules.in_existing_namespace => kinds::ALL,
         Some(scope) if scope.allow.contains(&Allowance::Kubectl) => &undo::KINDS,

@@ -72,6 +72,8 @@ pub struct ResetOptions {
     pub keep_namespace: Option<bool>,
     /// Whether the seed adds harmless distractions to an app that has them. True by default.
     pub noise: Option<bool>,
+    /// Whether the sample app may be one that an earlier episode left untouched. The episode is then played by steps alone.
+    pub reuse: Option<bool>,
 }
 
 fn seconds_or_text(_: &mut SchemaGenerator) -> Schema {

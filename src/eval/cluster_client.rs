@@ -36,6 +36,7 @@ pub struct ClusterClient {
     /// The reset options of these names.
     pub keep_namespace: bool,
     pub noise: bool,
+    pub reuse: bool,
     pub audit_log: Option<AuditLog>,
     pub(super) tunnel: Arc<Tunnel>,
     pub(super) address: Address,
@@ -70,6 +71,7 @@ impl ClusterClient {
             version: String::new(),
             keep_namespace: false,
             noise: true,
+            reuse: false,
             audit_log: None,
             playing: AtomicUsize::new(0),
         };
@@ -98,6 +100,9 @@ impl ClusterClient {
         let mut options = json!({"scenario": scenario, "seed": seed});
         if self.keep_namespace {
             options["keep_namespace"] = true.into();
+        }
+        if self.reuse {
+            options["reuse"] = true.into();
         }
         if !self.noise {
             options["noise"] = false.into();

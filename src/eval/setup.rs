@@ -36,6 +36,10 @@ impl Setup {
             .map_or("not set".to_owned(), |limit| HumanDuration(limit).to_string());
         let mut named = BTreeMap::from([
             ("--timeout".to_owned(), timeout),
+            (
+                "--reuse".to_owned(),
+                if settings.reuse { "on" } else { "off" }.to_owned(),
+            ),
             ("noise".to_owned(), if settings.noise { "on" } else { "off" }.to_owned()),
             (
                 "this program's version".to_owned(),
@@ -168,6 +172,7 @@ pub mod tests {
         let settings = Settings {
             timeout: timeout.map(Duration::from_secs),
             noise: true,
+            reuse: false,
             tooling: Tooling::Model(Box::new(Model::at(endpoint))),
         };
         let scenario = testing::object(

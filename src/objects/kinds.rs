@@ -29,6 +29,7 @@ pub const NODE: Kind = kind("v1", "Node", "nodes", "no");
 pub const SERVICE: Kind = kind("v1", "Service", "services", "svc");
 pub const CONFIG_MAP: Kind = kind("v1", "ConfigMap", "configmaps", "cm");
 pub const SECRET: Kind = kind("v1", "Secret", "secrets", "");
+pub const EVENT: Kind = kind("v1", "Event", "events", "ev");
 pub const QUOTA: Kind = kind("v1", "ResourceQuota", "resourcequotas", "quota");
 pub const LIMIT_RANGE: Kind = kind("v1", "LimitRange", "limitranges", "limits");
 pub const CLAIM: Kind = kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "pvc");
@@ -66,7 +67,7 @@ pub const ALL: &[Kind] = &[
     HPA,
     SCALER,
     kind("v1", "Endpoints", "endpoints", "ep"),
-    kind("v1", "Event", "events", "ev"),
+    EVENT,
     LIMIT_RANGE,
     CLAIM,
     QUOTA,

@@ -5,6 +5,7 @@ pub mod cause;
 pub mod certificate;
 pub mod condition;
 pub mod drain;
+pub mod earlier;
 pub mod gitops;
 pub mod health;
 pub mod image;

@@ -49,6 +49,24 @@ pub struct Vitals {
 }
 
 impl Observation {
+    /// Makes all that is older look as old as `start`.
+    pub fn hide_before(&mut self, start: Time) {
+        let workloads = self.deployments.iter_mut().chain(&mut self.statefulsets);
+        let mut times = Vec::new();
+        for workload in workloads {
+            times.extend(workload.hpa.as_mut().map(|it| &mut it.identity.last_updated));
+            times.extend(&mut workload.health.started_at);
+            times.push(&mut workload.identity.last_updated);
+        }
+        let identities = (self.pods.iter_mut().map(|it| &mut it.identity))
+            .chain(self.services.iter_mut().map(|it| &mut it.identity))
+            .chain(self.configmaps.iter_mut().map(|it| &mut it.identity))
+            .chain(self.hpa.iter_mut().map(|it| &mut it.identity))
+            .chain(self.scalers.iter_mut().map(|it| &mut it.identity));
+        times.extend(identities.map(|it| &mut it.last_updated));
+        times.into_iter().for_each(|time| *time = start.max(*time));
+    }
+
     pub fn vitals(&self) -> Vitals {
         let scores: Vec<f64> = self
             .deployments

@@ -4,6 +4,7 @@ mod chores;
 mod flags;
 mod pacer;
 mod relay;
+mod restart;
 mod settings;
 mod store;
 mod stub;
@@ -79,7 +80,8 @@ async fn serve(role: Role) -> Result<()> {
     let tally = Arc::new(Mutex::new(Tally::default()));
     let app = (routes.layer(middleware::from_fn_with_state(tally.clone(), log_request)))
         .route("/live", get(async || "ok"))
-        .route("/ready", get(async || "ok"));
+        .route("/ready", get(async || "ok"))
+        .route("/restart", restart::route());
     let listener = listen::bind(([0, 0, 0, 0], port).into())
         .await
         .with_context(|| format!("listening on port {port}"))?;

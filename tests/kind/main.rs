@@ -24,6 +24,7 @@ mod pools;
 mod prepared;
 mod remediation;
 mod repairs;
+mod reuse;
 mod scalers;
 mod scenarios;
 mod staging;

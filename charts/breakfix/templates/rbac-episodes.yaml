@@ -38,7 +38,7 @@ kind: ClusterRole
 rules:
   {{- include "breakfix.episodeRules" $ }}
   - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [create, patch, delete] }
-  - { apiGroups: [""], resources: [resourcequotas, services, pods], verbs: [deletecollection] }
+  - { apiGroups: [""], resources: [resourcequotas, services, pods, events], verbs: [deletecollection] }
   - { apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [deletecollection] }
   - { apiGroups: [autoscaling.stackable.tech], resources: [stackablescalers], verbs: [deletecollection] }
 ---

@@ -47,6 +47,9 @@ pub struct Eval {
     /// Prepare each next episode while the agent plays the one before; for agents that think for long
     #[arg(long)]
     prepare: bool,
+    /// Keep the pods of the sample app that an episode left untouched for the next; agents then have no kubectl
+    #[arg(long)]
+    reuse: bool,
     /// Keep the namespace of an episode that cannot be prepared, until its Episode is deleted or pruned
     #[arg(long)]
     keep_namespace: bool,
@@ -128,6 +131,7 @@ impl Eval {
         let settings = Settings {
             timeout: self.timeout.map(|limit| limit.0),
             noise: !self.no_noise,
+            reuse: self.reuse,
             tooling: self.agent_flags.tooling(&self.agent).await?,
         };
         let drawn = fastrand::i64(0..1_000_000);
@@ -205,6 +209,7 @@ impl Eval {
         }
         for cluster_client in &mut all {
             (cluster_client.keep_namespace, cluster_client.noise) = (self.keep_namespace, !self.no_noise);
+            cluster_client.reuse = self.reuse;
         }
         Ok(all)
     }

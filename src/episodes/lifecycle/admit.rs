@@ -12,10 +12,10 @@ use crate::{
     cluster::{Cluster, KubeContext, authors},
     episodes::{
         self, Episodes,
-        crd::Episode,
+        crd::{Episode, Reuse},
         holds,
-        rules::{admission::Admission, episode_nodes, preparation},
-        sandbox::existing_namespace,
+        rules::{admission::Admission, episode_nodes, preparation, reuse},
+        sandbox::{existing_namespace, spares},
         types::Phase,
     },
     faults::crd::FaultType,
@@ -36,8 +36,17 @@ pub enum Admitted {
     Failed,
 }
 
+/// Where an episode plays.
+pub struct Site {
+    pub namespace: String,
+    pub reuse: Option<Reuse>,
+}
+
 pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Admitted> {
     let cluster = &episodes.cluster;
+    if episode.spec.reuse {
+        spares::await_those_just_ended(episodes).await;
+    }
     let _admission_lock = episodes.admission_lock.lock().await;
     if episodes.admit(episode, false)? != Admission::Now || cluster.awaits_isolation() {
         return Ok(Admitted::NoPlace);
@@ -46,13 +55,12 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Admitted> {
     let account = Some(episode.name_any())
         .filter(|name| is_id(name))
         .unwrap_or_else(new_id);
-    let namespace = holds::existing_namespace(cluster, episode).unwrap_or(account.clone());
     let workers = breakable_workers(cluster);
     let planned = scenario(cluster, episode).and_then(|scenario| {
-        let plan = checked_plan(cluster, &scenario, episode, &namespace, &workers)?;
-        Ok((episodes::version(&scenario), plan))
+        let (site, plan) = find_site(episodes, &scenario, episode, &account, &workers)?;
+        Ok((episodes::version(&scenario), site, plan))
     });
-    let (scenario_version, plan) = match planned {
+    let (scenario_version, Site { namespace, reuse }, plan) = match planned {
         Ok(planned) => planned,
         Err(error) => {
             return episodes
@@ -72,6 +80,7 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Admitted> {
             status.phase = Phase::Preparing;
             status.preparation = Some(preparation.clone());
             status.namespace = Some(namespace.clone());
+            status.reuse.clone_from(&reuse);
             status.account = Some(account.clone());
             status.rules = Some(plan.rules.clone());
             status.scenario_version = Some(scenario_version.clone());
@@ -80,6 +89,39 @@ pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Admitted> {
         .await?;
     episodes.plans.lock().insert(episode.name_any(), Arc::new(plan));
     Ok(Admitted::Yes(Box::new(admitted)))
+}
+
+/// The caller holds the admission lock.
+fn find_site(
+    episodes: &Episodes,
+    scenario: &Scenario,
+    episode: &Episode,
+    account: &str,
+    workers: &[String],
+) -> Result<(Site, Plan)> {
+    let cluster = &episodes.cluster;
+    let planned = |namespace, reuse| {
+        let site = Site { namespace, reuse };
+        checked_plan(cluster, scenario, episode, &site, workers).map(|plan| (site, plan))
+    };
+    if !episode.spec.reuse || !reuse::applies_to(&scenario.spec) {
+        return planned(
+            holds::existing_namespace(cluster, episode).unwrap_or(account.to_owned()),
+            None,
+        );
+    }
+    if let Some((namespace, spare)) = spares::oldest(episodes) {
+        let (site, plan) = planned(namespace, Some(spare))?;
+        if reuse::can_take_a_spare(&plan) {
+            return Ok((site, plan));
+        }
+    }
+    let first = Reuse {
+        secret: episode.uid().unwrap_or_default(),
+        ..Reuse::default()
+    };
+    // Not the episode's id, which would tell that the app is new.
+    planned(new_id(), Some(first))
 }
 
 pub fn new_id() -> String {
@@ -172,7 +214,7 @@ pub fn plan(
     cluster: &Cluster,
     scenario: &Scenario,
     episode: &Episode,
-    namespace: &str,
+    Site { namespace, reuse }: &Site,
     workers: &[String],
 ) -> Result<Plan> {
     let ctx = PlanContext {
@@ -182,7 +224,7 @@ pub fn plan(
         apps_image: cluster.settings.incidents.apps_image.as_deref().unwrap_or_default(),
         system_namespace: &cluster.settings.namespace,
         // Random, and shown only to those who may read the Episode.
-        secret: episode.metadata.uid.as_deref().unwrap_or_default(),
+        secret: (reuse.as_ref().map(|it| &*it.secret).or(episode.metadata.uid.as_deref())).unwrap_or_default(),
     };
     let options = PlanOptions {
         scenario: episode.spec.scenario.clone(),
@@ -191,6 +233,7 @@ pub fn plan(
         time_limit: episode.spec.time_limit,
         draw_names: episode.spec.draw_names,
         without_noise: episode.spec.without_noise,
+        is_reused: reuse.is_some(),
         extra_start_time: cluster.settings.incidents.extra_start_time,
         is_prepared: episode.spec.prepared_for.is_some(),
     };
@@ -216,7 +259,7 @@ fn checked_plan(
     cluster: &Cluster,
     scenario: &Scenario,
     episode: &Episode,
-    namespace: &str,
+    site: &Site,
     workers: &[String],
 ) -> Result<Plan> {
     if let Some(why) = unsupported(cluster, scenario) {
@@ -229,10 +272,10 @@ fn checked_plan(
     if scenario.spec.is_exclusive() && workers.is_empty() {
         bail!("breaking a node needs two Ready and schedulable workers, one of them expendable");
     }
-    let mut plan = plan(cluster, scenario, episode, namespace, workers)?;
+    let mut plan = plan(cluster, scenario, episode, site, workers)?;
     let mut existing = Vec::new();
     if let Some(scope) = &mut plan.rules.scope {
-        let snapshot = cluster.caches.snapshot(namespace)?;
+        let snapshot = cluster.caches.snapshot(&site.namespace)?;
         plan.rules.workloads = existing_namespace::sizes(&snapshot, &plan.rules.workloads)?;
         scope.add_workloads(plan.rules.workloads.keys(), &snapshot);
         let services = snapshot.services.iter().map(|seen| &seen.object);

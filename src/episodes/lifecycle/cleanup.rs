@@ -91,6 +91,9 @@ pub async fn run(episodes: &Episodes, episode: &Episode, status: &mut EpisodeSta
     let cluster = &episodes.cluster;
     // First, so that no undo starts pods that nobody wants, and the agent cannot change a node again.
     let sandbox = episodes.sandbox(episode_ref);
+    if status.reuse.as_ref().is_some_and(|reuse| reuse.spare_until.is_some()) {
+        return sandbox.restore(status).await;
+    }
     sandbox.close().await?;
 
     let mut waiting = None;

@@ -8,13 +8,16 @@ use kube::ResourceExt;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{admit, inject, judge, startup};
+use super::{
+    admit::{self, Site},
+    inject, judge, startup,
+};
 use crate::{
     cluster,
     episodes::{
         self, AWAIT_RETRY, EpisodeRef, Episodes,
         checks::{App, Baselines},
-        crd::{AWAITED, BY_CONNECTION, Episode, EpisodeStatus, INTERRUPTED, Preparation, READY, Stage},
+        crd::{AWAITED, BY_CONNECTION, Episode, EpisodeStatus, INTERRUPTED, Preparation, READY, Reuse, Stage},
         inventory,
         rules::preparation::{self, Next, Progress},
         sandbox::nodes,
@@ -50,6 +53,7 @@ pub struct Attempt<'a> {
 struct Found {
     objects: Option<Vec<Value>>,
     baselines: Option<Baselines>,
+    reuse: Option<Reuse>,
     start: Option<Box<Change>>,
 }
 
@@ -123,7 +127,11 @@ fn resumable(episodes: &Episodes, episode: &Episode) -> Option<(Plan, Preparatio
     if has_lost_its_client || status.scenario_version != Some(episodes::version(&scenario)) {
         return None;
     }
-    let plan = admit::plan(&episodes.cluster, &scenario, episode, namespace, &stored.workers).ok()?;
+    let site = Site {
+        namespace: namespace.to_owned(),
+        reuse: status.reuse.clone(),
+    };
+    let plan = admit::plan(&episodes.cluster, &scenario, episode, &site, &stored.workers).ok()?;
     let limits = preparation::TimeLimits::of(&episode.spec, plan.rules.start_time());
     Some((plan, preparation::resume(stored, limits, episodes.now())?))
 }
@@ -143,6 +151,10 @@ async fn try_stage(attempt: Attempt<'_>, found: &mut Found) -> Result<Progress> 
                 Err(error) if startup::is_hopeless(attempt) => return Err(error),
                 Err(error) => return Ok(Progress::NotYet(format!("{error:#}"))),
             };
+            found.reuse = episodes
+                .sandbox(episode_ref)
+                .once_the_app_works(attempt.plan, attempt.deadline)
+                .await?;
             found.baselines = Some(Baselines::take(&App {
                 rules: episode_ref.rules,
                 inventory: &inventory::read(episodes, episode_ref, attempt.deadline).await?,
@@ -185,12 +197,9 @@ async fn deploy(attempt: Attempt<'_>) -> Result<Vec<Value>> {
         sandbox.check_usable(&deployer)
     })
     .await?;
-    sandbox.before_deploying(&deployer, plan).await?;
+    let missing = sandbox.before_deploying(&deployer, plan, attempt.deadline).await?;
     // Side by side within each rank, since most of a request's time is waiting.
-    for alike in plan
-        .objects
-        .chunk_by(|a, b| scenarios::rules::rank(a) == scenarios::rules::rank(b))
-    {
+    for alike in missing.chunk_by(|a, b| scenarios::rules::rank(a) == scenarios::rules::rank(b)) {
         try_join_all(
             alike
                 .iter()
@@ -218,6 +227,7 @@ async fn store(attempt: Attempt<'_>, later: &Preparation, found: &Found) -> Resu
         }
         if let Some(baselines) = &found.baselines {
             status.baselines.clone_from(baselines);
+            status.reuse.clone_from(&found.reuse);
         }
     };
     episodes.update(episode_ref.episode, change).await

@@ -6,4 +6,6 @@ pub mod episode_nodes;
 pub mod phases;
 pub mod preparation;
 pub mod restore;
+pub mod reuse;
+pub mod untouched;
 pub mod step_text;

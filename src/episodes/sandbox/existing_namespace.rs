@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use k8s_openapi::api::rbac::v1::Role;
 use kube::{Api, Client, ResourceExt, api::DeleteParams};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     Sandbox, Writer,
@@ -14,6 +15,7 @@ use super::{
     check_deployer, record,
 };
 use crate::{
+    actions::types::Manifest,
     cluster::{
         Cluster, KubeContext, connection,
         rbac::{self, UNDO_ROLE},
@@ -87,8 +89,8 @@ impl Sandbox for ExistingNamespace<'_> {
         check_deployer(deployer, self.episode_ref).await
     }
 
-    async fn before_deploying(&self, _: &Client, _: &Plan) -> Result<()> {
-        Ok(())
+    async fn before_deploying<'p>(&self, _: &Client, plan: &'p Plan, _: Instant) -> Result<Vec<&'p Manifest>> {
+        Ok(plan.objects.iter().collect())
     }
 
     async fn after_deploying(&self, deployer: &Client) -> Result<Vec<Value>> {

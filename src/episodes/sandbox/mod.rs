@@ -7,8 +7,10 @@ pub mod nodes;
 pub mod own_namespace;
 mod quota;
 mod record;
-
-use std::sync::Arc;
+mod put_back;
+mod reused_namespace;
+mod sample_pods;
+pub mod spares;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -18,11 +20,16 @@ use kube::{
     api::{ListParams, PostParams},
 };
 use serde_json::Value;
+use tokio::time::Instant;
 
-use self::{existing_namespace::ExistingNamespace, own_namespace::OwnNamespace};
-use super::{EpisodeRef, crd::EpisodeStatus};
+use self::{existing_namespace::ExistingNamespace, own_namespace::OwnNamespace, reused_namespace::ReusedNamespace};
+use super::{
+    EpisodeRef, Episodes,
+    crd::{EpisodeStatus, Reuse},
+};
 use crate::{
-    cluster::{Cluster, KubeContext},
+    actions::types::Manifest,
+    cluster::KubeContext,
     objects::{labels, undo::record::Edit},
     scenarios::rules::Plan,
 };
@@ -42,10 +49,20 @@ pub trait Sandbox: Send + Sync {
     async fn deployer(&self) -> Result<Client>;
     /// Fails until Kubernetes has taken up all that `open` made.
     async fn check_usable(&self, deployer: &Client) -> Result<()>;
-    async fn before_deploying(&self, deployer: &Client, plan: &Plan) -> Result<()>;
+    /// Returns the plan's objects that are not there yet.
+    async fn before_deploying<'p>(
+        &self,
+        deployer: &Client,
+        plan: &'p Plan,
+        deadline: Instant,
+    ) -> Result<Vec<&'p Manifest>>;
 
     /// Returns the objects that `restore` will compare with, which are stored in the status.
     async fn after_deploying(&self, deployer: &Client) -> Result<Vec<Value>>;
+    /// Before the first fault. Returns what a later episode needs to know to use the app again.
+    async fn once_the_app_works(&self, _: &Plan, _deadline: Instant) -> Result<Option<Reuse>> {
+        Ok(None)
+    }
     /// The last call before the agent may act.
     async fn after_the_faults(&self, plan: &Plan) -> Result<()>;
 
@@ -59,8 +76,15 @@ pub trait Sandbox: Send + Sync {
     async fn restore(&self, status: &mut EpisodeStatus) -> Result<Option<String>>;
 }
 
-pub fn of<'a>(cluster: &'a Arc<Cluster>, episode_ref: EpisodeRef<'a>) -> Box<dyn Sandbox + 'a> {
-    if episode_ref.rules.in_existing_namespace {
+pub fn of<'a>(episodes: &'a Episodes, episode_ref: EpisodeRef<'a>) -> Box<dyn Sandbox + 'a> {
+    let cluster = &episodes.cluster;
+    if let Some(reuse) = &episode_ref.status.reuse {
+        Box::new(ReusedNamespace {
+            episodes,
+            episode_ref,
+            reuse,
+        })
+    } else if episode_ref.rules.in_existing_namespace {
         Box::new(ExistingNamespace { cluster, episode_ref })
     } else {
         Box::new(OwnNamespace { cluster, episode_ref })

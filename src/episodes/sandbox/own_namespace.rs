@@ -10,9 +10,11 @@ use kube::{
     api::{DeleteParams, ListParams},
 };
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{Sandbox, Writer, accounts::Accounts, before_the_app, check_deployer, deployer, quota};
 use crate::{
+    actions::types::Manifest,
     cluster::{
         self, Cluster, KubeContext,
         rbac::{self, SERVER_ACCOUNT},
@@ -48,16 +50,11 @@ impl Sandbox for OwnNamespace<'_> {
 
     async fn open(&self, plan: &Plan) -> Result<()> {
         let namespace = self.make_namespace().await?;
-        let (accounts, agent) = (self.accounts(), [self.episode_ref.account]);
-        // Side by side, since each goes with the namespace or the Episode, even if it is made after another has failed.
         tokio::try_join!(
-            quota::make(self.cluster, self.episode_ref, &plan.quota),
-            accounts.make(self.episode_ref.account),
-            accounts.bind(AGENT_BINDING, rbac::cluster_role(AGENT_ROLE), &agent),
-            accounts.bind(labels::DEPLOYER, rbac::cluster_role(DEPLOYER_ROLE), &[SERVER_ACCOUNT]),
-            accounts.bind_on_nodes(&agent, json!([namespace.owner_ref(&())])),
-        )?;
-        Ok(())
+            self.make_quota_and_deployer(plan),
+            self.grant(self.episode_ref.account, &namespace)
+        )
+        .map(drop)
     }
 
     async fn deployer(&self) -> Result<Client> {
@@ -69,9 +66,10 @@ impl Sandbox for OwnNamespace<'_> {
         check_deployer(deployer, self.episode_ref).await
     }
 
-    async fn before_deploying(&self, deployer: &Client, plan: &Plan) -> Result<()> {
+    async fn before_deploying<'p>(&self, deployer: &Client, plan: &'p Plan, _: Instant) -> Result<Vec<&'p Manifest>> {
         before_the_app::isolate(self.cluster, deployer, self.episode_ref.namespace, plan).await?;
-        before_the_app::copy_pull_secrets(self.cluster, deployer, self.episode_ref.namespace, plan).await
+        before_the_app::copy_pull_secrets(self.cluster, deployer, self.episode_ref.namespace, plan).await?;
+        Ok(plan.objects.iter().collect())
     }
 
     async fn after_deploying(&self, _: &Client) -> Result<Vec<Value>> {
@@ -91,8 +89,7 @@ impl Sandbox for OwnNamespace<'_> {
     }
 
     async fn close(&self) -> Result<()> {
-        self.accounts().unbind_on_nodes().await?;
-        self.accounts().unbind(AGENT_BINDING).await?;
+        self.revoke().await?;
         if self.episode_ref.status.namespace_kept {
             return Ok(());
         }
@@ -105,14 +102,40 @@ impl Sandbox for OwnNamespace<'_> {
 }
 
 impl OwnNamespace<'_> {
-    fn accounts(&self) -> Accounts<'_> {
+    /// Side by side, since each goes with the namespace or the Episode, even if it is made after another has failed.
+    pub(super) async fn make_quota_and_deployer(&self, plan: &Plan) -> Result<()> {
+        tokio::try_join!(
+            quota::make(self.cluster, self.episode_ref, &plan.quota),
+            self.accounts()
+                .bind(labels::DEPLOYER, rbac::cluster_role(DEPLOYER_ROLE), &[SERVER_ACCOUNT]),
+        )
+        .map(drop)
+    }
+
+    /// Makes the account, and gives it an agent's rights.
+    pub(super) async fn grant(&self, account: &str, namespace: &Namespace) -> Result<()> {
+        let (accounts, agent) = (self.accounts(), [account]);
+        tokio::try_join!(
+            accounts.make(account),
+            accounts.bind(AGENT_BINDING, rbac::cluster_role(AGENT_ROLE), &agent),
+            accounts.bind_on_nodes(&agent, json!([namespace.owner_ref(&())])),
+        )
+        .map(drop)
+    }
+
+    pub(super) async fn revoke(&self) -> Result<()> {
+        self.accounts().unbind_on_nodes().await?;
+        self.accounts().unbind(AGENT_BINDING).await
+    }
+
+    pub(super) fn accounts(&self) -> Accounts<'_> {
         Accounts {
             cluster: self.cluster,
             episode_ref: self.episode_ref,
         }
     }
 
-    async fn make_namespace(&self) -> Result<Namespace> {
+    pub(super) async fn make_namespace(&self) -> Result<Namespace> {
         let (api, name) = (
             Api::<Namespace>::all(self.cluster.client.clone()),
             self.episode_ref.namespace,

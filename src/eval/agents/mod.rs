@@ -34,8 +34,9 @@ pub enum Agent {
 pub struct Settings {
     /// How long an agent has for one episode.
     pub timeout: Option<Duration>,
-    /// The reset option of that name.
+    /// The reset options of these names.
     pub noise: bool,
+    pub reuse: bool,
     pub tooling: Tooling,
 }
 

@@ -151,6 +151,7 @@ fn actor<'a>(cluster: &'a Cluster, client: Client, namespace: &'a str) -> Actor<
         namespace,
         may_write_nodes: false,
         since: Time::default(),
+        hidden_before: None,
         deadline: cluster::after(LIMIT_SECONDS),
         writes: Vec::new(),
         exit_code: None,

@@ -14,7 +14,7 @@ use axum::{
     body::Bytes,
     extract::{DefaultBodyLimit, Path, State},
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::{delete, get, post},
 };
 use futures::future::join_all;
 use http::{HeaderMap, Method, Request, StatusCode, Uri, header};
@@ -86,6 +86,7 @@ pub fn routes() -> Result<Router> {
             "/records/{key}",
             get(read).put(write).layer(DefaultBodyLimit::max(MAX_RECORD_BYTES)),
         )
+        .route("/records", delete(clear))
         .route("/local/{key}", get(read_local))
         .route("/local", post(write_local))
         .route("/stats", get(stats))
@@ -213,6 +214,11 @@ async fn write(
         _ => store.keep(batch)?,
     }
     Ok(StatusCode::NO_CONTENT)
+}
+
+async fn clear(State(store): Shared, headers: HeaderMap) -> Result<(), Refusal> {
+    store.authorize(&headers)?;
+    Ok(store.records.lock().clear()?)
 }
 
 async fn stats(State(store): Shared) -> Json<Value> {

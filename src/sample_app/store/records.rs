@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     fs::{File, OpenOptions},
     io::{self, Read, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,7 @@ pub struct Records {
     /// How many pods share the records, as the last hook said. Until one has, each pod keeps what it is given.
     members: Option<u32>,
     journal: File,
+    path: PathBuf,
 }
 
 impl Records {
@@ -33,6 +34,7 @@ impl Records {
             by_key: HashMap::new(),
             members: None,
             journal,
+            path: path.to_owned(),
         };
         for entry in bytes
             .split(|byte| *byte == b'\n')
@@ -67,6 +69,21 @@ impl Records {
         }
     }
 
+    /// Leaves the volume as a new store has it. Fails if it holds something that the store did not write.
+    pub fn clear(&mut self) -> io::Result<()> {
+        for entry in self.path.parent().unwrap_or(&self.path).read_dir()? {
+            let other = entry?.path();
+            let is_an_empty_lost_and_found =
+                other.ends_with("lost+found") && other.read_dir().is_ok_and(|mut inside| inside.next().is_none());
+            if other != self.path && !is_an_empty_lost_and_found {
+                return Err(io::Error::other(format!("{} is not the store's", other.display())));
+            }
+        }
+        std::fs::remove_file(&self.path)?;
+        *self = Self::open(&self.path)?;
+        Ok(())
+    }
+
     /// The newline comes first, so that a line torn by a kill does not swallow the next.
     fn append(&mut self, entry: Entry) -> io::Result<()> {
         self.journal
@@ -87,6 +104,25 @@ impl Records {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn clearing_leaves_nothing_and_refuses_a_volume_with_a_strange_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        let mut records = Records::open(&path).unwrap();
+        records.insert("a".into(), "1".into()).unwrap();
+        records.set_members(2).unwrap();
+        std::fs::create_dir(folder.path().join("lost+found")).unwrap();
+        records.clear().unwrap();
+        assert_eq!((records.all().len(), records.members()), (0, None));
+        assert_eq!(std::fs::read(&path).unwrap(), b"");
+
+        for note in ["lost+found/note", "note"] {
+            std::fs::write(folder.path().join(note), "").unwrap();
+            assert!(records.clear().is_err(), "{note}");
+            std::fs::remove_file(folder.path().join(note)).unwrap();
+        }
+    }
 
     #[test]
     fn everything_survives_a_restart_and_a_torn_line() {

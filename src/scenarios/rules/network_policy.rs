@@ -49,7 +49,7 @@ fn all_but(pod_ranges: &[IpNet]) -> impl Iterator<Item = Value> {
     })
 }
 
-fn has_policies(plan: &Plan) -> bool {
+pub fn has_policies(plan: &Plan) -> bool {
     let created = plan.steps.iter().filter_map(|step| match step {
         Step::Create(manifest) => Some(manifest),
         _ => None,

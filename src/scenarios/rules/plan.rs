@@ -72,6 +72,8 @@ pub struct PlanOptions {
     /// The episode may wait for its reset, so its faults must last longer.
     pub is_prepared: bool,
     pub without_noise: bool,
+    /// The app serves several episodes, so its secret draws its names and its pods' places, and not the seed.
+    pub is_reused: bool,
     /// What this cluster adds to the app's `startTime`.
     pub extra_start_time: Option<HumanDuration>,
 }
@@ -99,9 +101,19 @@ impl Plan {
 pub type Pick<'a> = &'a dyn Fn(&str, usize) -> usize;
 
 pub fn plan(scenario: &ScenarioSpec, episode: &PlanOptions, ctx: &PlanContext<'_>) -> Result<Plan, Invalid> {
+    let names = match episode.is_reused {
+        true => Some(app::names(&app::template(&scenario.app)?)?),
+        false => None,
+    };
+    let is_the_apps = |purpose: &str| {
+        (names.as_ref()).is_some_and(|names| names.contains_key(purpose) || ["node", "isolate"].contains(&purpose))
+    };
     let by_seed = |purpose: &str, count: usize| {
-        let places = Vec::from_iter(0..count);
-        choose(episode.seed, &format!("{}/{purpose}", episode.scenario), &places)
+        let (seed, drawer) = match is_the_apps(purpose) {
+            true => (0, ctx.secret),
+            false => (episode.seed, &*episode.scenario),
+        };
+        choose(seed, &format!("{drawer}/{purpose}"), &Vec::from_iter(0..count))
             .copied()
             .unwrap_or_default()
     };
@@ -220,7 +232,10 @@ fn resolve(
     pick: Pick<'_>,
 ) -> Result<Plan, Invalid> {
     let in_app = |invalid: Invalid| invalid.within("app");
-    let template = narrow_names(app::template(&scenario.app).map_err(in_app)?, episode.draw_names);
+    let template = narrow_names(
+        app::template(&scenario.app).map_err(in_app)?,
+        episode.draw_names || episode.is_reused,
+    );
     let variables = variables(scenario, &template, ctx, pick)?;
     let app = App::read(&template, &variables).map_err(in_app)?;
     let mut objects = app.objects(ctx.namespace).map_err(in_app)?;

@@ -50,6 +50,10 @@ const MAX_FACTOR: f64 = 10.0;
 pub struct Quota(BTreeMap<String, Value>);
 
 impl Quota {
+    pub fn is_the_default(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn check(&self) -> Result<(), Invalid> {
         let defaults = BTreeMap::from_iter(AT_CREATION.into_iter().chain(AFTER_THE_FAULTS));
         for (resource, limit) in self.0.iter().filter(|(_, limit)| !limit.is_null()) {

@@ -15,6 +15,8 @@ class ResetOptions(TypedDict):
     max_steps: NotRequired[int | None]
     noise: NotRequired[bool | None]
     """Whether the seed adds harmless distractions to an app that has them. True by default."""
+    reuse: NotRequired[bool | None]
+    """Whether the sample app may be one that an earlier episode left untouched. The episode is then played by steps alone."""
     scenario: NotRequired[str | None]
     """By default the seed picks one."""
     seed: NotRequired[int | None]

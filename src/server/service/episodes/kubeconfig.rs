@@ -9,9 +9,13 @@ use super::{Caller, EpisodeService, Error, running};
 const INNER_ADDRESS: &str = "https://kubernetes.default.svc";
 
 impl EpisodeService {
-    /// It holds the episode's token and no more, so it has that token's reach and tells nothing else.
+    /// It holds the episode's token and no more, so it has that token's reach and tells nothing else. With `reuse`
+    /// the token reaches nothing in Kubernetes, so it is empty.
     pub async fn kubeconfig(&self, caller: &Caller, id: &str) -> Result<Value, Error> {
         let episode = self.episode(caller, id).await?;
+        if episode.reuse().is_some() {
+            return Ok(json!({"apiVersion": "v1", "kind": "Config"}));
+        }
         let (namespace, token) = (running(&episode)?.namespace, self.agent_token(caller, &episode).await?);
         let root = self.cluster().caches.configmaps.get(namespace, "kube-root-ca.crt");
         let authority = root.and_then(|root| Some(STANDARD.encode(root.data.as_ref()?.get("ca.crt")?)));

@@ -137,7 +137,7 @@ impl EpisodeService {
     pub async fn observation(&self, caller: &Caller, id: &str) -> Result<Observation, Error> {
         let episode = self.episode(caller, id).await?;
         let episode_ref = running(&episode)?;
-        if self.access.is_its_agent(caller, &episode) {
+        if self.access.is_its_agent(caller, &episode) && episode.reuse().is_none() {
             self.access
                 .require(caller, Right::ReadPods(episode_ref.namespace))
                 .await?;
@@ -151,9 +151,8 @@ impl EpisodeService {
         let episode_ref = running(&episode)?;
         let client = self.agent_client(caller, episode_ref).await?;
         in_time(Instant::now(), async {
-            Ok(evidence::objects(&client, episode_ref.namespace)
-                .await
-                .doing("reading the namespace")?)
+            let objects = evidence::objects(&client, episode_ref.namespace).await;
+            Ok(episode_ref.without_the_past(objects.doing("reading the namespace")?)?)
         })
         .await
     }

@@ -92,8 +92,8 @@ impl EpisodeService {
         if episode_ref.status.result.is_none() {
             return Ok(self.episodes.observe(episode_ref)?);
         }
-        // Whatever is in a team's namespace by now is no longer the episode's to see.
-        let snapshot = if self.episodes.sandbox(episode_ref).is_shared() {
+        // Whatever is in a team's namespace by now is no longer the episode's to see, and nor is the next episode.
+        let snapshot = if self.episodes.sandbox(episode_ref).is_shared() || episode_ref.status.reuse.is_some() {
             Default::default()
         } else {
             self.cluster().caches.snapshot(episode_ref.namespace)?

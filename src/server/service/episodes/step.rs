@@ -84,7 +84,8 @@ fn needs_intent(episode_ref: EpisodeRef<'_>, action: Option<&Action>) -> bool {
     let is_last = episode_ref.status.steps.len() as i32 + 1 >= episode_ref.rules.max_steps;
     let is_lasting = |action: &Action| match action.effect() {
         Effect::Read => false,
-        Effect::Repeatable => episode_ref.episode.spec.settle,
+        // Its steps decide whether a reused app is kept.
+        Effect::Repeatable => episode_ref.episode.spec.settle || episode_ref.status.reuse.is_some(),
         Effect::Once => true,
     };
     is_last || action.is_some_and(|action| action.waits() || is_lasting(action))
@@ -299,7 +300,8 @@ impl EpisodeService {
             client,
             namespace: episode_ref.namespace,
             may_write_nodes: episode_ref.rules.exclusive,
-            since: episode_ref.created(),
+            since: episode_ref.shown_from(),
+            hidden_before: episode_ref.hidden_before(),
             deadline: Instant::now() + ACTION_LIMIT,
             writes: Vec::new(),
             exit_code: None,

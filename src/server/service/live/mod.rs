@@ -247,6 +247,7 @@ async fn act(
         namespace,
         may_write_nodes: true,
         since: Time::default(),
+        hidden_before: None,
         deadline: Instant::now() + ACTION_LIMIT,
         writes: Vec::new(),
         exit_code: None,

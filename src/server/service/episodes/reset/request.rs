@@ -105,6 +105,7 @@ impl EpisodeService {
             draw_names: options.scenario.is_none(),
             keep_namespace: options.keep_namespace.unwrap_or_default(),
             without_noise: options.noise == Some(false),
+            reuse: options.reuse.unwrap_or_default(),
             ..EpisodeSpec::new(&scenario.name_any(), seed)
         };
         let disclosed = secrets::disclosure(caller.is_lent(), &options);
