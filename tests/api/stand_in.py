@@ -2,7 +2,8 @@
 
 - Three Nodes are Ready, named and labelled as kind's are.
 - A pod is bound, reported Running and Ready, and removed once it is deleted. It gets no IP address.
-- A Service answers HTTP at its loopback address: 200 if it selects a Ready pod, and 503 if not.
+- A Service answers HTTP at its loopback address: 200 if it selects a Ready pod, and 503 if not. The header
+  `x-requests` counts the requests that the Service has had.
 - Port forwarding over WebSocket, as breakfix's client speaks it, leads to the local server.
 
 Usage: stand_in.py CLUSTER_NAME CERTIFICATES_FOLDER API_PORT SERVER_PORT
@@ -14,7 +15,9 @@ import hashlib
 import itertools
 import json
 import os
+import queue
 import select
+import selectors
 import socket
 import ssl
 import struct
@@ -22,8 +25,9 @@ import sys
 import threading
 import time
 import traceback
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from http.client import HTTPResponse, HTTPSConnection
+from http.client import HTTPSConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -37,42 +41,59 @@ WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 BINARY, CLOSE = 2, 8
 
 Object = dict[str, Any]
-# Each by UID.
-pods: dict[str, Object] = {}
-services: dict[str, Object] = {}
-listeners: dict[str, list[ThreadingHTTPServer]] = {}
+# By namespace, and then by UID.
+Index = defaultdict[str, dict[str, Object]]
+pods: Index = defaultdict(dict)
+services: Index = defaultdict(dict)
+# By the Service's UID.
+listeners: dict[str, list[socket.socket]] = {}
+requests_seen: Counter[str] = Counter()
+apps = selectors.DefaultSelector()
+# A thread works through each queue. A pod's events all go to one, and so stay in order.
+pod_queues: list[queue.SimpleQueue[Object]] = [queue.SimpleQueue() for _ in range(8)]
 
 
-def request(method: str, path: str, body: Object | None = None) -> HTTPResponse:
-    connection = HTTPSConnection("127.0.0.1", API_PORT, context=AS_ADMIN)
-    media = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
-    connection.request(method, f"/api/v1/{path}", body and json.dumps(body), {"content-type": media})
-    return connection.getresponse()
+def connect() -> HTTPSConnection:
+    return HTTPSConnection("127.0.0.1", API_PORT, context=AS_ADMIN)
 
 
-def write(method: str, path: str, body: Object) -> None:
+def write(api: HTTPSConnection, method: str, path: str, body: Object) -> None:
     """An object that has gone or changed meanwhile is no failure, since its next event follows."""
-    with request(method, path, body) as reply:
-        if reply.status >= 300 and reply.status not in (404, 409):
-            print(method, path, reply.read().decode(), file=sys.stderr)
+    media = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+    request = (method, f"/api/v1/{path}", json.dumps(body), {"content-type": media})
+    try:
+        api.request(*request)
+        reply = api.getresponse()
+    except OSError:
+        # The API server closes a connection that has been idle. The next request opens another.
+        api.close()
+        api.request(*request)
+        reply = api.getresponse()
+    text = reply.read().decode()
+    if reply.status >= 300 and reply.status not in (404, 409):
+        print(method, path, text, file=sys.stderr)
 
 
-def watch(resource: str, known: dict[str, Object], handle: Callable[[Object, bool], None]) -> None:
+def watch(resource: str, known: Index, handle: Callable[[Object, bool], None]) -> None:
     while True:
-        with request("GET", resource) as reply:
-            listed = json.load(reply)
-        for uid in known.keys() - {found["metadata"]["uid"] for found in listed["items"]}:
-            handle(known.pop(uid), True)
-        events = request("GET", f"{resource}?watch=true&resourceVersion={listed['metadata']['resourceVersion']}")
-        present = ({"type": "ADDED", "object": found} for found in listed["items"])
-        for event in itertools.chain(present, map(json.loads, events)):
-            if event["type"] == "ERROR":
-                break
-            found, is_gone = event["object"], event["type"] == "DELETED"
-            known[found["metadata"]["uid"]] = found
-            handle(found, is_gone)
-            if is_gone:
-                del known[found["metadata"]["uid"]]
+        with contextlib.closing(connect()) as api:
+            api.request("GET", f"/api/v1/{resource}")
+            listed = json.load(api.getresponse())
+            api.request("GET", f"/api/v1/{resource}?watch=true&resourceVersion={listed['metadata']['resourceVersion']}")
+            uids = {found["metadata"]["uid"] for found in listed["items"]}
+            gone = [found for beside in [*known.values()] for uid, found in beside.items() if uid not in uids]
+            events = itertools.chain(
+                ({"type": "DELETED", "object": found} for found in gone),
+                ({"type": "ADDED", "object": found} for found in listed["items"]),
+                map(json.loads, api.getresponse()),
+            )
+            for event in itertools.takewhile(lambda event: event["type"] != "ERROR", events):
+                found, is_gone = event["object"], event["type"] == "DELETED"
+                beside, uid = known[found["metadata"]["namespace"]], found["metadata"]["uid"]
+                beside[uid] = found
+                handle(found, is_gone)
+                if is_gone:
+                    del beside[uid]
 
 
 def in_background(work: Callable[..., None], *arguments: Any) -> None:
@@ -101,19 +122,29 @@ def register_node(role: str, label: Object, kubelet_port: int) -> None:
         "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
     }
     metadata = {"name": name, "labels": {"kubernetes.io/hostname": name, **label}}
-    write("POST", "nodes", {"metadata": metadata, "status": status})
+    write(connect(), "POST", "nodes", {"metadata": metadata, "status": status})
 
 
-def run_pod(pod: Object, is_gone: bool) -> None:
-    if is_gone:
-        return
+def queue_pod(pod: Object, is_gone: bool) -> None:
+    if not is_gone:
+        pod_queues[hash(pod["metadata"]["uid"]) % len(pod_queues)].put(pod)
+
+
+def run_pods(waiting: queue.SimpleQueue[Object]) -> None:
+    api = connect()
+    while True:
+        run_pod(api, waiting.get())
+
+
+def run_pod(api: HTTPSConnection, pod: Object) -> None:
     metadata, spec = pod["metadata"], pod["spec"]
     path = f"namespaces/{metadata['namespace']}/pods/{metadata['name']}"
     is_ready = all(holds(pod, gate["conditionType"]) for gate in spec.get("readinessGates", []))
     if "deletionTimestamp" in metadata:
-        write("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
+        write(api, "DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
     elif "nodeName" not in spec:
-        write("POST", f"{path}/binding", {"metadata": {"name": metadata["name"]}, "target": {"name": next(WORKERS)}})
+        binding = {"metadata": {"name": metadata["name"]}, "target": {"name": next(WORKERS)}}
+        write(api, "POST", f"{path}/binding", binding)
     elif pod["status"]["phase"] == "Pending":
         running = {"ready": True, "started": True, "restartCount": 0, "state": {"running": {"startedAt": now()}}}
         status = {
@@ -125,51 +156,47 @@ def run_pod(pod: Object, is_gone: bool) -> None:
                 for container in spec["containers"]
             ],
         }
-        write("PATCH", f"{path}/status", {"status": status})
+        write(api, "PATCH", f"{path}/status", {"status": status})
     elif is_ready != holds(pod, "Ready"):
-        write("PATCH", f"{path}/status", {"status": {"conditions": [condition("Ready", is_ready)]}})
-
-
-def selects(service: Object, pod: Object) -> bool:
-    selector = service["spec"].get("selector", {})
-    is_beside = pod["metadata"]["namespace"] == service["metadata"]["namespace"]
-    return is_beside and selector.items() <= pod["metadata"].get("labels", {}).items()
-
-
-class Quiet(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def log_message(self, *_: Any) -> None:
-        pass
-
-    def handle(self) -> None:
-        with contextlib.suppress(OSError):
-            super().handle()
-
-    def answer(self, status: int) -> None:
-        self.send_response(status)
-        self.send_header("content-length", "0")
-        self.end_headers()
+        write(api, "PATCH", f"{path}/status", {"status": {"conditions": [condition("Ready", is_ready)]}})
 
 
 def route_service(service: Object, is_gone: bool) -> None:
     """Serves the ports that a Service has at first, but none that would need root."""
     uid, address = service["metadata"]["uid"], service["spec"].get("clusterIP", "")
-
-    class App(Quiet):
-        def do_GET(self) -> None:
-            latest = services.get(uid, service)
-            self.answer(200 if any(selects(latest, pod) and holds(pod, "Ready") for pod in [*pods.values()]) else 503)
-
     if is_gone:
         for listener in listeners.pop(uid, []):
-            listener.shutdown()
-            listener.server_close()
+            apps.unregister(listener)
+            listener.close()
     elif uid not in listeners and address.startswith("127."):
         ports = {port["port"] for port in service["spec"]["ports"] if port["port"] >= 1024}
-        listeners[uid] = [Listener((address, port), App) for port in ports]
+        listeners[uid] = [socket.create_server((address, port)) for port in ports]
         for listener in listeners[uid]:
-            in_background(listener.serve_forever)
+            # The kernel holds a connection back until its request has come, so that an answer never waits.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 60)
+            listener.setblocking(False)
+            apps.register(listener, selectors.EVENT_READ, (listener, service))
+
+
+def has_a_ready_pod(service: Object) -> bool:
+    namespace, uid = service["metadata"]["namespace"], service["metadata"]["uid"]
+    selector = services[namespace].get(uid, service)["spec"].get("selector", {}).items()
+    beside = [*pods[namespace].values()]
+    return any(selector <= pod["metadata"].get("labels", {}).items() and holds(pod, "Ready") for pod in beside)
+
+
+def serve_apps() -> None:
+    """On bare sockets, since benches/at_once.py brings thousands of connections a second."""
+    while True:
+        for key, _ in apps.select():
+            listener, service = key.data
+            with contextlib.suppress(OSError), listener.accept()[0] as client:
+                client.recv(65_536, socket.MSG_DONTWAIT)
+                uid = service["metadata"]["uid"]
+                requests_seen[uid] += 1
+                status = "200 OK" if has_a_ready_pod(service) else "503 Service Unavailable"
+                headers = f"x-requests: {requests_seen[uid]}\r\ncontent-length: 0\r\nconnection: close"
+                client.sendall(f"HTTP/1.1 {status}\r\n{headers}\r\n\r\n".encode())
 
 
 class Listener(ThreadingHTTPServer):
@@ -181,15 +208,25 @@ class Listener(ThreadingHTTPServer):
         self.socket.bind(self.server_address)
 
 
-class Kubelet(Quiet):
+class Kubelet(BaseHTTPRequestHandler):
     """A WebSocket message starts with its channel: 0 for data, 1 for errors. Each channel opens with the port."""
 
+    protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+    def handle(self) -> None:
+        with contextlib.suppress(OSError):
+            super().handle()
 
     def do_GET(self) -> None:
         key = self.headers["sec-websocket-key"]
         if not key or not self.path.startswith("/portForward/breakfix-system/"):
-            self.answer(404)
+            self.send_response(404)
+            self.send_header("content-length", "0")
+            self.end_headers()
             return
         self.close_connection = True
         self.send_response(101)
@@ -256,7 +293,10 @@ def main() -> None:
     register_node("control-plane", {"node-role.kubernetes.io/control-plane": ""}, port)
     for role in ("worker", "worker2"):
         register_node(role, {"breakfix.dev/expendable": "true"}, port)
-    in_background(watch, "pods", pods, run_pod)
+    for waiting in pod_queues:
+        in_background(run_pods, waiting)
+    in_background(serve_apps)
+    in_background(watch, "pods", pods, queue_pod)
     in_background(watch, "services", services, route_service)
     kubelet.serve_forever()
 
