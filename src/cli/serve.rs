@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use futures::FutureExt;
 use kube::Config;
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::{sync::watch, time::timeout};
 
 use super::wind_down::{WindDown, account, removal};
@@ -95,6 +96,15 @@ struct Installation {
     incidents: IncidentSettings,
     #[command(flatten)]
     repairs: RepairSettings,
+}
+
+/// Each episode has two watches, so the usual soft limit of 1,024 would end at about 300 episodes.
+fn raise_open_file_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, limit) {
+        tracing::warn!("the limit of open files stays as it is: {error}");
+    }
 }
 
 impl Installation {
@@ -193,6 +203,7 @@ impl Serve {
             installation,
         } = self;
         let (pod, config) = (installation.pod.clone(), config(target).await?);
+        raise_open_file_limit();
         let cluster = installation.connect(config.clone())?;
         start_beside(&cluster, listen.port(), pod_metrics);
         let certificate = tls.map_or_else(|| own_certificate(cluster.clone()), Certificate::Mounted);
@@ -208,7 +219,9 @@ impl Serve {
 
         // A failure to listen for signals is as good a reason to stop as a signal.
         let stop = signals::stop().map(drop).boxed().shared();
-        let serving = axum::serve(certificate.listen(listen).await?, router).with_graceful_shutdown(stop.clone());
+        // Given the router itself, axum would build it anew for each connection.
+        let serving = axum::serve(certificate.listen(listen).await?, router.into_make_service())
+            .with_graceful_shutdown(stop.clone());
         tracing::info!(%listen, "serving");
 
         let token = wind_down_token(cluster.clone(), stop.clone());

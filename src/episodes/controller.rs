@@ -29,7 +29,10 @@ use crate::{
 const GRADING_PER_RECONCILE_SECONDS: u64 = 40;
 
 pub async fn reconcile(cached: Episode, episodes: Arc<Episodes>) -> Result<Action> {
-    episodes.forget_the_finished();
+    // It looks at every episode, and running ones are reconciled again and again.
+    if cached.phase() != Phase::Running {
+        episodes.forget_the_finished();
+    }
     // Without the lock, so that it holds up no step.
     if let Next::Wait(time) = decide(&cached, &episodes) {
         return Ok(Action::requeue(time));

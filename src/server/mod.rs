@@ -30,7 +30,8 @@ use axum::{
     response::Response,
     routing::get,
 };
-use http::{StatusCode, Uri};
+use bytes::Bytes;
+use http::{StatusCode, Uri, header};
 use tracing::Instrument;
 
 use self::{
@@ -47,7 +48,9 @@ type Reply<T> = Result<Json<T>, Problem>;
 pub fn router(service: Arc<Service>, replicas: Arc<Replicas>) -> Router {
     let (router, openapi) = documented();
     let patterns = Arc::new(operations::patterns(&openapi));
-    let openapi = Json(serde_json::json!(openapi));
+    // As bytes, since each request copies its handler.
+    let json = [(header::CONTENT_TYPE, "application/json")];
+    let openapi = (json, Bytes::from(serde_json::json!(openapi).to_string()));
     router
         .merge(agents::routes(&service))
         .route("/metrics", get(operations::metrics))
