@@ -204,9 +204,13 @@ impl Episodes {
         if let Some(ready) = episode_ref.status.started_at {
             observation::drop_stale_warnings(&mut snapshot, ready, episode_ref.rules.symptom.event.as_deref());
         }
+        let mut usage = self.cluster.usage.latest();
+        if let Some(start) = episode_ref.hidden_before() {
+            usage = Arc::new(usage.since(start, episode_ref.namespace));
+        }
         let mut seen = observation::build(
             &snapshot,
-            &self.cluster.usage.latest(),
+            &usage,
             &self.prober(episode_ref).recent(),
             episode_ref.shown_from(),
         );

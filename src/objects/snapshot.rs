@@ -168,6 +168,24 @@ pub struct UsageSamples {
     pub pods: HashMap<(String, String), HashMap<String, Usage>>,
 }
 
+impl UsageSamples {
+    /// Those of the nodes and of one namespace that were measured from `start` on.
+    pub fn since(&self, start: Time, namespace: &str) -> Self {
+        let recent = |samples: &HashMap<String, Usage>| {
+            let mut samples = samples.clone();
+            samples.retain(|_, usage| usage.measured_at >= start);
+            samples
+        };
+        let pods = self.pods.iter().filter(|((its, _), _)| its == namespace);
+        Self {
+            nodes: recent(&self.nodes),
+            pods: pods
+                .map(|(pod, containers)| (pod.clone(), recent(containers)))
+                .collect(),
+        }
+    }
+}
+
 /// One real request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Probe {

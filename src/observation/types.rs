@@ -64,6 +64,7 @@ impl Observation {
             .chain(self.hpa.iter_mut().map(|it| &mut it.identity))
             .chain(self.scalers.iter_mut().map(|it| &mut it.identity));
         times.extend(identities.map(|it| &mut it.last_updated));
+        times.extend(self.nodes.iter_mut().map(|it| &mut it.last_updated));
         times.into_iter().for_each(|time| *time = start.max(*time));
     }
 

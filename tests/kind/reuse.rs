@@ -135,12 +135,8 @@ fn the_next_agent_gets_the_untouched_pods_and_no_trace_of_the_last() {
         "{seen}"
     );
     assert!(times(&seen).count() > 50);
-    let nodes = json!(second.observe()["nodes"]).to_string();
-    let older = Vec::from_iter(times(&seen).filter(|time| *time < ready_at.as_str() && !nodes.contains(time)));
-    assert!(
-        older.is_empty() || older.iter().all(|time| is_a_measurement(&seen, time)),
-        "{older:?} in {seen}"
-    );
+    let older = Vec::from_iter(times(&seen).filter(|time| *time < ready_at.as_str()));
+    assert!(older.is_empty(), "{older:?} in {seen}");
 
     first.call("GET", "/observation", "").is_problem(409, "has ended");
     cluster
@@ -155,10 +151,6 @@ fn the_next_agent_gets_the_untouched_pods_and_no_trace_of_the_last() {
     assert_eq!(get(&namespace)["status"]["phase"], "Active");
     drop(second);
     goes(&namespace);
-}
-
-fn is_a_measurement(seen: &str, time: &str) -> bool {
-    seen.contains(&format!("usage_measured_at\":\"{time}"))
 }
 
 #[test]

@@ -110,11 +110,10 @@ impl Contents<'_> {
         replaced.doing(&format!("putting {} back", found.reference())).map(drop)
     }
 
-    pub async fn delete_events(self) -> Result<()> {
-        let deleted = self
-            .api(kinds::EVENT)
-            .delete_collection(&DeleteParams::default(), &ListParams::default())
-            .await;
+    /// The API server deletes them one by one, so a busy one may need several requests.
+    pub async fn delete_events(self, deadline: Instant) -> Result<()> {
+        let (api, how, all) = (self.api(kinds::EVENT), DeleteParams::default(), ListParams::default());
+        let deleted = cluster::poll(deadline, ASK_EVERY, || api.delete_collection(&how, &all)).await;
         deleted.doing("deleting Events").map(drop)
     }
 

@@ -118,7 +118,7 @@ impl Sandbox for ReusedNamespace<'_> {
         sleep(ready_at.since(now)).await;
         let pods = self.pods_of(|workload| manifests.contains_key(workload));
         try_join_all(pods.iter().map(|found| sample_pods::restart(found, deadline))).await?;
-        self.contents().delete_events().await?;
+        self.contents().delete_events(deadline).await?;
         let baseline = match reuse::can_leave_a_spare(plan) {
             true => untouched::baseline(manifests, &self.contents().list().await?),
             false => BTreeMap::new(),

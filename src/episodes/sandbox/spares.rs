@@ -58,14 +58,15 @@ pub fn oldest(episodes: &Episodes) -> Option<(String, Reuse)> {
     Some((spare.namespace.to_owned(), next))
 }
 
-/// A client resets as soon as its last episode has ended, a moment before that one's app is a spare.
+/// A client resets as soon as its last episode has ended, a moment before that one's app is a spare. Where that
+/// takes long, a new app would take longer.
 pub async fn await_those_just_ended(episodes: &Episodes) {
     let is_undecided = |episode: &Shared<Episode>| {
         let is_leaving = episode.phase() == Phase::Finished && !episode.is_cleaned_up();
         is_leaving && episode.reuse().is_some_and(|reuse| reuse.spare_until.is_none())
     };
     let is_known = || oldest(episodes).is_some() || !all(episodes).iter().any(is_undecided);
-    let _ = cluster::until(cluster::after(3), || is_known().then_some(()).ok_or(())).await;
+    let _ = cluster::until(cluster::after(10), || is_known().then_some(()).ok_or(())).await;
 }
 
 /// Whether the app still waits. If not, and no episode has taken it, its namespace is deleted.
