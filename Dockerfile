@@ -2,10 +2,10 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --features autoscaler --bin breakfix
+RUN cargo build --profile dist --locked --features autoscaler --bin breakfix
 
 FROM debian:bookworm-slim AS libraries
-COPY --from=build /src/target/release/breakfix /image/breakfix
+COPY --from=build /src/target/dist/breakfix /image/breakfix
 RUN ldd /image/breakfix | grep -o '/[^ ]*' | xargs cp --parents --dereference --target-directory /image \
  && ln -s breakfix /image/breakfix-autoscaler
 

@@ -14,12 +14,12 @@ WITH_API_SERVER := tools=$$(hack/setup api-server) && eval "$$tools" && hack/wit
 .PHONY: validate bench bench-size bench-diagnose soak demo test test-full test-pure test-python test-api test-api-oldest test-sample test-kind test-reference
 .PHONY: lint lint-format lint-clippy lint-generated lint-chart lint-workflows lint-python build generate
 
-demo: FLAGS := --locked
-demo: build
-	@hack/setup >/dev/null
+# The tools are installed during the build, most of which uses one core. An incremental build is slower from cold.
+demo:
+	hack/setup >/dev/null & CARGO_INCREMENTAL=0 cargo build --locked; wait $$!
 	@$(BREAKFIX) doctor
 	@$(BREAKFIX) up
-	@$(BREAKFIX) eval --agent reference --fail-under 1 --scenario oom-killed --scenario crash-loop --scenario node-not-ready
+	@$(BREAKFIX) eval --agent reference --fail-under 1 --parallel 2 --scenario oom-killed --scenario crash-loop --scenario node-not-ready
 	@printf '%s\n' '' \
 	  'To connect an agent, run this and leave it running:' \
 	  '  $(BREAKFIX) connect --agent --context kind-breakfix' \

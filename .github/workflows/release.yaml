@@ -115,9 +115,9 @@ jobs:
         run: |
           version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
           rustup toolchain install "$version" --profile minimal
-          cargo "+$version" build --release --locked --bin breakfix
-          target/release/breakfix --version
-          tar -czf "breakfix-$PLATFORM.tar.gz" LICENSE -C target/release breakfix
+          cargo "+$version" build --profile dist --locked --bin breakfix
+          target/dist/breakfix --version
+          tar -czf "breakfix-$PLATFORM.tar.gz" LICENSE -C target/dist breakfix
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}
