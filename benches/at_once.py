@@ -5,7 +5,8 @@ Usage: EPISODES_MAX=10000 hack/with-api-server BREAKFIX_BINARY python3 benches/a
     for each level:  reset up to the level -> rest -> every agent observes and steps
     at the last:     every agent submits, and four in five repair first -> wait until nothing is left
 
-BENCH_AT_ONCE is the last level, 500 by default. It prints two tables, and fails if a target is missed.
+BENCH_AT_ONCE is the last level, 500 by default. It prints two tables.
+It fails on a wrong grade, an object that is left, a failed request or a missed target.
 """
 
 import contextlib
@@ -38,6 +39,8 @@ PROBE_RATE = 4
 MIN_PROBE_SHARE = 0.95
 # In seconds, for the 95th percentile of observations and of steps.
 MAX_LATENCY = 1
+# The chart's limit on the server's memory.
+MAX_MEBIBYTES = 512
 
 SYSTEM_NAMESPACE = "breakfix-system"
 SCENARIO = "at-once"
@@ -75,6 +78,7 @@ class Phase:
     seconds: float = 0
     # By process, and under "idle" what no process on the machine used.
     cpu_seconds: dict[str, float] = field(default_factory=dict)
+    # The peak of its resident memory.
     server_mebibytes: float = 0
     server_files: int = 0
     # In seconds, by the kind of request.
@@ -156,12 +160,14 @@ class Meter:
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[Phase]:
         print(f"{name}...", file=sys.stderr)
+        server = self.folders["server"]
+        # This makes the kernel forget the peak so far.
+        (server / "clear_refs").write_text("5")
         phase, began, before = Phase(name), time.monotonic(), self.cpu_seconds()
         yield phase
         phase.seconds = time.monotonic() - began
         phase.cpu_seconds = {name: used - before[name] for name, used in self.cpu_seconds().items()}
-        server = self.folders["server"]
-        phase.server_mebibytes = int((server / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+        phase.server_mebibytes = int((server / "status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
         phase.server_files = len(os.listdir(server / "fd"))
         self.phases.append(phase)
 
@@ -249,7 +255,7 @@ def play(phase: Phase, episodes: Sequence[Episode]) -> list[float]:
 def submit(phase: Phase, episodes: Sequence[Episode]) -> list[str]:
     """Returns the wrong grades."""
 
-    def finish(episode: Episode) -> str | None:
+    def await_result(episode: Episode) -> Any:
         if episode.gets_repaired:
             phase.step("repair", episode, REPAIR)
         began = time.monotonic()
@@ -257,13 +263,20 @@ def submit(phase: Phase, episodes: Sequence[Episode]) -> list[str]:
         while not (reply := phase.step("submit", episode, {"action_type": "submit"}))["done"]:
             pass
         phase.latencies["verdict"].append(time.monotonic() - began)
-        result, expected = reply["info"]["result"], "resolved" if episode.gets_repaired else "unresolved"
+        return reply["info"]["result"]
+
+    def check_grade(episode: Episode) -> str | None:
+        try:
+            result = await_result(episode)
+        except Failed as failure:
+            return f"no grade: {failure}"
+        expected = "resolved" if episode.gets_repaired else "unresolved"
         if result["outcome"] == expected:
             return None
         failed = next((check["detail"] for check in result["checks"] if not check["passed"]), result["reason"])
         return f"{result['outcome']} instead of {expected}: {failed}"
 
-    return [wrong for wrong in in_one_turn(episodes, finish) if wrong]
+    return [wrong for wrong in in_one_turn(episodes, check_grade) if wrong]
 
 
 def cluster_objects() -> set[str]:
@@ -290,6 +303,8 @@ def percentile(values: list[float], share: float) -> float:
 
 
 def spread(seconds: list[float]) -> str:
+    if not seconds:
+        return "-"
     median, slow = percentile(seconds, 0.5), percentile(seconds, 0.95)
     return f"{median:.1f} / {slow:.1f} s" if slow >= 1 else f"{median * 1000:.0f} / {slow * 1000:.0f} ms"
 
@@ -320,7 +335,7 @@ def phase_row(phase: Phase) -> Object:
         "Phase": phase.name,
         "Time": f"{phase.seconds:.0f} s",
         **{title: f"{phase.cpu_seconds[name] / phase.seconds:.0%}" for name, title in titles.items()},
-        "Server's memory": f"{phase.server_mebibytes:.0f} MiB",
+        "Server's peak memory": f"{phase.server_mebibytes:.0f} MiB",
         "Server's open files": phase.server_files,
         "Errors": len(phase.errors),
     }
@@ -364,13 +379,16 @@ def main() -> int:
     levels: list[Level] = []
     try:
         misses = run(meter, levels)
-    except Failed as failure:
+    except (Failed, OSError) as failure:
         misses = [f"the benchmark stopped: {failure}"]
     print("Latencies are the median / the 95th percentile. CPU use is in percent of one core.")
     print_table(map(level_row, levels))
     print_table(map(phase_row, meter.phases))
     misses += [miss for level in levels for miss in missed_targets(level)]
-    misses += [f"{phase.name}: {error}" for phase in meter.phases for error in phase.errors]
+    for phase in meter.phases:
+        misses += [f"{phase.name}: {error}" for error in phase.errors]
+        if phase.server_mebibytes > MAX_MEBIBYTES:
+            misses.append(f"{phase.name}: the server took over {MAX_MEBIBYTES} MiB")
     for miss, count in Counter(misses).most_common(20):
         print(f"MISSED ({count}): {miss}")
     return 1 if misses else 0
