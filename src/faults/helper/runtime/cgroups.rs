@@ -198,6 +198,12 @@ impl Container {
         number(&self.memory_limit_file())
     }
 
+    /// Its `memory.high`, unless that is set already. v1 has none.
+    pub fn unset_memory_high_file(&self) -> Option<PathBuf> {
+        let file = self.tree.folder("memory", &self.path).join("memory.high");
+        (fs::read_to_string(&file).ok()?.trim() == "max").then_some(file)
+    }
+
     pub fn memory_used(&self) -> Option<u64> {
         number(&self.file("memory.usage_in_bytes", "memory.current"))
     }

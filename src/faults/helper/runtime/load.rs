@@ -12,7 +12,7 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde_json::json;
 use tokio::{
@@ -40,14 +40,36 @@ pub fn start(cgroups: &[PathBuf], until: Time, work: &Work) -> Result<Child> {
     command.kill_on_drop(true).spawn().context("starting the load")
 }
 
-/// It says one line once it is safe from the helper's death, and writes the settings when its handle is dropped.
-pub fn start_watchdog(until: Time, settings: &[(PathBuf, String)]) -> Result<Child> {
-    let mut command = command("watchdog", until)?;
-    command
-        .arg(format!("--settings={}", json!(settings)))
-        .process_group(0)
-        .spawn()
-        .context("starting the watchdog")
+/// Writes kernel settings back when it is dropped. Its process does so too, when the helper dies and at the deadline.
+pub struct Watchdog {
+    settings: Vec<(PathBuf, String)>,
+    process: Child,
+}
+
+impl Watchdog {
+    /// Returns once the process is safe from the helper's death.
+    pub async fn start(until: Time, settings: Vec<(PathBuf, String)>) -> Result<Self> {
+        let mut process = command("watchdog", until)?
+            .arg(format!("--settings={}", json!(settings)))
+            .process_group(0)
+            .spawn()
+            .context("starting the watchdog")?;
+        first_line(&mut process).await.context("the watchdog did not start")?;
+        Ok(Self { settings, process })
+    }
+
+    pub fn check(&mut self) -> Result<()> {
+        let ending = self.process.try_wait()?;
+        ensure!(ending.is_none_or(|status| status.success()), "the watchdog was killed");
+        Ok(())
+    }
+}
+
+impl Drop for Watchdog {
+    /// A container that has stopped has no cgroup left to write to.
+    fn drop(&mut self) {
+        let _ = throttle::write(&self.settings);
+    }
 }
 
 fn command(name: &str, until: Time) -> Result<Command> {

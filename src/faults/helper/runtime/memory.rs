@@ -1,6 +1,11 @@
 //! Holds memory on a container's account, and gives it back as fast as the container needs it.
 
-use std::{convert::Infallible, fs::File, time::Duration};
+use std::{
+    convert::Infallible,
+    fs::{self, File},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
@@ -10,7 +15,7 @@ use super::{
     Work,
     cgroups::{Container, PodGroup},
     helper_pod::HelperPod,
-    load,
+    load::{self, Watchdog},
     processes::{LOOK_EVERY, next_run},
 };
 use crate::{faults::helper::EVIDENCE, util::units::mebibytes};
@@ -29,9 +34,13 @@ pub async fn stress(helper_pod: &HelperPod, pod: &PodGroup, name: &str, bytes: u
             container: name.to_owned(),
             bytes,
         };
+        let mut brake = Brake::on(helper_pod, &container).await?;
         let mut holder = load::start(&container.cgroup_dirs(&["memory"]), helper_pod.deadline, &work)?;
         let mut last = before;
         while !container.pids().is_empty() && holder.try_wait()?.is_none() {
+            if let Some(brake) = &mut brake {
+                brake.follow_the_limit(&container)?;
+            }
             sleep(LOOK_EVERY).await;
             let (now, limit) = (
                 container.memory_held().unwrap_or(0),
@@ -57,6 +66,35 @@ pub async fn stress(helper_pod: &HelperPod, pod: &PodGroup, name: &str, bytes: u
     }
 }
 
+/// Makes an app that grows into the free memory wait, by `memory.high`, until the load has given way.
+///
+/// On v2 the kubelet sets `memory.oom.group`, so the kernel cannot kill the load without killing the whole container.
+struct Brake {
+    file: PathBuf,
+    watchdog: Watchdog,
+}
+
+impl Brake {
+    /// `None` on v1, and for a container with a `memory.high` of its own.
+    async fn on(helper_pod: &HelperPod, container: &Container) -> Result<Option<Self>> {
+        let Some(file) = container.unset_memory_high_file() else {
+            return Ok(None);
+        };
+        let released = vec![(file.clone(), "max".to_owned())];
+        let watchdog = Watchdog::start(helper_pod.deadline, released).await?;
+        Ok(Some(Self { file, watchdog }))
+    }
+
+    /// A pod may be resized in place. A container that has stopped has no cgroup left to write to.
+    fn follow_the_limit(&mut self, container: &Container) -> Result<()> {
+        self.watchdog.check()?;
+        if let Some(limit) = container.memory_limit() {
+            let _ = fs::write(&self.file, limit.saturating_sub(kept_free(limit) / 2).to_string());
+        }
+        Ok(())
+    }
+}
+
 /// In the load's process, which has joined the container's cgroup.
 pub fn hold(container: &Container, wanted: u64) -> Result<()> {
     let (file, mut held) = (File::from(memfd_create("stress", MemfdFlags::CLOEXEC)?), 0);
@@ -76,9 +114,13 @@ pub fn hold(container: &Container, wanted: u64) -> Result<()> {
     }
 }
 
+fn kept_free(limit: u64) -> u64 {
+    (limit / 20).max(MIN_FREE_BYTES)
+}
+
 /// `used` includes what is `held`.
 fn affordable(wanted: u64, held: u64, used: u64, limit: u64) -> u64 {
-    let ceiling = limit.saturating_sub((limit / 20).max(MIN_FREE_BYTES));
+    let ceiling = limit.saturating_sub(kept_free(limit));
     let room = ceiling.saturating_sub(used.saturating_sub(held));
     wanted.min(room / STEP_BYTES * STEP_BYTES)
 }

@@ -10,7 +10,7 @@ use super::{
     Work,
     cgroups::{Container, PodGroup},
     helper_pod::HelperPod,
-    load,
+    load::{self, Watchdog},
 };
 use crate::faults::helper::{APPLIED, EVIDENCE};
 
@@ -65,25 +65,6 @@ pub async fn keep_killing(
     }
 }
 
-/// A kernel setting that is changed for as long as this lives. After a kill there is nothing left to write to.
-struct Changed {
-    file: PathBuf,
-    before: String,
-}
-
-impl Changed {
-    fn to(value: &str, file: PathBuf) -> std::io::Result<Self> {
-        let before = fs::read_to_string(&file)?;
-        fs::write(&file, value).map(|()| Self { file, before })
-    }
-}
-
-impl Drop for Changed {
-    fn drop(&mut self) {
-        let _ = fs::write(&self.file, &self.before);
-    }
-}
-
 pub async fn exhaust_memory(helper_pod: &HelperPod, pod: &PodGroup, name: &str) -> Result<Infallible> {
     loop {
         let container = next_run(helper_pod, pod, name).await;
@@ -99,15 +80,26 @@ pub async fn exhaust_memory(helper_pod: &HelperPod, pod: &PodGroup, name: &str) 
 async fn force_oom_kill(helper_pod: &HelperPod, container: &Container) -> Result<()> {
     let roof = container.memory_used().context("reading the container's memory use")? + MAX_HEADROOM;
     let limit = container.memory_limit().filter(|limit| *limit <= roof);
-    let lowered = limit
-        .is_none()
-        .then(|| Changed::to(&roof.to_string(), container.memory_limit_file()));
-    let _lowered = lowered.transpose().context("lowering the container's memory limit")?;
     let (pids, before) = (container.pids(), container.oom_kills());
-    let _marked: Vec<_> = pids
+    let scores = Vec::from_iter(
+        pids.iter()
+            .map(|pid| PathBuf::from(format!("/proc/{pid}/oom_score_adj"))),
+    );
+    let limit_to_lower = limit.is_none().then(|| container.memory_limit_file());
+    let with_its_value = |file: &PathBuf| Some((file.clone(), fs::read_to_string(file).ok()?));
+    let present = scores
         .iter()
-        .map(|pid| Changed::to("1000", format!("/proc/{pid}/oom_score_adj").into()))
+        .chain(&limit_to_lower)
+        .filter_map(with_its_value)
         .collect();
+    let _watchdog = Watchdog::start(helper_pod.deadline, present).await?;
+    if let Some(file) = limit_to_lower {
+        fs::write(file, roof.to_string()).context("lowering the container's memory limit")?;
+    }
+    for file in scores {
+        // The process may have ended.
+        let _ = fs::write(file, "1000");
+    }
 
     let work = Work::Exhaust {
         bytes: limit.unwrap_or(roof) + MAX_HEADROOM,

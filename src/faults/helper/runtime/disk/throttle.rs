@@ -23,7 +23,7 @@ use crate::faults::{
             Work,
             cgroups::{Container, PodGroup},
             helper_pod::HelperPod,
-            load,
+            load::{self, Watchdog},
             processes::LOOK_EVERY,
         },
     },
@@ -34,21 +34,12 @@ const BLOCK_BYTES: usize = 4096;
 const TEST_TIME: Duration = Duration::from_millis(600);
 const MAX_TEST_WRITES: u32 = 200;
 
-/// Cgroup files, each with what is to be written to it.
-pub struct Settings(Vec<(PathBuf, String)>);
-
+/// Takes kernel files, each with what is to be written to it.
 pub fn write(settings: &[(PathBuf, String)]) -> Result<()> {
     let outcomes = settings
         .iter()
         .map(|(file, value)| fs::write(file, value).with_context(|| format!("writing {}", file.display())));
     Vec::from_iter(outcomes).into_iter().collect()
-}
-
-impl Drop for Settings {
-    /// A container that has stopped has no cgroup left to write to.
-    fn drop(&mut self) {
-        let _ = write(&self.0);
-    }
 }
 
 pub async fn run(
@@ -107,11 +98,7 @@ async fn throttle(
     };
     let before = measure().await;
 
-    let mut watchdog = load::start_watchdog(helper_pod.deadline, &lifted)?;
-    load::first_line(&mut watchdog)
-        .await
-        .context("the watchdog did not start")?;
-    let _lifted = Settings(lifted);
+    let mut watchdog = Watchdog::start(helper_pod.deadline, lifted).await?;
     write(&container.io_limits(&device, iops, rate))?;
     helper_pod.say(APPLIED, "true");
     if let Some((before, after)) = before
@@ -125,10 +112,7 @@ async fn throttle(
         helper_pod.say(EVIDENCE, &words);
     }
     while !container.pids().is_empty() {
-        ensure!(
-            watchdog.try_wait()?.is_none_or(|status| status.success()),
-            "the watchdog was killed"
-        );
+        watchdog.check()?;
         sleep(LOOK_EVERY).await;
     }
     Ok(())
