@@ -5,8 +5,8 @@ Usage: EPISODES_MAX=10000 hack/with-api-server BREAKFIX_BINARY python3 benches/a
     for each level:  reset up to the level -> rest -> every agent observes and steps
     at the last:     every agent submits, and four in five repair first -> wait until nothing is left
 
-BENCH_AT_ONCE is the last level, 500 by default. It prints two tables.
-It fails on a wrong grade, an object that is left, a failed request or a missed target.
+BENCH_AT_ONCE is the last level, 500 by default. BENCH_TURN is the seconds that an agent has for a turn, 10 by default.
+It prints two tables, and fails on a wrong grade, an object that is left, a failed request or a missed target.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ AT_ONCE = int(os.environ.get("BENCH_AT_ONCE", "500"))
 LEVELS = sorted({math.ceil(AT_ONCE / divisor) for divisor in (10, 4, 2, 1)})
 RESETS_AT_ONCE = 25
 # In seconds. An agent takes one turn in this time, about as a language model does.
-TURN = 10
+TURN = float(os.environ.get("BENCH_TURN", "10"))
 REST = 3
 CLEAN_UP_LIMIT = 600
 SENDINGS = 5
