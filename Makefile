@@ -11,7 +11,7 @@ PYTHON_BIN := bin=$$(hack/setup-python-package) && "$$bin"
 WITH_API_SERVER := tools=$$(hack/setup api-server) && eval "$$tools" && hack/with-api-server $(BREAKFIX)
 
 .NOTPARALLEL:
-.PHONY: validate bench bench-size bench-diagnose soak demo test test-full test-pure test-python test-api test-api-oldest test-sample test-kind test-reference
+.PHONY: validate bench bench-size bench-diagnose soak demo test test-full test-pure test-python test-api test-api-oldest test-cgroup-v2 test-sample test-kind test-reference
 .PHONY: lint lint-format lint-clippy lint-generated lint-chart lint-workflows lint-python build generate
 
 # The tools are installed during the build, most of which uses one core. An incremental build is slower from cold.
@@ -33,7 +33,7 @@ test:
 	$(MAKE) --keep-going lint test-pure test-python test-api test-sample
 
 test-full:
-	$(MAKE) --keep-going lint test-pure test-python test-api test-api-oldest test-kind
+	$(MAKE) --keep-going lint test-pure test-python test-api test-api-oldest test-cgroup-v2 test-kind
 
 test-pure:
 	$(HELM) && cargo test $(FLAGS) --no-fail-fast --lib --test chart --test cli --test compatibility --test layers --test proxy
@@ -50,6 +50,11 @@ test-api: build
 # The oldest Kubernetes that the chart allows must take its admission policies and its CRDs.
 test-api-oldest:
 	KUBERNETES_VERSION=1.30 $(MAKE) test-api
+
+# The helper on a kernel with cgroup v2, under qemu.
+test-cgroup-v2: build
+	guest=$$(hack/setup-guest) && bin=$$(hack/setup-python-package) && export GUEST=$$guest BREAKFIX=$(BREAKFIX) && \
+	  export PYTHONDONTWRITEBYTECODE=1 && $(WITH_API_SERVER) "$$bin/pytest" --quiet tests/cgroup_v2
 
 # The tests that tests/sample.txt names. All is built first, since pods start slowly beside a compiler.
 test-sample: build

@@ -38,4 +38,7 @@ jobs:
           version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
           rustup toolchain install "$version" --profile minimal --component clippy,rustfmt
           rustup default "$version"
+      - name: Install what makes the guest with cgroup v2
+        if: matrix.target == 'test-full'
+        run: sudo apt-get update && sudo apt-get install -y mmdebstrap debian-archive-keyring
       - run: make "$TARGET"
