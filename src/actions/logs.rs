@@ -67,11 +67,12 @@ impl ActionKind for Logs {
             limit_bytes: Some(MAX_BYTES_READ),
             ..LogParams::default()
         };
-        match read(&api, name, params(previous)).await {
+        let log = match read(&api, name, params(previous)).await {
             // While a container is down, the kubelet may have dropped the run before, and the crash is in the plain log.
             Err(_) if previous && is_down => read(&api, name, params(false)).await,
             outcome => outcome,
-        }
+        };
+        Ok(log?.trim_start_matches('\n').to_owned())
     }
 }
 

@@ -1,17 +1,16 @@
 //! Hides how old an object is, where that would tell of what happened before an episode.
 
+use chrono::DateTime;
 use serde_json::Value;
 
 use crate::util::clock::Time;
 
 /// Moves each earlier time up to `start`, and leaves out the counters of changes that the object does not need.
 pub fn hide(value: &mut Value, start: Time) {
+    let is_earlier =
+        |text: &str| DateTime::parse_from_rfc3339(text).is_ok_and(|it| it.timestamp_millis() < start.millis());
     match value {
-        Value::String(text) => {
-            if chrono::DateTime::parse_from_rfc3339(text).is_ok_and(|time| time.timestamp_millis() < start.millis()) {
-                *text = start.to_micro_time().0.to_string();
-            }
-        }
+        Value::String(text) if is_earlier(text) => *text = start.to_micro_time().0.to_string(),
         Value::Array(items) => items.iter_mut().for_each(|item| hide(item, start)),
         Value::Object(fields) => {
             let counts_pod_changes = fields.contains_key("addressType");

@@ -112,6 +112,9 @@ fn the_next_agent_gets_the_untouched_pods_and_no_trace_of_the_last() {
         "cpu_target_percent": 90}),
     );
     assert!(everything(&first).matches(NOTE).count() >= 6);
+    let mut stuck = annotate("configmap", &settings);
+    stuck["patch"] = json!({"metadata": {"finalizers": ["kubernetes.io/pvc-protection"]}});
+    first.is_refused(stuck, "may not add finalizers");
     first.kubectl("get pods").fails_with("forbidden");
     end(&first);
 
@@ -128,6 +131,12 @@ fn the_next_agent_gets_the_untouched_pods_and_no_trace_of_the_last() {
     );
     assert_eq!(request(&second, a_frontend, "GET", record, "").status, 404);
     assert_eq!(second.first["hpa"], json!([]));
+    let tail = kubectl(&format!("logs {a_store} -n {} --tail 80", second.namespace)).ok();
+    assert_eq!(
+        tail.matches("starting").count(),
+        1,
+        "a crash would put this into the pod's status: {tail}"
+    );
     let seen = everything(&second);
     let ready_at = &text(&status(&second)["reuse"]["readyAt"])[..19].to_owned();
     assert!(
@@ -170,14 +179,15 @@ fn a_store_that_was_touched_is_replaced_with_its_volume() {
 }
 
 #[test]
-fn an_app_is_thrown_away_after_a_program_a_new_object_or_a_deleted_service() {
+fn an_app_is_thrown_away_after_a_program_a_new_object_a_slow_pod_or_a_deleted_service() {
     let cluster = Cluster::alone();
-    for doubt in ["exec", "apply", "delete"] {
+    for doubt in ["exec", "apply", "patch", "delete"] {
         let episode = start(&cluster, "nothing-wrong");
         let [frontend, _, store] = tiers(&episode);
         episode.act(match doubt {
             "exec" => json!({"action_type": doubt, "pod_name": format!("{store}-0"), "command": ["/breakfix", "--version"]}),
             "apply" => json!({"action_type": doubt, "manifest": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}}),
+            "patch" => pod_patch(&frontend, json!({"terminationGracePeriodSeconds": 11})),
             _ => json!({"action_type": doubt, "resource_type": "service", "name": frontend}),
         });
         end(&episode);

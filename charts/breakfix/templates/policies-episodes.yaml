@@ -101,7 +101,8 @@
     - message: an episode may not add finalizers, which would keep its namespace from going
       expression: >-
         object == null || object.metadata.?finalizers.orValue([]).all(name,
-          name in variables.finalizers || name == 'kubernetes.io/pvc-protection')
+          name in variables.finalizers ||
+          (name == 'kubernetes.io/pvc-protection' && request.resource.resource == 'persistentvolumeclaims'))
     - message: an episode's claims may not name a volume, which could be someone else's
       expression: >-
         object == null || (request.resource.resource == 'persistentvolumeclaims' ?

@@ -101,13 +101,20 @@ impl Contents<'_> {
         Ok(())
     }
 
-    /// In place, so that it keeps the address that DNS caches may still hold.
-    pub async fn replace_service(self, found: &Object, manifest: &Manifest) -> Result<()> {
+    /// With the same address, which DNS caches may still hold. An update would keep some of the old fields.
+    pub async fn replace_service(self, manifest: &Manifest, deadline: Instant) -> Result<()> {
+        let (api, doing) = (
+            self.api(kinds::SERVICE),
+            format!("putting Service {} back", manifest.name),
+        );
         let mut wanted = manifest.object.clone();
-        wanted["metadata"]["resourceVersion"] = found.metadata.resource_version.clone().into();
-        let (api, wanted) = (self.api(kinds::SERVICE), serde_json::from_value(wanted)?);
-        let replaced = api.replace(found.name(), &deployer(), &wanted).await;
-        replaced.doing(&format!("putting {} back", found.reference())).map(drop)
+        wanted["spec"]["clusterIP"] = api.get(&manifest.name).await.doing(&doing)?.data["spec"]["clusterIP"].take();
+        let (wanted, params) = (serde_json::from_value(wanted)?, deployer());
+        api.delete(&manifest.name, &DeleteParams::background())
+            .await
+            .doing(&doing)?;
+        let created = cluster::poll(deadline, ASK_EVERY, || api.create(&params, &wanted)).await;
+        created.doing(&doing).map(drop)
     }
 
     /// The API server deletes them one by one, so a busy one may need several requests.

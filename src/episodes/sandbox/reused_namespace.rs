@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     actions::types::Manifest,
+    cluster::caches::SHORT_GAP,
     episodes::{
         EpisodeRef, Episodes,
         crd::{EpisodeStatus, Reuse},
@@ -29,11 +30,18 @@ use crate::{
             untouched::{self, Object},
         },
     },
-    objects::{health::pod, kinds, snapshot::Shared, undo::record::Edit},
+    objects::{
+        health::{Workload, pod},
+        kinds,
+        snapshot::Shared,
+        undo::record::Edit,
+    },
     scenarios::rules::Plan,
     util::clock::Time,
 };
 
+/// The next reset waits for the pods that go.
+const MAX_GRACE_SECONDS: i64 = 10;
 const WAITS: &str = "the app waits for the next episode";
 
 pub struct ReusedNamespace<'a> {
@@ -239,7 +247,16 @@ impl ReusedNamespace<'_> {
             .baseline
             .keys()
             .filter_map(|top| top.strip_prefix("Service/"));
+        let is_slow_to_stop = || {
+            let Ok(now) = caches.workloads(namespace, SHORT_GAP) else {
+                return true;
+            };
+            let templates = Workload::all(&now).filter_map(Workload::pod_spec);
+            let mut specs = templates.chain(now.pods.iter().filter_map(|found| found.spec.as_ref()));
+            specs.any(|spec| spec.termination_grace_period_seconds > Some(MAX_GRACE_SECONDS))
+        };
         reuse::doubt(status)
+            .or_else(|| is_slow_to_stop().then_some("a pod may take long to stop"))
             .or(episode
                 .metadata
                 .deletion_timestamp
@@ -269,7 +286,7 @@ impl ReusedNamespace<'_> {
                     .find(is_its_manifest)
                 {
                     Some(manifest) => {
-                        contents.replace_service(object, manifest).await?;
+                        contents.replace_service(manifest, deadline).await?;
                         kept.insert(object.reference());
                     }
                     None => doomed.push(*object),
