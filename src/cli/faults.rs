@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use clap::Args;
-use kube::{Api, Client, ResourceExt, api::ListParams, core::DeserializeGuard};
+use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use super::{
     inject,
     output::{self, Format},
 };
 use crate::{
-    cluster::{self, connection::Target},
+    cluster::{self, connection::Target, decoding::DeserializeGuard},
     faults::{crd::Fault, types::FaultView},
 };
 

@@ -5,6 +5,7 @@ pub mod authors;
 pub mod caches;
 pub mod changes;
 pub mod connection;
+pub mod decoding;
 pub mod exec;
 pub mod holds;
 pub mod isolation;

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use kube::{Api, api::PostParams};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::Cluster;
@@ -26,7 +26,7 @@ pub fn binding(cluster: &Cluster, metadata: Value, role: Value, accounts: &[&str
 
 /// Creates the object, unless one of its name is there.
 pub async fn ensure<K: Clone + Debug + Serialize + DeserializeOwned>(api: &Api<K>, object: Value) -> kube::Result<()> {
-    let object = serde_json::from_value(object).map_err(kube::Error::SerdeError)?;
+    let object = Deserialize::deserialize(&object).map_err(kube::Error::SerdeError)?;
     let params = PostParams {
         field_manager: Some(labels::DEPLOYER.to_owned()),
         dry_run: false,

@@ -8,7 +8,6 @@ use futures::StreamExt;
 use kube::{
     Api, Resource, ResourceExt,
     api::{Patch, PatchParams},
-    core::DeserializeGuard,
     runtime::{
         Controller,
         controller::{self, Action},
@@ -19,7 +18,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tracing::Instrument;
 
-use super::KubeContext;
+use super::{KubeContext, decoding::DeserializeGuard};
 use crate::util::{
     clock::{Clock, Time},
     error::{Error, Refusal},

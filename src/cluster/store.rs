@@ -14,14 +14,16 @@ use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     Api, Resource, ResourceExt,
-    core::DeserializeGuard,
     runtime::{watcher, watcher::Event},
 };
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::{sync::Notify, time::Instant};
 
-use super::changes::{Listeners, Scope};
+use super::{
+    changes::{Listeners, Scope},
+    decoding::DeserializeGuard,
+};
 use crate::objects::snapshot::{Cached, Shared};
 
 struct Index<K> {

@@ -10,6 +10,7 @@ use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -105,7 +106,7 @@ impl Undoer<'_> {
         if undo::content(&present) == *wanted {
             return Ok(());
         }
-        let patch = serde_json::from_value(undo::json_patch(&present, wanted)).map_err(kube::Error::SerdeError)?;
+        let patch = Deserialize::deserialize(&undo::json_patch(&present, wanted)).map_err(kube::Error::SerdeError)?;
         let params = PatchParams {
             field_manager: Some(self.field_manager.to_owned()),
             ..PatchParams::default()
@@ -120,7 +121,7 @@ impl Undoer<'_> {
         object["apiVersion"] = kind.api_version.into();
         object["kind"] = kind.name.into();
         object["metadata"]["name"] = name.into();
-        let object = serde_json::from_value(object).map_err(kube::Error::SerdeError)?;
+        let object = Deserialize::deserialize(&object).map_err(kube::Error::SerdeError)?;
         let params = PostParams {
             field_manager: Some(self.field_manager.to_owned()),
             dry_run: false,

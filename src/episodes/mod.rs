@@ -27,7 +27,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::sync::OwnedMutexGuard;
 
 use self::{
@@ -132,7 +132,7 @@ impl<'a> EpisodeRef<'a> {
         };
         let mut value = serde_json::to_value(seen)?;
         earlier::hide(&mut value, start);
-        Ok(serde_json::from_value(value)?)
+        Ok(Deserialize::deserialize(&value)?)
     }
 }
 

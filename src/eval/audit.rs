@@ -93,7 +93,7 @@ fn parse(lines: &str, episode: &str, server_range: IpNet, began: Time) -> Vec<Ku
 
 fn request(event: &Value, began: Time) -> Option<KubernetesRequest> {
     let (target, uri) = (&event["objectRef"], event["requestURI"].as_str()?);
-    let at: Time = serde_json::from_value(event["requestReceivedTimestamp"].clone()).ok()?;
+    let at: Time = Deserialize::deserialize(&event["requestReceivedTimestamp"]).ok()?;
     let object = ["resource", "name", "subresource"].map(|part| target[part].as_str());
     let query = uri.split_once('?').map_or("", |(_, query)| query);
     let parameters = || url::form_urlencoded::parse(query.as_bytes());

@@ -7,7 +7,6 @@ use futures::future::join_all;
 use kube::{
     Api, Resource, ResourceExt,
     api::{ListParams, Patch, PatchParams, PostParams},
-    core::DeserializeGuard,
     runtime::{Controller, controller::Action, watcher},
 };
 use serde_json::json;
@@ -21,6 +20,7 @@ use crate::{
     cluster::{
         self, Cluster, EventNote, KubeContext,
         authors::Installation,
+        decoding::DeserializeGuard,
         pause,
         reconcile::{Urgency, drive},
     },

@@ -1,6 +1,6 @@
 //! The Faults that hold a namespace or the nodes.
 
-use kube::{Api, ResourceExt, api::ListParams, core::DeserializeGuard};
+use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{
     crd::{Fault, FaultPhase},
@@ -8,6 +8,7 @@ use super::{
 };
 use crate::cluster::{
     Cluster,
+    decoding::DeserializeGuard,
     holds::{Holder, Place},
 };
 

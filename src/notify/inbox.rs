@@ -5,14 +5,13 @@ use std::{collections::HashMap, fmt::Debug};
 use futures::StreamExt;
 use kube::{
     Api, Resource, ResourceExt,
-    core::DeserializeGuard,
     runtime::{WatchStreamExt, watcher},
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::{rules::queue::GIVE_UP_AFTER, types::Notice};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, decoding::DeserializeGuard};
 
 const MAX_PER_NAMESPACE: usize = 200;
 

@@ -38,12 +38,12 @@ impl Alert {
     }
 
     fn read(item: &Value, since: &str) -> Option<Self> {
-        let mut labels: BTreeMap<String, String> = serde_json::from_value(item["labels"].clone()).ok()?;
+        let mut labels: BTreeMap<String, String> = Deserialize::deserialize(&item["labels"]).ok()?;
         let summary = item["annotations"]["summary"].as_str().unwrap_or_default();
         Some(Self {
             name: labels.remove("alertname")?,
             severity: labels.remove("severity").unwrap_or_default(),
-            since: serde_json::from_value(item[since].clone()).ok()?,
+            since: Deserialize::deserialize(&item[since]).ok()?,
             summary: input::clip(summary, 500),
             labels,
         })

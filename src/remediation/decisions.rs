@@ -5,7 +5,6 @@ use std::time::Duration;
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, Patch, PatchParams},
-    core::DeserializeGuard,
 };
 use serde_json::json;
 
@@ -14,7 +13,7 @@ use super::{
     rules::proposals,
     types::RepairView,
 };
-use crate::{cluster, objects::labels};
+use crate::{cluster, cluster::decoding::DeserializeGuard, objects::labels};
 
 /// The longest that an undo takes.
 const WAIT_SECONDS: u64 = 44;

@@ -1,6 +1,7 @@
 //! A Server's objects, in an order that is safe to create them in.
 
 use k8s_openapi::ByteString;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{App, Server, WorkloadType, label_name, pod, server::Service, without_unset};
@@ -165,7 +166,7 @@ impl Frame<'_> {
                 Ok((map.name.clone(), json!({"data": map.data})))
             })?,
             self.several("secrets", ("v1", "Secret"), &server.secrets, |secret| {
-                let is_base64 = |value: &String| serde_json::from_value::<ByteString>(json!(value)).is_ok();
+                let is_base64 = |value: &String| ByteString::deserialize(&json!(value)).is_ok();
                 if let Some((key, _)) = secret.data.iter().flatten().find(|(_, value)| !is_base64(value)) {
                     return Err(Invalid::new(
                         &format!("data.{key}"),

@@ -8,7 +8,6 @@ use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
-    core::DeserializeGuard,
     runtime::{Controller, controller::Action, watcher},
 };
 use serde_json::json;
@@ -22,6 +21,7 @@ use crate::{
     cluster::{
         self, Cluster, EventNote, KubeContext, authors,
         changes::Changed,
+        decoding::DeserializeGuard,
         reconcile::{Urgency, drive},
     },
     objects::{

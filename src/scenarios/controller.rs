@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
     Api, ResourceExt,
@@ -26,6 +27,9 @@ use crate::{
     cluster::{self, AnyStore, Cluster, EventNote, KubeContext, caches},
     util::clock::Time,
 };
+
+/// Each takes a connection, whose buffers the server would keep.
+const WRITES_AT_ONCE: usize = 4;
 
 /// By the server and not the chart, because Helm cannot install a resource in the release that defines its kind.
 pub async fn install_library(cluster: &Cluster) -> Result<()> {
@@ -55,7 +59,8 @@ pub async fn install_library(cluster: &Cluster) -> Result<()> {
             }
         }
     });
-    futures::future::try_join_all(writes).await.map(drop)
+    let writes = stream::iter(Vec::from_iter(writes));
+    writes.buffer_unordered(WRITES_AT_ONCE).try_collect().await
 }
 
 /// Not forced, so that it fails on a Scenario that a user has made since the listing.

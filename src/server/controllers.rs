@@ -5,7 +5,6 @@ use std::sync::Arc;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::{
     Api, Client,
-    core::DeserializeGuard,
     runtime::{Controller, watcher},
 };
 
@@ -13,6 +12,7 @@ use crate::{
     cluster::{
         Cluster,
         caches::Caches,
+        decoding::DeserializeGuard,
         holds,
         reconcile::{Urgency, drive},
     },

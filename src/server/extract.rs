@@ -110,7 +110,7 @@ impl OperationInput for IdempotencyKey {
             "schema": {"type": "string", "minLength": 1, "maxLength": 255}});
         operation
             .parameters
-            .extend(serde_json::from_value(parameter).ok().map(ReferenceOr::Item));
+            .extend(Deserialize::deserialize(&parameter).ok().map(ReferenceOr::Item));
     }
 }
 

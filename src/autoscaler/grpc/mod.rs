@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use futures::stream;
 use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
-use kube::{Api, Client, api::ListParams, core::DeserializeGuard};
+use kube::{Api, Client, api::ListParams};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tonic::{
     Status,
@@ -32,7 +32,7 @@ use super::{
     rules,
 };
 use crate::{
-    cluster::KubeContext,
+    cluster::{KubeContext, decoding::DeserializeGuard},
     node_pools::{
         crd::NodePool,
         machine_group::{MachineGroup, MachineGroupSpec},

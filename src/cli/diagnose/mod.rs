@@ -70,7 +70,7 @@ fn object(text: &str) -> Result<String, &'static str> {
 }
 
 fn time(text: &str) -> Result<Time, &'static str> {
-    serde_json::from_value(text.into()).map_err(|_| "write it as 2030-01-31T12:00:00Z")
+    Deserialize::deserialize(&serde_json::Value::from(text)).map_err(|_| "write it as 2030-01-31T12:00:00Z")
 }
 
 type Namespaces = BTreeMap<String, (Snapshot, History)>;

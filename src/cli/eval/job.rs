@@ -13,6 +13,7 @@ use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, ListParams, PostParams},
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Eval, transfer};
@@ -227,14 +228,14 @@ impl Installation<'_> {
             "spec": {"backoffLimit": 4, "podFailurePolicy": {"rules": rules}, "template": template}});
         let job = self
             .api::<Job>()
-            .create(&PostParams::default(), &serde_json::from_value(job)?)
+            .create(&PostParams::default(), &Deserialize::deserialize(&job)?)
             .await
             .doing("creating the Job")?;
         let claim = json!({"metadata": {"name": name, "ownerReferences": [job.owner_ref(&())]},
             "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": flags.job_storage}}}});
         let created = self
             .api::<PersistentVolumeClaim>()
-            .create(&PostParams::default(), &serde_json::from_value(claim)?)
+            .create(&PostParams::default(), &Deserialize::deserialize(&claim)?)
             .await;
         if created.is_err() {
             self.api::<Job>()
@@ -307,7 +308,7 @@ impl Installation<'_> {
         ) = (true.into(), 3600.into());
         let pods = self.api::<Pod>();
         let sender = pods
-            .create(&PostParams::default(), &serde_json::from_value(sender)?)
+            .create(&PostParams::default(), &Deserialize::deserialize(&sender)?)
             .await
             .doing("creating a pod for the results")?;
         let received = transfer::receive(&pods, &sender.name_any(), out).await;

@@ -24,13 +24,14 @@ use k8s_openapi::{
     },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use kube::{Api, Client, Resource, ResourceExt, core::DeserializeGuard, runtime::watcher::Config};
+use kube::{Api, Client, Resource, ResourceExt, runtime::watcher::Config};
 use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
 use super::{
     changes::{Changes, Scope},
+    decoding::DeserializeGuard,
     scoped::Scoped,
     store::{AnyStore, Store},
 };

@@ -18,6 +18,7 @@ use http::Request;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Client, Config, ResourceExt};
 use parking_lot::RwLock;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -108,8 +109,8 @@ async fn get(client: &Client, path: &str) -> Result<String> {
 
 async fn list(client: &Client, path: &str) -> Result<Vec<Value>> {
     let mut list: Value = serde_json::from_str(&get(client, &format!("/apis/metrics.k8s.io/v1beta1/{path}")).await?)?;
-    Ok(serde_json::from_value(
-        list.get_mut("items").map(Value::take).unwrap_or_default(),
+    Ok(Deserialize::deserialize(
+        &list.get_mut("items").map(Value::take).unwrap_or_default(),
     )?)
 }
 
@@ -132,7 +133,7 @@ fn read_metrics(nodes: &[Value], pods: &[Value]) -> UsageSamples {
         Some(Usage {
             cores: units::quantity(holder["usage"]["cpu"].as_str()?)?,
             bytes: units::quantity(holder["usage"]["memory"].as_str()?)?,
-            measured_at: serde_json::from_value(item["timestamp"].clone()).ok()?,
+            measured_at: Deserialize::deserialize(&item["timestamp"]).ok()?,
             // Only samples that this server serves need it.
             window: Duration::ZERO,
         })

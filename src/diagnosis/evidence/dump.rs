@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::inventory::Inventory;
@@ -125,7 +125,7 @@ impl Dump {
 
 fn latest(value: &Value) -> Time {
     let of_field = |(key, field): (&String, &Value)| match PAST.contains(&key.as_str()) {
-        true => serde_json::from_value(field.clone()).unwrap_or_default(),
+        true => Deserialize::deserialize(field).unwrap_or_default(),
         false if ["annotations", "data", "spec"].contains(&key.as_str()) => Time::default(),
         false => latest(field),
     };

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::{autoscaling::v2::HorizontalPodAutoscaler, core::v1::PodSpec};
 use kube::ResourceExt;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{
@@ -134,7 +135,7 @@ fn needs_cpu_request(hpa: &HorizontalPodAutoscaler, container: &str) -> bool {
 /// Whether the release before gave its pods more CPU.
 fn has_lost_cpu<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, now: Option<f64>) -> bool {
     rollback::target(case, workload).is_ok_and(|earlier| {
-        let spec: PodSpec = serde_json::from_value(earlier.template["spec"].clone()).unwrap_or_default();
+        let spec: PodSpec = Deserialize::deserialize(&earlier.template["spec"]).unwrap_or_default();
         let before: Option<f64> = pod::long_running(&spec).map(|one| limit(one, "cpu")).sum();
         before.is_none() || before > now
     })

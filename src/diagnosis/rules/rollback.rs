@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{DiagnosisInput, case::PROBE_KILLS, dependencies};
@@ -181,7 +182,7 @@ fn part(cause: Cause, spec: &PodSpec) -> Value {
 }
 
 fn shares_the_cause(cause: Cause, workload: Workload<'_>, revision: &Revision) -> bool {
-    let earlier = serde_json::from_value::<PodSpec>(revision.template["spec"].clone()).ok();
+    let earlier = PodSpec::deserialize(&revision.template["spec"]).ok();
     let [now, before] = [workload.pod_spec(), earlier.as_ref()].map(|spec| spec.map(|spec| part(cause, spec)));
     now == before && now != Some(Value::Null)
 }

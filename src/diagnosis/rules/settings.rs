@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use kube::ResourceExt;
+use serde::Deserialize;
 
 use super::{DiagnosisInput, addresses, restart, rollback};
 use crate::{
@@ -93,7 +94,7 @@ pub fn untried_by_the_last_release<'a>(case: &DiagnosisInput<'a>, workload: Work
     let Ok(earlier) = rollback::target(case, workload) else {
         return Vec::new();
     };
-    let spec: PodSpec = serde_json::from_value(earlier.template["spec"].clone()).unwrap_or_default();
+    let spec: PodSpec = Deserialize::deserialize(&earlier.template["spec"]).unwrap_or_default();
     let its_own = case
         .all_pods(workload)
         .into_iter()

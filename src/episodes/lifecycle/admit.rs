@@ -44,10 +44,10 @@ pub struct Site {
 
 pub async fn run(episodes: &Episodes, episode: &Episode) -> Result<Admitted> {
     let cluster = &episodes.cluster;
-    if episode.spec.reuse {
-        spares::await_those_just_ended(episodes).await;
-    }
-    let _admission_lock = episodes.admission_lock.lock().await;
+    let _admission_lock = match episode.spec.reuse {
+        true => spares::lock_after_those_just_ended(episodes).await,
+        false => episodes.admission_lock.lock().await,
+    };
     if episodes.admit(episode, false)? != Admission::Now || cluster.awaits_isolation() {
         return Ok(Admitted::NoPlace);
     }

@@ -5,6 +5,7 @@ use kube::{
     Client, Resource,
     api::{DeleteParams, Patch, PatchParams},
 };
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{operate, prepare::Attempt};
@@ -122,7 +123,7 @@ pub async fn create(attempt: Attempt<'_>, deployer: &Client, manifest: &Manifest
     let api = cluster::dynamic(deployer, *kind, attempt.episode_ref.namespace);
     let doing = format!("creating {kind}/{name}");
     let mut created = api
-        .create(&sandbox::deployer(), &serde_json::from_value(object.clone())?)
+        .create(&sandbox::deployer(), &Deserialize::deserialize(object)?)
         .await;
     // A full quota refuses the second try before the API server has seen that the object exists.
     if created.is_err()

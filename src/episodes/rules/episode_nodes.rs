@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -78,7 +79,7 @@ pub fn edit(record: &NodeRecord, node: &Node, at: Time) -> Option<Edit> {
     spec.unschedulable = record.unschedulable.then_some(true);
     if taints(node, false).ne(record.taints.iter().cloned()) {
         let all: Value = record.taints.iter().cloned().chain(taints(node, true)).collect();
-        spec.taints = serde_json::from_value(all).ok();
+        spec.taints = Deserialize::deserialize(&all).ok();
     }
     undo::edit(kinds::NODE, Some(&json!(before)), Some(&json!(node)), at)
 }

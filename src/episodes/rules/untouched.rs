@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{api::core::v1::PodSpec, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
@@ -79,7 +80,7 @@ pub fn manifests(all: &[Manifest], image: &str) -> BTreeMap<String, String> {
     let digest = |manifest: &Manifest| match manifest.kind {
         kinds::SERVICE | kinds::CONFIG_MAP | kinds::SECRET => Some(hash::of_json(&manifest.object)),
         kinds::DEPLOYMENT | kinds::STATEFUL_SET => {
-            let spec: PodSpec = serde_json::from_value(manifest.object["spec"]["template"]["spec"].clone()).ok()?;
+            let spec: PodSpec = Deserialize::deserialize(&manifest.object["spec"]["template"]["spec"]).ok()?;
             let is_read = |other: &&Manifest| match other.kind {
                 kinds::CONFIG_MAP => references::config_maps(&spec).any(|(name, _)| name == other.name),
                 kinds::SECRET => references::secrets(&spec).any(|name| name == other.name),

@@ -9,6 +9,7 @@ use kube::{
     Api, Client, Resource,
     api::{DeleteParams, ListParams},
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -141,7 +142,7 @@ impl OwnNamespace<'_> {
             self.episode_ref.namespace,
         );
         let labels = json!({labels::EPISODE: "true", "pod-security.kubernetes.io/enforce": "restricted"});
-        let wanted = serde_json::from_value(json!({"metadata": {"name": name, "labels": labels}}))?;
+        let wanted = Deserialize::deserialize(&json!({"metadata": {"name": name, "labels": labels}}))?;
         let created = api.create(&deployer(), &wanted).await;
         if let Some(created) = created.doing_unless(409, "creating the Namespace")? {
             return Ok(created);

@@ -8,6 +8,7 @@ use kube::{
     Client,
     api::{DeleteParams, ListParams},
 };
+use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::{deployer, own_namespace::AGENT_BINDING};
@@ -109,7 +110,7 @@ impl Contents<'_> {
         );
         let mut wanted = manifest.object.clone();
         wanted["spec"]["clusterIP"] = api.get(&manifest.name).await.doing(&doing)?.data["spec"]["clusterIP"].take();
-        let (wanted, params) = (serde_json::from_value(wanted)?, deployer());
+        let (wanted, params) = (Deserialize::deserialize(&wanted)?, deployer());
         api.delete(&manifest.name, &DeleteParams::background())
             .await
             .doing(&doing)?;

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Namespace;
+use tokio::sync::MutexGuard;
 
 use super::own_namespace::delete_namespace;
 use crate::{
@@ -58,15 +59,23 @@ pub fn oldest(episodes: &Episodes) -> Option<(String, Reuse)> {
     Some((spare.namespace.to_owned(), next))
 }
 
-/// A client resets as soon as its last episode has ended, a moment before that one's app is a spare. Where that
-/// takes long, a new app would take longer.
-pub async fn await_those_just_ended(episodes: &Episodes) {
+/// Takes the admission lock, once no spare app is about to come. A client resets as soon as its last episode has ended,
+/// a moment before that one's app is a spare. Where that takes long, a new app would take longer.
+pub async fn lock_after_those_just_ended(episodes: &Episodes) -> MutexGuard<'_, ()> {
     let is_undecided = |episode: &Shared<Episode>| {
         let is_leaving = episode.phase() == Phase::Finished && !episode.is_cleaned_up();
         is_leaving && episode.reuse().is_some_and(|reuse| reuse.spare_until.is_none())
     };
     let is_known = || oldest(episodes).is_some() || !all(episodes).iter().any(is_undecided);
-    let _ = cluster::until(cluster::after(10), || is_known().then_some(()).ok_or(())).await;
+    let deadline = cluster::after(10);
+    loop {
+        let waited = cluster::until(deadline, || is_known().then_some(()).ok_or(())).await;
+        let admission_lock = episodes.admission_lock.lock().await;
+        // Another reset may have taken the app that this one saw.
+        if waited.is_err() || is_known() {
+            return admission_lock;
+        }
+    }
 }
 
 /// Whether the app still waits. If not, and no episode has taken it, its namespace is deleted.

@@ -2,6 +2,7 @@
 
 use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry};
 use kube::{ResourceExt, api::DynamicObject};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{observation, util::clock::Time};
@@ -26,7 +27,7 @@ pub fn since(object: &DynamicObject, began: Time) -> Vec<Value> {
         return vec![whole];
     }
     if whole["involvedObject"].is_object() {
-        let event = serde_json::from_value::<Event>(whole.clone());
+        let event = Event::deserialize(&whole);
         let is_over = event.is_ok_and(|event| observation::event(&event).timestamp < began);
         return if is_over { Vec::new() } else { vec![whole] };
     }

@@ -14,7 +14,6 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use kube::{
     Api, ResourceExt,
-    core::DeserializeGuard,
     runtime::{Controller, controller::Action, watcher},
 };
 use serde_json::json;
@@ -34,6 +33,7 @@ use crate::{
     cluster::{
         self, Cluster, EventNote, KubeContext,
         changes::{Changed, Scope},
+        decoding::DeserializeGuard,
         pause,
         reconcile::{Urgency, drive, has_finalizer, set_finalizer},
         telemetry,

@@ -28,7 +28,7 @@ pub struct Stored {
 impl Stored {
     /// The Fault itself or, if it cannot be read, one of a known type that is on its way to the same undo.
     pub fn read(&self) -> serde_json::Result<Fault> {
-        serde_json::from_value(json!(self)).or_else(|_| self.as_ending())
+        Deserialize::deserialize(&json!(self)).or_else(|_| self.as_ending())
     }
 
     fn as_ending(&self) -> serde_json::Result<Fault> {
@@ -36,7 +36,7 @@ impl Stored {
         if FaultPhase::deserialize(&written["phase"]).is_err() {
             written["phase"] = json!(FaultPhase::Pending);
         }
-        let mut status: FaultStatus = serde_json::from_value(written)?;
+        let mut status: FaultStatus = Deserialize::deserialize(&written)?;
         if !status.phase.is_over() {
             (status.phase, status.failure) = (FaultPhase::Reverting, Some(WHY.to_owned()));
         }
@@ -50,7 +50,7 @@ impl Stored {
         let spec = json!({"type": if has_changes { "patch" } else { "crash-loop" }, "target": target});
         Ok(Fault {
             metadata: self.metadata.clone(),
-            spec: serde_json::from_value(spec)?,
+            spec: Deserialize::deserialize(&spec)?,
             status: Some(status),
         })
     }

@@ -12,6 +12,7 @@ use kube::{
     Api, ResourceExt,
     api::{DeleteParams, ListParams, PostParams},
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::task::{Selection, Shape, Task};
@@ -92,7 +93,7 @@ pub fn template(ctx: FaultContext<'_>, name: &str, node: &str, command: &str, fl
 }
 
 pub async fn create(ctx: FaultContext<'_>, helper: Value) -> Result<Pod, Error> {
-    let helper = serde_json::from_value(helper).map_err(|error| Error::Refused(error.to_string()))?;
+    let helper = Deserialize::deserialize(&helper).map_err(|error| Error::Refused(error.to_string()))?;
     api(ctx)?
         .create(&PostParams::default(), &helper)
         .await

@@ -9,6 +9,7 @@ use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams, Patch, PatchParams, ValidationDirective},
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{net::TcpStream, time::timeout};
 
@@ -289,7 +290,7 @@ async fn send_patch(
     onto: &DynamicObject,
     mut params: PatchParams,
 ) -> Result<DynamicObject, Error> {
-    let template = serde_json::from_value(onto.data["spec"]["template"].clone()).unwrap_or_default();
+    let template = Deserialize::deserialize(&onto.data["spec"]["template"]).unwrap_or_default();
     let Value::Object(mut patch) = (kind.patch)(&ctx.fault.spec, &template)? else {
         return Err(Error::Refused("spec.patch must be an object".to_owned()));
     };

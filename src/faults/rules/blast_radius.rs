@@ -1,6 +1,7 @@
 //! Whether a change to an object stays within the cap on a workload's share of pods.
 
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
@@ -27,7 +28,7 @@ pub fn check(kind: Kind, before: &Value, after: &Value, snapshot: &Snapshot, cap
     match kind {
         kinds::CONFIG_MAP => check_whole(&what, |found| references::reads_change(found, &edit), snapshot, cap),
         kinds::SERVICE => {
-            let selector = serde_json::from_value(before["spec"]["selector"].clone());
+            let selector = Deserialize::deserialize(&before["spec"]["selector"]);
             let Ok(match_labels @ Some(_)) = selector else {
                 return Err(Refusal(cap.exceeded(&format!(
                     "{what}, which selects no pods and so may lead to any number,"

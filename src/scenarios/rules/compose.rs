@@ -2,6 +2,7 @@
 //!
 //! The first may hide the second. So it is injected last, and repaired first.
 
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{app, library};
@@ -19,7 +20,7 @@ pub fn expand(spec: &mut Value) -> Result<(), Invalid> {
     let Some(written) = spec.as_object_mut().filter(is_due).filter(|it| !it.contains_key("app")) else {
         return Ok(());
     };
-    let names: [String; 2] = serde_json::from_value(written["compose"].clone())
+    let names: [String; 2] = Deserialize::deserialize(&written["compose"])
         .map_err(|_| Invalid::new("compose", "name two built-in scenarios"))?;
     let [first, second] = names.each_ref().map(|name| library::written_spec(name));
     let both = first.and_then(|first| compose(&names, &first, &second?));

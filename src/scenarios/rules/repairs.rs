@@ -1,5 +1,6 @@
 //! A scenario's repairs, right and wrong, as actions.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Step, app, restore, variables::Variables};
@@ -49,7 +50,7 @@ impl Repairs<'_> {
         each("repair", &scenario.repair, |template| {
             let mut action = template.clone();
             let written = action.as_object_mut().and_then(|fields| fields.remove(SHOWS));
-            let texts: Result<Option<Vec<String>>, _> = serde_json::from_value(written.unwrap_or_default());
+            let texts: Result<Option<Vec<String>>, _> = Deserialize::deserialize(&written.unwrap_or_default());
             let texts = texts.map_err(|_| Invalid::new(SHOWS, "expected a list of texts"))?;
             Ok(Evidence {
                 shows: each(SHOWS, &texts.unwrap_or_default(), |text| self.variables.fill_text(text))?,

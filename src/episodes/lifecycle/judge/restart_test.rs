@@ -10,6 +10,7 @@ use k8s_openapi::api::{
     core::v1::Pod,
 };
 use kube::{Api, ResourceExt};
+use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
@@ -120,7 +121,7 @@ async fn run(
     job["spec"]["ttlSecondsAfterFinished"] = JOB_KEPT_SECONDS.into();
     let api = Api::<Job>::namespaced(episodes.cluster.client.clone(), episode_ref.namespace);
     test.cron_jobs.push(source.clone());
-    match api.create(&sandbox::deployer(), &serde_json::from_value(job)?).await {
+    match api.create(&sandbox::deployer(), &Deserialize::deserialize(&job)?).await {
         Err(error) if matches!(cluster::refusal_code(&error), Some(400..=499)) => {
             test.failure = Some(format!(
                 "CronJob {source} could not be run to see what it does: {}",
