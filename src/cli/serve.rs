@@ -7,7 +7,7 @@ use clap::Args;
 use futures::FutureExt;
 use kube::Config;
 use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::{sync::watch, time::timeout};
+use tokio::{sync::watch, task::JoinSet, time::timeout};
 
 use super::wind_down::{WindDown, account, removal};
 use crate::{
@@ -229,13 +229,19 @@ impl Serve {
             let client = account::client(&config, token.borrow().as_deref())?;
             removal::is_under_way(&client, &cluster.settings.namespace).await
         };
-        let mut lease = Candidate::new(cluster.system_api(), pod, leader.clone());
+        let candidate = || Candidate::new(cluster.system_api(), pod.clone(), leader.clone());
         let taking_part = async {
             await_the_rest_of_the_chart(&cluster).await?;
             drop(timeout(ACCOUNT_WAIT, token.clone().wait_for(Option::is_some)).await);
             let relay = futures::future::OptionFuture::from(metrics_api.map(|address| replicas.relay(address)));
+            let mut lease = candidate();
             tokio::select! { () = lease.acquire() => {}, Some(failed) = relay => failed? }
-            tokio::select! { lost = lease.hold() => lost, failed = lead(episodes, metrics_api, &leader) => failed }
+            // A task of its own, so that busy controllers delay no renewal.
+            let mut holding = JoinSet::from_iter([async move { lease.hold().await }]);
+            tokio::select! {
+                Some(lost) = holding.join_next() => lost?,
+                failed = lead(episodes, metrics_api, &leader) => failed,
+            }
         };
         // A removal waits for no request, since the episodes are about to end.
         let until_removed = async {
@@ -259,7 +265,7 @@ impl Serve {
         }
         outcome?;
         tracing::info!("stopping");
-        lease.release().await.map(|()| Stopped::Replaced)
+        candidate().release().await.map(|()| Stopped::Replaced)
     }
 }
 

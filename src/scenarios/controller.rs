@@ -116,14 +116,8 @@ pub async fn reconcile(mut scenario: Scenario, cluster: Arc<Cluster>) -> Result<
         return Ok(Action::await_change());
     }
     status.observed_generation = scenario.metadata.generation;
-    // Planning is all computation, and a whole library arrives at once.
     let spec = scenario.spec.clone();
-    let validity = {
-        static ONE_AT_A_TIME: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
-        let _lock = ONE_AT_A_TIME.acquire().await?;
-        tokio::task::spawn_blocking(move || rules::validate(&spec)).await?
-    };
-    match validity {
+    match tokio::task::spawn_blocking(move || rules::validate(&spec)).await? {
         Ok(valid) => {
             let doubt = valid
                 .wrong_name

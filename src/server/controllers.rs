@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::{
     Api, Client,
-    runtime::{Controller, watcher},
+    runtime::{Controller, controller, watcher},
 };
 
 use crate::{
@@ -29,6 +29,9 @@ use crate::{
 /// Episodes come first, so that a refusal names one before a Fault.
 pub const HOLD_SOURCES: &[holds::Source] = &[episodes::holds::holders, faults::holds::holders];
 
+/// Planning is all computation, and a whole library arrives at once.
+const SCENARIOS_AT_ONCE: u16 = 1;
+
 /// With the store of each feature's own resource.
 pub fn start_caches(client: &Client, system_namespace: &str) -> Arc<Caches> {
     let caches = Caches::start(client, system_namespace);
@@ -51,7 +54,8 @@ pub async fn run(episodes: Arc<Episodes>) {
     // These hold nothing that an uninstall must let go of, so they rest during one.
     let unattended = async {
         if !cluster.settings.uninstalling {
-            let of_scenarios = Controller::new(Api::all(cluster.client.clone()), config());
+            let of_scenarios = Controller::new(Api::all(cluster.client.clone()), config())
+                .with_config(controller::Config::default().concurrency(SCENARIOS_AT_ONCE));
             let never_urgent = |_: &Scenario, _: &Cluster| Urgency::default();
             let inbox = Arc::new(Inbox::default());
             tokio::join!(

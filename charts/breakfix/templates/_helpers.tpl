@@ -108,6 +108,8 @@ env:
   - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
   - { name: POD_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
   - { name: NODE_NAME, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
+  {{- /* glibc would otherwise keep freed memory apart for each thread. */}}
+  - { name: MALLOC_ARENA_MAX, value: "2" }
   {{- with .Values.logLevel }}
   - { name: RUST_LOG, value: {{ quote . }} }
   {{- end }}

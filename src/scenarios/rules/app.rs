@@ -161,7 +161,7 @@ pub fn constants(template: &Value) -> Result<BTreeMap<String, Value>, Invalid> {
 /// The names of the passwords that each episode gets anew.
 pub fn passwords(template: &Value) -> Result<Vec<String>, Invalid> {
     let written = template.get("passwords").filter(|names| !names.is_null());
-    let names = written.map_or(Ok(Vec::new()), |names| Deserialize::deserialize(names));
+    let names = written.map_or(Ok(Vec::new()), Deserialize::deserialize);
     names.map_err(|_| Invalid::new("passwords", "expected a list of names"))
 }
 
