@@ -1,18 +1,21 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 BREAKFIX := $(or $(CARGO_TARGET_DIR),target)/debug/breakfix
-RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/breakfix
+DIST := $(abspath $(or $(CARGO_TARGET_DIR),target))/dist/breakfix
 # Everything is built one way, so that nothing is compiled twice. The demo leaves out the autoscaler.
 FLAGS := --locked --all-features
 # Installs what is missing, and puts it on PATH for the rest of the recipe's line.
 TOOLS := tools=$$(hack/setup) && eval "$$tools"
 HELM := tools=$$(hack/setup helm) && eval "$$tools"
 PYTHON_BIN := bin=$$(hack/setup-python-package) && "$$bin"
-WITH_API_SERVER := tools=$$(hack/setup api-server) && eval "$$tools" && hack/with-api-server $(BREAKFIX)
+API_SERVER := tools=$$(hack/setup api-server) && eval "$$tools"
+WITH_API_SERVER := $(API_SERVER) && hack/with-api-server $(BREAKFIX)
+# The benchmarks measure the binary that is published. Their own code mostly waits, and is not optimised.
+BENCH := env BREAKFIX_BINARY=$(DIST) cargo bench $(FLAGS) --profile dev
 
 .NOTPARALLEL:
-.PHONY: validate bench bench-size bench-diagnose soak demo test test-full test-pure test-python test-api test-api-oldest test-cgroup-v2 test-sample test-kind test-reference
-.PHONY: lint lint-format lint-clippy lint-generated lint-chart lint-workflows lint-python build generate
+.PHONY: validate bench bench-size bench-diagnose bench-at-once soak demo test test-full test-pure test-python test-api test-api-oldest test-cgroup-v2 test-sample test-kind test-reference
+.PHONY: lint lint-format lint-clippy lint-generated lint-chart lint-workflows lint-python build dist generate
 
 # The tools are installed during the build, most of which uses one core. An incremental build is slower from cold.
 demo:
@@ -79,20 +82,24 @@ validate: build
 	$(TOOLS) && hack/with-cluster $(BREAKFIX) $(BREAKFIX) scenarios validate --context kind-breakfix-test --seeds 3
 
 # The part of the benchmark that needs no cluster.
-bench-size:
-	cargo bench $(FLAGS) --bench size
+bench-size: dist
+	$(BENCH) --bench size
 
 # The part that needs only an API server.
-bench-diagnose:
-	cargo bench $(FLAGS) --no-run --bench diagnose
-	tools=$$(hack/setup api-server) && eval "$$tools" && hack/with-api-server $(RELEASE) cargo bench $(FLAGS) --bench diagnose
+bench-diagnose: dist
+	$(BENCH) --no-run --bench diagnose
+	$(API_SERVER) && hack/with-api-server $(DIST) $(BENCH) --bench diagnose
+
+# Many episodes at once, with a stand-in for the kubelets.
+bench-at-once: dist
+	$(API_SERVER) && EPISODES_MAX=10000 hack/with-api-server $(DIST) python3 benches/at_once.py
 
 bench: bench-size bench-diagnose
 bench: BENCHES := --bench episodes --bench faults --bench autoscaler
 soak: BENCHES := --bench soak --bench kills
-bench soak:
-	cargo bench $(FLAGS) --no-run $(BENCHES)
-	$(TOOLS) && hack/with-cluster $(RELEASE) cargo bench $(FLAGS) $(BENCHES)
+bench soak: dist
+	$(BENCH) --no-run $(BENCHES)
+	$(TOOLS) && hack/with-cluster $(DIST) $(BENCH) $(BENCHES)
 
 lint: lint-format lint-clippy lint-generated lint-chart lint-workflows lint-python
 
@@ -115,6 +122,9 @@ lint-workflows lint-python:
 
 build:
 	cargo build $(FLAGS)
+
+dist:
+	cargo build $(FLAGS) --profile dist --bin breakfix
 
 # The chart is embedded, so the binary is built again with the new CRDs.
 generate: build

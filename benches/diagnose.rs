@@ -1,6 +1,9 @@
 //! `diagnose -A` against `kubectl get` of the same objects, on the API server of `hack/with-api-server`.
 #![cfg(test)]
 
+#[path = "../tests/support/binary.rs"]
+mod binary;
+
 use std::{
     io::Write,
     process::{Command, ExitCode, Stdio},
@@ -27,7 +30,7 @@ fn main() -> ExitCode {
     for pods in [most / 10, most] {
         fill(made..pods / PODS_IN_A_NAMESPACE);
         made = pods / PODS_IN_A_NAMESPACE;
-        let ours = best_time(env!("CARGO_BIN_EXE_breakfix"), "diagnose -A -o json", |printed| {
+        let ours = best_time(&binary::path(), "diagnose -A -o json", |printed| {
             let reports: Vec<Value> = serde_json::from_slice(printed).unwrap();
             assert_eq!(
                 reports.iter().flat_map(|it| it["findings"].as_array().unwrap()).count(),

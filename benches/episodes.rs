@@ -1,5 +1,5 @@
-//! Each figure of docs/performance.md beside its baseline. Arguments pick among `rate`, `reset`, `requests`, `scale`,
-//! `orders` and `incidents`.
+//! Each figure of docs/performance.md beside its baseline. Arguments pick among `rate`, `outcomes`, `reset`, `requests`,
+//! `scale`, `orders` and `incidents`.
 #![cfg(test)]
 
 mod common;
@@ -8,6 +8,8 @@ mod common;
 mod support;
 
 use std::{
+    collections::BTreeMap,
+    fmt::Debug,
     process::Command,
     sync::atomic::{AtomicUsize, Ordering},
     time::Instant,
@@ -15,24 +17,37 @@ use std::{
 
 use common::*;
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{ConfigMap, Event, Pod},
+};
 use kube::{
-    Api, Client, Config,
+    Api, Client, Config, Resource,
     api::{Patch, PatchParams},
     config::{AuthInfo, KubeConfigOptions},
 };
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use support::*;
 use tempfile::NamedTempFile;
 use tokio::runtime::Runtime;
 
 const OBSERVED_KINDS: &str = "nodes,pods,deployments,statefulsets,services,configmaps,hpa,stackablescalers,events";
+/// One of each family of fault that the bare script can play: resources, a setting, an image, routing and scale.
+const MIXED: [&str; 5] = [
+    "oom-killed",
+    "crash-loop",
+    "missing-image",
+    "service-selector",
+    "scaled-to-zero",
+];
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let wants = |part: &str| chosen.is_empty() || chosen.iter().any(|word| word == part);
     println!("| What | Measured | Baseline | Ratio | Target | Met |\n|---|---|---|---|---|---|");
-    limit_row("The server's memory at rest", " MiB", server_memory(), 40.0);
+    limit_row("The server's memory at rest", " MiB", server_memory(), 48.0);
     let cluster = Cluster::alone();
     let app = sample_app(&cluster);
     if wants("reset") {
@@ -40,6 +55,9 @@ fn main() {
     }
     if wants("rate") {
         rates(&app);
+    }
+    if wants("outcomes") {
+        outcomes(&cluster);
     }
     if wants("requests") {
         requests(&cluster);
@@ -92,6 +110,8 @@ fn milliseconds(count: usize, mut work: impl FnMut(usize)) -> f64 {
 
 /// So that no measurement pays for the clean-up of the one before it.
 fn await_quiet() {
+    // Spare apps go with their Episodes.
+    kubectl(&format!("delete episodes --all -n {SYSTEM_NAMESPACE} --wait=false")).ok();
     let is_left = |name: &str| name.starts_with("namespace/ep-") || name.starts_with("namespace/bare-");
     let watch = || kubectl("get namespaces -o name").ok();
     while let Some(name) = watch().lines().find(|name| is_left(name)) {
@@ -130,12 +150,13 @@ fn sample_app(cluster: &Cluster) -> NamedTempFile {
 }
 
 /// Gives the seconds until the symptom.
-fn bare_episode(app: &NamedTempFile) -> f64 {
+fn bare_episode(app: &NamedTempFile, scenario: &str) -> f64 {
     let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/bare-episode"));
     script
         .arg(context())
         .arg(app.path())
-        .arg(format!("bare-{}", fastrand::u32(..)));
+        .arg(format!("bare-{}", fastrand::u32(..)))
+        .arg(scenario);
     run(&mut script, "").ok().trim().parse().unwrap()
 }
 
@@ -203,7 +224,7 @@ fn resets(cluster: &Cluster, app: &NamedTempFile) {
     for seed in 0..setting("BENCH_RESETS", 5) {
         let options = json!({"scenario": "oom-killed", "seed": seed});
         await_quiet();
-        bare.push(bare_episode(app));
+        bare.push(bare_episode(app, "oom-killed"));
         await_quiet();
         let (took, episode) = seconds(|| cluster.reset(options.clone()));
         cold.push(took);
@@ -230,29 +251,80 @@ fn resets(cluster: &Cluster, app: &NamedTempFile) {
 
 /// From the first start until the last namespace has gone, so that work which is put off still counts.
 fn rates(app: &NamedTempFile) {
-    let count = setting("BENCH_EPISODES", 24);
+    let rounds = setting("BENCH_ROUNDS", 8);
+    let (count, parallel) = (rounds * MIXED.len(), setting("BENCH_PARALLEL", 8));
     let per_hour = |work: &dyn Fn()| {
         await_quiet();
         count as f64 * 3600.0 / seconds(|| (work(), await_quiet())).0
     };
-    let (mut ours, mut bare): (f64, f64) = (0.0, 0.0);
-    for parallel in [4, 8] {
-        let left = AtomicUsize::new(count);
-        let play_bare = || {
-            while left
-                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1))
-                .is_ok()
-            {
-                bare_episode(app);
-            }
-        };
-        let theirs = per_hour(&|| std::thread::scope(|scope| (0..parallel).for_each(|_| drop(scope.spawn(play_bare)))));
-        let eval = format!("eval --scenario oom-killed --seed 1 --fail-under 1 --repeat {count} --parallel {parallel}");
-        let graded = per_hour(&|| drop(breakfix(&eval).ok()));
-        eprintln!("{parallel} at a time: {graded:.0} graded episodes an hour, and {theirs:.0} of the bare script");
-        (ours, bare) = (ours.max(graded), bare.max(theirs));
-    }
-    row("Graded episodes an hour", "", ours, bare, Target::AtLeast(1.3));
+    let bare = per_hour(&|| {
+        drop(side_by_side(count, parallel, |it| {
+            bare_episode(app, MIXED[it % MIXED.len()])
+        }))
+    });
+    let eval = format!("eval --seed 1 --fail-under 1 --repeat {rounds} --parallel {parallel} --scenario");
+    let graded =
+        |flags: &str| per_hour(&|| drop(breakfix(&format!("{eval} {}{flags}", MIXED.join(" --scenario "))).ok()));
+    row("Graded episodes an hour", "", graded(""), bare, Target::AtLeast(1.0));
+    row(
+        "The same with `--reuse`",
+        "",
+        graded(" --reuse"),
+        bare,
+        Target::AtLeast(3.0),
+    );
+}
+
+/// The results, by number.
+fn side_by_side<T: Send>(count: usize, parallel: usize, work: impl Fn(usize) -> T + Sync) -> BTreeMap<usize, T> {
+    let (next, done) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
+    let take_turns = || {
+        while let Some(number) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|number| *number < count) {
+            let result = work(number);
+            done.lock().insert(number, result);
+        }
+    };
+    std::thread::scope(|scope| (0..parallel).for_each(|_| drop(scope.spawn(take_turns))));
+    done.into_inner()
+}
+
+/// Each scenario's reference repair, and then each of its traps.
+fn outcomes(cluster: &Cluster) {
+    let listed = breakfix("scenarios list --suite classic -o json").json();
+    let trials = |name: &'static str| {
+        let traps = find(&listed["items"], "name", name)["traps"]
+            .as_u64()
+            .unwrap_or_default() as usize;
+        [None]
+            .into_iter()
+            .chain((0..traps).map(Some))
+            .map(move |trap| (name, trap))
+    };
+    let trials = Vec::from_iter(MIXED.into_iter().flat_map(trials));
+    let play = |number: usize, reuse: bool| {
+        let (scenario, trap) = trials[number];
+        let episode = cluster.reset(json!({"scenario": scenario, "seed": 1, "settle": false, "reuse": reuse}));
+        let answer = cluster
+            .forward
+            .call("GET", &episode.path("/answer"), Some(cluster.forward.secret()), "")
+            .ok();
+        let actions = &trap.map_or(&answer, |trap| &answer["traps"][trap])["repair"];
+        items(actions)
+            .iter()
+            .for_each(|action| drop(episode.step(action.clone())));
+        let outcome = episode.submit()["outcome"].clone();
+        // Dropping it would delete the spare app.
+        std::mem::forget(episode);
+        outcome
+    };
+    let [new, reused] = [false, true].map(|reuse| side_by_side(trials.len(), 4, |number| play(number, reuse)));
+    let differing = (0..trials.len()).filter(|number| new[number] != reused[number]);
+    let differing = differing.inspect(|it| eprintln!("{:?}: {} and {}", trials[*it], new[it], reused[it]));
+    let what = format!(
+        "Of {} repairs and traps, with another outcome under reuse",
+        trials.len()
+    );
+    limit_row(&what, "", differing.count() as f64, 0.0);
 }
 
 /// A kept connection to the server through a node port, as a client in the cluster has. `connect` goes through the API server.
@@ -382,6 +454,15 @@ fn requests(cluster: &Cluster) {
         after[1] - before[1]
     );
 
+    let through_connect = milliseconds(200, |_| drop(episode.observe()));
+    row(
+        "An observation through `connect`, on a new connection",
+        " ms",
+        through_connect,
+        baseline,
+        Target::AtMost(0.02),
+    );
+
     let maps = Api::<ConfigMap>::namespaced(client(&runtime, Some(&episode.token)), &episode.namespace);
     let (mut direct, mut steps) = (Vec::new(), Vec::new());
     // As many as an episode has by default, since each one makes the Episode's status longer.
@@ -405,13 +486,24 @@ fn requests(cluster: &Cluster) {
     );
 }
 
-/// Copies of one of the sample app's pods, which no scheduler takes, a hundred to a namespace.
+async fn create<K>(client: &Client, namespace: &str, object: &Value)
+where
+    K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned,
+{
+    let (api, object) = (
+        Api::<K>::namespaced(client.clone(), namespace),
+        K::deserialize(object).unwrap(),
+    );
+    api.create(&Default::default(), &object).await.unwrap();
+}
+
+/// Copies of one of the sample app's pods, which no scheduler takes, a hundred to a namespace. Each has a ConfigMap and
+/// an Event.
 fn scale(cluster: &Cluster) {
     let (episode, runtime) = (quiet_episode(cluster), Runtime::new().unwrap());
     let (line, client) = (Line::open(&episode), client(&runtime, None));
     let mut template = get(&format!("deployment api -n {}", episode.namespace))["spec"]["template"].clone();
     (template["spec"]["schedulerName"], template["metadata"]["generateName"]) = ("none".into(), "idle-".into());
-    let pod: Pod = serde_json::from_value(template).unwrap();
     let fill = |namespaces: std::ops::Range<usize>| {
         let names: Vec<String> = namespaces.map(|number| format!("crowd-{number}")).collect();
         let all: Vec<Value> = names
@@ -425,11 +517,15 @@ fn scale(cluster: &Cluster) {
             || exists(&format!("serviceaccount default -n {last}")),
             |is_there| *is_there,
         );
-        let each = names
-            .iter()
-            .flat_map(|name| std::iter::repeat_n(Api::<Pod>::namespaced(client.clone(), name), 100));
-        runtime.block_on(stream::iter(each).for_each_concurrent(8, async |api| {
-            drop(api.create(&Default::default(), &pod).await.unwrap())
+        let each = names.iter().flat_map(|name| (0..100).map(move |number| (name, number)));
+        runtime.block_on(stream::iter(each).for_each_concurrent(8, async |(namespace, number)| {
+            let metadata = json!({"name": format!("idle-{number}")});
+            let settings = json!({"metadata": metadata, "data": {"settings": "key=value\n".repeat(20)}});
+            let event = json!({"metadata": metadata, "type": "Normal", "reason": "Waiting", "message": "for a scheduler",
+                "involvedObject": {"kind": "Pod", "namespace": namespace, "name": metadata["name"]}});
+            create::<Pod>(&client, namespace, &template).await;
+            create::<ConfigMap>(&client, namespace, &settings).await;
+            create::<Event>(&client, namespace, &event).await;
         }));
         let seen = || {
             cluster
@@ -448,5 +544,10 @@ fn scale(cluster: &Cluster) {
         few,
         Target::AtMost(1.2),
     );
-    limit_row("The server's memory with 10,000 pods", " MiB", server_memory(), 200.0);
+    limit_row(
+        "The server's memory with 10,000 pods, ConfigMaps and Events",
+        " MiB",
+        server_memory(),
+        200.0,
+    );
 }

@@ -1,6 +1,9 @@
 //! How the time of `health -f` and `diagnose` grows with a namespace. It needs no cluster.
 #![cfg(test)]
 
+#[path = "../tests/support/binary.rs"]
+mod binary;
+
 use std::{
     collections::HashMap,
     fs::{self, File},
@@ -84,7 +87,7 @@ impl Namespace {
 
     fn time(&self, line: &str, limit: Duration) -> Option<Duration> {
         let [output, errors] = ["output.json", "errors"].map(|name| self.folder.path().join(name));
-        let mut command = Command::new(env!("CARGO_BIN_EXE_breakfix"));
+        let mut command = Command::new(binary::path());
         command
             .args(line.split(' '))
             .args(["-n", "bench", "-o", "json"])

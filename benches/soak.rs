@@ -28,6 +28,8 @@ const SCENARIOS: [&str; 8] = [
     "request-too-large",
     "service-target-port",
 ];
+/// On the apps `orders` and `kinto`. Every fifteenth episode is one of these.
+const INCIDENTS: [&str; 2] = ["sequence-behind", "kinto-trigger-disabled"];
 /// In percent of the run. The last third is calm, so that one server lives long enough for its memory to grow.
 const KILLS: [usize; 5] = [18, 26, 34, 52, 60];
 const API_SERVER_RESTART: usize = 42;
@@ -56,6 +58,7 @@ struct Soak {
 
 fn main() {
     let count = setting("SOAK_EPISODES", 300);
+    breakfix(&format!("up --apps --name {}", cluster_name())).ok();
     let soak = Soak {
         cluster: Cluster::alone(),
         place: RwLock::default(),
@@ -153,15 +156,21 @@ impl Soak {
             self.play(number, "node-not-ready");
         } else {
             let _shared = self.place.read();
-            self.play(number, SCENARIOS[number % SCENARIOS.len()]);
+            match number % 15 {
+                7 => self.play(number, INCIDENTS[number / 15 % INCIDENTS.len()]),
+                _ => self.play(number, SCENARIOS[number % SCENARIOS.len()]),
+            }
         }
     }
 
-    /// Every fifth is left unrepaired, and must not pass.
+    /// Every fifth is left unrepaired, and must not pass. Two in three have `reuse`.
     fn play(&self, number: usize, scenario: &str) {
         let (began, mut random) = (Instant::now(), fastrand::Rng::with_seed(number as u64));
         let mut post = |path: &str, body: Value| self.send("POST", path, &body.to_string(), random.u8(..10) == 0);
-        let started = post("/v1/episodes", json!({"scenario": scenario, "seed": number}));
+        let started = post(
+            "/v1/episodes",
+            json!({"scenario": scenario, "seed": number, "reuse": !number.is_multiple_of(3)}),
+        );
         self.tally
             .lock()
             .reset_seconds
@@ -173,10 +182,15 @@ impl Soak {
         } else {
             Vec::new()
         };
-        let mut sent = 0;
+        let (mut sent, mut was_cut_off) = (0, false);
         for action in repair.into_iter().chain([json!({"action_type": "submit"})]) {
             sent += 1;
-            if post(&format!("{path}/step"), json!({"action": action}))["done"] != false {
+            let mut step = || post(&format!("{path}/step"), json!({"action": action}));
+            let is_the_last = action["action_type"] == "submit";
+            let stepped = eventually(400, &mut step, |it| !is_the_last || it["info"]["pending"].is_null());
+            // A program is not run a second time, so a kill during one leaves the repair unfinished.
+            was_cut_off |= stepped["info"]["error"].to_string().contains("interrupted");
+            if stepped["done"] != false {
                 break;
             }
         }
@@ -187,7 +201,7 @@ impl Soak {
             began.elapsed().as_secs_f64()
         );
         let mut tally = self.tally.lock();
-        if result["outcome"] == "harness_error" {
+        if result["outcome"] == "harness_error" || was_cut_off {
             tally.harness_errors += 1;
         } else if result["outcome"] != if repairs { "resolved" } else { "unresolved" } || result["steps"] != sent {
             tally

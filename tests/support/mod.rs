@@ -2,6 +2,7 @@
 
 #[cfg(feature = "autoscaler")]
 pub mod autoscaler;
+mod binary;
 pub mod clients;
 pub mod image;
 pub mod kill;
@@ -118,7 +119,7 @@ fn in_context(program: &str, line: &str) -> Command {
 }
 
 pub fn breakfix_command(line: &str) -> Command {
-    in_context(env!("CARGO_BIN_EXE_breakfix"), line)
+    in_context(&binary::path(), line)
 }
 
 pub fn breakfix(line: &str) -> Ran {
