@@ -1,5 +1,5 @@
-//! Each figure of docs/performance.md beside its baseline. Arguments pick among `rate`, `outcomes`, `reset`, `requests`,
-//! `scale`, `orders` and `incidents`.
+//! Each figure of docs/performance.md beside its baseline. Arguments pick among `rate`, `routing`, `outcomes`, `reset`,
+//! `requests`, `scale`, `orders` and `incidents`.
 #![cfg(test)]
 
 mod common;
@@ -31,7 +31,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use support::*;
 use tempfile::NamedTempFile;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 const OBSERVED_KINDS: &str = "nodes,pods,deployments,statefulsets,services,configmaps,hpa,stackablescalers,events";
 /// One of each family of fault that the bare script can play: resources, a setting, an image, routing and scale.
@@ -54,7 +54,10 @@ fn main() {
         resets(&cluster, &app);
     }
     if wants("rate") {
-        rates(&app);
+        rates(&app, "five scenarios", &MIXED);
+    }
+    if wants("routing") {
+        rates(&app, "`service-selector`", &["service-selector"]);
     }
     if wants("outcomes") {
         outcomes(&cluster);
@@ -250,22 +253,28 @@ fn resets(cluster: &Cluster, app: &NamedTempFile) {
 }
 
 /// From the first start until the last namespace has gone, so that work which is put off still counts.
-fn rates(app: &NamedTempFile) {
-    let rounds = setting("BENCH_ROUNDS", 8);
-    let (count, parallel) = (rounds * MIXED.len(), setting("BENCH_PARALLEL", 8));
+fn rates(app: &NamedTempFile, name: &str, scenarios: &[&str]) {
+    let rounds = setting("BENCH_EPISODES", 40).div_ceil(scenarios.len());
+    let (count, parallel) = (rounds * scenarios.len(), setting("BENCH_PARALLEL", 8));
     let per_hour = |work: &dyn Fn()| {
         await_quiet();
         count as f64 * 3600.0 / seconds(|| (work(), await_quiet())).0
     };
     let bare = per_hour(&|| {
         drop(side_by_side(count, parallel, |it| {
-            bare_episode(app, MIXED[it % MIXED.len()])
+            bare_episode(app, scenarios[it % scenarios.len()])
         }))
     });
     let eval = format!("eval --seed 1 --fail-under 1 --repeat {rounds} --parallel {parallel} --scenario");
     let graded =
-        |flags: &str| per_hour(&|| drop(breakfix(&format!("{eval} {}{flags}", MIXED.join(" --scenario "))).ok()));
-    row("Graded episodes an hour", "", graded(""), bare, Target::AtLeast(1.0));
+        |flags: &str| per_hour(&|| drop(breakfix(&format!("{eval} {}{flags}", scenarios.join(" --scenario "))).ok()));
+    row(
+        &format!("Graded episodes an hour, of {name}"),
+        "",
+        graded(""),
+        bare,
+        Target::AtLeast(1.0),
+    );
     row(
         "The same with `--reuse`",
         "",
@@ -329,9 +338,9 @@ fn outcomes(cluster: &Cluster) {
 
 /// A kept connection to the server through a node port, as a client in the cluster has. `connect` goes through the API server.
 struct Line {
-    agent: ureq::Agent,
-    url: String,
-    bearer: String,
+    runtime: Runtime,
+    client: Client,
+    path: String,
 }
 
 impl Line {
@@ -342,45 +351,35 @@ impl Line {
         let port = get(&format!("service bench -n {SYSTEM_NAMESPACE}"))["spec"]["ports"][0]["nodePort"].clone();
         let node = get(&format!("node {}", control_plane()));
         let host = text(&find(&node["status"]["addresses"], "type", "InternalIP")["address"]);
-        let agent = ureq::Agent::config_builder().proxy(None).build().into();
+        let mut config = Config::new(format!("https://{host}:{port}").parse().unwrap());
+        // The server's certificate does not name the node.
+        config.accept_invalid_certs = true;
+        config.auth_info.token = Some(episode.token.clone().into());
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
         let line = Self {
-            agent,
-            url: format!("http://{host}:{port}{}", episode.path("")),
-            bearer: format!("Bearer {}", episode.token),
+            client: runtime.block_on(async { Client::try_from(config).unwrap() }),
+            runtime,
+            path: episode.path(""),
         };
-        eventually(
-            30,
-            || {
-                line.agent
-                    .get(&line.url)
-                    .header("authorization", &line.bearer)
-                    .call()
-                    .is_ok()
-            },
-            |is_up| *is_up,
-        );
+        eventually(30, || line.send("GET", "", String::new()), Result::is_ok).unwrap();
         line
     }
 
+    fn send(&self, method: &str, route: &str, body: String) -> kube::Result<String> {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("{}{route}", self.path));
+        let request = request.body(body.into_bytes()).unwrap();
+        self.runtime.block_on(self.client.request_text(request))
+    }
+
     fn observe(&self) {
-        let reply = self
-            .agent
-            .get(format!("{}/observation", self.url))
-            .header("authorization", &self.bearer)
-            .call();
-        reply.unwrap().body_mut().read_to_vec().unwrap();
+        self.send("GET", "/observation", String::new()).unwrap();
     }
 
     fn step(&self, action: Value) {
-        let request = self
-            .agent
-            .post(format!("{}/step", self.url))
-            .header("authorization", &self.bearer);
-        let reply = request
-            .send(json!({"action": action}).to_string())
-            .unwrap()
-            .body_mut()
-            .read_to_string()
+        let reply = self
+            .send("POST", "/step", json!({"action": action}).to_string())
             .unwrap();
         assert!(reply.contains("configmap/settings patched\""), "{reply}");
     }

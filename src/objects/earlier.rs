@@ -1,14 +1,12 @@
 //! Hides how old an object is, where that would tell of what happened before an episode.
 
-use chrono::DateTime;
 use serde_json::Value;
 
 use crate::util::clock::Time;
 
 /// Moves each earlier time up to `start`, and leaves out the counters of changes that the object does not need.
 pub fn hide(value: &mut Value, start: Time) {
-    let is_earlier =
-        |text: &str| DateTime::parse_from_rfc3339(text).is_ok_and(|it| it.timestamp_millis() < start.millis());
+    let is_earlier = |text: &str| Time::parse(text).is_some_and(|time| time < start);
     match value {
         Value::String(text) if is_earlier(text) => *text = start.to_micro_time().0.to_string(),
         Value::Array(items) => items.iter_mut().for_each(|item| hide(item, start)),

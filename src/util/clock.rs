@@ -22,6 +22,10 @@ impl Time {
         Self(DateTime::from_timestamp_millis(millis).unwrap_or_default())
     }
 
+    pub fn parse(text: &str) -> Option<Self> {
+        DateTime::parse_from_rfc3339(text).ok().map(|time| Self(time.to_utc()))
+    }
+
     pub fn millis(self) -> i64 {
         self.0.timestamp_millis()
     }

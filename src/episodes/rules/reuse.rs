@@ -113,7 +113,7 @@ mod tests {
         for (name, takes, leaves) in [
             ("oom-killed", true, true),
             ("crash-loop", true, true),
-            ("traffic-spike", true, false),
+            ("recurring-cronjob", true, false),
             ("missing-rbac-permission", true, false),
             ("node-not-ready", false, false),
         ] {
