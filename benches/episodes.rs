@@ -10,6 +10,8 @@ mod support;
 use std::{
     collections::BTreeMap,
     fmt::Debug,
+    io::{self, Write},
+    net::TcpStream,
     process::Command,
     sync::atomic::{AtomicUsize, Ordering},
     time::Instant,
@@ -426,6 +428,18 @@ fn api_requests(fits: impl Fn(&str) -> bool) -> f64 {
         .sum()
 }
 
+/// The reply is not parsed, and nor is kubectl's.
+fn observe_anew(address: &str, episode: &Episode) {
+    let (path, token) = (episode.path("/observation"), &episode.token);
+    let head = format!("host: localhost\r\nauthorization: Bearer {token}\r\nconnection: close");
+    let mut connection = TcpStream::connect(address).unwrap();
+    connection
+        .write_all(format!("GET {path} HTTP/1.1\r\n{head}\r\n\r\n").as_bytes())
+        .unwrap();
+    let reply = io::read_to_string(connection).unwrap();
+    assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+}
+
 fn requests(cluster: &Cluster) {
     let (episode, runtime) = (quiet_episode(cluster), Runtime::new().unwrap());
     let line = Line::open(&episode);
@@ -453,7 +467,7 @@ fn requests(cluster: &Cluster) {
         after[1] - before[1]
     );
 
-    let through_connect = milliseconds(200, |_| drop(episode.observe()));
+    let through_connect = milliseconds(200, |_| observe_anew(&cluster.forward.address, &episode));
     row(
         "An observation through `connect`, on a new connection",
         " ms",
@@ -529,7 +543,12 @@ fn scale(cluster: &Cluster) {
         let seen = || {
             cluster
                 .forward
-                .call("GET", &format!("/v1/namespaces/{last}/observation"), None, "")
+                .call(
+                    "GET",
+                    &format!("/v1/namespaces/{last}/observation"),
+                    Some(cluster.forward.secret()),
+                    "",
+                )
                 .ok()
         };
         eventually(120, || items(&seen()["pods"]).len(), |count| *count == 100);
