@@ -1,17 +1,17 @@
-//! What every reply of the API server goes through: a deadline, and [`readable`].
+//! What every reply of the API server goes through: a deadline, a wait while it is overloaded, and [`readable`].
 
 use std::{borrow::Cow, time::Duration};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use http::{
-    Request, Response,
-    header::{CONTENT_TYPE, UPGRADE},
+    HeaderMap, Request, Response, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER, UPGRADE},
 };
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::Frame;
 use kube::{Client, client::Body};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
 use super::readable::{self, Dates};
@@ -74,17 +74,14 @@ async fn exchange(client: Client, request: Request<Body>, limits: Limits) -> Res
         request.extensions().get().copied().unwrap_or(Dates::All)
     };
 
-    let (head, body) = within(limits.head, client.send(request)).await?.into_parts();
+    let sending = send_when_admitted(&client, request, limits.head / 2);
+    let (head, body) = within(limits.head, sending).await?.into_parts();
     if is_watch && head.status.is_success() {
         let events = whole_lines(body).map_ok(move |lines| Frame::data(rewrite(lines, dates)));
         return Ok(Response::from_parts(head, StreamBody::new(events).boxed_unsync()));
     }
     let body = within(limits.body, body.collect_bytes()).await?;
-    let is_json = head
-        .headers
-        .get(CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
-    let body = match (is_json, head.status.is_success()) {
+    let body = match (is_json(&head.headers), head.status.is_success()) {
         (true, _) => rewrite(body, dates),
         (false, true) => body,
         // Not a Status, but perhaps a gateway's page, all of which kube would make the error's message.
@@ -94,6 +91,38 @@ async fn exchange(client: Client, request: Request<Body>, limits: Limits) -> Res
         head,
         Full::new(body).map_err(BoxError::from).boxed_unsync(),
     ))
+}
+
+/// Priority and fairness turns a request away before it has done anything, so it is safe to send again.
+async fn send_when_admitted(
+    client: &Client,
+    mut request: Request<Body>,
+    patience: Duration,
+) -> kube::Result<Response<Body>> {
+    let began = Instant::now();
+    loop {
+        let (parts, body) = request.into_parts();
+        let copy = body.try_clone().map(|body| Request::from_parts(parts.clone(), body));
+        let reply = client.send(Request::from_parts(parts, body)).await?;
+        let pause = asked_pause(&reply).filter(|pause| *pause < patience.saturating_sub(began.elapsed()));
+        let Some((copy, pause)) = copy.zip(pause) else {
+            return Ok(reply);
+        };
+        drop(reply);
+        request = copy;
+        sleep(pause).await;
+    }
+}
+
+/// A disruption budget's 429 is a Status, and is the caller's to handle.
+fn asked_pause(reply: &Response<Body>) -> Option<Duration> {
+    let is_turned_away = reply.status() == StatusCode::TOO_MANY_REQUESTS && !is_json(reply.headers());
+    let seconds: u64 = reply.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    is_turned_away.then(|| Duration::from_secs(seconds.max(1)))
+}
+
+fn is_json(headers: &HeaderMap) -> bool {
+    (headers.get(CONTENT_TYPE)).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"))
 }
 
 async fn within<T>(limit: Duration, step: impl Future<Output = kube::Result<T>>) -> Result<T, BoxError> {
@@ -129,14 +158,20 @@ fn whole_lines(body: Body) -> impl Stream<Item = Result<Bytes, BoxError>> + Send
 
 #[cfg(test)]
 mod tests {
-    use axum::{Router, response::IntoResponse, routing::get};
+    use std::sync::Arc;
+
+    use axum::{
+        Router,
+        response::IntoResponse,
+        routing::{get, post},
+    };
     use futures::{future::pending, stream};
-    use http::StatusCode;
     use k8s_openapi::api::apps::v1::Deployment;
     use kube::{
         Api, Config,
         api::{WatchEvent, WatchParams},
     };
+    use parking_lot::Mutex;
     use serde_json::json;
 
     use super::*;
@@ -192,6 +227,34 @@ mod tests {
 
     async fn deployments() -> Api<Deployment> {
         Api::default_namespaced(guarded(transport::client(&server().await).unwrap(), SHORT))
+    }
+
+    #[tokio::test]
+    async fn only_a_request_that_an_overloaded_server_turned_away_is_sent_again() {
+        for (kind, seconds, sendings) in [
+            ("text/plain", "1", 2),
+            ("text/plain", "600", 1),
+            ("application/json", "1", 1),
+        ] {
+            let bodies = Arc::new(Mutex::new(Vec::new()));
+            let seen = bodies.clone();
+            let refuse_the_first = async move |body: String| {
+                seen.lock().push(body);
+                let headers = [(CONTENT_TYPE, kind), (RETRY_AFTER, seconds)];
+                match seen.lock().len() {
+                    1 => (StatusCode::TOO_MANY_REQUESTS, headers, "{}").into_response(),
+                    _ => axum::Json(odd()).into_response(),
+                }
+            };
+            let config = mock::serve(Router::new().route(DEPLOYMENTS, post(refuse_the_first))).await;
+            let api = Api::<Deployment>::default_namespaced(guarded(transport::client(&config).unwrap(), LIMITS));
+            let created = api.create(&Default::default(), &Deployment::default()).await;
+            assert_eq!(created.is_ok(), sendings == 2, "{kind} {seconds}");
+            assert_eq!(
+                *bodies.lock(),
+                vec![serde_json::to_string(&Deployment::default()).unwrap(); sendings]
+            );
+        }
     }
 
     #[tokio::test]
