@@ -66,7 +66,8 @@ pub fn routes() -> Result<Router> {
     let password = settings::required("STORE_PASSWORD")?;
     let path = settings::required::<PathBuf>("DATA_DIR")?.join("records.jsonl");
     let records = Records::open(&path).with_context(|| format!("opening {} (DATA_DIR)", path.display()))?;
-    info!(records = records.all().len(), path = %path.display(), "loaded the journal");
+    // Without the count, which in a reused app would tell how long it took to put back.
+    info!(path = %path.display(), "loaded the journal");
     let host = settings::optional("HOSTNAME", String::new())?;
     let (name, ordinal) = host
         .rsplit_once('-')
