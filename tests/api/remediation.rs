@@ -86,11 +86,11 @@ fn only_one_who_could_make_a_repair_decides_on_it_and_only_in_their_own_name() {
     let (name, policy) = (text(&repair["name"]), "remediationpolicies/care");
     let decision =
         |words: &str| json!({"metadata": {"annotations": {"breakfix.dev/decision": words.replace("IT", name)}}});
-    kubectl(&format!(
-        "create rolebinding approver --clusterrole breakfix-approver --user ann -n {}",
-        shop.name
-    ))
-    .ok();
+    // Without a viewer's rights two policies would refuse a new spec, and the API server names either.
+    for role in ["approver", "viewer"] {
+        let binding = format!("create rolebinding {role} --clusterrole breakfix-{role} --user ann");
+        kubectl(&format!("{binding} -n {}", shop.name)).ok();
+    }
     grant(
         &shop,
         "ann",
