@@ -22,7 +22,11 @@ pub mod rules;
 pub mod sandbox;
 pub mod types;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use kube::{Api, ResourceExt};
@@ -61,6 +65,8 @@ pub struct Episodes {
     /// Held while deciding who gets a place, and taking it.
     pub admission_lock: tokio::sync::Mutex<()>,
     locks: Mutex<HashMap<String, EpisodeLock>>,
+    /// The episodes whose last write has not been seen in the cache.
+    ahead_of_cache: Mutex<HashSet<String>>,
     probers: Mutex<HashMap<String, Arc<Prober>>>,
     /// Of the episodes that this server is preparing.
     plans: Mutex<HashMap<String, Arc<Plan>>>,
@@ -142,6 +148,7 @@ impl Episodes {
             cluster,
             admission_lock: tokio::sync::Mutex::default(),
             locks: Mutex::default(),
+            ahead_of_cache: Mutex::default(),
             probers: Mutex::default(),
             plans: Mutex::default(),
         }
@@ -183,13 +190,14 @@ impl Episodes {
             .clone()
     }
 
-    /// Drops the probers and plans that are no longer needed.
+    /// Drops what is kept in memory and no longer needed.
     pub fn forget_the_finished(&self) {
         let episodes = self.cluster.caches.of::<Episode>();
         let is_before = |id: &str, phase: Phase| {
             let found = episodes.get(&self.cluster.settings.namespace, id);
             found.is_some_and(|episode| episode.phase() < phase)
         };
+        self.ahead_of_cache.lock().retain(|id| is_before(id, Phase::Finished));
         self.probers.lock().retain(|id, _| is_before(id, Phase::Finished));
         self.plans.lock().retain(|id, _| is_before(id, Phase::Prepared));
     }
@@ -230,13 +238,22 @@ impl Episodes {
     /// Changes the status, and returns once the cache shows it. The caller holds the episode's lock.
     pub async fn update(&self, episode: &Episode, change: impl Fn(&mut EpisodeStatus)) -> Result<Episode> {
         let written = self.write(episode, change).await?;
-        self.await_cache(&written).await;
+        if self.await_cache(&written).await {
+            self.ahead_of_cache.lock().remove(&written.name_any());
+        }
         Ok(written)
+    }
+
+    /// Whether the holder of the episode's lock must read it from the API server. An overloaded one is late with watches.
+    pub fn is_ahead_of_cache(&self, id: &str) -> bool {
+        self.ahead_of_cache.lock().contains(id)
     }
 
     /// The same without the wait, for a caller that updates it again before it lets go of the lock.
     pub async fn write(&self, episode: &Episode, change: impl Fn(&mut EpisodeStatus)) -> Result<Episode> {
         let (id, mut episode) = (episode.name_any(), episode.clone());
+        // Before the write, which may stand even if its reply never comes.
+        self.ahead_of_cache.lock().insert(id.clone());
         for _ in 0..5 {
             let status = episode.status.clone();
             change(episode.status.get_or_insert_default());
@@ -259,8 +276,8 @@ impl Episodes {
         bail!("something else changed the episode at the same time")
     }
 
-    /// The write stands even if the cache lags. Readers then say that it is stale.
-    pub async fn await_cache(&self, written: &Episode) {
+    /// Whether the cache showed the write in time. The write stands either way.
+    pub async fn await_cache(&self, written: &Episode) -> bool {
         let shown = || {
             self.cluster
                 .caches
@@ -269,7 +286,7 @@ impl Episodes {
                 .then_some(())
                 .ok_or(())
         };
-        let _ = cluster::until(cluster::after(10), shown).await;
+        cluster::until(cluster::after(10), shown).await.is_ok()
     }
 
     pub async fn fail(&self, episode: &Episode, reason: &str) -> Result<Episode> {

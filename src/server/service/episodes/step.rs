@@ -26,6 +26,7 @@ use crate::{
         sandbox::Writer,
         types::{IdempotencyRecord, InvalidActions, StepInfo, StepRecord, Stepped},
     },
+    objects::snapshot::Cached,
     util::input::{self, Invalid},
 };
 
@@ -154,8 +155,10 @@ impl EpisodeService {
         }
         let busy = |_| Error::Busy(format!("episode {id} is still taking another step"));
         let _lock = timeout(AWAIT_TURN, self.episodes.lock(id)).await.map_err(busy)?;
-        // Whoever had the lock left once the cache showed their write. If it lags even so, the first write here fails.
-        let episode = self.episode(caller, id).await?;
+        let episode = match self.episodes.is_ahead_of_cache(id) {
+            true => Cached::share(read_live(&self.episodes, id).await?),
+            false => self.episode(caller, id).await?,
+        };
         let stepped = match self.earlier_step(&episode, request.as_ref())? {
             Earlier::Answered(stepped) => return Ok(*stepped),
             Earlier::Unfinished => self.resume(&read_live(&self.episodes, id).await?, turn).await?,
