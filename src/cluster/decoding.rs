@@ -53,6 +53,10 @@ impl<K: Resource> Resource for DeserializeGuard<K> {
         K::plural(of)
     }
 
+    fn metadata_api() -> bool {
+        K::metadata_api()
+    }
+
     fn meta(&self) -> &ObjectMeta {
         match &self.0 {
             Ok(object) => object.meta(),

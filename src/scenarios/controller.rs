@@ -6,10 +6,14 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{
-    Api, ResourceExt,
+    Api, Resource, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
-    core::PartialObjectMetaExt,
-    runtime::controller::Action,
+    core::{PartialObjectMeta, PartialObjectMetaExt},
+    runtime::{
+        Controller, WatchStreamExt,
+        controller::{self, Action},
+        reflector, watcher,
+    },
 };
 use serde_json::json;
 
@@ -24,12 +28,18 @@ use super::{
     },
 };
 use crate::{
-    cluster::{self, AnyStore, Cluster, EventNote, KubeContext, caches},
+    cluster::{
+        self, AnyStore, Cluster, EventNote, KubeContext, caches,
+        decoding::DeserializeGuard,
+        reconcile::{Urgency, drive},
+    },
     util::clock::Time,
 };
 
 /// Each takes a connection, whose buffers the server would keep.
 const WRITES_AT_ONCE: usize = 4;
+/// Planning is all computation, and a whole library arrives at once.
+const CHECKS_AT_ONCE: u16 = 1;
 
 /// By the server and not the chart, because Helm cannot install a resource in the release that defines its kind.
 pub async fn install_library(cluster: &Cluster) -> Result<()> {
@@ -39,15 +49,12 @@ pub async fn install_library(cluster: &Cluster) -> Result<()> {
         .list_metadata(&ListParams::default())
         .await
         .doing("listing Scenarios")?;
+    let cached = cluster.caches.of::<Scenario>().list("");
     let existing = listed.into_iter().map(|found| Existing {
-        spec: cluster
-            .caches
-            .of::<Scenario>()
-            .get("", &found.name_any())
-            .map(|cached| cached.spec.clone()),
+        spec: (cached.iter().find(|it| it.metadata.name == found.metadata.name)).map(|it| &it.spec),
         metadata: found.metadata,
     });
-    let changes = install::plan(&library::scenarios()?, &existing.collect::<Vec<Existing>>());
+    let changes = install::plan(library::scenarios()?, &Vec::from_iter(existing));
     let writes = changes.into_iter().map(|change| async {
         match change {
             Change::Apply(scenario) => apply(cluster, &api, &scenario).await,
@@ -110,7 +117,30 @@ async fn await_cache(shows: impl Fn() -> bool) -> Result<()> {
     Ok(cluster::until(cluster::after(20), || shows().then_some(()).ok_or(caches::Stale)).await?)
 }
 
-pub async fn reconcile(mut scenario: Scenario, cluster: Arc<Cluster>) -> Result<Action> {
+/// Checks each Scenario that is new or edited, for ever.
+pub async fn run(cluster: Arc<Cluster>) {
+    // A controller keeps all that it watches, and the cache already has the specs.
+    let (reader, writer) = reflector::store();
+    let api = Api::<DeserializeGuard<PartialObjectMeta<Scenario>>>::all(cluster.client.clone());
+    let changed = watcher(api, watcher::Config::default())
+        .modify(|found| found.meta_mut().managed_fields = None)
+        .reflect(writer)
+        .applied_objects();
+    let controller =
+        Controller::for_stream(changed, reader).with_config(controller::Config::default().concurrency(CHECKS_AT_ONCE));
+    drive(controller, cluster.clock.clone(), cluster, reconcile, |_, _| {
+        Urgency::default()
+    })
+    .await;
+}
+
+async fn reconcile(changed: PartialObjectMeta<Scenario>, cluster: Arc<Cluster>) -> Result<Action> {
+    let api = Api::<DeserializeGuard<Scenario>>::all(cluster.client.clone());
+    let found = api.get_opt(&changed.name_any()).await.doing("reading the scenario")?;
+    // The cache logs one that cannot be decoded.
+    let Some(DeserializeGuard(Ok(mut scenario))) = found else {
+        return Ok(Action::await_change());
+    };
     let mut status = scenario.status.clone().unwrap_or_default();
     if status.observed_generation == scenario.metadata.generation {
         return Ok(Action::await_change());

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::{
     Api, Client,
-    runtime::{Controller, controller, watcher},
+    runtime::{Controller, watcher},
 };
 
 use crate::{
     cluster::{
-        Cluster,
         caches::Caches,
         decoding::DeserializeGuard,
         holds,
@@ -28,9 +27,6 @@ use crate::{
 
 /// Episodes come first, so that a refusal names one before a Fault.
 pub const HOLD_SOURCES: &[holds::Source] = &[episodes::holds::holders, faults::holds::holders];
-
-/// Planning is all computation, and a whole library arrives at once.
-const SCENARIOS_AT_ONCE: u16 = 1;
 
 /// With the store of each feature's own resource.
 pub fn start_caches(client: &Client, system_namespace: &str) -> Arc<Caches> {
@@ -54,22 +50,13 @@ pub async fn run(episodes: Arc<Episodes>) {
     // These hold nothing that an uninstall must let go of, so they rest during one.
     let unattended = async {
         if !cluster.settings.uninstalling {
-            let of_scenarios = Controller::new(Api::all(cluster.client.clone()), config())
-                .with_config(controller::Config::default().concurrency(SCENARIOS_AT_ONCE));
-            let never_urgent = |_: &Scenario, _: &Cluster| Urgency::default();
             let inbox = Arc::new(Inbox::default());
             tokio::join!(
                 inbox.follow(cluster, remediation::notices),
                 inbox.follow(cluster, experiments::notices::of),
                 notify::controller::run(cluster.clone(), inbox.clone()),
                 scalers::controller::run(cluster.clone()),
-                drive(
-                    of_scenarios,
-                    cluster.clock.clone(),
-                    cluster.clone(),
-                    scenarios::controller::reconcile,
-                    never_urgent
-                ),
+                scenarios::controller::run(cluster.clone()),
                 remediation::controller::run(cluster.clone()),
                 experiments::controller::run(cluster.clone()),
                 schedules::controller::run(cluster.clone()),

@@ -13,11 +13,11 @@ pub const BUILT_IN: &str = "breakfix.dev/built-in";
 pub const FIELD_MANAGER: &str = "breakfix";
 
 /// A Scenario in the cluster.
-pub struct Existing {
+pub struct Existing<'a> {
     /// With its `managedFields`.
     pub metadata: ObjectMeta,
     /// `None` if it cannot be decoded.
-    pub spec: Option<ScenarioSpec>,
+    pub spec: Option<&'a ScenarioSpec>,
 }
 
 #[derive(Debug)]
@@ -32,7 +32,7 @@ pub enum Change {
     ReportClash(ObjectMeta),
 }
 
-impl Existing {
+impl Existing<'_> {
     /// Whether the server alone wrote its spec. The label cannot tell: it stays when a user applies a file over a
     /// built-in Scenario or copies one, and the first release did not set it.
     fn is_built_in(&self) -> bool {
@@ -47,14 +47,12 @@ impl Existing {
     }
 }
 
-pub fn plan(library: &[Scenario], existing: &[Existing]) -> Vec<Change> {
-    let missing = library
-        .iter()
-        .filter(|wanted| !existing.iter().any(|found| found.is_namesake_of(wanted)));
-    let mut changes: Vec<Change> = missing.map(|wanted| apply(wanted, None)).collect();
+/// It uses up the library, of which a copy takes megabytes.
+pub fn plan(mut library: Vec<Scenario>, existing: &[Existing<'_>]) -> Vec<Change> {
+    let mut changes = Vec::new();
     for found in existing {
-        let wanted = library.iter().find(|wanted| found.is_namesake_of(wanted));
-        let differs = wanted.is_some_and(|wanted| found.spec.as_ref() != Some(&wanted.spec));
+        let wanted = library.extract_if(.., |wanted| found.is_namesake_of(wanted)).next();
+        let differs = wanted.as_ref().is_some_and(|wanted| found.spec != Some(&wanted.spec));
         let is_labelled = labels::is_true(&found.metadata, BUILT_IN);
         if !found.is_built_in() {
             changes.extend(is_labelled.then(|| Change::Unlabel(found.metadata.clone())));
@@ -69,11 +67,11 @@ pub fn plan(library: &[Scenario], existing: &[Existing]) -> Vec<Change> {
             Some(_) => {}
         }
     }
+    changes.extend(library.into_iter().map(|missing| apply(missing, None)));
     changes
 }
 
-fn apply(wanted: &Scenario, resource_version: Option<String>) -> Change {
-    let mut scenario = wanted.clone();
+fn apply(mut scenario: Scenario, resource_version: Option<String>) -> Change {
     scenario.labels_mut().insert(BUILT_IN.to_owned(), "true".to_owned());
     scenario.metadata.resource_version = resource_version;
     Change::Apply(Box::new(scenario))
@@ -105,9 +103,9 @@ mod tests {
     }
 
     fn changes(library: &[Scenario], existing: Option<Scenario>) -> Vec<String> {
-        let existing = existing.map(|found| Existing {
-            metadata: found.metadata,
-            spec: Some(found.spec),
+        let existing = existing.as_ref().map(|found| Existing {
+            metadata: found.metadata.clone(),
+            spec: Some(&found.spec),
         });
         let describe = |change: &Change| match change {
             Change::Apply(scenario) => {
@@ -121,7 +119,10 @@ mod tests {
             Change::Unlabel(_) => "unlabel".to_owned(),
             Change::ReportClash(_) => "report".to_owned(),
         };
-        plan(library, existing.as_slice()).iter().map(describe).collect()
+        plan(library.to_vec(), existing.as_slice())
+            .iter()
+            .map(describe)
+            .collect()
     }
 
     fn library() -> [Scenario; 1] {
