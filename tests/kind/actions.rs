@@ -168,7 +168,7 @@ fn a_refused_action_costs_a_step_says_why_and_changes_nothing() {
         (container_patch("api", json!({"resourcez": {}})), "unknown field"),
         (
             container_patch("api", json!({"resources": {"limits": {"memory": "lots"}}})),
-            "quantities must match",
+            "limits.memory is not a quantity",
         ),
         (json!({"action_type": "apply", "manifest": half_good}), "misspelt"),
     ];
