@@ -1,5 +1,6 @@
 //! The observation is whole, measured, and gives nothing away.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -123,7 +124,15 @@ fn nothing_readable_with_the_token_tells_the_scenario_or_a_secret() {
         episode.view(),
     ])
     .to_string();
-    assert!(through_the_api.contains("<18 bytes>"));
+    let password = kubectl(&format!(
+        "get secret store-credentials -n {} -o jsonpath={{.data.password}}",
+        episode.namespace
+    ));
+    let length = BASE64_STANDARD.decode(password.ok().trim()).unwrap().len();
+    assert!(
+        through_the_api.contains(&format!("<{length} bytes>")),
+        "{through_the_api}"
+    );
     for value in ["sample-only", "c2FtcGxlLW9ubHk"] {
         assert!(!through_the_api.contains(value), "{through_the_api}");
     }
