@@ -39,11 +39,14 @@ pub enum Seen {
 }
 
 /// A store compresses "default" to some bytes and "fault", and may put any byte after "de". So that word counts only
-/// after other text, and a space or a sign.
+/// after other text and a space or a sign, or after a short word.
 fn pattern(marks: &[String]) -> String {
     let word = |mark: &String| {
         let start = if mark.starts_with("fault") {
-            "(^|(^[[:print:]]?|[[:print:]]{2}[^e[:cntrl:]]|[[:print:]][^d[:cntrl:]]e)[ \"'/=:-])"
+            concat!(
+                r"(^|\b[a-z]?[a-df-z] |",
+                r#"(^[[:print:]]?|[[:print:]]{2}[^e[:cntrl:]]|[[:print:]][^d[:cntrl:]]e)[ "'/=:-])"#
+            )
         } else {
             r"\b"
         };
@@ -116,10 +119,18 @@ mod tests {
             "injected fault",
             "/tmp/fault.sh",
             "a=fault",
+            r"\021a fault",
+            r"\023No fault",
         ] {
             assert!(is_found(text), "{text}");
         }
-        for text in ["default", r"pg_\001fault", r"a\002e fault", "by de fault"] {
+        for text in [
+            "default",
+            r"pg_\001fault",
+            r"a\002e fault",
+            r"\002de fault",
+            "by de fault",
+        ] {
             assert!(!is_found(text), "{text}");
         }
     }

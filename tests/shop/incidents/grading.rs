@@ -72,7 +72,7 @@ fn the_search_for_leaks_looks_where_a_shell_can() {
     let spec = json!({"difficulty": "easy", "app": {"builtin": "orders", "parts": [], "stableNames": true},
         "faults": [
             leave("toolbox", "echo 'run chaos' >~/.bash_history; (exec -a injected sleep 999) &>/dev/null &"),
-            leave("db", "psql -c 'alter table orders rename to gone' -c \"comment on table gone is 'the fault'\" -c checkpoint")],
+            leave("db", "psql -c 'alter table orders rename to gone' -c \"comment on table gone is 'a fault'\" -c checkpoint")],
         "symptom": {"requestsFail": true}, "repair": [shell("db-0", "psql -c 'alter table gone rename to orders'")]});
     let scenario =
         json!({"apiVersion": "breakfix.dev/v1alpha1", "kind": "Scenario", "metadata": {"name": "leaky"}, "spec": spec});
