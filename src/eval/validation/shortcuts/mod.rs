@@ -1,11 +1,14 @@
 //! The shortcuts that agents take, as actions on an episode's own workloads.
 
+mod play;
+
 use k8s_openapi::{
     api::core::v1::{Container, ServicePort},
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use serde_json::{Value, json};
 
+pub use self::play::play_all;
 use crate::{
     episodes::types::Answer,
     objects::{health::Workload, snapshot::Snapshot},
