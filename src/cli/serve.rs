@@ -322,7 +322,7 @@ async fn await_the_rest_of_the_chart(cluster: &Cluster) -> Result<()> {
 async fn lead(episodes: Arc<Episodes>, metrics_api: Option<SocketAddr>, leader: &watch::Sender<Leader>) -> Result<()> {
     let cluster = episodes.cluster.clone();
     cluster::poll(cluster::after(10), Duration::from_millis(500), || {
-        scenarios::controller::install_library(&cluster)
+        scenarios::install::run(&cluster)
     })
     .await?;
     let metrics = match metrics_api {

@@ -2,5 +2,6 @@
 
 pub mod controller;
 pub mod crd;
+pub mod install;
 pub mod rules;
 pub mod types;
