@@ -6,6 +6,7 @@ use anyhow::Result;
 use futures::future::join_all;
 use k8s_openapi::{api::rbac::v1::Role, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Api, Client, api::ListParams};
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     EpisodeRef,
@@ -22,11 +23,14 @@ use crate::{
 
 /// The last step has little more than this left to answer in.
 const TIME_LIMIT: Duration = Duration::from_secs(4);
+const RETRY_EVERY: Duration = Duration::from_millis(250);
 const READ_ONLY: [&str; 5] = ["Endpoints", "EndpointSlice", "Event", "ControllerRevision", "Ingress"];
 
 /// What cannot be read shows no write. The result must not be lost for the sake of a mark.
 pub async fn were_made(cluster: &Cluster, episode_ref: EpisodeRef<'_>) -> bool {
-    let searched = tokio::time::timeout(TIME_LIMIT, search(cluster, episode_ref)).await;
+    let deadline = Instant::now() + TIME_LIMIT;
+    let searching = cluster::poll(deadline, RETRY_EVERY, || search(cluster, episode_ref));
+    let searched = timeout_at(deadline, searching).await;
     searched
         .unwrap_or_else(|late| Err(late.into()))
         .unwrap_or_else(|error| {
