@@ -18,29 +18,37 @@ pub fn of(all: &[&Node], others: &[&Pod]) -> usize {
         let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
         nodes::is_in_service(node) && taints.all(|taint| taint.effect == "PreferNoSchedule")
     };
-    let workers = all.iter().filter(takes_any_pod);
-    let workers: HashMap<_, _> = workers.map(|node| (node.metadata.name.as_deref(), *node)).collect();
-    let placed = || {
-        others
-            .iter()
-            .filter(|found| !pod::has_finished(found) && workers.contains_key(&pod::node_name(found)))
+    let mut placed: HashMap<_, Vec<&Pod>> = HashMap::new();
+    for found in others.iter().filter(|found| !pod::has_finished(found)) {
+        placed.entry(pod::node_name(found)).or_default().push(found);
+    }
+    let on_node = |node: &&Node| {
+        room(
+            node,
+            placed.get(&node.metadata.name.as_deref()).map_or(&[], Vec::as_slice),
+        )
     };
+    // Not rounded by node, since an episode's pods may be on several.
+    (all.iter().filter(takes_any_pod).map(on_node).sum::<f64>() as usize).max(1)
+}
+
+/// In episodes. One node's spare CPU does not make up for another's lack of it.
+fn room(node: &Node, placed: &[&Pod]) -> f64 {
     let fitting = EPISODE.map(|(resource, each)| {
-        let has = workers
-            .values()
-            .filter_map(|node| node.status.as_ref()?.allocatable.as_ref()?.get(resource));
-        let containers = placed()
+        let has = (node.status.as_ref()).and_then(|status| status.allocatable.as_ref()?.get(resource));
+        let containers = placed
+            .iter()
             .filter_map(|found| found.spec.as_ref())
             .flat_map(pod::long_running);
         let asked = containers.filter_map(|container| container.resources.as_ref()?.requests.as_ref()?.get(resource));
         let taken = if resource == "pods" {
-            placed().count() as f64
+            placed.len() as f64
         } else {
             asked.filter_map(|it| units::quantity(&it.0)).sum()
         };
-        ((has.filter_map(|it| units::quantity(&it.0)).sum::<f64>() - taken) / each) as usize
+        (has.and_then(|it| units::quantity(&it.0)).unwrap_or_default() - taken) / each
     });
-    fitting.into_iter().min().unwrap_or_default().max(1)
+    fitting.into_iter().fold(f64::INFINITY, f64::min).max(0.0)
 }
 
 #[cfg(test)]
@@ -58,14 +66,15 @@ mod tests {
             object(node)
         };
         let all = [node("a", true), node("b", true), node("lost", false)];
-        let busy = |cpu: &str| -> Pod {
+        let busy = |node: &str, requests| -> Pod {
             object(
-                json!({"spec": {"nodeName": "a", "containers": [{"name": "a", "resources": {"requests": {"cpu": cpu}}}]}}),
+                json!({"spec": {"nodeName": node, "containers": [{"name": "a", "resources": {"requests": requests}}]}}),
             )
         };
-        assert_eq!(
-            ["0", "14", "99"].map(|cpu| of(&all.each_ref(), &[&busy(cpu)])),
-            [18, 8, 1]
-        );
+        let beside = |on_a, on_b| of(&all.each_ref(), &[&busy("a", on_a), &busy("b", on_b)]);
+        assert_eq!(beside(json!({}), json!({})), 18);
+        assert_eq!(beside(json!({"cpu": "7"}), json!({"cpu": "7500m"})), 6);
+        assert_eq!(beside(json!({"cpu": "99"}), json!({})), 9);
+        assert_eq!(beside(json!({"cpu": "8"}), json!({"memory": "8000Mi"})), 1);
     }
 }
