@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     events,
-    types::{Observation, PodView},
+    types::{ContainerView, EventView, Observation, PodView},
 };
 use crate::{
     objects::{
@@ -40,7 +40,7 @@ pub fn missing_symptom(
     };
     let failed = || probes.round_trips.iter().rev().map(|probe| probe.failure.is_some());
     if let Some(wanted) = &symptom.pod
-        && !pods(&wanted.workload).any(|pod| shows(pod, wanted.status))
+        && !pods(&wanted.workload).any(|pod| shows(pod, wanted.status, &seen.events))
     {
         Some(format!(
             "no pod of {} has the status {}",
@@ -83,13 +83,21 @@ pub fn missing_symptom(
     }
 }
 
-/// On cgroup v2 containerd sometimes reports an OOM kill as a plain `Error`.
-fn shows(seen: &PodView, wanted: PodStatus) -> bool {
-    let was_killed = seen
-        .last_termination
-        .as_ref()
-        .is_some_and(|end| end.exit_code == pod::SIGKILL_EXIT_CODE);
-    seen.status == wanted || wanted == PodStatus::OomKilled && was_killed && !seen.ready
+fn shows(seen: &PodView, wanted: PodStatus, events: &[EventView]) -> bool {
+    seen.status == wanted || wanted == PodStatus::OomKilled && may_be_out_of_memory(seen, events)
+}
+
+/// On cgroup v2 containerd sometimes reports an OOM kill as a plain `Error`. The kubelet's own kill leaves an event.
+fn may_be_out_of_memory(seen: &PodView, events: &[EventView]) -> bool {
+    let was_killed = |container: &ContainerView| {
+        let exit_code = container.last_termination.as_ref().map(|end| end.exit_code);
+        !container.ready && container.consumption.mem_limit.is_some() && exit_code == Some(pod::SIGKILL_EXIT_CODE)
+    };
+    let by_a_probe = |event: &EventView| {
+        event.involved_object.strip_prefix("Pod/") == Some(&seen.identity.name)
+            && pod::PROBE_KILLS.iter().any(|words| events::says(event, words))
+    };
+    seen.containers.iter().any(was_killed) && !events.iter().any(by_a_probe)
 }
 
 /// Why pods are not up. The namespace goes with a failed episode, so its result is the only place left to read this.
@@ -152,4 +160,38 @@ pub struct PodSymptom {
 pub struct NodeSymptom {
     pub name: String,
     pub status: NodeStatus,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        objects::snapshot::{Cached, Snapshot, UsageSamples},
+        observation::build,
+        testing::{self, object},
+        util::clock::Time,
+    };
+
+    #[test]
+    fn exit_137_is_an_oom_kill_only_under_a_limit_and_without_a_probes_kill() {
+        let is_oom_killed = |limits: Value, probed_pod: &str| {
+            let killed = json!({"name": "main", "state": {"terminated": {"exitCode": 137, "reason": "Error"}}});
+            let mut pod = json!(testing::pod("web", killed));
+            pod["spec"]["containers"] = json!([{"name": "main", "resources": {"limits": limits}}]);
+            let event = json!({"metadata": {}, "reason": "Killing", "involvedObject": {"kind": "Pod", "name": probed_pod},
+                "message": "Container main failed liveness probe, will be restarted"});
+            let snapshot = Snapshot {
+                pods: vec![Cached::share(object(pod))],
+                events: vec![Cached::share(object(event))],
+                ..Snapshot::default()
+            };
+            let seen = build(&snapshot, &UsageSamples::default(), &Probes::default(), Time::default());
+            shows(&seen.pods[0], PodStatus::OomKilled, &seen.events)
+        };
+        assert!(is_oom_killed(json!({"memory": "32Mi"}), "other-0"));
+        assert!(!is_oom_killed(json!({"memory": "32Mi"}), "web-0"));
+        assert!(!is_oom_killed(json!({"cpu": "1"}), "other-0"));
+    }
 }

@@ -45,9 +45,6 @@ const PROGRESS_DEADLINE_SECONDS: i32 = 600;
 /// How long any pod may take to become ready, beyond what its probes declare.
 const START_SECONDS: u64 = 60;
 
-/// In the kubelet's event, for a container and for a native sidecar alike.
-pub const PROBE_KILLS: [&str; 2] = ["failed liveness probe", "failed startup probe"];
-
 /// What is left out was not measured.
 #[derive(Clone, Debug, Default)]
 pub struct Measurements {
@@ -232,7 +229,7 @@ impl<'a> DiagnosisInput<'a> {
 
     /// The latest time that the kubelet killed one of its containers for a probe.
     pub fn probe_kill(&self, pod: &Pod) -> Option<EventView> {
-        PROBE_KILLS
+        pod::PROBE_KILLS
             .iter()
             .filter_map(|words| self.pod_event(pod, words))
             .max_by_key(|event| event.timestamp)

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{DiagnosisInput, case::PROBE_KILLS, dependencies};
+use super::{DiagnosisInput, dependencies};
 use crate::{
     actions::types::{Action, RolloutUndo},
     diagnosis::types::{Finding, Repair},
@@ -119,7 +119,7 @@ pub fn has_worked<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> bool
 fn standing<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, revision: &Revision) -> Standing {
     let was_left = |other: &Revision| case.memory.failed.contains(&other.name) && release(other) == release(revision);
     let is_a_failure = |reason: &str, message: &str| {
-        FAILURES.contains(&reason) || PROBE_KILLS.iter().any(|words| message.contains(words))
+        FAILURES.contains(&reason) || pod::PROBE_KILLS.iter().any(|words| message.contains(words))
     };
     if case.memory.healthy.contains(&revision.name) || serves(case, workload, revision) {
         Standing::Proven

@@ -18,6 +18,8 @@ use crate::{
 };
 
 pub const SIGKILL_EXIT_CODE: i32 = 137;
+/// In the kubelet's event, for a container and for a native sidecar alike.
+pub const PROBE_KILLS: [&str; 2] = ["failed liveness probe", "failed startup probe"];
 
 pub fn phase(pod: &Pod) -> &str {
     pod.status
