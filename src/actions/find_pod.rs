@@ -2,6 +2,8 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::ListParams};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::{Actor, Error};
 use crate::{
@@ -20,7 +22,7 @@ impl Actor<'_> {
             false => (kinds::POD, written),
         };
         if kind == kinds::POD {
-            let found = self.find(kind, name).await?.try_parse();
+            let found = Pod::deserialize(&json!(self.find(kind, name).await?));
             return found.map_err(|error| Error::Unavailable(error.to_string()));
         }
         if ![kinds::DEPLOYMENT, kinds::STATEFUL_SET].contains(&kind) {

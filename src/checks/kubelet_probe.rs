@@ -12,7 +12,7 @@ use k8s_openapi::{
 };
 use tokio::{net::TcpStream, time::timeout};
 
-use super::traffic::REQUEST_LIMIT;
+use super::service_request::REQUEST_LIMIT;
 use crate::util::web;
 
 fn plain_http(probe: &Probe) -> Option<&HTTPGetAction> {

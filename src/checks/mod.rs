@@ -6,6 +6,7 @@ pub mod ledger;
 mod load;
 pub mod records;
 mod redis;
+pub mod service_request;
 mod sql;
 pub mod traffic;
 pub mod types;

@@ -1,10 +1,7 @@
 //! The prober: real requests to each episode's app, for its error rate, its latency and its grade.
-//!
-//! Addresses come from the caches, never from DNS or a reply, so requests stay inside the episode's namespace.
 
 use std::{
     collections::VecDeque,
-    net::{IpAddr, SocketAddr},
     sync::{
         Arc,
         atomic::{AtomicI64, Ordering},
@@ -12,13 +9,11 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use futures::{
     FutureExt,
     future::{join_all, try_join_all},
 };
-use k8s_openapi::api::core::v1::Service;
-use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::{
     task::AbortHandle,
@@ -29,18 +24,18 @@ use super::{
     ledger::Ledger,
     load,
     records::{Audit, Sessions, Source, Store, Stored},
-    types::{Load, RoundTrip, ServiceRequest, Traffic, fill},
+    service_request::{self, nonce},
+    types::{Load, RoundTrip, ServiceRequest, Traffic},
 };
 use crate::{
     cluster::caches::Caches,
     objects::snapshot::{FAILURES_TO_CONFIRM, Probe, Probes},
-    util::{clock::Time, error::Refusal, input, web},
+    util::clock::Time,
 };
 
 const EVERY: Duration = Duration::from_millis(250);
 /// For the requests that only measure a Service, and grade nothing.
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
-pub(super) const REQUEST_LIMIT: Duration = Duration::from_secs(2);
 const WINDOW: Duration = Duration::from_secs(5);
 /// How many round trips the history holds: over two minutes of them.
 const HISTORY: usize = 520;
@@ -191,10 +186,6 @@ impl Prober {
     }
 }
 
-fn nonce() -> String {
-    format!("{:032x}", fastrand::u128(..))
-}
-
 async fn timed(request: impl Future<Output = Result<()>>) -> Probe {
     let (sent_at, started) = (Time::now(), Instant::now());
     let failure = request.await.err().map(|error| error.to_string());
@@ -336,7 +327,7 @@ impl Target {
     }
 
     async fn put(&self, place: &ServiceRequest, nonce: &str) -> Result<()> {
-        call(&self.caches, &self.namespace, &place.as_a_write(), nonce).await
+        service_request::call(&self.caches, &self.namespace, &place.as_a_write(), nonce).await
     }
 
     /// Those that follow the write.
@@ -345,7 +336,7 @@ impl Target {
     }
 
     async fn get(&self, request: &ServiceRequest) -> Result<()> {
-        get(&self.caches, &self.namespace, request).await
+        service_request::get(&self.caches, &self.namespace, request).await
     }
 
     async fn confirm(&self, nonce: &str) -> Result<()> {
@@ -359,83 +350,13 @@ impl Target {
     }
 }
 
-pub(super) async fn get(caches: &Caches, namespace: &str, request: &ServiceRequest) -> Result<()> {
-    call(caches, namespace, request, &nonce()).await
-}
-
-/// The same, but a redirect is an answer too.
-pub(super) async fn get_or_be_redirected(caches: &Caches, namespace: &str, request: &ServiceRequest) -> Result<()> {
-    call_expecting(caches, namespace, request, &nonce(), 200..400).await
-}
-
-async fn call(caches: &Caches, namespace: &str, request: &ServiceRequest, nonce: &str) -> Result<()> {
-    call_expecting(caches, namespace, request, nonce, 200..300).await
-}
-
-async fn call_expecting(
-    caches: &Caches,
-    namespace: &str,
-    request: &ServiceRequest,
-    nonce: &str,
-    successes: std::ops::Range<u16>,
-) -> Result<()> {
-    let is_expected = |status: u16| {
-        request
-            .status
-            .map_or(successes.contains(&status), |wanted| wanted == status)
-    };
-    let name = &request.service;
-    let service = caches
-        .services
-        .get(namespace, name)
-        .with_context(|| format!("no Service {name}"))?;
-    let head = request.head(service_url(&service, request.port, &fill(&request.path, nonce))?);
-    let body = fill(request.body.as_deref().unwrap_or_default(), nonce);
-    match web::page(head, body, request.within.map_or(REQUEST_LIMIT, |limit| limit.0)).await {
-        Ok((status, body)) if is_expected(status.as_u16()) => match &request.contains {
-            Some(words) if !String::from_utf8_lossy(&body).contains(words) => {
-                bail!("Service {name} answered {} without the expected text", request.path)
-            }
-            _ => Ok(()),
-        },
-        Ok((status, body)) => bail!(
-            "Service {name} answered {status}: {}",
-            input::clip(String::from_utf8_lossy(&body).trim(), 200)
-        ),
-        Err(cause) => bail!("Service {name}: {cause}"),
-    }
-}
-
-/// Only for a Service that selects its own namespace's pods: hand-made endpoints could lead anywhere.
-pub fn service_url(service: &Service, port: i32, path: &str) -> Result<String, Refusal> {
-    let spec = service
-        .spec
-        .as_ref()
-        .filter(|spec| spec.selector.as_ref().is_some_and(|selector| !selector.is_empty()));
-    let address = address(spec.and_then(|spec| spec.cluster_ip.as_deref()), port);
-    address.map(|address| url_at(address, path)).ok_or_else(|| {
-        Refusal(format!(
-            "Service {} must have a cluster IP and a selector",
-            service.name_any()
-        ))
-    })
-}
-
-pub(super) fn address(ip: Option<&str>, port: i32) -> Option<SocketAddr> {
-    Some(SocketAddr::new(ip?.parse::<IpAddr>().ok()?, port.try_into().ok()?))
-}
-
-pub(super) fn url_at(address: SocketAddr, path: &str) -> String {
-    format!("http://{address}/{}", path.trim_start_matches('/'))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn the_window_keeps_enough_slow_probes_to_confirm_an_outage() {
-        for (apart, kept) in [(EVERY, 20), (REQUEST_LIMIT, FAILURES_TO_CONFIRM)] {
+        for (apart, kept) in [(EVERY, 20), (service_request::REQUEST_LIMIT, FAILURES_TO_CONFIRM)] {
             let mut probes = Vec::new();
             for count in 0..50 {
                 remember(

@@ -99,7 +99,8 @@ impl Tunnel {
             .unwrap_or_default();
         let foreign = || format!("the server answered {status} to {path}, and not as breakfix does{target}");
         if status.is_success() {
-            return serde_json::from_slice(response.body()).with_context(foreign);
+            // As kube reads it: `from_slice` would compile a second decoder for each kind.
+            return serde_json::from_str(str::from_utf8(response.body()).with_context(foreign)?).with_context(foreign);
         }
         Err(serde_json::from_slice::<Problem>(response.body())
             .ok()

@@ -10,6 +10,7 @@ use kube::{
     api::{DynamicObject, Patch, PatchParams},
     runtime::{Controller, controller::Action, watcher},
 };
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{
@@ -17,7 +18,7 @@ use super::{
     rules::{self, Obstacle, Step, Target},
 };
 use crate::{
-    checks::traffic,
+    checks::service_request,
     cluster::{
         self, Cluster, EventNote, KubeContext, authors,
         changes::Changed,
@@ -163,17 +164,12 @@ fn may_act(cluster: &Cluster, snapshot: &Snapshot, scaler: &StackableScaler) -> 
 }
 
 fn read_target(object: DynamicObject) -> Result<Target> {
-    Ok(
-        if object
-            .types
-            .as_ref()
-            .is_some_and(|types| types.kind == kinds::DEPLOYMENT.name)
-        {
-            Target::of(Workload::Deployment(&object.try_parse::<Deployment>()?))
-        } else {
-            Target::of(Workload::StatefulSet(&object.try_parse::<StatefulSet>()?))
-        },
-    )
+    let object = json!(object);
+    Ok(if object["kind"] == kinds::DEPLOYMENT.name {
+        Target::of(Workload::Deployment(&Deployment::deserialize(&object)?))
+    } else {
+        Target::of(Workload::StatefulSet(&StatefulSet::deserialize(&object)?))
+    })
 }
 
 async fn store(
@@ -224,7 +220,7 @@ async fn call_hook(
     let Some(service) = cluster.caches.services.get(&call.namespace, &hook.service) else {
         return HookAnswer::new(Reply::InProgress, format!("there is no Service {}", hook.service));
     };
-    let url = match traffic::service_url(&service, hook.port, &hook.path) {
+    let url = match service_request::service_url(&service, hook.port, &hook.path) {
         Ok(url) => url,
         Err(why) => return HookAnswer::new(Reply::Error, why),
     };

@@ -9,7 +9,7 @@ use tokio::{net::TcpStream, time::timeout};
 use super::{Purpose, address, no_data};
 use crate::{
     checks::{
-        traffic,
+        service_request,
         types::{Assertion, ServiceRequest},
     },
     cluster::caches::{Caches, SHORT_GAP},
@@ -63,8 +63,8 @@ pub async fn measure(caches: &Caches, namespace: &str, assertion: &Assertion, pu
         }
         let send = || async {
             match purpose {
-                Purpose::Grading => traffic::get(caches, namespace, request).await,
-                _ => traffic::get_or_be_redirected(caches, namespace, request).await,
+                Purpose::Grading => service_request::get(caches, namespace, request).await,
+                _ => service_request::get_or_be_redirected(caches, namespace, request).await,
             }
         };
         let of = format!(
@@ -95,7 +95,7 @@ pub async fn measure(caches: &Caches, namespace: &str, assertion: &Assertion, pu
 fn check_reachable(caches: &Caches, namespace: &str, request: &ServiceRequest) -> Result<()> {
     let missing = || no_data(format!("there is no Service {}", request.service));
     let service = caches.services.get(namespace, &request.service).ok_or_else(missing)?;
-    traffic::service_url(&service, request.port, "")
+    service_request::service_url(&service, request.port, "")
         .map(drop)
         .map_err(no_data)
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     ledger::Ledger,
-    traffic::address,
+    service_request::address,
     types::{Effect, PodRequest},
 };
 use crate::{

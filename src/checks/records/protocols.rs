@@ -14,8 +14,9 @@ use tokio::{
 
 use crate::{
     checks::{
-        redis, sql,
-        traffic::{REQUEST_LIMIT, url_at},
+        redis,
+        service_request::{REQUEST_LIMIT, url_at},
+        sql,
         types::{Effect, PodRequest, SqlRead, TcpRead, fill},
     },
     util::web,

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::{
-    checks::traffic,
+    checks::service_request,
     faults::{
         Applied, Effect, Error, FaultContext, Injector, Prepared, Trace, Undone,
         crd::{Fault, Load, Undo},
@@ -67,7 +67,7 @@ impl Injector for Overload {
     async fn prepare(&self, ctx: FaultContext<'_>, _: &[Fault]) -> Result<Prepared, Error> {
         let (name, load) = (&ctx.fault.spec.target.name, load(ctx)?);
         let service = harm::service(name, ctx.snapshot()?).ok_or(Error::Refused(format!("no Service {name}")))?;
-        let url = traffic::service_url(service, load.port, &load.path)?;
+        let url = service_request::service_url(service, load.port, &load.path)?;
         if ctx.policy().needs_an_answer_first {
             let refusal = |why| {
                 format!(
@@ -138,7 +138,7 @@ impl Injector for Overload {
         let Some(service) = harm::service(name, ctx.snapshot()?) else {
             return Ok(Recovery::NothingToJudge(format!("no Service {name}")));
         };
-        let url = match traffic::service_url(service, load.port, &load.path) {
+        let url = match service_request::service_url(service, load.port, &load.path) {
             Ok(url) => url,
             Err(refusal) => return Ok(Recovery::NothingToJudge(refusal.0)),
         };
@@ -225,7 +225,7 @@ fn start(
             }
             let service = caches.services.get(&namespace, &fault.spec.target.name);
             let service = service.filter(|found| only.is_none() || found.metadata.uid == only);
-            if let Some(url) = service.and_then(|service| traffic::service_url(&service, port, &path).ok()) {
+            if let Some(url) = service.and_then(|service| service_request::service_url(&service, port, &path).ok()) {
                 in_flight.spawn(ask(url));
             }
             while let Some(reply) = in_flight.try_join_next() {
