@@ -15,6 +15,15 @@ fn metrics_are_served() {
 }
 
 #[test]
+fn metrics_are_served_by_the_servers_successor() {
+    let _cluster = Cluster::alone();
+    metrics_are_served();
+    kubectl(&format!("rollout restart deployment/breakfix -n {SYSTEM_NAMESPACE}")).ok();
+    kubectl(&format!("rollout status deployment/breakfix -n {SYSTEM_NAMESPACE}")).ok();
+    metrics_are_served();
+}
+
+#[test]
 fn kubectl_top_works_for_those_whom_rbac_allows() {
     let _cluster = Cluster::shared();
     metrics_are_served();
