@@ -199,7 +199,9 @@ fn check<'a>(case: &DiagnosisInput<'a>, service: &'a Service, port: &ServicePort
         None => return None,
     };
     let is_settling = |found: &&Pod| {
-        pod::is_terminating(found) || case.now.since(pod::ready_changed_at(found)).as_secs() < LISTENS_WITHIN_SECONDS
+        // A deletion's time is the end of its grace period. A pod that is stuck past it takes no connections.
+        let changed_at = (found.metadata.deletion_timestamp.as_ref()).map_or(pod::ready_changed_at(found), Into::into);
+        case.now.since(changed_at).as_secs() < LISTENS_WITHIN_SECONDS
     };
     // An app may listen on a port that it does not declare, and that cannot be tested until it is up.
     let is_too_early = |workload: Workload<'a>| {
@@ -210,10 +212,9 @@ fn check<'a>(case: &DiagnosisInput<'a>, service: &'a Service, port: &ServicePort
             || its_pods.is_empty() && case.is_new(workload.metadata())
     };
     let is_untested = !finding.certain && answer.is_none() && only.is_some_and(is_too_early);
-    Some(Finding {
-        is_starting: is_untested || finding.repair.is_none() && pods(case, service).iter().any(is_settling),
-        ..finding
-    })
+    let is_a_number = only.is_none_or(|workload| resolve(workload, &target(port)).is_some());
+    let may_yet_listen = finding.repair.is_none() || is_a_number && answer == Some(Answer::Refused) && rate.is_none();
+    Some(finding.starting_if(is_untested || may_yet_listen && pods(case, service).iter().any(is_settling)))
 }
 
 /// The Service fits its pods' spec, so the cause is inside the app, where it cannot be seen.

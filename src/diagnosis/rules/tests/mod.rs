@@ -270,6 +270,27 @@ fn an_undeclared_port_is_wrong_only_if_connections_fail() {
 }
 
 #[test]
+fn a_refusal_proves_nothing_while_a_pod_starts_or_stops() {
+    let mut namespace = Namespace::new();
+    namespace.one("services", "web")["spec"]["ports"][0]["targetPort"] = 9090.into();
+    namespace.connects("web", Answer::Refused);
+    assert_eq!(namespace.findings_at(5), []);
+    assert!(namespace.finding("Service/web", Cause::ServicePort).certain);
+
+    let mut leaving = namespace.one("pods", "web").clone();
+    leaving["metadata"]["name"] = "web-old".into();
+    leaving["metadata"]["deletionTimestamp"] = json!(at(110));
+    namespace.objects["pods"].as_array_mut().unwrap().push(leaving);
+    let is_named = |seconds| {
+        namespace
+            .findings_at(seconds)
+            .iter()
+            .any(|it| it.object == "Service/web")
+    };
+    assert_eq!([100, 120, 130].map(is_named), [false, false, true]);
+}
+
+#[test]
 fn a_service_that_selects_another_app_has_a_wrong_selector_and_no_wrong_port() {
     let mut namespace = Namespace::new();
     namespace.deploy("cache", json!({"ports": [{"containerPort": 6379}]}));
