@@ -16,10 +16,11 @@ use crate::{
         health::{Workload, pod},
         kinds,
     },
+    util::clock::Time,
 };
 
-/// A container with no readiness probe is ready before it listens.
-const LISTENS_WITHIN_SECONDS: u64 = 15;
+/// A container with no readiness probe is ready before it listens, and kube-proxy routes a Service after it is made.
+const SETTLES_WITHIN_SECONDS: u64 = 15;
 
 pub fn all(service: &Service) -> impl Iterator<Item = &ServicePort> {
     service.spec.iter().flat_map(|spec| spec.ports.iter().flatten())
@@ -198,23 +199,32 @@ fn check<'a>(case: &DiagnosisInput<'a>, service: &'a Service, port: &ServicePort
         None if answer == Some(Answer::Refused) => unheard(case, name, port),
         None => return None,
     };
-    let is_settling = |found: &&Pod| {
-        // A deletion's time is the end of its grace period. A pod that is stuck past it takes no connections.
-        let changed_at = (found.metadata.deletion_timestamp.as_ref()).map_or(pod::ready_changed_at(found), Into::into);
-        case.now.since(changed_at).as_secs() < LISTENS_WITHIN_SECONDS
-    };
     // An app may listen on a port that it does not declare, and that cannot be tested until it is up.
     let is_too_early = |workload: Workload<'a>| {
         let its_pods = case.pods(workload);
         its_pods
             .iter()
-            .any(|found| is_settling(found) || !pod::is_ready(found) && case.is_starting(found))
+            .any(|found| is_settling(case, found) || !pod::is_ready(found) && case.is_starting(found))
             || its_pods.is_empty() && case.is_new(workload.metadata())
     };
     let is_untested = !finding.certain && answer.is_none() && only.is_some_and(is_too_early);
-    let is_a_number = only.is_none_or(|workload| resolve(workload, &target(port)).is_some());
-    let may_yet_listen = finding.repair.is_none() || is_a_number && answer == Some(Answer::Refused) && rate.is_none();
-    Some(finding.starting_if(is_untested || may_yet_listen && pods(case, service).iter().any(is_settling)))
+    let pods_settle = pods(case, service).iter().any(|found| is_settling(case, found));
+    let may_lack_a_route = (service.metadata.creation_timestamp.as_ref()).is_some_and(|at| is_recent(case, at.into()));
+    let resolves = only.is_none_or(|workload| resolve(workload, &target(port)).is_some());
+    let rests_on_a_connection = resolves && answer.is_some() && rate.is_none();
+    let may_pass =
+        finding.repair.is_none() && pods_settle || rests_on_a_connection && (pods_settle || may_lack_a_route);
+    Some(finding.starting_if(is_untested || may_pass))
+}
+
+fn is_recent(case: &DiagnosisInput<'_>, at: Time) -> bool {
+    case.now.since(at).as_secs() < SETTLES_WITHIN_SECONDS
+}
+
+/// A deletion's time is the end of its grace period. A pod that is stuck past it takes no connections.
+fn is_settling(case: &DiagnosisInput<'_>, found: &Pod) -> bool {
+    let deleted = found.metadata.deletion_timestamp.as_ref();
+    is_recent(case, deleted.map_or(pod::ready_changed_at(found), Into::into))
 }
 
 /// The Service fits its pods' spec, so the cause is inside the app, where it cannot be seen.

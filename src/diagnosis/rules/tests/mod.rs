@@ -270,11 +270,16 @@ fn an_undeclared_port_is_wrong_only_if_connections_fail() {
 }
 
 #[test]
-fn a_refusal_proves_nothing_while_a_pod_starts_or_stops() {
+fn a_failed_connection_proves_nothing_while_a_pod_or_the_service_settles() {
     let mut namespace = Namespace::new();
     namespace.one("services", "web")["spec"]["ports"][0]["targetPort"] = 9090.into();
-    namespace.connects("web", Answer::Refused);
-    assert_eq!(namespace.findings_at(5), []);
+    namespace.one("services", "web")["metadata"]["creationTimestamp"] = json!(at(-100));
+    for answer in [Answer::Silent, Answer::Refused] {
+        namespace.connects("web", answer);
+        assert_eq!(namespace.findings_at(5), []);
+    }
+    namespace.one("services", "web")["metadata"]["creationTimestamp"] = json!(at(50));
+    assert_eq!(namespace.findings_at(55), []);
     assert!(namespace.finding("Service/web", Cause::ServicePort).certain);
 
     let mut leaving = namespace.one("pods", "web").clone();
