@@ -87,7 +87,8 @@ fn check<'a>(case: &DiagnosisInput<'a>, found: &'a Pod) -> Option<Finding> {
     if let Some(words) = pod::unschedulable(found) {
         let (evidence, known) = (scheduling::evidence(found, words), scheduling::cause(words));
         // Batch work waits for room as a matter of course, and so does the pod that replaces a DaemonSet's.
-        let may_pass = matches!(known?, Cause::ResourceRequest | Cause::HostPort | Cause::PodAffinity);
+        let may_pass = matches!(known?, Cause::ResourceRequest | Cause::HostPort | Cause::PodAffinity)
+            || scheduling::awaits_own_claim(found, words);
         let finding = Finding::about(owner, known?, evidence).certain_if(!may_pass);
         return Some(finding.starting_if(may_pass && case.is_starting(found)));
     }

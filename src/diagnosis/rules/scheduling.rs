@@ -42,6 +42,12 @@ pub fn cause(words: &str) -> Option<Cause> {
         .map(|(_, cause)| *cause)
 }
 
+/// Kubernetes itself makes the claim of an ephemeral volume or of a StatefulSet's pod, and the scheduler may look first.
+pub fn awaits_own_claim(found: &Pod, words: &str) -> bool {
+    words.contains("waiting for ephemeral volume controller")
+        || words.contains(&format!("-{}\" not found", found.name_any()))
+}
+
 pub fn evidence(found: &Pod, words: &str) -> String {
     format!("pod {} cannot be scheduled: {words}", found.name_any())
 }
@@ -72,7 +78,9 @@ fn check<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, found: &Pod) -> 
     let known = cause(words);
     let finding = Finding::of(workload, known.unwrap_or(Cause::StuckRollout), evidence);
     // It may be waiting for a volume to be made, or for the room that a leaving pod still takes.
-    let may_pass = known.is_none() || case.all_pods(workload).into_iter().any(pod::is_terminating);
+    let may_pass = known.is_none()
+        || awaits_own_claim(found, words)
+        || case.all_pods(workload).into_iter().any(pod::is_terminating);
     let finding = Finding {
         is_starting: may_pass && case.is_starting(found),
         ..finding

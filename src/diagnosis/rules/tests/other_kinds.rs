@@ -179,3 +179,36 @@ fn a_cron_job_whose_limit_has_been_raised_gets_no_further_patch() {
         );
     }
 }
+
+#[test]
+fn a_claim_that_kubernetes_is_about_to_make_is_not_missing() {
+    for owner in [None, Some(json!([]))] {
+        let findings = |words: &str, seconds| {
+            let mut namespace = Namespace::new();
+            let pod = namespace.one("pods", "web");
+            let refused =
+                json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": words});
+            pod["status"] = json!({"phase": "Pending", "conditions": [refused]});
+            pod["metadata"]["name"] = "web-0".into();
+            if let Some(nobody) = &owner {
+                pod["metadata"]["ownerReferences"] = nobody.clone();
+            }
+            let claims = namespace
+                .findings_at(seconds)
+                .into_iter()
+                .filter(|it| it.cause == Cause::MissingVolumeClaim);
+            Vec::from_iter(claims.map(|it| it.certain))
+        };
+        for words in [
+            r#"waiting for ephemeral volume controller to create the persistentvolumeclaim "web-0-scratch""#,
+            r#"persistentvolumeclaim "data-web-0" not found"#,
+        ] {
+            assert_eq!(
+                [findings(words, 5), findings(words, 100)],
+                [vec![], vec![false]],
+                "{words}"
+            );
+        }
+        assert_eq!(findings(r#"persistentvolumeclaim "data" not found"#, 5), [true]);
+    }
+}
