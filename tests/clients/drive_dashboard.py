@@ -9,7 +9,7 @@ import json
 import sys
 
 from browser import MARKUP, page_at, screenshot, shows_as_text
-from playwright.sync_api import Page, expect
+from playwright.sync_api import Page, Route, expect
 from repair import SCENARIO, SEED, more_memory
 
 operator_url, agent_url, namespace, secret = sys.argv[1:]
@@ -69,12 +69,18 @@ with page_at(operator_url) as page:
     screenshot(page, "cluster")
     page.get_by_role("link", name=namespace).click()
     shows_as_text(page, "#events")
-    page.get_by_role("button", name="Abort").click()
-    expect(page.locator("#faults .badge")).to_have_text("Finished")
+    # One button's slow request swallows no click on another.
+    held: list[Route] = []
+    page.route("**/abort", lambda route: held.append(route))
+    with page.expect_request("**/abort"):
+        page.get_by_role("button", name="Abort").click()
     page.select_option("#inject [name=type]", "latency")
     page.fill("#inject [name=parameters]", "{")
     page.get_by_role("button", name="Inject").click()
     expect(page.locator("#faults-error")).to_contain_text("not JSON")
+    held[0].continue_()
+    page.unroute("**/abort")
+    expect(page.locator("#faults .badge")).to_have_text("Finished")
     page.select_option("#inject [name=type]", "bad-image")
     page.get_by_role("button", name="Inject").click()
     expect(page.locator(".fault", has_text="bad-image")).to_contain_text("Active")

@@ -10,11 +10,11 @@ const busy = new Set();
 
 /** `page` has `name()`, the episode or the namespace in view, `observed(id, observation)` and `refresh()`. */
 export function connect(page) {
-  /** Runs one piece of work at a time for each error box. A button that is `disabled` would lose the focus. */
-  async function attempt(box, button, busyText, work) {
-    if (busy.has(box)) return;
+  /** Runs one piece of work at a time for each job. A button that is `disabled` would lose the focus. */
+  async function attempt(box, button, busyText, work, job = box) {
+    if (busy.has(job)) return;
     const text = button.textContent;
-    busy.add(box);
+    busy.add(job);
     Object.assign(button, { ariaDisabled: true, textContent: busyText });
     const tell = (words) => notice(box, words);
     tell(null);
@@ -22,10 +22,14 @@ export function connect(page) {
     // Until its outcome is drawn, the form could offer a step in an episode that has ended.
     await page.refresh();
     Object.assign(button, { ariaDisabled: null, textContent: text });
-    busy.delete(box);
+    busy.delete(job);
     if (byId(box).hidden) then?.();
     else byId(box).scrollIntoView({ block: "nearest" });
   }
+
+  /** Each path is a job of its own, so that a slow request holds up no abort and no pause. */
+  const post = (box, button, busyText, path, body) =>
+    attempt(box, button, busyText, async () => void (await call("POST", path, body?.())), path);
 
   const buttonOf = (id) => byId(id).querySelector("button");
 
@@ -69,17 +73,16 @@ export function connect(page) {
 
   byId("faults").onclick = ({ target }) => {
     const fault = target.dataset.abort;
-    if (fault) attempt("faults-error", target, "Aborting…", async () => void (await call("POST", `v1/namespaces/${fault}/abort`)));
+    if (fault) post("faults-error", target, "Aborting…", `v1/namespaces/${fault}/abort`);
   };
 
   byId("repairs").onclick = ({ target }) => {
     const path = target.dataset.decide;
-    if (path) attempt("repairs-error", target, "…", async () => void (await call("POST", `v1/namespaces/${path}`)));
+    if (path) post("repairs-error", target, "…", `v1/namespaces/${path}`);
   };
 
-  onSubmit("inject", () =>
-    attempt("faults-error", buttonOf("inject"), "Injecting…", async () => void (await call("POST", `v1/namespaces/${page.name()}/faults`, chosenFault()))));
-  byId("pause").onclick = ({ target }) => attempt("faults-error", target, "…", async () => void (await call("POST", `v1/${target.value}`)));
+  onSubmit("inject", () => post("faults-error", buttonOf("inject"), "Injecting…", `v1/namespaces/${page.name()}/faults`, chosenFault));
+  byId("pause").onclick = ({ target }) => post("faults-error", target, "…", `v1/${target.value}`);
 
   if (kept.reset) start(() => kept.reset);
   if (kept.step) step("play", () => kept.step);
