@@ -81,6 +81,7 @@ with page_at(operator_url) as page:
     held[0].continue_()
     page.unroute("**/abort")
     expect(page.locator("#faults .badge")).to_have_text("Finished")
+    expect(page.locator("#faults-error")).to_contain_text("not JSON")
     page.select_option("#inject [name=type]", "bad-image")
     page.get_by_role("button", name="Inject").click()
     expect(page.locator(".fault", has_text="bad-image")).to_contain_text("Active")

@@ -18,7 +18,12 @@ export function connect(page) {
     Object.assign(button, { ariaDisabled: true, textContent: busyText });
     const tell = (words) => notice(box, words);
     tell(null);
-    const then = await work(tell).then((then) => (tell(null), then), (error) => tell(error.message));
+    const succeed = (then) => {
+      // A box that several jobs share may by now hold another one's error.
+      if (job === box) tell(null);
+      return then;
+    };
+    const then = await work(tell).then(succeed, (error) => tell(error.message));
     // Until its outcome is drawn, the form could offer a step in an episode that has ended.
     await page.refresh();
     Object.assign(button, { ariaDisabled: null, textContent: text });
