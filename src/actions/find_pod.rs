@@ -22,6 +22,7 @@ impl Actor<'_> {
             false => (kinds::POD, written),
         };
         if kind == kinds::POD {
+            // `try_parse` would compile a second decoder for pods.
             let found = Pod::deserialize(&json!(self.find(kind, name).await?));
             return found.map_err(|error| Error::Unavailable(error.to_string()));
         }

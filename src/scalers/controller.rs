@@ -163,6 +163,7 @@ fn may_act(cluster: &Cluster, snapshot: &Snapshot, scaler: &StackableScaler) -> 
     })
 }
 
+/// `try_parse` would compile a second decoder for each kind.
 fn read_target(object: DynamicObject) -> Result<Target> {
     let object = json!(object);
     Ok(if object["kind"] == kinds::DEPLOYMENT.name {
