@@ -20,8 +20,8 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// `authorities` are the certificates to trust in place of this machine's, as PEM.
-    pub fn new(url: &Uri, authorities: Option<&str>) -> Result<Self> {
+    /// `trust` takes the place of this machine's certificates.
+    pub fn new(url: &Uri, trust: Option<Trust<'_>>) -> Result<Self> {
         let is_web = matches!(url.scheme_str(), Some("http" | "https"));
         let has_login = url.authority().is_some_and(|it| it.as_str().contains('@'));
         ensure!(
@@ -29,7 +29,7 @@ impl Remote {
             "give an http or https URL without a user or a query"
         );
         let proxy = proxy::from_environment(url)?;
-        let trust = authorities.map_or(Trust::needed_for(url, proxy.as_ref()), Trust::Pem);
+        let trust = trust.unwrap_or(Trust::needed_for(url, proxy.as_ref()));
         Ok(Self {
             url: url.to_string().trim_end_matches('/').to_owned(),
             client: web::Client::new(trust, proxy.as_ref())?,

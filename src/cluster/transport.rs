@@ -22,10 +22,10 @@ use kube::{
     Client, Config,
     client::{Body, ConfigExt},
 };
-use tokio_rustls::rustls::crypto::ring;
 use tower::{BoxError, Service, ServiceBuilder};
 
 use super::proxy;
+use crate::util::tls::crypto;
 
 pub fn client(config: &Config) -> Result<Client> {
     let mut tcp = HttpConnector::new();
@@ -38,11 +38,7 @@ pub fn client(config: &Config) -> Result<Client> {
         Some("http") => over(tunnel(tcp, address, url)?, config),
         Some("https") => {
             // The proxy's certificate is signed by a CA of this machine, and not by the cluster's.
-            #[expect(
-                deprecated,
-                reason = "ring has no post-quantum algorithms, and is the provider that kube uses"
-            )]
-            let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(ring::default_provider())?;
+            let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(crypto())?;
             over(
                 tunnel(tls.https_only().enable_http1().wrap_connector(tcp), address, url)?,
                 config,

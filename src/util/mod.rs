@@ -1,4 +1,4 @@
-//! What any program needs: time, units, hashes, input files, tables, signals, other programs and HTTP requests.
+//! What any program needs: time, units, hashes, input files, tables, signals, other programs, TLS and HTTP.
 
 pub mod clock;
 pub mod error;
@@ -8,6 +8,7 @@ pub mod listen;
 pub mod promql;
 pub mod signals;
 pub mod table;
+pub mod tls;
 pub mod tools;
 pub mod turns;
 pub mod units;

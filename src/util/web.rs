@@ -8,7 +8,8 @@ use std::{sync::LazyLock, time::Duration};
 use bytes::Bytes;
 use http::{Response, StatusCode, Uri, request::Builder};
 use reqwest::{Certificate, Proxy, redirect};
-use tokio_rustls::rustls::crypto::ring;
+
+use super::tls::{Pinned, crypto};
 
 pub const MAX_REPLY_BYTES: usize = 64 * 1024;
 /// How much of a page is read, and so searched for a scenario's `contains`.
@@ -38,6 +39,7 @@ pub enum Trust<'a> {
     /// For plain HTTP. The server's image has no root certificates to load.
     Nobody,
     Pem(&'a str),
+    Pinned(Pinned),
     ThisMachine,
     /// The public authorities, for an image that has no certificates, and those of this PEM text.
     PublicAnd(&'a str),
@@ -58,11 +60,7 @@ pub struct Client(reqwest::Client);
 impl Client {
     pub fn new(trust: Trust<'_>, proxy: Option<&Uri>) -> Result<Self, Error> {
         // reqwest panics without a default provider. An error means that there already is one.
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum algorithms, and is the provider that kube uses"
-        )]
-        let _ = ring::default_provider().install_default();
+        let _ = crypto().install_default();
         let mut builder = reqwest::Client::builder()
             .no_proxy()
             .redirect(redirect::Policy::none())
@@ -74,6 +72,10 @@ impl Client {
         let builder = match trust {
             Trust::Nobody => builder.tls_certs_only([]),
             Trust::Pem(pem) => builder.tls_certs_only(Certificate::from_pem_bundle(pem.as_bytes())?),
+            Trust::Pinned(pinned) => {
+                let config = pinned.client_config();
+                builder.tls_backend_preconfigured(config.map_err(|error| Error::Failed(error.to_string()))?)
+            }
             Trust::ThisMachine => builder,
             Trust::PublicAnd(pem) => {
                 let public = webpki_root_certs::TLS_SERVER_ROOT_CERTS
@@ -230,18 +232,13 @@ mod tests {
         assert_eq!(reply.unwrap().body(), "http://localhost:1/v1 Basic YTpiQA==");
     }
 
-    #[tokio::test]
-    async fn a_certificate_is_accepted_only_if_it_is_trusted() {
+    /// Gives the URL of a server with a new certificate for `name`, and that certificate.
+    async fn serve_tls(name: &str) -> (String, String) {
         use tokio::io::{AsyncReadExt, AsyncWriteExt};
-        use tokio_rustls::{
-            TlsAcceptor,
-            rustls::{ServerConfig, crypto::CryptoProvider},
-        };
+        use tokio_rustls::{TlsAcceptor, rustls::ServerConfig};
 
-        let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let clients = [Trust::Pem(&issued.cert.pem()), Trust::Pem("")].map(|trust| Client::new(trust, None).unwrap());
-        let provider = CryptoProvider::get_default().unwrap().clone();
-        let config = ServerConfig::builder_with_provider(provider)
+        let issued = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
+        let config = ServerConfig::builder_with_provider(crypto().into())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
@@ -259,9 +256,33 @@ mod tests {
                 tls.flush().await.unwrap();
             }
         });
-        for (client, is_accepted) in clients.iter().zip([true, false]) {
+        (url, issued.cert.pem())
+    }
+
+    #[tokio::test]
+    async fn a_certificate_is_accepted_only_if_it_is_trusted() {
+        let (url, pem) = serve_tls("127.0.0.1").await;
+        for (trusted, is_accepted) in [(&*pem, true), ("", false)] {
+            let client = Client::new(Trust::Pem(trusted), None).unwrap();
             let reply = client.send(Request::get(&url), "", LIMIT, 0).await;
             assert_eq!(reply.is_ok(), is_accepted, "{reply:?}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_pinned_file_admits_only_its_first_certificate_and_is_read_for_each_request() {
+        let ((url, pem), (_, another)) = (serve_tls("elsewhere.test").await, serve_tls("127.0.0.1").await);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let client = Client::new(Trust::Pinned(Pinned::FirstIn(file.path().to_owned())), None).unwrap();
+        for (content, is_accepted) in [
+            (format!("{pem}{another}"), true),
+            (format!("{another}{pem}"), false),
+            (String::new(), false),
+            (format!("\u{feff}{}", pem.replace('\n', "\r\n")), true),
+        ] {
+            std::fs::write(&file, &content).unwrap();
+            let reply = client.send(Request::get(&url), "", LIMIT, 0).await;
+            assert_eq!(reply.is_ok(), is_accepted, "{reply:?} with {content}");
         }
     }
 }

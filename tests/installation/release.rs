@@ -51,11 +51,25 @@ pub fn servers(shop: &Shop, wanted: usize) -> Vec<String> {
         .collect()
 }
 
+/// For an Ingress's host, and not for the Service's name.
 fn add_certificate() {
-    let made = rcgen::generate_simple_self_signed([format!("breakfix.{SYSTEM_NAMESPACE}.svc")]).unwrap();
+    let made = rcgen::generate_simple_self_signed(["breakfix.example.com".to_owned()]).unwrap();
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "breakfix-tls", "namespace": SYSTEM_NAMESPACE},
         "type": "kubernetes.io/tls", "stringData": {"tls.crt": made.cert.pem(), "tls.key": made.signing_key.serialize_pem()}});
     kubectl_with("apply", &secret).ok();
+}
+
+fn plays_in_a_job() {
+    let folder = tempfile::tempdir().unwrap();
+    let flags = format!("--scenario crash-loop --fail-under 1 --out {}", folder.path().display());
+    let job = breakfix(&format!("eval --in-cluster {flags}")).ok();
+    let job = format!("job {} -n {SYSTEM_NAMESPACE}", job.trim());
+    let volumes = &get(&job)["spec"]["template"]["spec"]["volumes"];
+    assert_eq!(
+        find(volumes, "name", "tls")["secret"]["items"],
+        json!([{"key": "tls.crt", "path": "tls.crt"}])
+    );
+    kubectl(&format!("delete {job} --cascade foreground")).ok();
 }
 
 fn published_ca() -> Value {
@@ -116,6 +130,7 @@ fn upgrades_keep_the_faults_and_the_certificate_and_two_replicas_survive_the_lea
     PortForward::direct()
         .call("GET", "/v1/scenarios", Some(token.trim()), "")
         .ok();
+    plays_in_a_job();
     assert_eq!(condition(&shop.ends("cut"), "Reverted")["status"], "True");
     shop.serves("web", &via);
     goes("namespace breakfix-helpers");

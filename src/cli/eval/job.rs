@@ -104,6 +104,23 @@ fn pod_beside(server: &Value, claim: &str, args: &[String]) -> Value {
     json!({"metadata": {"labels": {"app.kubernetes.io/name": "breakfix", labels::COMPONENT: "eval"}}, "spec": spec})
 }
 
+/// The flag by which the Job knows the server, and the volume with that flag's file. A certificate from `tls.secretName`
+/// may lack the Service's name, and its CA is unknown. Its key stays out of the Job.
+fn trust_in(server: &Value) -> (&'static str, Value) {
+    let mut volumes = server["volumes"].as_array().into_iter().flatten();
+    match volumes.find(|volume| volume["name"] == "tls") {
+        Some(mounted) => (
+            "--server-cert=/tls/tls.crt",
+            json!({"name": "tls", "secret": {"secretName": mounted["secret"]["secretName"],
+                "items": [{"key": "tls.crt", "path": "tls.crt"}]}}),
+        ),
+        None => (
+            "--server-ca=/tls/ca.crt",
+            json!({"name": "tls", "configMap": {"name": "breakfix-ca"}}),
+        ),
+    }
+}
+
 fn push(list: &mut Value, item: Value) {
     list.as_array_mut()
         .into_iter()
@@ -178,10 +195,6 @@ impl Installation<'_> {
     /// Gives the Job's name. A pod that is lost is followed by another, which resumes the run.
     async fn start(&self, flags: &InCluster) -> Result<String> {
         let (server, name) = (self.server().await?, format!("eval-{:08x}", fastrand::u32(..)));
-        ensure!(
-            server["volumes"].is_null(),
-            BadInput("--in-cluster needs the server's own certificate, and not tls.secretName".to_owned())
-        );
         if let Some(secret) = &flags.job_secret
             && let Ok(None) = self.api::<Secret>().get_metadata_opt(secret).await
         {
@@ -192,27 +205,13 @@ impl Installation<'_> {
                 .skip(1)
                 .map(|arg| arg.to_string_lossy().into_owned()),
         );
+        let (trust, tls_volume) = trust_in(&server);
         let url = format!("https://breakfix.{}.svc:8000", self.namespace);
-        args.extend(
-            [
-                "--server",
-                &url,
-                "--server-ca",
-                "/tls/ca.crt",
-                "--token-file",
-                TOKEN,
-                "--out",
-                RUN_FOLDER,
-            ]
-            .map(str::to_owned),
-        );
+        args.extend(["--server", &url, trust, "--token-file", TOKEN, "--out", RUN_FOLDER].map(str::to_owned));
         let mut template = pod_beside(&server, &name, &args);
         let pod = &mut template["spec"];
         (pod["serviceAccountName"], pod["automountServiceAccountToken"]) = ("breakfix-operator".into(), true.into());
-        push(
-            &mut pod["volumes"],
-            json!({"name": "tls", "configMap": {"name": "breakfix-ca"}}),
-        );
+        push(&mut pod["volumes"], tls_volume);
         push(
             &mut pod["containers"][0]["volumeMounts"],
             json!({"name": "tls", "mountPath": "/tls"}),

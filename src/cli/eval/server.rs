@@ -1,6 +1,6 @@
 //! `eval --server`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
@@ -11,6 +11,7 @@ use crate::{
     client::{Credentials, Remote},
     cluster::proxy,
     eval::ClusterClient,
+    util::{tls::Pinned, web::Trust},
 };
 
 #[derive(Args)]
@@ -22,6 +23,9 @@ pub struct Server {
     /// Trust these certificates for --server, in place of this machine's
     #[arg(long, value_name = "FILE", requires = "url")]
     server_ca: Option<PathBuf>,
+    /// Accept from --server only the first certificate in this file, whatever its names
+    #[arg(long, value_name = "FILE", requires = "url", conflicts_with = "server_ca")]
+    server_cert: Option<PathBuf>,
     /// Read the token for --server from this file, anew for each request
     #[arg(long, value_name = "FILE", requires = "url")]
     token_file: Option<PathBuf>,
@@ -30,19 +34,31 @@ pub struct Server {
 impl Server {
     pub async fn open(&self, url: &Uri) -> Result<ClusterClient> {
         let has_tls = url.scheme_str() == Some("https");
-        ensure!(
-            has_tls || self.server_ca.is_none(),
-            BadInput("--server-ca needs an https URL".to_owned())
-        );
-        let authorities = self.server_ca.as_deref().map(cli::read_text).transpose()?;
-        if authorities
-            .as_ref()
-            .is_some_and(|pem| !pem.contains("-----BEGIN CERTIFICATE-----"))
-        {
-            return Err(BadInput("--server-ca: the file holds no certificate in PEM".to_owned()).into());
-        }
-        let remote =
-            Remote::new(url, authorities.as_deref()).map_err(|error| BadInput(format!("--server: {error}")))?;
+        let read = |flag: &str, file: &Path| {
+            ensure!(has_tls, BadInput(format!("{flag} needs an https URL")));
+            let pem = cli::read_text(file)?;
+            ensure!(
+                pem.contains("-----BEGIN CERTIFICATE-----"),
+                BadInput(format!("{flag}: the file holds no certificate in PEM"))
+            );
+            Ok(pem)
+        };
+        let authorities = (self.server_ca.as_deref().map(|file| read("--server-ca", file))).transpose()?;
+        let (trust, advice) = match &self.server_cert {
+            Some(file) => {
+                read("--server-cert", file)?;
+                let pinned = Trust::Pinned(Pinned::FirstIn(file.clone()));
+                (
+                    Some(pinned),
+                    "--server-cert must begin with the server's own certificate",
+                )
+            }
+            None => (
+                authorities.as_deref().map(Trust::Pem),
+                "--server-ca must name the CA that signed the server's own certificate for this host",
+            ),
+        };
+        let remote = Remote::new(url, trust).map_err(|error| BadInput(format!("--server: {error}")))?;
         if !has_tls && !proxy::is_loopback(url.host().unwrap_or_default()) {
             output::note("--server has no TLS, so tokens cross the network as plain text");
         }
@@ -55,9 +71,7 @@ impl Server {
         )
         .await
         .map_err(|error| match format!("{error:#}") {
-            why if why.contains("peer certificate") => {
-                anyhow!("{why}; --server-ca must name the CA that signed the server's own certificate for this host")
-            }
+            why if why.contains("peer certificate") => anyhow!("{why}; {advice}"),
             _ => error,
         })
     }

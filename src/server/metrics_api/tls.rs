@@ -17,10 +17,7 @@ use tokio_rustls::{
     server::TlsStream,
 };
 
-use crate::{
-    cluster::caches::Caches,
-    server::tls::{TlsListener, crypto},
-};
+use crate::{cluster::caches::Caches, server::tls::TlsListener, util::tls::crypto};
 
 /// Made at each start, and never stored.
 pub struct Identity {
@@ -57,7 +54,7 @@ async fn admit(stream: TcpStream, identity: Arc<Identity>, caches: Arc<Caches>) 
     let mut roots = RootCertStore::empty();
     let authorities = setting("requestheader-client-ca-file").context("the cluster publishes no front proxy CA")?;
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(authorities.as_bytes()).flatten());
-    let crypto = crypto();
+    let crypto = Arc::new(crypto());
     let config = ServerConfig::builder_with_provider(crypto.clone())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(WebPkiClientVerifier::builder_with_provider(Arc::new(roots), crypto).build()?)

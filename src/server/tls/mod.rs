@@ -15,8 +15,7 @@ use tokio::{io::AsyncWriteExt, net::TcpStream, sync::watch, time::timeout};
 use tokio_rustls::{
     TlsAcceptor,
     rustls::{
-        ServerConfig, crypto as signatures,
-        crypto::CryptoProvider,
+        ServerConfig,
         pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     },
     server::TlsStream,
@@ -24,7 +23,10 @@ use tokio_rustls::{
 use tokio_util::either::Either;
 
 pub use self::{issued::Issued, listener::TlsListener, trust::Trust};
-use crate::util::clock::Time;
+use crate::util::{
+    clock::Time,
+    tls::{Pinned, crypto},
+};
 
 /// The first byte of every TLS connection, and of no HTTP request.
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -34,14 +36,6 @@ const USE_HTTPS: &str = "HTTP/1.1 400 Bad Request\r\ncontent-type: text/plain\r\
     This port takes HTTPS. Unless the chart has tls.secretName, the CA is in the ConfigMap breakfix-ca.\n";
 
 type Connection = Either<TlsStream<TcpStream>, TcpStream>;
-
-pub fn crypto() -> Arc<CryptoProvider> {
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is what the Kubernetes client is built with"
-    )]
-    Arc::new(signatures::ring::default_provider())
-}
 
 /// It is read for each connection, and so follows a renewal.
 #[derive(Clone)]
@@ -62,7 +56,7 @@ impl Certificate {
             }
             Self::Own(issued) => issued.borrow().to_serve(Time::now())?,
         };
-        let config = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
+        let config = ServerConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
         let config = config.with_no_client_auth().with_single_cert(chain, key);
         Ok(Arc::new(config.context("using the certificate with its key")?).into())
     }
@@ -70,8 +64,8 @@ impl Certificate {
     /// What tells another server of this installation from a stranger.
     pub fn trust(&self) -> Result<Trust> {
         Ok(Trust::Pinned(match self {
-            Self::Mounted(folder) => mounted_chain(folder)?.into_iter().take(1).collect(),
-            Self::Own(issued) => issued.borrow().certificates()?,
+            Self::Mounted(folder) => Pinned::FirstIn(folder.join("tls.crt")),
+            Self::Own(issued) => Pinned::OneOf(issued.borrow().certificates()?),
         }))
     }
 
