@@ -365,6 +365,23 @@ fn eval_refuses_bad_flags_before_it_looks_for_a_cluster() {
         ("--parallel 0", "--parallel"),
         ("--seed 9223372036854775807 --repeat 2", "too large"),
         ("--out Cargo.toml", "--out Cargo.toml: making the folder"),
+        ("--server https://127.0.0.1:1 --server-cert -", "give a regular file"),
+        (
+            "--server https://127.0.0.1:1 --token-file /dev/stdin",
+            "give a regular file",
+        ),
+        (
+            "--server https://127.0.0.1:1 --server-cert Cargo.toml",
+            "Cargo.toml: it holds no certificate",
+        ),
+        (
+            "--server https://127.0.0.1:1 --server-ca Cargo.toml",
+            "Cargo.toml: it holds no certificate",
+        ),
+        (
+            "--server http://127.0.0.1:1 --server-cert Cargo.toml",
+            "need an https URL",
+        ),
     ] {
         let ran = breakfix(&format!("eval {line}").split(' ').collect::<Vec<&str>>(), b"");
         assert!(ran.code == 2 && ran.stderr.contains(cause), "{line}: {}", ran.stderr);

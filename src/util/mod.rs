@@ -5,6 +5,7 @@ pub mod error;
 pub mod hash;
 pub mod input;
 pub mod listen;
+pub mod pem;
 pub mod promql;
 pub mod signals;
 pub mod table;

@@ -1,23 +1,19 @@
 //! The TLS provider, and a client that knows its server by the certificate itself.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
+use anyhow::{Result, ensure};
 use tokio_rustls::rustls::{
-    self, CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme,
+    self, ClientConfig, DigitallySignedStruct, SignatureScheme,
     client::{
         Resumption,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
     crypto::{self as signatures, CryptoProvider},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, ServerName, UnixTime},
 };
 
-use super::input;
-
-const MAX_FILE_BYTES: usize = 1 << 20;
+use super::pem;
 
 pub fn crypto() -> CryptoProvider {
     #[expect(
@@ -46,19 +42,20 @@ impl Pinned {
         Ok(config)
     }
 
-    fn accepts(&self, presented: &CertificateDer<'_>) -> Result<bool, rustls::Error> {
+    fn check(&self, presented: &CertificateDer<'_>) -> Result<()> {
         match self {
-            Self::OneOf(known) => Ok(known.iter().any(|known| known == presented)),
-            Self::FirstIn(file) => first_certificate(file)
-                .map(|known| known == *presented)
-                .map_err(|error| rustls::Error::General(format!("reading {}: {error}", file.display()))),
+            Self::OneOf(known) => ensure!(
+                known.iter().any(|known| known == presented),
+                "the server's certificate is not this installation's"
+            ),
+            Self::FirstIn(file) => ensure!(
+                pem::read(file, pem::first_certificate)? == *presented,
+                "the server's certificate is not the first one in {}",
+                file.display()
+            ),
         }
+        Ok(())
     }
-}
-
-fn first_certificate(file: &Path) -> anyhow::Result<CertificateDer<'static>> {
-    let text = input::text(&std::fs::read(file)?, MAX_FILE_BYTES)?;
-    Ok(CertificateDer::from_pem_slice(text.as_bytes())?)
 }
 
 #[derive(Debug)]
@@ -76,10 +73,8 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let is_known = self.pinned.accepts(presented)?;
-        is_known
-            .then(ServerCertVerified::assertion)
-            .ok_or(CertificateError::UnknownIssuer.into())
+        let checked = self.pinned.check(presented).map(|()| ServerCertVerified::assertion());
+        checked.map_err(|why| rustls::Error::General(format!("{why:#}")))
     }
 
     fn verify_tls12_signature(

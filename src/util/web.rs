@@ -9,7 +9,10 @@ use bytes::Bytes;
 use http::{Response, StatusCode, Uri, request::Builder};
 use reqwest::{Certificate, Proxy, redirect};
 
-use super::tls::{Pinned, crypto};
+use super::{
+    pem,
+    tls::{Pinned, crypto},
+};
 
 pub const MAX_REPLY_BYTES: usize = 64 * 1024;
 /// How much of a page is read, and so searched for a scenario's `contains`.
@@ -71,7 +74,7 @@ impl Client {
         }
         let builder = match trust {
             Trust::Nobody => builder.tls_certs_only([]),
-            Trust::Pem(pem) => builder.tls_certs_only(Certificate::from_pem_bundle(pem.as_bytes())?),
+            Trust::Pem(pem) => builder.tls_certs_only(authorities(pem)?),
             Trust::Pinned(pinned) => {
                 let config = pinned.client_config();
                 builder.tls_backend_preconfigured(config.map_err(|error| Error::Failed(error.to_string()))?)
@@ -82,7 +85,7 @@ impl Client {
                     .iter()
                     .map(|der| Certificate::from_der(der));
                 let public: Vec<Certificate> = public.collect::<Result<_, _>>()?;
-                builder.tls_certs_only(public.into_iter().chain(Certificate::from_pem_bundle(pem.as_bytes())?))
+                builder.tls_certs_only(public.into_iter().chain(authorities(pem)?))
             }
         };
         Ok(Self(builder.build()?))
@@ -132,6 +135,11 @@ impl Client {
             .await
             .unwrap_or(Err(Error::Timeout(limit)))
     }
+}
+
+fn authorities(text: &str) -> Result<Vec<Certificate>, Error> {
+    let all = pem::certificates(text).map_err(|why| Error::Failed(format!("the CA bundle: {why}")))?;
+    all.iter().map(|der| Ok(Certificate::from_der(der)?)).collect()
 }
 
 fn in_cluster() -> Result<&'static Client, Error> {

@@ -10,9 +10,9 @@ use rcgen::{
     KeyUsagePurpose,
 };
 use serde::{Deserialize, Serialize};
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::util::clock::Time;
+use crate::util::{clock::Time, pem};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const LIFETIME: Duration = DAY.saturating_mul(3650);
@@ -52,17 +52,14 @@ impl Issued {
     pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
         self.0
             .iter()
-            .map(|made| Ok(CertificateDer::from_pem_slice(made.certificate.as_bytes())?))
+            .map(|made| Ok(pem::first_certificate(&made.certificate)?))
             .collect()
     }
 
     pub fn to_serve(&self, now: Time) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
         let current = self.current(now).context("the server has no certificate yet")?;
-        let certificate = CertificateDer::from_pem_slice(current.certificate.as_bytes())?;
-        Ok((
-            vec![certificate],
-            PrivateKeyDer::from_pem_slice(current.key.as_bytes())?,
-        ))
+        let certificate = pem::first_certificate(&current.certificate)?;
+        Ok((vec![certificate], pem::private_key(&current.key)?))
     }
 
     fn current(&self, now: Time) -> Option<&Generation> {

@@ -12,19 +12,13 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use futures::FutureExt;
 use tokio::{io::AsyncWriteExt, net::TcpStream, sync::watch, time::timeout};
-use tokio_rustls::{
-    TlsAcceptor,
-    rustls::{
-        ServerConfig,
-        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    },
-    server::TlsStream,
-};
+use tokio_rustls::{TlsAcceptor, rustls::ServerConfig, server::TlsStream};
 use tokio_util::either::Either;
 
 pub use self::{issued::Issued, listener::TlsListener, trust::Trust};
 use crate::util::{
     clock::Time,
+    pem,
     tls::{Pinned, crypto},
 };
 
@@ -49,11 +43,10 @@ pub enum Certificate {
 impl Certificate {
     fn acceptor(&self) -> Result<TlsAcceptor> {
         let (chain, key) = match self {
-            Self::Mounted(folder) => {
-                let path = folder.join("tls.key");
-                let key = PrivateKeyDer::from_pem_file(&path).with_context(|| format!("reading {}", path.display()))?;
-                (mounted_chain(folder)?, key)
-            }
+            Self::Mounted(folder) => (
+                pem::read(&folder.join("tls.crt"), pem::certificates)?,
+                pem::read(&folder.join("tls.key"), pem::private_key)?,
+            ),
             Self::Own(issued) => issued.borrow().to_serve(Time::now())?,
         };
         let config = ServerConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
@@ -112,12 +105,6 @@ impl Certificate {
         );
         bail!("{peer} sent plain HTTP")
     }
-}
-
-fn mounted_chain(folder: &std::path::Path) -> Result<Vec<CertificateDer<'static>>> {
-    let path = folder.join("tls.crt");
-    let chain = CertificateDer::pem_file_iter(&path).and_then(Iterator::collect);
-    chain.with_context(|| format!("reading {}", path.display()))
 }
 
 #[cfg(test)]

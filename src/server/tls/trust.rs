@@ -7,13 +7,13 @@ use tokio::net::TcpStream;
 use tokio_rustls::{
     TlsConnector,
     client::TlsStream,
-    rustls::{
-        ClientConfig, RootCertStore,
-        pki_types::{CertificateDer, ServerName, pem::PemObject},
-    },
+    rustls::{ClientConfig, RootCertStore, pki_types::ServerName},
 };
 
-use crate::util::tls::{Pinned, crypto};
+use crate::util::{
+    pem,
+    tls::{Pinned, crypto},
+};
 
 pub enum Trust {
     /// A pod's address is in no certificate, and a mounted one's CA may be unknown.
@@ -28,8 +28,8 @@ impl Trust {
             Self::Pinned(pinned) => (pinned.clone().client_config()?, stream.peer_addr()?.ip().into()),
             Self::Authorities { pem, host } => {
                 let mut roots = RootCertStore::empty();
-                for authority in CertificateDer::pem_slice_iter(pem.as_bytes()) {
-                    roots.add(authority?)?;
+                for authority in pem::certificates(pem)? {
+                    roots.add(authority)?;
                 }
                 let config =
                     ClientConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
