@@ -67,7 +67,7 @@ fn is_stuck(found: &Pod, since: Time, snapshot: &Snapshot) -> bool {
         is_down(container) && exits(container) >= EXITS_TO_GIVE_UP && last_run(container) >= since
     };
     let is_refused =
-        |container: &ContainerStatus| pod::waiting_reason(container).is_some_and(|why| REFUSALS.contains(&why));
+        |container: &ContainerStatus| pod::start_failure(container).is_some_and(|why| REFUSALS.contains(&why));
     let is_starting = containers().any(|container| pod::is_running(container) && !container.ready);
     !is_starting && (containers().any(keeps_exiting) || containers().any(is_refused) || lacks_a_volume(found, snapshot))
 }
@@ -246,7 +246,17 @@ mod tests {
     #[test]
     fn an_app_is_given_up_only_when_it_has_nothing_left_to_wait_for() {
         let db = |ready_at| running("db", "StatefulSet", ready_at);
+        let unconfigured = |message: &str| {
+            let waiting = json!({"reason": "CreateContainerConfigError", "message": message});
+            vec![owned("web", "StatefulSet", json!({"state": {"waiting": waiting}}))]
+        };
         for (case, pods, expected) in [
+            ("no such Secret", unconfigured("secret \"keys\" not found"), true),
+            (
+                "the kubelet is behind",
+                unconfigured("failed to sync secret cache: timed out"),
+                false,
+            ),
             ("three exits", vec![exited("web", 3)], true),
             ("two exits", vec![exited("web", 2)], false),
             (

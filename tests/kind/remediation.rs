@@ -103,7 +103,7 @@ fn suggest_changes_nothing_and_agrees_with_diagnose_and_auto_then_raises_the_lim
     let team = Team::new();
     let diagnose = || breakfix(&format!("diagnose -n {} -o json", team.0.0));
     assert_eq!((diagnose().code, diagnose().json()["findings"].clone()), (0, json!([])));
-    // The old limit is restored only from a release that did not fail, and a busy kubelet may warn of a sound pod.
+    // The old limit is restored only from a release that did not fail.
     team.adopt(json!({"verifyFor": "10s"}));
     team.status(|status| status["healthyRevisions"]["web"].is_string());
     team.kubectl("set resources deployment web --limits memory=16Mi");

@@ -119,7 +119,8 @@ pub fn has_worked<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>) -> bool
 fn standing<'a>(case: &DiagnosisInput<'a>, workload: Workload<'a>, revision: &Revision) -> Standing {
     let was_left = |other: &Revision| case.memory.failed.contains(&other.name) && release(other) == release(revision);
     let is_a_failure = |reason: &str, message: &str| {
-        FAILURES.contains(&reason) || pod::PROBE_KILLS.iter().any(|words| message.contains(words))
+        FAILURES.contains(&reason) && !pod::is_kubelet_lag(message)
+            || pod::PROBE_KILLS.iter().any(|words| message.contains(words))
     };
     if case.memory.healthy.contains(&revision.name) || serves(case, workload, revision) {
         Standing::Proven

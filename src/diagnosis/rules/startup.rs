@@ -201,6 +201,7 @@ fn cannot_start(case: &DiagnosisInput<'_>, found: &Pod) -> Option<Sign> {
         );
         let cause = match reason {
             "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull" => Cause::BadImage,
+            "CreateContainerConfigError" if pod::is_kubelet_lag(words) => return None,
             "CreateContainerConfigError" | "CreateContainerError" => missing(words),
             "ContainerCreating" | "PodInitializing" => {
                 let mount = ["\" not found", "non-existent", "hostPath type check failed"]

@@ -102,12 +102,7 @@ fn is_being_started_or_stopped(found: &Pod, times: Times) -> bool {
     if let Some(due) = &found.metadata.deletion_timestamp {
         return times.is_recent(Time::from(due), KUBELET);
     }
-    let is_untouched = |status| {
-        matches!(
-            pod::waiting_reason(status),
-            Some("ContainerCreating" | "PodInitializing")
-        )
-    };
+    let is_untouched = |status| pod::waiting_reason(status).is_some() && pod::start_failure(status).is_none();
     pod::phase(found) == "Pending"
         && pod::unschedulable(found).is_none()
         && pod::container_statuses(found).all(is_untouched)

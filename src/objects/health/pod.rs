@@ -20,6 +20,18 @@ use crate::{
 pub const SIGKILL_EXIT_CODE: i32 = 137;
 /// In the kubelet's event, for a container and for a native sidecar alike.
 pub const PROBE_KILLS: [&str; 2] = ["failed liveness probe", "failed startup probe"];
+/// A kubelet may ask for a new pod's ConfigMap, Secret or token before the API server lets its node read them.
+const KUBELET_LAG: [&str; 4] = [
+    "failed to sync configmap cache",
+    "failed to sync secret cache",
+    "no relationship found between node",
+    "\" not registered",
+];
+
+/// Whether the kubelet's warning is of its own delay, which says nothing of the pod. It tries again by itself.
+pub fn is_kubelet_lag(message: &str) -> bool {
+    KUBELET_LAG.iter().any(|words| message.contains(words))
+}
 
 pub fn phase(pod: &Pod) -> &str {
     pod.status
@@ -126,6 +138,16 @@ pub fn waiting_reason(container: &ContainerStatus) -> Option<&str> {
         .reason
         .as_deref()
         .filter(|reason| !reason.is_empty())
+}
+
+/// The waiting reason, unless the kubelet is only on its way to start the container.
+pub fn start_failure(container: &ContainerStatus) -> Option<&str> {
+    let message = container.state.as_ref()?.waiting.as_ref()?.message.as_deref();
+    waiting_reason(container).filter(|reason| match *reason {
+        "ContainerCreating" | "PodInitializing" => false,
+        "CreateContainerConfigError" => !message.is_some_and(is_kubelet_lag),
+        _ => true,
+    })
 }
 
 pub fn terminated(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
@@ -265,9 +287,7 @@ pub fn unschedulable(pod: &Pod) -> Option<&str> {
 
 /// Crashing, unschedulable, or unable to start for a reason that waiting does not cure.
 pub fn is_failing(pod: &Pod) -> bool {
-    let cannot_start = container_statuses(pod)
-        .filter_map(waiting_reason)
-        .any(|reason| !matches!(reason, "ContainerCreating" | "PodInitializing"));
+    let cannot_start = container_statuses(pod).any(|container| start_failure(container).is_some());
     is_crashing(pod) || is_active(pod) && !is_completing(pod) && (unschedulable(pod).is_some() || cannot_start)
 }
 

@@ -64,6 +64,28 @@ fn a_rollback_passes_over_a_revision_that_failed_too() {
 }
 
 #[test]
+fn a_kubelet_that_is_behind_is_held_against_no_release() {
+    for words in [
+        "failed to sync configmap cache: timed out waiting for the condition",
+        "failed to sync secret cache: timed out waiting for the condition",
+        "failed to fetch token: forbidden: no relationship found between node 'a' and this object",
+        "object \"shop\"/\"keys\" not registered",
+    ] {
+        let mut namespace = Namespace::new();
+        namespace.deploy("web", json!({"image": "app:2"}));
+        let waiting = json!({"reason": "CreateContainerConfigError", "message": words});
+        namespace.take_down("web", json!({"waiting": waiting}), 0);
+        assert_eq!(namespace.findings_at(5), [], "{words}");
+
+        namespace.event("web-r2-x", "FailedMount", &format!("MountVolume.SetUp failed: {words}"));
+        namespace.deploy("web", json!({"image": "app:3"}));
+        namespace.crash("web", "Error");
+        let action = namespace.finding("Deployment/web", Cause::BadSetting).action;
+        assert_eq!(json!(action)["revision"], 2, "{words}");
+    }
+}
+
+#[test]
 fn a_slow_start_is_uncertain_until_its_deadline_and_a_wrong_path_only_until_it_should_have_started() {
     for (words, is_certain) in [
         ("connect: connection refused", false),
