@@ -69,7 +69,7 @@ fn plays_in_a_job() {
         find(volumes, "name", "tls")["secret"]["items"],
         json!([{"key": "tls.crt", "path": "tls.crt"}])
     );
-    kubectl(&format!("delete {job} --cascade foreground")).ok();
+    kubectl(&format!("delete {job} --cascade=foreground")).ok();
 }
 
 fn published_ca() -> Value {

@@ -143,10 +143,13 @@ fn round(shop: &Shop, rows: &[Row], ending: Ending, seconds: u64) {
         cordon
     });
     if matches!(ending, Ending::HelpersKilled | Ending::BothKilled) {
-        shop.helpers()
-            .iter()
-            .filter(|helper| helper["status"]["phase"] == "Running")
-            .for_each(sigkill);
+        // All at once: one after another, the last could reach its fault's deadline first.
+        let helpers = shop.helpers();
+        std::thread::scope(|scope| {
+            for helper in helpers.iter().filter(|helper| helper["status"]["phase"] == "Running") {
+                scope.spawn(|| sigkill(helper));
+            }
+        });
     }
     for_each(rows, |row| match ending {
         Ending::Abort => {
